@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Runs the conjugate gradient example on good, untidy and bad files, and prints TAP.
+set -uo pipefail
+: "${top_builddir:?run this through make check}" "${top_srcdir:?}" "${MPI_RUN:?}"
+
+if [[ -z ${MPIEXEC:-} ]]; then
+  echo "1..0 # SKIP configure found no MPI launcher"
+  exit 0
+fi
+
+export RUN_SECONDS=${RUN_SECONDS:-60}
+# Or Open MPI lingers for seconds after each job that fails.
+export OMPI_MCA_odls_base_sigkill_timeout=0
+sample=$top_srcdir/examples/cg/plate.mtx
+scratch=$(mktemp -d) || exit
+trap 'rm -rf "$scratch"' EXIT
+file=$scratch/a.mtx
+number=0
+
+# run PROCESSES ARGUMENT...: sets output and status.
+run() {
+  output=$(RDMA_CHECK=on "$MPI_RUN" "$MPIEXEC" "$1" "$top_builddir/examples/cg/cg" "${@:2}")
+  status=$?
+  [[ $output != *RDMA_CHECK* ]] || status=99
+}
+
+# report NAME COMMAND...
+report() {
+  if "${@:2}"; then
+    echo "ok $((++number)) - $1"
+  else
+    echo "not ok $((++number)) - $1"
+    printf '%s\nexit status %d\n' "$output" "$status" | sed 's/^/# /'
+  fi
+}
+
+solved() {
+  ((status == 0)) && [[ $output == *"$1"*"processes   $2"$'\n'*", correct"* ]]
+}
+
+same_as() {
+  solved "" 1 && [[ $output == "$1" ]]
+}
+
+refused() {
+  ((status == 1)) && [[ $output == *"cg: $1"* && $(grep -c '^cg: ' <<<"$output") == 1 ]]
+}
+
+# write "FIELD SYMMETRY" LINE...
+write() {
+  printf '%b\n' "%%MatrixMarket matrix coordinate $1" "${@:2}" >"$file"
+}
+
+# refuses PROCESSES MESSAGE "FIELD SYMMETRY" LINE...
+refuses() {
+  write "${@:3}"
+  run "$1" "$file"
+  report "refused: ${2#*: }" refused "$file$2"
+}
+
+for transport in auto rma msg; do
+  # As Debian configures it, Open MPI 4 has no windows where cross-memory attach is denied.
+  RDMA_TRANSPORT=$transport OMPI_MCA_osc=${OMPI_MCA_osc:-^ucx} run 3 "$sample"
+  report "the sample, $transport, -n 3" solved "60 rows, 260 entries" 3
+done
+
+run 1 "$sample"
+tidy=$output
+{
+  printf '\xef\xbb\xbf'
+  sed -e 's/ /\t /g; s/\.5$/.5d0 % a remark/; s/$/ \r\n\r\n%\r/' "$sample" | tr '[:lower:]' '[:upper:]'
+} >"$file"
+run 1 "$file"
+report "BOM, CRLF, tabs, capitals, comments and blank lines change nothing" same_as "$tidy"
+
+awk 'NR == 1 { $5 = "general" } NR == 4 { $3 = 2 * $3 - $1 } { printf "%s\r", $0 }
+  NR > 4 && $1 != $2 { printf "%s %s %s\r", $2, $1, $3 }' "$sample" >"$file"
+run 1 "$file"
+report "a general file with CR line ends gives the same" same_as "$tidy"
+
+write "integer symmetric" "3 3 6" "1 1 2" "1 2 -1" "2 2 5" "2 3 -1" "3 3 2" "2 2 -2"
+run 4 "$file"
+report "an upper triangle with a repeat, on more processes than rows" solved "3 rows, 7 entries" 4
+run 1 "$file"
+tidy=${output#*entries}
+write "pattern general" "3 3 4" "1 2" "2 1" "3 2" "3 3"
+run 1 "$file"
+output=${output/ (*)/}
+report "a pattern is its Laplacian plus the identity" same_as "matrix      3 rows, 7 entries$tidy"
+
+run 2 "$sample" 3
+report "no convergence" refused "$sample: no convergence"
+run 1 "$scratch/none"
+report "a missing file" refused "$scratch/none: cannot open"
+
+refuses 3 ':4: the row is "3", not a whole number from 1 to 2' "real general" "2 2 2" "" "3 1 1"
+refuses 2 ': the matrix is not positive definite: iteration' "real symmetric" "2 2 3" "1 1 1" \
+  "2 1 -3" "2 2 1"
+refuses 1 ': the matrix is not positive definite: (2, 2)' "real general" "2 2 1" "1 1 1"
+refuses 1 ':2: the matrix is not square' "real general" "2 3 0"
+refuses 1 ':3: the matrix is not symmetric: (2, 1) is 4' "real general" "2 2 1" "2 1 4"
+refuses 1 ':1: the field is "complex"' "complex general" "1 1 1" "1 1 1 0"
+refuses 1 ':4: a symmetric file lists one triangle' "real symmetric" "2 2 2" "2 1 1" "1 2 1"
+refuses 1 ':3: the file ends after 1 of the 2 entries' "real general" "2 2 2" "1 1 1"
+refuses 1 ':3: expected 3 numbers (row, column and value), but found 2' "real general" "2 2 1" "1 1"
+refuses 1 ':4: there is more after the 1 entries' "real general" "2 2 1" "1 1 1" "2 2 1"
+refuses 1 ':3: the value is "1,5\x1b[2J"' "real general" "1 1 1" '1 1 1,5\033[2J'
+refuses 1 ':2: 2000000000 rows and 999999999999999 entries need' "pattern general" \
+  "2000000000 2000000000 999999999999999"
+echo "1..$number"

@@ -1,0 +1,431 @@
+/** @file
+ *  One-sided communication in supersteps, on MPI.
+ *
+ *  Register memory, queue puts and gets, and end the superstep with rdma_fence(). A superstep has
+ *  one result, whatever the MPI, the transport and the sizes:
+ *
+ *  1. Between fences, transfers change no byte of the caller's memory.
+ *  2. In the fence, every source is read before anything is written.
+ *  3. Each process's memory is then written in a fixed order: its own gets in call order, then
+ *     incoming puts and accumulates by ascending pid, each pid's in call order. The last write
+ *     wins.
+ *
+ *  A refused call changes nothing, leaves the context usable and goes to the error handler. Every
+ *  process gets the same status from a refused collective call: #RDMA_ERR_MISMATCH if they met in
+ *  different calls or named different slots, else that of the lowest pid that failed.
+ *  #RDMA_ERR_TIMEOUT, #RDMA_ERR_MPI, and #RDMA_ERR_DEVICE while data moves, are local and final:
+ *  every later call fails at once, and a late peer may still read or write the memory of the
+ *  transfers that were under way.
+ *
+ *  One thread at a time may use a context. Different contexts may be used concurrently when MPI
+ *  gives `MPI_THREAD_MULTIPLE`.
+ */
+#ifndef LIBRDMA_RDMA_H
+#define LIBRDMA_RDMA_H
+
+#include <mpi.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define RDMA_API __attribute__((visibility("default")))
+#else
+#define RDMA_API
+#endif
+
+#define RDMA_VERSION_MAJOR 0
+#define RDMA_VERSION_MINOR 1
+#define RDMA_VERSION_PATCH 0
+
+/** A put's source in host memory of at most this many bytes is captured at the call. */
+#define RDMA_INLINE_MAX 64
+
+/** The most dimensions of a strided transfer or a grid. */
+#define RDMA_MAX_DIMS 6
+
+/** The most bytes in the name of a region. */
+#define RDMA_NAME_MAX 63
+
+/** A group of processes with its regions and its queue. Contexts are independent. */
+typedef struct rdma_context rdma_t;
+
+/** Names a region. Never 0. A global slot has the same value on every process. */
+typedef uint64_t rdma_slot_t;
+
+typedef enum {
+    RDMA_SUCCESS = 0,
+    RDMA_ERR_ARGUMENT,     /**< An argument or a setting is invalid. */
+    RDMA_ERR_PID,          /**< No process has this pid. */
+    RDMA_ERR_UNREGISTERED, /**< The address or slot names no suitable region. */
+    RDMA_ERR_RANGE,        /**< The bytes pass the end of a region. */
+    RDMA_ERR_BUSY,         /**< Queued transfers or an open fence are in the way. */
+    RDMA_ERR_MISMATCH,     /**< The processes disagree in a collective call. */
+    RDMA_ERR_NO_MEMORY,    /**< An allocation failed. */
+    RDMA_ERR_LIMIT,        /**< A documented limit was passed. */
+    RDMA_ERR_TIMEOUT,      /**< A wait took longer than `RDMA_TIMEOUT`. Final. */
+    RDMA_ERR_MPI,          /**< MPI failed. Final. */
+    RDMA_ERR_DEVICE,       /**< A device failed. */
+    RDMA_ERR_UNSUPPORTED   /**< This build or this MPI cannot do it. */
+} rdma_status_t;
+
+typedef enum { RDMA_HOST = 0, RDMA_DEVICE } rdma_memory_t;
+
+/** The type of the numbers in an array, where the library has to compute with them. */
+typedef enum {
+    RDMA_TYPE_DOUBLE = 0,
+    RDMA_TYPE_FLOAT,
+    RDMA_TYPE_INT32,
+    RDMA_TYPE_INT64,
+    RDMA_TYPE_BYTE, /**< Opaque: it is no number. */
+    RDMA_TYPE_INT8,
+    RDMA_TYPE_INT16,
+    RDMA_TYPE_UINT8,
+    RDMA_TYPE_UINT16,
+    RDMA_TYPE_UINT32,
+    RDMA_TYPE_UINT64,
+    RDMA_TYPE_COMPLEX_FLOAT, /**< The real part, then the imaginary part. */
+    RDMA_TYPE_COMPLEX_DOUBLE
+} rdma_type_t;
+
+/** Integers wrap, -0 is less than +0, and any NaN gives the one quiet NaN. */
+typedef enum {
+    RDMA_OP_COPY = 0,
+    RDMA_OP_SUM,     /**< For all numbers. */
+    RDMA_OP_PRODUCT, /**< For all numbers. Complex: (ac - bd, ad + bc), each step rounded. */
+    RDMA_OP_MIN,     /**< For integers and reals. */
+    RDMA_OP_MAX,     /**< For integers and reals. */
+    RDMA_OP_AND,     /**< Bitwise, for integers and bytes, as are the next two. */
+    RDMA_OP_OR,
+    RDMA_OP_XOR
+} rdma_op_t;
+
+/** @name Contexts
+ *  @{ */
+
+/** Creates a context on a duplicate of @p comm, and reads the settings. Collective.
+ *
+ *  Initialises MPI if nobody has, and then finalises it when the process exits with status 0 and no
+ *  live context. On failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
+ *
+ *  @retval RDMA_ERR_ARGUMENT     A setting is invalid, or @p comm is null or an intercommunicator.
+ *  @retval RDMA_ERR_MISMATCH     A setting that must agree differs between processes.
+ *  @retval RDMA_ERR_UNSUPPORTED  `RDMA_TRANSPORT=rma`, and this MPI's windows do not work. */
+RDMA_API rdma_status_t rdma_init(MPI_Comm comm, rdma_t **ctx);
+
+/** Discards queued transfers and releases the context, its slots and its allocations. Collective.
+ *
+ *  After a final error it waits for nobody, gives the context up and returns that error.
+ *
+ *  @retval RDMA_ERR_BUSY  A split fence or a halo exchange is in flight. */
+RDMA_API rdma_status_t rdma_finalize(rdma_t *ctx);
+
+/** The caller's pid, which is its rank in the communicator; -1 if @p ctx is NULL. */
+RDMA_API int rdma_pid(const rdma_t *ctx);
+
+/** The number of processes; -1 if @p ctx is NULL. */
+RDMA_API int rdma_nprocs(const rdma_t *ctx);
+
+/** How a large transfer reaches @p pid: "self", "shm", "rma" or "msg".
+ *
+ *  NULL for a bad pid or a failed context. */
+RDMA_API const char *rdma_transport_name(const rdma_t *ctx, int pid);
+
+/** The version of the library that is running, as "major.minor.patch". */
+RDMA_API const char *rdma_version(void);
+
+/** @}
+ *  @name Regions
+ *  @{ */
+
+/** Associates one region of each process, for use at once. Collective, but not a fence.
+ *
+ *  Sizes may differ, and `(NULL, 0)` takes part with nothing. Regions may have any alignment
+ *  and may overlap. Keep the memory allocated until it is deregistered. @p slot may be NULL.
+ *
+ *  @retval RDMA_ERR_LIMIT  @p size is 2^48 or more. */
+RDMA_API rdma_status_t rdma_register_global(rdma_t *ctx, void *addr, size_t size,
+                                            rdma_slot_t *slot);
+
+/** Adds a bounds check to transfers whose local side starts in this region. Local and optional.
+ *
+ *  Where regions overlap, the latest decides: if that is a global one, there is no check. */
+RDMA_API rdma_status_t rdma_register_local(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot);
+
+/** rdma_register_global() that takes the caller's word for the kind of memory.
+ *
+ *  With #RDMA_HOST no device driver is asked, and the host's own loads and stores reach the bytes,
+ *  managed memory too.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p kind is #RDMA_DEVICE, and no back end knows the address. */
+RDMA_API rdma_status_t rdma_register_global_as(rdma_t *ctx, void *addr, size_t size,
+                                               rdma_memory_t kind, rdma_slot_t *slot);
+
+/** rdma_register_local() that states the kind of memory, as rdma_register_global_as() does. */
+RDMA_API rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size,
+                                              rdma_memory_t kind, rdma_slot_t *slot);
+
+/** Forgets a region. Collective for a global slot, stale or not; local for any other value.
+ *
+ *  @retval RDMA_ERR_UNREGISTERED  @p slot is stale or another context's.
+ *  @retval RDMA_ERR_BUSY          A queue names @p slot, or the caller's queue uses its bytes.
+ *  @retval RDMA_ERR_ARGUMENT      @p slot came from rdma_alloc(): use rdma_free(). */
+RDMA_API rdma_status_t rdma_deregister(rdma_t *ctx, rdma_slot_t slot);
+
+/** Finds the latest region, global or local, that contains @p addr. Local; O(log regions).
+ *
+ *  @p slot and @p offset may be NULL. If both are, this is a test, and a miss is not reported.
+ *
+ *  @retval RDMA_ERR_UNREGISTERED  There is none. */
+RDMA_API rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_t *slot,
+                                 size_t *offset);
+
+/** Allocates a zeroed, 64-byte-aligned global region. Collective; sizes may differ.
+ *
+ *  Peers on the node map it where they can, which makes a large transfer one `memcpy`. Size 0 gives
+ *  a unique address. @p slot may be NULL. The memory ends with the context, or with MPI.
+ *
+ *  @retval RDMA_ERR_UNSUPPORTED  @p kind is #RDMA_DEVICE and there is no device back end. */
+RDMA_API rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
+                                  rdma_slot_t *slot);
+
+/** Releases memory from rdma_alloc(), and its slot. Collective. Does nothing if all pass NULL.
+ *
+ *  @retval RDMA_ERR_BUSY  As for rdma_deregister(), or another slot overlaps the block. */
+RDMA_API rdma_status_t rdma_free(rdma_t *ctx, void *addr);
+
+/** Gives a region a name, which this process's messages and trace then use. Local.
+ *
+ *  The name is copied. NULL or "" removes it.
+ *
+ *  @retval RDMA_ERR_UNREGISTERED  @p slot is stale or another context's.
+ *  @retval RDMA_ERR_LIMIT         @p name is longer than #RDMA_NAME_MAX bytes. */
+RDMA_API rdma_status_t rdma_set_region_name(rdma_t *ctx, rdma_slot_t slot, const char *name);
+
+/** @}
+ *  @name Transfers
+ *  All are local, and take effect in the next fence. Size 0 does nothing. The local side may be any
+ *  memory, and must stay allocated until that fence returns.
+ *  @{ */
+
+/** Queues a copy of @p size bytes from @p src to process @p pid.
+ *
+ *  @p dst points into one of the caller's global regions (the latest, where they overlap) and names
+ *  the same offset in @p pid's. Leave the source unchanged until the next fence returns, unless it
+ *  is host memory of at most #RDMA_INLINE_MAX bytes. O(log regions).
+ *
+ *  @retval RDMA_ERR_PID           @p pid is not in 0 to rdma_nprocs() - 1.
+ *  @retval RDMA_ERR_UNREGISTERED  @p dst is in no global region.
+ *  @retval RDMA_ERR_RANGE         The bytes pass the end of @p pid's region, or of the local region
+ *                                 in which @p src lies. */
+RDMA_API rdma_status_t rdma_put(rdma_t *ctx, const void *src, int pid, void *dst, size_t size);
+
+/** Queues a copy of @p size bytes from process @p pid to @p dst.
+ *
+ *  @p src names the remote bytes as `dst` does in rdma_put(), with the same errors. */
+RDMA_API rdma_status_t rdma_get(rdma_t *ctx, int pid, const void *src, void *dst, size_t size);
+
+/** rdma_put() to an offset in @p pid's region of a global slot. O(1). */
+RDMA_API rdma_status_t rdma_put_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                   size_t offset, size_t size);
+
+/** rdma_get() from an offset in @p pid's region of a global slot. O(1). */
+RDMA_API rdma_status_t rdma_get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
+                                   size_t size);
+
+/** rdma_put() that captures a host source of any size, which is free again when the call returns.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p src is device memory. */
+RDMA_API rdma_status_t rdma_put_copy(rdma_t *ctx, const void *src, int pid, void *dst, size_t size);
+
+/** rdma_put_at() that captures a host source of any size. */
+RDMA_API rdma_status_t rdma_put_copy_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                        size_t offset, size_t size);
+
+/** One dimension of a strided transfer. A stride is in bytes, and may be negative or 0. */
+typedef struct {
+    size_t count;
+    ptrdiff_t src_stride;
+    ptrdiff_t dst_stride;
+} rdma_dim_t;
+
+/** Queues an rdma_put() of @p size bytes for every index in @p ndims dimensions, as one record.
+ *
+ *  The block at (i, j, ...) goes from `src + i * dims[0].src_stride + j * dims[1].src_stride + ...`
+ *  to the like offset from @p dst. The blocks count as puts in that order, with i the fastest. All
+ *  must lie in the region that @p dst names. @p dims is free again when the call returns, and so is
+ *  a host source of at most #RDMA_INLINE_MAX bytes in all. A count of 0 does nothing.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p ndims is not in 0 to #RDMA_MAX_DIMS.
+ *  @retval RDMA_ERR_RANGE     A block lies outside the region.
+ *  @retval RDMA_ERR_LIMIT     The blocks add up to 2^48 bytes or more. */
+RDMA_API rdma_status_t rdma_put_strided(rdma_t *ctx, const void *src, int pid, void *dst,
+                                        size_t size, int ndims, const rdma_dim_t *dims);
+
+/** The same for rdma_get(). */
+RDMA_API rdma_status_t rdma_get_strided(rdma_t *ctx, int pid, const void *src, void *dst,
+                                        size_t size, int ndims, const rdma_dim_t *dims);
+
+/** rdma_put_strided() whose first block is at an offset in @p pid's region of a global slot. */
+RDMA_API rdma_status_t rdma_put_strided_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                           size_t offset, size_t size, int ndims,
+                                           const rdma_dim_t *dims);
+
+/** rdma_get_strided() whose first block is at an offset in @p pid's region of a global slot. */
+RDMA_API rdma_status_t rdma_get_strided_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset,
+                                           void *dst, size_t size, int ndims,
+                                           const rdma_dim_t *dims);
+
+/** Queues `dst[i] = op(dst[i], src[i])` on process @p pid for @p count numbers of @p type.
+ *
+ *  It takes its turn among the puts, so a floating sum has the same bits on every run. Sources,
+ *  destinations and errors are as for rdma_put(); neither side need be aligned.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p op does not suit @p type. */
+RDMA_API rdma_status_t rdma_accumulate(rdma_t *ctx, const void *src, int pid, void *dst,
+                                       size_t count, rdma_type_t type, rdma_op_t op);
+
+/** rdma_accumulate() at an offset, in bytes, in @p pid's region of a global slot. */
+RDMA_API rdma_status_t rdma_accumulate_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                          size_t offset, size_t count, rdma_type_t type,
+                                          rdma_op_t op);
+
+/** @}
+ *  @name Messages
+ *  For data whose amount the receiver does not know.
+ *  @{ */
+
+typedef struct {
+    const void *data; /**< Host memory, aligned to 16 bytes. */
+    size_t size;
+    int pid; /**< The sender. */
+} rdma_message_t;
+
+/** Captures @p size bytes of host memory for @p pid's inbox. Local; size 0 sends nothing.
+ *
+ *  @retval RDMA_ERR_LIMIT  @p size is 2^48 or more. */
+RDMA_API rdma_status_t rdma_send(rdma_t *ctx, const void *src, int pid, size_t size);
+
+/** Lists the messages that the last fence brought, by ascending pid and then call order. Local.
+ *
+ *  The list and the bytes stay until the next fence of any kind succeeds, and may be the source
+ *  of a transfer in it. */
+RDMA_API rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages,
+                                  size_t *count);
+
+/** @}
+ *  @name Fences
+ *  @{ */
+
+/** Ends the superstep. Collective.
+ *
+ *  On return, all transfers to and from the caller's memory are complete. A refused fence has
+ *  written nothing and keeps the queue, so it can be called again. With h bytes sent or received,
+ *  it costs g h + L. */
+RDMA_API rdma_status_t rdma_fence(rdma_t *ctx);
+
+/** Enters the fence without waiting. Collective; matches rdma_fence() on other processes.
+ *
+ *  Until rdma_fence_end(), the caller may read sources and call MPI, but writes no source and
+ *  touches no destination. Transfers, fences, registration and rdma_finalize() are #RDMA_ERR_BUSY.
+ */
+RDMA_API rdma_status_t rdma_fence_begin(rdma_t *ctx);
+
+/** Moves the open fence along without waiting.
+ *
+ *  Sets `*ready` once every process is known to have entered the fence, which may need the
+ *  others to call this or rdma_fence_end() too. Only rdma_fence_end() makes destinations valid. */
+RDMA_API rdma_status_t rdma_fence_test(rdma_t *ctx, int *ready);
+
+/** Completes the open fence and returns its status. May wait until the others call it too. */
+RDMA_API rdma_status_t rdma_fence_end(rdma_t *ctx);
+
+/** Ends the superstep among the caller and @p count @p pids, each of which lists the caller too.
+ *
+ *  It waits only for them and for those that they list. A pair's nth peer fences match each other,
+ *  never a global fence; lists that are not mutual hang or time out. Duplicates, the caller,
+ *  `MPI_PROC_NULL` and an empty list are allowed. Errors are local.
+ *
+ *  @retval RDMA_ERR_BUSY       A transfer is queued for a pid that is not listed.
+ *  @retval RDMA_ERR_NO_MEMORY  Nothing was written, and the peers wait. Call it again with the same
+ *                              pids; until then, transfers and other fences may be #RDMA_ERR_BUSY.
+ */
+RDMA_API rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count);
+
+/** @}
+ *  @name Statistics
+ *  Each process counts for itself, from rdma_init() under `RDMA_STATS=1` and else from
+ *  rdma_stats_start().
+ *  @{ */
+
+/** Later versions add to the end. The four paths count a transfer at the process that it writes
+ *  to, and a halo's bytes at their sender. */
+typedef enum {
+    RDMA_STAT_SUPERSTEPS = 0, /**< Fences of any kind that succeeded. */
+    RDMA_STAT_SENT,           /**< Bytes that they took from here to other processes. */
+    RDMA_STAT_RECEIVED,       /**< Bytes that they brought from other processes. */
+    RDMA_STAT_H_SUM,          /**< The larger of those two in each superstep, summed. */
+    RDMA_STAT_H_MAX,          /**< The largest in any superstep. */
+    RDMA_STAT_EXCHANGES,      /**< Halo exchanges. */
+    RDMA_STAT_DIRECT,         /**< Bytes copied once, within a node. */
+    RDMA_STAT_STAGED,         /**< Bytes that went through a mailbox, a ring or the stage. */
+    RDMA_STAT_WINDOW,         /**< Bytes moved by `MPI_Put` and `MPI_Get`. */
+    RDMA_STAT_MPI_MESSAGE,    /**< Bytes moved by MPI's messages. */
+    RDMA_STAT_WAIT_NS,        /**< Nanoseconds waited for others to reach fences and exchanges. */
+    RDMA_STAT_SLOWEST_PID,    /**< The pid that ended most of that waiting, or -1 if unknown. */
+    RDMA_STAT_SLOWEST_NS,     /**< The part of the waiting that it ended. */
+    RDMA_STAT_CHECK_ERRORS,   /**< Errors that `RDMA_CHECK` has found. */
+    RDMA_STAT_CHECK_WARNINGS  /**< Its warnings. */
+} rdma_stat_t;
+
+/** Sets the counters to zero and counts from here on. Local. */
+RDMA_API rdma_status_t rdma_stats_start(rdma_t *ctx);
+
+/** Reads one counter. Local; allowed inside a split fence and after a final error.
+ *
+ *  @retval RDMA_ERR_ARGUMENT     The context is not counting.
+ *  @retval RDMA_ERR_UNSUPPORTED  The library that is running does not know @p stat. */
+RDMA_API rdma_status_t rdma_stats_get(const rdma_t *ctx, rdma_stat_t stat, int64_t *value);
+
+/** @}
+ *  @name Errors
+ *  @{ */
+
+/** A constant description of @p status. */
+RDMA_API const char *rdma_strerror(rdma_status_t status);
+
+/** The message of the context's latest error, or "". Valid until its next error.
+ *
+ *  With NULL, the message of this thread's latest error that left no context to ask. */
+RDMA_API const char *rdma_last_error(const rdma_t *ctx);
+
+/** Is called with each error, before the failing call returns. @p message is one line without its
+ *  newline. A handler makes no call on the context that failed. */
+typedef void (*rdma_error_handler_t)(rdma_status_t status, const char *message, void *data);
+
+/** Replaces what `RDMA_ON_ERROR` chose for this context; NULL goes back to that. Local.
+ *
+ *  A handler that does nothing silences the library. */
+RDMA_API rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t handler,
+                                              void *data);
+
+/** rdma_init() whose context has this handler from the start, for this call's errors too. */
+RDMA_API rdma_status_t rdma_init_with_handler(MPI_Comm comm, rdma_error_handler_t handler,
+                                              void *data, rdma_t **ctx);
+
+/** For bindings and layers on top: reports a refusal of their own as the library does its own.
+ *
+ *  The context, which may be NULL, stays usable whatever the status. Returns @p status. */
+RDMA_API rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *call,
+                                         const char *cause);
+
+/** @} */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,261 @@
+/** @file
+ *  Halo exchange on a context of <rdma.h>.
+ *
+ *  Create a plan once, from a grid, a list of faces or lists of global ids, and run it at each
+ *  step. A plan holds layouts and buffers, not arrays. An exchange waits for neighbours only, and
+ *  leaves the context's queued transfers alone. A steady one allocates nothing. Several plans may
+ *  be in flight, begun and ended in any order, with fences and MPI calls in between.
+ *
+ *  Constructors and rdma_halo_destroy() are collective, and give every process the same status and
+ *  cause. Errors go to the context's handler. In every struct, zero is the default of each member
+ *  marked optional, and `reserved` must be zero. So must `flags`, unless a call names some.
+ *
+ *  Any array or buffer passed to a plan may be host or device memory, whatever the others are and
+ *  whatever it was in the last exchange; the results have the same bits. A plan stays on the device
+ *  of its first device array. See rdma_halo_set_stream() in <rdma_device.h> for the order against
+ *  the caller's device work.
+ */
+#ifndef LIBRDMA_RDMA_HALO_H
+#define LIBRDMA_RDMA_HALO_H
+
+#include <rdma.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** A plan. rdma_finalize() destroys those that are left. */
+typedef struct rdma_halo rdma_halo_t;
+
+/** @name Running a plan
+ *  @{ */
+
+/** rdma_halo_begin() and rdma_halo_end() in one, which saves a copy where a process is its own
+ *  neighbour. */
+RDMA_API rdma_status_t rdma_halo_exchange(rdma_halo_t *halo, void *const *data);
+
+/** Reads the cells that neighbours need and sends them. They may be changed when it returns.
+ *
+ *  `data[i]` is field i's whole array, ghosts included; an index plan has one array, and a face
+ *  plan takes NULL. The arrays must stay allocated until rdma_halo_end().
+ *
+ *  It waits in two cases. With `RDMA_TRANSPORT=rma`, some MPIs need each neighbour to be inside MPI
+ *  or this library. Where device cells travel through the host, the device must pack them first.
+ *
+ *  A refused call sends nothing, and the neighbours go on waiting until it is made again.
+ *
+ *  @retval RDMA_ERR_BUSY   The plan has an exchange in flight.
+ *  @retval RDMA_ERR_RANGE  An array passes the end of its device allocation. */
+RDMA_API rdma_status_t rdma_halo_begin(rdma_halo_t *halo, void *const *data);
+
+/** Moves the exchange along, and sets `*ready` if rdma_halo_end() would not wait. */
+RDMA_API rdma_status_t rdma_halo_test(rdma_halo_t *halo, int *ready);
+
+/** Waits for the neighbours' cells and writes the ghosts. */
+RDMA_API rdma_status_t rdma_halo_end(rdma_halo_t *halo);
+
+/** Releases a plan. Collective.
+ *
+ *  @retval RDMA_ERR_BUSY  It has an exchange in flight on some process. */
+RDMA_API rdma_status_t rdma_halo_destroy(rdma_halo_t *halo);
+
+/** @}
+ *  @name Grid plans
+ *  @{ */
+
+/** A Cartesian grid of processes. */
+typedef struct {
+    int ndims;
+    int procs[RDMA_MAX_DIMS]; /**< As in MPI_Cart_create, the last index of a pid is fastest. */
+    int periodic[RDMA_MAX_DIMS];
+    int reserved[19];
+} rdma_grid_t;
+
+typedef enum { RDMA_ORDER_C = 0, RDMA_ORDER_FORTRAN } rdma_order_t;
+
+/** Which cells of a checkerboard are exchanged, by the sum of their global indices. */
+typedef enum { RDMA_PARITY_ALL = 0, RDMA_PARITY_EVEN, RDMA_PARITY_ODD } rdma_parity_t;
+
+/** The precision at which ghosts travel, also from a process to itself. With s as the scale, a
+ *  number of magnitude up to s arrives within the bound given, plus a rounding to its own type. */
+typedef enum {
+    RDMA_WIRE_EXACT = 0,
+    RDMA_WIRE_FLOAT,   /**< Doubles as floats: a relative error of 2^-24 in float's normal range. */
+    RDMA_WIRE_FIXED16, /**< s / 65534. Larger magnitudes arrive as s, and NaN as NaN. */
+    RDMA_WIRE_FIXED8   /**< s / 254. Likewise. */
+} rdma_wire_t;
+
+/** One array on a grid. Index d always means dimension d of the grid.
+ *
+ *  `interior[d]` must be the same on processes with the same coordinate in d. `lo`, `hi` and
+ *  `padding` are each process's own; every other member must be the same on all. */
+typedef struct {
+    size_t elem_size;               /**< The bytes of one cell. */
+    size_t interior[RDMA_MAX_DIMS]; /**< The cells that this process owns; may be 0. */
+    size_t lo[RDMA_MAX_DIMS];       /**< Ghost cells before the interior. */
+    size_t hi[RDMA_MAX_DIMS];       /**< Ghost cells after it. */
+
+    size_t padding[RDMA_MAX_DIMS]; /**< Optional: unused cells after the high ghosts. */
+    rdma_order_t order;            /**< Optional. */
+
+    rdma_parity_t parity; /**< Optional: only ghosts of cells with this parity are written. */
+    unsigned parity_dims; /**< Optional: a bit for each dimension in that sum; 0 means all. */
+    /** Optional: the array holds only the cells of `parity`. Along the fastest of `parity_dims`,
+     *  cell i of the lo + interior + hi is stored at i / 2, and `padding` counts stored cells. */
+    int compact;
+
+    rdma_wire_t wire; /**< Optional. */
+    rdma_type_t type; /**< Optional: unless `wire` is exact, a cell is doubles or floats. */
+    /** Optional: the scale of fixed point. With 0, each cell travels with a scale of its own, in
+     *  four more bytes: its largest magnitude, rounded up to a normal, finite float. */
+    double scale;
+
+    uint64_t reserved[12];
+} rdma_field_t;
+
+enum {
+    RDMA_HALO_BOX = 0, /**< Faces, edges and corners. */
+    RDMA_HALO_STAR = 1 /**< Faces only. */
+};
+
+/** Creates a plan that fills the ghosts of one or more @p fields, which travel together.
+ *
+ *  A ghost gets the value of the interior cell at the same global position, however many processes
+ *  away that is. One with no owner is never written.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  The grid does not multiply to the number of processes, a member is
+ *                             invalid, or a size overflows.
+ *  @retval RDMA_ERR_MISMATCH  Processes describe the grid, a field or a common face differently.
+ *  @retval RDMA_ERR_LIMIT     The blocks that one field's array spans multiply to more than 2^22.
+ */
+RDMA_API rdma_status_t rdma_halo_create(rdma_t *ctx, const rdma_grid_t *grid, int nfields,
+                                        const rdma_field_t *fields, unsigned flags,
+                                        rdma_halo_t **halo);
+
+/** Fills in the zeros among `grid->procs`. Local.
+ *
+ *  The grid then multiplies to the number of processes and cuts the least area through @p extents,
+ *  the global cells per dimension (NULL: a cube). */
+RDMA_API rdma_status_t rdma_grid_choose(rdma_t *ctx, const size_t *extents, rdma_grid_t *grid);
+
+/** Sets @p grid from a Cartesian communicator whose ranks are the context's pids. Local. */
+RDMA_API rdma_status_t rdma_grid_from_cart(rdma_t *ctx, MPI_Comm cart, rdma_grid_t *grid);
+
+/** Splits global @p extents into blocks that differ by one cell at most, the larger ones first, and
+ *  gives the first global index and the cells of @p pid's in each dimension. Local.
+ *
+ *  @p first and @p count may be NULL. */
+RDMA_API rdma_status_t rdma_grid_block(rdma_t *ctx, const rdma_grid_t *grid, int pid,
+                                       const size_t *extents, size_t *first, size_t *count);
+
+/** @}
+ *  @name Face plans
+ *  For codes that pack for themselves, straight into the plan's buffers.
+ *  @{ */
+
+/** What goes to one process and what comes from it. A pid may have several faces: as in MPI, a
+ *  send matches a receive with the same tag, in order. A side of size 0 matches nothing. */
+typedef struct {
+    int pid; /**< May be the caller's, or `MPI_PROC_NULL` for a face that does nothing. */
+    size_t send_size;
+    size_t receive_size;
+    int send_tag;    /**< Optional. */
+    int receive_tag; /**< Optional. */
+    uint64_t reserved[4];
+} rdma_face_t;
+
+enum {
+    /** This process's send and receive buffers are memory of the selected device. */
+    RDMA_HALO_DEVICE = 2
+};
+
+/** Creates a plan from any list of faces. @p flags is 0 or #RDMA_HALO_DEVICE, and may differ
+ *  between processes.
+ *
+ *  @retval RDMA_ERR_UNSUPPORTED  A process asks for a device and has none.
+ *  @retval RDMA_ERR_MISMATCH     A send has no receive of the same size, or a receive no such send.
+ */
+RDMA_API rdma_status_t rdma_halo_create_faces(rdma_t *ctx, int nfaces, const rdma_face_t *faces,
+                                              unsigned flags, rdma_halo_t **halo);
+
+/** Where to pack @p face for the next exchange: 64-byte aligned, or NULL if it sends nothing.
+ *
+ *  Ask before every exchange. The buffer changes, and is often the neighbour's own memory.
+ *
+ *  @retval RDMA_ERR_BUSY  An exchange is in flight. */
+RDMA_API rdma_status_t rdma_halo_send_buffer(rdma_halo_t *halo, int face, void **buffer);
+
+/** Where @p face has arrived: 64-byte aligned, or NULL if it receives nothing. The bytes stay until
+ *  the plan's next exchange begins.
+ *
+ *  @retval RDMA_ERR_BUSY  It has not arrived. */
+RDMA_API rdma_status_t rdma_halo_receive_buffer(rdma_halo_t *halo, int face, void **buffer);
+
+/** Moves the exchange along, and sets `*arrived` if @p face can be read before rdma_halo_end(). */
+RDMA_API rdma_status_t rdma_halo_test_face(rdma_halo_t *halo, int face, int *arrived);
+
+/** Creates a plan for rdma_halo_swap() along a line of processes, each the `prev` of its `next`.
+ *
+ *  Either may be `MPI_PROC_NULL`, or the caller. @p capacity is the most bytes that one call sends
+ *  to one side, over all its fields, and must be the same as the neighbours'. The plan refuses
+ *  rdma_halo_begin() and rdma_halo_exchange(). */
+RDMA_API rdma_status_t rdma_halo_create_line(rdma_t *ctx, int prev, int next, size_t capacity,
+                                             unsigned flags, rdma_halo_t **halo);
+
+/** For each of @p nfields fields, sends `send_start[i]` to `prev`'s `receive_end[i]`, and
+ *  `send_end[i]` to `next`'s `receive_start[i]`; each has @p size bytes. Waits for both neighbours,
+ *  even with no bytes.
+ *
+ *  At a wall, that side's arguments are ignored and may be NULL. After either error below, the
+ *  neighbours have been told and the plan can be used again.
+ *
+ *  @retval RDMA_ERR_LIMIT     The fields exceed the plan's capacity.
+ *  @retval RDMA_ERR_MISMATCH  A neighbour passed other numbers; nothing was written. */
+RDMA_API rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t size,
+                                      const void *const *send_start, const void *const *send_end,
+                                      void *const *receive_start, void *const *receive_end);
+
+/** @}
+ *  @name Index plans
+ *  For meshes and sparse matrices. The array has one cell for each id, in the order of the ids; a
+ *  cell is `width` numbers of `type`. Ids are any 64-bit values, and a process has fewer than 2^32
+ *  of them. `type` and `width` must be the same on all processes.
+ *  @{ */
+
+/** Creates a plan for an array of @p nowned cells followed by @p nghosts copies of cells that some
+ *  process owns. @p ids has the global id of each. It starts with #RDMA_OP_COPY.
+ *
+ *  @retval RDMA_ERR_MISMATCH  An id has two owners, or a ghost's has none. */
+RDMA_API rdma_status_t rdma_halo_create_index(rdma_t *ctx, size_t nowned, size_t nghosts,
+                                              const int64_t *ids, rdma_type_t type, size_t width,
+                                              unsigned flags, rdma_halo_t **halo);
+
+/** Creates a gather-scatter plan: all cells with one id, on this process or others, share a point
+ *  that nobody owns. It starts with #RDMA_OP_SUM, so @p type is not #RDMA_TYPE_BYTE. */
+RDMA_API rdma_status_t rdma_halo_create_shared_points(rdma_t *ctx, size_t count, const int64_t *ids,
+                                                      rdma_type_t type, size_t width,
+                                                      unsigned flags, rdma_halo_t **halo);
+
+/** Chooses what the plan's next exchanges do. Local; neighbours must choose alike, or their
+ *  rdma_halo_end() gives #RDMA_ERR_MISMATCH and writes nothing.
+ *
+ *  - With owners, #RDMA_OP_COPY sends each owned cell to its ghosts. Any other operation folds the
+ *    ghosts into the owner's cell as it is at rdma_halo_end(), and leaves them unchanged.
+ *  - With shared points, every cell of a point gets the same bits: the fold of all of them as they
+ *    were at rdma_halo_begin(). #RDMA_OP_COPY gives the first.
+ *
+ *  Each process folds its own cells of a point by position; these results are then folded by
+ *  ascending pid, after the owner's cell if there is one. Integers wrap, -0 is less than +0,
+ *  and any NaN gives the one quiet NaN.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p op does not apply to the plan's type; see #rdma_op_t.
+ *  @retval RDMA_ERR_BUSY      An exchange is in flight. */
+RDMA_API rdma_status_t rdma_halo_set_op(rdma_halo_t *halo, rdma_op_t op);
+
+/** @} */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,80 @@
+/* The one way to wait: spin briefly, then yield, keep MPI moving and watch the timeout.
+ *
+ * MPICH's own waits never yield, so with more processes than cores each takes tens of
+ * milliseconds. The collectives here are therefore MPI's non-blocking ones under this loop. */
+#ifndef RDMAI_WAIT_H
+#define RDMAI_WAIT_H
+
+#include "base/job.h"
+#include "base/pids.h"
+
+#define UNKNOWN_PID (-1)
+#define AWAITED_DEVICE (-2)
+
+/* All zeros starts a wait; progress may restart it. */
+struct wait {
+    unsigned polls;
+    double deadline;
+};
+
+/* A monotonic clock. */
+double rdmai_seconds(void);
+int64_t rdmai_nanoseconds(void);
+
+/* For a call that only tests, and found nothing: its caller is probably looping, and the
+ * timeout runs from the first such call with this `wait`. */
+rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited);
+
+rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited);
+
+static inline void relax_cpu(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* To be called after each poll that found nothing. `awaited` is a pid that is missing. */
+static inline rdma_status_t keep_waiting(struct job *job, struct wait *wait, int awaited)
+{
+    job->last_awaited = awaited;
+    if (wait->polls >= job->spins)
+        return rdmai_wait_slowly(job, wait, awaited);
+    wait->polls++;
+    relax_cpu();
+    return RDMA_SUCCESS;
+}
+
+void rdmai_name_missing(struct job *job, pid_test_t is_missing, void *data) COLD;
+
+/* Gives `status`. A timeout then names all the pids that are missing, not only one. */
+static inline rdma_status_t name_missing(struct job *job, rdma_status_t status,
+                                         pid_test_t is_missing, void *data)
+{
+    if (UNLIKELY(status == RDMA_ERR_TIMEOUT))
+        rdmai_name_missing(job, is_missing, data);
+    return status;
+}
+
+rdma_status_t rdmai_barrier(struct job *job, MPI_Comm comm);
+
+/* Combines at most REDUCE_MAX values in place. */
+rdma_status_t rdmai_allreduce(struct job *job, MPI_Comm comm, int64_t *values, int count,
+                              MPI_Op op);
+
+/* Leaves `*holds` true only if it is true on every process of `comm`. */
+rdma_status_t rdmai_all(struct job *job, MPI_Comm comm, bool *holds);
+
+/* `items` has `size` bytes for each process, with the caller's in place. */
+rdma_status_t rdmai_allgather(struct job *job, MPI_Comm comm, void *items, size_t size);
+
+/* Collective. Replaces every process's cause with `culprit`'s. */
+rdma_status_t rdmai_share_cause(struct job *job, int culprit);
+
+/* Gives every process the status and cause of the lowest pid that failed. For start-up, when the
+ * transports cannot vote yet. */
+rdma_status_t rdmai_share_status(struct job *job, rdma_status_t status);
+
+#endif

@@ -1,0 +1,58 @@
+#include "core/agree.h"
+
+#include "base/wait.h"
+
+#include <stdio.h>
+
+static rdma_status_t explain_calls(struct job *job, unsigned calls)
+{
+    static const char *const names[] = {
+        "rdma_fence", "rdma_register_global", "rdma_deregister",   "rdma_alloc",
+        "rdma_free",  "rdma_finalize",        "rdma_halo_create*", "rdma_halo_destroy"};
+    char list[CAUSE_MAX / 2] = "";
+    for (size_t bit = 0; bit < COUNT_OF(names); bit++) {
+        const size_t length = strlen(list);
+        if (calls >> bit & 1)
+            snprintf(list + length, sizeof list - length, "%s%s", length ? ", " : "", names[bit]);
+    }
+    return FAIL(job, RDMA_ERR_MISMATCH, "the processes met in different collective calls: %s",
+                list);
+}
+
+static const char *subject_words(unsigned call)
+{
+    if (call == CALL_PLAN_CREATE)
+        return "asked for different kinds of plan";
+    return call == CALL_PLAN_DESTROY ? "named different plans" : "named different slots";
+}
+
+rdma_status_t rdmai_explain_verdict(struct job *job, const struct vote *vote, rdma_status_t own)
+{
+    if (vote->calls & (vote->calls - 1))
+        return explain_calls(job, vote->calls);
+    if (vote->flags & VOTE_SUBJECTS_DIFFER)
+        return FAIL(job, RDMA_ERR_MISMATCH, "the processes %s%s%s", subject_words(vote->calls),
+                    own ? "; here, " : "", own ? job->cause : "");
+    TRY(rdmai_share_cause(job, vote_culprit(vote)));
+    return vote_status(vote);
+}
+
+rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own)
+{
+    round->vote.failure = vote_failure(net->job->pid, own);
+    if (own)
+        round->out.count = 0;
+    TRY(rdmai_round_post(net, round));
+    TRY(rdmai_round_finish(net, round));
+    const rdma_status_t status = verdict(net->job, &round->vote, own);
+    return status ? status : own;
+}
+
+rdma_status_t rdmai_agree(struct network *net, struct vote *vote, rdma_status_t own)
+{
+    struct round *round = round_start(net, LANE_FIRST);
+    round->vote = *vote;
+    const rdma_status_t status = rdmai_run_round(net, round, own);
+    *vote = round->vote;
+    return status;
+}

@@ -1,0 +1,36 @@
+/* How a collective call reaches one verdict on every process before it changes anything. */
+#ifndef RDMAI_AGREE_H
+#define RDMAI_AGREE_H
+
+#include "transport/network.h"
+
+enum call {
+    CALL_FENCE = 1 << 0,
+    CALL_REGISTER = 1 << 1,
+    CALL_DEREGISTER = 1 << 2,
+    CALL_ALLOC = 1 << 3,
+    CALL_FREE = 1 << 4,
+    CALL_FINALIZE = 1 << 5,
+    CALL_PLAN_CREATE = 1 << 6,
+    CALL_PLAN_DESTROY = 1 << 7,
+};
+
+rdma_status_t rdmai_explain_verdict(struct job *job, const struct vote *vote,
+                                    rdma_status_t own) COLD;
+
+/* The status that a merged vote gives everybody. `own` is the one that the caller voted. */
+static inline rdma_status_t verdict(struct job *job, const struct vote *vote, rdma_status_t own)
+{
+    if (LIKELY(!own && !vote->failure && !(vote->calls & (vote->calls - 1)) &&
+               !(vote->flags & VOTE_SUBJECTS_DIFFER)))
+        return RDMA_SUCCESS;
+    return rdmai_explain_verdict(job, vote, own);
+}
+
+/* Runs a round in which the caller votes `own`, and sends its parcels only if that is success. */
+rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own);
+
+/* A round without parcels. `*vote` is the caller's on entry and everybody's on return. */
+rdma_status_t rdmai_agree(struct network *net, struct vote *vote, rdma_status_t own);
+
+#endif

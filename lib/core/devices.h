@@ -1,0 +1,29 @@
+/* What a context holds on a device, from the time that it first meets device memory. */
+#ifndef RDMAI_DEVICES_H
+#define RDMAI_DEVICES_H
+
+#include "core/device_heap.h"
+#include "core/shuttle.h"
+#include "transport/vote.h"
+
+struct devices {
+    struct shuttle *shuttle; /* NULL until then */
+    struct device_heap heap;
+    struct stretch stage; /* for large writes that overlap others */
+};
+
+/* Does nothing if they are open. */
+rdma_status_t rdmai_devices_open(rdma_t *ctx, int device);
+void rdmai_devices_close(rdma_t *ctx);
+
+/* The first step of a fence, if they are open: reads the queue's small device sources. */
+rdma_status_t rdmai_devices_begin(rdma_t *ctx);
+
+rdma_status_t rdmai_devices_reserve_stage(rdma_t *ctx, size_t size);
+
+/* Before device memory that peers may have mapped is given up: its owner adds this to the vote of
+ * the call, and everybody passes the merged vote on. */
+uint8_t rdmai_devices_wish(const rdma_t *ctx);
+rdma_status_t rdmai_devices_unmap(rdma_t *ctx, const struct vote *vote);
+
+#endif

@@ -1,0 +1,239 @@
+/* The peer fence: the steps of a fence, with letters in place of rounds and no vote.
+ *
+ * A process plans once it has all its peers' batches. After that it serves each peer as that one
+ * answers, so nobody waits for a process more than two lists away. A batch has one byte more than
+ * its words if it asks for a plan. */
+#include "core/context.h"
+
+static rdma_status_t post(rdma_t *ctx)
+{
+    ctx->peers.step = PEERS_BATCHES;
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        struct peer *peer = peer_at(&ctx->peers, i);
+        const struct outgoing *to = &ctx->queue.to[pid_of(peer)];
+        if (to->asks)
+            to->batch.bytes[to->batch.used] = 0;
+        letter_start(&peer->out, LANE_FIRST, to->batch.bytes, to->batch.used + to->asks);
+        TRY(peer->transport->send(&ctx->net, &peer->out));
+        letter_start(&peer->in[LANE_FIRST], LANE_FIRST, NULL, 0);
+        peer->pair = NULL;
+    }
+    return RDMA_SUCCESS;
+}
+
+static ALWAYS_INLINE rdma_status_t advance_letters(rdma_t *ctx, struct peer *peer,
+                                                   struct letter *in, bool *progress)
+{
+    const size_t before = peer->out.done + in->done;
+    if (!peer->out.complete)
+        TRY(peer->transport->send(&ctx->net, &peer->out));
+    if (!in->complete)
+        TRY(peer->transport->receive(&ctx->net, in));
+    *progress |= peer->out.done + in->done != before;
+    return RDMA_SUCCESS;
+}
+
+/* Takes one peer as far through the current step as it goes without waiting. */
+static ALWAYS_INLINE rdma_status_t advance(rdma_t *ctx, struct peer *peer, enum lane lane,
+                                           bool *progress, bool *done)
+{
+    struct letter *in = &peer->in[lane];
+    struct pair_moves *pair = lane == LANE_ANSWER ? peer->pair : NULL;
+    if (!peer->out.complete || !in->complete) {
+        TRY(advance_letters(ctx, peer, in, progress));
+        if (!peer->out.complete || !in->complete)
+            return RDMA_SUCCESS;
+        if (pair) {
+            TRY(rdmai_read_pair(&ctx->net, pair, &in->parcel));
+            rdmai_pair_start(&ctx->net, pair, false);
+        }
+    }
+    if (pair)
+        TRY(rdmai_pair_advance(&ctx->net, pair, progress));
+    *done = !pair || pair->stage == PAIR_DONE;
+    return RDMA_SUCCESS;
+}
+
+static bool is_missing(void *data, int pid)
+{
+    const rdma_t *ctx = data;
+    const enum lane lane = ctx->peers.step == PEERS_BATCHES ? LANE_FIRST : LANE_ANSWER;
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        if (pid_of(peer_at(&ctx->peers, i)) == pid)
+            return !peer_at(&ctx->peers, i)->in[lane].complete;
+    }
+    return false;
+}
+
+/* A node with more processes than cores never spins in a collective wait. But here the others may
+ * well be asleep, and the peer running. */
+#define CROWDED_SPINS 64U
+
+static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum lane lane)
+{
+    unsigned spins = ctx->job.crowded ? CROWDED_SPINS : 0;
+    for (struct wait wait = {0};;) {
+        bool progress = false;
+        int awaited = UNKNOWN_PID;
+        for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+            bool done = false;
+            TRY(advance(ctx, peer_at(&ctx->peers, i), lane, &progress, &done));
+            awaited = done ? awaited : pid_of(peer_at(&ctx->peers, i));
+        }
+        if (awaited == UNKNOWN_PID)
+            return RDMA_SUCCESS;
+        if (progress) {
+            wait = (struct wait){0};
+        } else if (spins > 0) {
+            spins--;
+            relax_cpu();
+        } else {
+            TRY(name_missing(&ctx->job, keep_waiting(&ctx->job, &wait, awaited), is_missing, ctx));
+        }
+    }
+}
+
+/* Lists a lane's letters as a round would. */
+static ALWAYS_INLINE void collect(rdma_t *ctx, struct round *round, enum lane lane)
+{
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        const struct parcel *in = &peer_at(&ctx->peers, i)->in[lane].parcel;
+        if (in->length > 0)
+            parcels_add(&round->in, in->pid, in->bytes, in->length);
+    }
+}
+
+static void collect_own(rdma_t *ctx, struct round *round)
+{
+    size_t next = 0;
+    const struct parcel *own = parcels_seek(&round->out, &next, ctx->job.pid);
+    if (!own)
+        return;
+    size_t at = round->in.count++;
+    for (; at > 0 && round->in.items[at - 1].pid > own->pid; at--)
+        round->in.items[at] = round->in.items[at - 1];
+    round->in.items[at] = *own;
+}
+
+/* Whether the fence needs a plan. */
+static bool collect_batches(rdma_t *ctx)
+{
+    struct round *batches = round_start(&ctx->net, LANE_FIRST);
+    bool planned = false;
+    collect(ctx, batches, LANE_FIRST);
+    for (struct parcel *batch = batches->in.items; batch < batches->in.items + batches->in.count;
+         batch++) {
+        planned |= batch->length % WORD == 1;
+        batch->length -= batch->length % WORD == 1;
+    }
+    if (ctx->queue.npids == 0)
+        return planned;
+    rdmai_queue_pack(&ctx->queue, batches);
+    collect_own(ctx, batches);
+    return planned || batches->vote.flags & VOTE_MORE;
+}
+
+/* The last step that can be refused, as a peer that has our answer may write at once. */
+static rdma_status_t expect_answers(rdma_t *ctx)
+{
+    const struct moves moves = moves_of(&ctx->plan.lists);
+    size_t next_pair = 0;
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        struct peer *peer = peer_at(&ctx->peers, i);
+        const int pid = pid_of(peer);
+        peer->pair = pairs_seek(&moves, &next_pair, pid);
+        letter_start(&peer->in[LANE_ANSWER], LANE_ANSWER, NULL, 0);
+        const size_t most =
+            ctx->queue.to[pid].reply_size + (peer->pair ? rdmai_tail_max(peer->pair) : 0);
+        peer->in[LANE_ANSWER].complete = most == 0;
+        TRY(letter_reserve(&peer->in[LANE_ANSWER], &ctx->job, most));
+    }
+    return RDMA_SUCCESS;
+}
+
+/* Both ends of a pair know whether an answer would be empty, so none such is sent. */
+static void post_answers(rdma_t *ctx, const struct round *answers)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        struct letter *out = &peer_at(&ctx->peers, i)->out;
+        const struct parcel *answer = parcels_seek(&answers->out, &next, out->parcel.pid);
+        letter_start(out, LANE_ANSWER, answer ? answer->bytes : NULL, answer ? answer->length : 0);
+        out->complete = !answer;
+    }
+    ctx->peers.step = PEERS_ANSWERS;
+}
+
+static rdma_status_t move_own(rdma_t *ctx, struct round *answers)
+{
+    const struct moves moves = moves_of(&ctx->plan.lists);
+    size_t next_pair = 0, next_answer = 0;
+    struct pair_moves *own = pairs_seek(&moves, &next_pair, ctx->job.pid);
+    bool progress = false;
+    if (!own)
+        return RDMA_SUCCESS;
+    TRY(rdmai_read_pair(&ctx->net, own, parcels_seek(&answers->in, &next_answer, own->pid)));
+    rdmai_pair_start(&ctx->net, own, false);
+    return rdmai_pair_advance(&ctx->net, own, &progress);
+}
+
+static rdma_status_t complete(rdma_t *ctx)
+{
+    struct round *batches = &ctx->net.lanes[LANE_FIRST];
+    struct round *answers = &ctx->net.lanes[LANE_ANSWER];
+    if (ctx->peers.step == PEERS_BATCHES) {
+        TRY(WAITED(ctx, finish_step(ctx, LANE_FIRST)));
+        const bool planned = collect_batches(ctx);
+        DIAG(ctx, rdmai_diag_arrived(ctx, batches));
+        if (!planned)
+            return rdmai_apply(ctx, batches, NULL);
+        TRY(rdmai_plan(ctx, batches, round_start(&ctx->net, LANE_ANSWER)));
+        TRY(expect_answers(ctx));
+        post_answers(ctx, answers);
+    }
+    TRY(finish_step(ctx, LANE_ANSWER));
+    collect(ctx, answers, LANE_ANSWER);
+    collect_own(ctx, answers);
+    TRY(move_own(ctx, answers));
+    return rdmai_apply(ctx, batches, answers);
+}
+
+static rdma_status_t run(rdma_t *ctx)
+{
+    const rdma_status_t status = complete(ctx);
+    ctx->open_pids = status ? 0 : (unsigned)ctx->job.nprocs;
+    if (status == RDMA_ERR_NO_MEMORY)
+        return status;
+    ctx->peers.step = PEERS_IDLE;
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        struct peer *peer = peer_at(&ctx->peers, i);
+        if (status && peer->pair)
+            rdmai_pair_cancel(peer->pair);
+        if (peer->transport->release)
+            peer->transport->release(&ctx->net, pid_of(peer));
+    }
+    return status;
+}
+
+static rdma_status_t start(rdma_t *ctx, const int *pids, int count)
+{
+    TRY(rdmai_peers_list(ctx, pids, count));
+    if (has_devices(ctx))
+        TRY(rdmai_devices_begin(ctx));
+    DIAG(ctx, rdmai_diag_post(ctx, NULL));
+    TRY(post(ctx));
+    return run(ctx);
+}
+
+static rdma_status_t resume(rdma_t *ctx, const int *pids, int count)
+{
+    TRY(rdmai_peers_check_same(ctx, pids, count));
+    return run(ctx);
+}
+
+rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
+{
+    if (UNLIKELY(ctx && ctx->peers.step != PEERS_IDLE && !ctx->failure))
+        return leave(ctx, __func__, OBSERVED(ctx, resume(ctx, pids, count)));
+    return PUBLIC_CALL(ctx, OBSERVED(ctx, start(ctx, pids, count)));
+}

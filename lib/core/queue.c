@@ -1,0 +1,105 @@
+#include "core/queue.h"
+
+#include "base/sort.h"
+#include "core/inbox.h"
+
+#include <stdlib.h>
+
+rdma_status_t rdmai_queue_open(struct queue *queue, struct job *job)
+{
+    queue->superstep = 1;
+    queue->to = calloc((size_t)job->nprocs, sizeof *queue->to);
+    queue->pids = malloc((size_t)job->nprocs * sizeof *queue->pids);
+    queue->known = malloc((size_t)job->nprocs * sizeof *queue->known);
+    if (!queue->to || !queue->pids || !queue->known)
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes");
+    return RDMA_SUCCESS;
+}
+
+static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
+{
+    for (size_t i = 0; i < queue->nknown; i++) {
+        visit(&queue->to[queue->known[i]].batch);
+        visit(&queue->to[queue->known[i]].larges);
+    }
+    visit(&queue->gets);
+    visit(&queue->patterns);
+    visit(&queue->borrowed);
+    visit(&queue->captured);
+    visit(&queue->fetches);
+}
+
+void rdmai_queue_close(struct queue *queue)
+{
+    each_buffer(queue, rdmai_buffer_free);
+    free(queue->to);
+    free(queue->pids);
+    free(queue->known);
+}
+
+void rdmai_queue_trim(struct queue *queue)
+{
+    each_buffer(queue, rdmai_buffer_trim);
+}
+
+void rdmai_queue_pack(struct queue *queue, struct round *round)
+{
+    sort_items(queue->pids, queue->npids, sizeof *queue->pids, lower_int);
+    for (size_t i = 0; i < queue->npids; i++) {
+        const struct outgoing *to = &queue->to[queue->pids[i]];
+        parcels_add(&round->out, queue->pids[i], to->batch.bytes, to->batch.used)->payload =
+            to->payload;
+        round->vote.flags |= to->asks ? VOTE_MORE : 0;
+    }
+    round->vote.value = queue->wanted_window;
+}
+
+void rdmai_queue_clear(struct queue *queue)
+{
+    queue->superstep++;
+    if (queue->npids == 0)
+        return;
+    while (queue->npids > 0) {
+        struct outgoing *to = &queue->to[queue->pids[--queue->npids]];
+        buffer_clear(&to->batch);
+        buffer_clear(&to->larges);
+        to->reply_size = 0;
+        to->allowance = allowance_after(to->allowance, to->message_cost);
+        to->message_cost = 0;
+        to->payload = to->asks = false;
+    }
+    buffer_clear(&queue->gets);
+    buffer_clear(&queue->patterns);
+    buffer_clear(&queue->borrowed);
+    buffer_clear(&queue->captured);
+    buffer_clear(&queue->fetches);
+    queue->wanted_window = 0;
+}
+
+static bool overlaps(const struct span *span, const char *bytes, size_t size)
+{
+    return max_size(span->start, (uintptr_t)bytes) < min_size(span->end, (uintptr_t)bytes + size);
+}
+
+bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
+{
+    bool used = false;
+    struct pattern pattern;
+    for (struct get_walk gets = walk_gets(queue); next_get(&gets, &pattern);) {
+        EACH_BLOCK (&pattern, walk)
+            used |= overlaps(span, gets.get->dst + walk.offset, pattern.block);
+    }
+    const struct extent *borrowed = BUFFER_ITEMS(&queue->borrowed, struct extent);
+    for (size_t i = 0; i < BUFFER_COUNT(&queue->borrowed, struct extent); i++)
+        used |= overlaps(span, borrowed[i].bytes, borrowed[i].size);
+    const struct fetch *fetches = BUFFER_ITEMS(&queue->fetches, struct fetch);
+    for (size_t i = 0; i < BUFFER_COUNT(&queue->fetches, struct fetch); i++)
+        used |= overlaps(span, fetches[i].source, fetches[i].size);
+    for (size_t p = 0; p < queue->npids; p++) {
+        const struct buffer *list = &queue->to[queue->pids[p]].larges;
+        const struct large *larges = BUFFER_ITEMS(list, struct large);
+        for (size_t i = 0; i < BUFFER_COUNT(list, struct large); i++)
+            used |= larges[i].bytes && overlaps(span, larges[i].bytes, larges[i].size);
+    }
+    return used;
+}

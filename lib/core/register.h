@@ -1,0 +1,19 @@
+/* The steps that registration and allocation share. */
+#ifndef RDMAI_REGISTER_H
+#define RDMAI_REGISTER_H
+
+#include "core/agree.h"
+#include "core/context.h"
+
+/* Collective. Adds a global region if `own` is success on every process. */
+rdma_status_t rdmai_associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
+                              size_t size, struct region **region);
+
+/* RDMA_ERR_BUSY if the caller's queue names the region or uses its bytes. */
+rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region);
+
+/* Collective. Removes a global region, unless it is NULL, if `own` is success on every process. */
+rdma_status_t rdmai_dissociate(rdma_t *ctx, struct vote vote, rdma_status_t own,
+                               struct region *region);
+
+#endif

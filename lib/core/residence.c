@@ -1,0 +1,130 @@
+#include "core/context.h"
+
+/* No device allocation shares a page with host memory. */
+#define PAGE (4 * KIB)
+
+void rdmai_residence_reset(rdma_t *ctx)
+{
+    struct residence *residence = &ctx->residence;
+    rdmai_watch_update(&residence->watch);
+    const bool always = residence->diverted || ctx->slots.local.map.spans > 0;
+    residence->alarm = always ? &rdmai_watch_always : residence->watch.link;
+    residence->plain = residence->device = (struct byte_range){0};
+    residence->asked = false;
+}
+
+bool rdmai_devices_possible(rdma_t *ctx)
+{
+    const struct watch *watch = &ctx->residence.watch;
+    if (!watch->possible && has_stirred(watch->link))
+        rdmai_residence_reset(ctx);
+    return watch->possible;
+}
+
+bool rdmai_is_device(rdma_t *ctx, const void *address, struct device_allocation *allocation)
+{
+    if (!rdmai_devices_possible(ctx))
+        return false;
+    const struct region *region = rdmai_slots_find(&ctx->slots, address);
+    return (!region || region->device) && rdmai_device_classify(address, allocation);
+}
+
+rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t status)
+{
+    if (region->checked_in == ctx->residence.epoch)
+        return RDMA_SUCCESS;
+    if (!rdmai_device_is_live(region_base(region), region->device))
+        return FAIL(&ctx->job, status,
+                    "the device memory of %s %s was freed while it was registered",
+                    region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
+    region->checked_in = ctx->residence.epoch;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t check_allocation(rdma_t *ctx, const struct device_allocation *allocation,
+                                      const char *first, size_t size)
+{
+    if (rdmai_device_covers(allocation, first, size))
+        return RDMA_SUCCESS;
+    return FAIL(&ctx->job, RDMA_ERR_RANGE,
+                "%zu bytes at %p pass an end of their device allocation (%zu bytes at %p)", size,
+                (const void *)first, allocation->size, (void *)allocation->base);
+}
+
+static struct byte_range narrow(struct byte_range range, uintptr_t start, size_t length)
+{
+    const uintptr_t end = min_size(range.start + range.length, start + length);
+    range.start = max_size(range.start, start);
+    return (struct byte_range){range.start, end - range.start};
+}
+
+static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct reach *reach,
+                                bool *device)
+{
+    struct residence *residence = &ctx->residence;
+    const char *first = address - reach->below;
+    const size_t size = reach->below + reach->above;
+    struct device_allocation allocation;
+    *device = is_within(residence->device, first, size);
+    residence->asked = true;
+    if (*device || !(*device = rdmai_device_classify(address, &allocation)))
+        return RDMA_SUCCESS;
+    TRY(check_allocation(ctx, &allocation, first, size));
+    TRY(rdmai_devices_open(ctx, allocation.device));
+    residence->device = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
+                                bool *device)
+{
+    struct residence *residence = &ctx->residence;
+    const struct address_map *local = &ctx->slots.local.map, *global = &ctx->slots.global.map;
+    *device = false;
+    if (!has_stirred(residence->alarm))
+        return RDMA_SUCCESS;
+    const bool possible = rdmai_devices_possible(ctx);
+    if (reach->below == 0 && is_within(residence->plain, address, reach->above))
+        return RDMA_SUCCESS;
+
+    /* Whether the local map's piece is a region or a gap, a side that stays in it is in bounds. */
+    region_around(&ctx->slots.local, address);
+    struct byte_range plain = {local->hit.start, local->hit.length};
+    struct region *region = possible ? rdmai_slots_find(&ctx->slots, address) : NULL;
+    if (possible)
+        plain = narrow(plain, global->hit.start, global->hit.length);
+    if (region && region->device) {
+        TRY(rdmai_check_live(ctx, region, RDMA_ERR_UNREGISTERED));
+        *device = true;
+        if (!is_within((struct byte_range){region->span.start, region_size(region)},
+                       address - reach->below, reach->below + reach->above))
+            return ask_driver(ctx, address, reach, device);
+    } else if (possible && !region) {
+        TRY(ask_driver(ctx, address, reach, device));
+        plain = narrow(plain, (uintptr_t)address / PAGE * PAGE, PAGE);
+    }
+    if (!*device && !residence->diverted)
+        residence->plain = plain;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_locate_region(rdma_t *ctx, const char *base, size_t size,
+                                  const rdma_memory_t *kind, uint64_t *allocation)
+{
+    struct device_allocation found;
+    *allocation = 0;
+    if (kind && *kind != RDMA_HOST && *kind != RDMA_DEVICE)
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "kind is %d, not RDMA_HOST or RDMA_DEVICE",
+                    (int)*kind);
+    if (size == 0 || (kind && *kind == RDMA_HOST))
+        return RDMA_SUCCESS;
+    if (!rdmai_devices_possible(ctx) || !rdmai_device_classify(base, &found))
+        return kind ? FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                           "kind is RDMA_DEVICE, but no device back end knows the address %p",
+                           (const void *)base)
+                    : RDMA_SUCCESS;
+    TRY(check_allocation(ctx, &found, base, size));
+    TRY(rdmai_devices_open(ctx, found.device));
+    *allocation = found.id;
+    return RDMA_SUCCESS;
+}

@@ -1,0 +1,60 @@
+/* Where an address lives: on the host or on a device. */
+#ifndef RDMAI_RESIDENCE_H
+#define RDMAI_RESIDENCE_H
+
+#include "core/pattern.h"
+#include "core/slots.h"
+#include "core/watch.h"
+
+struct byte_range {
+    uintptr_t start;
+    size_t length;
+};
+
+/* What spares a transfer a look at its local side. */
+struct residence {
+    /* Has stirred if there are local regions, if there may be device memory, or if `diverted`. */
+    const void *const volatile *alarm;
+    struct byte_range plain; /* then: host memory in which any transfer is in bounds */
+
+    bool diverted; /* every transfer takes the slow path */
+    bool asked;    /* `plain` or `device` is the driver's word, which lasts for one superstep */
+    struct byte_range device;
+    uint64_t epoch; /* a device region is checked once in each */
+    struct watch watch;
+};
+
+/* After a change of the regions or of `diverted`, and first of all. */
+void rdmai_residence_reset(rdma_t *ctx);
+
+bool rdmai_devices_possible(rdma_t *ctx);
+
+/* Goes by the regions first, and then asks the driver. */
+bool rdmai_is_device(rdma_t *ctx, const void *address, struct device_allocation *allocation);
+
+/* Finds where the local side of a transfer lives, and remembers that for the next ones. Refuses
+ * device memory that is gone, or that the transfer leaves. */
+rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
+                                bool *device);
+
+/* Gives the id of the device allocation that holds a region-to-be, or 0 for host memory. `kind` is
+ * NULL unless the caller stated it. */
+rdma_status_t rdmai_locate_region(rdma_t *ctx, const char *base, size_t size,
+                                  const rdma_memory_t *kind, uint64_t *allocation);
+
+/* Fails with `status` if the region's device memory has been freed. */
+rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t status);
+
+static ALWAYS_INLINE bool is_within(struct byte_range range, const void *address, size_t size)
+{
+    return fits((uintptr_t)address - range.start, size, range.length);
+}
+
+/* A few instructions. */
+static ALWAYS_INLINE bool is_plain(const struct residence *residence, const void *address,
+                                   size_t size)
+{
+    return LIKELY(!has_stirred(residence->alarm)) || is_within(residence->plain, address, size);
+}
+
+#endif

@@ -1,0 +1,64 @@
+include_HEADERS += \
+	include/rdma_cuda.h include/rdma_device.h include/rdma_hip.h include/rdma_opencl.h
+lib_libinternal_la_CFLAGS += $(HIP_CPPFLAGS) $(OPENCL_CPPFLAGS)
+lib_libinternal_la_SOURCES += \
+	lib/device/adopt.c \
+	lib/device/backend.h \
+	lib/device/copies.c \
+	lib/device/cuda.c \
+	lib/device/cuda_driver.h \
+	lib/device/device.h \
+	lib/device/driver.h \
+	lib/device/driver_ipc.h \
+	lib/device/events.c \
+	lib/device/ipc.c \
+	lib/device/kernels.c \
+	lib/device/layer.c \
+	lib/device/layer.h \
+	lib/device/memory.c \
+	lib/device/pieces.c \
+	lib/device/ranges.c \
+	lib/device/ranges.h \
+	lib/device/runtime.c \
+	lib/device/streams.c \
+	lib/device/twins.c
+
+if HAVE_HIP
+lib_libinternal_la_SOURCES += lib/device/hip.c
+else
+lib_libinternal_la_SOURCES += lib/device/hip_absent.c
+endif
+
+if HAVE_OPENCL
+lib_libinternal_la_SOURCES += \
+	lib/device/opencl.c \
+	lib/device/opencl.h \
+	lib/device/opencl_kernels.c \
+	lib/device/opencl_memory.c \
+	lib/device/opencl_queues.c
+else
+lib_libinternal_la_SOURCES += lib/device/opencl_absent.c
+endif
+
+# The module, in order. Layers above append to this.
+kernel_sources = lib/device/kernel.h lib/device/tiles.h
+EXTRA_DIST += $(kernel_sources) lib/device/make-module
+
+make_module = $(SHELL) $(top_srcdir)/lib/device/make-module
+nodist_lib_libinternal_la_SOURCES = lib/device/module.c
+CLEANFILES += lib/device/module.c lib/device/module.inc lib/device/module.ptx
+
+lib/device/module.inc: $(kernel_sources) lib/device/make-module Makefile
+	$(AM_V_GEN)$(MKDIR_P) lib/device && \
+	$(make_module) join $(top_srcdir) $(kernel_sources) >$@.tmp && mv $@.tmp $@
+
+lib/device/module.ptx: lib/device/module.inc
+if HAVE_PTX
+	$(AM_V_GEN)$(PTXCC) $(PTXFLAGS) -o $@ lib/device/module.inc
+else
+	$(AM_V_GEN): >$@
+endif
+
+lib/device/module.c: lib/device/module.inc lib/device/module.ptx
+	$(AM_V_GEN)$(make_module) embed lib/device/module.inc lib/device/module.ptx >$@.tmp && \
+	mv $@.tmp $@

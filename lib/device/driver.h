@@ -1,0 +1,279 @@
+/* The operations in which CUDA and HIP differ by their names alone. Each includes this once, so all
+ * is compiled with that vendor's types. Before that it defines:
+ *
+ *   driver   a struct of its entry points, and `names`, the same struct of their names
+ *   driver_* its types, and DRIVER_* its constants
+ *
+ * After it, it defines the functions that are declared next. */
+#ifndef RDMAI_DRIVER_H
+#define RDMAI_DRIVER_H
+
+#include "device/backend.h"
+
+#define GROUP_SIZE 256
+
+/* Makes `device` the thread's current one until `leave`, which gets what this left in `saved`. */
+static rdma_status_t enter(struct job *job, int device, int *saved);
+static void leave(int saved);
+
+static const char *text_of(driver_result result);
+
+/* After any result but success, so that the application does not take it for one of its own. */
+static void clear_error(void);
+
+static rdma_status_t check(struct job *job, const char *call, driver_result result)
+{
+    if (LIKELY(result == DRIVER_SUCCESS))
+        return RDMA_SUCCESS;
+    clear_error();
+    return FAIL(job, RDMA_ERR_DEVICE, "%s failed: %s (%d)", call, text_of(result), (int)result);
+}
+
+#define CALL(job, entry, ...) check(job, names.entry, driver.entry(__VA_ARGS__))
+
+/* Leaves the function with the status of a step that runs on a device. */
+#define RETURN_ON(job, device, step)                                                               \
+    do {                                                                                           \
+        int saved = 0;                                                                             \
+        TRY(enter(job, device, &saved));                                                           \
+        const rdma_status_t stepped = (step);                                                      \
+        leave(saved);                                                                              \
+        return stepped;                                                                            \
+    } while (0)
+
+/* For the calls that give something back, whose failure nobody can act on. */
+#define GIVE_BACK_ON(device, entry, ...)                                                           \
+    do {                                                                                           \
+        int saved = 0;                                                                             \
+        if (enter(UNHEARD, device, &saved) == RDMA_SUCCESS) {                                      \
+            CALL(UNHEARD, entry, __VA_ARGS__);                                                     \
+            leave(saved);                                                                          \
+        }                                                                                          \
+    } while (0)
+
+static driver_pointer pointer_to(const void *address)
+{
+    return (driver_pointer)(uintptr_t)address;
+}
+
+/* ---- Devices ---- */
+
+static rdma_status_t count_devices(struct job *job, int *count)
+{
+    TRY(CALL(job, init, 0));
+    return CALL(job, device_count, count);
+}
+
+static rdma_status_t describe(struct job *job, int device, char name[DEVICE_NAME_MAX])
+{
+    int handle = 0;
+    TRY(CALL(job, device_get, &handle, device));
+    return CALL(job, device_name, name, DEVICE_NAME_MAX - 1, handle);
+}
+
+static rdma_status_t finish(struct job *job, int device)
+{
+    RETURN_ON(job, device, check(job, names.device_finish, driver.device_finish()));
+}
+
+/* ---- Memory ---- */
+
+static rdma_status_t allocate_here(struct job *job, enum device_memory kind, size_t size,
+                                   void **address)
+{
+    driver_pointer start = 0;
+    driver_result result;
+    const char *call;
+    if (kind == MEMORY_PINNED) {
+        call = names.alloc_pinned;
+        result = driver.alloc_pinned(address, size, DRIVER_PINNED);
+    } else {
+        call = kind == MEMORY_MANAGED ? names.alloc_managed : names.alloc;
+        result = kind == MEMORY_MANAGED ? driver.alloc_managed(&start, size, DRIVER_ATTACH_GLOBAL)
+                                        : driver.alloc(&start, size);
+        *address = (void *)(uintptr_t)start;
+    }
+    const rdma_status_t status = check(job, call, result);
+    if (result == DRIVER_UNSUPPORTED)
+        return RDMA_ERR_UNSUPPORTED;
+    return result == DRIVER_NO_MEMORY ? RDMA_ERR_NO_MEMORY : status;
+}
+
+static rdma_status_t allocate(struct job *job, int device, enum device_memory kind, size_t size,
+                              void **address)
+{
+    RETURN_ON(job, device, allocate_here(job, kind, size, address));
+}
+
+static rdma_status_t release(struct job *job, int device, enum device_memory kind, void *address)
+{
+    RETURN_ON(job, device,
+              kind == MEMORY_PINNED ? CALL(job, release_pinned, address)
+                                    : CALL(job, release, pointer_to(address)));
+}
+
+static rdma_status_t fill(struct job *job, rdma_stream_t *stream, void *dst, int byte, size_t size)
+{
+    RETURN_ON(job, stream->device,
+              CALL(job, fill, pointer_to(dst), (unsigned char)byte, size, stream->native));
+}
+
+/* A device that cannot migrate pages on demand refuses the hint, which is no error. */
+static rdma_status_t prefetch_here(struct job *job, rdma_stream_t *stream, const void *address,
+                                   size_t size, rdma_memory_t where)
+{
+    int target = DRIVER_HOST;
+    if (where == RDMA_DEVICE)
+        TRY(CALL(job, device_get, &target, stream->device));
+    const driver_result result = driver.prefetch(pointer_to(address), size, target, stream->native);
+    const rdma_status_t status = check(job, names.prefetch, result);
+    return result == DRIVER_BAD_DEVICE || result == DRIVER_UNSUPPORTED ? RDMA_SUCCESS : status;
+}
+
+static rdma_status_t prefetch(struct job *job, rdma_stream_t *stream, const void *address,
+                              size_t size, rdma_memory_t where)
+{
+    RETURN_ON(job, stream->device, prefetch_here(job, stream, address, size, where));
+}
+
+/* ---- Streams and events ---- */
+
+static rdma_status_t create_stream_here(struct job *job, rdma_stream_t *stream, unsigned flags,
+                                        rdma_priority_t priority)
+{
+    int levels[] = {[RDMA_PRIORITY_NORMAL] = 0, [RDMA_PRIORITY_HIGH] = 0, [RDMA_PRIORITY_LOW] = 0};
+    driver_stream native = NULL;
+    TRY(CALL(job, priorities, &levels[RDMA_PRIORITY_LOW], &levels[RDMA_PRIORITY_HIGH]));
+    TRY(CALL(job, stream_create, &native,
+             flags & RDMA_STREAM_NON_BLOCKING ? DRIVER_NON_BLOCKING : 0, levels[priority]));
+    stream->native = native;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t stream_create(struct job *job, rdma_stream_t *stream, unsigned flags,
+                                   rdma_priority_t priority)
+{
+    if (stream->adopted)
+        return RDMA_SUCCESS;
+    RETURN_ON(job, stream->device, create_stream_here(job, stream, flags, priority));
+}
+
+static void stream_destroy(rdma_stream_t *stream)
+{
+    if (!stream->adopted)
+        GIVE_BACK_ON(stream->device, stream_destroy, stream->native);
+}
+
+static rdma_status_t stream_finish(struct job *job, rdma_stream_t *stream)
+{
+    RETURN_ON(job, stream->device, CALL(job, stream_finish, stream->native));
+}
+
+static rdma_status_t check_query(struct job *job, const char *call, driver_result result,
+                                 bool *done)
+{
+    *done = result == DRIVER_SUCCESS;
+    if (result != DRIVER_NOT_READY)
+        return check(job, call, result);
+    clear_error();
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t stream_query(struct job *job, rdma_stream_t *stream, bool *done)
+{
+    RETURN_ON(job, stream->device,
+              check_query(job, names.stream_query, driver.stream_query(stream->native), done));
+}
+
+static rdma_status_t stream_wait(struct job *job, rdma_stream_t *stream, rdma_event_t *event)
+{
+    RETURN_ON(job, stream->device, CALL(job, stream_wait, stream->native, event->native, 0));
+}
+
+static rdma_status_t create_event_here(struct job *job, rdma_event_t *event, unsigned flags)
+{
+    driver_event native = NULL;
+    TRY(CALL(job, event_create, &native, flags | DRIVER_UNTIMED));
+    event->native = native;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t event_create(struct job *job, rdma_event_t *event)
+{
+    RETURN_ON(job, event->device, create_event_here(job, event, 0));
+}
+
+static void event_destroy(rdma_event_t *event)
+{
+    GIVE_BACK_ON(event->device, event_destroy, event->native);
+}
+
+static rdma_status_t event_record(struct job *job, rdma_event_t *event, rdma_stream_t *stream)
+{
+    RETURN_ON(job, stream->device, CALL(job, event_record, event->native, stream->native));
+}
+
+static rdma_status_t event_finish(struct job *job, rdma_event_t *event)
+{
+    RETURN_ON(job, event->device, CALL(job, event_finish, event->native));
+}
+
+static rdma_status_t event_query(struct job *job, rdma_event_t *event, bool *done)
+{
+    RETURN_ON(job, event->device,
+              check_query(job, names.event_query, driver.event_query(event->native), done));
+}
+
+/* ---- Kernels ---- */
+
+static rdma_status_t load_image(struct job *job, const void *image, void **module)
+{
+    driver_module native = NULL;
+    TRY(CALL(job, module_load, &native, image));
+    *module = native;
+    return RDMA_SUCCESS;
+}
+
+static void module_unload(int device, void *module)
+{
+    GIVE_BACK_ON(device, module_unload, module);
+}
+
+static rdma_status_t load_kernel_here(struct job *job, void *module, const char *name,
+                                      void **kernel)
+{
+    driver_kernel native = NULL;
+    TRY(CALL(job, kernel_load, &native, module, name));
+    *kernel = native;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t kernel_load(struct job *job, int device, void *module, const char *name,
+                                 void **kernel)
+{
+    RETURN_ON(job, device, load_kernel_here(job, module, name, kernel));
+}
+
+static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel,
+                            const struct kernel_call *call)
+{
+    struct kernel_arguments arguments = {0};
+    void *parameters[] = {&arguments};
+    memcpy(arguments.value, call->value, sizeof arguments.value);
+    for (size_t i = 0; i < call->buffers; i++)
+        arguments.buffer[i] = (uintptr_t)call->buffer[i];
+    RETURN_ON(job, stream->device,
+              CALL(job, launch, kernel, (unsigned)groups_for(call, GROUP_SIZE), 1, 1, GROUP_SIZE, 1,
+                   1, 0, stream->native, parameters, NULL));
+}
+
+#define DRIVER_OPERATIONS                                                                          \
+    .count = count_devices, .describe = describe, .finish = finish, .allocate = allocate,          \
+    .release = release, .fill = fill, .prefetch = prefetch, .stream_create = stream_create,        \
+    .stream_destroy = stream_destroy, .stream_finish = stream_finish,                              \
+    .stream_query = stream_query, .stream_wait = stream_wait, .event_create = event_create,        \
+    .event_destroy = event_destroy, .event_record = event_record, .event_finish = event_finish,    \
+    .event_query = event_query, .module_unload = module_unload, .kernel_load = kernel_load,        \
+    .launch = launch
+
+#endif

@@ -1,0 +1,48 @@
+/* The rest of driver.h: memory between processes. */
+#ifndef RDMAI_DRIVER_IPC_H
+#define RDMAI_DRIVER_IPC_H
+
+#include "device/driver.h"
+
+_Static_assert(sizeof(driver_memory_handle) <= sizeof((struct device_ticket *)0)->handle,
+               "a ticket holds a handle");
+
+static rdma_status_t export_memory_here(struct job *job, struct device_ticket *ticket)
+{
+    driver_memory_handle handle = {0};
+    TRY(CALL(job, memory_export, &handle, (driver_pointer)ticket->base));
+    memcpy(ticket->handle, &handle, sizeof handle);
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t memory_export(struct job *job, int device, struct device_ticket *ticket)
+{
+    RETURN_ON(job, device, export_memory_here(job, ticket));
+}
+
+static rdma_status_t import_memory_here(struct job *job, const struct device_ticket *ticket,
+                                        void **base)
+{
+    driver_pointer start = 0;
+    driver_memory_handle handle;
+    memcpy(&handle, ticket->handle, sizeof handle);
+    TRY(CALL(job, memory_import, &start, handle, DRIVER_ENABLE_PEERS));
+    *base = (void *)(uintptr_t)start;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t memory_import(struct job *job, int device, const struct device_ticket *ticket,
+                                   void **base)
+{
+    RETURN_ON(job, device, import_memory_here(job, ticket, base));
+}
+
+static void memory_unmap(int device, void *base)
+{
+    GIVE_BACK_ON(device, memory_unmap, pointer_to(base));
+}
+
+#define DRIVER_IPC_OPERATIONS                                                                      \
+    .memory_export = memory_export, .memory_import = memory_import, .memory_unmap = memory_unmap
+
+#endif

@@ -1,0 +1,214 @@
+/* Finds, loads and attaches to the vendors' runtimes. None is ever unloaded: they have threads. */
+#include "device/layer.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+
+struct runtime {
+    const struct backend *backend;
+    int choice;    /* of RDMA_DEVICE_BACKEND */
+    void *library; /* the one that is bound */
+    bool loaded_here;
+    bool attached; /* the application may have memory of it */
+};
+
+static struct runtime runtimes[] = {
+    {.backend = &rdmai_cuda, .choice = BACKEND_CUDA},
+    {.backend = &rdmai_hip, .choice = BACKEND_HIP},
+    {.backend = &rdmai_opencl, .choice = BACKEND_OPENCL},
+};
+
+#define EACH_RUNTIME(runtime)                                                                      \
+    for (struct runtime * (runtime) = runtimes; (runtime) < runtimes + COUNT_OF(runtimes);         \
+         (runtime)++)
+
+/* How many libraries the process had loaded when we last looked; 0 makes us look again. */
+static unsigned long long loads_seen;
+
+atomic_bool rdmai_device_active;
+
+rdma_status_t rdmai_bind_symbol(struct job *job, void *library, const char *name, void *slot)
+{
+    void *symbol = dlsym(library, name);
+    if (!symbol)
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "the library has no %s", name);
+    memcpy(slot, &symbol, sizeof symbol);
+    return RDMA_SUCCESS;
+}
+
+static bool is_allowed(const struct runtime *runtime, const struct settings *settings)
+{
+    const int choice = (int)settings->value[SETTING_DEVICE_BACKEND];
+    return choice == BACKEND_AUTO || choice == runtime->choice;
+}
+
+static rdma_status_t load(struct job *job, struct runtime *runtime, bool only_if_loaded)
+{
+    if (!runtime->backend->library)
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "librdma was built without its headers");
+    char path[SETTING_PATH_MAX];
+    rdmai_setting_path(SETTING_DEVICE_LIBRARY, path);
+    const char *name = path[0] ? path : runtime->backend->library;
+
+    void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    const bool loading = !library && !only_if_loaded;
+    if (loading)
+        library = dlopen(name, RTLD_LAZY);
+    if (!library) {
+        const char *reason = dlerror();
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "%s", reason ? reason : "it is not loaded");
+    }
+    if (library == runtime->library)
+        return RDMA_SUCCESS;
+    runtime->library = NULL;
+    runtime->attached = false;
+    TRY(runtime->backend->bind(job, library));
+    runtime->library = library;
+    runtime->loaded_here = loading;
+    return RDMA_SUCCESS;
+}
+
+static int note_loads(struct dl_phdr_info *info, size_t size, void *loads)
+{
+    (void)size;
+    *(unsigned long long *)loads = info->dlpi_adds;
+    return 1;
+}
+
+/* A dlopen that finds nothing searches the disk, so it is tried only after something was loaded. */
+static void attach(void)
+{
+    unsigned long long loads = 0;
+    dl_iterate_phdr(note_loads, &loads);
+    if (loads == loads_seen)
+        return;
+    loads_seen = loads;
+
+    struct settings settings;
+    rdmai_settings_read(&settings, NULL, 0);
+    EACH_RUNTIME (runtime) {
+        runtime->attached = !runtime->backend->handles && is_allowed(runtime, &settings) &&
+                            load(UNHEARD, runtime, true) == RDMA_SUCCESS;
+        if (runtime->attached)
+            rdmai_device_active = true;
+    }
+}
+
+bool rdmai_device_possible(void)
+{
+    if (!rdmai_device_active) {
+        lock_layer();
+        if (!backend())
+            attach();
+        unlock_layer();
+    }
+    return rdmai_device_active;
+}
+
+const struct backend *rdmai_runtime_owner(const void *address, struct device_allocation *allocation)
+{
+    attach();
+    EACH_RUNTIME (runtime) {
+        if (runtime->attached && runtime->backend->inspect(address, allocation))
+            return runtime->backend;
+    }
+    return NULL;
+}
+
+void rdmai_runtime_reset(void)
+{
+    loads_seen = 0;
+}
+
+static rdma_status_t count_devices(struct job *job, struct runtime *runtime, bool only_if_loaded)
+{
+    int count = 0;
+    TRY(load(job, runtime, only_if_loaded));
+    TRY(runtime->backend->count(job, &count));
+    if (count <= 0)
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "it lists no device");
+    rdmai_layer.count = count < DEVICES_MAX ? count : DEVICES_MAX;
+    return RDMA_SUCCESS;
+}
+
+static const char *name_of(rdma_backend_t id)
+{
+    EACH_RUNTIME (runtime) {
+        if (runtime->backend->id == id)
+            return runtime->backend->name;
+    }
+    return "any back end";
+}
+
+/* Leaves in `job` why each runtime that it tried would not do. */
+static const struct backend *search(struct job *job, const struct settings *settings,
+                                    rdma_backend_t wanted, bool only_if_loaded)
+{
+    char reasons[CAUSE_MAX] = "";
+    EACH_RUNTIME (runtime) {
+        const struct backend *candidate = runtime->backend;
+        if (!is_allowed(runtime, settings) || (wanted && wanted != candidate->id) ||
+            (only_if_loaded && candidate->handles))
+            continue;
+        if (count_devices(job, runtime, only_if_loaded) == RDMA_SUCCESS)
+            return candidate;
+        const size_t used = strlen(reasons);
+        snprintf(reasons + used, sizeof reasons - used, "%s%s: %.200s", used ? "; " : "",
+                 candidate->name, job->cause);
+    }
+    if (reasons[0])
+        rdmai_set_cause(job, "there is no device (%s)", reasons);
+    else
+        rdmai_set_cause(job, "there is no device: RDMA_DEVICE_BACKEND is %s, which rules out %s",
+                        rdmai_setting_rules[SETTING_DEVICE_BACKEND]
+                            .words[(int)settings->value[SETTING_DEVICE_BACKEND]],
+                        name_of(wanted));
+    return NULL;
+}
+
+rdma_status_t rdmai_runtime_find(struct job *job, rdma_backend_t wanted,
+                                 const struct backend **found)
+{
+    *found = backend();
+    if (*found && wanted && wanted != (*found)->id)
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "the back end is %s, not %s", (*found)->name,
+                    name_of(wanted));
+    if (*found)
+        return RDMA_SUCCESS;
+
+    struct settings settings;
+    if (!rdmai_settings_read(&settings, job->cause, sizeof job->cause))
+        return RDMA_ERR_ARGUMENT;
+    /* A runtime that the application has loaded comes first. OpenCL's proves little, as hwloc
+     * loads it. */
+    *found = search(job, &settings, wanted, true);
+    if (!*found)
+        *found = search(job, &settings, wanted, false);
+    return *found ? RDMA_SUCCESS : RDMA_ERR_UNSUPPORTED;
+}
+
+int rdmai_runtime_current(const struct backend *found)
+{
+    const int device = found->current ? found->current() : NO_DEVICE;
+    EACH_RUNTIME (runtime) {
+        /* An application that has not loaded the runtime has chosen nothing. */
+        if (runtime->backend == found && runtime->loaded_here && found->always_current &&
+            device == 0)
+            return NO_DEVICE;
+    }
+    return device;
+}
+
+bool rdmai_device_mpi_aware(void)
+{
+    const struct backend *in_use = backend();
+    for (size_t i = 0; in_use && i < COUNT_OF(in_use->mpi_queries) && in_use->mpi_queries[i]; i++) {
+        int (*query)(void) = NULL;
+        if (rdmai_bind_symbol(UNHEARD, RTLD_DEFAULT, in_use->mpi_queries[i], &query) ==
+                RDMA_SUCCESS &&
+            query() == 1)
+            return true;
+    }
+    return false;
+}

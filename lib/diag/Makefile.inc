@@ -1,0 +1,31 @@
+lib_libinternal_la_SOURCES += \
+	lib/diag/check.c \
+	lib/diag/check.h \
+	lib/diag/check_mapped.c \
+	lib/diag/check_overlaps.c \
+	lib/diag/check_report.c \
+	lib/diag/diag.c \
+	lib/diag/diag.h \
+	lib/diag/ghosts.c \
+	lib/diag/ghosts.h \
+	lib/diag/hooks.h \
+	lib/diag/json.c \
+	lib/diag/json.h \
+	lib/diag/names.c \
+	lib/diag/profiler.h \
+	lib/diag/records.h \
+	lib/diag/snapshot.c \
+	lib/diag/snapshot.h \
+	lib/diag/stats.c \
+	lib/diag/stats.h \
+	lib/diag/summary.c \
+	lib/diag/trace.c \
+	lib/diag/trace.h \
+	lib/diag/trace_path.c
+
+if HAVE_NVTX
+lib_libinternal_la_SOURCES += lib/diag/nvtx.c
+lib_libinternal_la_CFLAGS += $(NVTX_CPPFLAGS)
+else
+lib_libinternal_la_SOURCES += lib/diag/nvtx_absent.c
+endif

@@ -1,0 +1,109 @@
+/* Finds bytes that two processes write in one superstep. That has a defined result, but is seldom
+ * meant, unless both accumulate. O(writes log writes). */
+#include "base/sort.h"
+#include "diag/diag.h"
+#include "diag/records.h"
+
+struct write {
+    uintptr_t start;
+    uintptr_t end;
+    int pid;
+    bool accumulates;
+};
+
+static bool list_blocks(struct buffer *writes, const struct pattern *pattern, const char *first,
+                        int pid, bool accumulates)
+{
+    EACH_BLOCK (pattern, walk) {
+        if (writes->used >= SNAPSHOTS_MAX || !buffer_reserve(writes, sizeof(struct write)))
+            return false;
+        const uintptr_t start = (uintptr_t)(first + walk.offset);
+        *BUFFER_PUSH(writes, struct write) =
+            (struct write){start, start + pattern->block, pid, accumulates};
+    }
+    return true;
+}
+
+static bool list_writes(struct diag *diag, const struct round *batches)
+{
+    struct check *check = &diag->check;
+    buffer_clear(&check->writes);
+    for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
+        const struct snapshot *snapshot = snapshot_at(&check->locals, i);
+        if (noted_of(check, snapshot)->kind == TRANSFER_GET &&
+            !list_blocks(&check->writes, &snapshot->pattern, snapshot->first, diag->ctx->job.pid,
+                         false))
+            return false;
+    }
+    for (size_t i = 0; i < batches->in.count; i++) {
+        const struct parcel *batch = &batches->in.items[i];
+        for (struct records all = open_records(diag->ctx, batch, false); next_record(&all);) {
+            const enum record_kind kind = all.record.kind;
+            struct pattern pattern;
+            record_pattern(&all.record, &pattern);
+            if (writes_region(kind) &&
+                !list_blocks(&check->writes, &pattern, all.record.bytes, batch->pid,
+                             kind == RECORD_ACCUMULATE || kind == RECORD_LARGE_ACCUMULATE))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool starts_earlier(const void *a, const void *b)
+{
+    return ((const struct write *)a)->start < ((const struct write *)b)->start;
+}
+
+/* Of the writes so far, the one that ends last, and the last to end among those of other pids. */
+struct frontier {
+    struct write first;
+    struct write second;
+};
+
+static void advance(struct frontier *frontier, struct write write)
+{
+    if (write.end > frontier->first.end) {
+        if (write.pid != frontier->first.pid)
+            frontier->second = frontier->first;
+        frontier->first = write;
+    } else if (write.pid != frontier->first.pid && write.end > frontier->second.end) {
+        frontier->second = write;
+    }
+}
+
+static const struct write *rival_of(const struct frontier *frontier, const struct write *write)
+{
+    const struct write *rival =
+        frontier->first.pid != write->pid ? &frontier->first : &frontier->second;
+    return rival->end > write->start ? rival : NULL;
+}
+
+static void report(struct diag *diag, const struct write *write, const struct write *rival)
+{
+    const bool in_order = rival->pid < write->pid;
+    rdmai_check_report(diag, FOUND_OVERLAP, "pids %d and %d both write the %zu bytes at %s",
+                       in_order ? rival->pid : write->pid, in_order ? write->pid : rival->pid,
+                       min_size(write->end, rival->end) - write->start,
+                       rdmai_describe_address(diag->ctx, (const char *)write->start).text);
+}
+
+void rdmai_check_overlaps(struct diag *diag, const struct round *batches)
+{
+    if (!list_writes(diag, batches))
+        rdmai_check_report_too_much(diag);
+    struct write *writes = BUFFER_ITEMS(&diag->check.writes, struct write);
+    const size_t count = BUFFER_COUNT(&diag->check.writes, struct write);
+    sort_items(writes, count, sizeof *writes, starts_earlier);
+
+    struct frontier plain = {0};
+    struct frontier accumulating = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct write *rival = rival_of(&plain, &writes[i]);
+        if (!rival && !writes[i].accumulates)
+            rival = rival_of(&accumulating, &writes[i]);
+        if (rival)
+            report(diag, &writes[i], rival);
+        advance(writes[i].accumulates ? &accumulating : &plain, writes[i]);
+    }
+}

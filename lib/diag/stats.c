@@ -1,0 +1,142 @@
+/* Counts by reading each fence's batches once more, which keeps every counter out of a put. */
+#include "diag/diag.h"
+#include "diag/records.h"
+#include "transport/shm.h"
+
+void rdmai_stats_clear(struct stats *stats, int nprocs)
+{
+    memset(stats->value, 0, sizeof stats->value);
+    memset(stats->blame, 0, (size_t)nprocs * sizeof *stats->blame);
+    stats->value[RDMA_STAT_SLOWEST_PID] = -1;
+}
+
+void rdmai_stats_wait(struct stats *stats, int pid, int64_t nanoseconds)
+{
+    stats->value[RDMA_STAT_WAIT_NS] += nanoseconds;
+    if (pid < 0)
+        return;
+    stats->blame[pid] += nanoseconds;
+    if (stats->blame[pid] > stats->value[RDMA_STAT_SLOWEST_NS]) {
+        stats->value[RDMA_STAT_SLOWEST_PID] = pid;
+        stats->value[RDMA_STAT_SLOWEST_NS] = stats->blame[pid];
+    }
+}
+
+/* The bytes that a batch carries to its target, and those that it asks for in return. */
+struct volume {
+    int64_t forth;
+    int64_t back;
+};
+
+static struct volume measure(const rdma_t *ctx, const struct parcel *batch, bool outgoing)
+{
+    struct volume volume = {0};
+    for (struct records all = open_records(ctx, batch, outgoing); next_record(&all);)
+        *(is_get(all.record.kind) ? &volume.back : &volume.forth) += (int64_t)all.record.size;
+    return volume;
+}
+
+static rdma_stat_t path_of_parcels(const rdma_t *ctx, int pid)
+{
+    if (!is_far(&ctx->net, pid))
+        return RDMA_STAT_STAGED;
+    const bool windows =
+        job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA && ctx->peers.step == PEERS_IDLE;
+    return windows ? RDMA_STAT_WINDOW : RDMA_STAT_MPI_MESSAGE;
+}
+
+static rdma_stat_t path_of_move(const rdma_t *ctx, const struct move *move)
+{
+    const struct transport *transport = route_to(&ctx->net, move->pid);
+    if (move->staged ||
+        (move->path == PATH_MESSAGES && (move->here.flags | move->there.flags) & PLACE_BOUNCES))
+        return RDMA_STAT_STAGED;
+    if (move->path == PATH_MESSAGES)
+        return RDMA_STAT_MPI_MESSAGE;
+    if (transport == &rdmai_shm_transport && rdmai_shm_took_ring(&ctx->net, move))
+        return RDMA_STAT_STAGED;
+    return transport == &rdmai_rma_transport ? RDMA_STAT_WINDOW : RDMA_STAT_DIRECT;
+}
+
+/* All that comes from a pid is first counted as if it came in parcels. */
+static void count_moves(struct stats *stats, const rdma_t *ctx)
+{
+    const struct moves moves = moves_of(&ctx->plan.lists);
+    for (size_t i = 0; i < moves.nreceives; i++) {
+        const struct move *move = &moves.receives[i];
+        stats->value[path_of_parcels(ctx, move->pid)] -= (int64_t)move->size;
+        stats->value[path_of_move(ctx, move)] += (int64_t)move->size;
+    }
+}
+
+void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct round *batches,
+                           bool planned)
+{
+    int64_t sent = 0;
+    int64_t received = 0;
+    for (struct partners with = {0}; rdmai_next_partner(batches, &with);) {
+        const struct volume ours = with.out ? measure(ctx, with.out, true) : (struct volume){0};
+        const struct volume theirs = with.in ? measure(ctx, with.in, false) : (struct volume){0};
+        stats->value[path_of_parcels(ctx, with.pid)] += theirs.forth + ours.back;
+        if (with.pid == ctx->job.pid)
+            continue;
+        sent += ours.forth + theirs.back;
+        received += theirs.forth + ours.back;
+    }
+    if (planned)
+        count_moves(stats, ctx);
+
+    const int64_t h = sent > received ? sent : received;
+    stats->value[RDMA_STAT_SUPERSTEPS]++;
+    stats->value[RDMA_STAT_SENT] += sent;
+    stats->value[RDMA_STAT_RECEIVED] += received;
+    stats->value[RDMA_STAT_H_SUM] += h;
+    if (h > stats->value[RDMA_STAT_H_MAX])
+        stats->value[RDMA_STAT_H_MAX] = h;
+}
+
+void rdmai_stats_exchange(struct stats *stats, const struct links *links)
+{
+    static const rdma_stat_t paths[] = {[WAY_MESSAGE] = RDMA_STAT_MPI_MESSAGE,
+                                        [WAY_MAPPED] = RDMA_STAT_DIRECT,
+                                        [WAY_WINDOW] = RDMA_STAT_WINDOW};
+    stats->value[RDMA_STAT_EXCHANGES]++;
+    for (size_t i = 0; i < links->count; i++)
+        stats->value[paths[links->items[i].way_out]] += (int64_t)links->items[i].length;
+}
+
+static rdma_status_t start(rdma_t *ctx)
+{
+    TRY(rdmai_diag_create(ctx));
+    rdmai_stats_clear(&ctx->diag->stats, ctx->job.nprocs);
+    ctx->diag->stats.readable = true;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_stats_start(rdma_t *ctx)
+{
+    return PUBLIC_CALL(ctx, start(ctx));
+}
+
+static rdma_status_t explain_get(rdma_t *ctx, rdma_stat_t stat, const int64_t *value)
+{
+    if (!value)
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "value is NULL");
+    if ((unsigned)stat >= STAT_COUNT)
+        return FAIL(&ctx->job, RDMA_ERR_UNSUPPORTED, "version %s has no counter %d", rdma_version(),
+                    (int)stat);
+    return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                "the context is not counting; call rdma_stats_start or set RDMA_STATS=1");
+}
+
+rdma_status_t rdma_stats_get(const rdma_t *ctx, rdma_stat_t stat, int64_t *value)
+{
+    rdma_t *changing = (rdma_t *)ctx; /* only its message changes */
+    if (ctx && ctx->diag && ctx->diag->stats.readable && value && (unsigned)stat < STAT_COUNT) {
+        *value = ctx->diag->stats.value[stat];
+        return RDMA_SUCCESS;
+    }
+    if (!ctx || ctx->failure)
+        return rdmai_refuse(changing, __func__);
+    return leave(changing, __func__, explain_get(changing, stat, value));
+}

@@ -1,0 +1,187 @@
+/* From the descriptors of Fortran arguments to addresses, sizes and strides. */
+#include "fortran/binding.h"
+
+/* gfortran describes an empty section such as a(3:1) in the same way. */
+static bool is_assumed_size(const CFI_cdesc_t *argument)
+{
+    return argument && argument->rank > 0 && argument->dim[argument->rank - 1].extent == -1;
+}
+
+rdma_status_t rdmai_f_describe(struct call call, const char *role, const CFI_cdesc_t *argument,
+                               struct array *array)
+{
+    array->base = address_of(argument);
+    array->size = is_address(argument) ? UNKNOWN_SIZE : argument->elem_len;
+    array->ndims = 1;
+    array->dims[0].count = argument->elem_len;
+    array->dims[0].stride = 1;
+    for (int d = 0; d < argument->rank; d++) {
+        const CFI_dim_t dim = argument->dim[d];
+        const int last = array->ndims - 1;
+        if (dim.extent <= 0) {
+            array->size = is_assumed_size(argument) ? UNKNOWN_SIZE : 0;
+            array->ndims = 1;
+            return RDMA_SUCCESS;
+        }
+        array->size *= (size_t)dim.extent;
+        if (dim.sm == (ptrdiff_t)array->dims[last].count * array->dims[last].stride) {
+            array->dims[last].count *= (size_t)dim.extent;
+        } else if (dim.extent > 1) {
+            array->dims[array->ndims].count = (size_t)dim.extent;
+            array->dims[array->ndims++].stride = dim.sm;
+        }
+    }
+    if (!argument->base_addr)
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s is not allocated", role);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_f_contiguous(struct call call, const char *role, const CFI_cdesc_t *argument,
+                                 struct array *array)
+{
+    TRY(rdmai_f_describe(call, role, argument, array));
+    if (array->ndims > 1)
+        return REFUSE(call, RDMA_ERR_ARGUMENT,
+                      "%s is a section that is not contiguous; only rdma_put and rdma_get take one",
+                      role);
+    return RDMA_SUCCESS;
+}
+
+/* Makes `array` have exactly `size` bytes. Only a contiguous one can be cut short. */
+static rdma_status_t fit(struct call call, const char *role, size_t size, struct array *array)
+{
+    if (size == UNKNOWN_SIZE)
+        return REFUSE(call, RDMA_ERR_ARGUMENT,
+                      "%s is a type(c_ptr), an assumed-size array or a section like a(n:n-2), so "
+                      "its size is unknown; pass bytes=",
+                      role);
+    if (size > array->size || (array->ndims > 1 && size > 0 && size < array->size))
+        return REFUSE(call, RDMA_ERR_RANGE, "%s has %zu bytes, but the call names %zu", role,
+                      array->size, size);
+    array->size = size;
+    if (array->ndims == 1)
+        array->dims[0].count = size;
+    return RDMA_SUCCESS;
+}
+
+/* Fortran's integer(c_size_t) is signed. */
+static rdma_status_t check_bytes(struct call call, const size_t *bytes)
+{
+    if (bytes && *bytes > PTRDIFF_MAX)
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "bytes is %td", (ptrdiff_t)*bytes);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_f_sized(struct call call, const char *role, const CFI_cdesc_t *argument,
+                            const size_t *bytes, struct array *array)
+{
+    TRY(check_bytes(call, bytes));
+    TRY(rdmai_f_contiguous(call, role, argument, array));
+    return fit(call, role, bytes ? *bytes : array->size, array);
+}
+
+static rdma_status_t describe_side(struct call call, const char *role, const CFI_cdesc_t *argument,
+                                   bool remote, bool strided, struct array *array)
+{
+    if (argument && !(remote && argument->rank == 0))
+        return (strided ? rdmai_f_describe : rdmai_f_contiguous)(call, role, argument, array);
+    array->base = argument ? address_of(argument) : NULL;
+    array->size = UNKNOWN_SIZE;
+    array->ndims = 1;
+    array->dims[0].stride = 1;
+    return RDMA_SUCCESS;
+}
+
+/* Takes `count` steps off the fastest dimension that is left, which is number `*d`. */
+static void consume(struct array *array, int *d, size_t count)
+{
+    array->dims[*d].count /= count;
+    array->dims[*d].stride *= (ptrdiff_t)count;
+    *d += array->dims[*d].count == 1;
+}
+
+/* Splits the dimensions of two sides of one size until they have the same counts. */
+static rdma_status_t interleave(struct call call, struct array *src, struct array *dst,
+                                struct layout *layout)
+{
+    int s = 0;
+    int d = 0;
+    for (bool first = true; s < src->ndims && d < dst->ndims; first = false) {
+        const size_t from = src->dims[s].count;
+        const size_t to = dst->dims[d].count;
+        const size_t count = from < to ? from : to;
+        if (from % count != 0 || to % count != 0)
+            return REFUSE(call, RDMA_ERR_ARGUMENT,
+                          "src and dst are sections of different shapes; give them the same, or "
+                          "make one contiguous");
+        if (first)
+            layout->size = count;
+        else if (layout->ndims == RDMA_MAX_DIMS)
+            return REFUSE(call, RDMA_ERR_LIMIT, "a section may have gaps in %d dimensions at most",
+                          RDMA_MAX_DIMS);
+        else
+            layout->dims[layout->ndims++] =
+                (rdma_dim_t){count, src->dims[s].stride, dst->dims[d].stride};
+        consume(src, &s, count);
+        consume(dst, &d, count);
+    }
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
+                           const size_t *bytes, unsigned pairing, struct layout *layout)
+{
+    struct array from;
+    struct array to;
+    TRY(check_bytes(call, bytes));
+    TRY(describe_side(call, "src", src, pairing & PAIR_REMOTE_SRC, pairing & PAIR_STRIDED, &from));
+    TRY(describe_side(call, "dst", dst, pairing & PAIR_REMOTE_DST, pairing & PAIR_STRIDED, &to));
+    if (!bytes && src && dst && !is_address(src) && !is_address(dst) &&
+        (src->type != dst->type || src->elem_len != dst->elem_len))
+        return REFUSE(call, RDMA_ERR_ARGUMENT,
+                      "src and dst have different types, of %zu and %zu bytes an element",
+                      src->elem_len, dst->elem_len);
+
+    /* Were it an empty section, the other side's size would overrun it. */
+    if (!bytes && (is_assumed_size(src) || is_assumed_size(dst)))
+        return fit(call, is_assumed_size(src) ? "src" : "dst", UNKNOWN_SIZE, &from);
+
+    const size_t size = bytes ? *bytes : from.size != UNKNOWN_SIZE ? from.size : to.size;
+    if (pairing & PAIR_REMOTE_SRC) {
+        TRY(fit(call, "dst", size, &to));
+        TRY(fit(call, "src", size, &from));
+    } else {
+        TRY(fit(call, "src", size, &from));
+        TRY(fit(call, "dst", size, &to));
+    }
+    layout->src = from.base;
+    layout->dst = to.base;
+    layout->size = size;
+    layout->ndims = 0;
+    if (size == 0 || (from.ndims == 1 && to.ndims == 1))
+        return RDMA_SUCCESS;
+    return interleave(call, &from, &to, layout);
+}
+
+rdma_type_t rdmai_f_type_of(const CFI_cdesc_t *argument)
+{
+    /* Not a switch: a compiler may give several of these names one value. */
+    static const struct {
+        CFI_type_t fortran;
+        rdma_type_t own;
+    } types[] = {
+        {CFI_type_double, RDMA_TYPE_DOUBLE},
+        {CFI_type_float, RDMA_TYPE_FLOAT},
+        {CFI_type_int32_t, RDMA_TYPE_INT32},
+        {CFI_type_int64_t, RDMA_TYPE_INT64},
+        {CFI_type_int16_t, RDMA_TYPE_INT16},
+        {CFI_type_int8_t, RDMA_TYPE_INT8},
+        {CFI_type_double_Complex, RDMA_TYPE_COMPLEX_DOUBLE},
+        {CFI_type_float_Complex, RDMA_TYPE_COMPLEX_FLOAT},
+    };
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (types[i].fortran == argument->type)
+            return types[i].own;
+    }
+    return RDMA_TYPE_BYTE;
+}

@@ -1,0 +1,35 @@
+/* The module's type(rdma_halo_t): a plan, with what is needed to check the arrays given to it. */
+#ifndef RDMAI_FORTRAN_PLAN_H
+#define RDMAI_FORTRAN_PLAN_H
+
+#include "fortran/binding.h"
+
+/* The most arrays that are arguments of one exchange. More come as a list of addresses. */
+#define ARRAYS_MAX 8
+
+struct expected {
+    size_t size;
+    size_t extents[RDMA_MAX_DIMS];
+    int rank;     /* of `extents`, or 0 if only the size is known */
+    int type;     /* an rdma_type_t; RDMA_TYPE_BYTE takes any */
+    int at_least; /* whether a longer array will do */
+};
+
+/* It owns no memory, as rdma_finalize may end the plan without a word. */
+struct plan {
+    rdma_halo_t *halo;
+    rdma_t *ctx;
+    int narrays;
+    int nfaces;
+    struct expected arrays[ARRAYS_MAX];
+};
+
+_Static_assert(sizeof(struct plan) <= 75 * sizeof(int64_t), "rdma_halo_t in types.fi has room");
+
+/* Where a call on the plan leaves its message. */
+static inline rdma_t *context_of(const struct plan *plan)
+{
+    return plan->halo ? plan->ctx : NULL;
+}
+
+#endif

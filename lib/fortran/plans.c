@@ -1,0 +1,222 @@
+/* The constructors of halo plans, and the helpers for grids. */
+#include "fortran/plan.h"
+
+#include <stdlib.h>
+
+/* No constructor knows these, so with them it refuses on every process. */
+#define INVALID_FLAGS (~0U)
+
+static size_t extent_of(const rdma_field_t *field, int d)
+{
+    return field->lo[d] + field->interior[d] + field->hi[d];
+}
+
+/* For a field that rdma_halo_create has accepted. */
+static struct expected expected_of(const rdma_field_t *field, int ndims)
+{
+    const bool fortran = field->order == RDMA_ORDER_FORTRAN;
+    struct expected expected = {
+        .size = field->elem_size, .rank = fortran ? ndims : 0, .type = RDMA_TYPE_BYTE};
+    bool halved = !field->compact;
+    for (int i = 0; i < ndims; i++) {
+        const int d = fortran ? i : ndims - 1 - i;
+        const bool halve = !halved && (!field->parity_dims || field->parity_dims >> d & 1);
+        expected.extents[d] = (extent_of(field, d) + halve) / (1U + halve) + field->padding[d];
+        expected.size *= expected.extents[d];
+        halved = halved || halve;
+    }
+    return expected;
+}
+
+RDMA_API void rdma_f_halo_create(rdma_t *const *ctx, const rdma_grid_t *grid, int nfields,
+                                 const rdma_field_t *fields, struct plan *plan, const int *flags,
+                                 int *status)
+{
+    *plan = (struct plan){.ctx = *ctx, .narrays = nfields};
+    const rdma_status_t result = rdma_halo_create(
+        *ctx, grid, nfields, fields, flags ? (unsigned)*flags : RDMA_HALO_BOX, &plan->halo);
+    for (int i = 0; result == RDMA_SUCCESS && i < nfields && i < ARRAYS_MAX; i++)
+        plan->arrays[i] = expected_of(&fields[i], grid->ndims);
+    finish(*ctx, result, status);
+}
+
+RDMA_API void rdma_f_halo_create_faces(rdma_t *const *ctx, int nfaces, const rdma_face_t *faces,
+                                       struct plan *plan, const int *flags, int *status)
+{
+    *plan = (struct plan){.ctx = *ctx, .nfaces = nfaces};
+    finish(*ctx,
+           rdma_halo_create_faces(*ctx, nfaces, faces, flags ? (unsigned)*flags : 0, &plan->halo),
+           status);
+}
+
+RDMA_API void rdma_f_halo_create_line(rdma_t *const *ctx, int prev, int next, size_t capacity,
+                                      struct plan *plan, int *status)
+{
+    *plan = (struct plan){.ctx = *ctx};
+    finish(*ctx, rdma_halo_create_line(*ctx, prev, next, capacity, 0, &plan->halo), status);
+}
+
+static rdma_status_t read_ids(struct call call, const CFI_cdesc_t *list, int nowned,
+                              struct packed *ids)
+{
+    TRY(rdmai_f_pack(call, "ids", list, ids));
+    if (ids->size == UNKNOWN_SIZE)
+        return REFUSE(call, RDMA_ERR_ARGUMENT,
+                      "ids is an assumed-size array or a section like a(n:n-2); pass ids(1:n)");
+    if (nowned < 0 || (size_t)nowned > ids->size / sizeof(int64_t))
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "nowned is %d, but there are %zu ids", nowned,
+                      ids->size / sizeof(int64_t));
+    return RDMA_SUCCESS;
+}
+
+/* A plan with owners if `nowned` is given, and else one of shared points. */
+static rdma_status_t create_index(rdma_t *ctx, const CFI_cdesc_t *id_list, const int *nowned,
+                                  const CFI_cdesc_t *mold, int width, struct plan *plan)
+{
+    const struct call call = {nowned ? "rdma_halo_create_index" : "rdma_halo_create_shared_points",
+                              ctx};
+    struct packed packed;
+    const rdma_status_t own = read_ids(call, id_list, nowned ? *nowned : 0, &packed);
+    const struct cause cause = own ? rdmai_f_cause(call) : (struct cause){""};
+    const unsigned flags = own ? INVALID_FLAGS : 0;
+    const size_t count = own ? 0 : packed.size / sizeof(int64_t);
+    const size_t owned = own || !nowned ? 0 : (size_t)*nowned;
+    const int64_t *ids = packed.argument->base_addr;
+    const rdma_type_t type = rdmai_f_type_of(mold);
+    const size_t numbers = (size_t)width * (type == RDMA_TYPE_BYTE ? mold->elem_len : 1);
+    *plan = (struct plan){.ctx = ctx, .narrays = 1};
+    plan->arrays[0] = (struct expected){
+        .size = count * (size_t)width * mold->elem_len, .type = (int)type, .at_least = 1};
+    const rdma_status_t agreed =
+        nowned ? rdma_halo_create_index(ctx, owned, count - owned, ids, type, numbers, flags,
+                                        &plan->halo)
+               : rdma_halo_create_shared_points(ctx, count, ids, type, numbers, flags, &plan->halo);
+    free(packed.copy);
+    return own ? rdma_report_error(ctx, agreed, call.name, cause.text) : agreed;
+}
+
+RDMA_API void rdma_f_halo_create_index(rdma_t *const *ctx, const CFI_cdesc_t *ids, int nowned,
+                                       const CFI_cdesc_t *mold, struct plan *plan, const int *width,
+                                       int *status)
+{
+    finish(*ctx, create_index(*ctx, ids, &nowned, mold, width ? *width : 1, plan), status);
+}
+
+RDMA_API void rdma_f_halo_create_shared_points(rdma_t *const *ctx, const CFI_cdesc_t *ids,
+                                               const CFI_cdesc_t *mold, struct plan *plan,
+                                               const int *width, int *status)
+{
+    finish(*ctx, create_index(*ctx, ids, NULL, mold, width ? *width : 1, plan), status);
+}
+
+RDMA_API void rdma_f_halo_destroy(struct plan *plan, int *status)
+{
+    const rdma_status_t result = rdma_halo_destroy(plan->halo);
+    finish(context_of(plan), result, status);
+    if (result == RDMA_SUCCESS)
+        *plan = (struct plan){0};
+}
+
+/* Reads one number for each of `ndims` dimensions from a list, or from a scalar for all. */
+static rdma_status_t read_numbers(struct call call, const char *role, const CFI_cdesc_t *list,
+                                  int ndims, size_t numbers[RDMA_MAX_DIMS])
+{
+    if (ndims < 1 || ndims > RDMA_MAX_DIMS)
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "there are %d dimensions, not 1 to %d", ndims,
+                      RDMA_MAX_DIMS);
+    if (list->rank > 1 || (list->rank == 1 && list->dim[0].extent != ndims))
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s must have one number for each of %d dimensions",
+                      role, ndims);
+    for (int d = 0; d < ndims; d++) {
+        const char *at = (const char *)list->base_addr + (list->rank ? d * list->dim[0].sm : 0);
+        const int number = *(const int *)at;
+        if (number < 0)
+            return REFUSE(call, RDMA_ERR_ARGUMENT, "%s(%d) is %d", role, d + 1, number);
+        numbers[d] = (size_t)number;
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t describe_field(const CFI_cdesc_t *array, const CFI_cdesc_t *lo,
+                                    const CFI_cdesc_t *hi, const CFI_cdesc_t *padding,
+                                    rdma_field_t *field)
+{
+    const struct call call = {"rdma_field", NULL};
+    TRY(read_numbers(call, "lo", lo, array->rank, field->lo));
+    TRY(read_numbers(call, "hi", hi ? hi : lo, array->rank, field->hi));
+    if (padding)
+        TRY(read_numbers(call, "padding", padding, array->rank, field->padding));
+    for (int d = 0; d < array->rank; d++) {
+        const size_t outside = extent_of(field, d) + field->padding[d];
+        if (array->dim[d].extent < (ptrdiff_t)outside)
+            return REFUSE(call, RDMA_ERR_ARGUMENT,
+                          "dimension %d has %td cells, too few for %zu of ghosts and padding",
+                          d + 1, array->dim[d].extent, outside);
+        field->interior[d] = (size_t)array->dim[d].extent - outside;
+    }
+    const rdma_type_t type = rdmai_f_type_of(array);
+    field->type = type == RDMA_TYPE_COMPLEX_DOUBLE  ? RDMA_TYPE_DOUBLE
+                  : type == RDMA_TYPE_COMPLEX_FLOAT ? RDMA_TYPE_FLOAT
+                                                    : type;
+    field->elem_size = array->elem_len;
+    return RDMA_SUCCESS;
+}
+
+/* After a refusal its elem_size is 0, which no constructor takes. */
+RDMA_API rdma_field_t rdma_f_field(const CFI_cdesc_t *array, const CFI_cdesc_t *lo,
+                                   const CFI_cdesc_t *hi, const CFI_cdesc_t *padding, int *status)
+{
+    rdma_field_t field = {.order = RDMA_ORDER_FORTRAN};
+    finish(NULL, describe_field(array, lo, hi, padding, &field), status);
+    return field;
+}
+
+RDMA_API void rdma_f_grid_choose(rdma_t *const *ctx, rdma_grid_t *grid, const CFI_cdesc_t *extents,
+                                 int *status)
+{
+    const struct call call = {"rdma_grid_choose", *ctx};
+    size_t cells[RDMA_MAX_DIMS];
+    const rdma_status_t own =
+        extents ? read_numbers(call, "extents", extents, grid->ndims, cells) : RDMA_SUCCESS;
+    finish(*ctx, own ? own : rdma_grid_choose(*ctx, extents ? cells : NULL, grid), status);
+}
+
+RDMA_API void rdma_f_grid_from_cart(rdma_t *const *ctx, const MPI_Fint *handle, rdma_grid_t *grid,
+                                    int *status)
+{
+    MPI_Comm cart;
+    const rdma_status_t own =
+        rdmai_f_communicator((struct call){"rdma_grid_from_cart", *ctx}, handle, &cart);
+    finish(*ctx, own ? own : rdma_grid_from_cart(*ctx, cart, grid), status);
+}
+
+static rdma_status_t write_numbers(struct call call, const char *role, const size_t *numbers,
+                                   int ndims, int origin, const CFI_cdesc_t *list)
+{
+    if (list && list->dim[0].extent < ndims)
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s has no room for %d dimensions", role, ndims);
+    for (int d = 0; list && d < ndims; d++)
+        *(int *)((char *)list->base_addr + d * list->dim[0].sm) = (int)numbers[d] + origin;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t grid_block(rdma_t *ctx, const rdma_grid_t *grid, int pid,
+                                const CFI_cdesc_t *extents, const CFI_cdesc_t *first,
+                                const CFI_cdesc_t *count)
+{
+    const struct call call = {"rdma_grid_block", ctx};
+    size_t cells[RDMA_MAX_DIMS];
+    size_t firsts[RDMA_MAX_DIMS];
+    size_t counts[RDMA_MAX_DIMS];
+    TRY(read_numbers(call, "extents", extents, grid->ndims, cells));
+    TRY(rdma_grid_block(ctx, grid, pid, cells, firsts, counts));
+    TRY(write_numbers(call, "first", firsts, grid->ndims, 1, first));
+    return write_numbers(call, "count", counts, grid->ndims, 0, count);
+}
+
+RDMA_API void rdma_f_grid_block(rdma_t *const *ctx, const rdma_grid_t *grid, int pid,
+                                const CFI_cdesc_t *extents, const CFI_cdesc_t *first,
+                                const CFI_cdesc_t *count, int *status)
+{
+    finish(*ctx, grid_block(*ctx, grid, pid, extents, first, count), status);
+}

@@ -1,0 +1,30 @@
+/* Which known faults the MPI in use has. Each is worked around where it is asked for. */
+#ifndef RDMAI_FAULTS_H
+#define RDMAI_FAULTS_H
+
+#include "base/common.h"
+
+enum fault {
+    /* Over TCP, a large get takes at least 1.5 times as long as a message. */
+    FAULT_SLOW_RMA,
+    /* Windows created at the same moment on sibling communicators share a file in /dev/shm. */
+    FAULT_WINDOWS_COLLIDE,
+    /* Two threads that create windows of any kind at the same moment can crash. */
+    FAULT_WINDOWS_RACE,
+    /* With cross-memory attach denied, a window of its "rdma" component is created, and then a put
+     * retries for ever. */
+    FAULT_PUT_NEEDS_ATTACH,
+    /* MPI_Finalize hangs over TCP with three or more processes. */
+    FAULT_FINALIZE_HANGS,
+};
+
+bool rdmai_mpi_has(enum fault fault);
+
+/* Whether MPI_Win_fence may return before this window's transfers are done. Over UCX 1.13 it does
+ * when a full queue has held one back. MPI does not tell UCX's version, so any is suspect. */
+bool rdmai_fence_ends_early(MPI_Win window);
+
+/* What a user can set to make this MPI's windows work, as the end of a sentence; may be empty. */
+const char *rdmai_window_advice(void);
+
+#endif

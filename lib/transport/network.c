@@ -1,0 +1,109 @@
+/* Chooses the transports, and starts and stops them. */
+#include "transport/network.h"
+
+#include "base/wait.h"
+#include "transport/faults.h"
+#include "transport/msg.h"
+#include "transport/rma.h"
+#include "transport/shm.h"
+
+#include <stdlib.h>
+
+/* A poll of shared memory takes some 25 ns, and a yield about as long as 20 of them. */
+#define SPINS_SHARED 256U
+#define SPINS_MESSAGES 32U
+
+/* Where parcels may travel as messages, they beat a plan and two window fences up to here. */
+#define EAGER_BESIDE_WINDOWS (128 * KIB)
+
+size_t rdmai_eager_max(const struct network *net, int pid, bool mapped)
+{
+    const struct transport *transport = route_to(net, pid);
+    if (transport->carry_together && job_choice(net->job, SETTING_TRANSPORT) == TRANSPORT_AUTO)
+        return EAGER_BESIDE_WINDOWS;
+    return mapped ? transport->eager_max_mapped : transport->eager_max;
+}
+
+static rdma_status_t open_lanes(struct network *net)
+{
+    const size_t nprocs = (size_t)net->job->nprocs;
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct round *round = &net->lanes[lane];
+        round->lane = lane;
+        round->out.items = malloc(nprocs * sizeof(struct parcel));
+        round->in.items = malloc(nprocs * sizeof(struct parcel));
+        if (!round->out.items || !round->in.items)
+            return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes");
+    }
+    return RDMA_SUCCESS;
+}
+
+/* Whether any peer is far is the same everywhere: a node either is the whole job or is not. */
+static rdma_status_t open_far_route(struct network *net, int choice)
+{
+    struct job *job = net->job;
+    const bool one_node = net->node.size == job->nprocs;
+    if (job->nprocs == 1 || (one_node && net->shm))
+        return RDMA_SUCCESS;
+
+    TRY(rdmai_share_status(job, rdmai_msg_open(net)));
+    net->routes[ROUTE_FAR] = &rdmai_msg_transport;
+    net->far_reason = choice == TRANSPORT_AUTO
+                          ? "this MPI's RMA is known to be slower than its messages"
+                          : "RDMA_TRANSPORT asks for it";
+    if (choice == TRANSPORT_MSG)
+        return RDMA_SUCCESS;
+    if (choice == TRANSPORT_AUTO && (one_node || rdmai_mpi_has(FAULT_SLOW_RMA)))
+        return RDMA_SUCCESS;
+
+    const rdma_status_t status = rdmai_rma_open(net);
+    if (status == RDMA_SUCCESS)
+        net->routes[ROUTE_FAR] = &rdmai_rma_transport;
+    if (choice != TRANSPORT_AUTO)
+        return status;
+    net->windows_failed = status == RDMA_ERR_UNSUPPORTED;
+    net->far_reason = status ? "MPI's windows failed a trial" : "MPI's windows passed a trial";
+    return net->windows_failed ? RDMA_SUCCESS : status;
+}
+
+rdma_status_t rdmai_network_open(struct network *net, struct job *job)
+{
+    const int choice = job_choice(job, SETTING_TRANSPORT);
+    net->job = job;
+    net->node.comm = MPI_COMM_NULL;
+    net->arenas.node = &net->node;
+    net->pools.node = &net->node;
+    net->pools.enabled = choice == TRANSPORT_RMA && job->nprocs > 1;
+    net->routes[ROUTE_SELF] = &rdmai_self_transport;
+    TRY(rdmai_share_status(job, open_lanes(net)));
+    TRY(rdmai_node_open(&net->node, job));
+
+    if (choice == TRANSPORT_AUTO)
+        TRY(rdmai_share_status(job, net->node.size > 1 ? rdmai_shm_open(net) : RDMA_SUCCESS));
+    if (net->shm)
+        net->routes[ROUTE_NEAR] = &rdmai_shm_transport;
+    net->arenas.enabled = net->shm != NULL;
+    TRY(open_far_route(net, choice));
+
+    if (!job->crowded)
+        job->spins = net->routes[ROUTE_FAR] ? SPINS_MESSAGES : SPINS_SHARED;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_network_close(struct network *net)
+{
+    if (!net->job)
+        return RDMA_SUCCESS;
+    rdmai_staging_close(&net->staging);
+    TRY(rdmai_pools_close(&net->pools));
+    TRY(rdmai_rma_close(net));
+    TRY(rdmai_msg_close(net));
+    TRY(rdmai_arenas_close(&net->arenas));
+    TRY(rdmai_shm_close(net));
+    TRY(rdmai_node_close(&net->node));
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        free(net->lanes[lane].out.items);
+        free(net->lanes[lane].in.items);
+    }
+    return RDMA_SUCCESS;
+}

@@ -1,0 +1,101 @@
+/* The transports of a context, and which one reaches which peer. */
+#ifndef RDMAI_NETWORK_H
+#define RDMAI_NETWORK_H
+
+#include "transport/arena.h"
+#include "transport/pool.h"
+#include "transport/staging.h"
+#include "transport/transport.h"
+
+enum { ROUTE_SELF, ROUTE_NEAR, ROUTE_FAR, ROUTE_COUNT };
+
+/* The tags on the context's communicator. 0 is left unused for the probes of base/wait.c. */
+enum { TAG_NOTE = 1 /* and 2 */, TAG_MOVE = 3, TAG_LETTER, TAG_CHECK, TAG_FIRST_CHANNEL };
+
+struct network {
+    struct job *job;
+    const struct transport *routes[ROUTE_COUNT]; /* NULL where no peer needs one */
+    unsigned polling;                            /* a bit for each route that the round awaits */
+    uint64_t rounds;                             /* how many have been posted */
+    uint64_t calls;                              /* how many of them were on LANE_FIRST */
+    struct round lanes[LANE_COUNT];
+    struct node node;
+    struct arenas arenas;
+    struct pools pools;
+    struct staging staging;
+    struct shm *shm;
+    struct msg *msg;
+    struct rma *rma;
+    const char *far_reason; /* why ROUTE_FAR is what it is */
+    bool windows_failed;    /* at start-up, which has left the cause in the job */
+};
+
+/* Both are collective. A failed open needs a close, unless its status is final. */
+rdma_status_t rdmai_network_open(struct network *net, struct job *job);
+rdma_status_t rdmai_network_close(struct network *net);
+
+rdma_status_t rdmai_round_post(struct network *net, struct round *round);
+rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done);
+rdma_status_t rdmai_round_finish(struct network *net, struct round *round);
+
+/* Gives the status of a wait for the round. A timeout then names all who are missing. */
+rdma_status_t rdmai_round_explain(struct network *net, const struct round *round,
+                                  rdma_status_t status);
+
+/* Fills in `move->here`, and notes in `vote` what everybody must know about the move. Also fills
+ * `ticket`, if the move has one. */
+void rdmai_locate_move(struct network *net, struct move *move, struct vote *vote, char *ticket);
+
+/* Collective, with the merged vote. Returns when nobody reads or writes the caller's memory any
+ * more. */
+rdma_status_t rdmai_network_move(struct network *net, const struct moves *moves,
+                                 const struct vote *vote);
+
+/* The same for one pair, without waiting, until it is PAIR_DONE. Start it once both places of its
+ * moves are known; `together` is for rdmai_network_move alone. */
+void rdmai_pair_start(struct network *net, struct pair_moves *pair, bool together);
+rdma_status_t rdmai_pair_advance(struct network *net, struct pair_moves *pair, bool *progress);
+
+/* After a failure, keeps late messages out of memory that the caller may reuse. */
+void rdmai_pair_cancel(struct pair_moves *pair);
+
+/* Whether moves to `pid` would gain from a window on their region, and one more can be had. */
+bool rdmai_network_wants_window(const struct network *net, int pid);
+
+/* Collective. Opens a window on a region, or leaves `*window` as NO_WINDOW if MPI refuses. */
+rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window);
+rdma_status_t rdmai_network_conceal(struct network *net, int window);
+
+static inline const struct transport *route_to(const struct network *net, int pid)
+{
+    if (pid == net->job->pid)
+        return net->routes[ROUTE_SELF];
+    return net->routes[net->shm && node_rank_of(&net->node, pid) >= 0 ? ROUTE_NEAR : ROUTE_FAR];
+}
+
+/* Up to this size, a transfer to `pid` is cheaper inside a parcel than as a move. */
+size_t rdmai_eager_max(const struct network *net, int pid, bool mapped);
+
+static inline bool is_far(const struct network *net, int pid)
+{
+    return route_to(net, pid) == net->routes[ROUTE_FAR];
+}
+
+/* Whether an end of a move with `pid` comes with a ticket for device IPC. Only the end that was
+ * not asked for is offered, as that memory is registered and so has a known end of life. */
+static inline bool has_ticket(const struct network *net, int pid, bool device, bool origin)
+{
+    return device && !origin && route_to(net, pid) == net->routes[ROUTE_NEAR];
+}
+
+/* The lane's round, emptied. The caller adds its parcels and its vote, and posts it. */
+static inline struct round *round_start(struct network *net, enum lane lane)
+{
+    struct round *round = &net->lanes[lane];
+    round->vote = (struct vote){0};
+    round->out.count = 0;
+    round->in.count = 0;
+    return round;
+}
+
+#endif

@@ -1,0 +1,230 @@
+/* The origin of a move calls MPI_Put or MPI_Get. The other end lies in its region's window, or
+ * passes through the staging window.
+ *
+ * For staging, each process lays such ends one after another on a line of its own. An epoch covers
+ * the next STAGE_SIZE bytes of every line, and the vote tells how long the longest is. */
+#include "transport/rma.h"
+
+#include "base/wait.h"
+#include "transport/faults.h"
+#include "transport/msg.h"
+#include "transport/window.h"
+
+#include <stdlib.h>
+
+#define REGION_WINDOWS 16 /* the bits of vote.windows */
+#define STAGE_SIZE (2 * MIB)
+#define OPERATION_MAX GIB /* MPI counts are ints */
+
+/* A place's area is the number of its window; the staging window's is NO_WINDOW. */
+struct rma {
+    char *stage;
+    bool refused; /* MPI has refused a window, so no more are asked for */
+    struct window windows[1 + REGION_WINDOWS];
+};
+
+static rdma_status_t open_stage(struct network *net)
+{
+    struct rma *rma = calloc(1, sizeof *rma);
+    net->rma = rma;
+    if (rma)
+        rma->stage = aligned_alloc(4 * KIB, STAGE_SIZE);
+    if (!rma || !rma->stage)
+        return rdmai_share_status(
+            net->job, FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for the staging window"));
+    TRY(rdmai_share_status(net->job, RDMA_SUCCESS));
+    TRY(rdmai_window_open(&rma->windows[NO_WINDOW], &net->node, rma->stage, STAGE_SIZE));
+    return rdmai_window_check(&rma->windows[NO_WINDOW], &net->node, rma->stage);
+}
+
+rdma_status_t rdmai_rma_open(struct network *net)
+{
+    const rdma_status_t status = open_stage(net);
+    if (status != RDMA_ERR_UNSUPPORTED)
+        return status;
+    TRY(rdmai_rma_close(net));
+    return FAIL(net->job, status,
+                "RDMA_TRANSPORT=rma needs MPI windows, and these do not work here (%.150s); set "
+                "RDMA_TRANSPORT to auto or msg%s",
+                net->job->cause, rdmai_window_advice());
+}
+
+rdma_status_t rdmai_rma_close(struct network *net)
+{
+    if (!net->rma)
+        return RDMA_SUCCESS;
+    for (int window = 0; window <= REGION_WINDOWS; window++)
+        TRY(rdmai_network_conceal(net, window));
+    free(net->rma->stage);
+    free(net->rma);
+    net->rma = NULL;
+    return RDMA_SUCCESS;
+}
+
+static int vacant_window(const struct rma *rma)
+{
+    for (int window = 1; window <= REGION_WINDOWS && !rma->refused; window++) {
+        if (!rma->windows[window].open)
+            return window;
+    }
+    return NO_WINDOW;
+}
+
+bool rdmai_network_wants_window(const struct network *net, int pid)
+{
+    return net->rma && is_far(net, pid) && vacant_window(net->rma) != NO_WINDOW;
+}
+
+rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window)
+{
+    const int vacant = net->rma ? vacant_window(net->rma) : NO_WINDOW;
+    *window = NO_WINDOW;
+    if (vacant == NO_WINDOW)
+        return RDMA_SUCCESS;
+    const rdma_status_t status =
+        rdmai_window_open(&net->rma->windows[vacant], &net->node, base, size);
+    if (status == RDMA_SUCCESS)
+        *window = vacant;
+    net->rma->refused = status == RDMA_ERR_UNSUPPORTED;
+    return net->rma->refused ? RDMA_SUCCESS : status;
+}
+
+rdma_status_t rdmai_network_conceal(struct network *net, int window)
+{
+    return rdmai_window_close(&net->rma->windows[window], net->job);
+}
+
+static void rma_locate(struct network *net, struct move *move, struct vote *vote)
+{
+    if (move->origin)
+        return;
+    const struct window *window = &net->rma->windows[move->window];
+    move->here.area = (uint32_t)move->window;
+    if (move->window == NO_WINDOW) {
+        move->here.base = window_displacement(window, net->rma->stage);
+        move->here.offset = vote->value;
+        vote->value += round_up(move->size, CACHE_LINE);
+    } else {
+        move->here.base = window_displacement(window, move->bytes);
+        vote->windows |= (uint16_t)(1U << (move->window - 1));
+    }
+}
+
+static bool is_ours(const struct network *net, const struct move *move)
+{
+    return move->path == PATH_ROUTE && is_far(net, move->pid);
+}
+
+/* The bytes of a move that belong to one epoch. */
+struct slice {
+    size_t skip; /* of the move */
+    size_t at;   /* from the place's base */
+    size_t size;
+};
+
+static struct slice slice_of(const struct place *place, size_t size, size_t epoch)
+{
+    if (place->area != NO_WINDOW)
+        return (struct slice){.size = epoch == 0 ? size : 0};
+    const size_t first = max_size(place->offset, epoch * STAGE_SIZE);
+    const size_t end = min_size(place->offset + size, (epoch + 1) * STAGE_SIZE);
+    if (first >= end)
+        return (struct slice){0};
+    return (struct slice){first - place->offset, first - epoch * STAGE_SIZE, end - first};
+}
+
+/* Copies between the staging window and the ends that others asked for. */
+static void copy_staged(struct network *net, const struct move *list, size_t count, bool sending,
+                        size_t epoch)
+{
+    for (const struct move *move = list; move < list + count; move++) {
+        if (move->origin || move->window != NO_WINDOW || !is_ours(net, move))
+            continue;
+        const struct slice slice = slice_of(&move->here, move->size, epoch);
+        char *staged = net->rma->stage + slice.at;
+        char *bytes = move->bytes + slice.skip;
+        memcpy(sending ? staged : bytes, sending ? bytes : staged, slice.size);
+    }
+}
+
+static rdma_status_t issue_move(struct network *net, const struct move *move, bool sending,
+                                size_t epoch)
+{
+    struct job *job = net->job;
+    if (move->there.area > REGION_WINDOWS || !net->rma->windows[move->there.area].open)
+        return FAIL(job, RDMA_ERR_MPI, "an answer from pid %d is damaged", move->pid);
+    MPI_Win window = net->rma->windows[move->there.area].handle;
+    const struct slice slice = slice_of(&move->there, move->size, epoch);
+    for (size_t done = 0; done < slice.size; done += OPERATION_MAX) {
+        char *bytes = move->bytes + slice.skip + done;
+        const int size = (int)min_size(slice.size - done, OPERATION_MAX);
+        const MPI_Aint at = (MPI_Aint)(move->there.base + slice.at + done);
+        if (sending)
+            TRY_MPI(job, MPI_Put, bytes, size, MPI_BYTE, move->pid, at, size, MPI_BYTE, window);
+        else
+            TRY_MPI(job, MPI_Get, bytes, size, MPI_BYTE, move->pid, at, size, MPI_BYTE, window);
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t issue(struct network *net, const struct move *list, size_t count, bool sending,
+                           size_t epoch)
+{
+    for (const struct move *move = list; move < list + count; move++) {
+        if (move->origin && is_ours(net, move))
+            TRY(issue_move(net, move, sending, epoch));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t flush(struct network *net, const struct move *list, size_t count, size_t epoch)
+{
+    for (const struct move *move = list; move < list + count; move++) {
+        if (move->origin && is_ours(net, move) &&
+            slice_of(&move->there, move->size, epoch).size > 0)
+            TRY(rdmai_epoch_flush(&net->rma->windows[move->there.area], net->job, move->pid));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t on_windows(struct network *net, unsigned windows,
+                                rdma_status_t (*call)(const struct window *, struct job *))
+{
+    for (int window = 0; windows >> window; window++) {
+        if (windows >> window & 1)
+            TRY(call(&net->rma->windows[window], net->job));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t rma_move(struct network *net, const struct moves *moves,
+                              const struct vote *vote)
+{
+    const size_t staged_epochs = (vote->value + STAGE_SIZE - 1) / STAGE_SIZE;
+    unsigned windows = (unsigned)vote->windows << 1 | (staged_epochs > 0);
+    for (size_t epoch = 0; windows; windows = ++epoch < staged_epochs) {
+        copy_staged(net, moves->sends, moves->nsends, true, epoch);
+        TRY(on_windows(net, windows, rdmai_epoch_begin));
+        TRY(issue(net, moves->sends, moves->nsends, true, epoch));
+        TRY(issue(net, moves->receives, moves->nreceives, false, epoch));
+        TRY(flush(net, moves->sends, moves->nsends, epoch));
+        TRY(flush(net, moves->receives, moves->nreceives, epoch));
+        TRY(on_windows(net, windows, rdmai_epoch_end));
+        copy_staged(net, moves->receives, moves->nreceives, false, epoch);
+    }
+    return RDMA_SUCCESS;
+}
+
+const struct transport rdmai_rma_transport = {
+    .name = "rma",
+    .eager_max = 32 * KIB,
+    .eager_max_mapped = 32 * KIB,
+    .admit = rdmai_msg_admit,
+    .post = rdmai_msg_post,
+    .poll = rdmai_msg_poll,
+    .lacks = rdmai_msg_lacks,
+    .locate = rma_locate,
+    .carry_together = rma_move,
+    .send = rdmai_msg_send,
+    .receive = rdmai_msg_receive,
+};

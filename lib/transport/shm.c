@@ -1,0 +1,216 @@
+/* The shared segment's layout, and rounds through it. */
+#include "transport/shm.h"
+
+#include "base/wait.h"
+
+#include <stdlib.h>
+
+#define HALF_MIN (16 * KIB)
+#define HALF_MAX (512 * KIB)
+
+static size_t ports_size(const struct node *node)
+{
+    return round_up((size_t)node->size * sizeof(struct port) + RING_CHUNKS * sizeof(struct ticket),
+                    4 * KIB);
+}
+
+/* A little over a power of two, which leaves room for the records of a payload of that size. */
+static size_t tray_size(size_t half)
+{
+    return half / 8 + half / 128;
+}
+
+/* The same slack. */
+static size_t half_size(size_t half)
+{
+    return half + half / 128;
+}
+
+static size_t part_size(const struct node *node, size_t half)
+{
+    return round_up(ports_size(node) + half / 2 + 2 * half_size(half) + TRAYS * tray_size(half),
+                    4 * KIB);
+}
+
+/* Takes a quarter of what /dev/shm has free at most. Gives 0 if even the smallest layout is more.
+ */
+static size_t choose_half(const struct node *node)
+{
+    const size_t budget = rdmai_shm_free() / 4 / (size_t)node->size;
+    for (size_t half = HALF_MAX; half >= HALF_MIN; half /= 2) {
+        if (part_size(node, half) <= budget)
+            return half;
+    }
+    return 0;
+}
+
+static void lay_out(struct shm *shm, const struct node *node, size_t half)
+{
+    struct port *own_ports = (struct port *)(void *)shm->segment.parts[node->rank].base;
+    shm->pulls = &((struct port *)(void *)shm->segment.parts[0].base)->pulls;
+    shm->last_copied = node->size;
+    shm->half_size = half_size(half);
+    shm->tray_size = tray_size(half);
+    shm->chunk_size = half / 2 / RING_CHUNKS;
+    for (int rank = 0; rank < node->size; rank++) {
+        char *base = shm->segment.parts[rank].base;
+        struct port *ports = (struct port *)(void *)base;
+        struct neighbour *neighbour = &shm->neighbours[rank];
+        neighbour->port_in = &own_ports[rank];
+        neighbour->port_out = &ports[node->rank];
+        neighbour->tickets = (struct ticket *)(void *)&ports[node->size];
+        neighbour->ring = base + ports_size(node);
+        neighbour->outbox = neighbour->ring + half / 2;
+        neighbour->trays = neighbour->outbox + 2 * shm->half_size;
+        if (job_choice(node->job, SETTING_SINGLE_COPY) == SWITCH_OFF)
+            neighbour->attach = ATTACH_DENIED;
+    }
+}
+
+static rdma_status_t open_segment(struct shm *shm, struct node *node, size_t half)
+{
+    TRY(rdmai_segment_open(&shm->segment, node, part_size(node, half)));
+    if (!shm->segment.parts)
+        return RDMA_SUCCESS;
+    /* The agreement also keeps every note behind the zeroing of its port. */
+    bool backed = rdmai_populate(shm->segment.parts[node->rank].base, part_size(node, half));
+    TRY(rdmai_all(node->job, node->comm, &backed));
+    if (!backed)
+        return rdmai_segment_close(&shm->segment, node);
+    lay_out(shm, node, half);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_shm_open(struct network *net)
+{
+    struct node *node = &net->node;
+    struct shm *shm = calloc(1, sizeof *shm + (size_t)node->size * sizeof(struct neighbour));
+    net->shm = shm;
+    int64_t half = shm ? (int64_t)choose_half(node) : 0;
+    TRY(rdmai_allreduce(net->job, node->comm, &half, 1, MPI_MIN));
+    if (shm && half > 0)
+        TRY(open_segment(shm, node, (size_t)half));
+    return shm && shm->segment.parts ? RDMA_SUCCESS : rdmai_shm_close(net);
+}
+
+rdma_status_t rdmai_shm_close(struct network *net)
+{
+    if (net->shm)
+        TRY(rdmai_segment_close(&net->shm->segment, &net->node));
+    free(net->shm);
+    net->shm = NULL;
+    return RDMA_SUCCESS;
+}
+
+/* A collective call that uses the outbox takes the half that the last such call did not. The one
+ * before that is over everywhere, as we have since finished a round of a later call. */
+static void claim_half(struct shm *shm, uint64_t call)
+{
+    if (shm->outbox_call == call)
+        return;
+    shm->outbox_call = call;
+    shm->outbox_next = shm->outbox_end == shm->half_size ? shm->half_size : 0;
+    shm->outbox_end = shm->outbox_next + shm->half_size;
+}
+
+static bool shm_admit(struct network *net, enum lane lane, const struct parcel *parcel)
+{
+    struct shm *shm = net->shm;
+    (void)lane;
+    if (parcel->length <= CELL_BYTES)
+        return true;
+    claim_half(shm, net->calls);
+    if (parcel->length > shm->outbox_end - shm->outbox_next)
+        return false;
+    memcpy(shm->neighbours[net->node.rank].outbox + shm->outbox_next, parcel->bytes,
+           parcel->length);
+    shm->neighbours[node_rank_of(&net->node, parcel->pid)].offset = (uint32_t)shm->outbox_next;
+    shm->outbox_next += round_up(parcel->length, CACHE_LINE);
+    return true;
+}
+
+static rdma_status_t shm_post(struct network *net, struct round *round)
+{
+    struct shm *shm = net->shm;
+    size_t next = 0;
+    for (int rank = 0; rank < net->node.size; rank++) {
+        if (rank == net->node.rank)
+            continue;
+        const struct neighbour *neighbour = &shm->neighbours[rank];
+        const struct parcel *parcel = parcels_seek(&round->out, &next, net->node.members[rank].pid);
+        struct cell *cell = &neighbour->port_out->cells[net->rounds & 1];
+        if (parcel && parcel->length <= CELL_BYTES)
+            memcpy(cell->bytes, parcel->bytes, parcel->length);
+        cell->vote = round->vote;
+        cell->length = parcel ? parcel->length : 0;
+        cell->offset = parcel && parcel->held ? CELL_HELD : neighbour->offset;
+        /* Release: the note and the outbox are written, and we are done with earlier rounds. */
+        atomic_store_explicit(&cell->round, (uint32_t)net->rounds, memory_order_release);
+    }
+    shm->next_rank = 0;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t read_parcel(struct network *net, struct round *round, int rank,
+                                 const struct cell *cell)
+{
+    struct neighbour *neighbour = &net->shm->neighbours[rank];
+    struct parcel *parcel =
+        parcels_add(&round->in, net->node.members[rank].pid, NULL, (size_t)cell->length);
+    if (parcel->length <= CELL_BYTES)
+        parcel->bytes = memcpy(neighbour->kept[round->lane], cell->bytes, parcel->length);
+    else if (cell->offset == CELL_HELD)
+        parcel->held = true;
+    else if (fits(cell->offset, parcel->length, 2 * net->shm->half_size))
+        parcel->bytes = neighbour->outbox + cell->offset;
+    else
+        return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", parcel->pid);
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t shm_poll(struct network *net, struct round *round, bool *done)
+{
+    struct shm *shm = net->shm;
+    for (; shm->next_rank < net->node.size; shm->next_rank++) {
+        const int rank = shm->next_rank;
+        if (rank == net->node.rank)
+            continue;
+        struct cell *cell = &shm->neighbours[rank].port_in->cells[net->rounds & 1];
+        /* Acquire: pairs with the release in shm_post. */
+        if (atomic_load_explicit(&cell->round, memory_order_acquire) != (uint32_t)net->rounds) {
+            round->awaited = net->node.members[rank].pid;
+            return RDMA_SUCCESS;
+        }
+        vote_merge(&round->vote, &cell->vote);
+        if (cell->length > 0)
+            TRY(read_parcel(net, round, rank, cell));
+    }
+    *done = true;
+    return RDMA_SUCCESS;
+}
+
+static bool shm_lacks(struct network *net, const struct round *round, int pid)
+{
+    (void)round;
+    const struct port *port = net->shm->neighbours[node_rank_of(&net->node, pid)].port_in;
+    /* Relaxed: nothing is read on the strength of it. */
+    return atomic_load_explicit(&port->cells[net->rounds & 1].round, memory_order_relaxed) !=
+           (uint32_t)net->rounds;
+}
+
+_Static_assert(CELL_BYTES >= NOTE_MIN, "a cell holds the smallest note");
+
+const struct transport rdmai_shm_transport = {
+    .name = "shm",
+    .eager_max = 16 * KIB,
+    .eager_max_mapped = 4 * KIB,
+    .admit = shm_admit,
+    .post = shm_post,
+    .poll = shm_poll,
+    .lacks = shm_lacks,
+    .locate = rdmai_shm_locate,
+    .carry = rdmai_shm_carry,
+    .send = rdmai_shm_send,
+    .receive = rdmai_shm_receive,
+    .release = rdmai_shm_release,
+};

@@ -1,0 +1,46 @@
+/* A context's stream on the device, and the pinned chunks through which device memory reaches MPI.
+ */
+#ifndef RDMAI_STAGING_H
+#define RDMAI_STAGING_H
+
+#include "device/device.h"
+
+#define BOUNCES 8
+#define BOUNCE_SIZE (512 * KIB)
+
+struct bounce {
+    char *bytes;
+    rdma_event_t *copied;
+    bool busy;
+};
+
+struct staging {
+    rdma_stream_t *stream;             /* NULL until the context meets device memory */
+    rdma_stream_t *callers;            /* from rdma_set_stream */
+    bool ordered;                      /* this fence has waited for the caller's work */
+    bool direct;                       /* MPI takes device pointers */
+    bool exported;                     /* peers may have device memory of ours mapped */
+    struct bounce bounces[2][BOUNCES]; /* for receiving and for sending */
+};
+
+/* All or nothing. */
+rdma_status_t rdmai_staging_open(struct staging *staging, struct job *job, int device);
+void rdmai_staging_close(struct staging *staging);
+
+/* Marks the point in the caller's stream that a fence comes after. */
+rdma_status_t rdmai_staging_begin(struct staging *staging, struct job *job);
+
+/* Waits for that point, or without such a stream for the device; once in a fence. */
+rdma_status_t rdmai_staging_order(struct staging *staging, struct job *job);
+
+/* NULL if all are busy. */
+static inline struct bounce *free_bounce(struct staging *staging, bool sending)
+{
+    for (size_t i = 0; i < BOUNCES; i++) {
+        if (!staging->bounces[sending][i].busy)
+            return &staging->bounces[sending][i];
+    }
+    return NULL;
+}
+
+#endif

@@ -1,0 +1,142 @@
+/* The interface of a transport. It does three things:
+ *
+ * - In a *round*, every process sends short notes to a few peers and all merge their votes. A round
+ *   cannot fail for want of memory: a parcel that does not fit its note is only announced.
+ * - A *letter* takes a parcel of any length to one peer, whatever the others are doing.
+ * - A *move* copies any number of bytes between two processes that both know about it. */
+#ifndef RDMAI_TRANSPORT_H
+#define RDMAI_TRANSPORT_H
+
+#include "base/buffer.h"
+#include "base/job.h"
+#include "transport/move.h"
+#include "transport/vote.h"
+
+struct network;
+
+/* What a round delivers stays readable until the next round on the same lane or on LANE_FIRST,
+ * with which every collective call starts. */
+enum lane { LANE_FIRST, LANE_ANSWER, LANE_GRANT, LANE_COUNT };
+
+/* Every transport delivers a parcel of this many bytes that has no payload. */
+#define NOTE_MIN ((size_t)88)
+
+struct parcel {
+    int pid;
+    bool payload; /* it has bytes of the caller's, not only control data */
+    bool held;    /* only its length went with the note */
+    size_t length;
+    char *bytes;
+};
+
+/* At most one parcel for each pid, in ascending order. */
+struct parcels {
+    struct parcel *items;
+    size_t count;
+};
+
+struct round {
+    enum lane lane;
+    struct vote vote; /* the caller's at the start, everybody's at the end */
+    struct parcels out;
+    struct parcels in;
+    int awaited; /* a pid that the last poll missed, or UNKNOWN_PID */
+};
+
+/* A parcel on its way to or from one peer. A pair's letters on a lane match in order; each end
+ * finishes one on LANE_FIRST before the next on LANE_ANSWER, and both before any move. */
+struct letter {
+    struct parcel parcel; /* only its pid is set for one that is still to come */
+    enum lane lane;
+    bool complete;
+    bool under_way;
+    size_t done;  /* bytes sent or received */
+    size_t piece; /* of the message in flight */
+    MPI_Request request;
+    struct buffer landed; /* for one that cannot be read in place */
+};
+
+struct transport {
+    const char *name;
+
+    /* Up to these sizes, a transfer is cheaper inside a parcel than as a move. */
+    size_t eager_max;
+    size_t eager_max_mapped; /* for a region from rdma_alloc */
+
+    /* Takes a copy of the parcel for the next post, if it fits. */
+    bool (*admit)(struct network *net, enum lane lane, const struct parcel *parcel);
+
+    /* Sends the round's notes without waiting. */
+    rdma_status_t (*post)(struct network *net, struct round *round);
+
+    /* Merges the votes and appends the parcels that have arrived. Not called again once `*done`. */
+    rdma_status_t (*poll)(struct network *net, struct round *round, bool *done);
+
+    /* Whether an unfinished round is known to lack `pid`. For the message of a timeout. */
+    bool (*lacks)(struct network *net, const struct round *round, int pid);
+
+    /* Fills in `move->here`, and notes in `vote` what everybody must know about the move. */
+    void (*locate)(struct network *net, struct move *move, struct vote *vote);
+
+    /* Advances the pair's moves that take PATH_ROUTE without waiting for its peer, and sets
+     * PAIR_MESSAGES once neither touches the other's memory any more. */
+    rdma_status_t (*carry)(struct network *net, struct pair_moves *pair, bool *progress);
+
+    /* For a transport that cannot do that pair by pair. Every process calls it with the merged
+     * vote. */
+    rdma_status_t (*carry_together)(struct network *net, const struct moves *moves,
+                                    const struct vote *vote);
+
+    /* Advance a letter without waiting. After RDMA_ERR_NO_MEMORY, `receive` can be called again. */
+    rdma_status_t (*send)(struct network *net, struct letter *letter);
+    rdma_status_t (*receive)(struct network *net, struct letter *letter);
+
+    /* The letters from `pid` have been read. */
+    void (*release)(struct network *net, int pid);
+};
+
+/* Keeps the pid and the buffer of the last letter that had this place. */
+static inline void letter_start(struct letter *letter, enum lane lane, char *bytes, size_t length)
+{
+    letter->parcel.bytes = bytes;
+    letter->parcel.length = length;
+    letter->lane = lane;
+    letter->complete = letter->under_way = false;
+    letter->done = 0;
+    if (letter->landed.used > 0)
+        buffer_clear(&letter->landed);
+}
+
+static inline rdma_status_t letter_reserve(struct letter *letter, struct job *job, size_t more)
+{
+    if (!buffer_reserve(&letter->landed, more))
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes from pid %d",
+                    letter->landed.used + more, letter->parcel.pid);
+    letter->parcel.bytes = letter->landed.bytes;
+    return RDMA_SUCCESS;
+}
+
+extern const struct transport rdmai_self_transport;
+extern const struct transport rdmai_shm_transport;
+extern const struct transport rdmai_msg_transport;
+extern const struct transport rdmai_rma_transport;
+
+static inline struct parcel *parcels_add(struct parcels *parcels, int pid, char *bytes,
+                                         size_t length)
+{
+    struct parcel *parcel = &parcels->items[parcels->count++];
+    *parcel = (struct parcel){.pid = pid, .length = length};
+    parcel->bytes = bytes;
+    return parcel;
+}
+
+/* Finds `pid`'s parcel, or NULL, in a walk over ascending pids that starts with `*next` at 0. */
+static inline struct parcel *parcels_seek(const struct parcels *parcels, size_t *next, int pid)
+{
+    while (*next < parcels->count && parcels->items[*next].pid < pid)
+        ++*next;
+    const bool found = *next < parcels->count && parcels->items[*next].pid == pid;
+    return found ? &parcels->items[*next] : NULL;
+}
+
+#endif

@@ -1,0 +1,173 @@
+#include "checks.hpp"
+
+namespace
+{
+
+using doubles = std::vector<double>;
+
+void scalars_and_ranges(rdma::context &ctx)
+{
+    struct point {
+        float x;
+        int id;
+    } point{};
+    doubles vector = series(me, 1000);
+    int matrix[2][3] = {};
+    std::string text(5, '-');
+    const auto a = ctx.register_global(point);
+    const auto b = ctx.register_global(vector);
+    const auto c = ctx.register_global(matrix, RDMA_HOST);
+    const auto d = ctx.register_global(text);
+
+    const std::array<int, 6> row = {me, 1, 2, 3, 4, -me};
+    doubles fetched(1000);
+    const auto e = ctx.register_local(fetched);
+    ctx.put(decltype(point){0.5F, me}, right, point);
+    ctx.put(vector, right, vector);
+    ctx.get(right, vector, fetched);
+    ctx.put(row, right, matrix);
+    ctx.put_copy("pid" + std::to_string(me), right, text);
+    EXPECT(vector == series(me, 1000));
+    ctx.fence();
+    EXPECT(point.x == 0.5F && point.id == left);
+    EXPECT(vector == series(left, 1000) && fetched == series(right, 1000));
+    EXPECT(matrix[0][0] == left && matrix[1][2] == -left);
+    EXPECT(text == "pid" + std::to_string(left) + "-");
+    EXPECT(ctx.transport_name(me) == "self");
+}
+
+/* Only pid 0 has any memory, so the others name it by place. */
+void blocks_and_places(rdma::context &ctx)
+{
+    const auto index = static_cast<std::size_t>(me);
+    auto block = ctx.alloc<double>(me == 0 ? 3 * static_cast<std::size_t>(nprocs) : 0);
+    const doubles own = series(me, 3);
+    ctx.put(rdma::slice(own, 0, 2), 0, block.at(3 * index));
+    ctx.put_copy(doubles{own[2]}, 0, block.at(3 * index + 2));
+    ctx.fence();
+    doubles back(3);
+    ctx.get(0, block.at(3 * static_cast<std::size_t>(left)), back);
+    ctx.fence();
+    EXPECT(back == series(left, 3));
+    EXPECT(me > 0 ? block.size() == 0 : block[1] == own[1] && *block.begin() == own[0]);
+}
+
+void strided(rdma::context &ctx)
+{
+    const doubles own = series(me, 12); /* 3 rows of 4 */
+    const doubles theirs = series(left, 12);
+    doubles turned(12);
+    doubles mixed(12);
+    const auto a = ctx.register_global(turned);
+    const auto b = ctx.register_global(mixed);
+    ctx.put(own, right, rdma::strided(turned, 0, {{4, 3}, {3, 1}}));
+    ctx.put(rdma::strided(own, 9, {{3, -4}}), right, mixed);
+    ctx.put(rdma::strided(own, 1, {{2, 1}, {2, 4}}), right, b.at(4, {{2, 1}, {2, 3}}));
+    ctx.fence();
+    for (std::size_t i = 0; i < 12; i++)
+        EXPECT(turned[i % 4 * 3 + i / 4] == theirs[i]);
+    EXPECT(mixed == doubles{theirs[9], theirs[5], theirs[1], 0, theirs[1], theirs[2], 0, theirs[5],
+                            theirs[6], 0, 0, 0});
+
+    doubles back(12);
+    doubles spread(4);
+    ctx.get(right, rdma::strided(turned, 0, {{4, 3}, {3, 1}}), back);
+    ctx.get(right, b.at(0), rdma::strided(spread, 0, {{2, 2}}));
+    ctx.fence();
+    EXPECT(back == own && spread == doubles{own[9], 0, own[5], 0});
+}
+
+void accumulate(rdma::context &ctx)
+{
+    doubles sums(20);
+    std::array<std::int16_t, 2> least{};
+    std::complex<float> product = 1;
+    const auto a = ctx.register_global(sums);
+    const auto b = ctx.register_global(least);
+    const auto c = ctx.register_global(product);
+    const doubles own(20, me + 1);
+    ctx.accumulate(own, 0, sums);
+    ctx.accumulate(static_cast<std::int16_t>(-me), 0, b.at(1), RDMA_OP_MIN);
+    ctx.accumulate(std::complex<float>(2), 0, product, RDMA_OP_PRODUCT);
+    ctx.fence();
+    EXPECT(me > 0 || sums == doubles(20, nprocs * (nprocs + 1) / 2.0));
+    EXPECT(me > 0 || (least[0] == 0 && least[1] == 1 - nprocs));
+    EXPECT(me > 0 || product == static_cast<float>(1 << nprocs));
+}
+
+void messages(rdma::context &ctx)
+{
+    ctx.send(series(me, static_cast<std::size_t>(me) + 1), right);
+    ctx.send('x', right);
+    ctx.fence();
+    const auto inbox = ctx.inbox();
+    EXPECT(inbox.size() == 2 && inbox[0].pid == left && inbox[1].as<char>()[0] == 'x');
+    const auto numbers = inbox[0].as<double>();
+    EXPECT(doubles(numbers.begin(), numbers.end()) ==
+           series(left, static_cast<std::size_t>(left) + 1));
+    THROWS(RDMA_ERR_MISMATCH, "no multiple of 8", inbox[1].as<double>());
+}
+
+void fences(rdma::context &ctx)
+{
+    doubles x = series(me, 100);
+    const auto region = ctx.register_global(x);
+    ctx.put(x, right, x);
+    ctx.fence_begin();
+    THROWS(RDMA_ERR_BUSY, "split fence", ctx.put(x, right, x));
+    while (!ctx.fence_test())
+        continue;
+    ctx.fence_end();
+    EXPECT(x == series(left, 100));
+    ctx.put(x, left, x);
+    ctx.fence_peers({left, right});
+    EXPECT(x == series(me, 100));
+    ctx.fence_peers(std::vector<int>{});
+}
+
+void refusals(rdma::context &ctx)
+{
+    doubles x(6, 1);
+    doubles other(7, 2);
+    const auto region = ctx.register_global(x);
+    const std::string pid = "rdma[" + std::to_string(me) + "]: rdma_put: ";
+    THROWS(RDMA_ERR_PID, pid, ctx.put(x, nprocs, x));
+    THROWS(RDMA_ERR_UNREGISTERED, "no global region", ctx.put(x, right, other));
+    THROWS(RDMA_ERR_RANGE, pid + "the source has 7", ctx.put(other, right, x));
+    THROWS(RDMA_ERR_RANGE, "pass the end", ctx.put(x, right, region.at(1)));
+    THROWS(RDMA_ERR_RANGE, "pass the end", ctx.put(x, right, region.at(SIZE_MAX / 8 + 1)));
+    THROWS(RDMA_ERR_RANGE, "rdma::slice", rdma::slice(x, 4, 3));
+    THROWS(RDMA_ERR_RANGE, "outside", rdma::strided(x, 0, {{4, 2}}));
+    THROWS(RDMA_ERR_RANGE, "outside", rdma::strided(x, 1, {{2, -2}}));
+    THROWS(RDMA_ERR_ARGUMENT, "same counts",
+           ctx.put(rdma::strided(other, 0, {{2, 1}, {3, 2}}), right,
+                   rdma::strided(x, 0, {{3, 1}, {2, 3}})));
+    THROWS(RDMA_ERR_ARGUMENT, "consecutive", ctx.put_copy(2.0, right, region.at(0, {{1, 2}})));
+    THROWS(RDMA_ERR_ARGUMENT, "MPI_COMM_NULL", rdma::context(MPI_COMM_NULL));
+    ctx.fence();
+    EXPECT(x == doubles(6, 1));
+}
+
+void names_and_statistics(rdma::context &ctx)
+{
+    auto block = ctx.alloc<int>(1);
+    block.set_name("pressure");
+    THROWS(RDMA_ERR_RANGE, "pressure", ctx.put(1, me, block.at(1)));
+    ctx.stats_start();
+    ctx.fence();
+    EXPECT(ctx.stats_get(RDMA_STAT_SUPERSTEPS) == 1);
+}
+
+} // namespace
+
+void test_transfers()
+{
+    run("scalars and ranges", scalars_and_ranges);
+    run("blocks and places", blocks_and_places);
+    run("strided transfers", strided);
+    run("accumulate", accumulate);
+    run("messages", messages);
+    run("split and peer fences", fences);
+    run("refused transfers", refusals);
+    run("names and statistics", names_and_statistics);
+}

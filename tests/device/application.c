@@ -1,0 +1,186 @@
+#include "vendor.h"
+
+#include <sys/mman.h>
+
+#define DELAY_MS 0.5
+#define BUFFERS_MAX 4096
+
+/* Makes one call of the vendor's, unseen by the stand-in's counters. */
+#define VENDOR(call)                                                                               \
+    do {                                                                                           \
+        const struct vendor *vendor = app_vendor();                                                \
+        as_application(true);                                                                      \
+        const int code = vendor->call;                                                             \
+        as_application(false);                                                                     \
+        EXPECT(code == 0, "%s: the vendor's error %d", #call, code);                               \
+    } while (0)
+
+/* The host side of slow work. It is kept for the next, as freeing pinned memory would wait for the
+ * device, and so hide a wait that is missing. */
+struct app_reading {
+    char *bytes;
+    size_t room, size;
+    bool busy, is_reading;
+    void *stream;
+};
+
+static struct app_reading buffers[BUFFERS_MAX];
+static size_t buffer_count;
+static void *copying_stream, *own_stream;
+static rdma_stream_t *own_adopted;
+
+static void as_application(bool on)
+{
+    if (standin())
+        standin()->as_application(on);
+}
+
+bool app_has(enum app_memory kind)
+{
+    return kind == APP_DEVICE || app_backend() != RDMA_BACKEND_OPENCL;
+}
+
+void *app_alloc(enum app_memory kind, size_t size)
+{
+    void *address = NULL;
+    VENDOR(alloc(kind, size, &address));
+    return address;
+}
+
+void app_free(enum app_memory kind, void *address)
+{
+    VENDOR(free(kind, address));
+}
+
+static void drain(void *stream)
+{
+    VENDOR(synchronize(stream));
+    for (struct app_reading *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
+        if (buffer->stream == stream && !buffer->is_reading)
+            buffer->busy = false;
+    }
+}
+
+void app_copy(void *dst, const void *src, size_t size)
+{
+    if (size == 0)
+        return;
+    if (!copying_stream)
+        VENDOR(create_stream(&copying_stream));
+    VENDOR(copy(copying_stream, dst, src, size));
+    VENDOR(synchronize(copying_stream));
+}
+
+/* OpenCL cannot wait for a device, so there the library must know of the application's stream. */
+static void *native_of(rdma_stream_t *stream)
+{
+    void *native = NULL;
+    if (stream) {
+        OK(app_vendor()->native(stream, &native));
+        return native;
+    }
+    if (!own_stream) {
+        VENDOR(create_stream(&own_stream));
+        if (app_backend() == RDMA_BACKEND_OPENCL)
+            OK(app_vendor()->adopt(own_stream, &own_adopted));
+    }
+    return own_stream;
+}
+
+rdma_stream_t *app_stream_open(void)
+{
+    void *native = NULL;
+    rdma_stream_t *stream = NULL;
+    VENDOR(create_stream(&native));
+    OK(app_vendor()->adopt(native, &stream));
+    return stream;
+}
+
+void app_stream_close(rdma_stream_t *stream)
+{
+    void *native = native_of(stream);
+    OK(rdma_stream_destroy(stream));
+    drain(native);
+    VENDOR(destroy_stream(native));
+}
+
+static void dawdle(void)
+{
+    pause_ms(DELAY_MS);
+}
+
+void app_delay(rdma_stream_t *stream)
+{
+    static void (*const function)(void) = dawdle;
+    /* Under the late schedule, all work is as slow as it can be. */
+    if (standin() && strcmp(getenv("STANDIN_SCHEDULE") ?: "late", "late") == 0)
+        return;
+    void *native = native_of(stream);
+    VENDOR(call_back(native, &function));
+}
+
+static struct app_reading *take_buffer(void *stream, size_t size)
+{
+    size_t room = 4 * KIB;
+    while (room < size)
+        room *= 2;
+    struct app_reading *buffer = buffers;
+    while (buffer < buffers + buffer_count && (buffer->busy || buffer->room != room))
+        buffer++;
+    if (buffer == buffers + buffer_count) {
+        EXPECT(buffer_count++ < BUFFERS_MAX, "too much slow work: finish a reading now and then");
+        buffer->bytes = app_has(APP_PINNED) ? app_alloc(APP_PINNED, room)
+                                            : mmap(NULL, room, PROT_READ | PROT_WRITE,
+                                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        EXPECT(buffer->bytes != MAP_FAILED, "no memory for %zu bytes", room);
+    }
+    *buffer = (struct app_reading){buffer->bytes, room, size, .busy = true, .stream = stream};
+    return buffer;
+}
+
+void app_write_slowly(rdma_stream_t *stream, void *dst, const void *src, size_t size)
+{
+    if (size == 0)
+        return;
+    const struct app_reading *buffer = take_buffer(native_of(stream), size);
+    memcpy(buffer->bytes, src, size);
+    app_delay(stream);
+    VENDOR(copy(buffer->stream, dst, buffer->bytes, size));
+}
+
+struct app_reading *app_read_slowly(rdma_stream_t *stream, const void *src, size_t size)
+{
+    struct app_reading *buffer = take_buffer(native_of(stream), size);
+    buffer->is_reading = true;
+    app_delay(stream);
+    if (size > 0)
+        VENDOR(copy(buffer->stream, buffer->bytes, src, size));
+    return buffer;
+}
+
+void app_finish_reading(struct app_reading *reading, void *dst)
+{
+    reading->is_reading = false;
+    drain(reading->stream);
+    if (reading->size > 0)
+        memcpy(dst, reading->bytes, reading->size);
+}
+
+void app_finish(void)
+{
+    OK(own_adopted ? rdma_stream_destroy(own_adopted) : RDMA_SUCCESS);
+    if (own_stream)
+        VENDOR(destroy_stream(own_stream));
+    if (copying_stream)
+        VENDOR(destroy_stream(copying_stream));
+    own_adopted = own_stream = copying_stream = NULL;
+    if (buffer_count > 0 && !app_has(APP_PINNED))
+        OK(rdma_device_synchronize());
+    for (; buffer_count > 0; buffer_count--) {
+        const struct app_reading *buffer = &buffers[buffer_count - 1];
+        if (app_has(APP_PINNED))
+            app_free(APP_PINNED, buffer->bytes);
+        else
+            munmap(buffer->bytes, buffer->room);
+    }
+}

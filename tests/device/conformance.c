@@ -1,0 +1,305 @@
+/* The rules that the stand-in keeps and the library relies on, tried on the driver itself. A rule
+ * that does not hold is reported and the others are still tried. Needs 2 processes on one host. */
+#include "vendor.h"
+
+#include "device/backend.h"
+
+#include <stdio.h>
+
+#define SIZE (2 * MIB)
+#define PIECE ((size_t)4096)
+#define PATIENCE_MS 20000
+#define MUST(call) EXPECT((call) == 0, "%s failed", #call)
+
+static const struct vendor *vendor;
+static const struct vendor_rules *driver;
+static int differences;
+static _Atomic int gates_passed, gates_opened;
+
+static void rule(bool holds, const char *text)
+{
+    printf("pid %d: %s: %s\n", me, holds ? "holds" : "DIFFERS", text);
+    differences += !holds;
+}
+
+/* Says whether it works on every process. Hosts may forbid it, which breaks no rule. */
+static bool ipc_works(int code)
+{
+    int works = code == 0;
+    EXPECT(works || !standin(), "IPC failed with %d", code);
+    MPI_Allreduce(MPI_IN_PLACE, &works, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    if (!works)
+        printf("pid %d: NOT TRIED: IPC does not work here (code %d)\n", me, code);
+    return works;
+}
+
+static struct ipc_handle from_left(struct ipc_handle handle)
+{
+    MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, right, 0, left, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    return handle;
+}
+
+static bool holds_key(const void *address, uint64_t key)
+{
+    char seen[PIECE];
+    app_copy(seen, address, PIECE);
+    return is_filled(seen, PIECE, key, 0);
+}
+
+/* Gives up in the end, so that a driver that blocks the host behind a gate breaks a rule, and does
+ * not hang. */
+static void await_gate(void)
+{
+    for (int ms = 0; ms < 2 * PATIENCE_MS && gates_opened <= gates_passed; ms++)
+        pause_ms(1);
+    gates_passed++;
+}
+
+static void shut_gate(void *stream)
+{
+    static void (*const function)(void) = await_gate;
+    MUST(vendor->call_back(stream, &function));
+}
+
+START_TEST(the_driver_starts)
+{
+    app_copy((char[1]){0}, "", 1);
+    vendor = app_vendor();
+    driver = vendor->rules;
+    EXPECT(nprocs > 1, "there is no peer");
+    if (standin())
+        standin()->be_lenient(true);
+}
+END_TEST
+
+START_TEST(addresses_are_known)
+{
+    uint64_t first = 0, inside = 0, second = 0;
+    void *base = NULL;
+    size_t size = 0;
+    bool on_device = true;
+    rule(driver->classify(&size, &on_device) == 0 && !on_device, "host memory can be asked about");
+    rule(driver->identify(&size, &first) != 0, "host memory has no buffer identifier");
+
+    char *array = app_alloc(APP_DEVICE, SIZE);
+    rule(driver->classify(array + 5, &on_device) == 0 && on_device, "device memory is recognised");
+    rule(driver->range(array + SIZE - 1, &base, &size) == 0 && base == array && size == SIZE,
+         "an interior address gives its allocation");
+    MUST(driver->identify(array, &first) ?: driver->identify(array + 77, &inside));
+    rule(first != 0 && first == inside, "an allocation has one identifier, and that is not 0");
+    app_free(APP_DEVICE, array);
+    rule(driver->identify(array, &second) != 0, "a freed address has no identifier");
+    array = app_alloc(APP_DEVICE, SIZE);
+    rule(driver->identify(array, &second) == 0 && second != first, "identifiers are not reused");
+    app_free(APP_DEVICE, array);
+}
+END_TEST
+
+struct inquiry {
+    const char *address;
+    struct device_allocation allocation;
+    bool found;
+};
+
+static void *inquire(void *data)
+{
+    struct inquiry *inquiry = data;
+    inquiry->found = rdmai_device_classify(inquiry->address, &inquiry->allocation);
+    return NULL;
+}
+
+/* The library's own question, from a thread that has no context, as under OpenMP. */
+START_TEST(any_thread_learns_an_allocations_bounds)
+{
+    enum { ODD = 3001 };
+    char *array = app_alloc(APP_DEVICE, ODD);
+    struct inquiry inquiry = {.address = array + ODD - 1};
+    const struct device_allocation *seen = &inquiry.allocation;
+    pthread_t thread;
+    OK(rdma_device_select(app_current_device()));
+    MUST(pthread_create(&thread, NULL, inquire, &inquiry) ?: pthread_join(thread, NULL));
+    rule(inquiry.found && seen->device == app_current_device() && !seen->managed,
+         "a thread without a context learns an address's device");
+    rule(seen->base == array && seen->size == ODD, "an allocation's size is not rounded");
+    app_free(APP_DEVICE, array);
+}
+END_TEST
+
+START_TEST(copies_are_queued)
+{
+    char *array = app_alloc(APP_DEVICE, SIZE), *pinned = app_alloc(APP_PINNED, PIECE);
+    void *stream = NULL;
+    MUST(vendor->create_stream(&stream));
+    fill(pinned, PIECE, 1, 0);
+    app_copy(array, pinned, PIECE);
+
+    shut_gate(stream);
+    MUST(vendor->copy(stream, array, pinned, PIECE));
+    rule(holds_key(array, 1), "streams are not ordered against each other");
+    fill(pinned, PIECE, 2, 0);
+    gates_opened++;
+    MUST(vendor->synchronize(stream));
+    rule(holds_key(array, 2), "a copy from pinned memory reads its source when it runs");
+
+    char *pageable = aligned_alloc(64 * KIB, SIZE);
+    EXPECT(pageable, "no memory");
+    memset(pageable, 0, SIZE);
+    MUST(driver->pin(pageable, SIZE / 2));
+    rule(vendor->copy(stream, array, pageable, SIZE) != 0, "a partly pinned array is not copied");
+    MUST(vendor->synchronize(stream) ?: driver->unpin(pageable) ?: vendor->destroy_stream(stream));
+    free(pageable);
+    app_free(APP_PINNED, pinned);
+    app_free(APP_DEVICE, array);
+}
+END_TEST
+
+START_TEST(some_memory_is_not_exported)
+{
+    struct ipc_handle handle;
+    void *managed = app_alloc(APP_MANAGED, SIZE), *pooled = app_alloc(APP_POOL, SIZE);
+    rule(driver->export_memory(&handle, managed) != 0, "managed memory is not exported");
+    rule(driver->export_memory(&handle, pooled) != 0, "pool memory is not exported");
+    app_free(APP_POOL, pooled);
+    app_free(APP_MANAGED, managed);
+}
+END_TEST
+
+/* Gives the left peer's array, or NULL. */
+static char *map_left(char *array, struct ipc_handle *own, struct ipc_handle *far)
+{
+    void *mapping = NULL;
+    if (!ipc_works(driver->export_memory(own, array)))
+        return NULL;
+    *far = from_left(*own);
+    return ipc_works(driver->open_memory(&mapping, far)) ? mapping : NULL;
+}
+
+START_TEST(memory_is_shared)
+{
+    char *array = app_alloc(APP_DEVICE, SIZE), bytes[PIECE];
+    struct ipc_handle own, far;
+    fill(bytes, PIECE, me, 0);
+    app_copy(array + PIECE, bytes, PIECE);
+    char *mapping = map_left(array, &own, &far);
+    if (mapping) {
+        void *again = NULL;
+        rule(holds_key(mapping + PIECE, left), "a mapping shows the exporter's bytes");
+        rule(driver->open_memory(&again, &own) != 0, "a process cannot open its own handle");
+        const bool twice = driver->open_memory(&again, &far) == 0;
+        rule(twice && again == mapping, "a second open gives the same address");
+        rule(twice && driver->close_memory(again) == 0 && holds_key(mapping + PIECE, left),
+             "opens are counted");
+        MUST(driver->close_memory(mapping));
+        rule(driver->close_memory(mapping) != 0, "a mapping is gone after its last close");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    app_free(APP_DEVICE, array);
+}
+END_TEST
+
+static bool reader_finishes(void)
+{
+    int finished = 0;
+    for (int ms = 0; ms < PATIENCE_MS && !finished; ms++) {
+        MPI_Iprobe(1, 1, MPI_COMM_WORLD, &finished, MPI_STATUS_IGNORE);
+        pause_ms(1);
+    }
+    return finished;
+}
+
+/* Pid 0 writes its array behind a shut gate, and pid 1 reads it after the event. */
+static void try_event(char *array, const char *mapping, void *event, void *far_event)
+{
+    char *pinned = app_alloc(APP_PINNED, PIECE);
+    void *stream = NULL;
+    MUST(vendor->create_stream(&stream));
+    rule(driver->query(far_event) == 0, "an event that was never recorded is complete");
+    MPI_Barrier(MPI_COMM_WORLD);
+    fill(pinned, PIECE, 10 + me, 0);
+    if (me == 0) {
+        shut_gate(stream);
+        MUST(vendor->copy(stream, array, pinned, PIECE) ?: driver->record(event, stream));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me == 1) {
+        rule(driver->query(far_event) != 0, "a peer sees that a record is pending");
+        MUST(driver->wait(stream, far_event) ?: vendor->copy(stream, pinned, mapping, PIECE));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me == 0) {
+        shut_gate(stream);
+        MUST(driver->record(event, stream));
+        pause_ms(5);
+        gates_opened++;
+        rule(reader_finishes(), "a wait takes the record that exists at the call, not a later one");
+        gates_opened++;
+    }
+    MUST(vendor->synchronize(stream) ?: vendor->destroy_stream(stream));
+    if (me == 1) {
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
+        rule(is_filled(pinned, PIECE, 10, 0), "a wait for a peer's event orders the two streams");
+    }
+    if (me == 0)
+        MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    app_free(APP_PINNED, pinned);
+}
+
+START_TEST(events_are_shared)
+{
+    if (!driver->create_event) {
+        printf("pid %d: NOT TRIED: the library shares no events on this back end\n", me);
+        return;
+    }
+    char *array = app_alloc(APP_DEVICE, SIZE);
+    struct ipc_handle own, far;
+    void *event = NULL, *far_event = NULL;
+    char *mapping = map_left(array, &own, &far);
+    if (mapping && ipc_works(driver->create_event(&event) ?: driver->export_event(&own, event))) {
+        far = from_left(own);
+        if (ipc_works(driver->open_event(&far_event, &far)))
+            try_event(array, mapping, event, far_event);
+    }
+    MUST(far_event ? driver->destroy_event(far_event) : 0);
+    MUST(mapping ? driver->close_memory(mapping) : 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MUST(event ? driver->destroy_event(event) : 0);
+    app_free(APP_DEVICE, array);
+}
+END_TEST
+
+/* Without them the library still works, but slowly. */
+START_TEST(the_kernels_load)
+{
+    struct job job = {0};
+    rdma_stream_t *stream = NULL;
+    const int device = app_current_device();
+    OK(rdma_device_select(device));
+    EXPECT(rdmai_stream_open(&job, device, &stream) == RDMA_SUCCESS, "%s", job.cause);
+    for (const char *const *name = rdmai_kernel_names; *name; name++) {
+        char text[CAUSE_MAX + 100];
+        const bool loads = rdmai_kernel_find(&job, device, *name);
+        snprintf(text, sizeof text, "kernel %s loads%s%s", *name, loads ? "" : ": ",
+                 loads ? "" : job.cause);
+        rule(loads || (standin() && !app_expects_kernels()), text);
+    }
+    rdmai_stream_close(stream);
+}
+END_TEST
+
+START_TEST(no_rule_differs)
+{
+    if (standin())
+        standin()->be_lenient(false);
+    fflush(stdout);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(differences == 0, "the driver differs from the stand-in in %d rules", differences);
+}
+END_TEST
+
+const struct group conformance_group = {
+    "conformance",
+    SETUP_MPI,
+    {&the_driver_starts, &addresses_are_known, &any_thread_learns_an_allocations_bounds,
+     &copies_are_queued, &some_memory_is_not_exported, &memory_is_shared, &events_are_shared,
+     &the_kernels_load, &no_rule_differs}};

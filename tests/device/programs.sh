@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# How the programs that use a device are run and judged, on a stand-in or on hardware.
+# shellcheck source=tests/tap.sh
+source "${top_srcdir:?run this through make}/tests/tap.sh"
+: "${top_builddir:?}" "${MPI_RUN:?}"
+export RUN_SECONDS=${RUN_SECONDS:-60}
+
+# use_device NAME: one of the values of TEST_DEVICE.
+use_device() {
+  export RDMA_DEVICE_BACKEND=${1#standin-}
+  heat=examples/device/heat-cuda
+  if [[ $1 == standin-* ]]; then
+    export RDMA_DEVICE_LIBRARY=$top_builddir/tests/standin/$RDMA_DEVICE_BACKEND.so
+    heat=tests/standin/heat-cuda
+  fi
+}
+
+# says PATTERN PROCESSES PROGRAM [ARGS]: the job succeeds, and a line of its output matches.
+says() {
+  [[ -n ${MPIEXEC:-} ]] || skip "configure found no MPI launcher"
+  [[ -x $top_builddir/$3 ]] || skip "$3 was not built; see the summary of configure"
+  [[ -e ${RDMA_DEVICE_LIBRARY:-/} ]] || skip "configure found no headers for the stand-in"
+  "$MPI_RUN" "$MPIEXEC" "$2" "$top_builddir/$3" "${@:4}" | tee "$work/job"
+  grep -Eq "$1" "$work/job" || fail "no line matches: $1"
+}
+
+# Each of these takes the number of processes first.
+heat() {
+  [[ $RDMA_DEVICE_BACKEND == cuda ]] || skip "the back end is not CUDA"
+  says " on $1 processes .*, correct\$" "$1" "$heat" "${@:2}"
+}
+
+pencils() {
+  unset RDMA_DEVICE_BACKEND RDMA_DEVICE_LIBRARY
+  says " on $1 processes \([1-9][0-9]* OpenMP devices\): correct\$" "$1" examples/device/pencils
+}
+
+openmp() {
+  unset RDMA_DEVICE_BACKEND RDMA_DEVICE_LIBRARY
+  says " on $1 processes: correct\$" "$1" tests/device/openmp
+}
+
+bench() {
+  says '^put [0-9]+ x [0-9]+( MiB)?( +[0-9.]+){4} ' 2 tools/bench/rdma-bench devices "$@"
+}

@@ -1,0 +1,24 @@
+/* An MPI whose processes are threads of this one, on one node, with just the calls that the shm
+ * transport needs. ThreadSanitizer cannot follow memory that processes share; this way it can.
+ *
+ * Only collectives and windows synchronise, so a superstep has no ordering but the library's own.
+ */
+#ifndef FAULTS_TEAM_H
+#define FAULTS_TEAM_H
+
+#include <pthread.h>
+
+#define TEAM_MAX 6
+
+struct team {
+    int size;
+    pthread_barrier_t barrier;
+    const void *offers[TEAM_MAX];
+};
+
+void team_open(struct team *opened, int size);
+
+/* From now on, every communicator of the calling thread is this team. */
+void team_join(struct team *joined, int rank);
+
+#endif

@@ -1,0 +1,18 @@
+! Each line that ends in "! no" must be refused by the compiler, and no other.
+subroutine temporaries(ctx, halo, a, b)
+  use rdma
+  implicit none
+  type(rdma_t) :: ctx
+  type(rdma_halo_t) :: halo
+  real, target, asynchronous :: a(100), b(100)
+  call rdma_put(ctx, a(::2), 0, b)
+  call rdma_put_copy(ctx, 2 * a, 0, b)
+  call rdma_put(ctx, 2 * a, 0, b) ! no
+  call rdma_put(ctx, a([3, 1, 2]), 0, b) ! no
+  call rdma_get(ctx, 0, b, a([3, 1, 2])) ! no
+  call rdma_accumulate(ctx, abs(a), 0, b, RDMA_OP_SUM) ! no
+  call rdma_accumulate(ctx, a, 0, b) ! no
+  call rdma_register_global(ctx, (a)) ! no
+  call rdma_halo_begin(halo, a + b) ! no
+  call rdma_fence(halo) ! no
+end subroutine

@@ -1,0 +1,228 @@
+/* Only memory limits counts and sizes, and a small /dev/shm does not. */
+#include "harness.h"
+
+#include <rdma_halo.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
+START_TEST(ten_thousand_regions)
+{
+    enum { COUNT = 10000 };
+    static int cells[COUNT][2];
+    static rdma_slot_t slots[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        OK(rdma_register_global(ctx, cells[i * 7 % COUNT], sizeof(int), &slots[i]));
+    for (int i = 0; i < COUNT; i++)
+        OK(rdma_put(ctx, &(int){i + me}, right, cells[i], sizeof(int)));
+    OK(rdma_fence(ctx));
+    for (int i = 0; i < COUNT; i++) {
+        EXPECT(cells[i][0] == i + left && cells[i][1] == 0, "region %d is wrong", i);
+        OK(rdma_deregister(ctx, slots[i]));
+    }
+}
+END_TEST
+
+static void shift_through_blocks(int count, size_t size)
+{
+    char **blocks = must_allocate((size_t)count * sizeof *blocks);
+    for (int i = 0; i < count; i++) {
+        OK(rdma_alloc(ctx, 2 * size, RDMA_HOST, (void **)&blocks[i], NULL));
+        fill(blocks[i], size, (uint64_t)i + (uint64_t)me, 0);
+        OK(rdma_put(ctx, blocks[i], right, blocks[i] + size, size));
+    }
+    OK(rdma_fence(ctx));
+    for (int i = 0; i < count; i++) {
+        EXPECT(is_filled(blocks[i] + size, size, (uint64_t)i + (uint64_t)left, 0), "block %d", i);
+        OK(rdma_free(ctx, blocks[i]));
+    }
+    free(blocks);
+}
+
+START_TEST(three_thousand_allocations)
+{
+    shift_through_blocks(3000, 5000);
+}
+END_TEST
+
+START_TEST(millions_of_puts_to_one_process)
+{
+    const size_t count = 3000000;
+    uint32_t *cells = me == 0 ? must_allocate(count * (size_t)nprocs * sizeof *cells) : NULL;
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, cells, cells ? count * (size_t)nprocs * sizeof *cells : 0, &slot));
+    for (size_t i = (size_t)me; i < count * (size_t)nprocs; i += (size_t)nprocs)
+        OK(rdma_put_at(ctx, &(uint32_t){(uint32_t)i}, 0, slot, i * sizeof *cells, sizeof *cells));
+    OK(rdma_fence(ctx));
+    for (size_t i = 0; cells && i < count * (size_t)nprocs; i++)
+        EXPECT(cells[i] == i, "put %zu is missing", i);
+    OK(rdma_deregister(ctx, slot));
+    free(cells);
+}
+END_TEST
+
+/* One word of a batch names 2^15 regions and 16 GiB of each. */
+START_TEST(small_transfers_reach_past_a_short_record)
+{
+    enum { REGIONS = (1 << 15) + 2 };
+    static long cells[REGIONS];
+    const size_t edge = 16 * GIB;
+    long got = -1;
+    char *vast = mmap(NULL, edge + MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert(vast != MAP_FAILED &&
+              mprotect(vast + edge - MIB, 2 * MIB, PROT_READ | PROT_WRITE) == 0);
+    OK(rdma_register_global(ctx, vast, edge + MIB, NULL));
+    for (size_t i = 0; i < REGIONS; i++)
+        OK(rdma_register_global(ctx, &cells[i], sizeof *cells, NULL));
+    for (long i = 0; i < 6; i++) {
+        const long value = 10L * me + i + 1;
+        OK(rdma_put(ctx, &value, right, &cells[REGIONS - 1 - i], sizeof value));
+        OK(rdma_put(ctx, &value, right, vast + edge - 20 + 8 * i, sizeof value));
+    }
+    OK(rdma_fence(ctx));
+    OK(rdma_get(ctx, right, &cells[REGIONS - 1], &got, sizeof got));
+    OK(rdma_fence(ctx));
+    ck_assert_int_eq(got, 10L * me + 1);
+    for (long i = 0; i < 6; i++) {
+        ck_assert_int_eq(cells[REGIONS - 1 - i], 10L * left + i + 1);
+        ck_assert_mem_eq(vast + edge - 20 + 8 * i, &cells[REGIONS - 1 - i], sizeof(long));
+    }
+    OK(rdma_finalize(ctx));
+    ctx = NULL;
+    munmap(vast, edge + MIB);
+}
+END_TEST
+
+const struct group counts_group = {"counts",
+                                   SETUP_CONTEXT,
+                                   {&small_transfers_reach_past_a_short_record,
+                                    &ten_thousand_regions, &three_thousand_allocations,
+                                    &millions_of_puts_to_one_process}};
+
+/* All at once fill the queues that lead to pid 0, so MPI has to hold transfers back. */
+START_TEST(all_press_on_one_process)
+{
+    const size_t size = 320 * KIB;
+    char *blocks = must_allocate((size_t)nprocs * size), *own = must_allocate(2 * size);
+    char *const ours = blocks + (size_t)me * size;
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, blocks, (size_t)nprocs * size, &slot));
+    for (uint64_t step = 1; step <= 60; step++) {
+        fill(own, size, step, (size_t)me * size);
+        /* Small pieces travel in batches, more than the staging window holds at once. */
+        const size_t piece = step % 3 == 0 ? KIB : size;
+        for (size_t at = 0; at < size; at += piece)
+            OK(rdma_put(ctx, own + at, 0, ours + at, piece));
+        if (step % 2 == 0)
+            OK(rdma_get(ctx, 0, ours, own + size, size));
+        OK(rdma_fence(ctx));
+        EXPECT(me > 0 || is_filled(blocks, (size_t)nprocs * size, step, 0), "a put is late");
+        EXPECT(step % 2 || is_filled(own + size, size, step - 1, (size_t)me * size),
+               "a get is late");
+    }
+    OK(rdma_deregister(ctx, slot));
+    free(own);
+    free(blocks);
+}
+END_TEST
+
+const struct group pressure_group = {"pressure", SETUP_CONTEXT, {&all_press_on_one_process}};
+
+/* Marks only a few bytes of each MiB, so that the source is mostly the kernel's page of zeros. */
+START_TEST(a_transfer_over_2_gib_at_an_offset_over_4_gib)
+{
+    const size_t size = 2 * GIB + 5 * MIB, offset = 4 * GIB + 3, total = offset + size + 1;
+    char *bytes = mmap(NULL, total, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ck_assert(bytes != MAP_FAILED);
+    if (me == 1)
+        madvise(bytes, total, MADV_HUGEPAGE);
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, bytes, total, &slot));
+    for (size_t at = MIB - 8; me == 0 && at < size; at += MIB)
+        fill(bytes + at, 8, 1, at);
+    OK(rdma_put(ctx, bytes, 1, bytes + offset, me == 0 ? size : 0));
+    OK(rdma_put(ctx, "!", 1, bytes + total - 1, 1));
+    OK(rdma_fence(ctx));
+    for (size_t at = MIB - 8; me == 1 && at < size; at += MIB)
+        EXPECT(is_filled(bytes + offset + at, 8, 1, at), "offset %zu is wrong", at);
+
+    /* The same again as a get, shifted so that the put's marks cannot pass for its own. */
+    OK(rdma_get(ctx, 0, bytes + 8, bytes + offset, me == 1 ? size - 8 : 0));
+    OK(rdma_fence(ctx));
+    for (size_t at = MIB - 8; me == 1 && at < size; at += MIB)
+        EXPECT(is_filled(bytes + offset + at - 8, 8, 1, at), "offset %zu is wrong", at);
+
+    char tail[200 * KIB];
+    OK(rdma_get_at(ctx, 1, slot, total - sizeof tail, tail, sizeof tail));
+    OK(rdma_fence(ctx));
+    ck_assert(tail[sizeof tail - 1] == '!' && is_filled(tail + sizeof tail - 9, 8, 1, size - 8));
+    OK(rdma_deregister(ctx, slot));
+    munmap(bytes, total);
+}
+END_TEST
+
+/* A link by MPI cuts its bytes into parts. */
+START_TEST(a_face_over_1_gib)
+{
+    const size_t size = GIB + 3 * MIB;
+    const rdma_face_t face = {
+        .pid = 1 - me, .send_size = me == 0 ? size : 0, .receive_size = me == 1 ? size : 0};
+    rdma_halo_t *halo;
+    char *bytes;
+    OK(rdma_halo_create_faces(ctx, 1, &face, 0, &halo));
+    OK(rdma_halo_send_buffer(halo, 0, (void **)&bytes));
+    for (size_t at = MIB - 8; me == 0 && at < size; at += MIB)
+        fill(bytes + at, 8, 2, at);
+    OK(rdma_halo_exchange(halo, NULL));
+    OK(rdma_halo_receive_buffer(halo, 0, (void **)&bytes));
+    for (size_t at = MIB - 8; me == 1 && at < size; at += MIB)
+        EXPECT(is_filled(bytes + at, 8, 2, at), "offset %zu is wrong", at);
+}
+END_TEST
+
+const struct group huge_face_group = {"huge-face", SETUP_CONTEXT, {&a_face_over_1_gib}};
+
+const struct group huge_group = {
+    "huge", SETUP_CONTEXT, {&a_transfer_over_2_gib_at_an_offset_over_4_gib}};
+
+static size_t shm_in_use(void)
+{
+    struct statvfs shm;
+    MPI_Barrier(MPI_COMM_WORLD);
+    ck_assert_int_eq(statvfs("/dev/shm", &shm), 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    return (shm.f_blocks - shm.f_bfree) * shm.f_frsize;
+}
+
+/* The tests below have a /dev/shm of 64 MB to themselves. */
+
+START_TEST(an_idle_context_is_small_and_freed_blocks_go_back)
+{
+    const size_t idle = shm_in_use();
+    const long heap = spied.live_bytes;
+    rdma_t *second;
+    OK(rdma_init(MPI_COMM_WORLD, &second));
+    ck_assert_uint_le((shm_in_use() - idle) / (size_t)nprocs + (size_t)(spied.live_bytes - heap),
+                      4 * MIB);
+    OK(rdma_finalize(second));
+
+    void *block;
+    const size_t before = shm_in_use();
+    OK(rdma_alloc(ctx, me == 0 ? 4 * MIB : 0, RDMA_HOST, &block, NULL));
+    ck_assert_uint_ge(shm_in_use(), before + 4 * MIB);
+    OK(rdma_free(ctx, block));
+    ck_assert_uint_lt(shm_in_use(), before + MIB);
+}
+END_TEST
+
+START_TEST(allocations_outgrow_shared_memory)
+{
+    shift_through_blocks(1, 40 * MIB);
+    shift_through_blocks(40, MIB / 2);
+}
+END_TEST
+
+const struct group small_shm_group = {
+    "small-shm",
+    SETUP_CONTEXT,
+    {&an_idle_context_is_small_and_freed_blocks_go_back, &allocations_outgrow_shared_memory}};

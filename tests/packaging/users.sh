@@ -1,0 +1,132 @@
+# shellcheck shell=bash disable=SC2154 # common.sh is sourced first
+# Builds and runs programs against the tree installed under $DESTDIR, as projects elsewhere would.
+libdir=$DESTDIR${configured[libdir]}
+includedir=$DESTDIR${configured[includedir]}
+fmoddir=$DESTDIR${configured[fmoddir]}
+pkg_config=${PKG_CONFIG:-pkg-config}
+project=$work/project
+
+cp -R "$top_srcdir/tests/packaging/project" "$project"
+chmod u+w "$project"
+cp "$top_srcdir"/examples/{ring.c,heat.c,cxx/ring.cpp,fortran/ring.f90} "$project"
+
+declare -A language_of=([C]=C [BSPlib]=C [CXX]=CXX [Fortran]=Fortran)
+declare -A source_of=([C]=ring.c [BSPlib]=bsp-ring.c [CXX]=ring.cpp [Fortran]=ring.f90)
+declare -A package_of=([C]=rdma [BSPlib]=rdma-bsp [CXX]=rdma [Fortran]=rdma-fortran)
+
+stage() {
+  in_build DESTDIR="$DESTDIR" install >"$work/install.log" 2>&1 || fail "$(<"$work/install.log")"
+}
+
+need_language() {
+  has_language "$1" || skip "configured without $1"
+}
+
+query() {
+  local moved=()
+  [[ -z $DESTDIR ]] || moved=("--define-variable="{libdir="$libdir",includedir="$includedir"}
+    --define-variable=fmoddir="$fmoddir")
+  PKG_CONFIG_PATH=$libdir/pkgconfig "$pkg_config" "${moved[@]}" "$@"
+}
+
+# flags_for PACKAGE LINKAGE: sets flags. MPI stays shared, so only our archives are named.
+flags_for() {
+  need_program "$pkg_config" pkg-config
+  need_linkage "$2"
+  local text
+  if [[ $2 == static ]]; then
+    text=$(query --static --cflags --libs "$1" | sed -E 's/-l(rdma\w*)/-l:lib\1.a/g')
+  else
+    text=$(query --cflags --libs "$1")
+  fi
+  read -ra flags <<<"$text"
+  [[ -n ${configured[RPATH_LDFLAGS]} ]] || export LD_LIBRARY_PATH=$libdir:${LD_LIBRARY_PATH:-}
+}
+
+launch() {
+  [[ -n ${MPIEXEC:-} ]] || skip "configure found no MPI launcher"
+  "$MPI_RUN" "$MPIEXEC" "$@"
+}
+
+# runs_ring PROGRAM LINKAGE
+runs_ring() {
+  ldd "$1" | sed -n '/librdma[._]/p' >"$work/loaded"
+  if [[ $2 == shared ]]; then
+    grep -F 'librdma.so.' "$work/loaded"
+    ! grep -vF "$libdir/" "$work/loaded" || fail "That is not the installed library."
+  else
+    finds_nothing cat "$work/loaded"
+  fi
+  launch 2 "$1" | tee "$work/ring.out"
+  grep -qx 'pid 0 of 2 received 1' "$work/ring.out"
+}
+
+# with_pkg_config RING LINKAGE
+with_pkg_config() {
+  local language=${language_of[$1]} standard=()
+  need_language "$language"
+  flags_for "${package_of[$1]}" "$2"
+  [[ $language != CXX ]] || standard=(-std=c++17)
+  cd "$project" || exit
+  mpi "$language" "${standard[@]}" -o "$1-$2" "${source_of[$1]}" "${flags[@]}"
+  runs_ring "./$1-$2" "$2"
+}
+
+runs_demo() {
+  flags_for rdma "${linkages[0]}"
+  cd "$project" || exit
+  mpi C -o heat heat.c "${flags[@]}" -lm
+  launch 4 ./heat 24 20 heat.bmp | tee heat.out
+  grep -q correct heat.out
+}
+
+tools_start() {
+  local tool
+  # They look for the library in the prefix.
+  [[ -z $DESTDIR && -n ${configured[RPATH_LDFLAGS]} ]] ||
+    export LD_LIBRARY_PATH=$libdir:${LD_LIBRARY_PATH:-}
+  for tool in ${configured[bin_PROGRAMS]}; do
+    tool=${tool##*/}
+    ends_with 0 "$tool" "$MPI_RUN" none alone "$DESTDIR${configured[bindir]}/$tool" --help
+  done
+}
+
+# configure_project DIRECTORY LANGUAGES [OPTION...]: tells CMake nothing of MPI.
+configure_project() {
+  env -u CC -u CXX -u FC cmake -G 'Unix Makefiles' -S "$project" -B "$work/$1" -DLANGUAGES="$2" \
+    -Drdma_DIR="$libdir/cmake/rdma" "${@:3}"
+}
+
+# with_cmake LANGUAGE...
+with_cmake() {
+  local language ring linkage directory=cmake-$number
+  need_program cmake
+  for language; do
+    need_language "$language"
+  done
+  configure_project "$directory" "$(tr ' ' ';' <<<"$*")" -DREQUEST='0.1;COMPONENTS;bsp' \
+    -DLINKAGES="$(tr ' ' ';' <<<"${linkages[*]}")"
+  cmake --build "$work/$directory"
+  for ring in "${!language_of[@]}"; do
+    [[ " $* " == *" ${language_of[$ring]} "* ]] || continue
+    for linkage in "${linkages[@]}"; do
+      runs_ring "$work/$directory/$ring-$linkage" "$linkage"
+    done
+  done
+}
+
+check_users() {
+  local ring linkage language
+  for ring in C BSPlib CXX Fortran; do
+    for linkage in shared static; do
+      check "pkg-config: a $ring program runs on the $linkage library" \
+        with_pkg_config "$ring" "$linkage"
+    done
+  done
+  check "pkg-config: the demo runs" runs_demo
+  check "the installed tools start" tools_start
+  for language in C CXX Fortran; do
+    check "CMake: a project of $language alone finds MPI, and runs shared and static" \
+      with_cmake "$language"
+  done
+}

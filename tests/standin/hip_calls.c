@@ -1,0 +1,270 @@
+/* The HIP face: memory, streams, events and kernels. */
+#include "hip_face.h"
+
+#include <stdlib.h>
+
+/* Before HIP 6, pageable memory is an error, and managed memory the host's with a flag. */
+static enum result describe(hipPointerAttribute_t *facts, const void *address)
+{
+    const struct block *block = find_block(address);
+    memset(facts, 0, sizeof *facts);
+    if (!block)
+        return HIP_VERSION_MAJOR < 6 ? BAD_VALUE : DONE;
+    const bool readable = block->bytes == block->address;
+    facts->device = block->device;
+    facts->devicePointer = (void *)address;
+    facts->hostPointer = readable ? (void *)address : NULL;
+    facts->isManaged = block->kind == MANAGED;
+#if HIP_VERSION_MAJOR < 6
+    facts->memoryType = readable ? hipMemoryTypeHost : hipMemoryTypeDevice;
+#else
+    facts->type = facts->isManaged ? hipMemoryTypeManaged
+                  : readable       ? hipMemoryTypeHost
+                                   : hipMemoryTypeDevice;
+#endif
+    return DONE;
+}
+
+hipError_t hipPointerGetAttributes(hipPointerAttribute_t *attributes, const void *ptr)
+{
+    return CALL(STANDIN_QUERY, describe(attributes, ptr));
+}
+
+/* The header gives the identifier no type, so this writes the narrowest that it might have. */
+static enum result identify(uint32_t *id, hipPointer_attribute attribute, const void *address)
+{
+    const struct block *block = find_block(address);
+    if (attribute != HIP_POINTER_ATTRIBUTE_BUFFER_ID)
+        violation("the stand-in does not know attribute %d", attribute);
+    return block ? ANSWER(id, (uint32_t)block->id) : BAD_VALUE;
+}
+
+hipError_t hipPointerGetAttribute(void *data, hipPointer_attribute attribute, hipDeviceptr_t ptr)
+{
+    return CALL(STANDIN_QUERY, identify(data, attribute, ptr));
+}
+
+hipError_t hipMemGetAddressRange(hipDeviceptr_t *pbase, size_t *psize, hipDeviceptr_t dptr)
+{
+    return CALL(STANDIN_QUERY, address_range(pbase, psize, dptr));
+}
+
+hipError_t hipMalloc(void **ptr, size_t size)
+{
+    return CALL(STANDIN_ALLOC, size ? allocate_memory(ptr, size, PLAIN, here) : ANSWER(ptr, NULL));
+}
+
+hipError_t hipMallocManaged(void **dev_ptr, size_t size, unsigned flags)
+{
+    return CALL(STANDIN_ALLOC, flags == hipMemAttachGlobal
+                                   ? allocate_memory(dev_ptr, size, MANAGED, here)
+                                   : misuse(BAD_VALUE, "the memory must be attached globally"));
+}
+
+hipError_t hipMallocAsync(void **dev_ptr, size_t size, hipStream_t stream)
+{
+    (void)stream;
+    return CALL(STANDIN_ALLOC, allocate_memory(dev_ptr, size, POOL, here));
+}
+
+hipError_t hipFree(void *ptr)
+{
+    return CALL(STANDIN_RELEASE, ptr ? free_memory(ptr, false) : DONE);
+}
+
+hipError_t hipHostMalloc(void **ptr, size_t size, unsigned flags)
+{
+    (void)flags;
+    return CALL(STANDIN_ALLOC, allocate_memory(ptr, size, PINNED, here));
+}
+
+hipError_t hipHostFree(void *ptr)
+{
+    return CALL(STANDIN_RELEASE, free_memory(ptr, true));
+}
+
+hipError_t hipHostRegister(void *hostPtr, size_t sizeBytes, unsigned flags)
+{
+    (void)flags;
+    return CALL(STANDIN_ALLOC, pin(hostPtr, sizeBytes, here));
+}
+
+hipError_t hipHostUnregister(void *hostPtr)
+{
+    return CALL(STANDIN_RELEASE, unpin(hostPtr));
+}
+
+hipError_t hipMemPrefetchAsync(const void *dev_ptr, size_t count, int device, hipStream_t stream)
+{
+    return CALL(STANDIN_OTHER, (device == hipCpuDeviceId ? DONE : check_ordinal(device))
+                                   ?: prefetch(dev_ptr, count, stream, here));
+}
+
+static enum result check_direction(void *dst, const void *src, hipMemcpyKind kind)
+{
+    if (kind == hipMemcpyDefault)
+        return DONE;
+    STEP(expect_place(dst, kind == hipMemcpyHostToDevice || kind == hipMemcpyDeviceToDevice));
+    return expect_place(src, kind == hipMemcpyDeviceToHost || kind == hipMemcpyDeviceToDevice);
+}
+
+hipError_t hipMemcpyAsync(void *dst, const void *src, size_t sizeBytes, hipMemcpyKind kind,
+                          hipStream_t stream)
+{
+    return CALL(STANDIN_COPY, check_direction(dst, src, kind)
+                                  ?: copy_line(dst, src, sizeBytes, stream, ASYNCHRONOUS, here));
+}
+
+hipError_t hipMemcpy2DAsync(void *dst, size_t dpitch, const void *src, size_t spitch, size_t width,
+                            size_t height, hipMemcpyKind kind, hipStream_t stream)
+{
+    const struct side to = {dst, dpitch}, from = {(char *)src, spitch};
+    const size_t extent[2] = {width, height};
+    return CALL(STANDIN_COPY, check_direction(dst, src, kind)
+                                  ?: copy_rows(to, from, extent, stream, ASYNCHRONOUS, here));
+}
+
+hipError_t hipMemsetD8Async(hipDeviceptr_t dest, unsigned char value, size_t count,
+                            hipStream_t stream)
+{
+    return CALL(STANDIN_COPY, fill_bytes(dest, value, count, stream, here));
+}
+
+hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *devPtr)
+{
+    return CALL(STANDIN_EXPORT, export_memory(handle, devPtr, here));
+}
+
+hipError_t hipIpcOpenMemHandle(void **devPtr, hipIpcMemHandle_t handle, unsigned flags)
+{
+    return CALL(STANDIN_OPEN,
+                open_memory(devPtr, &handle, flags == hipIpcMemLazyEnablePeerAccess, here));
+}
+
+hipError_t hipIpcCloseMemHandle(void *devPtr)
+{
+    return CALL(STANDIN_RELEASE, close_memory(devPtr));
+}
+
+hipError_t hipStreamCreateWithPriority(hipStream_t *stream, unsigned flags, int priority)
+{
+    return CALL(STANDIN_CREATE,
+                create_stream((void **)stream, !(flags & hipStreamNonBlocking), priority, here));
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags)
+{
+    return hipStreamCreateWithPriority(stream, flags, 0);
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream)
+{
+    return CALL(STANDIN_RELEASE, destroy_stream(stream));
+}
+
+hipError_t hipStreamGetFlags(hipStream_t stream, unsigned *flags)
+{
+    struct stream_facts facts;
+    return CALL(STANDIN_OTHER, describe_stream(&facts, stream, here)
+                                   ?: ANSWER(flags, facts.blocking ? 0 : hipStreamNonBlocking));
+}
+
+hipError_t hipStreamGetPriority(hipStream_t stream, int *priority)
+{
+    struct stream_facts facts;
+    return CALL(STANDIN_OTHER,
+                describe_stream(&facts, stream, here) ?: ANSWER(priority, facts.priority));
+}
+
+hipError_t hipStreamQuery(hipStream_t stream)
+{
+    return CALL(STANDIN_SYNC, sync_stream(stream, false, here));
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream)
+{
+    return CALL(STANDIN_SYNC, sync_stream(stream, true, here));
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags)
+{
+    return CALL(STANDIN_ORDER, flags ? BAD_VALUE : wait_event(stream, event, here));
+}
+
+struct stream_call {
+    hipStreamCallback_t callback;
+    hipStream_t stream;
+    void *argument;
+};
+
+static void call_back(void *argument)
+{
+    struct stream_call *call = argument;
+    call->callback(call->stream, hipSuccess, call->argument);
+    free(call);
+}
+
+static enum result add_callback(struct stream_call call)
+{
+    return launch_on_host(call_back, memcpy(engine_allocate(sizeof call), &call, sizeof call),
+                          call.stream, here);
+}
+
+hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void *userData,
+                                unsigned flags)
+{
+    const struct stream_call call = {callback, stream, userData};
+    return CALL(STANDIN_ORDER, flags ? BAD_VALUE : add_callback(call));
+}
+
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags)
+{
+    return CALL(STANDIN_CREATE, create_event((void **)event, !(flags & hipEventDisableTiming),
+                                             flags & hipEventInterprocess, here));
+}
+
+hipError_t hipEventDestroy(hipEvent_t event)
+{
+    return CALL(STANDIN_RELEASE, destroy_event(event));
+}
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream)
+{
+    return CALL(STANDIN_ORDER, record_event(event, stream, here));
+}
+
+hipError_t hipEventQuery(hipEvent_t event)
+{
+    return CALL(STANDIN_SYNC, sync_event(event, false));
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event)
+{
+    return CALL(STANDIN_SYNC, sync_event(event, true));
+}
+
+/* The image is what hip_compiler.c gave: the source. */
+hipError_t hipModuleLoadData(hipModule_t *module, const void *image)
+{
+    return CALL(STANDIN_MODULE, load_module((void **)module, image, "KERNEL(", here));
+}
+
+hipError_t hipModuleUnload(hipModule_t module)
+{
+    return CALL(STANDIN_RELEASE, unload_module(module));
+}
+
+hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *kname)
+{
+    return CALL(STANDIN_OTHER, find_kernel((void **)function, module, kname));
+}
+
+hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned gridDimX, unsigned gridDimY,
+                                 unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
+                                 unsigned blockDimZ, unsigned sharedMemBytes, hipStream_t stream,
+                                 void **kernelParams, void **extra)
+{
+    const struct launch_shape shape = {
+        {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
+    return CALL(STANDIN_LAUNCH, launch_kernel(f, shape, kernelParams, extra, stream, here));
+}

@@ -1,0 +1,100 @@
+/* The HIP face: errors and devices. HIP starts by itself, and has no contexts. */
+#include "hip_face.h"
+
+_Thread_local int here;
+static _Thread_local hipError_t last_error;
+
+static const hipError_t codes[RESULTS] = {
+    [DONE] = hipSuccess,
+    [NOT_READY] = hipErrorNotReady,
+    [BAD_VALUE] = hipErrorInvalidValue,
+    [BAD_DEVICE] = hipErrorInvalidDevice,
+    [BAD_CONTEXT] = hipErrorInvalidContext,
+    [BAD_HANDLE] = hipErrorInvalidHandle,
+    [BAD_IMAGE] = hipErrorInvalidImage,
+    [NO_MEMORY] = hipErrorOutOfMemory,
+    [NO_INIT] = hipErrorNotInitialized,
+    [NO_DEVICES] = hipErrorNoDevice,
+    [NOT_FOUND] = hipErrorNotFound,
+    [NOT_SUPPORTED] = hipErrorNotSupported,
+    [ALREADY_MAPPED] = hipErrorAlreadyMapped,
+    [ALREADY_PINNED] = hipErrorHostMemoryAlreadyRegistered,
+    [NOT_PINNED] = hipErrorHostMemoryNotRegistered,
+    [NO_PEERS] = hipErrorPeerAccessUnsupported,
+    [ALREADY_PEERS] = hipErrorPeerAccessAlreadyEnabled,
+    [FAULTED] = hipErrorIllegalAddress,
+    [INJECTED] = hipErrorUnknown,
+};
+
+__attribute__((constructor)) static void start_as_hip(void)
+{
+    engine.starts_itself = true;
+}
+
+hipError_t hip_code(enum result result)
+{
+    if (result != DONE && result != NOT_READY)
+        last_error = codes[result];
+    return codes[result];
+}
+
+hipError_t hipGetLastError(void)
+{
+    const hipError_t error = last_error;
+    last_error = hipSuccess;
+    return error;
+}
+
+const char *hipGetErrorString(hipError_t hipError)
+{
+    enum result result = DONE;
+    while (result < INJECTED && codes[result] != hipError)
+        result++;
+    return result_text(result);
+}
+
+hipError_t hipInit(unsigned flags)
+{
+    return CALL(STANDIN_INIT, flags == 0 ? DONE : misuse(BAD_VALUE, "the flags must be 0"));
+}
+
+hipError_t hipGetDeviceCount(int *count)
+{
+    *count = 0;
+    return CALL(STANDIN_INIT, ANSWER(count, engine.devices));
+}
+
+hipError_t hipDeviceGet(hipDevice_t *device, int ordinal)
+{
+    return CALL(STANDIN_OTHER, check_ordinal(ordinal) ?: ANSWER(device, ordinal));
+}
+
+hipError_t hipDeviceGetName(char *name, int len, hipDevice_t device)
+{
+    return CALL(STANDIN_OTHER, device_name(name, len, device));
+}
+
+hipError_t hipGetDevice(int *deviceId)
+{
+    return CALL(STANDIN_OTHER, ANSWER(deviceId, here));
+}
+
+hipError_t hipSetDevice(int deviceId)
+{
+    return CALL(STANDIN_OTHER, check_ordinal(deviceId) ?: ANSWER(&here, deviceId));
+}
+
+hipError_t hipDeviceReset(void)
+{
+    violation("resetting device %d would destroy what the application has there", here);
+}
+
+hipError_t hipDeviceSynchronize(void)
+{
+    return CALL(STANDIN_SYNC, sync_device(here));
+}
+
+hipError_t hipDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
+{
+    return CALL(STANDIN_OTHER, priority_range(leastPriority, greatestPriority));
+}

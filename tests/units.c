@@ -1,0 +1,175 @@
+/* Parts of the library that need no other process. */
+#include "core/batch.h"
+#include "harness.h"
+#include "transport/shm_copier.h"
+
+START_TEST(the_address_map_matches_a_linear_search)
+{
+    enum { SPANS = 24, SPACE = 60 };
+    struct address_map map = {0};
+    struct span spans[SPANS];
+    uint64_t ages[SPANS] = {0};
+    uint64_t random = 1;
+    for (uint64_t turn = 1; turn < 20000; turn++) {
+        const size_t i = draw(&random, SPANS);
+        if (ages[i]) {
+            rdmai_map_remove(&map, &spans[i]);
+        } else {
+            spans[i].start = draw(&random, SPACE);
+            spans[i].end = spans[i].start + draw(&random, turn % 2 ? 4 : SPACE);
+            EXPECT(rdmai_map_reserve(&map), "no memory");
+            rdmai_map_add(&map, &spans[i]);
+        }
+        ages[i] = ages[i] ? 0 : turn;
+        for (uintptr_t probe = 0; probe < (uintptr_t)2 * SPACE; probe++) {
+            const uintptr_t address = turn % 3 ? probe : draw(&random, (size_t)2 * SPACE);
+            struct span *winner = NULL;
+            for (size_t j = 0; j < SPANS; j++) {
+                if (ages[j] && spans[j].start <= address && address < spans[j].end &&
+                    (!winner || ages[j] > ages[winner - spans]))
+                    winner = &spans[j];
+            }
+            EXPECT(map_find(&map, (void *)address) == winner, "turn %d", (int)turn);
+        }
+    }
+    rdmai_map_free(&map);
+}
+END_TEST
+
+START_TEST(the_lookaside_never_outlives_its_answer)
+{
+    enum { REGIONS = 80 };
+    struct slots slots = {.tag = 1};
+    struct region *regions[REGIONS] = {0};
+    struct job job;
+    uint64_t random = 1;
+    size_t hits = 0;
+    rdmai_lookaside_open(&slots.lookaside);
+    for (size_t turn = 0; turn < 20000; turn++) {
+        const size_t space = (size_t)1 << (turn < 10000 ? 12 : 36), i = draw(&random, REGIONS);
+        if (regions[i])
+            rdmai_slots_remove(&slots, regions[i]);
+        EXPECT(!rdmai_slots_reserve(&slots, &slots.global, &job), "no memory");
+        regions[i] = regions[i]
+                         ? NULL
+                         : rdmai_slots_add(&slots, &slots.global, (void *)draw(&random, space),
+                                           draw(&random, space >> draw(&random, 10)));
+        for (int probe = 0; probe < 30; probe++) {
+            const void *address = (void *)draw(&random, 2 * space);
+            size_t index = 0;
+            const bool hit = lookaside_find(&slots.lookaside, address, &index);
+            const struct region *region = rdmai_slots_sight(&slots, address);
+            EXPECT(!hit || (region && slot_index(region->slot) == index), "turn %zu", turn);
+            hits += hit;
+        }
+    }
+    ck_assert_uint_gt(hits, 50000);
+    rdmai_slots_free(&slots);
+}
+END_TEST
+
+START_TEST(a_slot_is_never_given_twice)
+{
+    struct slots slots = {.tag = 1};
+    struct job job;
+    rdma_slot_t first = 0;
+    for (long turn = 0; turn < 2L << SLOT_GENERATION_BITS; turn++) {
+        EXPECT(!rdmai_slots_reserve(&slots, &slots.local, &job), "no memory");
+        struct region *region = rdmai_slots_add(&slots, &slots.local, &job, 1);
+        EXPECT(!region_of(&slots.local, first), "a stale slot works again at turn %ld", turn);
+        first = first ? first : region->slot;
+        rdmai_slots_remove(&slots, region);
+    }
+    rdmai_slots_free(&slots);
+}
+END_TEST
+
+static bool read_either_way(struct batch_reader *reader, struct record *record)
+{
+    struct plain_run run = plain_run_from(reader);
+    const bool plain = plain_read(&run, record);
+    reader->at = run.at;
+    return plain || rdmai_batch_read(reader, record);
+}
+
+START_TEST(a_damaged_batch_stays_in_bounds)
+{
+    struct slots slots = {.tag = 1};
+    struct job job;
+    char memory[100];
+    ck_assert(!rdmai_slots_reserve(&slots, &slots.global, &job));
+    rdmai_slots_outline(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
+    const uint64_t good[] = {record_word(RECORD_PUT, 0, 90, 10),     0,   0,
+                             record_word(RECORD_LARGE_GET, 0, 0, 0), 100, 0};
+    int refused = 0;
+    for (size_t bit = 0; bit < 8 * sizeof good; bit++) {
+        for (size_t length = 0; length <= sizeof good; length++) {
+            char bytes[sizeof good];
+            memcpy(bytes, good, sizeof good);
+            ((unsigned char *)bytes)[bit / 8] ^= 1U << bit % 8;
+            struct batch_reader reader = batch_open(&slots, bytes, length);
+            for (struct record record; read_either_way(&reader, &record);) {
+                EXPECT(is_message(record.kind) ||
+                           fits((size_t)(record.bytes - memory), record.size, sizeof memory),
+                       "region");
+                EXPECT(record.kind != RECORD_PUT || record.payload + record.size <= bytes + length,
+                       "payload");
+            }
+            refused += reader.damaged && length == sizeof good;
+        }
+    }
+    ck_assert_int_gt(refused, 200);
+    rdmai_slots_free(&slots);
+}
+END_TEST
+
+START_TEST(settings_parse_strictly)
+{
+    const char *const bad[] = {"1s", "1 2", "-1", "nan", "inf", "0x10", "1,5", "1e10", ".", "of"};
+    double value = 0;
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        EXPECT(!rdmai_setting_parse(SETTING_TIMEOUT, bad[i], &value), "took \"%s\"", bad[i]);
+    ck_assert(rdmai_setting_parse(SETTING_TIMEOUT, " 2.5E1\r\n", &value) && value == 25);
+    ck_assert(rdmai_setting_parse(SETTING_SINGLE_COPY, "oFF ", &value) && value == SWITCH_OFF);
+    ck_assert(rdmai_setting_parse(SETTING_SINGLE_COPY, " ", &value) && value == SWITCH_ON);
+    ck_assert(!rdmai_setting_parse(SETTING_DENSE_MAX, "1.5", &value));
+    ck_assert(!rdmai_setting_parse(SETTING_TRANSPORT, "1", &value));
+}
+END_TEST
+
+/* Runs four periods on a pretend clock, and gives how many steps of the last one were pulled. The
+ * step after a change of way is cheap, which must mislead nobody. */
+static int pulled_steps(struct copier *copier, int64_t push, int64_t pull, size_t growth)
+{
+    int pulled = 0;
+    int64_t now = copier->started + 100;
+    bool last = copier->prefers_pull, pulls = last;
+    for (unsigned step = 0; step < 4 * COPIER_PERIOD; step++) {
+        const bool next = rdmai_copier_step(copier, now);
+        copier->bytes += MIB + step * growth;
+        now += pulls != last ? 1 : pulls ? pull : push;
+        pulled += pulls && step >= 3 * COPIER_PERIOD;
+        last = pulls;
+        pulls = next;
+    }
+    return pulled;
+}
+
+START_TEST(the_copier_follows_the_faster_way)
+{
+    enum { TRIED = 3 };
+    struct copier copier = {0};
+    ck_assert_int_eq(pulled_steps(&copier, 100, 140, 0), TRIED);
+    ck_assert_int_eq(pulled_steps(&copier, 100, 97, 0), TRIED);
+    ck_assert_int_eq(pulled_steps(&copier, 140, 100, 8), TRIED); /* no two steps are alike */
+    ck_assert_int_eq(pulled_steps(&copier, 140, 100, 0), COPIER_PERIOD - TRIED);
+    ck_assert_int_eq(pulled_steps(&copier, 100, 140, 0), TRIED);
+}
+END_TEST
+
+const struct group units_group = {"units",
+                                  SETUP_NOTHING,
+                                  {&the_address_map_matches_a_linear_search,
+                                   &the_lookaside_never_outlives_its_answer,
+                                   &a_slot_is_never_given_twice, &a_damaged_batch_stays_in_bounds,
+                                   &settings_parse_strictly, &the_copier_follows_the_faster_way}};

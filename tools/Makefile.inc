@@ -1,0 +1,1 @@
+EXTRA_DIST += tools/mpi-run tools/on-hosts tools/quickstart

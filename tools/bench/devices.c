@@ -1,0 +1,273 @@
+/* The table of device memory: puts beside the driver's own copies, and halos.
+ *
+ * Writing and reading the data on a device would take as long as moving it. So the data is checked
+ * in an untimed step before and after, and not in the timed ones. */
+#include "report.h"
+#include "timing.h"
+
+#include <rdma_device.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MIB ((size_t)1 << 20)
+
+enum { LIBRDMA, DEVICE, PINNED, VARIANTS };
+enum { FIELDS_MAX = 4 };
+
+static const struct row {
+    const char *name;
+    size_t count, size; /* transfers and their bytes, or fields and their edge */
+    bool is_halo, has_target;
+} rows[] = {{"put 1 x 8", 1, 8, false, false},
+            {"put 4096 x 8", 4096, 8, false, false},
+            {"put 1 x 1 MiB", 1, MIB, false, false},
+            {"halo 1 x 32^3", 1, 32, true, false},
+            {"halo 4 x 32^3", 4, 32, true, false},
+            {"halo 4 x 128^3", 4, 128, true, false},
+            {"put 1 x 16 MiB", 1, 16 * MIB, false, true},
+            {"put 1 x 256 MiB", 1, 256 * MIB, false, true}};
+
+static const char *const columns[] = {"librdma", "device", "pinned", "to device", "to pinned"};
+
+static const struct section section = {
+    .caption =
+        "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
+        "  device   the driver's copies, a wait and a barrier; from 16 MiB, to pid 1's device\n"
+        "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
+        "The target is the second where puts are staged, as with RDMA_DEVICE_IPC=off.",
+    .unit = "us",
+    .columns = columns,
+    .times = VARIANTS,
+    .ratios = 2};
+
+struct trial {
+    const struct bench *bench;
+    const struct row *row;
+    bool checks;
+    size_t span; /* of each array */
+    char *source, *target, *far, *pinned;
+    void *fields[FIELDS_MAX];
+    rdma_stream_t *stream;
+    rdma_halo_t *halo;
+};
+
+static const char *row_name(int row)
+{
+    return row < COUNT(rows) ? rows[row].name : NULL;
+}
+
+static int stamp(uint64_t serial, int pid)
+{
+    return (int)(serial % 100) * 2 + pid + 1;
+}
+
+/* Whether `count` blocks of `size` bytes, `2 * size` apart, hold `byte`. */
+static bool holds(const char *array, size_t count, size_t size, int byte)
+{
+    const size_t span = (2 * count - 1) * size;
+    unsigned char *bytes = allocate(span);
+    bool right = true;
+    check(rdma_device_copy(bytes, array, span));
+    for (size_t block = 0; block < count; block++) {
+        for (size_t i = 0; i < size; i++)
+            right &= bytes[2 * block * size + i] == byte;
+    }
+    free(bytes);
+    return right;
+}
+
+static void write_source(const struct trial *t, uint64_t serial)
+{
+    if (t->checks) {
+        check(rdma_device_fill(t->source, stamp(serial, 0), t->span));
+        check(rdma_device_copy(t->pinned, t->source, t->span));
+    }
+}
+
+static bool has_arrived(const struct trial *t, int pid, const char *array, uint64_t serial)
+{
+    return !t->checks || t->bench->pid != pid ||
+           holds(array, t->row->count, t->row->size, stamp(serial, 0));
+}
+
+static void copy_blocks(const struct trial *t, char *to, const char *from)
+{
+    for (size_t at = 0; to && at < t->span; at += 2 * t->row->size)
+        check(rdma_device_copy_async(to + at, from + at, t->row->size, t->stream));
+    check(rdma_stream_synchronize(t->stream));
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static bool by_librdma(void *state, uint64_t serial)
+{
+    const struct trial *t = state;
+    write_source(t, serial);
+    for (size_t at = 0; t->bench->pid == 0 && at < t->span; at += 2 * t->row->size)
+        check(rdma_put(t->bench->ctx, t->source + at, 1, t->target + at, t->row->size));
+    check(rdma_fence(t->bench->ctx));
+    check(rdma_stream_synchronize(t->stream));
+    return has_arrived(t, 1, t->target, serial);
+}
+
+static bool by_device_copy(void *state, uint64_t serial)
+{
+    const struct trial *t = state;
+    write_source(t, serial);
+    copy_blocks(t, t->bench->pid == 0 ? t->far : NULL, t->source);
+    return has_arrived(t, 0, t->far, serial);
+}
+
+static bool by_pinned_copy(void *state, uint64_t serial)
+{
+    const struct trial *t = state;
+    write_source(t, serial);
+    if (t->bench->pid == 0)
+        copy_blocks(t, t->pinned, t->source);
+    else
+        copy_blocks(t, t->target, t->pinned);
+    return has_arrived(t, 1, t->target, serial);
+}
+
+/* The first and the last plane of each field are the peer's. */
+static bool by_halo(void *state, uint64_t serial)
+{
+    const struct trial *t = state;
+    const size_t plane = t->span / (t->row->size + 2);
+    for (size_t i = 0; t->checks && i < t->row->count; i++)
+        check(rdma_device_fill(t->fields[i], stamp(serial + i, t->bench->pid), t->span));
+    check(rdma_halo_exchange(t->halo, t->fields));
+    check(rdma_stream_synchronize(t->stream));
+    bool right = true;
+    for (size_t i = 0; t->checks && i < t->row->count; i++) {
+        const char *field = t->fields[i];
+        const int byte = stamp(serial + i, t->bench->peer);
+        right &= holds(field, 1, plane, byte) && holds(field + t->span - plane, 1, plane, byte);
+    }
+    return right;
+}
+
+static void time_checked(struct trial *t, const struct variant *variants, double *micros)
+{
+    t->checks = true;
+    verify_variants(t->bench, variants, VARIANTS);
+    t->checks = false;
+    time_variants(t->bench, variants, VARIANTS, micros);
+    t->checks = true;
+    verify_variants(t->bench, variants, VARIANTS);
+}
+
+static char *on_device(size_t size)
+{
+    void *array = NULL;
+    check(rdma_device_alloc(size, &array));
+    return array;
+}
+
+/* Where it can, pid 0 copies to the device that pid 1 uses. Only in the last rows, as the library
+ * batches no small copies in a process that has used several devices. */
+static char *on_far_device(const struct trial *t)
+{
+    const int own = rdma_device_index();
+    int far = own;
+    MPI_Bcast(&far, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    if (far == own || !t->row->has_target || !t->bench->one_node ||
+        rdma_device_backend() == RDMA_BACKEND_OPENCL)
+        return on_device(t->span);
+    check(rdma_device_select(far));
+    char *array = on_device(t->span);
+    check(rdma_device_select(own));
+    return array;
+}
+
+static void time_puts(struct trial *t, double *micros)
+{
+    rdma_t *ctx = t->bench->ctx;
+    rdma_slot_t slots[2];
+    t->span = (2 * t->row->count - 1) * t->row->size;
+    t->source = on_device(t->span);
+    t->target = on_device(t->span);
+    t->far = on_far_device(t);
+    check(rdma_device_alloc_pinned(t->span, (void **)&t->pinned));
+    check(rdma_register_local(ctx, t->source, t->span, &slots[0]));
+    check(rdma_register_global(ctx, t->target, t->span, &slots[1]));
+    check(rdma_set_stream(ctx, t->stream));
+
+    const struct variant variants[VARIANTS] = {{columns[LIBRDMA], by_librdma, t},
+                                               {columns[DEVICE], by_device_copy, t},
+                                               {columns[PINNED], by_pinned_copy, t}};
+    time_checked(t, variants, micros);
+
+    check(rdma_set_stream(ctx, NULL));
+    for (int i = 0; i < COUNT(slots); i++)
+        check(rdma_deregister(ctx, slots[i]));
+    void *const arrays[] = {t->source, t->target, t->far, t->pinned};
+    for (int i = 0; i < COUNT(arrays); i++)
+        check(rdma_device_free(arrays[i]));
+}
+
+static void time_halo(struct trial *t, double *micros)
+{
+    const size_t n = t->row->size;
+    const rdma_grid_t grid = {.ndims = 3, .procs = {2, 1, 1}, .periodic = {1, 1, 1}};
+    rdma_field_t fields[FIELDS_MAX];
+    t->span = (n + 2) * (n + 2) * (n + 2) * sizeof(double);
+    for (size_t i = 0; i < t->row->count; i++) {
+        fields[i] = (rdma_field_t){
+            .elem_size = sizeof(double), .interior = {n, n, n}, .lo = {1, 1, 1}, .hi = {1, 1, 1}};
+        t->fields[i] = on_device(t->span);
+    }
+    check(rdma_halo_create(t->bench->ctx, &grid, (int)t->row->count, fields, 0, &t->halo));
+    check(rdma_halo_set_stream(t->halo, t->stream));
+    time_checked(t, (struct variant[VARIANTS]){{columns[LIBRDMA], by_halo, t}}, micros);
+    check(rdma_halo_destroy(t->halo));
+    for (size_t i = 0; i < t->row->count; i++)
+        check(rdma_device_free(t->fields[i]));
+}
+
+static bool is_staged(const struct bench *bench)
+{
+    const char *ipc = getenv("RDMA_DEVICE_IPC");
+    return !bench->one_node || rdma_device_backend() == RDMA_BACKEND_OPENCL ||
+           (ipc && strcmp(ipc, "off") == 0);
+}
+
+static void measure(const struct bench *bench, int row)
+{
+    struct trial t = {.bench = bench, .row = &rows[row]};
+    double micros[VARIANTS];
+    check(rdma_stream_create(RDMA_STREAM_NON_BLOCKING, RDMA_PRIORITY_NORMAL, &t.stream));
+    (t.row->is_halo ? time_halo : time_puts)(&t, micros);
+    check(rdma_stream_destroy(t.stream));
+
+    struct ratio ratios[] = {{micros[LIBRDMA] / micros[DEVICE], 0},
+                             {micros[LIBRDMA] / micros[PINNED], 0}};
+    if (t.row->has_target && is_staged(bench))
+        ratios[1].target = 1.2;
+    else if (t.row->has_target)
+        ratios[0].target = 1.15;
+    report_row(bench, &section, row_name(row), micros, ratios);
+}
+
+static void run(const struct bench *bench)
+{
+    char name[256];
+    check(rdma_device_init(MPI_COMM_WORLD));
+    check(rdma_device_name(rdma_device_index(), name, sizeof name));
+    report_rows(bench, &section, row_name, measure);
+    report_note(bench, "Device of pid 0", name);
+}
+
+static void finish(void)
+{
+    check(rdma_device_finalize());
+}
+
+const struct table devices_table = {
+    .name = "devices",
+    .summary = "device memory beside the driver's copies; 2 processes and a device",
+    .nprocs = 2,
+    .seconds = 10,
+    .row_name = row_name,
+    .run = run,
+    .finish = finish,
+};

@@ -1,0 +1,230 @@
+#include "messages.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct box {
+    int first[DIMS];
+    int count[DIMS];
+};
+
+/* Two faces of one shape: the one that travels down, and the one that travels up. */
+struct faces {
+    double *start[2];
+    size_t plane, row; /* strides */
+};
+
+/* Takes both faces in one pass, since along the fastest dimension they share cache lines. */
+__attribute__((always_inline)) static inline void copy_rows(struct faces to, struct faces from,
+                                                            const int *count, size_t length)
+{
+    const size_t planes = (size_t)count[0];
+    const size_t rows = (size_t)count[1];
+    for (size_t i = 0; i < planes; i++) {
+        for (size_t j = 0; j < rows; j++) {
+            size_t out = i * to.plane + j * to.row;
+            size_t in = i * from.plane + j * from.row;
+            memcpy(to.start[0] + out, from.start[0] + in, length * sizeof(double));
+            memcpy(to.start[1] + out, from.start[1] + in, length * sizeof(double));
+        }
+    }
+}
+
+/* A stencil code knows its width when it is compiled, and calls no memcpy for one or two cells. */
+static void copy(struct faces to, struct faces from, struct box face)
+{
+    if (face.count[FASTEST] == 1)
+        copy_rows(to, from, face.count, 1);
+    else if (face.count[FASTEST] == 2)
+        copy_rows(to, from, face.count, 2);
+    else
+        copy_rows(to, from, face.count, (size_t)face.count[FASTEST]);
+}
+
+static struct box interior(const struct block *block)
+{
+    const int width = block->shape.width;
+    const int cells = block->shape.cells;
+    return (struct box){{width, width, width}, {cells, cells, cells}};
+}
+
+static struct box with_range(struct box box, int d, int first, int count)
+{
+    box.first[d] = first;
+    box.count[d] = count;
+    return box;
+}
+
+static struct box face_of(const struct block *block, struct box box, int d)
+{
+    return with_range(box, d, 0, block->shape.width);
+}
+
+static struct box with_ghosts(const struct block *block, struct box box, int d)
+{
+    return with_range(box, d, 0, block->side);
+}
+
+static int volume(struct box box)
+{
+    return box.count[0] * box.count[1] * box.count[2];
+}
+
+static struct faces in_array(const struct block *block, struct box face, int d, int down, int up)
+{
+    const size_t side = (size_t)block->side;
+    const size_t stride[DIMS] = {side * side, side, 1};
+    double *corner = block->array;
+    for (int i = 0; i < DIMS; i++)
+        corner += (size_t)face.first[i] * stride[i];
+    return (struct faces){
+        {corner + (size_t)down * stride[d], corner + (size_t)up * stride[d]}, stride[0], stride[1]};
+}
+
+static struct faces sources(const struct block *block, struct box face, int d)
+{
+    return in_array(block, face, d, block->shape.width, block->shape.cells);
+}
+
+static struct faces ghosts(const struct block *block, struct box face, int d)
+{
+    return in_array(block, face, d, block->shape.width + block->shape.cells, 0);
+}
+
+static struct faces in_buffers(double *const *buffers, struct box face)
+{
+    const size_t row = (size_t)face.count[FASTEST];
+    return (struct faces){{buffers[0], buffers[1]}, (size_t)face.count[1] * row, row};
+}
+
+static void wrap(const struct block *block, struct box face, int d)
+{
+    copy(ghosts(block, face, d), sources(block, face, d), face);
+}
+
+static void post_receives(struct messages *m, double *const *start, int count, MPI_Datatype type)
+{
+    for (int way = 0; way < 2; way++)
+        MPI_Irecv(start[way], count, type, m->block->bench->peer, way, MPI_COMM_WORLD,
+                  &m->requests[way]);
+}
+
+static void post_sends(struct messages *m, double *const *start, int count, MPI_Datatype type)
+{
+    for (int way = 0; way < 2; way++)
+        MPI_Isend(start[way], count, type, m->block->bench->peer, way, MPI_COMM_WORLD,
+                  &m->requests[2 + way]);
+}
+
+static void begin_packed(struct messages *m, struct box face)
+{
+    post_receives(m, m->incoming, volume(face), MPI_DOUBLE);
+    copy(in_buffers(m->outgoing, face), sources(m->block, face, m->block->shape.split), face);
+    post_sends(m, m->outgoing, volume(face), MPI_DOUBLE);
+}
+
+static void end_packed(struct messages *m, struct box face)
+{
+    wait_for_all(COUNT(m->requests), m->requests);
+    copy(ghosts(m->block, face, m->block->shape.split), in_buffers(m->incoming, face), face);
+}
+
+static void swap_in_place(struct messages *m, struct box face, int count, MPI_Datatype type)
+{
+    const struct faces to = ghosts(m->block, face, m->block->shape.split);
+    const struct faces from = sources(m->block, face, m->block->shape.split);
+    post_receives(m, to.start, count, type);
+    post_sends(m, from.start, count, type);
+    wait_for_all(COUNT(m->requests), m->requests);
+}
+
+static void swap_packed(struct messages *m, struct box face)
+{
+    /* Whole planes are contiguous, so packing them would only add two copies. */
+    if (m->block->shape.split == SLOWEST) {
+        swap_in_place(m, face, volume(face), MPI_DOUBLE);
+    } else {
+        begin_packed(m, face);
+        end_packed(m, face);
+    }
+}
+
+static void swap_subarray(struct messages *m, struct box face)
+{
+    swap_in_place(m, face, 1, m->face);
+}
+
+static void sweep(struct messages *m, void (*swap)(struct messages *m, struct box face))
+{
+    const struct block *block = m->block;
+    struct box filled = interior(block);
+    for (int d = FASTEST; d >= SLOWEST; d--) {
+        if (d == block->shape.split)
+            swap(m, face_of(block, filled, d));
+        else
+            wrap(block, face_of(block, filled, d), d);
+        filled = with_ghosts(block, filled, d);
+    }
+}
+
+void messages_packed(void *state)
+{
+    sweep(state, swap_packed);
+}
+
+void messages_subarray(void *state)
+{
+    sweep(state, swap_subarray);
+}
+
+/* Makes the local copies for some layers of the split dimension. */
+static void wrap_layers(const struct block *block, int first, int count)
+{
+    struct box filled = with_range(interior(block), block->shape.split, first, count);
+    for (int d = FASTEST; d >= SLOWEST; d--) {
+        if (d != block->shape.split) {
+            wrap(block, face_of(block, filled, d), d);
+            filled = with_ghosts(block, filled, d);
+        }
+    }
+}
+
+void messages_overlapped(void *state)
+{
+    struct messages *m = state;
+    const struct block *block = m->block;
+    const struct shape shape = block->shape;
+    const struct box face = face_of(block, interior(block), shape.split);
+    begin_packed(m, face);
+    wrap_layers(block, shape.width, shape.cells);
+    end_packed(m, face);
+    wrap_layers(block, 0, shape.width);
+    wrap_layers(block, shape.width + shape.cells, shape.width);
+}
+
+void messages_open(struct messages *messages, const struct block *block)
+{
+    struct box face = face_of(block, interior(block), block->shape.split);
+    for (int d = FASTEST; d > block->shape.split; d--)
+        face = with_ghosts(block, face, d);
+
+    *messages = (struct messages){.block = block};
+    for (int way = 0; way < 2; way++) {
+        messages->outgoing[way] = allocate((size_t)volume(face) * sizeof(double));
+        messages->incoming[way] = allocate((size_t)volume(face) * sizeof(double));
+    }
+    const int sides[DIMS] = {block->side, block->side, block->side};
+    const int origin[DIMS] = {0};
+    MPI_Type_create_subarray(DIMS, sides, face.count, origin, MPI_ORDER_C, MPI_DOUBLE,
+                             &messages->face);
+    MPI_Type_commit(&messages->face);
+}
+
+void messages_close(struct messages *messages)
+{
+    MPI_Type_free(&messages->face);
+    for (int way = 0; way < 2; way++) {
+        free(messages->incoming[way]);
+        free(messages->outgoing[way]);
+    }
+}

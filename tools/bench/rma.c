@@ -1,0 +1,48 @@
+/* The table of the rma transport: what librdma adds to the MPI_Put and MPI_Get that it calls. */
+#include "contest.h"
+#include "report.h"
+
+#include <stdlib.h>
+
+static const double targets[WORKS] = {[PUT_MIB] = 1.3, [PUT_16_MIB] = 1.3, [PUT_WORDS] = 0.3};
+
+static const char *const columns[] = {"malloc",   "rdma_alloc",    "create",
+                                      "allocate", "malloc/create", "alloc/allocate"};
+
+static const struct section section = {
+    .caption = "Microseconds a superstep with RDMA_TRANSPORT=rma, writing and reading the data.\n"
+               "  malloc, rdma_alloc   librdma, on each kind of memory\n"
+               "  create, allocate     MPI_Win_create or MPI_Win_allocate, between two fences",
+    .unit = "us",
+    .columns = columns,
+    .times = 4,
+    .ratios = 2};
+
+static const char *prepare(void)
+{
+    return setenv("RDMA_TRANSPORT", "rma", 1) == 0 ? NULL : "cannot set RDMA_TRANSPORT";
+}
+
+static void measure(const struct bench *bench, int work)
+{
+    double t[WAYS];
+    contest(bench, works[work], 1U << MALLOC | 1U << ALLOC | 1U << CREATE | 1U << ALLOCATE, t);
+    report_row(
+        bench, &section, work_name(work), (double[]){t[MALLOC], t[ALLOC], t[CREATE], t[ALLOCATE]},
+        (struct ratio[]){{t[MALLOC] / t[CREATE], targets[work]}, {t[ALLOC] / t[ALLOCATE], 0}});
+}
+
+static void run(const struct bench *bench)
+{
+    report_rows(bench, &section, work_name, measure);
+}
+
+const struct table rma_table = {
+    .name = "rma",
+    .summary = "the rma transport beside MPI_Put and two fences; 2 processes",
+    .nprocs = 2,
+    .seconds = 10,
+    .row_name = work_name,
+    .run = run,
+    .prepare = prepare,
+};

@@ -1,0 +1,15 @@
+# It asks the library's insides why they chose a path, so it has a copy of them.
+bin_PROGRAMS += tools/info/rdma-info
+tools_info_rdma_info_SOURCES = \
+	tools/info/facts.c \
+	tools/info/facts.h \
+	tools/info/main.c \
+	tools/info/selftest.c \
+	tools/info/selftest.h \
+	tools/info/table.c \
+	tools/info/table.h
+tools_info_rdma_info_CPPFLAGS = $(AM_CPPFLAGS) -DBUILT_WITH='"$(CC) for $(host)"'
+tools_info_rdma_info_LDADD = lib/libinternal.la
+
+TESTS += tools/info/test.sh
+EXTRA_DIST += tools/info/test.sh

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# rdma-info tells the truth about jobs of several kinds.
+set -uo pipefail
+: "${top_srcdir:?run this through make}" "${top_builddir:?}" "${MPI_RUN:?}"
+# shellcheck source=tests/tap.sh
+source "$top_srcdir/tests/tap.sh"
+export RUN_SECONDS=${RUN_SECONDS:-60} RDMA_DEVICE_BACKEND=none
+info=$top_builddir/tools/info/rdma-info
+
+# reports STATUS PROCESSES PATTERN...
+reports() {
+  local pattern status=0
+  [[ $2 == alone || -n ${MPIEXEC:-} ]] || skip "configure found no MPI launcher"
+  [[ $2 != *x* && -z ${RUN_SHM_SIZE:-} ]] || unshare --mount --net ip link add hub type bridge ||
+    skip "needs root and iproute2"
+  "$MPI_RUN" "${MPIEXEC:-}" "$2" "$info" >"$work/said" || status=$?
+  cat "$work/said"
+  ((status == $1)) || fail "the exit status is $status, not $1"
+  for pattern in "${@:3}"; do
+    grep -qE "$pattern" "$work/said" || fail "it does not say: $pattern"
+  done
+}
+
+# Every setting that the manual describes is in the report, and no other.
+on_one_node() {
+  local -x RDMA_TRACE=$work/trace-%p
+  echo "the job's" >"$work/trace-0"
+  RDMA_SINGLE_COPY=off RDMA_TIMOUT=1 reports 0 2 'librdma +[0-9]+\.[0-9]+\.[0-9]+$' 'processes +2$' \
+    'on the node +shm: .*two copies, as RDMA_SINGLE_COPY is off' 'to other nodes +no such peer' \
+    'RDMA_SINGLE_COPY +off$' 'RDMA_DENSE_MAX +16 \(default\)' 'unknown +RDMA_TIMOUT$' \
+    'halo +ok$' 'device memory +skipped' '^The self-test passed'
+  [[ $(<"$work/trace-0") == "the job's" ]] || fail "a trace was overwritten"
+  diff <(grep -oP '^  \KRDMA_\w+' "$work/said" | sort) \
+    <(grep -oP '^\| .\KRDMA_\w+(?=. \|.* \| (yes|no) \|)' "$top_srcdir/doc/settings.md" | sort)
+}
+
+check "on one node" on_one_node
+check "a wrong argument" ends_with 2 "usage: mpiexec" "$info" --frobnicate
+if [[ -z ${TEST_QUICK:-} ]]; then
+  RDMA_ON_ERROR=abort RDMA_TRANSPORT=$'tcp\e' check "a bad setting" reports 1 alone \
+    'library +[A-Z]' 'RDMA_TRANSPORT +"tcp " is invalid' '^rdma_init FAILED'
+  check "on two nodes" reports 0 2x2 'count +2$' 'host1: 2 processes.*\[pids 2-3\]' \
+    "to other nodes +(rma: MPI's windows passed|msg: this MPI's RMA is known)" 'self-test passed'
+  RDMA_DEVICE_BACKEND=auto check "with whatever device there is" reports 0 alone \
+    'device memory +(ok|skipped)' 'self-test passed'
+fi
+finish
