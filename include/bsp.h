@@ -1,5 +1,5 @@
 /** @file
- *  BSPlib, as Hill et al. defined it in 1998, on librdma. Link with `pkg-config --libs rdma-bsp`.
+ *  BSPlib, as Hill et al. defined it in 1998, on librdma. Build with `bspcc`; run with `bsprun`.
  *
  *  No call returns an error: a misuse prints its cause and ends the whole job with status 1. Only
  *  bsp_init(), bsp_begin(), bsp_nprocs() and bsp_abort() may be called outside the SPMD part. One
@@ -11,6 +11,8 @@
 /* Programs written for other implementations rely on these. */
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -13,12 +13,12 @@
  *  A refused call changes nothing, leaves the context usable and goes to the error handler. Every
  *  process gets the same status from a refused collective call: #RDMA_ERR_MISMATCH if they met in
  *  different calls or named different slots, else that of the lowest pid that failed.
- *  #RDMA_ERR_TIMEOUT, #RDMA_ERR_MPI, and #RDMA_ERR_DEVICE while data moves, are local and final:
- *  every later call fails at once, and a late peer may still read or write the memory of the
- *  transfers that were under way.
+ *  #RDMA_ERR_TIMEOUT, #RDMA_ERR_MPI, #RDMA_ERR_DEVICE while data moves, and the #RDMA_ERR_MISMATCH
+ *  that ends a deadlock, are final: every later call fails at once, and a late peer may still read
+ *  or write the memory of the transfers that were under way.
  *
- *  One thread at a time may use a context. Different contexts may be used concurrently when MPI
- *  gives `MPI_THREAD_MULTIPLE`.
+ *  One thread at a time may use a context; two at once end the job. Different contexts may be used
+ *  concurrently when MPI gives `MPI_THREAD_MULTIPLE`.
  */
 #ifndef LIBRDMA_RDMA_H
 #define LIBRDMA_RDMA_H
@@ -47,7 +47,7 @@ extern "C" {
 /** The most dimensions of a strided transfer or a grid. */
 #define RDMA_MAX_DIMS 6
 
-/** The most bytes in the name of a region. */
+/** The most bytes in the name of a region or a plan. */
 #define RDMA_NAME_MAX 63
 
 /** A group of processes with its regions and its queue. Contexts are independent. */
@@ -63,7 +63,7 @@ typedef enum {
     RDMA_ERR_UNREGISTERED, /**< The address or slot names no suitable region. */
     RDMA_ERR_RANGE,        /**< The bytes pass the end of a region. */
     RDMA_ERR_BUSY,         /**< Queued transfers or an open fence are in the way. */
-    RDMA_ERR_MISMATCH,     /**< The processes disagree in a collective call. */
+    RDMA_ERR_MISMATCH,     /**< The processes disagree. Final if they are deadlocked. */
     RDMA_ERR_NO_MEMORY,    /**< An allocation failed. */
     RDMA_ERR_LIMIT,        /**< A documented limit was passed. */
     RDMA_ERR_TIMEOUT,      /**< A wait took longer than `RDMA_TIMEOUT`. Final. */
@@ -108,8 +108,12 @@ typedef enum {
 
 /** Creates a context on a duplicate of @p comm, and reads the settings. Collective.
  *
- *  Initialises MPI if nobody has, and then finalises it when the process exits with status 0 and no
- *  live context. On failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
+ *  Initialises MPI if nobody has, unless @p comm is a session's. From then on, a clean exit closes
+ *  any context that is left and finalises MPI, and an exit status other than 0 ends the job. On
+ *  failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
+ *
+ *  MPICH stops buffering `stdout` when it starts, which mixes the lines of different processes.
+ *  Where this call starts MPICH, it makes `stdout` line buffered, so flush after a prompt.
  *
  *  @retval RDMA_ERR_ARGUMENT     A setting is invalid, or @p comm is null or an intercommunicator.
  *  @retval RDMA_ERR_MISMATCH     A setting that must agree differs between processes.
@@ -123,6 +127,13 @@ RDMA_API rdma_status_t rdma_init(MPI_Comm comm, rdma_t **ctx);
  *  @retval RDMA_ERR_BUSY  A split fence or a halo exchange is in flight. */
 RDMA_API rdma_status_t rdma_finalize(rdma_t *ctx);
 
+/** Gives the context up, with its regions and plans, and waits for nobody. Local; for destructors.
+ *
+ *  The others' collective calls are #RDMA_ERR_MISMATCH from now on, but for rdma_finalize(), which
+ *  gives the context up too. It is released in the next rdma_init() that all its processes reach
+ *  after giving it up, or else in `MPI_Finalize`. */
+RDMA_API rdma_status_t rdma_finalize_later(rdma_t *ctx);
+
 /** The caller's pid, which is its rank in the communicator; -1 if @p ctx is NULL. */
 RDMA_API int rdma_pid(const rdma_t *ctx);
 
@@ -131,7 +142,8 @@ RDMA_API int rdma_nprocs(const rdma_t *ctx);
 
 /** How a large transfer reaches @p pid: "self", "shm", "rma" or "msg".
  *
- *  NULL for a bad pid or a failed context. */
+ *  Under `auto`, a pid on another node is "msg" until a fence has timed windows and found them
+ *  faster. NULL for a bad pid or a failed context. */
 RDMA_API const char *rdma_transport_name(const rdma_t *ctx, int pid);
 
 /** The version of the library that is running, as "major.minor.patch". */
@@ -188,6 +200,9 @@ RDMA_API rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_
  *  Peers on the node map it where they can, which makes a large transfer one `memcpy`. Size 0 gives
  *  a unique address. @p slot may be NULL. The memory ends with the context, or with MPI.
  *
+ *  No other block lies within the largest process's size from @p addr, or within twice @p size and
+ *  64 KiB if that is less. Bytes that only a peer's block has need the `_at` calls.
+ *
  *  @retval RDMA_ERR_UNSUPPORTED  @p kind is #RDMA_DEVICE and there is no device back end. */
 RDMA_API rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
                                   rdma_slot_t *slot);
@@ -196,6 +211,25 @@ RDMA_API rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, 
  *
  *  @retval RDMA_ERR_BUSY  As for rdma_deregister(), or another slot overlaps the block. */
 RDMA_API rdma_status_t rdma_free(rdma_t *ctx, void *addr);
+
+/** Gives up any region, or a block from rdma_alloc(), and waits for nobody. Local; for destructors.
+ *
+ *  The memory may be freed at once, as a block's is. Every process uses this call for the region,
+ *  in any order with others. The next call that creates a global region or a plan after that
+ *  releases the slot.
+ *
+ *  A transfer that names the region here makes a global fence #RDMA_ERR_UNREGISTERED. A peer fence,
+ *  or a split one with only small puts, completes without the transfer and returns that error; the
+ *  latter only here. Such a get yields zeros.
+ *
+ *  With @p force, it is never #RDMA_ERR_BUSY. If the caller's queue uses the bytes, fences are
+ *  #RDMA_ERR_BUSY until rdma_discard().
+ *
+ *  @retval RDMA_ERR_BUSY  As for rdma_deregister() and rdma_free(), on this process. */
+RDMA_API rdma_status_t rdma_deregister_later(rdma_t *ctx, rdma_slot_t slot, int force);
+
+/** Has this process's messages count the region in elements of this size; 0 for bytes. Local. */
+RDMA_API rdma_status_t rdma_set_region_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size);
 
 /** Gives a region a name, which this process's messages and trace then use. Local.
  *
@@ -293,6 +327,19 @@ RDMA_API rdma_status_t rdma_accumulate_at(rdma_t *ctx, const void *src, int pid,
                                           size_t offset, size_t count, rdma_type_t type,
                                           rdma_op_t op);
 
+/** Gives @p size bytes of host memory that last until a fence succeeds, or until rdma_discard().
+ *
+ *  Pack a source here, and any transfer can take it without your keeping a buffer until the fence.
+ *  The bytes are aligned as `malloc`'s are, and are not zeroed. */
+RDMA_API rdma_status_t rdma_scratch(rdma_t *ctx, size_t size, void **buffer);
+
+/** Drops all the transfers and messages that the caller has queued, and keeps the inbox.
+ *
+ *  It is the way on from a refused fence, or from an error that has freed a queued buffer.
+ *
+ *  @retval RDMA_ERR_BUSY  A split fence is open, or a peer fence is unfinished. */
+RDMA_API rdma_status_t rdma_discard(rdma_t *ctx);
+
 /** @}
  *  @name Messages
  *  For data whose amount the receiver does not know.
@@ -331,7 +378,8 @@ RDMA_API rdma_status_t rdma_fence(rdma_t *ctx);
  *
  *  Until rdma_fence_end(), the caller may read sources and call MPI, but writes no source and
  *  touches no destination. Transfers, fences, registration and rdma_finalize() are #RDMA_ERR_BUSY.
- */
+ *  The fence moves on whenever the thread waits in the library. If any process refuses it,
+ *  rdma_fence_end() tells. */
 RDMA_API rdma_status_t rdma_fence_begin(rdma_t *ctx);
 
 /** Moves the open fence along without waiting.
@@ -346,7 +394,7 @@ RDMA_API rdma_status_t rdma_fence_end(rdma_t *ctx);
 /** Ends the superstep among the caller and @p count @p pids, each of which lists the caller too.
  *
  *  It waits only for them and for those that they list. A pair's nth peer fences match each other,
- *  never a global fence; lists that are not mutual hang or time out. Duplicates, the caller,
+ *  never a global fence; lists that are not mutual are a deadlock. Duplicates, the caller,
  *  `MPI_PROC_NULL` and an empty list are allowed. Errors are local.
  *
  *  @retval RDMA_ERR_BUSY       A transfer is queued for a pid that is not listed.
@@ -421,6 +469,42 @@ RDMA_API rdma_status_t rdma_init_with_handler(MPI_Comm comm, rdma_error_handler_
  *  The context, which may be NULL, stays usable whatever the status. Returns @p status. */
 RDMA_API rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *call,
                                          const char *cause);
+
+/** @}
+ *  @name For bindings
+ *  A language with array sections and temporaries needs these to keep the promise.
+ *  @{ */
+
+/** rdma_register_global() of an array whose shape the processes compare; see rdma_find_remote().
+ *
+ *  `strides[d]` is the bytes of one step in dimension d, the fastest first. @p rank is 0 to 15, and
+ *  0 states no shape. @p kind may be NULL. It matches rdma_register_global() on other processes,
+ *  and has that name in messages. */
+RDMA_API rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size,
+                                           const rdma_memory_t *kind, int rank,
+                                           const size_t *strides, rdma_slot_t *slot);
+
+/** A place in a global region, and how a peer's region compares with the caller's. */
+typedef struct {
+    size_t offset;    /**< Of the address in the caller's region. */
+    size_t size;      /**< Of that region. */
+    size_t peer_size; /**< Of the peer's. */
+    /** Below this offset, an element has the same indices on both. `SIZE_MAX` unless both stated
+     *  shapes, and their leading extents differ. */
+    size_t alike;
+    int rank; /**< What the caller gave to rdma_register_array(), or 0. */
+} rdma_remote_t;
+
+/** Describes what a transfer to or from @p pid would name by @p addr. Local; O(log regions).
+ *
+ *  It reports no error: where it fails, so does that transfer, which says why. */
+RDMA_API rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid,
+                                        rdma_remote_t *remote);
+
+/** 1 if the bytes are host memory that no region holds, and so may be a temporary; else 0. Local.
+ *
+ *  Also 0 where the context takes no transfer now, which that transfer then reports. */
+RDMA_API int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size);
 
 /** @} */
 

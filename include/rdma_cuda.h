@@ -15,7 +15,7 @@ extern "C" {
 /** What `cudaStream_t` and `CUstream` point to. */
 struct CUstream_st;
 
-/** Wraps a stream of the calling thread's current device; NULL is CUDA's NULL stream.
+/** Wraps a stream of the calling thread's current context; NULL is CUDA's NULL stream.
  *
  *  Keep @p native alive until rdma_stream_destroy(). */
 RDMA_API rdma_status_t rdma_cuda_adopt_stream(struct CUstream_st *native, rdma_stream_t **stream);

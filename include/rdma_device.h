@@ -57,7 +57,9 @@ RDMA_API rdma_status_t rdma_device_select(int index);
 
 /** Waits for the devices, and releases the layer's memory, streams, events and associations.
  *
- *  Optional; the layer can be started again. No other thread may be inside the library.
+ *  Optional; the layer can be started again. No other thread may be inside the library. A context
+ *  that uses the device and was given to rdma_finalize_later() is closed first, which is
+ * collective.
  *
  *  @retval RDMA_ERR_BUSY  A context or a plan still uses the device. */
 RDMA_API rdma_status_t rdma_device_finalize(void);
@@ -74,7 +76,7 @@ RDMA_API rdma_backend_t rdma_device_backend(void);
 /** The selected device; -1 until the layer has started. Loads nothing. */
 RDMA_API int rdma_device_index(void);
 
-/** Waits for all work on the devices that the library has used.
+/** Waits for all work on the devices that the library or this thread has used.
  *
  *  Under OpenCL that is the work on the streams that it knows. */
 RDMA_API rdma_status_t rdma_device_synchronize(void);
@@ -211,9 +213,10 @@ RDMA_API rdma_status_t rdma_event_synchronize(rdma_event_t *event);
 /** @}
  *  @name Ordering communication with device work
  *  With a stream, a fence or an exchange starts after the work queued there when it begins, and
- *  work queued there after it ends sees its result. With none, which is the default, a step that
- *  involves device memory synchronises the device. NULL means none; the vendor's NULL stream is
- *  adopted like any other. Errors go to the context's handler.
+ *  work queued there after it ends sees its result. With none, which is the default, a step
+ *  synchronises the device. Both hold for host memory too, which kernels can write. NULL means
+ *  none; the vendor's NULL stream is adopted like any other. A step whose stream is being captured
+ *  into a graph is #RDMA_ERR_ARGUMENT. Errors go to the context's handler.
  *  @{ */
 
 /** Gives the fences of @p ctx a stream. Local.

@@ -54,10 +54,25 @@ RDMA_API rdma_status_t rdma_halo_test(rdma_halo_t *halo, int *ready);
 /** Waits for the neighbours' cells and writes the ghosts. */
 RDMA_API rdma_status_t rdma_halo_end(rdma_halo_t *halo);
 
+/** Gives a plan a name, which messages about deadlocks and timeouts then use. Local.
+ *
+ *  The name is copied. NULL or "" removes it.
+ *
+ *  @retval RDMA_ERR_LIMIT  @p name is longer than #RDMA_NAME_MAX bytes. */
+RDMA_API rdma_status_t rdma_halo_set_name(rdma_halo_t *halo, const char *name);
+
 /** Releases a plan. Collective.
  *
  *  @retval RDMA_ERR_BUSY  It has an exchange in flight on some process. */
 RDMA_API rdma_status_t rdma_halo_destroy(rdma_halo_t *halo);
+
+/** Gives a plan up, and waits for nobody. Local; for destructors.
+ *
+ *  Once every process has used this call, the next one that creates a global region or a plan
+ *  releases it. With @p force, an exchange in flight is given up too, and writes no more ghosts.
+ *
+ *  @retval RDMA_ERR_BUSY  It has an exchange in flight here. */
+RDMA_API rdma_status_t rdma_halo_destroy_later(rdma_halo_t *halo, int force);
 
 /** @}
  *  @name Grid plans
@@ -180,7 +195,8 @@ RDMA_API rdma_status_t rdma_halo_create_faces(rdma_t *ctx, int nfaces, const rdm
 
 /** Where to pack @p face for the next exchange: 64-byte aligned, or NULL if it sends nothing.
  *
- *  Ask before every exchange. The buffer changes, and is often the neighbour's own memory.
+ *  The buffer changes, and is often the neighbour's own memory. So ask before every exchange, for
+ *  each face that sends: otherwise the exchange is #RDMA_ERR_ARGUMENT, and nothing is sent.
  *
  *  @retval RDMA_ERR_BUSY  An exchange is in flight. */
 RDMA_API rdma_status_t rdma_halo_send_buffer(rdma_halo_t *halo, int face, void **buffer);

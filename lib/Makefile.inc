@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += lib/libinternal.la
 lib_libinternal_la_CFLAGS = $(AM_CFLAGS) $(LIB_CFLAGS)
 lib_libinternal_la_LIBADD =
 lib_libinternal_la_SOURCES = \
+	lib/base/abort.h \
 	lib/base/buffer.c \
 	lib/base/buffer.h \
 	lib/base/common.h \
@@ -11,8 +12,10 @@ lib_libinternal_la_SOURCES = \
 	lib/base/job.c \
 	lib/base/job.h \
 	lib/base/mpi_identity.h \
+	lib/base/mpi_init.h \
 	lib/base/numbers.c \
 	lib/base/numbers.h \
+	lib/base/output.h \
 	lib/base/pids.c \
 	lib/base/pids.h \
 	lib/base/report.c \
@@ -21,8 +24,12 @@ lib_libinternal_la_SOURCES = \
 	lib/base/settings.h \
 	lib/base/sort.c \
 	lib/base/sort.h \
+	lib/base/spelling.c \
+	lib/base/spelling.h \
 	lib/base/wait.c \
 	lib/base/wait.h \
+	lib/core/abandon.c \
+	lib/core/abandon.h \
 	lib/core/address_map.c \
 	lib/core/address_map.h \
 	lib/core/agree.c \
@@ -33,17 +40,30 @@ lib_libinternal_la_SOURCES = \
 	lib/core/batch.h \
 	lib/core/channel.c \
 	lib/core/channel.h \
+	lib/core/connections.c \
+	lib/core/connections.h \
 	lib/core/context.c \
 	lib/core/context.h \
+	lib/core/deadlock.c \
+	lib/core/deadlock.h \
 	lib/core/delivery.c \
 	lib/core/delivery.h \
+	lib/core/departure.c \
+	lib/core/departure.h \
+	lib/core/dependency.c \
+	lib/core/dependency.h \
 	lib/core/device_heap.c \
 	lib/core/device_heap.h \
 	lib/core/devices.c \
 	lib/core/devices.h \
 	lib/core/fence.c \
+	lib/core/fence.h \
 	lib/core/inbox.c \
 	lib/core/inbox.h \
+	lib/core/interval_tree.c \
+	lib/core/interval_tree.h \
+	lib/core/launcher.c \
+	lib/core/launcher.h \
 	lib/core/lookaside.c \
 	lib/core/lookaside.h \
 	lib/core/mail.c \
@@ -64,9 +84,12 @@ lib_libinternal_la_SOURCES = \
 	lib/core/ports_send.c \
 	lib/core/ports_setup.c \
 	lib/core/ports_step.h \
+	lib/core/progress.c \
+	lib/core/progress.h \
 	lib/core/queue.c \
 	lib/core/queue.h \
 	lib/core/queue_add.c \
+	lib/core/reclaim.c \
 	lib/core/register.c \
 	lib/core/register.h \
 	lib/core/report.c \
@@ -74,6 +97,10 @@ lib_libinternal_la_SOURCES = \
 	lib/core/request.h \
 	lib/core/residence.c \
 	lib/core/residence.h \
+	lib/core/scratch.c \
+	lib/core/scratch.h \
+	lib/core/shape.c \
+	lib/core/shape.h \
 	lib/core/shuttle.c \
 	lib/core/shuttle.h \
 	lib/core/slots.c \
@@ -82,11 +109,15 @@ lib_libinternal_la_SOURCES = \
 	lib/core/strided.c \
 	lib/core/superstep.c \
 	lib/core/superstep.h \
+	lib/core/threads.c \
+	lib/core/threads.h \
 	lib/core/transfer.c \
 	lib/core/watch.c \
 	lib/core/watch.h \
 	lib/transport/arena.c \
 	lib/transport/arena.h \
+	lib/transport/contest.c \
+	lib/transport/contest.h \
 	lib/transport/faults.c \
 	lib/transport/faults.h \
 	lib/transport/ipc.c \
@@ -104,8 +135,14 @@ lib_libinternal_la_SOURCES = \
 	lib/transport/network.h \
 	lib/transport/node.c \
 	lib/transport/node.h \
+	lib/transport/pinning.c \
+	lib/transport/pinning.h \
 	lib/transport/pool.c \
 	lib/transport/pool.h \
+	lib/transport/process.c \
+	lib/transport/process.h \
+	lib/transport/quota.c \
+	lib/transport/quota.h \
 	lib/transport/rma.c \
 	lib/transport/rma.h \
 	lib/transport/round.c \
@@ -126,7 +163,9 @@ lib_libinternal_la_SOURCES = \
 	lib/transport/turn.h \
 	lib/transport/vote.h \
 	lib/transport/window.c \
-	lib/transport/window.h
+	lib/transport/window.h \
+	lib/transport/window_file.c \
+	lib/transport/window_file.h
 
 include lib/device/Makefile.inc
 include lib/diag/Makefile.inc

@@ -1,15 +1,15 @@
-# RDMA_WITH_HEADERS(NAME, PREFIX, TITLE, PROLOGUE, DIRECTORIES)
-# Looks for a back end's headers, under --with-NAME=DIR or else as they are and in DIRECTORIES.
+# RDMA_WITH_HEADERS(NAME, PREFIX, TITLE, PART, PROLOGUE, DIRECTORIES)
+# Looks for a vendor's headers, under --with-NAME=DIR or else as they are and in DIRECTORIES.
 # Sets rdma_have_NAME, PREFIX_CPPFLAGS and the conditional HAVE_PREFIX. No library is linked.
 AC_DEFUN([RDMA_WITH_HEADERS], [
   AC_ARG_WITH([$1],
     [AS_HELP_STRING([--with-$1@<:@=DIR@:>@],
-       [build the $3 back end, with the headers in DIR/include (default: if they are found)])],
+       [build the $3 $4, with the headers in DIR/include (default: if they are found)])],
     [], [with_$1=auto])
   AC_MSG_CHECKING([for the headers of $3])
   AS_CASE([$with_$1],
     [no], [rdma_places=],
-    [yes|auto], [rdma_places="default $5"],
+    [yes|auto], [rdma_places="default $6"],
     [rdma_places=$with_$1])
   rdma_have_$1=no
   rdma_saved_flags=$CPPFLAGS
@@ -18,13 +18,13 @@ AC_DEFUN([RDMA_WITH_HEADERS], [
       [test -d "$rdma_place/include"], [$2_CPPFLAGS="-isystem $rdma_place/include"],
       [continue])
     CPPFLAGS="$rdma_saved_flags $$2_CPPFLAGS"
-    AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[$4]])], [rdma_have_$1=yes; break])
+    AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[$5]])], [rdma_have_$1=yes; break])
   done
   CPPFLAGS=$rdma_saved_flags
   AC_MSG_RESULT([$rdma_have_$1])
 
   AS_CASE([$rdma_have_$1,$with_$1],
-    [yes,*], [rdma_device_summary="$rdma_device_summary, $3"],
+    [yes,*], [],
     [no,no|no,auto], [$2_CPPFLAGS=],
     [AC_MSG_ERROR([the headers of $3 were not found; install them, or give --with-$1=DIR])])
   AC_SUBST([$2_CPPFLAGS])
@@ -61,20 +61,18 @@ AC_DEFUN([RDMA_PROG_PTXCC], [
 ])
 
 # RDMA_WITH_DEVICES
-# The CUDA back end needs nothing, and is always built.
+# The CUDA and HIP back ends need nothing, and are always built.
 AC_DEFUN([RDMA_WITH_DEVICES], [
   AC_SEARCH_LIBS([dlopen], [dl])
   AC_SEARCH_LIBS([pthread_once], [pthread])
+  AC_SEARCH_LIBS([feholdexcept], [m])
   RDMA_PROG_PTXCC
   AS_IF([test $rdma_have_ptx = yes], [rdma_device_summary="CUDA (kernels by $PTXCC)"],
     [rdma_device_summary="CUDA (no kernels: they need clang or nvcc)"])
-  RDMA_WITH_HEADERS([hip], [HIP], [HIP], [
-#define __HIP_PLATFORM_AMD__
-#include <hip/hip_runtime_api.h>
-#include <hip/hiprtc.h>
-int probe = HIP_POINTER_ATTRIBUTE_BUFFER_ID;], [$ROCM_PATH /opt/rocm])
-  RDMA_WITH_HEADERS([opencl], [OPENCL], [OpenCL], [
+  RDMA_WITH_HEADERS([opencl], [OPENCL], [OpenCL], [back end], [
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 int probe = sizeof &clEnqueueFillBuffer;], [])
+  rdma_device_summary="$rdma_device_summary, HIP"
+  AS_IF([test $rdma_have_opencl = yes], [rdma_device_summary="$rdma_device_summary, OpenCL"])
 ])

@@ -5,7 +5,7 @@ AC_DEFUN([RDMA_TEST_HEADERS], [
   AC_MSG_CHECKING([for $1 headers to test against])
   rdma_saved_flags=$CPPFLAGS rdma_ok=no
   for rdma_dir in '' $3; do
-    dnl The library was built without this back end.
+    dnl They were not found, or are not wanted.
     test "$rdma_have_[]m4_tolower([$1])" != no || break
     test -z "$rdma_dir" || test -d "$rdma_dir" || continue
     TEST_$1_CPPFLAGS="$2${rdma_dir:+ -isystem $rdma_dir}"
@@ -56,9 +56,14 @@ AC_DEFUN([RDMA_WITH_DEVICE_TESTS], [
 #include <cudaTypedefs.h>
 PFN_cuGetProcAddress_v12000 probe;]])
   AM_CONDITIONAL([HAVE_CUDA_AS_CXX], [test $rdma_ok = yes && test -n "$MPICXX"])
+  RDMA_WITH_HEADERS([hip], [HIP], [HIP], [tests], [
+#define __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+int probe = HIP_POINTER_ATTRIBUTE_BUFFER_ID;], [$ROCM_PATH /opt/rocm])
   RDMA_TEST_HEADERS([HIP], [-D__HIP_PLATFORM_AMD__ $HIP_CPPFLAGS], [], [[
 #include <hip/hip_runtime_api.h>
 #include <hip/hiprtc.h>
+#include <hsa/hsa_ext_amd.h>
 hipMemPool_t probe;]])
   RDMA_TEST_HEADERS([OPENCL], [-DCL_TARGET_OPENCL_VERSION=120 $OPENCL_CPPFLAGS], [],
     [[#include <CL/cl.h>]])

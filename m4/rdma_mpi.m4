@@ -23,6 +23,29 @@ AC_DEFUN([RDMA_PROG_MPICC], [
   CC=$MPICC
 ])
 
+# RDMA_MPI_IDENTITY
+# Sets rdma_mpi_identity to what print_identity, of $rdma_identity_source, prints when MPICC builds
+# it; or to nothing if it cannot be run. A header does not tell an MPI from its relatives, such as
+# MPICH from Intel's, so this asks the library, which needs no MPI_Init for that.
+AC_DEFUN([RDMA_MPI_IDENTITY], [
+  rdma_identity_source='
+@%:@include <mpi.h>
+@%:@include <stdio.h>
+int print_identity(void)
+{
+    static char text@<:@8192 + MPI_MAX_LIBRARY_VERSION_STRING@:>@;
+    int length = 0, abi = -1;
+@%:@if MPI_VERSION >= 5
+    MPI_Abi_get_version(&abi, &length);
+@%:@endif
+    MPI_Get_library_version(text, &length);
+    return printf("%d %d %s\n", (int)sizeof(MPI_Comm), abi, text) < 0 || fflush(stdout);
+}'
+  rdma_mpi_identity=
+  AC_LINK_IFELSE([AC_LANG_PROGRAM([$rdma_identity_source], [return print_identity();])],
+    [test "$cross_compiling" = yes || rdma_mpi_identity=`./conftest$EXEEXT 2>&AS_MESSAGE_LOG_FD`])
+])
+
 # RDMA_CHECK_MPI
 # Requires MPI-3, and sets rdma_cv_mpi_vendor and MPI_VENDOR.
 AC_DEFUN([RDMA_CHECK_MPI], [
@@ -42,6 +65,7 @@ AC_DEFUN([RDMA_CHECK_MPI], [
     rdma_cv_mpi_vendor=other
     _RDMA_IF_MPI_DEFINES([OPEN_MPI], [rdma_cv_mpi_vendor="Open MPI"])
     _RDMA_IF_MPI_DEFINES([MPICH_VERSION], [rdma_cv_mpi_vendor=MPICH])
+    _RDMA_IF_MPI_DEFINES([MPI_ABI_VERSION], [rdma_cv_mpi_vendor="the standard ABI"])
   ])
   AC_SUBST([MPI_VENDOR], [$rdma_cv_mpi_vendor])
 ])
@@ -64,6 +88,13 @@ AC_DEFUN([_RDMA_LAUNCHER_VENDOR], [
 # MPI's launcher starts N jobs of one process each, and reports no error.
 AC_DEFUN([RDMA_PROG_MPIEXEC], [
   AC_REQUIRE([RDMA_CHECK_MPI])
+  AC_REQUIRE([RDMA_MPI_IDENTITY])
+  dnl The header of the standard ABI names no vendor, but its library does.
+  AS_CASE([$rdma_cv_mpi_vendor:$rdma_mpi_identity],
+    [*ABI:*"Open MPI"*], [rdma_maker="Open MPI"],
+    [*ABI:*MPICH* | *ABI:*"Intel(R) MPI"*], [rdma_maker=MPICH],
+    [*ABI:*], [rdma_maker=other],
+    [rdma_maker=$rdma_cv_mpi_vendor])
   AC_ARG_VAR([MPIEXEC], [the MPI launcher (default: the one that belongs to MPICC)])
   AC_MSG_CHECKING([for the launcher of $MPICC])
   AS_IF([test -z "$MPIEXEC"], [
@@ -73,17 +104,17 @@ AC_DEFUN([RDMA_PROG_MPIEXEC], [
       rdma_beside="$rdma_beside $rdma_directory/$rdma_name"
       rdma_on_path="$rdma_on_path $rdma_name"
     done
-    for rdma_name in $rdma_beside $rdma_on_path mpiexec; do
+    for rdma_name in $rdma_beside "$rdma_directory/mpiexec" $rdma_on_path mpiexec; do
       rdma_path=`command -v "$rdma_name"` || continue
       _RDMA_LAUNCHER_VENDOR(["$rdma_path"])
-      AS_IF([test "$rdma_launcher_vendor" = "$rdma_cv_mpi_vendor"], [MPIEXEC=$rdma_path; break])
+      AS_IF([test "$rdma_launcher_vendor" = "$rdma_maker"], [MPIEXEC=$rdma_path; break])
     done
   ])
   AC_MSG_RESULT([${MPIEXEC:-none}])
 
   AS_IF([test -n "$MPIEXEC"], [
     _RDMA_LAUNCHER_VENDOR([$MPIEXEC])
-    AS_CASE([$rdma_launcher_vendor], ["$rdma_cv_mpi_vendor" | other], [],
-      [AC_MSG_WARN([$MPIEXEC is $rdma_launcher_vendor's, but $MPICC is $rdma_cv_mpi_vendor's])])
+    AS_CASE([$rdma_launcher_vendor], ["$rdma_maker" | other], [],
+      [AC_MSG_WARN([$MPIEXEC is $rdma_launcher_vendor's, but $MPICC is $rdma_maker's])])
   ])
 ])

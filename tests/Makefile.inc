@@ -20,17 +20,22 @@ model_tests = tests/model.c tests/model.h tests/model_draw.c tests/model_numbers
 
 tests_check_rdma_SOURCES = \
 	tests/jobs.c tests/errors.c tests/fences.c tests/lifetime.c tests/limits.c $(model_tests) \
-	tests/peers.c tests/toolbox.c \
+	tests/choice.c tests/peers.c tests/pinning.c tests/toolbox.c \
 	tests/regions.c tests/resources.c tests/scale.c tests/units.c $(halo_tests)
+tests_check_rdma_SOURCES += tests/settings.c
 tests_check_rdma_CFLAGS = $(harness_compile)
-tests_check_rdma_LDFLAGS = $(harness_link)
+tests_check_rdma_LDFLAGS = $(harness_link) -Wl,--wrap=rdmai_process_status
 tests_check_rdma_LDADD = $(harness_libs)
-EXTRA_DIST += tests/tap.sh
+EXTRA_DIST += tests/tap.sh tests/verbs.sh
+
+.PHONY: check-verbs
+check-verbs: tests/check-rdma$(EXEEXT)
+	@$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/verbs.sh
 
 # The counts of doc/scale.md. Pretend hosts need root.
 .PHONY: check-scale
 check-scale: tests/check-rdma$(EXEEXT)
-	@$(AM_TESTS_ENVIRONMENT) export RDMA_DENSE_MAX=0 RUN_SECONDS=$${RUN_SECONDS:-600}; \
+	@$(AM_TESTS_ENVIRONMENT) export RDMA_DENSE_MAX=0 TEST_FAR=msg RUN_SECONDS=$${RUN_SECONDS:-600}; \
 	for job in 'msg 64' 'auto 64' 'auto 16x2'; do \
 		set -- $$job; echo "# $$1 on $$2"; \
 		RDMA_TRANSPORT=$$1 "$$MPI_RUN" "$$MPIEXEC" $$2 tests/check-rdma --inside scale || exit; \

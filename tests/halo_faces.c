@@ -227,6 +227,27 @@ START_TEST(a_sender_does_not_lap_a_slow_receiver)
 }
 END_TEST
 
+/* A pointer from an earlier step would be right between nodes, and stale on one. */
+START_TEST(every_send_buffer_is_asked_for_in_every_step)
+{
+    struct plan *plan = open_chain(left, right, 1000, 8);
+    void *buffer;
+    for (int step = 0; step < 3; step++) {
+        REFUSED(rdma_halo_exchange(plan->halo, NULL), RDMA_ERR_ARGUMENT,
+                "face 0's send buffer was not asked for");
+        OK(rdma_halo_send_buffer(plan->halo, 0, &buffer));
+        REFUSED(rdma_halo_begin(plan->halo, NULL), RDMA_ERR_ARGUMENT, "face 1's send buffer");
+        pack(plan);
+        begin(plan);
+        OK(rdma_halo_end(plan->halo));
+        check_faces(plan);
+    }
+    REFUSED(rdma_halo_set_name(plan->halo,
+                               "0123456789012345678901234567890123456789012345678901234567890123"),
+            RDMA_ERR_LIMIT, "at most 63 bytes");
+}
+END_TEST
+
 /* Pid 0 begins only after all the others have looked at their faces. */
 START_TEST(faces_arrive_one_by_one)
 {
@@ -418,9 +439,9 @@ const struct group faces_group = {
     "faces",
     SETUP_CONTEXT,
     {&random_faces_match_by_tag_and_order, &a_sender_does_not_lap_a_slow_receiver,
-     &faces_arrive_one_by_one, &calls_on_a_face_check_their_arguments,
-     &lines_swap_any_size_in_rings_and_between_walls, &a_line_survives_refused_calls,
-     &neighbours_on_a_line_must_pass_the_same_numbers}};
+     &every_send_buffer_is_asked_for_in_every_step, &faces_arrive_one_by_one,
+     &calls_on_a_face_check_their_arguments, &lines_swap_any_size_in_rings_and_between_walls,
+     &a_line_survives_refused_calls, &neighbours_on_a_line_must_pass_the_same_numbers}};
 
 const struct group device_faces_group = {
     "device-faces",

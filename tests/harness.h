@@ -84,7 +84,7 @@ extern struct spied {
     long allocations;
     long fail_at; /* the allocation with this number fails; 0 for none */
     long live_bytes;
-    size_t put_bytes, got_bytes, sent_bytes, collective_bytes, shared_bytes;
+    size_t put_bytes, got_bytes, sent_bytes, collective_bytes;
     long sends, accesses, collectives, window_fences, windows;
     bool fail_sends;
     void *(*reach)(const void *buffer); /* if set, gives MPI_Isend and MPI_Irecv their buffers */

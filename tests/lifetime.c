@@ -1,4 +1,5 @@
 /* Starting and ending: settings, MPI's own lifetime, final errors, threads. */
+#include "base/abort.h"
 #include "harness.h"
 
 #include <pthread.h>
@@ -102,7 +103,7 @@ START_TEST(the_library_starts_and_ends_mpi)
     OK(rdma_init(MPI_COMM_WORLD, &ctx));
     me = rdma_pid(ctx);
     nprocs = rdma_nprocs(ctx);
-    if (strcmp(ending, "live") == 0)
+    if (strcmp(ending, "live") == 0) /* MPI ends only after that handler, which might use it */
         return;
     if (strcmp(ending, "mistake") == 0 && me == nprocs - 1)
         rdma_put(ctx, &me, 77, &me, 1);
@@ -131,10 +132,7 @@ static void expect_final(rdma_status_t status)
     REFUSED(rdma_fence_test(ctx, &ready), status, "the context is unusable");
     REFUSED(rdma_finalize(ctx), status, "the context is unusable");
     printf("the error was final\n");
-    fflush(stdout);
-    pause_ms(100); /* the launcher drops output that it has not yet passed on */
-    MPI_Abort(MPI_COMM_WORLD, 7);
-    _exit(7);
+    rdmai_end_job(7);
 }
 
 START_TEST(a_missing_process_is_a_timeout)
@@ -187,11 +185,23 @@ END_TEST
 
 const struct group midway_group = {"midway", SETUP_CONTEXT, {&attach_may_be_denied_midway}};
 
+static MPI_Comm thread_comms[2];
+static _Thread_local bool lags;
+
+/* Makes neighbours find out in opposite orders that their contexts span the world. */
+static bool lag_in_comparison(const char *function)
+{
+    if (lags && strcmp(function, "MPI_Comm_compare") == 0)
+        usleep(50000);
+    return true;
+}
+
 /* Check is not thread-safe, so a thread only returns whether all went well. */
 static void *shift_in_thread(void *comm)
 {
     rdma_t *own;
     long cells[5000];
+    lags = comm == &thread_comms[me % 2];
     bool good = !rdma_init(*(MPI_Comm *)comm, &own) &&
                 !rdma_register_global(own, cells, sizeof cells, NULL);
     for (long step = 0; good && step < 200; step++) {
@@ -204,17 +214,17 @@ static void *shift_in_thread(void *comm)
 
 START_TEST(contexts_run_concurrently)
 {
-    MPI_Comm comms[2];
     pthread_t threads[2];
+    may_call_mpi = lag_in_comparison;
     for (int i = 0; i < 2; i++)
-        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+        MPI_Comm_dup(MPI_COMM_WORLD, &thread_comms[i]);
     for (int i = 0; i < 2; i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, shift_in_thread, &comms[i]), 0);
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, shift_in_thread, &thread_comms[i]), 0);
     for (int i = 0; i < 2; i++) {
         void *result = NULL;
         pthread_join(threads[i], &result);
         ck_assert_ptr_nonnull(result);
-        MPI_Comm_free(&comms[i]);
+        MPI_Comm_free(&thread_comms[i]);
     }
 }
 END_TEST

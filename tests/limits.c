@@ -22,6 +22,43 @@ START_TEST(ten_thousand_regions)
 }
 END_TEST
 
+static rdma_slot_t slot_at(const void *address)
+{
+    rdma_slot_t slot = 0;
+    OK(rdma_find(ctx, address, &slot, NULL));
+    return slot;
+}
+
+START_TEST(a_region_comes_and_goes_around_many)
+{
+    enum { COUNT = 100000, GLOBAL_EVERY = 100 };
+    static char cells[COUNT][8];
+    static rdma_slot_t slots[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        OK((i % GLOBAL_EVERY ? rdma_register_local : rdma_register_global)(ctx, cells[i], 4,
+                                                                           &slots[i]));
+    for (int i = 0; i < COUNT; i += 5 * GLOBAL_EVERY) {
+        rdma_slot_t outer;
+        OK(rdma_register_local(ctx, cells, sizeof cells, &outer));
+        EXPECT(slot_at(cells[i + 1]) == outer, "region %d shows through", i + 1);
+        OK(rdma_deregister(ctx, outer));
+        EXPECT(slot_at(cells[i + 1]) == slots[i + 1], "region %d is lost", i + 1);
+
+        REFUSED(rdma_put(ctx, "1234567", right, cells[i], 8), RDMA_ERR_RANGE, "pass the end");
+        OK(rdma_register_global(ctx, cells, sizeof cells, &outer));
+        OK(rdma_put(ctx, "1234567", right, cells[i], 8));
+        OK(rdma_fence(ctx));
+        OK(rdma_deregister(ctx, outer));
+        REFUSED(rdma_put(ctx, "1234567", right, cells[i], 8), RDMA_ERR_RANGE, "pass the end");
+        ck_assert_str_eq(cells[i], "1234567");
+    }
+    for (int i = 0; i < COUNT; i++) {
+        EXPECT(slot_at(cells[i]) == slots[i], "region %d is lost", i);
+        OK(rdma_deregister(ctx, slots[i]));
+    }
+}
+END_TEST
+
 static void shift_through_blocks(int count, size_t size)
 {
     char **blocks = must_allocate((size_t)count * sizeof *blocks);
@@ -95,8 +132,8 @@ END_TEST
 const struct group counts_group = {"counts",
                                    SETUP_CONTEXT,
                                    {&small_transfers_reach_past_a_short_record,
-                                    &ten_thousand_regions, &three_thousand_allocations,
-                                    &millions_of_puts_to_one_process}};
+                                    &ten_thousand_regions, &a_region_comes_and_goes_around_many,
+                                    &three_thousand_allocations, &millions_of_puts_to_one_process}};
 
 /* All at once fill the queues that lead to pid 0, so MPI has to hold transfers back. */
 START_TEST(all_press_on_one_process)

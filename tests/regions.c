@@ -151,9 +151,39 @@ START_TEST(a_region_in_use_cannot_be_released)
 }
 END_TEST
 
-const struct group regions_group = {
-    "regions",
-    SETUP_CONTEXT,
-    {&the_latest_region_wins_until_it_goes, &bounds_are_the_targets,
-     &a_local_region_bounds_the_local_side, &stale_and_foreign_slots_are_noticed,
-     &allocations_are_zeroed_aligned_and_apart, &a_region_in_use_cannot_be_released}};
+START_TEST(shapes_are_compared)
+{
+    double cells[24];
+    const size_t column = me == 0 ? 32 : 48;
+    rdma_remote_t remote;
+    rdma_slot_t slot;
+    OK(rdma_register_array(ctx, cells, sizeof cells, NULL, 2, (size_t[]){8, column}, &slot));
+    OK(rdma_find_remote(ctx, cells + 5, right, &remote));
+    EXPECT(remote.offset == 40 && remote.rank == 2 && remote.peer_size == sizeof cells,
+           "the place");
+    EXPECT(remote.alike == ((me == 0) == (right == 0) ? SIZE_MAX : 32), "the bytes that are alike");
+    ck_assert_int_eq(rdma_find_remote(ctx, cells, -1, &remote), RDMA_ERR_ARGUMENT);
+    ck_assert_int_eq(rdma_find_remote(ctx, cells + 24, right, &remote), RDMA_ERR_UNREGISTERED);
+    OK(rdma_deregister(ctx, slot));
+
+    if (me == 0)
+        OK(rdma_register_array(ctx, cells, 64, NULL, 2, (size_t[]){8, 32}, &slot));
+    else
+        OK(rdma_register_global(ctx, cells, sizeof cells, &slot));
+    OK(rdma_find_remote(ctx, cells, 0, &remote));
+    EXPECT(remote.alike == SIZE_MAX && remote.peer_size == 64, "a peer that stated no shape");
+    OK(rdma_deregister(ctx, slot));
+
+    REFUSED(rdma_register_array(ctx, cells, 8, NULL, me == 0 ? 16 : 0, NULL, NULL),
+            RDMA_ERR_ARGUMENT, "rank is 16");
+    REFUSED(rdma_register_array(ctx, cells, 8, NULL, 1, NULL, NULL), RDMA_ERR_ARGUMENT, "strides");
+}
+END_TEST
+
+const struct group regions_group = {"regions",
+                                    SETUP_CONTEXT,
+                                    {&the_latest_region_wins_until_it_goes, &bounds_are_the_targets,
+                                     &a_local_region_bounds_the_local_side,
+                                     &stale_and_foreign_slots_are_noticed,
+                                     &allocations_are_zeroed_aligned_and_apart,
+                                     &a_region_in_use_cannot_be_released, &shapes_are_compared}};

@@ -122,6 +122,30 @@ START_TEST(a_burst_of_messages_is_given_back)
 }
 END_TEST
 
+/* Pid 0 has the small blocks. No address that the rule covers may name any block of its. */
+START_TEST(the_room_behind_a_block_names_no_other)
+{
+    const size_t sizes[][2] = {{8000, 9600}, {0, 0},       {0, 50000},         {64, 64},
+                               {0, MIB},     {100, 70000}, {100000, 2 * LARGE}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        const size_t size = sizes[i][me > 0];
+        const size_t room_end = min_size(sizes[i][nprocs > 1], 2 * size + 64 * KIB);
+        char *blocks[6];
+        for (size_t b = 0; b < COUNT_OF(blocks); b++)
+            OK(rdma_alloc(ctx, b % 2 ? 1000 : size, RDMA_HOST, (void **)&blocks[b], NULL));
+        for (size_t b = 0; b < COUNT_OF(blocks); b += 2) {
+            for (size_t offset = size; offset <= room_end; offset += 4)
+                EXPECT(rdma_find(ctx, blocks[b] + offset, NULL, NULL) == RDMA_ERR_UNREGISTERED,
+                       "offset %zu of a block of %zu bytes names another", offset, size);
+            REFUSED(rdma_put(ctx, from, right, blocks[b] + room_end, 1), RDMA_ERR_UNREGISTERED,
+                    "past the end of your block");
+        }
+        for (size_t b = 0; b < COUNT_OF(blocks); b++)
+            OK(rdma_free(ctx, blocks[b]));
+    }
+}
+END_TEST
+
 static bool shares_host(int pid)
 {
     char own[64] = "", names[64][sizeof own];
@@ -136,11 +160,13 @@ START_TEST(each_transport_takes_its_own_path)
     const char *expected = transport_is("rma") ? "rma" : "msg";
     if (transport_is("auto"))
         expected = shares_host(right) || !far ? "shm" : far;
+    const rdma_slot_t slot = register_both();
+    if (far)
+        busy_superstep(slot, 1); /* in which auto chooses */
     ck_assert_str_eq(rdma_transport_name(ctx, me), "self");
     ck_assert_str_eq(rdma_transport_name(ctx, right), nprocs > 1 ? expected : "self");
     ck_assert_ptr_null(rdma_transport_name(ctx, nprocs));
 
-    const rdma_slot_t slot = register_both();
     spied = (struct spied){.live_bytes = spied.live_bytes};
     busy_superstep(slot, 0);
     if (transport_is("rma") && nprocs > 1) {
@@ -164,6 +190,7 @@ const struct group resources_group = {"resources",
                                       SETUP_CONTEXT,
                                       {&a_steady_superstep_allocates_nothing,
                                        &a_burst_is_given_back, &a_burst_of_messages_is_given_back,
+                                       &the_room_behind_a_block_names_no_other,
                                        &each_transport_takes_its_own_path}};
 
 static int whole_life(void)

@@ -37,7 +37,8 @@ static bool may_unshare(void)
 
 static const char *reason_to_skip(const struct launch *job)
 {
-    const bool isolated = strchr(job->processes, 'x') || strstr(job->settings, "RUN_SHM_SIZE");
+    const bool isolated = strchr(job->processes, 'x') || strstr(job->settings, "RUN_SHM_SIZE") ||
+                          strstr(job->settings, "RUN_APART");
     if (skip_reason)
         return skip_reason;
     if (!*launcher && strcmp(job->processes, "alone") != 0)

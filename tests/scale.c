@@ -1,6 +1,9 @@
 /* What a process sends and holds must not grow with the size of the job. Measures contexts of the
  * first 4, 8, 16 ... processes, and prints each figure's maximum over them as CSV. Use one host,
  * or hosts of 2, so that all sizes have the same near and far partners. */
+#include "core/context.h" /* before the harness declares a global `ctx` */
+#include "transport/shm.h"
+
 #include "harness.h"
 
 #include <rdma_halo.h>
@@ -56,6 +59,19 @@ static double cells[SIDE + 2][SIDE][SIDE];
 static rdma_halo_t *halo;
 static bool one_node; /* shared memory reaches every peer of the largest context */
 
+static size_t own_part(const struct segment *segment)
+{
+    return segment->parts ? segment->parts[ctx->net.node.rank].size : 0;
+}
+
+static size_t shared_bytes(void)
+{
+    size_t bytes = ctx && ctx->net.shm ? own_part(&ctx->net.shm->segment) : 0;
+    for (int i = 0; ctx && i < ctx->net.arenas.count; i++)
+        bytes += own_part(&ctx->net.arenas.items[i].segment);
+    return bytes;
+}
+
 /* Adds the counters, or with a sign of -1 starts a measurement. */
 static void tally(long figures[FIGURES], long sign)
 {
@@ -66,7 +82,7 @@ static void tally(long figures[FIGURES], long sign)
     figures[COLLECTIVES] += sign * spied.collectives;
     figures[WINDOW_FENCES] += sign * spied.window_fences;
     figures[HEAP] += sign * spied.live_bytes;
-    figures[SHARED] += sign * (long)spied.shared_bytes;
+    figures[SHARED] += sign * (long)shared_bytes();
 }
 
 static int shifted(int shift)

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
+#include <unistd.h>
 
 struct spied spied;
 
@@ -92,11 +93,12 @@ int MPI_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info, MPI_Comm 
     return PASS_ON(MPI_Win_create, base, size, unit, info, comm, window);
 }
 
-int MPI_Win_allocate_shared(MPI_Aint size, int unit, MPI_Info info, MPI_Comm comm, void *base,
-                            MPI_Win *window)
+/* With TEST_FAR set to rma or msg, each call of the other kind seems to take a minute. */
+double MPI_Wtime(void)
 {
-    spied.shared_bytes += (size_t)size;
-    return PASS_ON(MPI_Win_allocate_shared, size, unit, info, comm, base, window);
+    const char *faster = getenv("TEST_FAR");
+    const long slow_calls = !faster ? 0 : strcmp(faster, "rma") == 0 ? spied.sends : spied.accesses;
+    return PMPI_Wtime() + 60.0 * (double)slow_calls;
 }
 
 static void count_collective(int count, MPI_Datatype type)
@@ -164,6 +166,11 @@ int MPI_Issend(const void *bytes, int count, MPI_Datatype type, int pid, int tag
     return may_send(count) ? PASS_ON(MPI_Issend, bytes, count, type, pid, tag, comm, request)
                            : MPI_ERR_OTHER;
 }
+
+int MPI_Comm_compare(MPI_Comm one, MPI_Comm other, int *likeness)
+{
+    return PASS_ON(MPI_Comm_compare, one, other, likeness);
+}
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 /* MPICH spins on this call of UCX without ever sleeping. With more processes than cores, each
@@ -180,4 +187,15 @@ unsigned ucp_worker_progress(void *worker)
     if (events == 0 && ++idle % 64 == 0 && nprocs > 2)
         pause_ms(0.001);
     return events;
+}
+
+/* UCX makes its ids from an address, the pid and the clock. RUN_APART=pids makes the first two
+ * equal, and MPI would then sometimes take a peer for the process itself. */
+__attribute__((visibility("default"))) uint64_t ucs_generate_uuid(uint64_t seed);
+
+uint64_t ucs_generate_uuid(uint64_t seed)
+{
+    if (getentropy(&seed, sizeof seed) != 0)
+        abort();
+    return seed;
 }

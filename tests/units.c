@@ -3,36 +3,127 @@
 #include "harness.h"
 #include "transport/shm_copier.h"
 
-START_TEST(the_address_map_matches_a_linear_search)
+enum { SPANS = 24, SPACE = 60 };
+
+static struct span *latest_at(struct span *spans, const uint64_t *ages, uintptr_t address)
 {
-    enum { SPANS = 24, SPACE = 60 };
+    struct span *winner = NULL;
+    for (size_t j = 0; j < SPANS; j++) {
+        if (ages[j] && spans[j].start <= address && address < spans[j].end &&
+            (!winner || ages[j] > ages[winner - spans]))
+            winner = &spans[j];
+    }
+    return winner;
+}
+
+/* The fast paths trust every address of a hit, and are fast only if it is as long as it can be. */
+static void expect_hit(struct address_map *map, struct span *spans, const uint64_t *ages,
+                       uintptr_t address)
+{
+    struct span *winner = latest_at(spans, ages, address);
+    EXPECT(rdmai_map_search(map, address) == winner, "the wrong span wins");
+    const uintptr_t start = map->hit.start, end = start + map->hit.length;
+    EXPECT(start <= address && address < end && latest_at(spans, ages, start) == winner &&
+               latest_at(spans, ages, end - 1) == winner,
+           "the hit is too long");
+    EXPECT((start == 0 || latest_at(spans, ages, start - 1) != winner) &&
+               (end == UINTPTR_MAX || latest_at(spans, ages, end) != winner),
+           "the hit is too short");
+}
+
+static void compare_with_linear_search(uintptr_t base)
+{
     struct address_map map = {0};
     struct span spans[SPANS];
     uint64_t ages[SPANS] = {0};
-    uint64_t random = 1;
-    for (uint64_t turn = 1; turn < 20000; turn++) {
+    uint64_t random = base;
+    for (uint64_t turn = 1; turn < 4000; turn++) {
         const size_t i = draw(&random, SPANS);
         if (ages[i]) {
             rdmai_map_remove(&map, &spans[i]);
         } else {
-            spans[i].start = draw(&random, SPACE);
+            spans[i].start = base + draw(&random, SPACE);
             spans[i].end = spans[i].start + draw(&random, turn % 2 ? 4 : SPACE);
             EXPECT(rdmai_map_reserve(&map), "no memory");
             rdmai_map_add(&map, &spans[i]);
         }
         ages[i] = ages[i] ? 0 : turn;
-        for (uintptr_t probe = 0; probe < (uintptr_t)2 * SPACE; probe++) {
-            const uintptr_t address = turn % 3 ? probe : draw(&random, (size_t)2 * SPACE);
-            struct span *winner = NULL;
-            for (size_t j = 0; j < SPANS; j++) {
-                if (ages[j] && spans[j].start <= address && address < spans[j].end &&
-                    (!winner || ages[j] > ages[winner - spans]))
-                    winner = &spans[j];
-            }
-            EXPECT(map_find(&map, (void *)address) == winner, "turn %d", (int)turn);
+        for (uintptr_t probe = 0; probe < 2 * SPACE - 2; probe++) {
+            const uintptr_t address = base + (turn % 3 ? probe : draw(&random, 2 * SPACE - 2));
+            EXPECT(map_find(&map, (void *)address) == latest_at(spans, ages, address), "turn %d",
+                   (int)turn);
+            expect_hit(&map, spans, ages, address);
         }
+        EXPECT(map.spans == 0 || map.pieces.used > 0, "lookups stay in the tree");
+    }
+    EXPECT(!map_find(&map, (void *)UINTPTR_MAX), "a span has the last address");
+    rdmai_map_free(&map);
+}
+
+START_TEST(the_address_map_matches_a_linear_search)
+{
+    compare_with_linear_search(0);
+    compare_with_linear_search(UINTPTR_MAX / 2 - SPACE);
+    compare_with_linear_search(UINTPTR_MAX - (2 * SPACE - 2));
+}
+END_TEST
+
+static size_t height_of(const struct span *root, int order)
+{
+    return root ? 1 + max_size(height_of(root->node[order].child[0], order),
+                               height_of(root->node[order].child[1], order))
+                : 0;
+}
+
+/* A change visits one path in two trees, and must not touch the sorted pieces. */
+static void expect_cheap_changes(const struct address_map *map)
+{
+    for (size_t level = 0; level < COUNT_OF(map->tree.roots); level++) {
+        for (int order = 0; order < SPAN_ORDERS; order++)
+            EXPECT(height_of(map->tree.roots[level][order], order) <= 60, "a tree is too high");
+    }
+    ck_assert_uint_eq(map->pieces.used, 0);
+}
+
+/* Span i starts `start` * i and ends `end` * i bytes after the first one does. */
+static void pile_up(long start, long end, long length, size_t stride)
+{
+    enum { COUNT = 1 << 15, ORIGIN = 1 << 30 };
+    struct address_map map = {0};
+    struct span *spans = must_allocate(COUNT * sizeof *spans);
+    for (long i = 0; i < COUNT; i++) {
+        spans[i] = (struct span){.start = (uintptr_t)(ORIGIN + start * i),
+                                 .end = (uintptr_t)(ORIGIN + length + end * i)};
+        EXPECT(rdmai_map_reserve(&map), "no memory");
+        rdmai_map_add(&map, &spans[i]);
+        EXPECT(map_find(&map, (void *)spans[i].start) == &spans[i], "span %ld is hidden", i);
+    }
+    expect_cheap_changes(&map);
+    for (size_t turn = 1, latest = COUNT - 1; turn < COUNT; turn++) {
+        struct span *gone = &spans[turn * stride % COUNT];
+        rdmai_map_remove(&map, gone);
+        gone->start = 0;
+        while (spans[latest].start == 0)
+            latest--;
+        EXPECT(map_find(&map, (void *)spans[latest].start) == &spans[latest], "turn %zu", turn);
+        if (turn == COUNT / 2)
+            expect_cheap_changes(&map);
     }
     rdmai_map_free(&map);
+    free(spans);
+}
+
+START_TEST(no_arrangement_of_spans_makes_changes_dear)
+{
+    const size_t strides[] = {1, SIZE_MAX, 7919}; /* oldest first, latest first, scattered */
+    for (size_t i = 0; i < COUNT_OF(strides); i++) {
+        pile_up(16, 16, 8, strides[i]);
+        pile_up(-16, -16, 8, strides[i]);
+        pile_up(0, 0, 8, strides[i]);
+        pile_up(-8, 8, 8, strides[i]);
+        pile_up(8, -8, 1 << 20, strides[i]);
+        pile_up(8, 8, 1 << 20, strides[i]);
+    }
 }
 END_TEST
 
@@ -123,20 +214,6 @@ START_TEST(a_damaged_batch_stays_in_bounds)
 }
 END_TEST
 
-START_TEST(settings_parse_strictly)
-{
-    const char *const bad[] = {"1s", "1 2", "-1", "nan", "inf", "0x10", "1,5", "1e10", ".", "of"};
-    double value = 0;
-    for (size_t i = 0; i < COUNT_OF(bad); i++)
-        EXPECT(!rdmai_setting_parse(SETTING_TIMEOUT, bad[i], &value), "took \"%s\"", bad[i]);
-    ck_assert(rdmai_setting_parse(SETTING_TIMEOUT, " 2.5E1\r\n", &value) && value == 25);
-    ck_assert(rdmai_setting_parse(SETTING_SINGLE_COPY, "oFF ", &value) && value == SWITCH_OFF);
-    ck_assert(rdmai_setting_parse(SETTING_SINGLE_COPY, " ", &value) && value == SWITCH_ON);
-    ck_assert(!rdmai_setting_parse(SETTING_DENSE_MAX, "1.5", &value));
-    ck_assert(!rdmai_setting_parse(SETTING_TRANSPORT, "1", &value));
-}
-END_TEST
-
 /* Runs four periods on a pretend clock, and gives how many steps of the last one were pulled. The
  * step after a change of way is cheap, which must mislead nobody. */
 static int pulled_steps(struct copier *copier, int64_t push, int64_t pull, size_t growth)
@@ -167,9 +244,9 @@ START_TEST(the_copier_follows_the_faster_way)
 }
 END_TEST
 
-const struct group units_group = {"units",
-                                  SETUP_NOTHING,
-                                  {&the_address_map_matches_a_linear_search,
-                                   &the_lookaside_never_outlives_its_answer,
-                                   &a_slot_is_never_given_twice, &a_damaged_batch_stays_in_bounds,
-                                   &settings_parse_strictly, &the_copier_follows_the_faster_way}};
+const struct group units_group = {
+    "units",
+    SETUP_NOTHING,
+    {&the_address_map_matches_a_linear_search, &no_arrangement_of_spans_makes_changes_dear,
+     &the_lookaside_never_outlives_its_answer, &a_slot_is_never_given_twice,
+     &a_damaged_batch_stays_in_bounds, &the_copier_follows_the_faster_way}};

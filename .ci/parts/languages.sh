@@ -4,7 +4,7 @@
 PACKAGES+=(g++ gfortran)
 TIDY_SKIP+=('lib/fortran/*')
 LINTS+=(check_tidy_cxx check_tidy_fortran)
-QUICK_ON_MPICH+=(tests/cxx/test tests/fortran/test)
+QUICK_ON_MPICH+=(tests/cxx/test tests/fortran/test tests/packaging/wrappers)
 
 # The tests instantiate every template of the headers. One of them is meant not to compile.
 # The analyser would spend most of its time inside the standard library.

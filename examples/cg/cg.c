@@ -18,9 +18,9 @@
 static const char usage[] =
     "usage: cg FILE [ITERATIONS]\n"
     "Solves A x = b by conjugate gradients, in at most ITERATIONS (default 10000).\n"
-    "FILE has A in Matrix Market coordinate format: general or symmetric; real, integer or\n"
-    "pattern. A must be symmetric and positive definite. Repeated entries are summed. A pattern\n"
-    "stands for the Laplacian of its undirected graph plus the identity.\n";
+    "FILE has A in Matrix Market format, coordinate or array, with any field but complex.\n"
+    "A must be symmetric and positive definite. Repeated entries are summed. A pattern stands\n"
+    "for the Laplacian of its undirected graph plus the identity.\n";
 
 /* A process's rows, and where their entries lie in pid 0's matrix. */
 struct block {

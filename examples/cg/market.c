@@ -9,7 +9,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define BANNER "%%MatrixMarket"
+#define FORMAT_NAME "MatrixMarket"
+#define BANNER "%%" FORMAT_NAME
 
 enum {
     TEXT_MAX = 1024, /* the format's own limit on a line */
@@ -21,8 +22,9 @@ enum {
 struct reader {
     FILE *file;
     struct matrix *matrix;
-    bool is_symmetric, is_integer;
-    long long declared; /* entries */
+    bool is_array, is_symmetric, is_integer, is_unsigned;
+    long long declared;  /* entries */
+    int32_t row, column; /* of an array's next value */
 
     long long line;
     char text[TEXT_MAX + 1];
@@ -89,13 +91,28 @@ static void blank_out(char *text, const char *unseen)
         memset(text, ' ', strlen(unseen));
 }
 
+/* The banner has one percent sign if printf wrote it. A comment may begin with the name too. */
+static bool is_banner(const char *line, const char *name)
+{
+    const size_t length = strlen(FORMAT_NAME);
+    if (strncasecmp(name, FORMAT_NAME, length) != 0)
+        return false;
+    char format[12] = "";
+    sscanf(name + length, "%*s %11s", format);
+    return strncasecmp(line, BANNER, strlen(BANNER)) == 0 ||
+           strcasecmp(format, "coordinate") == 0 || strcasecmp(format, "array") == 0;
+}
+
 static void split_words(struct reader *reader, bool want_banner)
 {
     blank_out(reader->text, "\xef\xbb\xbf"); /* a byte order mark */
     blank_out(reader->text, "\xc2\xa0");     /* a no-break space */
     char *rest = reader->text + strspn(reader->text, " \t");
-    const bool is_banner = want_banner && strncasecmp(rest, BANNER, strlen(BANNER)) == 0;
-    char *comment = strchr(is_banner ? rest + strlen(BANNER) : rest, '%');
+    if (want_banner && *rest == '%') {
+        char *name = rest + strspn(rest, "% \t");
+        rest = is_banner(rest, name) ? name : rest;
+    }
+    char *comment = strchr(rest, '%');
     if (comment)
         *comment = '\0';
     for (char *word; (word = strsep(&rest, " \t\f\v"));) {
@@ -126,9 +143,36 @@ static bool expect_numbers(struct reader *reader, int count, const char *names)
     if (reader->nwords == 0)
         return REJECT(reader, "the file ends before its %s", names);
     if (reader->nwords != count)
-        return REJECT(reader, "expected %d numbers (%s), but found %d word%s, starting with %s",
-                      count, names, reader->nwords, reader->nwords == 1 ? "" : "s",
-                      quote(reader, reader->words[0]));
+        return REJECT(reader, "expected %d number%s (%s), but found %d word%s, starting with %s",
+                      count, count == 1 ? "" : "s", names, reader->nwords,
+                      reader->nwords == 1 ? "" : "s", quote(reader, reader->words[0]));
+    return true;
+}
+
+static bool parse_field(struct reader *reader)
+{
+    reader->is_unsigned = word_is(reader, 3, "unsigned-integer");
+    reader->is_integer = reader->is_unsigned || word_is(reader, 3, "integer");
+    reader->matrix->is_pattern = word_is(reader, 3, "pattern");
+    if (reader->matrix->is_pattern && reader->is_array)
+        return REJECT(reader, "an array lists values, so its field cannot be pattern");
+    if (!reader->is_integer && !reader->matrix->is_pattern && !word_is(reader, 3, "real") &&
+        !word_is(reader, 3, "double"))
+        return REJECT(reader,
+                      "the field is %s, not real, double, integer, unsigned-integer or pattern",
+                      quote(reader, reader->words[3]));
+    return true;
+}
+
+/* No field is complex, so hermitian is symmetric. */
+static bool parse_symmetry(struct reader *reader)
+{
+    reader->is_symmetric = word_is(reader, 4, "symmetric") || word_is(reader, 4, "hermitian");
+    if (word_is(reader, 4, "skew-symmetric"))
+        return REJECT(reader, "a skew-symmetric matrix is never positive definite");
+    if (!reader->is_symmetric && !word_is(reader, 4, "general"))
+        return REJECT(reader, "the symmetry is %s, not general, symmetric or hermitian",
+                      quote(reader, reader->words[4]));
     return true;
 }
 
@@ -138,7 +182,7 @@ static bool read_banner(struct reader *reader)
         return false;
     if (reader->nwords == 0)
         return REJECT(reader, "the file is empty, or has only comments");
-    if (!word_is(reader, 0, BANNER))
+    if (!word_is(reader, 0, FORMAT_NAME))
         return REJECT(reader, "expected the banner \"%s matrix coordinate ...\", but found %s",
                       BANNER, quote(reader, reader->words[0]));
     if (reader->nwords != 5)
@@ -147,18 +191,11 @@ static bool read_banner(struct reader *reader)
                       BANNER);
     if (!word_is(reader, 1, "matrix"))
         return REJECT(reader, "the object is %s, not matrix", quote(reader, reader->words[1]));
-    if (!word_is(reader, 2, "coordinate"))
-        return REJECT(reader, "the format is %s, not coordinate", quote(reader, reader->words[2]));
-    reader->is_integer = word_is(reader, 3, "integer");
-    reader->matrix->is_pattern = word_is(reader, 3, "pattern");
-    if (!reader->is_integer && !reader->matrix->is_pattern && !word_is(reader, 3, "real"))
-        return REJECT(reader, "the field is %s, not real, integer or pattern",
-                      quote(reader, reader->words[3]));
-    reader->is_symmetric = word_is(reader, 4, "symmetric");
-    if (!reader->is_symmetric && !word_is(reader, 4, "general"))
-        return REJECT(reader, "the symmetry is %s, not general or symmetric",
-                      quote(reader, reader->words[4]));
-    return true;
+    reader->is_array = word_is(reader, 2, "array");
+    if (!reader->is_array && !word_is(reader, 2, "coordinate"))
+        return REJECT(reader, "the format is %s, not coordinate or array",
+                      quote(reader, reader->words[2]));
+    return parse_field(reader) && parse_symmetry(reader);
 }
 
 static bool parse_whole(struct reader *reader, int index, const char *what, long long least,
@@ -174,9 +211,9 @@ static bool parse_whole(struct reader *reader, int index, const char *what, long
 }
 
 /* Takes Fortran's exponents, as in 1.5D+03, but not strtod's hexadecimals, "inf" and "nan". */
-static bool parse_value(struct reader *reader, double *value)
+static bool parse_value(struct reader *reader, int index, double *value)
 {
-    const char *word = reader->words[2];
+    const char *word = reader->words[index];
     char text[TEXT_MAX + 1];
     size_t length = 0;
     for (; word[length]; length++)
@@ -189,6 +226,8 @@ static bool parse_value(struct reader *reader, double *value)
                       quote(reader, word));
     if (reader->is_integer && *value != floor(*value))
         return REJECT(reader, "the value is %s, but the banner says integer", quote(reader, word));
+    if (reader->is_unsigned && *value < 0)
+        return REJECT(reader, "the value is %s, but the banner says unsigned", quote(reader, word));
     return true;
 }
 
@@ -207,17 +246,24 @@ static bool read_sizes(struct reader *reader)
 {
     long long rows = 0;
     long long columns = 0;
-    if (!read_words(reader, false) || !expect_numbers(reader, 3, "rows, columns and entries"))
+    if (!read_words(reader, false))
+        return false;
+    if (reader->is_array ? !expect_numbers(reader, 2, "rows and columns")
+                         : !expect_numbers(reader, 3, "rows, columns and entries"))
         return false;
     if (!parse_whole(reader, 0, "number of rows", 1, INT32_MAX, &rows) ||
         !parse_whole(reader, 1, "number of columns", 1, INT32_MAX, &columns) ||
-        !parse_whole(reader, 2, "number of entries", 0, INT64_MAX / 2, &reader->declared))
+        (!reader->is_array &&
+         !parse_whole(reader, 2, "number of entries", 0, INT64_MAX / 2, &reader->declared)))
         return false;
     if (rows != columns)
         return REJECT(reader, "the matrix is not square: it has %lld rows and %lld columns", rows,
                       columns);
     reader->matrix->rows = (int32_t)rows;
-    return check_memory(reader, rows);
+    if (!reader->is_array)
+        return check_memory(reader, rows);
+    reader->declared = reader->is_symmetric ? rows * (rows + 1) / 2 : rows * rows;
+    return true; /* its zeros take no memory */
 }
 
 static bool parse_entry(struct reader *reader)
@@ -231,9 +277,22 @@ static bool parse_entry(struct reader *reader)
         return false;
     return parse_whole(reader, 0, "row", 1, matrix->rows, &row) &&
            parse_whole(reader, 1, "column", 1, matrix->rows, &column) &&
-           (matrix->is_pattern || parse_value(reader, &value)) &&
+           (matrix->is_pattern || parse_value(reader, 2, &value)) &&
            matrix_add(matrix,
                       (struct entry){(int32_t)row - 1, (int32_t)column - 1, value, reader->line});
+}
+
+/* An array goes down each column in turn; a symmetric one starts each at the diagonal. */
+static bool parse_array_value(struct reader *reader)
+{
+    struct entry entry = {reader->row, reader->column, 0, reader->line};
+    if (!expect_numbers(reader, 1, "value") || !parse_value(reader, 0, &entry.value))
+        return false;
+    if (++reader->row == reader->matrix->rows) {
+        reader->column++;
+        reader->row = reader->is_symmetric ? reader->column : 0;
+    }
+    return entry.value == 0 || matrix_add(reader->matrix, entry);
 }
 
 /* The declared count is only checked: memory grows with the entries that are really there. */
@@ -251,7 +310,7 @@ static bool read_entries(struct reader *reader)
         if (count == reader->declared)
             return REJECT(reader, "there is more after the %lld entries that line %lld declares",
                           count, sizes_line);
-        if (!parse_entry(reader))
+        if (reader->is_array ? !parse_array_value(reader) : !parse_entry(reader))
             break;
     }
     return false;

@@ -46,9 +46,9 @@ refused() {
   ((status == 1)) && [[ $output == *"cg: $1"* && $(grep -c '^cg: ' <<<"$output") == 1 ]]
 }
 
-# write "FIELD SYMMETRY" LINE...
+# [format=array] write "FIELD SYMMETRY" LINE...
 write() {
-  printf '%b\n' "%%MatrixMarket matrix coordinate $1" "${@:2}" >"$file"
+  printf '%b\n' "%%MatrixMarket matrix ${format:-coordinate} $1" "${@:2}" >"$file"
 }
 
 # refuses PROCESSES MESSAGE "FIELD SYMMETRY" LINE...
@@ -77,6 +77,32 @@ awk 'NR == 1 { $5 = "general" } NR == 4 { $3 = 2 * $3 - $1 } { printf "%s\r", $0
   NR > 4 && $1 != $2 { printf "%s %s %s\r", $2, $1, $3 }' "$sample" >"$file"
 run 1 "$file"
 report "a general file with CR line ends gives the same" same_as "$tidy"
+
+# as_array SYMMETRY: the sample, with all its zeros.
+as_array() {
+  awk -v symmetry="$1" 'NR == 4 { n = $1 } NR > 4 { a[$1, $2] = a[$2, $1] = $3 } END {
+    printf "%%%%MatrixMarket matrix array real %s\n%d %d\n", symmetry, n, n
+    for (j = 1; j <= n; j++) for (i = symmetry == "general" ? 1 : j; i <= n; i++) print a[i, j] + 0
+  }' "$sample" >"$file"
+}
+
+for symmetry in general symmetric; do
+  as_array $symmetry
+  run 1 "$file"
+  report "a $symmetry array gives the same" same_as "$tidy"
+done
+
+sed '1c%MatrixMarket files begin with a banner\n%MatrixMarket matrix coordinate double hermitian' \
+  "$sample" >"$file"
+run 1 "$file"
+report "one percent sign, double and hermitian give the same" same_as "$tidy"
+
+write "real general" "2 2 4" "1 1 18446744073709551615" "1 2 3e18" "2 1 3e18" "2 2 4e18"
+run 1 "$file"
+tidy=$output
+format=array write "unsigned-integer symmetric" "2 2" 18446744073709551615 {3,4}000000000000000000
+run 1 "$file"
+report "unsigned integers keep their values past 2^63" same_as "$tidy"
 
 write "integer symmetric" "3 3 6" "1 1 2" "1 2 -1" "2 2 5" "2 3 -1" "3 3 2" "2 2 -2"
 run 4 "$file"
@@ -107,4 +133,11 @@ refuses 1 ':4: there is more after the 1 entries' "real general" "2 2 1" "1 1 1"
 refuses 1 ':3: the value is "1,5\x1b[2J"' "real general" "1 1 1" '1 1 1,5\033[2J'
 refuses 1 ':2: 2000000000 rows and 999999999999999 entries need' "pattern general" \
   "2000000000 2000000000 999999999999999"
+format=array refuses 1 ':5: the matrix is not symmetric: (1, 2) is 3, but (2, 1) is 2' \
+  "real general" "2 2" 1 2 3 4
+format=array refuses 1 ':4: the file ends after 2 of the 3 entries' "real symmetric" "2 2" 1 0
+format=array refuses 1 ':1: an array lists values' "pattern general" "1 1"
+refuses 1 ':1: a skew-symmetric matrix is never' "real skew-symmetric" "2 2 1" "2 1 1"
+refuses 1 ':3: the value is "-1", but the banner says unsigned' "unsigned-integer general" "1 1 1" \
+  "1 1 -1"
 echo "1..$number"

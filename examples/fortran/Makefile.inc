@@ -1,5 +1,8 @@
 if HAVE_FORTRAN
-noinst_PROGRAMS += examples/fortran/ring examples/fortran/three-fields examples/fortran/staggered
+noinst_PROGRAMS += examples/fortran/ring
+endif
+if HAVE_MPI_MODULES
+noinst_PROGRAMS += examples/fortran/three-fields examples/fortran/staggered
 endif
 
 fortran_libs = lib/librdma_fortran.la lib/librdma.la

@@ -21,7 +21,7 @@ class plan;
 
 /** Keeps memory registered. Declare it after that memory, so that it is destroyed first.
  *
- *  For a global region, the destructor, release() and assignment over it are collective. */
+ *  It names memory and not a container, so it does not follow a swap. */
 template <class T> class [[nodiscard]] region : public detail::owner
 {
   public:
@@ -57,7 +57,14 @@ template <class T> class [[nodiscard]] region : public detail::owner
 
   protected:
     friend class context;
-    using owner::owner;
+
+    template <class Create>
+    region(const std::shared_ptr<detail::state> &state, const char *call, Create create)
+        : owner(state, call, create)
+    {
+        shared().check(rdma_set_region_elem_size(shared().get(call), slot(), sizeof(T)));
+        note_bytes(held(call).size * sizeof(T));
+    }
 };
 
 /** A global region that owns its zeroed memory, and is a contiguous range. */
@@ -72,7 +79,7 @@ template <class T> class [[nodiscard]] block : public region<T>
     }
     std::size_t size() const
     {
-        return *this ? this->held("rdma::block").size / sizeof(T) : 0;
+        return *this ? this->held("rdma::block").size : 0;
     }
     T *begin() const
     {
@@ -109,16 +116,15 @@ struct message : rdma_message_t {
     }
 };
 
-/** A context. Its regions and plans keep it alive; destroying the last of them all is collective.
+/** A context. Its regions and plans keep it alive.
  *
- *  While an exception unwinds, no destructor communicates. A region or plan is then released at the
- *  start of the context's next collective call, fence or halo exchange, and a context is left to
- *  `MPI_Finalize`. */
+ *  No destructor waits for another process. It gives its object up on this process, and a later
+ *  collective call, or `MPI_Finalize`, releases what all have given up. */
 class context
 {
   public:
     /** Collective. */
-    explicit context(MPI_Comm comm = MPI_COMM_WORLD) : state_(std::make_shared<detail::state>(comm))
+    explicit context(MPI_Comm comm = MPI_COMM_WORLD) : state_(new detail::state(comm))
     {
     }
     context(context &&) noexcept = default;
@@ -160,23 +166,21 @@ class context
     /** Collective. If a container then moves or shrinks, the caller's fences throw. */
     template <class X> [[nodiscard]] auto register_global(X &&memory)
     {
-        return enrol<X>("rdma_register_global", true, memory, rdma_register_global);
+        return enrol<X>("rdma_register_global", memory, rdma_register_global);
     }
     template <class X> [[nodiscard]] auto register_global(X &&memory, rdma_memory_t kind)
     {
-        return enrol<X>("rdma_register_global_as", true, memory,
-                        of_kind(rdma_register_global_as, kind));
+        return enrol<X>("rdma_register_global_as", memory, of_kind(rdma_register_global_as, kind));
     }
 
     /** Local and optional. It has a container watched in the same way. */
     template <class X> [[nodiscard]] auto register_local(X &&memory)
     {
-        return enrol<X>("rdma_register_local", false, memory, rdma_register_local);
+        return enrol<X>("rdma_register_local", memory, rdma_register_local);
     }
     template <class X> [[nodiscard]] auto register_local(X &&memory, rdma_memory_t kind)
     {
-        return enrol<X>("rdma_register_local_as", false, memory,
-                        of_kind(rdma_register_local_as, kind));
+        return enrol<X>("rdma_register_local_as", memory, of_kind(rdma_register_local_as, kind));
     }
 
     /** Collective; counts may differ. */
@@ -184,27 +188,29 @@ class context
     {
         static_assert(alignof(T) <= 64, "rdma: a block is aligned to 64 bytes only");
         detail::checked<T>(nullptr, 0);
-        return block<T>(
-            region<T>(state_, "rdma_alloc", true, [&](rdma_t *ctx, detail::resource &held) {
-                held.kind = detail::resource::BLOCK;
-                held.size = detail::times(count, sizeof(T));
-                return rdma_alloc(ctx, held.size, kind, &held.addr, &held.slot);
-            }));
+        return block<T>(region<T>(state_, "rdma_alloc", [&](rdma_t *ctx, detail::resource &held) {
+            held.size = count;
+            return rdma_alloc(ctx, detail::times(count, sizeof(T)), kind, &held.addr, &held.slot);
+        }));
     }
 
-    /** Queues all of @p src for @p pid's counterpart of @p dst, which has room for it. */
+    /** Queues all of @p src for @p pid's counterpart of @p dst, which has room for it.
+     *
+     *  A source that owns its elements is captured, unless it lies in a region or on a device. */
     template <class Src, class Dst> void put(Src &&src, int pid, Dst &&dst)
     {
-        detail::require_lasting_source<Src>();
+        detail::require_lasting_source<Src, Dst>();
         require_put<Src, Dst>();
-        check(detail::put(native("rdma_put"), src, pid, dst));
+        check(detail::put<detail::owns_elements<Src>>(native("rdma_put"), detail::beside<Dst>(src),
+                                                      pid, detail::beside<Src>(dst)));
     }
 
     /** put() that captures @p src, which may be a temporary. */
     template <class Src, class Dst> void put_copy(Src &&src, int pid, Dst &&dst)
     {
         require_put<Src, Dst>();
-        check(detail::put_copy(native("rdma_put_copy"), src, pid, dst));
+        check(detail::put_copy(native("rdma_put_copy"), detail::beside<Dst>(src), pid,
+                               detail::beside<Src>(dst)));
     }
 
     /** Queues all of @p pid's counterpart of @p src for @p dst. From region::at(), it fills @p dst.
@@ -214,15 +220,21 @@ class context
         detail::require_same<Src, Dst>();
         detail::require_remote<Src>();
         detail::require_writable<Dst>();
-        check(detail::get(native("rdma_get"), pid, src, dst));
+        rdma_t *ctx = native("rdma_get");
+        check(detail::get(ctx, pid, detail::beside<Dst>(src), detail::beside<Src>(dst)));
+        const auto into = detail::elements(dst);
+        if (!state_->gets.exist() && !into.empty() && !state_->regions.contains(ctx, into.data()))
+            state_->gets.add();
     }
 
     template <class Src, class Dst>
     void accumulate(Src &&src, int pid, Dst &&dst, rdma_op_t op = RDMA_OP_SUM)
     {
-        detail::require_lasting_source<Src>();
+        detail::require_lasting_source<Src, Dst>();
         require_put<Src, Dst>();
-        check(detail::accumulate(native("rdma_accumulate"), src, pid, dst, op));
+        check(detail::accumulate<detail::owns_elements<Src>>(native("rdma_accumulate"),
+                                                             detail::beside<Dst>(src), pid,
+                                                             detail::beside<Src>(dst), op));
     }
 
     /** Captures @p src, which may be a temporary, for @p pid's inbox. */
@@ -244,13 +256,27 @@ class context
         return messages;
     }
 
+    /** Drops all that this process has queued. */
+    void discard()
+    {
+        empty_queue(rdma_discard(native("rdma_discard")));
+    }
+
+    /** After an error, states that the destinations of the queued gets still exist. Until this or
+     *  discard(), fences throw if one of them lies in no region. */
+    void confirm()
+    {
+        detail::alive(state_, "rdma::context::confirm").gets.confirm();
+    }
+
     void fence()
     {
-        check(rdma_fence(verified("rdma_fence")));
+        empty_queue(rdma_fence(verified("rdma_fence")));
     }
     void fence_begin()
     {
         check(rdma_fence_begin(verified("rdma_fence_begin")));
+        state_->fence_open = true;
     }
     bool fence_test()
     {
@@ -260,15 +286,17 @@ class context
     }
     void fence_end()
     {
-        check(rdma_fence_end(verified("rdma_fence_end")));
+        const rdma_status_t status = rdma_fence_end(verified("rdma_fence_end"));
+        state_->fence_open = false;
+        empty_queue(status);
     }
 
     /** @p pids is a range of `int`, or a list in braces. */
     template <class Pids = std::initializer_list<int>> void fence_peers(const Pids &pids)
     {
         const auto list = detail::consecutive(pids);
-        check(rdma_fence_peers(verified("rdma_fence_peers"), list.data(),
-                               static_cast<int>(list.size())));
+        empty_queue(rdma_fence_peers(verified("rdma_fence_peers"), list.data(),
+                                     static_cast<int>(list.size())));
     }
 
     void stats_start()
@@ -304,6 +332,13 @@ class context
         return detail::alive(state_, call).verified(call);
     }
 
+    /* check() for a call whose success leaves nothing queued. */
+    void empty_queue(rdma_status_t status)
+    {
+        check(status);
+        state_->gets = {};
+    }
+
     template <class Src, class Dst> static constexpr void require_put() noexcept
     {
         detail::require_same<Src, Dst>();
@@ -311,32 +346,33 @@ class context
         static_assert(!std::is_const_v<detail::element<Dst>>, "rdma: the destination is const");
     }
 
-    template <class X> static bool holds(const void *container, const detail::resource &memory)
+    template <class X> static detail::watch::contents contents_of(const void *container)
     {
         const auto now = detail::elements(*static_cast<const X *>(container));
-        return now.data() == memory.addr && now.size() * sizeof now[0] >= memory.size;
+        return {now.data(), now.size() * sizeof now[0]};
     }
 
     /* Only a range with a destructor can own memory that lies elsewhere. */
     template <class X, class Register>
-    auto enrol(const char *call, bool global, std::remove_reference_t<X> &memory, Register enter)
+    auto enrol(const char *call, std::remove_reference_t<X> &memory, Register enter)
     {
         using plain = detail::bare<X>;
         using T = detail::value<X>;
         detail::require_writable<X>();
         const auto all = detail::consecutive(memory);
-        return region<T>(state_, call, global, [&](rdma_t *ctx, detail::resource &held) {
+        const std::size_t size = detail::times(all.size(), sizeof(T));
+        region<T> made(state_, call, [&](rdma_t *ctx, detail::resource &held) {
             held.addr = const_cast<T *>(all.data());
-            held.size = detail::times(all.size(), sizeof(T));
-            if constexpr (!std::is_trivially_destructible_v<plain> && !is_view<plain> &&
-                          !std::is_base_of_v<detail::owner, plain>) {
-                held.container = std::addressof(memory);
-                held.holds = all.empty() ? nullptr : holds<plain>;
-            }
-            if (!held.holds)
-                held.container = nullptr;
-            return enter(ctx, held.addr, held.size, &held.slot);
+            held.size = all.size();
+            return enter(ctx, held.addr, size, &held.slot);
         });
+        if constexpr (!std::is_trivially_destructible_v<plain> && !is_view<plain> &&
+                      !std::is_base_of_v<detail::owner, plain>) {
+            if (!all.empty())
+                made.keep_watch(
+                    {{all.data(), size}, all.size(), std::addressof(memory), contents_of<plain>});
+        }
+        return made;
     }
 
     std::shared_ptr<detail::state> state_;

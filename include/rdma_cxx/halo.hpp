@@ -1,5 +1,5 @@
 /** @file
- *  Part of <rdma.hpp>: halo plans. Their constructors, destructors and release() are collective.
+ *  Part of <rdma.hpp>: halo plans. Their constructors are collective.
  */
 #ifndef LIBRDMA_CXX_HALO_HPP
 #define LIBRDMA_CXX_HALO_HPP
@@ -24,28 +24,26 @@ class plan : public owner
         return held(call).plan;
     }
 
+    /** For messages about deadlocks and timeouts. */
+    void set_name(const std::string &name)
+    {
+        run("rdma_halo_set_name", rdma_halo_set_name, name.c_str());
+    }
+
   protected:
     template <class Create>
     plan(context &ctx, const char *call, Create create)
-        : owner(ctx.state_, call, true, [&](rdma_t *c, resource &made) {
-              made.kind = resource::PLAN;
-              return create(c, &made.plan);
-          })
+        : owner(ctx.state_, call, [&](rdma_t *c, resource &made) { return create(c, &made.plan); })
     {
     }
 
     template <class Call, class... Args> void run(const char *call, Call function, Args... args)
     {
-        const rdma_status_t status = function(native(call), args...);
+        rdma_halo_t *const halo = native(call);
+        if (shared().fence_open) /* which a wait would advance */
+            shared().verify_gets(call);
+        const rdma_status_t status = function(halo, args...);
         shared().check(status);
-    }
-
-    /* run() for a call that starts an exchange. */
-    template <class Call, class... Args> void step(const char *call, Call function, Args... args)
-    {
-        held(call);
-        shared().settled(call);
-        run(call, function, args...);
     }
 
     /* The address of an array that the plan reads and writes, once it is known to suit. */
@@ -159,7 +157,7 @@ template <class... T> class grid_plan : public detail::split_plan
         if constexpr (sizeof...(X) == sizeof...(T)) {
             std::size_t i = 0;
             void *const data[] = {array<T, X>(call, arrays, sizes_[i++])...};
-            step(call, function, data);
+            run(call, function, data);
         }
     }
 
@@ -206,12 +204,12 @@ template <class T> class index_plan : public detail::split_plan
     template <class X> void exchange(X &&cells)
     {
         void *const data = array<T, X>("rdma_halo_exchange", cells, size_);
-        step("rdma_halo_exchange", rdma_halo_exchange, &data);
+        run("rdma_halo_exchange", rdma_halo_exchange, &data);
     }
     template <class X> void begin(X &&cells)
     {
         void *const data = array<T, X>("rdma_halo_begin", cells, size_);
-        step("rdma_halo_begin", rdma_halo_begin, &data);
+        run("rdma_halo_begin", rdma_halo_begin, &data);
     }
 
   private:
@@ -266,11 +264,11 @@ template <class T> class face_plan : public detail::split_plan
     }
     void exchange()
     {
-        step("rdma_halo_exchange", rdma_halo_exchange, nullptr);
+        run("rdma_halo_exchange", rdma_halo_exchange, nullptr);
     }
     void begin()
     {
-        step("rdma_halo_begin", rdma_halo_begin, nullptr);
+        run("rdma_halo_begin", rdma_halo_begin, nullptr);
     }
 
   private:
@@ -314,17 +312,25 @@ template <class T> class line_plan : public detail::plan
 
     /** @p capacity is the most elements that one call sends to one side, over all its fields. */
     line_plan(context &ctx, int prev, int next, std::size_t capacity)
-        : plan(ctx, "rdma_halo_create_line", [&](rdma_t *c, rdma_halo_t **made) {
-              detail::checked<T>(nullptr, 0);
-              return rdma_halo_create_line(c, prev, next, detail::times(capacity, sizeof(T)), 0,
-                                           made);
-          })
+        : plan(ctx, "rdma_halo_create_line",
+               [&](rdma_t *c, rdma_halo_t **made) {
+                   detail::checked<T>(nullptr, 0);
+                   return rdma_halo_create_line(c, prev, next, detail::times(capacity, sizeof(T)),
+                                                0, made);
+               }),
+          capacity_(capacity)
     {
     }
 
     /** Each buffer of each of the @p fields has @p count elements. */
     template <std::size_t N> void exchange(std::size_t count, const ends (&fields)[N])
     {
+        if (count > capacity_ / N) {
+            held("rdma_halo_swap");
+            detail::refuse(shared().get("rdma_halo_swap"), RDMA_ERR_LIMIT, "rdma_halo_swap", N,
+                           " fields of ", count, " elements exceed the plan's capacity of ",
+                           capacity_);
+        }
         const void *send[2][N];
         void *receive[2][N];
         for (std::size_t i = 0; i < N; i++) {
@@ -333,9 +339,12 @@ template <class T> class line_plan : public detail::plan
             receive[0][i] = fields[i].receive_start;
             receive[1][i] = fields[i].receive_end;
         }
-        step("rdma_halo_swap", rdma_halo_swap, static_cast<int>(N), detail::times(count, sizeof(T)),
-             send[0], send[1], receive[0], receive[1]);
+        run("rdma_halo_swap", rdma_halo_swap, static_cast<int>(N), detail::times(count, sizeof(T)),
+            send[0], send[1], receive[0], receive[1]);
     }
+
+  private:
+    std::size_t capacity_ = 0;
 };
 
 /** rdma_grid_choose(). With no @p extents, the domain is a cube. */

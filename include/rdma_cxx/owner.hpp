@@ -8,34 +8,182 @@
 #include "view.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <exception>
 #include <list>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <unordered_map>
 
 namespace rdma::detail
 {
 
 /* A region, a block or a plan. */
 struct resource {
-    enum { REGION, BLOCK, PLAN } kind = REGION;
-    bool collective = true;
     rdma_slot_t slot = 0;
     rdma_halo_t *plan = nullptr;
     void *addr = nullptr;
-    std::size_t size = 0;
-
-    /* For memory that a container owns. Once the container is NULL, the memory counts as moved. */
-    const void *container = nullptr;
-    bool (*holds)(const void *container, const resource &memory) = nullptr;
+    std::size_t size = 0; /* in elements */
 };
 
-/* A context, shared by everything that was made from it. Resources change lists by splicing, so
- * that no destructor allocates. */
+/* A registered container, and the memory that it owned then. */
+struct watch {
+    struct contents {
+        const void *addr;
+        std::size_t bytes;
+    };
+
+    contents registered;
+    std::size_t count;
+    const void *container; /* NULL once it may be gone */
+    contents (*read)(const void *container);
+    std::uint64_t held_in = 0; /* the last check in which another container held the memory */
+
+    contents now() const noexcept
+    {
+        return container ? read(container) : contents{};
+    }
+    bool lies_in(contents memory) const noexcept
+    {
+        return memory.addr == registered.addr && memory.bytes >= registered.bytes;
+    }
+};
+
+/* Notices registered memory that no registered container owns any more. Containers may swap their
+ * memory, as double buffers do, so a check looks each one up by the address that it has now. */
+class watchlist
+{
+  public:
+    using handle = std::list<watch>::iterator;
+
+    handle add(const watch &fresh)
+    {
+        std::list<watch> one{fresh};
+        const auto added = one.begin();
+        by_address_.emplace(fresh.registered.addr, &*added);
+        watches_.splice(watches_.end(), one);
+        return added;
+    }
+
+    void remove(handle gone) noexcept
+    {
+        auto entry = by_address_.equal_range(gone->registered.addr).first;
+        while (entry->second != &*gone)
+            ++entry;
+        by_address_.erase(entry);
+        watches_.erase(gone);
+    }
+
+    /* A container that moves together with its region leaves a shell that will soon be gone. */
+    void forget_if_shell(handle moved) const noexcept
+    {
+        const watch::contents now = moved->now();
+        const auto [first, end] = by_address_.equal_range(now.addr);
+        if (std::none_of(first, end, [&](const auto &entry) { return entry.second->lies_in(now); }))
+            moved->container = nullptr;
+    }
+
+    /* One whose memory has moved or shrunk, or NULL. Takes linear time, and allocates nothing. */
+    const watch *find_lost() noexcept
+    {
+        const auto is_astray = [](const watch &w) { return !w.lies_in(w.now()); };
+        const auto first = std::find_if(watches_.begin(), watches_.end(), is_astray);
+        if (first == watches_.end())
+            return nullptr;
+        checks_++;
+        for (const watch &holder : watches_)
+            mark_held(holder.now());
+        const auto lost = std::find_if(first, watches_.end(),
+                                       [&](const watch &w) { return w.held_in != checks_; });
+        return lost == watches_.end() ? nullptr : &*lost;
+    }
+
+  private:
+    void mark_held(watch::contents memory) noexcept
+    {
+        for (auto [entry, end] = by_address_.equal_range(memory.addr); entry != end; ++entry) {
+            if (entry->second->lies_in(memory))
+                entry->second->held_in = checks_;
+        }
+    }
+
+    std::list<watch> watches_;
+    std::unordered_multimap<const void *, watch *> by_address_;
+    std::uint64_t checks_ = 0;
+};
+
+/* Tells whether an address is registered, at the cost of a comparison while the region repeats. */
+class region_cache
+{
+  public:
+    using handle = std::multimap<std::uintptr_t, std::size_t>::iterator;
+
+    handle add(const void *addr, std::size_t bytes)
+    {
+        return sizes_.emplace(reinterpret_cast<std::uintptr_t>(addr), bytes);
+    }
+    void remove(handle gone) noexcept
+    {
+        sizes_.erase(gone);
+        size_ = 0;
+    }
+
+    /* The library knows of enclosing regions, and of those that C calls have registered. */
+    bool contains(const rdma_t *ctx, const void *addr) noexcept
+    {
+        const auto at = reinterpret_cast<std::uintptr_t>(addr);
+        if (at - start_ < size_)
+            return true;
+        if (auto next = sizes_.upper_bound(at); next != sizes_.begin())
+            std::tie(start_, size_) = *--next;
+        return at - start_ < size_ || rdma_find(ctx, addr, nullptr, nullptr) == RDMA_SUCCESS;
+    }
+
+  private:
+    std::multimap<std::uintptr_t, std::size_t> sizes_; /* by start */
+    std::uintptr_t start_ = 0;
+    std::size_t size_ = 0;
+};
+
+/* Gets into unregistered objects, which an exception may have destroyed on its way. */
+class loose_gets
+{
+  public:
+    bool exist() const noexcept
+    {
+        return thread_ != nullptr;
+    }
+    void add() noexcept
+    {
+        thread_ = &errors_thrown;
+        seen_ = errors_thrown;
+    }
+    void suspect() noexcept
+    {
+        suspect_ = exist();
+    }
+
+    /* The count also covers errors that know no context, such as rdma::slice's. */
+    bool are_suspect() const noexcept
+    {
+        return exist() && (suspect_ || (thread_ == &errors_thrown && seen_ != errors_thrown));
+    }
+    void confirm() noexcept
+    {
+        suspect_ = false;
+        if (exist())
+            add();
+    }
+
+  private:
+    const std::uint64_t *thread_ = nullptr;
+    std::uint64_t seen_ = 0;
+    bool suspect_ = false;
+};
+
+/* A context, shared by everything that was made from it. */
 class state
 {
   public:
-    using handle = std::list<resource>::iterator;
-
     explicit state(MPI_Comm comm)
     {
         const rdma_error_handler_t ignore = [](rdma_status_t, const char *, void *) {};
@@ -45,16 +193,10 @@ class state
     state(const state &) = delete;
     state &operator=(const state &) = delete;
 
-    /* A process that meets us in another call is refused there and throws, so asking again ends. */
     ~state()
     {
-        if (!ctx_ || unwinding())
-            return;
-        rdma_status_t status = RDMA_ERR_MISMATCH;
-        while (status == RDMA_ERR_MISMATCH)
-            status = rdma_finalize(ctx_);
-        if (status)
-            complain();
+        if (ctx_)
+            rdma_finalize_later(ctx_);
     }
 
     void finalize()
@@ -76,123 +218,46 @@ class state
     {
         if (status == RDMA_SUCCESS)
             return;
-        failed_ = failed_ || status == RDMA_ERR_TIMEOUT || status == RDMA_ERR_MPI;
+        gets.suspect();
         throw error(status, rdma_last_error(ctx_));
     }
 
-    /* Comes before each call that waits for others, who may be waiting in a destructor. */
-    rdma_t *settled(const char *call)
+    void verify_gets(const char *call) const
     {
-        rdma_t *ctx = get(call);
-        if (const rdma_status_t status = free_overdue())
-            refuse(ctx, status, call,
-                   "a destroyed region or plan cannot be released: ", rdma_last_error(ctx));
-        return ctx;
+        if (gets.are_suspect())
+            refuse(ctx_, RDMA_ERR_BUSY, call,
+                   "gets into unregistered objects were queued before an error was thrown; call ",
+                   fence_open ? "" : "discard(), or ", "confirm() if those objects still exist");
     }
 
     /* Comes before each call that may read or write registered memory. */
     rdma_t *verified(const char *call)
     {
-        rdma_t *ctx = settled(call);
-        for (const resource &memory : watched_) {
-            if (has_moved(memory))
-                refuse(ctx, RDMA_ERR_UNREGISTERED, call, "a container of ", memory.size,
-                       " bytes has moved or shrunk since it was registered; release its region and "
-                       "register it again");
-        }
+        rdma_t *ctx = get(call);
+        verify_gets(call);
+        if (const watch *lost = watched.find_lost())
+            refuse(ctx, RDMA_ERR_UNREGISTERED, call, "a container of ", lost->count,
+                   " elements has moved or shrunk since it was registered; release its region and "
+                   "register it again");
         return ctx;
     }
 
-    /* `create` fills in the resource, which is allocated first so that nothing can fail after. */
-    template <class Create> handle add(const char *call, bool collective, Create create)
+    /* Waits for nobody. With `force`, it can fail only if the context has. */
+    rdma_status_t give_up(const resource &held, bool force) noexcept
     {
-        std::list<resource> fresh(1);
-        const auto added = fresh.begin();
-        added->collective = collective;
-        check(create(collective ? settled(call) : get(call), *added));
-        list_of(*added).splice(list_of(*added).end(), fresh);
-        return added;
+        if (!ctx_)
+            return RDMA_SUCCESS;
+        return held.plan ? rdma_halo_destroy_later(held.plan, force)
+                         : rdma_deregister_later(ctx_, held.slot, force);
     }
 
-    void release(handle held)
-    {
-        if (ctx_ && held->collective)
-            settled("rdma::release");
-        if (ctx_)
-            check(free(*held));
-        list_of(*held).erase(held);
-    }
-
-    /* The others may not be unwinding, so nothing waits for them then. */
-    void destroy(handle held) noexcept
-    {
-        const bool put_off =
-            ctx_ && held->collective && (unwinding() || free_overdue() != RDMA_SUCCESS);
-        if (!ctx_ || (!put_off && free(*held) == RDMA_SUCCESS))
-            list_of(*held).erase(held);
-        else
-            overdue_.splice(overdue_.end(), list_of(*held), held);
-    }
-
-    /* A container that moves together with its region leaves a shell that will soon be gone. */
-    void forget_if_moved(handle held) noexcept
-    {
-        if (held->container && has_moved(*held))
-            held->container = nullptr;
-    }
+    region_cache regions;
+    watchlist watched;
+    loose_gets gets;
+    bool fence_open = false;
 
   private:
-    bool unwinding() const noexcept
-    {
-        return std::uncaught_exceptions() > exceptions_;
-    }
-
-    std::list<resource> &list_of(const resource &held) noexcept
-    {
-        return held.holds ? watched_ : others_;
-    }
-
-    /* Registered containers may swap their memory, as double buffers do. */
-    bool has_moved(const resource &memory) const noexcept
-    {
-        const auto holds = [&](const resource &other) {
-            return other.container && other.holds(other.container, memory);
-        };
-        return !holds(memory) && std::none_of(watched_.begin(), watched_.end(), holds);
-    }
-
-    rdma_status_t free(const resource &held) noexcept
-    {
-        if (held.kind == resource::PLAN)
-            return rdma_halo_destroy(held.plan);
-        return held.kind == resource::BLOCK ? rdma_free(ctx_, held.addr)
-                                            : rdma_deregister(ctx_, held.slot);
-    }
-
-    /* Makes the calls that destructors have left out. */
-    rdma_status_t free_overdue() noexcept
-    {
-        for (; !overdue_.empty(); overdue_.pop_front()) {
-            if (const rdma_status_t status = free(overdue_.front()))
-                return status;
-        }
-        return RDMA_SUCCESS;
-    }
-
-    /* The last destructor has no later call to throw from. MPI_Finalize has closed the context. */
-    void complain() const noexcept
-    {
-        int finished = 0;
-        MPI_Finalized(&finished);
-        if (!finished && !failed_)
-            std::fprintf(stderr, "%s\n", rdma_last_error(ctx_));
-    }
-
     rdma_t *ctx_ = nullptr;
-    int exceptions_ = std::uncaught_exceptions();
-    bool failed_ = false;
-    std::list<resource> watched_, others_;
-    std::list<resource> overdue_; /* destroyed but not released, in the order of destruction */
 };
 
 inline state &alive(const std::shared_ptr<state> &shared, const char *call)
@@ -222,15 +287,16 @@ class owner
     ~owner()
     {
         if (state_)
-            state_->destroy(held_);
+            state_->give_up(held_, true);
+        let_go();
     }
 
-    /** What the destructor does, but now and with an exception for an error. */
+    /** What the destructor does, but it throws and keeps the object while that is in use. */
     void release()
     {
         if (state_)
-            state_->release(held_);
-        state_.reset();
+            state_->check(state_->give_up(held_, false));
+        let_go();
     }
 
     /** False if it was default-constructed, moved from or released. */
@@ -241,15 +307,26 @@ class owner
 
   protected:
     template <class Create>
-    owner(const std::shared_ptr<state> &shared, const char *call, bool collective, Create create)
-        : state_(shared), held_(alive(shared, call).add(call, collective, create))
+    owner(const std::shared_ptr<state> &shared, const char *call, Create create) : state_(shared)
     {
+        const rdma_status_t status = create(alive(shared, call).get(call), held_);
+        state_->check(status);
+    }
+
+    void note_bytes(std::size_t bytes)
+    {
+        cached_ = state_->regions.add(held_.addr, bytes);
+    }
+
+    void keep_watch(const watch &container)
+    {
+        watch_ = state_->watched.add(container);
     }
 
     const resource &held(const char *call) const
     {
         alive(state_, call).get(call);
-        return *held_;
+        return held_;
     }
 
     /* Only after held(). */
@@ -262,14 +339,28 @@ class owner
     void take(owner &other) noexcept
     {
         state_ = std::move(other.state_);
-        if (state_) {
-            held_ = other.held_;
-            state_->forget_if_moved(held_);
-        }
+        held_ = other.held_;
+        cached_ = std::exchange(other.cached_, {});
+        watch_ = std::exchange(other.watch_, {});
+        if (watch_)
+            state_->watched.forget_if_shell(*watch_);
+    }
+
+    void let_go() noexcept
+    {
+        if (watch_)
+            state_->watched.remove(*watch_);
+        if (cached_)
+            state_->regions.remove(*cached_);
+        watch_.reset();
+        cached_.reset();
+        state_.reset();
     }
 
     std::shared_ptr<state> state_;
-    state::handle held_{};
+    resource held_;
+    std::optional<region_cache::handle> cached_;
+    std::optional<watchlist::handle> watch_;
 };
 
 } // namespace rdma::detail

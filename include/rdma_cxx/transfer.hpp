@@ -6,18 +6,34 @@
 
 #include "view.hpp"
 
+#include <cstring>
+
 namespace rdma::detail
 {
 
+/* An array that is one element of the other side counts as that, and not as a range. */
+template <class X, class Other>
+inline constexpr bool is_element_of = is_range<bare<X>> &&std::is_same_v<bare<X>, value<Other>>;
+
+template <class Other, class X> constexpr decltype(auto) beside(X &x)
+{
+    if constexpr (is_element_of<X, Other>)
+        return span<X>(std::addressof(x), 1);
+    else
+        return x;
+}
+
 template <class Src, class Dst> constexpr void require_same() noexcept
 {
-    static_assert(std::is_same_v<value<Src>, value<Dst>>,
+    static_assert(std::is_same_v<value<Src>, value<Dst>> || is_element_of<Src, Dst> ||
+                      is_element_of<Dst, Src>,
                   "rdma: the source and the destination have different element types");
 }
 
-template <class Src> constexpr void require_lasting_source() noexcept
+template <class Src, class Dst> constexpr void require_lasting_source() noexcept
 {
-    static_assert(lasts<Src> || (!is_range<bare<Src>> && sizeof(bare<Src>) <= RDMA_INLINE_MAX),
+    static_assert(lasts<Src> || ((!is_range<bare<Src>> ||
+                                  is_element_of<Src, Dst>)&&sizeof(bare<Src>) <= RDMA_INLINE_MAX),
                   "rdma: a temporary would be gone before the fence; name it, or use put_copy");
 }
 
@@ -91,11 +107,30 @@ inline layout lay_out(const rdma_t *ctx, const char *call, std::size_t elem_size
 /* Whether a transfer with this side may need the strided calls. */
 template <class X> inline constexpr bool has_shape = is_strided<bare<X>> || is_place<bare<X>>;
 
-template <class Src, class Dst> rdma_status_t put(rdma_t *ctx, Src &src, int pid, Dst &dst)
+/* Whether a source may need a copy, as it may go out of scope together with its elements. */
+template <class Src>
+inline constexpr bool owns_elements =
+    !is_view<bare<Src>> && (is_range<bare<Src>> || sizeof(bare<Src>) > RDMA_INLINE_MAX);
+
+template <bool Owns> rdma_status_t capture(rdma_t *ctx, const void *&from, std::size_t size)
+{
+    if (!Owns || size <= RDMA_INLINE_MAX || !rdma_needs_capture(ctx, from, size))
+        return RDMA_SUCCESS;
+    void *copy = nullptr;
+    const rdma_status_t status = rdma_scratch(ctx, size, &copy);
+    if (status == RDMA_SUCCESS)
+        from = std::memcpy(copy, from, size);
+    return status;
+}
+
+template <bool Owns, class Src, class Dst>
+rdma_status_t put(rdma_t *ctx, Src &&src, int pid, Dst &&dst)
 {
     constexpr std::size_t elem_size = sizeof(value<Src>);
     const std::size_t count = count_moved(ctx, "rdma_put", src, dst);
     const void *from = elements(src).data();
+    if (const rdma_status_t status = capture<Owns>(ctx, from, times(count, elem_size)))
+        return status;
     if constexpr (has_shape<Src> || has_shape<Dst>) {
         if (count > 0 && (shape_of(src) || shape_of(dst))) {
             const layout how = lay_out(ctx, "rdma_put", elem_size, shape_of(src), shape_of(dst));
@@ -113,7 +148,7 @@ template <class Src, class Dst> rdma_status_t put(rdma_t *ctx, Src &src, int pid
         return rdma_put(ctx, from, pid, elements(dst).data(), times(count, elem_size));
 }
 
-template <class Src, class Dst> rdma_status_t get(rdma_t *ctx, int pid, Src &src, Dst &dst)
+template <class Src, class Dst> rdma_status_t get(rdma_t *ctx, int pid, Src &&src, Dst &&dst)
 {
     constexpr std::size_t elem_size = sizeof(value<Dst>);
     const std::size_t count = count_moved(ctx, "rdma_get", src, dst);
@@ -149,7 +184,7 @@ auto plain_source(const rdma_t *ctx, const char *call, Src &src, Dst &dst)
     return consecutive(src);
 }
 
-template <class Src, class Dst> rdma_status_t put_copy(rdma_t *ctx, Src &src, int pid, Dst &dst)
+template <class Src, class Dst> rdma_status_t put_copy(rdma_t *ctx, Src &&src, int pid, Dst &&dst)
 {
     const auto from = plain_source(ctx, "rdma_put_copy", src, dst);
     const std::size_t size = times(from.size(), sizeof(value<Src>));
@@ -159,19 +194,23 @@ template <class Src, class Dst> rdma_status_t put_copy(rdma_t *ctx, Src &src, in
         return rdma_put_copy(ctx, from.data(), pid, elements(dst).data(), size);
 }
 
-template <class Src, class Dst>
-rdma_status_t accumulate(rdma_t *ctx, Src &src, int pid, Dst &dst, rdma_op_t op)
+template <bool Owns, class Src, class Dst>
+rdma_status_t accumulate(rdma_t *ctx, Src &&src, int pid, Dst &&dst, rdma_op_t op)
 {
     using number = typename number_of<value<Src>>::type;
     constexpr rdma_type_t type = type_of<number>();
     static_assert(type != RDMA_TYPE_BYTE || std::is_same_v<number, std::byte>,
                   "rdma: accumulate takes integers, float, double, their complex, or std::byte");
-    const auto from = plain_source(ctx, "rdma_accumulate", src, dst);
-    const std::size_t count = times(from.size(), sizeof(value<Src>)) / sizeof(number);
+    const auto source = plain_source(ctx, "rdma_accumulate", src, dst);
+    const std::size_t size = times(source.size(), sizeof(value<Src>));
+    const std::size_t count = size / sizeof(number);
+    const void *from = source.data();
+    if (const rdma_status_t status = capture<Owns>(ctx, from, size))
+        return status;
     if constexpr (is_place<bare<Dst>>)
-        return rdma_accumulate_at(ctx, from.data(), pid, dst.slot, dst.offset, count, type, op);
+        return rdma_accumulate_at(ctx, from, pid, dst.slot, dst.offset, count, type, op);
     else
-        return rdma_accumulate(ctx, from.data(), pid, elements(dst).data(), count, type, op);
+        return rdma_accumulate(ctx, from, pid, elements(dst).data(), count, type, op);
 }
 
 } // namespace rdma::detail

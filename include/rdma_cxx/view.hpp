@@ -9,6 +9,8 @@
 #include <array>
 #include <complex>
 #include <cstddef>
+#include <cstdint>
+#include <cstdio>
 #include <initializer_list>
 #include <iterator>
 #include <limits>
@@ -25,6 +27,13 @@
 namespace rdma
 {
 
+namespace detail
+{
+/* Weak, not inline: GCC makes an inline variable a unique symbol, and a plug-in that defines one is
+ * never unloaded. std::to_string, std::make_shared and std::nullopt bring such symbols too. */
+[[gnu::weak]] thread_local std::uint64_t errors_thrown = 0;
+} // namespace detail
+
 /** What every call throws. `what()` is the library's message. */
 class error : public std::runtime_error
 {
@@ -32,6 +41,7 @@ class error : public std::runtime_error
     error(rdma_status_t status, const std::string &message)
         : std::runtime_error(message), status_(status)
     {
+        detail::errors_thrown++;
     }
 
     rdma_status_t status() const noexcept
@@ -144,14 +154,22 @@ inline void append(std::string &text, const char *words)
 template <class N, std::enable_if_t<std::is_integral_v<N>, int> = 0>
 void append(std::string &text, N number)
 {
-    text += std::to_string(number);
+    char digits[24];
+    if constexpr (std::is_signed_v<N>)
+        std::snprintf(digits, sizeof digits, "%jd", static_cast<std::intmax_t>(number));
+    else
+        std::snprintf(digits, sizeof digits, "%ju", static_cast<std::uintmax_t>(number));
+    text += digits;
 }
 
 /* Throws an error that this header has found, in the form of the library's own. */
 template <class... Parts>
 [[noreturn]] void refuse(const rdma_t *ctx, rdma_status_t status, const char *call, Parts... parts)
 {
-    std::string text = ctx ? "rdma[" + std::to_string(rdma_pid(ctx)) + "]: " : "rdma: ";
+    std::string text = ctx ? "rdma[" : "rdma";
+    if (ctx)
+        append(text, rdma_pid(ctx));
+    append(text, ctx ? "]: " : ": ");
     append(text, call);
     append(text, ": ");
     (append(text, parts), ...);

@@ -7,6 +7,8 @@
 
 #include "base/common.h"
 
+#include <stdatomic.h>
+
 struct buffer {
     char *bytes;
     size_t used;
@@ -21,7 +23,24 @@ struct buffer {
 bool rdmai_buffer_grow(struct buffer *buffer, size_t more);
 void rdmai_buffer_free(struct buffer *buffer);
 
-/* Frees an empty, large buffer of which little has been used since the last call. */
+/* In the whole process: the buffers that are large enough for a trim. Only a hint. */
+extern atomic_size_t rdmai_large_buffers;
+
+static inline bool any_buffer_is_large(void)
+{
+    return atomic_load_explicit(&rdmai_large_buffers, memory_order_relaxed) > 0;
+}
+
+/* Set if MPI would go on using pages that were dropped. */
+extern atomic_bool rdmai_keeps_pages;
+
+/* Returns the whole pages of these private bytes to the system. Their contents are lost. */
+void rdmai_drop_pages(char *bytes, size_t size);
+
+/* Frees a buffer and drops its pages, which malloc may otherwise keep. */
+void rdmai_buffer_give_back(struct buffer *buffer);
+
+/* Gives back an empty, large buffer of which little has been used since the last call. */
 void rdmai_buffer_trim(struct buffer *buffer);
 
 static inline size_t buffer_room(const struct buffer *buffer)

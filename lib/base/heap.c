@@ -46,6 +46,7 @@ char *rdmai_heap_take(struct heap *heap, size_t size)
     if (hole->size == 0)
         remove_hole(heap, hole);
     heap->blocks++;
+    heap->taken += size;
     return block;
 }
 
@@ -60,6 +61,7 @@ struct stretch rdmai_heap_give(struct heap *heap, struct stretch block)
     holes[at] = block;
     heap->holes.used += sizeof *holes;
     heap->blocks--;
+    heap->taken -= block.size;
 
     if (at < count && block.base + block.size == holes[at + 1].base) {
         holes[at].size += holes[at + 1].size;

@@ -13,6 +13,7 @@ struct stretch {
 struct heap {
     struct buffer holes; /* by ascending address */
     size_t blocks;
+    size_t taken; /* their bytes */
 };
 
 /* Without memory for its table, the heap stays without room. */

@@ -1,5 +1,6 @@
 #include "base/job.h"
 
+#include "base/abort.h"
 #include "base/mpi_identity.h"
 
 #include <stdarg.h>
@@ -21,6 +22,11 @@ void rdmai_set_mpi_cause(struct job *job, const char *call, int code)
     int length = 0;
     MPI_Error_string(code, text, &length);
     rdmai_set_cause(job, "%s failed: %s", call, text);
+}
+
+MPI_Comm rdmai_widest_comm(const struct job *job)
+{
+    return rdmai_mpi_has_world() ? MPI_COMM_WORLD : job->comm;
 }
 
 rdma_status_t rdmai_check_mpi_family(struct job *job, MPI_Comm comm)

@@ -14,6 +14,9 @@ struct job {
     unsigned spins;   /* polls before a wait starts to yield */
     bool crowded;     /* the node has more processes than cores */
     int last_awaited; /* the pid that a wait missed last, which is the one that came last */
+    rdma_t *context;  /* NULL except between rdmai_waits_open and rdmai_waits_close */
+    MPI_Request idle; /* then: a receive that nothing matches */
+    void (*while_waiting)(void); /* unless NULL, a long wait calls it now and then */
     struct settings settings;
     char cause[CAUSE_MAX];
     int64_t reducing[REDUCE_MAX]; /* not on the stack: MPI may write here after a timeout */
@@ -21,6 +24,9 @@ struct job {
 
 void rdmai_set_cause(struct job *job, const char *format, ...) COLD PRINTF_LIKE(2, 3);
 void rdmai_set_mpi_cause(struct job *job, const char *call, int code) COLD;
+
+/* MPI_COMM_WORLD, or the job's own communicator in a program that has only MPI sessions. */
+MPI_Comm rdmai_widest_comm(const struct job *job);
 
 /* Refuses a program that was built with another MPI. Comes before any call that takes a handle. */
 rdma_status_t rdmai_check_mpi_family(struct job *job, MPI_Comm comm);
@@ -47,9 +53,27 @@ static inline rdma_status_t check_pid(struct job *job, int pid)
                 job->nprocs - 1);
 }
 
+/* The name of a region or a plan. NULL is as long as "". */
+static inline rdma_status_t measure_name(struct job *job, const char *name, size_t *length)
+{
+    *length = name ? strnlen(name, RDMA_NAME_MAX + 1) : 0;
+    if (*length > RDMA_NAME_MAX)
+        return FAIL(job, RDMA_ERR_LIMIT, "a name has at most %d bytes", RDMA_NAME_MAX);
+    return RDMA_SUCCESS;
+}
+
+/* The one RDMA_ERR_MISMATCH that is final. It gets that public value when it is reported. */
+#define ERR_DEADLOCK ((rdma_status_t)15)
+
+static inline rdma_status_t public_status(rdma_status_t status)
+{
+    return status == ERR_DEADLOCK ? RDMA_ERR_MISMATCH : status;
+}
+
 static inline bool is_final(rdma_status_t status)
 {
-    return status == RDMA_ERR_TIMEOUT || status == RDMA_ERR_MPI || status == RDMA_ERR_DEVICE;
+    return status == RDMA_ERR_TIMEOUT || status == RDMA_ERR_MPI || status == RDMA_ERR_DEVICE ||
+           status == ERR_DEADLOCK;
 }
 
 static inline int job_choice(const struct job *job, enum setting setting)

@@ -1,5 +1,6 @@
-/* Notices a program that was built with another MPI than the library. The two families of MPI agree
- * on few calls and on no handle: Open MPI's are pointers, and MPICH's are integers.
+/* Notices a program that was built with another MPI than the library. The families of MPI agree on
+ * few calls and on no handle: Open MPI's are pointers, MPICH's are integers, and those of MPI 5's
+ * standard ABI are pointers with small values.
  *
  * All is inline, as the libraries on top of the public API need it too. */
 #ifndef RDMAI_MPI_IDENTITY_H
@@ -10,75 +11,88 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(OPEN_MPI)
+enum mpi_family { FAMILY_NONE, FAMILY_OPEN_MPI, FAMILY_MPICH, FAMILY_ABI };
 
+#if defined(MPI_ABI_VERSION)
+#define OWN_FAMILY FAMILY_ABI
+#define OWN_MPI "the standard ABI"
+#elif defined(OPEN_MPI)
+#define OWN_FAMILY FAMILY_OPEN_MPI
 #define OWN_MPI "Open MPI"
-#define OTHER_MPI "MPICH"
-#define OTHER_MPI_BANNERS "MPICH", "MVAPICH", "Intel(R) MPI"
-
-static inline int is_foreign_handle(MPI_Comm comm)
-{
-    const uintptr_t world = 0x44000000, self = 0x44000001, null = 0x04000000;
-    return (uintptr_t)comm == world || (uintptr_t)comm == self || (uintptr_t)comm == null;
-}
-
 #elif defined(MPICH_VERSION)
-
+#define OWN_FAMILY FAMILY_MPICH
 #define OWN_MPI "MPICH"
-#define OTHER_MPI "Open MPI"
-#define OTHER_MPI_BANNERS "Open MPI", "Spectrum MPI"
+#else
+#define OWN_FAMILY FAMILY_NONE
+#define OWN_MPI "another MPI"
+#endif
 
+#ifndef OPEN_MPI
 /* Their addresses are Open MPI's predefined handles, and NULL where it is not loaded. */
 extern char ompi_mpi_comm_world[] __attribute__((weak));
 extern char ompi_mpi_comm_self[] __attribute__((weak));
 extern char ompi_mpi_comm_null[] __attribute__((weak));
-
-static inline int is_foreign_handle(MPI_Comm comm)
-{
-    const char *const handles[] = {ompi_mpi_comm_world, ompi_mpi_comm_self, ompi_mpi_comm_null};
-    for (size_t i = 0; i < sizeof handles / sizeof *handles; i++) {
-        if (handles[i] && (uint32_t)(uintptr_t)handles[i] == (uint32_t)comm)
-            return 1;
-    }
-    return 0;
-}
-
-#else
-
-#define OWN_MPI "another MPI"
-#define OTHER_MPI NULL
-#define OTHER_MPI_BANNERS NULL
-
-static inline int is_foreign_handle(MPI_Comm comm)
-{
-    (void)comm;
-    return 0;
-}
-
 #endif
 
-/* The name of the other family if it answers our calls, as the program's MPI does when both are
- * loaded; else NULL. If it does, no call that takes a handle is safe, not even MPI_Abort. */
-static inline const char *rdmai_mpi_foreign(void)
+/* The family that predefines `comm`. MPICH's handles keep 32 bits of the others'. */
+static inline enum mpi_family family_of_handle(MPI_Comm comm)
 {
-    static const char *const banners[] = {OTHER_MPI_BANNERS, NULL};
+    const uintptr_t value = sizeof(MPI_Comm) == 4 ? (uint32_t)(uintptr_t)comm : (uintptr_t)comm;
+    if (value == 0x44000000 || value == 0x44000001 || value == 0x04000000)
+        return FAMILY_MPICH;
+    if (value >= 0x100 && value <= 0x102)
+        return FAMILY_ABI;
+#ifndef OPEN_MPI
+    const char *const handles[] = {ompi_mpi_comm_world, ompi_mpi_comm_self, ompi_mpi_comm_null};
+    for (size_t i = 0; i < sizeof handles / sizeof *handles; i++) {
+        if (handles[i] && (uint32_t)(uintptr_t)handles[i] == (uint32_t)value)
+            return FAMILY_OPEN_MPI;
+    }
+#endif
+    return FAMILY_NONE;
+}
+
+/* The family of the MPI that answers our calls, as the program's does when two are loaded. */
+static inline enum mpi_family family_that_answers(void)
+{
+#if MPI_VERSION >= 5
+    int major = -1;
+    int minor = -1;
+    MPI_Abi_get_version(&major, &minor);
+    if (major > 0)
+        return FAMILY_ABI;
+#endif
     /* MPICH writes up to 8192 bytes, where Open MPI's header promises 256. */
     char version[8192 + MPI_MAX_LIBRARY_VERSION_STRING] = "";
     int length = 0;
     MPI_Get_library_version(version, &length);
     version[strcspn(version, ",\n")] = '\0'; /* the rest can quote paths and options */
-    for (const char *const *banner = banners; *banner; banner++) {
-        if (strstr(version, *banner))
-            return OTHER_MPI;
-    }
-    return NULL;
+    if (strstr(version, "Open MPI") || strstr(version, "Spectrum MPI"))
+        return FAMILY_OPEN_MPI;
+    if (strstr(version, "MPICH") || strstr(version, "MVAPICH") || strstr(version, "Intel(R) MPI"))
+        return FAMILY_MPICH;
+    return FAMILY_NONE;
 }
 
-/* The same, or if `comm` is predefined by the other family. That is the only sign when the linker
+static inline const char *name_if_foreign(enum mpi_family family)
+{
+    static const char *const names[] = {NULL, "Open MPI", "MPICH", "the standard ABI"};
+    return family == OWN_FAMILY || OWN_FAMILY == FAMILY_NONE ? NULL : names[family];
+}
+
+/* The name of another family if it answers our calls; else NULL. If it does, no call that takes a
+ * handle is safe, not even MPI_Abort. */
+static inline const char *rdmai_mpi_foreign(void)
+{
+    return name_if_foreign(family_that_answers());
+}
+
+/* The same, or if `comm` is predefined by another family. That is the only sign when the linker
  * has dropped the program's MPI, or put ours first; and then no other handle can be the other's. */
 static inline const char *rdmai_mpi_foreign_to(MPI_Comm comm)
 {
-    return is_foreign_handle(comm) ? OTHER_MPI : rdmai_mpi_foreign();
+    const char *foreign = name_if_foreign(family_of_handle(comm));
+    return foreign ? foreign : rdmai_mpi_foreign();
 }
 
 #endif

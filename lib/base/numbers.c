@@ -41,7 +41,7 @@ typedef void (*loop_t)(char *restrict to, const char *restrict from, size_t size
 #define INTEGER_LOOP(number, op)                                                                   \
     LOOP(number##_##op, number,                                                                    \
          (number)combine_integers(RDMA_OP_##op, (uint64_t)a, (uint64_t)b, a < b))
-#define REAL_LOOP(number, op) LOOP(number##_##op, number, (number)combine_reals(RDMA_OP_##op, a, b))
+#define REAL_LOOP(number, op) LOOP(number##_##op, number, combine_##number##s(RDMA_OP_##op, a, b))
 
 /* Only the order of integers depends on their sign. */
 #define INTEGER_LOOPS(bits)                                                                        \

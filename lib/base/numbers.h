@@ -6,6 +6,12 @@
 
 #include <math.h>
 
+#ifdef __SSE2_MATH__
+#include <xmmintrin.h>
+#else
+#include <fenv.h>
+#endif
+
 #define TYPE_COUNT (RDMA_TYPE_COMPLEX_DOUBLE + 1)
 #define OP_COUNT (RDMA_OP_XOR + 1)
 
@@ -41,24 +47,69 @@ static ALWAYS_INLINE size_t type_size(rdma_type_t type)
     }
 }
 
+/* Between these two, no arithmetic traps, and the caller sees none of the flags that it raises. On
+ * x86 the standard calls save the x87 unit too, which costs more than a small halo. */
+#ifdef __SSE2_MATH__
+typedef unsigned float_state_t;
+
+static inline void hold_float_exceptions(float_state_t *saved)
+{
+    *saved = _mm_getcsr();
+    _mm_setcsr(*saved | _MM_MASK_MASK);
+}
+
+static inline void restore_float_exceptions(const float_state_t *saved)
+{
+    _mm_setcsr(*saved);
+}
+#else
+typedef fenv_t float_state_t;
+
+static inline void hold_float_exceptions(float_state_t *saved)
+{
+    feholdexcept(saved);
+}
+
+static inline void restore_float_exceptions(const float_state_t *saved)
+{
+    fesetenv(saved);
+}
+#endif
+
 /* Which NaN a CPU gives depends on how the compiler orders the operands. */
 static ALWAYS_INLINE double one_nan(double result)
 {
     return UNLIKELY(isnan(result)) ? (double)NAN : result;
 }
 
-/* Serves floats too: their sum or product, rounded to double first, rounds to the same float. */
-static ALWAYS_INLINE double combine_reals(rdma_op_t op, double a, double b)
+/* Compares the bits, which puts -0 below +0. A compiler may move a comparison of reals ahead of the
+ * test for NaN, where even a quiet one makes it trap. Equal numbers give either answer. */
+static ALWAYS_INLINE bool is_below(double a, double b)
+{
+    int64_t x, y;
+    memcpy(&x, &a, sizeof x);
+    memcpy(&y, &b, sizeof y);
+    return (x < y) != ((x & y) < 0);
+}
+
+static ALWAYS_INLINE double combine_doubles(rdma_op_t op, double a, double b)
 {
     if (op == RDMA_OP_SUM || op == RDMA_OP_PRODUCT)
         return one_nan(op == RDMA_OP_SUM ? a + b : a * b);
     if (UNLIKELY(isunordered(a, b)))
         return (double)NAN;
-    if (UNLIKELY(a == 0 && b == 0))
-        return (signbit(a) != 0) == (op == RDMA_OP_MIN) ? a : b;
-    if (op == RDMA_OP_MIN)
-        return a < b ? a : b;
-    return a > b ? a : b;
+    return is_below(a, b) == (op == RDMA_OP_MIN) ? a : b;
+}
+
+/* A sum or product, rounded to double first, rounds to the same float. An extreme is not narrowed,
+ * as that traps for a subnormal. */
+static ALWAYS_INLINE float combine_floats(rdma_op_t op, float a, float b)
+{
+    if (op == RDMA_OP_SUM || op == RDMA_OP_PRODUCT)
+        return (float)combine_doubles(op, a, b);
+    if (UNLIKELY(isunordered(a, b)))
+        return NAN;
+    return is_below(a, b) == (op == RDMA_OP_MIN) ? a : b;
 }
 
 /* Unsigned, where overflow is defined. The low bits serve the narrower types. */

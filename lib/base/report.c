@@ -1,10 +1,9 @@
 #include "base/report.h"
 
-#include "base/mpi_identity.h"
+#include "base/abort.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static _Thread_local char message_alone[MESSAGE_MAX];
 
@@ -29,17 +28,8 @@ void rdmai_handle_by_default(int choice, const char *message)
     char line[MESSAGE_MAX + 1];
     snprintf(line, sizeof line, "%s\n", message);
     fputs(line, stderr); /* in one write, so that the processes' lines do not mix */
-    if (choice != ON_ERROR_ABORT)
-        return;
-
-    int started = 0;
-    int finished = 0;
-    fflush(NULL);
-    MPI_Initialized(&started);
-    MPI_Finalized(&finished);
-    if (started && !finished && !rdmai_mpi_foreign())
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    _exit(EXIT_FAILURE); /* MPICH 5's MPI_Abort can return */
+    if (choice == ON_ERROR_ABORT)
+        rdmai_end_job(EXIT_FAILURE);
 }
 
 rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status, const char *cause)
@@ -54,6 +44,7 @@ rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status
 rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid, const char *call,
                               rdma_status_t status, const char *cause)
 {
+    status = public_status(status);
     if (!handler)
         return rdmai_report_alone(pid, call, status, cause);
     rdmai_compose(message_alone, pid, call, "", cause);

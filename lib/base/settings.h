@@ -1,4 +1,4 @@
-/* The environment variables. Nothing else in the library reads the environment. */
+/* The environment variables. Nothing else in the library reads their values. */
 #ifndef RDMAI_SETTINGS_H
 #define RDMAI_SETTINGS_H
 
@@ -38,7 +38,9 @@ struct setting_rule {
     const char *words[6]; /* ends with NULL */
     double largest;       /* numbers from 0 to this are allowed; 0 allows none */
     double initial;
+    const char *usual_path; /* what "on" stands for; NULL refuses that */
     bool whole;
+    bool is_time; /* in seconds, unless it has units */
     bool is_path;
     bool must_agree;
     bool spreads; /* all processes take the largest value */
@@ -46,10 +48,9 @@ struct setting_rule {
 
 extern const struct setting_rule rdmai_setting_rules[SETTING_COUNT];
 
-bool rdmai_setting_parse(enum setting setting, const char *text, double *value);
+bool rdmai_setting_parse(enum setting setting, const char *given, double *value);
 
-/* Copies a path that rdmai_settings_read has accepted, without the blanks around it; "" if unset.
- */
+/* Copies a path that rdmai_settings_read has accepted, without blanks and quotes; "" if off. */
 void rdmai_setting_path(enum setting setting, char path[SETTING_PATH_MAX]);
 
 /* Whether a variable of another program's is set, and not empty. */
@@ -57,5 +58,11 @@ bool rdmai_environment_has(const char *name);
 
 /* Fills in every setting. An invalid one keeps its default, and `cause` describes the first. */
 bool rdmai_settings_read(struct settings *settings, char *cause, size_t cause_size);
+
+/* Unlike tolower, the same in every locale. */
+static inline char ascii_lower(char letter)
+{
+    return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+}
 
 #endif

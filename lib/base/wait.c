@@ -1,6 +1,8 @@
 #include "base/wait.h"
 
+#include <errno.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <time.h>
 
 /* A yield is much cheaper than a turn of MPI's progress engine, and usually enough. But Linux
@@ -8,7 +10,7 @@
  * cores are short, each check therefore also sleeps. */
 #define YIELDS_PER_CHECK 8U
 
-/* No message has this tag, so a probe for it always runs the progress engine. */
+/* No message has this tag, so a test of a receive for it always runs the progress engine. */
 #define TAG_UNUSED 0
 
 int64_t rdmai_nanoseconds(void)
@@ -23,25 +25,50 @@ double rdmai_seconds(void)
     return 1e-9 * (double)rdmai_nanoseconds();
 }
 
-/* Lets MPI's traffic move, the caller's too. */
+static _Atomic(wait_hook_t) other_work;
+
+rdma_status_t rdmai_waits_open(struct job *job, rdma_t *context, wait_hook_t hook)
+{
+    TRY_MPI(job, MPI_Irecv, NULL, 0, MPI_BYTE, job->pid, TAG_UNUSED, job->comm, &job->idle);
+    job->context = context;
+    atomic_store_explicit(&other_work, hook, memory_order_relaxed);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_waits_close(struct job *job)
+{
+    job->context = NULL;
+    TRY_MPI(job, MPI_Cancel, &job->idle);
+    return CALL_MPI(job, MPI_Wait, &job->idle, MPI_STATUS_IGNORE);
+}
+
+/* Lets MPI's traffic move, the caller's too. A probe would not do that on Open MPI's PSM2. */
 static rdma_status_t advance_mpi(struct job *job)
 {
-    int found = 0;
-    if (job->comm == MPI_COMM_NULL)
+    int done = 0;
+    if (!job->context)
         return RDMA_SUCCESS;
-    return CALL_MPI(job, MPI_Iprobe, MPI_ANY_SOURCE, TAG_UNUSED, job->comm, &found,
-                    MPI_STATUS_IGNORE);
+    return CALL_MPI(job, MPI_Test, &job->idle, &done, MPI_STATUS_IGNORE);
+}
+
+static rdma_status_t do_other_work(struct job *job, struct wait *wait, bool *progress)
+{
+    /* Relaxed: it only ever gets one value, and a thread with other work has seen that. */
+    const wait_hook_t hook = atomic_load_explicit(&other_work, memory_order_relaxed);
+    if (hook)
+        TRY(hook(job, wait, progress));
+    if (*progress)
+        restart_wait(wait);
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t check_deadline(struct job *job, struct wait *wait, int awaited)
 {
     const double timeout = job->settings.value[SETTING_TIMEOUT];
-    if (timeout == 0)
-        return RDMA_SUCCESS;
-    const double now = rdmai_seconds();
-    if (wait->deadline == 0)
-        wait->deadline = now + timeout;
-    if (now <= wait->deadline)
+    wait->now = rdmai_seconds();
+    if (wait->since == 0)
+        wait->since = wait->now;
+    if (timeout == 0 || wait->now <= wait->since + timeout)
         return RDMA_SUCCESS;
     if (awaited == AWAITED_DEVICE)
         return FAIL(job, RDMA_ERR_TIMEOUT, "waited %g s (RDMA_TIMEOUT) for the device", timeout);
@@ -61,6 +88,12 @@ void rdmai_name_missing(struct job *job, pid_test_t is_missing, void *data)
 
 rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited)
 {
+    bool progress = false;
+    TRY(do_other_work(job, wait, &progress));
+    if (progress) {
+        wait->polls = job->spins;
+        return RDMA_SUCCESS;
+    }
     if (++wait->polls < job->spins + YIELDS_PER_CHECK) {
         sched_yield();
         return RDMA_SUCCESS;
@@ -68,21 +101,32 @@ rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited)
     wait->polls = job->spins;
     if (job->crowded)
         nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    if (job->while_waiting)
+        job->while_waiting();
     TRY(advance_mpi(job));
     return check_deadline(job, wait, awaited);
 }
 
 rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited)
 {
+    bool progress = false;
+    TRY(do_other_work(job, wait, &progress));
     if (job->crowded)
         sched_yield();
     TRY(advance_mpi(job));
     return check_deadline(job, wait, awaited);
 }
 
-static rdma_status_t complete(struct job *job, MPI_Request *request)
+void rdmai_sleep_ms(long ms)
 {
-    for (struct wait wait = {0};;) {
+    struct timespec left = {ms / 1000, ms % 1000 * 1000000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
+
+static rdma_status_t complete(struct job *job, MPI_Request *request, struct wait wait)
+{
+    for (;;) {
         int done = 0;
         TRY_MPI(job, MPI_Test, request, &done, MPI_STATUS_IGNORE);
         if (done)
@@ -91,11 +135,23 @@ static rdma_status_t complete(struct job *job, MPI_Request *request)
     }
 }
 
+rdma_status_t rdmai_complete(struct job *job, MPI_Request *request)
+{
+    return complete(job, request, (struct wait){0});
+}
+
+rdma_status_t rdmai_await_latecomers(struct job *job, MPI_Comm comm)
+{
+    MPI_Request request;
+    TRY_MPI(job, MPI_Ibarrier, comm, &request);
+    return complete(job, &request, (struct wait){.kind = WAIT_INIT, .subject = &comm});
+}
+
 rdma_status_t rdmai_barrier(struct job *job, MPI_Comm comm)
 {
     MPI_Request request;
     TRY_MPI(job, MPI_Ibarrier, comm, &request);
-    return complete(job, &request);
+    return rdmai_complete(job, &request);
 }
 
 rdma_status_t rdmai_allreduce(struct job *job, MPI_Comm comm, int64_t *values, int count, MPI_Op op)
@@ -105,7 +161,7 @@ rdma_status_t rdmai_allreduce(struct job *job, MPI_Comm comm, int64_t *values, i
     memcpy(job->reducing, values, size);
     TRY_MPI(job, MPI_Iallreduce, MPI_IN_PLACE, job->reducing, count, MPI_INT64_T, op, comm,
             &request);
-    TRY(complete(job, &request));
+    TRY(rdmai_complete(job, &request));
     memcpy(values, job->reducing, size);
     return RDMA_SUCCESS;
 }
@@ -123,16 +179,29 @@ rdma_status_t rdmai_allgather(struct job *job, MPI_Comm comm, void *items, size_
     MPI_Request request;
     TRY_MPI(job, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, items, (int)size, MPI_BYTE, comm,
             &request);
-    return complete(job, &request);
+    return rdmai_complete(job, &request);
+}
+
+rdma_status_t rdmai_cause_post(struct job *job, int culprit, char cause[CAUSE_MAX],
+                               MPI_Request *request)
+{
+    return CALL_MPI(job, MPI_Ibcast, cause, CAUSE_MAX, MPI_CHAR, culprit, job->comm, request);
+}
+
+void rdmai_cause_adopt(struct job *job, int culprit, const char *cause)
+{
+    if (culprit == job->pid)
+        rdmai_set_cause(job, "%s", cause);
+    else
+        rdmai_set_cause(job, "because of pid %d: %s", culprit, cause);
 }
 
 rdma_status_t rdmai_share_cause(struct job *job, int culprit)
 {
     MPI_Request request;
-    TRY_MPI(job, MPI_Ibcast, job->cause, CAUSE_MAX, MPI_CHAR, culprit, job->comm, &request);
-    TRY(complete(job, &request));
-    if (culprit != job->pid)
-        rdmai_set_cause(job, "because of pid %d: %s", culprit, job->cause);
+    TRY(rdmai_cause_post(job, culprit, job->cause, &request));
+    TRY(rdmai_complete(job, &request));
+    rdmai_cause_adopt(job, culprit, job->cause);
     return RDMA_SUCCESS;
 }
 

@@ -11,11 +11,30 @@
 #define UNKNOWN_PID (-1)
 #define AWAITED_DEVICE (-2)
 
-/* All zeros starts a wait; progress may restart it. */
+/* What a wait is for, where that can be part of a deadlock. See core/dependency.h. */
+enum wait_kind { WAIT_OTHER, WAIT_ROUND, WAIT_PEERS, WAIT_LINKS, WAIT_INIT, WAIT_TEST };
+
+/* All zeros starts a wait. */
 struct wait {
     unsigned polls;
-    double deadline;
+    enum wait_kind kind;
+    const void *subject; /* the round, the channel, or the communicator of rdma_init */
+    double since, now;   /* the first and the latest look at the clock; 0 in a short wait */
 };
+
+/* After progress. */
+static inline void restart_wait(struct wait *wait)
+{
+    *wait = (struct wait){.kind = wait->kind, .subject = wait->subject};
+}
+
+/* The thread's other work, for which every wait that has stopped spinning makes time. */
+typedef rdma_status_t (*wait_hook_t)(struct job *job, struct wait *wait, bool *progress);
+
+/* Between the two, the job's waits keep MPI moving even if they poll only shared memory. The hook
+ * serves all the waits of the process. */
+rdma_status_t rdmai_waits_open(struct job *job, rdma_t *context, wait_hook_t hook);
+rdma_status_t rdmai_waits_close(struct job *job);
 
 /* A monotonic clock. */
 double rdmai_seconds(void);
@@ -58,7 +77,14 @@ static inline rdma_status_t name_missing(struct job *job, rdma_status_t status,
     return status;
 }
 
+rdma_status_t rdmai_complete(struct job *job, MPI_Request *request);
 rdma_status_t rdmai_barrier(struct job *job, MPI_Comm comm);
+
+/* Signals do not shorten it. */
+void rdmai_sleep_ms(long ms);
+
+/* The barrier with which rdma_init starts, on the caller's communicator. */
+rdma_status_t rdmai_await_latecomers(struct job *job, MPI_Comm comm);
 
 /* Combines at most REDUCE_MAX values in place. */
 rdma_status_t rdmai_allreduce(struct job *job, MPI_Comm comm, int64_t *values, int count,
@@ -72,6 +98,11 @@ rdma_status_t rdmai_allgather(struct job *job, MPI_Comm comm, void *items, size_
 
 /* Collective. Replaces every process's cause with `culprit`'s. */
 rdma_status_t rdmai_share_cause(struct job *job, int culprit);
+
+/* The same in two halves, between which `*request` completes. The culprit fills `cause`. */
+rdma_status_t rdmai_cause_post(struct job *job, int culprit, char cause[CAUSE_MAX],
+                               MPI_Request *request);
+void rdmai_cause_adopt(struct job *job, int culprit, const char *cause);
 
 /* Gives every process the status and cause of the lowest pid that failed. For start-up, when the
  * transports cannot vote yet. */

@@ -16,31 +16,66 @@ static size_t bucket_count(const struct registry *table)
     return table->buckets ? (size_t)1 << table->bits : 0;
 }
 
-static void prepend(struct registration **list, struct registration *item)
+static void file_stack(struct stack *stack)
 {
-    item->next = *list;
-    *list = item;
+    struct stack **bucket = bucket_of(stack->address, stack->serial);
+    stack->next = *bucket;
+    *bucket = stack;
 }
 
-/* A new bucket draws on one old bucket only, so reversing twice keeps the latest first. */
 static void double_buckets(void)
 {
     const struct registry old = *registry;
     registry->bits = old.buckets ? old.bits + 1 : FEWEST_BITS;
-    const size_t size = sizeof(struct registration *) << registry->bits;
+    const size_t size = sizeof(struct stack *) << registry->bits;
     registry->buckets = memset(rdmai_bsp_resize("bsp_push_reg", NULL, 1, size), 0, size);
     for (size_t i = 0; i < bucket_count(&old); i++) {
-        struct registration *reversed = NULL;
-        for (struct registration *item = old.buckets[i], *next; item; item = next) {
-            next = item->next;
-            prepend(&reversed, item);
-        }
-        for (struct registration *item = reversed, *next; item; item = next) {
-            next = item->next;
-            prepend(bucket_of(registry, item->address), item);
+        for (struct stack *stack = old.buckets[i], *next; stack; stack = next) {
+            next = stack->next;
+            file_stack(stack);
         }
     }
     free(old.buckets);
+}
+
+static void push(struct registration *item, const void *address, int64_t serial)
+{
+    struct stack *stack = stack_of(address, serial);
+    if (!stack) {
+        if (2 * registry->count++ >= bucket_count(registry))
+            double_buckets();
+        stack = rdmai_bsp_resize("bsp_push_reg", NULL, 1, sizeof *stack);
+        *stack = (struct stack){.address = address, .serial = serial};
+        file_stack(stack);
+    }
+    item->stack = stack;
+    item->below = stack->top;
+    stack->top = item;
+    stack->members++;
+}
+
+/* NULL if there is nothing left to pop. */
+static struct registration *pop(const void *address, int64_t serial)
+{
+    struct stack *stack = stack_of(address, serial);
+    struct registration *item = stack ? stack->top : NULL;
+    if (item) {
+        stack->top = item->below;
+        item->popped = true;
+    }
+    return item;
+}
+
+static void drop_member(struct stack *stack)
+{
+    if (--stack->members > 0)
+        return;
+    struct stack **link = bucket_of(stack->address, stack->serial);
+    while (*link != stack)
+        link = &(*link)->next;
+    *link = stack->next;
+    registry->count--;
+    free(stack);
 }
 
 static void note(const char *call, struct changes *changes, struct registration *item)
@@ -57,26 +92,18 @@ void bsp_push_reg(const void *ident, bsp_size_t size)
 {
     spmd_context(__func__);
     const size_t bytes = require_size(__func__, "size", size);
-    if (2 * registry->count >= bucket_count(registry))
-        double_buckets();
     struct registration *item = rdmai_bsp_resize(__func__, NULL, 1, sizeof *item);
-    *item = (struct registration){.address = ident, .size = bytes, .serial = ++registry->serial};
-    prepend(bucket_of(registry, ident), item);
-    registry->count++;
+    *item = (struct registration){.size = bytes, .serial = ++registry->serial};
+    push(item, ident, ident ? 0 : item->serial);
     note(__func__, &registry->pushes, item);
 }
 
 void bsp_pop_reg(const void *ident)
 {
     spmd_context(__func__);
-    struct registration *item = NULL;
-    if (ident) {
-        for (item = candidates(ident); item && (item->address != ident || item->popped);)
-            item = item->next;
-        if (!item)
-            rdmai_bsp_fail(__func__, "%p is not registered, or has been popped already", ident);
-        item->popped = true;
-    }
+    struct registration *item = ident ? pop(ident, 0) : NULL;
+    if (ident && !item)
+        rdmai_bsp_fail(__func__, "%p is not registered, or has been popped already", ident);
     note(__func__, &registry->pops, item);
 }
 
@@ -98,7 +125,7 @@ enum offer { OFFERS_NOTHING, OFFERS_A_SIZE, OFFERS_AN_ADDRESS };
 
 static int64_t offer_of(const struct registration *item)
 {
-    return item->address ? OFFERS_AN_ADDRESS : item->size ? OFFERS_A_SIZE : OFFERS_NOTHING;
+    return item->stack->address ? OFFERS_AN_ADDRESS : item->size ? OFFERS_A_SIZE : OFFERS_NOTHING;
 }
 
 void rdmai_bsp_match_pushes(void)
@@ -111,7 +138,10 @@ void rdmai_bsp_match_pushes(void)
                            "push %zu of this superstep has a size, but is NULL on every process",
                            i + 1);
         }
-        registry->pushes.items[i]->null_everywhere = offers[i] == OFFERS_NOTHING;
+        if (offers[i] == OFFERS_NOTHING) { /* a pop of NULL everywhere names the latest of these */
+            drop_member(registry->pushes.items[i]->stack);
+            push(registry->pushes.items[i], NULL, 0);
+        }
     }
     free(offers);
 }
@@ -119,17 +149,6 @@ void rdmai_bsp_match_pushes(void)
 static int64_t serial_of(const struct registration *item)
 {
     return item ? item->serial : 0;
-}
-
-/* With serial 0, every process has popped NULL. */
-static struct registration *find_null(int64_t serial)
-{
-    for (struct registration *item = candidates(NULL); item; item = item->next) {
-        if (!item->address && !item->popped &&
-            (serial ? item->serial == serial : item->null_everywhere))
-            return item;
-    }
-    return NULL;
 }
 
 static void release_popped(rdma_t *ctx)
@@ -149,7 +168,7 @@ void rdmai_bsp_match_pops(rdma_t *ctx)
     for (size_t i = 0; i < registry->pops.count; i++) {
         struct registration **item = &registry->pops.items[i];
         if (!*item)
-            *item = find_null(serials[i]);
+            *item = pop(NULL, serials[i]);
         if (!*item && serials[i] == 0) {
             rdmai_bsp_defer_to_first();
             rdmai_bsp_fail("bsp_pop_reg",
@@ -162,7 +181,6 @@ void rdmai_bsp_match_pops(rdma_t *ctx)
                            "pop %zu of this superstep names different registrations here and on "
                            "another process; all must pop in the same order",
                            i + 1);
-        (*item)->popped = true;
     }
     /* Programs free an area as soon as they have popped it, and RDMA_CHECK looks in the fence. */
     if (!serials[registry->pops.count])
@@ -172,11 +190,9 @@ void rdmai_bsp_match_pops(rdma_t *ctx)
 
 static void forget(struct registration *item)
 {
-    struct registration **link = bucket_of(registry, item->address);
-    while (*link != item)
-        link = &(*link)->next;
-    *link = item->next;
-    registry->count--;
+    struct stack *stack = item->stack;
+    stack->slot = stack->top ? stack->top->slot : 0;
+    drop_member(stack);
     free(item);
 }
 
@@ -184,11 +200,13 @@ void rdmai_bsp_apply_changes(rdma_t *ctx)
 {
     for (size_t i = 0; i < registry->pushes.count; i++) {
         struct registration *item = registry->pushes.items[i];
-        if (item->popped || item->null_everywhere)
+        void *address = (void *)item->stack->address;
+        const bool null_everywhere = !address && item->stack->serial == 0;
+        if (item->popped || null_everywhere)
             continue;
         require(ctx, "bsp_push_reg",
-                rdma_register_global(ctx, (void *)item->address, item->address ? item->size : 0,
-                                     &item->slot));
+                rdma_register_global(ctx, address, address ? item->size : 0, &item->slot));
+        item->stack->slot = item->slot;
     }
     release_popped(ctx);
     for (size_t i = 0; i < registry->pops.count; i++)
@@ -196,14 +214,25 @@ void rdmai_bsp_apply_changes(rdma_t *ctx)
     registry->pushes.count = registry->pops.count = 0;
 }
 
+static void free_stack(struct stack *stack)
+{
+    for (struct registration *item = stack->top, *below; item; item = below) {
+        below = item->below;
+        free(item);
+    }
+    free(stack);
+}
+
 void rdmai_bsp_free_registry(void)
 {
     for (size_t i = 0; i < bucket_count(registry); i++) {
-        for (struct registration *item = registry->buckets[i], *next; item; item = next) {
-            next = item->next;
-            free(item);
+        for (struct stack *stack = registry->buckets[i], *next; stack; stack = next) {
+            next = stack->next;
+            free_stack(stack);
         }
     }
+    for (size_t i = 0; i < registry->pops.count; i++)
+        free(registry->pops.items[i]);
     free(registry->buckets);
     free(registry->pushes.items);
     free(registry->pops.items);

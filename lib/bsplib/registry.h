@@ -5,14 +5,24 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-struct registration {
+/* The registrations of one address. A NULL that stands for the others' areas has a stack to itself,
+ * under its serial number, because their pops name it by that. */
+struct stack {
     const void *address;
-    rdma_slot_t slot;          /* 0 until it takes effect */
-    struct registration *next; /* in its bucket, where the latest come first */
-    int64_t serial;            /* counts pushes from 1, so it is the same on all processes */
+    int64_t serial;           /* 0 for any other stack */
+    rdma_slot_t slot;         /* of the registration in force; 0 until there is one */
+    struct stack *next;       /* in its bucket */
+    struct registration *top; /* the latest that has not been popped */
+    size_t members;           /* also those that this superstep has popped */
+};
+
+struct registration {
+    struct stack *stack;
+    struct registration *below;
+    rdma_slot_t slot; /* 0 until it takes effect */
+    int64_t serial;   /* counts pushes from 1, so it is the same on all processes */
     size_t size;
     bool popped;
-    bool null_everywhere;
 };
 
 struct changes {
@@ -22,9 +32,9 @@ struct changes {
 };
 
 struct registry {
-    struct registration **buckets; /* NULL before the first push */
-    unsigned bits;                 /* there are 2^bits buckets */
-    size_t count;
+    struct stack **buckets; /* NULL before the first push */
+    unsigned bits;          /* there are 2^bits buckets */
+    size_t count;           /* of stacks */
     int64_t serial;
     bool transfers; /* this superstep has a put or a get */
     struct changes pushes;
@@ -33,16 +43,19 @@ struct registry {
 
 extern __attribute__((visibility("hidden"))) struct registry rdmai_bsp_registry;
 
-static inline struct registration **bucket_of(const struct registry *registry, const void *address)
+static inline struct stack **bucket_of(const void *address, int64_t serial)
 {
-    return &registry->buckets[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >>
-                              (64 - registry->bits)];
+    const uint64_t hash = ((uintptr_t)address + (uint64_t)serial) * UINT64_C(0x9e3779b97f4a7c15);
+    return &rdmai_bsp_registry.buckets[hash >> (64 - rdmai_bsp_registry.bits)];
 }
 
-/* Where the search for an address starts. Other addresses share the list. */
-static inline struct registration *candidates(const void *address)
+/* NULL if there is none. */
+static inline struct stack *stack_of(const void *address, int64_t serial)
 {
-    return rdmai_bsp_registry.buckets ? *bucket_of(&rdmai_bsp_registry, address) : NULL;
+    struct stack *stack = rdmai_bsp_registry.buckets ? *bucket_of(address, serial) : NULL;
+    while (stack && (stack->address != address || stack->serial != serial))
+        stack = stack->next;
+    return stack;
 }
 
 /* These are collective, and need all processes to have pushed and popped equally often. */

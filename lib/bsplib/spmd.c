@@ -3,12 +3,12 @@
  * A plain bsp_sync, one with pushes, pops or a tag size, and bsp_end each start with a different
  * collective call of librdma. If they meet, all get RDMA_ERR_MISMATCH, and only then work out who
  * did what. So a plain bsp_sync is one fence, and pays nothing for the check. */
+#include "base/output.h"
 #include "bsplib/messages.h"
 #include "bsplib/registry.h"
 #include "bsplib/world.h"
 
 #include <bsp.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* What all processes must have in common at the end of a superstep. */
@@ -121,7 +121,7 @@ void bsp_end(void)
 {
     rdma_t *ctx = spmd_context(__func__);
     const int pid = rdma_pid(ctx);
-    fflush(NULL); /* or the others' output would wait until pid 0 has finished */
+    rdmai_flush_output(); /* or the others' output would wait until pid 0 has finished */
     const rdma_status_t status = rdma_finalize(ctx);
     if (status != RDMA_SUCCESS)
         require_agreement(ctx, __func__, true, status);

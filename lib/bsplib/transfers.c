@@ -13,11 +13,8 @@ static FATAL void explain(const char *call, const void *address, int offset, int
     if (!address)
         rdmai_bsp_fail(call, "NULL names no remote area; to reach the others' areas without "
                              "offering one, register some other address with size 0");
-    for (const struct registration *item = candidates(address); item; item = item->next) {
-        if (item->address == address)
-            rdmai_bsp_fail(call, "the registration of %p takes effect at the next bsp_sync",
-                           address);
-    }
+    if (stack_of(address, 0))
+        rdmai_bsp_fail(call, "the registration of %p takes effect at the next bsp_sync", address);
     rdmai_bsp_fail(call, "%p is not registered; pass the very address given to bsp_push_reg",
                    address);
 }
@@ -25,13 +22,11 @@ static FATAL void explain(const char *call, const void *address, int offset, int
 /* Outside the SPMD part nothing is registered. */
 static inline rdma_slot_t slot_of(const char *call, const void *address, int offset, int nbytes)
 {
-    const struct registration *item = candidates(address);
-    while (item && (item->address != address || !item->slot))
-        item = item->next;
-    if (!item || !address || (offset | nbytes) < 0)
+    const struct stack *stack = stack_of(address, 0);
+    if (!stack || !stack->slot || (offset | nbytes) < 0)
         explain(call, address, offset, nbytes);
     rdmai_bsp_registry.transfers = true;
-    return item->slot;
+    return stack->slot;
 }
 
 #define SLOT_OF(address) slot_of(__func__, address, offset, nbytes)

@@ -4,6 +4,7 @@
 #include "bsplib/world.h"
 
 #include "base/mpi_identity.h"
+#include "base/mpi_init.h"
 
 #include <bsp.h>
 #include <limits.h>
@@ -148,7 +149,6 @@ static void start_mpi(const char *call)
 {
     int started = 0;
     int finished = 0;
-    int provided = 0;
     if (rdmai_mpi_foreign())
         open_context(call, MPI_COMM_WORLD); /* which is refused, with the explanation */
     MPI_Finalized(&finished);
@@ -156,7 +156,7 @@ static void start_mpi(const char *call)
         rdmai_bsp_fail(call, "MPI has been finalised, and cannot start again");
     MPI_Initialized(&started);
     if (!started) {
-        REQUIRE_MPI(MPI_Init_thread, NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+        require_mpi("MPI_Init_thread", rdmai_mpi_init());
         world.initialiser = getpid();
         on_exit(at_exit, NULL);
         hook_finalize();

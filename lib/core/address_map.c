@@ -35,118 +35,77 @@ static size_t index_near_hit(const struct address_map *map, uintptr_t address)
     return index_of(map, address);
 }
 
+static void write_pieces(struct address_map *map)
+{
+    for (uintptr_t address = 0; address < UINTPTR_MAX;) {
+        const struct territory found = rdmai_intervals_find(&map->tree, address);
+        *BUFFER_PUSH(&map->pieces, struct piece) = (struct piece){address, found.winner};
+        address = found.end;
+    }
+}
+
+static struct territory look_up(struct address_map *map, uintptr_t address)
+{
+    if (UNLIKELY(count_of(map) == 0)) {
+        if (map->spans == 0 || map->lookups++ <= map->spans)
+            return rdmai_intervals_find(&map->tree, address);
+        write_pieces(map);
+    }
+    const size_t index = map->hit.index = index_near_hit(map, address);
+    const struct piece *piece = pieces_of(map) + index;
+    return (struct territory){
+        piece->start, index + 1 < count_of(map) ? piece[1].start : UINTPTR_MAX, piece->winner};
+}
+
 struct span *rdmai_map_search(struct address_map *map, uintptr_t address)
 {
-    struct piece piece = {0, NULL};
-    uintptr_t end = UINTPTR_MAX;
-    if (map->spans > 0) {
-        map->hit.index = index_near_hit(map, address);
-        piece = pieces_of(map)[map->hit.index];
-        if (map->hit.index + 1 < count_of(map))
-            end = pieces_of(map)[map->hit.index + 1].start;
-    }
-    map->hit.start = piece.start;
-    map->hit.length = end - piece.start;
-    map->hit.winner = piece.winner;
-    return piece.winner;
+    const struct territory found = look_up(map, address);
+    map->hit.start = found.start;
+    map->hit.length = found.end - found.start;
+    map->hit.winner = found.winner;
+    return found.winner;
 }
 
 bool rdmai_map_reserve(struct address_map *map)
 {
     /* Every piece but the first starts at an end of some span. */
     const size_t most = 2 * (map->spans + 1) + 1;
-    if (!buffer_reserve(&map->pieces, most * sizeof(struct piece) - map->pieces.used))
-        return false;
-    if (count_of(map) == 0)
-        *BUFFER_PUSH(&map->pieces, struct piece) = (struct piece){0, NULL};
-    return true;
+    return buffer_reserve(&map->pieces, most * sizeof(struct piece) - map->pieces.used);
 }
 
-/* Makes a piece start at `address`, and gives its index. */
-static size_t split(struct address_map *map, uintptr_t address)
+static void forget_answers(struct address_map *map)
 {
-    struct piece *pieces = pieces_of(map);
-    const size_t at = index_of(map, address);
-    if (pieces[at].start == address)
-        return at;
-    memmove(&pieces[at + 1], &pieces[at], (count_of(map) - at) * sizeof *pieces);
-    pieces[at + 1].start = address;
-    map->pieces.used += sizeof *pieces;
-    return at + 1;
-}
-
-/* Merges each piece from `first` to `last` into its predecessor if they have the same winner. */
-static void merge(struct address_map *map, size_t first, size_t last)
-{
-    struct piece *pieces = pieces_of(map);
-    size_t kept = max_size(first, 1);
-    for (size_t i = kept; i <= last; i++) {
-        if (pieces[i].winner != pieces[kept - 1].winner)
-            pieces[kept++] = pieces[i];
-    }
-    if (kept <= last)
-        memmove(&pieces[kept], &pieces[last + 1], (count_of(map) - last - 1) * sizeof *pieces);
-    map->pieces.used -= (last + 1 - kept) * sizeof *pieces;
-}
-
-/* From `start` to `end`, lets `winner` win wherever `loser` does, or everywhere if they are equal.
- */
-static void paint(struct address_map *map, uintptr_t start, uintptr_t end, struct span *winner,
-                  const struct span *loser)
-{
-    const size_t first = split(map, start);
-    const size_t last = split(map, end);
-    for (struct piece *piece = pieces_of(map) + first; piece < pieces_of(map) + last; piece++) {
-        if (loser == winner || piece->winner == loser)
-            piece->winner = winner;
-    }
-    merge(map, first, last);
     map->hit.length = 0;
+    map->pieces.used = 0;
+    map->lookups = 0;
 }
 
 void rdmai_map_add(struct address_map *map, struct span *span)
 {
     if (span->start == span->end)
         return;
-    span->hides = rdmai_map_other(map, span->start, span->end, span) != NULL;
-    span->older = map->latest;
-    span->newer = NULL;
-    if (map->latest)
-        map->latest->newer = span;
-    map->latest = span;
+    rdmai_intervals_add(&map->tree, span);
     map->spans++;
-    paint(map, span->start, span->end, span, span);
+    forget_answers(map);
 }
 
 void rdmai_map_remove(struct address_map *map, struct span *span)
 {
     if (span->start == span->end)
         return;
-    for (struct span *older = span->older; span->hides && older; older = older->older) {
-        const uintptr_t start = max_size(older->start, span->start);
-        const uintptr_t end = min_size(older->end, span->end);
-        if (start < end)
-            paint(map, start, end, older, span);
-        if (start == span->start && end == span->end)
-            break;
-    }
-    paint(map, span->start, span->end, NULL, span);
-
-    *(span->newer ? &span->newer->older : &map->latest) = span->older;
-    if (span->older)
-        span->older->newer = span->newer;
+    rdmai_intervals_remove(&map->tree, span);
     map->spans--;
+    forget_answers(map);
 }
 
 struct span *rdmai_map_other(const struct address_map *map, uintptr_t start, uintptr_t end,
                              const struct span *except)
 {
-    if (map->spans == 0 || start == end)
-        return NULL;
-    const struct piece *pieces = pieces_of(map);
-    for (size_t i = index_of(map, start); i < count_of(map) && pieces[i].start < end; i++) {
-        if (pieces[i].winner && pieces[i].winner != except)
-            return pieces[i].winner;
+    while (start < end) {
+        const struct territory found = rdmai_intervals_find(&map->tree, start);
+        if (found.winner && found.winner != except)
+            return found.winner;
+        start = found.end;
     }
     return NULL;
 }

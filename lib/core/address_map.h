@@ -1,18 +1,13 @@
 /* Tells which of a set of overlapping spans is the latest to contain an address.
  *
- * The address space is kept as a sorted array of pieces, each with one winner or none. A lookup is
- * a binary search, however the spans overlap. All zeros is an empty map. */
+ * The spans are kept in an interval tree, which is cheap to change. Once they have stayed the same
+ * for enough lookups to pay for it, the tree's answers are written out as a sorted array of pieces,
+ * each with one winner or none, and a lookup is a binary search. All zeros is an empty map. */
 #ifndef RDMAI_ADDRESS_MAP_H
 #define RDMAI_ADDRESS_MAP_H
 
 #include "base/buffer.h"
-
-struct span {
-    uintptr_t start;
-    uintptr_t end;
-    struct span *older, *newer;
-    bool hides; /* it was laid over another span */
-};
+#include "core/interval_tree.h"
 
 struct address_map {
     struct {
@@ -20,10 +15,11 @@ struct address_map {
         size_t length;
         struct span *winner;
         size_t index;
-    } hit; /* the piece that the last lookup found */
-    struct buffer pieces;
-    struct span *latest;
+    } hit;                /* the piece that the last lookup found */
+    struct buffer pieces; /* emptied by each change */
     size_t spans;
+    size_t lookups; /* in the tree, since the last change */
+    struct interval_tree tree;
 };
 
 /* Makes room for one more span. Adding and removing cannot fail, and skip an empty span. */

@@ -28,7 +28,7 @@ static const char *subject_words(unsigned call)
 
 rdma_status_t rdmai_explain_verdict(struct job *job, const struct vote *vote, rdma_status_t own)
 {
-    if (vote->calls & (vote->calls - 1))
+    if (!is_one_call(vote))
         return explain_calls(job, vote->calls);
     if (vote->flags & VOTE_SUBJECTS_DIFFER)
         return FAIL(job, RDMA_ERR_MISMATCH, "the processes %s%s%s", subject_words(vote->calls),
@@ -39,10 +39,7 @@ rdma_status_t rdmai_explain_verdict(struct job *job, const struct vote *vote, rd
 
 rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own)
 {
-    round->vote.failure = vote_failure(net->job->pid, own);
-    if (own)
-        round->out.count = 0;
-    TRY(rdmai_round_post(net, round));
+    TRY(post_vote(net, round, own));
     TRY(rdmai_round_finish(net, round));
     const rdma_status_t status = verdict(net->job, &round->vote, own);
     return status ? status : own;

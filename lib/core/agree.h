@@ -18,16 +18,35 @@ enum call {
 rdma_status_t rdmai_explain_verdict(struct job *job, const struct vote *vote,
                                     rdma_status_t own) COLD;
 
+static inline bool is_one_call(const struct vote *vote)
+{
+    return !(vote->calls & (vote->calls - 1));
+}
+
+static inline bool is_accepted(const struct vote *vote)
+{
+    return !vote->failure && is_one_call(vote) && !(vote->flags & VOTE_SUBJECTS_DIFFER);
+}
+
 /* The status that a merged vote gives everybody. `own` is the one that the caller voted. */
 static inline rdma_status_t verdict(struct job *job, const struct vote *vote, rdma_status_t own)
 {
-    if (LIKELY(!own && !vote->failure && !(vote->calls & (vote->calls - 1)) &&
-               !(vote->flags & VOTE_SUBJECTS_DIFFER)))
+    if (LIKELY(!own && is_accepted(vote)))
         return RDMA_SUCCESS;
     return rdmai_explain_verdict(job, vote, own);
 }
 
-/* Runs a round in which the caller votes `own`, and sends its parcels only if that is success. */
+/* Posts a round in which the caller votes `own`, and sends its parcels only if that is success. */
+static inline rdma_status_t post_vote(struct network *net, struct round *round, rdma_status_t own)
+{
+    if (UNLIKELY(own)) {
+        round->vote.failure = vote_failure(net->job->pid, own);
+        round->out.count = 0;
+    }
+    return rdmai_round_post(net, round);
+}
+
+/* The same, and waits for the verdict. */
 rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own);
 
 /* A round without parcels. `*vote` is the caller's on entry and everybody's on return. */

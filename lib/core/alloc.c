@@ -1,16 +1,29 @@
 /* Global regions whose memory is the library's: on a device, or on the host from an arena where
- * possible and else private. */
+ * possible and else private.
+ *
+ * Behind its bytes, a block claims room in which no other block lies. An address that is computed
+ * for a peer's larger block is then refused, and cannot name the next block. */
 #include "core/channel.h"
 #include "core/register.h"
+#include "transport/quota.h"
 
 #include <stdlib.h>
 
 /* The subject of a vote on NULL, which is no slot. */
 #define NULL_BLOCK 1
 
+/* A block claims up to twice its size and this much. */
+#define CLAIM_EXTRA (64 * KIB)
+
+/* From this size on, glibc's calloc takes fresh pages and does not touch them. */
+#define FRESH_PAGES_MIN (32 * MIB)
+
+/* Freeing a block of this size is worth a search for arenas to unmap. */
+#define TRIM_MIN (4 * MIB)
+
 struct block {
     char *base;
-    size_t size;      /* with the gap, which keeps a pointer just past the end out of any region */
+    size_t claim;     /* its bytes and the room behind them */
     void *allocation; /* NULL unless it is private host memory */
     uint64_t device;
 };
@@ -27,20 +40,51 @@ static rdma_status_t check_request(rdma_t *ctx, size_t size, rdma_memory_t kind,
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t obtain(rdma_t *ctx, size_t size, struct block *block)
+/* The last line keeps the address just past the end out of any region too. */
+static size_t claim_of(size_t size, size_t largest)
 {
-    if (rdmai_map_reserve(&ctx->slots.blocks)) {
-        block->base = rdmai_arenas_carve(&ctx->net.arenas, block->size);
-        block->allocation = block->base ? NULL : calloc(1, block->size + CACHE_LINE);
-    }
-    if (block->allocation)
-        block->base = align_up(block->allocation, CACHE_LINE);
-    if (!block->base)
-        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes", size);
-    return RDMA_SUCCESS;
+    return round_up(min_size(largest, 2 * size + CLAIM_EXTRA), CACHE_LINE) + CACHE_LINE;
 }
 
-static rdma_status_t obtain_on_device(rdma_t *ctx, struct block *block)
+/* The room is never written, so it takes no memory. */
+static void *allocate_zeroed(size_t size, size_t claim)
+{
+    if (claim == claim_of(size, size) || size >= FRESH_PAGES_MIN)
+        return calloc(1, claim + CACHE_LINE);
+    char *allocation = malloc(claim + CACHE_LINE);
+    if (allocation)
+        memset(align_up(allocation, CACHE_LINE), 0, size);
+    return allocation;
+}
+
+static void obtain_private(size_t size, struct block *block)
+{
+    void *allocation = allocate_zeroed(size, block->claim);
+    if (!allocation || !rdmai_mpi_can_allocate()) {
+        free(allocation);
+        return;
+    }
+    block->allocation = allocation;
+    block->base = align_up(allocation, CACHE_LINE);
+}
+
+static rdma_status_t obtain(rdma_t *ctx, size_t size, struct block *block)
+{
+    if (!rdmai_map_reserve(&ctx->slots.blocks))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
+    block->base = rdmai_arenas_claim(&ctx->net.arenas, size, block->claim);
+    if (!block->base)
+        obtain_private(size, block);
+    if (block->base)
+        return RDMA_SUCCESS;
+    if (block->claim == claim_of(size, size))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes", size);
+    return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
+                "no memory for %zu bytes, which take %zu of address space as a peer asks for more",
+                size, block->claim);
+}
+
+static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *block)
 {
     struct job *job = &ctx->job;
     struct device_allocation allocation = {.id = UINT64_MAX};
@@ -49,40 +93,51 @@ static rdma_status_t obtain_on_device(rdma_t *ctx, struct block *block)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
     TRY(rdmai_device_start(job, ctx->net.node.rank, &device));
     TRY(rdmai_devices_open(ctx, device));
-    TRY(rdmai_device_heap_take(&ctx->devices.heap, job, device, block->size, &block->base));
+    TRY(rdmai_device_heap_take(&ctx->devices.heap, job, device, block->claim, &block->base));
     rdmai_device_classify(block->base, &allocation);
     block->device = allocation.id;
-    TRY(rdmai_device_fill(job, ctx->net.staging.stream, block->base, 0, block->size));
+    TRY(rdmai_device_fill(job, ctx->net.staging.stream, block->base, 0, claim_of(size, size)));
     return rdmai_stream_await(job, ctx->net.staging.stream);
 }
 
 static void release(rdma_t *ctx, const struct block *block)
 {
     if (block->device) {
-        rdmai_device_heap_give(&ctx->devices.heap, (struct stretch){block->base, block->size});
+        rdmai_device_heap_give(&ctx->devices.heap, (struct stretch){block->base, block->claim});
         if (!ctx->net.staging.exported)
             rdmai_device_heap_sweep(&ctx->devices.heap);
     } else if (block->allocation) {
         free(block->allocation);
     } else if (block->base) {
-        rdmai_arenas_release(&ctx->net.arenas, block->base, block->size);
+        rdmai_arenas_release(&ctx->net.arenas, block->base, block->claim);
     }
+}
+
+/* Collective. Agrees on the request, finds the block's claim, and grows the arenas to hold it. */
+static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, size_t size, rdma_memory_t kind,
+                             size_t *claim)
+{
+    struct arenas *arenas = &ctx->net.arenas;
+    const bool shareable = !own && kind == RDMA_HOST;
+    struct vote vote = {.calls = CALL_ALLOC, .value = size};
+    if (shareable && rdmai_arenas_lack(arenas, claim_of(size, size)))
+        vote.flags = VOTE_MORE;
+    TRY(rdmai_agree(&ctx->net, &vote, own));
+    *claim = claim_of(size, vote.value);
+    if (!(vote.flags & (VOTE_MORE | VOTE_VALUES_DIFFER)))
+        return RDMA_SUCCESS;
+    return rdmai_arenas_grow(arenas, shareable && rdmai_arenas_lack(arenas, *claim) ? *claim : 0);
 }
 
 static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
                               rdma_slot_t *slot)
 {
-    const rdma_status_t own = check_request(ctx, size, kind, addr);
-    struct block block = {.size = round_up(size, CACHE_LINE) + CACHE_LINE};
-    const bool lack = !own && kind == RDMA_HOST && rdmai_arenas_lack(&ctx->net.arenas, block.size);
-    struct vote vote = {.calls = CALL_ALLOC, .flags = lack ? VOTE_MORE : 0};
-    TRY(rdmai_agree(&ctx->net, &vote, own));
-    if (vote.flags & VOTE_MORE)
-        TRY(rdmai_arenas_grow(&ctx->net.arenas, lack ? block.size : 0));
+    struct block block = {0};
+    TRY(prepare(ctx, check_request(ctx, size, kind, addr), size, kind, &block.claim));
 
     struct region *region = NULL;
     rdma_status_t status =
-        kind == RDMA_DEVICE ? obtain_on_device(ctx, &block) : obtain(ctx, size, &block);
+        kind == RDMA_DEVICE ? obtain_on_device(ctx, size, &block) : obtain(ctx, size, &block);
     status = rdmai_associate(ctx, CALL_ALLOC, status, block.base, size, &region);
     if (status) {
         release(ctx, &block);
@@ -91,7 +146,7 @@ static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void
     region->allocation = block.allocation;
     region->device = block.device;
     region->block.start = (uintptr_t)block.base;
-    region->block.end = region->block.start + block.size;
+    region->block.end = region->block.start + block.claim;
     rdmai_map_add(&ctx->slots.blocks, &region->block);
     rdmai_slots_outline(&ctx->slots, region, ctx->job.nprocs);
     rdmai_residence_reset(ctx);
@@ -110,9 +165,7 @@ rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **ad
 static struct region *region_of_block(rdma_t *ctx, const void *addr)
 {
     struct span *block = map_find(&ctx->slots.blocks, addr);
-    if (!block || block->start != (uintptr_t)addr)
-        return NULL;
-    return (struct region *)(void *)((char *)block - offsetof(struct region, block));
+    return block && block->start == (uintptr_t)addr ? region_of_claim(block) : NULL;
 }
 
 static rdma_status_t check_free(rdma_t *ctx, const void *addr, const struct region *region)
@@ -135,6 +188,14 @@ static rdma_status_t check_free(rdma_t *ctx, const void *addr, const struct regi
                           : RDMA_SUCCESS; /* its next owner comes after the caller's work */
 }
 
+static size_t largest_size(const rdma_t *ctx, const struct region *region)
+{
+    size_t largest = region_size(region);
+    for (int pid = 0; region->sizes && pid < ctx->job.nprocs; pid++)
+        largest = max_size(largest, region->sizes[pid]);
+    return largest;
+}
+
 static rdma_status_t free_block(rdma_t *ctx, void *addr)
 {
     struct region *region = region_of_block(ctx, addr);
@@ -145,12 +206,26 @@ static rdma_status_t free_block(rdma_t *ctx, void *addr)
     if (region)
         block = (struct block){addr, region->block.end - region->block.start, region->allocation,
                                region->device};
+    const bool large = region && largest_size(ctx, region) >= TRIM_MIN;
     TRY(rdmai_dissociate(ctx, vote, addr ? check_free(ctx, addr, region) : RDMA_SUCCESS, region));
     release(ctx, &block);
+    return large ? rdmai_arenas_trim(&ctx->net.arenas) : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_block_release(rdma_t *ctx, struct region *region)
+{
+    TRY(check_free(ctx, region_base(region), region));
+    rdmai_map_remove(&ctx->slots.blocks, &region->block);
+    release(ctx, &(struct block){region_base(region), region->block.end - region->block.start,
+                                 region->allocation, region->device});
+    region->block = (struct span){0};
+    region->allocation = NULL;
     return RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_free(rdma_t *ctx, void *addr)
 {
+    if (rdmai_is_inherited(ctx))
+        return RDMA_SUCCESS;
     return RESTING_CALL(ctx, OBSERVED(ctx, free_block(ctx, addr)));
 }

@@ -116,6 +116,8 @@ static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record record, bo
         move = next_receive(ctx, &ctx->plan.from[pid].next_put);
         record.payload = move->bytes;
     }
+    if (is_stray(&record))
+        return RDMA_SUCCESS;
     if (device)
         TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
     if (record.kind == RECORD_MESSAGE)
@@ -143,7 +145,8 @@ static __attribute__((noinline)) void apply_plain(struct batch_reader *reader, b
     reader->at = run.at;
 }
 
-static rdma_status_t apply_batch(rdma_t *ctx, const struct parcel *batch, bool planned)
+static rdma_status_t apply_batch(rdma_t *ctx, const struct parcel *batch, bool planned,
+                                 rdma_status_t *dropped)
 {
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     for (struct record record; apply_plain(&reader, planned),
@@ -153,6 +156,8 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct parcel *batch, bool p
         struct cursor *from = &ctx->plan.from[batch->pid];
         from->allowance = allowance_after(from->allowance, from->message_cost);
     }
+    if (UNLIKELY(reader.stray || reader.notice))
+        rdmai_note_strays(ctx, batch->pid, &reader, dropped);
     return batch_close(&reader, &ctx->job, batch->pid);
 }
 
@@ -160,13 +165,20 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
 {
     TRY(follow_stream(ctx));
     inbox_turn(&ctx->inbox, answers != NULL);
-    if (answers)
+    rdma_status_t dropped = RDMA_SUCCESS;
+    if (answers && UNLIKELY(ctx->queue.spoiled)) /* since a split fence made its plan */
+        dropped = FAIL(&ctx->job, RDMA_ERR_BUSY,
+                       "a region that a transfer uses was released inside the fence, which is "
+                       "complete but for this process's gets");
+    else if (answers)
         TRY(apply_gets(ctx, answers));
+    if (answers && UNLIKELY(ctx->abandoned.digest))
+        rdmai_abandoned_settle(ctx, &batches->vote);
     for (size_t i = 0; i < batches->in.count; i++)
-        TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL));
+        TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, &dropped));
     if (has_devices(ctx))
-        TRY(rdmai_shuttle_finish(ctx->devices.shuttle));
+        TRY(as_final(rdmai_shuttle_finish(ctx->devices.shuttle)));
     DIAG(ctx, rdmai_diag_applied(ctx, batches, answers != NULL));
     superstep_next(ctx);
-    return RDMA_SUCCESS;
+    return dropped;
 }

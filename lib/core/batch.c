@@ -46,7 +46,7 @@ static bool read_detail(struct batch_reader *reader, const struct record *record
         return read_bytes(reader, &how, sizeof how) && how.op != RDMA_OP_COPY &&
                rdmai_op_suits(how.op, how.type) &&
                (record->size & (type_size((rdma_type_t)how.type) - 1)) == 0;
-    return record->kind <= RECORD_LARGE_MESSAGE;
+    return record->kind <= RECORD_NOTICE;
 }
 
 static bool read_record(struct batch_reader *reader, struct record *record)
@@ -62,11 +62,20 @@ static bool read_record(struct batch_reader *reader, struct record *record)
     if (has_payload(head.kind) && head.size > left_in(reader))
         return false;
     reader->at += has_payload(head.kind) ? round_up(head.size, WORD) : 0;
-    if (is_message(head.kind))
+    if (head.kind == RECORD_NOTICE) {
+        reader->notice = record->payload;
+        reader->notice_size = head.size;
+    }
+    if (is_message(head.kind) || head.kind == RECORD_NOTICE)
         return true;
     record->region = region_at(&reader->slots->global, head.index);
     if (!record->region || reader->outgoing)
         return record->region != NULL;
+    if (record->region->abandoned) {
+        reader->stray = record->region;
+        record->region = NULL;
+        return true;
+    }
     if (reach.below > head.offset || !fits(head.offset, reach.above, region_size(record->region)))
         return false;
     record->bytes = region_base(record->region) + head.offset;
@@ -75,8 +84,10 @@ static bool read_record(struct batch_reader *reader, struct record *record)
 
 bool rdmai_batch_read(struct batch_reader *reader, struct record *record)
 {
-    if (reader->at == reader->end || reader->damaged)
-        return false;
-    reader->damaged = !read_record(reader, record);
-    return !reader->damaged;
+    while (reader->at != reader->end && !reader->damaged) {
+        reader->damaged = !read_record(reader, record);
+        if (!reader->damaged && !(is_stray(record) && has_payload(record->kind)))
+            return true;
+    }
+    return false;
 }

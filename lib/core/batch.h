@@ -22,6 +22,7 @@ enum record_kind {
     RECORD_LARGE_ACCUMULATE,
     RECORD_MESSAGE,
     RECORD_LARGE_MESSAGE,
+    RECORD_NOTICE, /* the slots that the sender has abandoned; see abandon.h */
 };
 
 struct arithmetic {
@@ -32,7 +33,7 @@ struct arithmetic {
 static ALWAYS_INLINE bool has_payload(enum record_kind kind)
 {
     return kind == RECORD_PUT || kind == RECORD_STRIDED_PUT || kind == RECORD_ACCUMULATE ||
-           kind == RECORD_MESSAGE;
+           kind == RECORD_MESSAGE || kind == RECORD_NOTICE;
 }
 
 static inline bool is_message(enum record_kind kind)
@@ -113,7 +114,7 @@ struct record {
     size_t size; /* of all blocks */
     const char *payload;
     const char *detail;
-    struct region *region; /* NULL for a message */
+    struct region *region; /* NULL for a message and a stray transfer */
 };
 
 static inline struct arithmetic record_arithmetic(const struct record *record)
@@ -121,6 +122,11 @@ static inline struct arithmetic record_arithmetic(const struct record *record)
     struct arithmetic how;
     memcpy(&how, record->detail, sizeof how);
     return how;
+}
+
+static inline bool is_stray(const struct record *record)
+{
+    return !record->region && !is_message(record->kind);
 }
 
 static inline bool is_strided(enum record_kind kind)
@@ -142,6 +148,11 @@ struct batch_reader {
     const struct slots *slots;
     bool outgoing; /* it is one of ours for a peer, so `bytes` means nothing */
     bool damaged;
+
+    /* The last abandoned region that a record has named, and the last notice. */
+    const struct region *stray;
+    const char *notice;
+    size_t notice_size;
 };
 
 static inline struct batch_reader batch_open(const struct slots *slots, const char *bytes,
@@ -154,7 +165,8 @@ static inline struct batch_reader batch_open(const struct slots *slots, const ch
                                  .damaged = damaged};
 }
 
-/* Reads the next transfer. False at the end, or at a record that leaves its batch or its region. */
+/* Reads the next transfer. False at the end, or at a record that leaves its batch or its region.
+ * Passes over notices, and over stray transfers that carry their payload. */
 bool rdmai_batch_read(struct batch_reader *reader, struct record *record);
 
 /* A run of short puts or gets on host memory, which is most of most batches, is read in registers.

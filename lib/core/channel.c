@@ -4,6 +4,9 @@
 #include "core/agree.h"
 #include "core/ports.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 /* The index of the first link whose pid is not lower. */
 size_t rdmai_channel_find(const struct channel *channel, int pid)
 {
@@ -49,6 +52,26 @@ static struct channel **channels_of(const rdma_t *ctx, size_t *count)
     return BUFFER_ITEMS(&ctx->channels, struct channel *);
 }
 
+const struct channel *rdmai_channel_with_serial(const rdma_t *ctx, uint64_t serial)
+{
+    size_t count = 0;
+    struct channel **channels = channels_of(ctx, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (channels[i] && channels[i]->serial == serial)
+            return channels[i];
+    }
+    return NULL;
+}
+
+struct label rdmai_channel_label(const struct channel *channel)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text,
+             channel->name[0] ? "plan %" PRIu64 " \"%s\"" : "plan %" PRIu64 "%s", channel->serial,
+             channel->name);
+    return label;
+}
+
 /* The lowest free tag, which is the same on every process. */
 static rdma_status_t choose_tag(rdma_t *ctx, int *tag)
 {
@@ -60,7 +83,8 @@ static rdma_status_t choose_tag(rdma_t *ctx, int *tag)
 
     const int *largest = NULL;
     int found = 0;
-    TRY_MPI(&ctx->job, MPI_Comm_get_attr, MPI_COMM_WORLD, MPI_TAG_UB, &largest, &found);
+    TRY_MPI(&ctx->job, MPI_Comm_get_attr, rdmai_widest_comm(&ctx->job), MPI_TAG_UB, &largest,
+            &found);
     if (index > (size_t)(found ? *largest : INT16_MAX) - TAG_FIRST_CHANNEL)
         return FAIL(&ctx->job, RDMA_ERR_LIMIT, "this MPI's tags allow %zu live plans", index);
     if (index == count) {
@@ -167,7 +191,7 @@ rdma_status_t rdmai_channels_check_idle(rdma_t *ctx)
     size_t count = 0;
     struct channel **channels = channels_of(ctx, &count);
     for (size_t i = 0; i < count; i++)
-        TRY(check_idle(ctx, channels[i]));
+        TRY(channels[i] && channels[i]->abandoned ? RDMA_SUCCESS : check_idle(ctx, channels[i]));
     return RDMA_SUCCESS;
 }
 
@@ -216,7 +240,7 @@ void rdmai_channels_release_all(rdma_t *ctx)
     buffer_clear(&ctx->channels);
 }
 
-bool rdmai_link_is_missing(void *data, int pid)
+static bool is_missing(void *data, int pid)
 {
     const struct links *links = data;
     for (size_t i = 0; i < links->count; i++) {
@@ -226,6 +250,14 @@ bool rdmai_link_is_missing(void *data, int pid)
     return false;
 }
 
+rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)
+{
+    name_missing(&ctx->job, status, is_missing, &channel->links);
+    if (status == RDMA_ERR_TIMEOUT && channel->name[0])
+        rdmai_set_cause(&ctx->job, "%s in %s", ctx->job.cause, rdmai_channel_label(channel).text);
+    return status;
+}
+
 rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, bool *done)
 {
     int awaited = UNKNOWN_PID;
@@ -233,19 +265,18 @@ rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, bool *don
     *done = awaited == UNKNOWN_PID;
     if (*done)
         return RDMA_SUCCESS;
-    return name_missing(&ctx->job, rdmai_poll_missed(&ctx->job, &channel->polls, awaited),
-                        rdmai_link_is_missing, &channel->links);
+    return rdmai_channel_explain(ctx, channel,
+                                 rdmai_poll_missed(&ctx->job, &channel->polls, awaited));
 }
 
 static rdma_status_t await_links(rdma_t *ctx, struct channel *channel)
 {
-    for (struct wait wait = {0};;) {
+    for (struct wait wait = channel_wait(channel);;) {
         int awaited = UNKNOWN_PID;
         TRY(channel_look(ctx, channel, &awaited));
         if (awaited == UNKNOWN_PID)
             return RDMA_SUCCESS;
-        TRY(name_missing(&ctx->job, keep_waiting(&ctx->job, &wait, awaited), rdmai_link_is_missing,
-                         &channel->links));
+        TRY(rdmai_channel_explain(ctx, channel, keep_waiting(&ctx->job, &wait, awaited)));
     }
 }
 

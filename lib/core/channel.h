@@ -37,8 +37,10 @@ struct channel {
     struct links links;
     struct buffer table; /* holds `links.items` */
     size_t room;
-    uint64_t serial;
+    uint64_t serial; /* counts from 1, alike on every process */
+    char name[RDMA_NAME_MAX + 1];
     bool in_flight;
+    bool abandoned;
     struct wait polls;
     struct ports *ports;                      /* NULL until it carries device memory; see ports.h */
     void (*release)(struct channel *channel); /* frees whatever contains the channel */
@@ -59,6 +61,12 @@ size_t rdmai_channel_find(const struct channel *channel, int pid);
 rdma_status_t rdmai_channel_open(rdma_t *ctx, unsigned kind, rdma_status_t own,
                                  struct channel *channel);
 
+/* The open channel with this serial number, or NULL. O(channels). */
+const struct channel *rdmai_channel_with_serial(const rdma_t *ctx, uint64_t serial);
+
+/* How messages call its plan: plan 2, or plan 2 "name". */
+struct label rdmai_channel_label(const struct channel *channel);
+
 /* Releases a channel that was never opened. Local. */
 void rdmai_channel_discard(rdma_t *ctx, struct channel *channel);
 
@@ -78,24 +86,36 @@ void rdmai_channels_release_all(rdma_t *ctx);
 rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, bool *done);
 rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel);
 
-/* For name_missing; `data` is the channel's links. */
-bool rdmai_link_is_missing(void *data, int pid);
+/* Gives the status of a wait for the channel. A timeout then names the plan and all who are
+ * missing. */
+rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status);
 
-/* One look at the links. `*awaited` is UNKNOWN_PID once the step is complete.
- *
- * A neighbour may be waiting to hear that we are in the split fence before it joins this step. */
+/* By tag, from the first. NULL where a tag is free. */
+static inline struct channel *channel_at(const rdma_t *ctx, size_t index)
+{
+    return BUFFER_ITEMS(&ctx->channels, struct channel *)[index];
+}
+
+static inline struct wait channel_wait(const struct channel *channel)
+{
+    return (struct wait){.kind = WAIT_LINKS, .subject = channel};
+}
+
+static inline struct wait channel_tests(const struct channel *channel)
+{
+    return (struct wait){.kind = WAIT_TEST, .subject = channel};
+}
+
+/* One look at the links. `*awaited` is UNKNOWN_PID once the step is complete. */
 static inline rdma_status_t channel_look(rdma_t *ctx, struct channel *channel, int *awaited)
 {
-    bool unused = false;
-    if (UNLIKELY(ctx->fence_open))
-        TRY(rdmai_round_poll(&ctx->net, &ctx->net.lanes[LANE_FIRST], &unused));
     return rdmai_links_poll(&ctx->net, &channel->links, awaited);
 }
 
 static inline rdma_status_t channel_start(rdma_t *ctx, struct channel *channel)
 {
     channel->in_flight = true;
-    channel->polls = (struct wait){0};
+    channel->polls = channel_tests(channel);
     return rdmai_links_expect(&ctx->net, &channel->links);
 }
 

@@ -1,9 +1,8 @@
-/* The beginning and the end of a context. */
+/* Opening and closing a context. departure.c decides when it is closed. */
 #include "core/context.h"
 
+#include "base/spelling.h"
 #include "base/wait.h"
-#include "core/agree.h"
-#include "core/channel.h"
 #include "core/mpi_life.h"
 
 #include <stdatomic.h>
@@ -12,12 +11,15 @@
 #define TEXT_OF(number) #number
 #define VERSION_TEXT(major, minor, patch) TEXT_OF(major) "." TEXT_OF(minor) "." TEXT_OF(patch)
 
-/* After a final error, MPI or a peer may still touch a context's buffers, so they are never freed.
- */
-static void abandon(rdma_t *ctx)
+/* Some MPIs would copy the caller's assertions, such as that no receive has a wildcard. */
+static rdma_status_t duplicate(struct job *job, MPI_Comm comm)
 {
-    static _Atomic(rdma_t *) abandoned;
-    ctx->orphans = atomic_exchange(&abandoned, ctx);
+    MPI_Info none;
+    TRY_MPI(job, MPI_Info_create, &none);
+    const rdma_status_t status = CALL_MPI(job, MPI_Comm_dup_with_info, comm, none, &job->comm);
+    MPI_Info_free(&none);
+    TRY(status);
+    return CALL_MPI(job, MPI_Comm_set_errhandler, job->comm, MPI_ERRORS_RETURN);
 }
 
 static rdma_status_t join(struct job *job, MPI_Comm comm)
@@ -33,9 +35,13 @@ static rdma_status_t join(struct job *job, MPI_Comm comm)
     TRY_MPI(job, MPI_Comm_size, comm, &job->nprocs);
     if (job->nprocs >= NPROCS_MAX)
         return FAIL(job, RDMA_ERR_LIMIT, "a context has fewer than %d processes", NPROCS_MAX);
-    TRY(rdmai_barrier(job, comm)); /* a wait for latecomers that yields and can time out */
-    TRY_MPI(job, MPI_Comm_dup, comm, &job->comm);
-    return CALL_MPI(job, MPI_Comm_set_errhandler, job->comm, MPI_ERRORS_RETURN);
+
+    /* A wait for latecomers that yields and can time out. They may be in a context that we left. */
+    job->while_waiting = rdmai_departures_advance;
+    TRY(rdmai_await_latecomers(job, comm));
+    job->while_waiting = NULL;
+    TRY(duplicate(job, comm));
+    return rdmai_departures_reclaim(job);
 }
 
 static rdma_status_t compare_settings(struct job *job)
@@ -82,8 +88,9 @@ static rdma_status_t open_tables(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t close_mpi(rdma_t *ctx)
+rdma_status_t rdmai_context_close(rdma_t *ctx)
 {
+    TRY(rdmai_progress_close(ctx));
     rdmai_devices_close(ctx);
     TRY(rdmai_network_close(&ctx->net));
     if (ctx->job.comm == MPI_COMM_NULL)
@@ -91,7 +98,7 @@ static rdma_status_t close_mpi(rdma_t *ctx)
     return CALL_MPI(&ctx->job, MPI_Comm_free, &ctx->job.comm);
 }
 
-static void close_tables(rdma_t *ctx)
+void rdmai_context_free(rdma_t *ctx)
 {
     DIAG(ctx, rdmai_diag_close(ctx));
     rdmai_slots_free(&ctx->slots);
@@ -103,37 +110,9 @@ static void close_tables(rdma_t *ctx)
     rdmai_buffer_free(&ctx->peers.pids);
     rdmai_buffer_free(&ctx->peers.states);
     rdmai_buffer_free(&ctx->channels);
+    rdmai_buffer_free(&ctx->abandoned.regions);
     free(ctx->plan.from);
-}
-
-static rdma_status_t agree_to_close(rdma_t *ctx)
-{
-    struct vote vote = {.calls = CALL_FINALIZE, .flags = rdmai_devices_wish(ctx)};
-    vote.flags |= rdmai_channels_are_shared(ctx) ? VOTE_MORE : 0;
-    TRY(rdmai_agree(&ctx->net, &vote, rdmai_channels_check_idle(ctx)));
-    if (vote.flags & VOTE_MORE)
-        TRY(rdmai_channels_detach(ctx));
-    ctx->open_pids = 0;
-    TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx)));
-    return rdmai_devices_unmap(ctx, &vote);
-}
-
-/* MPI_Finalize with the context still open. MPICH aborts if a window is left, so close them now.
- * Peers that are still at work get RDMA_ERR_MISMATCH from each collective call, not a hang. */
-static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
-{
-    (void)self, (void)key, (void)extra;
-    rdma_t *ctx = data;
-    if (ctx->failure)
-        return MPI_SUCCESS;
-    rdma_status_t status = is_idle(ctx) ? RDMA_ERR_MISMATCH : RDMA_ERR_BUSY;
-    while (status == RDMA_ERR_MISMATCH)
-        status = agree_to_close(ctx);
-    if (status == RDMA_SUCCESS)
-        close_mpi(ctx); /* the context and its plans stay, to refuse later calls */
-    ctx->open_pids = 0;
-    ctx->failure = FAIL(&ctx->job, RDMA_ERR_MPI, "MPI has been finalised");
-    return MPI_SUCCESS;
+    free(ctx);
 }
 
 static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
@@ -143,16 +122,17 @@ static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
     const bool valid = rdmai_settings_read(&job->settings, job->cause, sizeof job->cause);
     TRY(join(job, comm));
     TRY(rdmai_share_status(job, valid ? open_tables(ctx) : RDMA_ERR_ARGUMENT));
+    TRY(rdmai_report_misspellings(job));
     TRY(compare_settings(job));
     TRY(rdmai_share_status(job, rdmai_diag_open(ctx)));
     TRY(choose_tag(ctx));
     TRY(rdmai_network_open(&ctx->net, job));
-    TRY(rdmai_mpi_guard_finalize(&ctx->net.node));
-    TRY(rdmai_mpi_hook(job, close_with_mpi, ctx, &ctx->finalize_key));
+    TRY(rdmai_mpi_guard_finalize(job));
+    TRY(rdmai_departure_prepare(ctx));
     ctx->residence.epoch = 1;
     rdmai_residence_reset(ctx);
     ctx->open_pids = (unsigned)job->nprocs;
-    return RDMA_SUCCESS;
+    return rdmai_progress_open(ctx);
 }
 
 /* Takes part in the others' rdma_init only to tell them that it cannot go on. */
@@ -183,48 +163,25 @@ rdma_status_t rdma_init_with_handler(MPI_Comm comm, rdma_error_handler_t handler
 
     const rdma_status_t status = open_context(created, comm);
     if (status == RDMA_SUCCESS) {
-        rdmai_mpi_count_context(1);
         created->handler = handler;
         created->handler_data = data;
+        rdmai_departure_list(created);
         *ctx = created;
         return RDMA_SUCCESS;
     }
+    rdmai_mpi_note_error(status);
     rdmai_report_to(handler, data, created->job.pid, "rdma_init", status, created->job.cause);
-    if (is_final(status) || close_mpi(created) != RDMA_SUCCESS) {
-        rdmai_mpi_count_context(1);
-        abandon(created);
-    } else {
-        close_tables(created);
-        free(created);
-    }
-    return status;
+    created->failure = status;
+    if (is_final(status) || rdmai_context_close(created) != RDMA_SUCCESS)
+        rdmai_departure_list(created);
+    else
+        rdmai_context_free(created);
+    return public_status(status);
 }
 
 rdma_status_t rdma_init(MPI_Comm comm, rdma_t **ctx)
 {
     return rdma_init_with_handler(comm, NULL, NULL, ctx);
-}
-
-static rdma_status_t finalize(rdma_t *ctx)
-{
-    TRY(agree_to_close(ctx));
-    rdmai_channels_release_all(ctx);
-    TRY(close_mpi(ctx));
-    TRY_MPI(&ctx->job, MPI_Comm_delete_attr, MPI_COMM_SELF, ctx->finalize_key);
-    return CALL_MPI(&ctx->job, MPI_Comm_free_keyval, &ctx->finalize_key);
-}
-
-rdma_status_t rdma_finalize(rdma_t *ctx)
-{
-    const rdma_status_t status = PUBLIC_CALL(ctx, finalize(ctx));
-    if (is_final(status))
-        abandon(ctx);
-    if (status)
-        return status;
-    close_tables(ctx);
-    free(ctx);
-    rdmai_mpi_count_context(-1);
-    return RDMA_SUCCESS;
 }
 
 int rdma_pid(const rdma_t *ctx)

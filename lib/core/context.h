@@ -4,11 +4,17 @@
 
 #include "base/report.h"
 #include "base/wait.h"
+#include "core/abandon.h"
+#include "core/deadlock.h"
+#include "core/departure.h"
 #include "core/devices.h"
+#include "core/fence.h"
 #include "core/inbox.h"
 #include "core/peers.h"
 #include "core/plan.h"
+#include "core/progress.h"
 #include "core/residence.h"
+#include "core/threads.h"
 #include "diag/hooks.h"
 
 struct rdma_context {
@@ -16,10 +22,13 @@ struct rdma_context {
     unsigned open_pids;
     bool fence_open;
     struct diag *diag;
-    struct wait fence_tests;
+    struct thread_guard guard;
+    const char *call;      /* the public one that is running, unless it only queues */
+    uint64_t steps;        /* fences and exchanges so far */
     rdma_status_t failure; /* the final error, once there is one */
     struct residence residence;
     struct slots slots;
+    struct abandoned abandoned;
     struct queue queue;
     struct plan plan;
     struct inbox inbox;
@@ -30,16 +39,18 @@ struct rdma_context {
     uint64_t channels_opened;
     struct network net;
     struct job job;
+    struct fence fence;
+    struct deadlock deadlock;
 
     rdma_error_handler_t handler;
     void *handler_data;
     char message[MESSAGE_MAX];
 
-    int finalize_key;             /* of our attribute on MPI_COMM_SELF */
-    struct rdma_context *orphans; /* the next context given up after a final error */
+    struct departure departure;
 };
 
-/* Turns the recorded cause into a message and hands it to the handler. Returns `status`. */
+/* Turns the recorded cause into a message and hands it to the handler. Returns the public status.
+ */
 rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status) COLD;
 
 /* Why a context that is NULL, has failed or is inside a fence refuses a call. */
@@ -55,10 +66,6 @@ static inline rdma_status_t leave(rdma_t *ctx, const char *call, rdma_status_t s
     return LIKELY(status == RDMA_SUCCESS) ? status : rdmai_report(ctx, call, status);
 }
 
-/* The body of a public call that needs an idle context. */
-#define PUBLIC_CALL(ctx, work)                                                                     \
-    (is_idle(ctx) ? leave(ctx, __func__, work) : rdmai_refuse(ctx, __func__))
-
 /* For a call in which no data moves: there a device's failure is a refusal like any other. */
 static inline rdma_status_t leave_resting(rdma_t *ctx, const char *call, rdma_status_t status)
 {
@@ -67,13 +74,38 @@ static inline rdma_status_t leave_resting(rdma_t *ctx, const char *call, rdma_st
                : leave(ctx, call, status);
 }
 
-#define RESTING_CALL(ctx, work)                                                                    \
-    (is_idle(ctx) ? leave_resting(ctx, __func__, work) : rdmai_refuse(ctx, __func__))
+/* Marks the context, which may be NULL, as in use by this thread. Gives whether it works. */
+static ALWAYS_INLINE bool enter(rdma_t *ctx, const char *call)
+{
+    if (UNLIKELY(!ctx))
+        return false;
+    guard_enter(&ctx->guard, &ctx->job, call);
+    ctx->call = call;
+    return LIKELY(!ctx->failure);
+}
+
+/* Undoes `enter`, before any handler runs: that may not return. Gives `status`. */
+static ALWAYS_INLINE rdma_status_t vacate(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    if (LIKELY(ctx))
+        guard_leave(&ctx->guard, &ctx->job, call);
+    return status;
+}
+
+/* Does `work` if the context works and is `able`, and hands the status to `leaving`. */
+#define GUARDED_CALL(ctx, call, able, leaving, work)                                               \
+    (enter(ctx, call) && (able) ? leaving(ctx, call, vacate(ctx, call, work))                      \
+                                : (vacate(ctx, call, RDMA_SUCCESS), rdmai_refuse(ctx, call)))
+
+/* The bodies of public calls. The first two need an idle context; the last may be in a fence. */
+#define PUBLIC_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave, work)
+#define RESTING_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave_resting, work)
+#define ANYTIME_CALL(ctx, work) GUARDED_CALL(ctx, __func__, true, leave, work)
 
 /* A few instructions while no device pointer can exist. */
 static inline bool devices_possible(rdma_t *ctx)
 {
-    return UNLIKELY(has_stirred(ctx->residence.watch.link)) && rdmai_devices_possible(ctx);
+    return UNLIKELY(has_stirred(ctx->residence.watch.stamp)) && rdmai_devices_possible(ctx);
 }
 
 static inline bool has_devices(const rdma_t *ctx)

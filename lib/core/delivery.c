@@ -35,9 +35,10 @@ static bool list_parcel(struct buffer *list, const struct parcel *parcel, bool o
                                                             .size = parcel->length});
 }
 
-static rdma_status_t prepare(struct delivery *delivery, struct network *net, struct round *round,
-                             struct round *grants)
+rdma_status_t rdmai_delivery_prepare(struct delivery *delivery, struct network *net,
+                                     struct round *round, struct round *grants)
 {
+    _Static_assert(2 * sizeof(struct place) <= NOTE_MIN, "a grant is never held itself");
     buffer_clear(&delivery->lists.sends);
     buffer_clear(&delivery->lists.receives);
     buffer_clear(&delivery->lists.pairs);
@@ -58,17 +59,22 @@ static rdma_status_t prepare(struct delivery *delivery, struct network *net, str
     return rdmai_write_places(net, &delivery->lists, grants, delivery->grants.bytes);
 }
 
+void rdmai_delivery_end(struct round *round)
+{
+    for (size_t i = 0; i < round->in.count; i++)
+        round->in.items[i].held = false;
+}
+
 rdma_status_t rdmai_deliver(struct delivery *delivery, struct network *net, struct round *round)
 {
-    _Static_assert(2 * sizeof(struct place) <= NOTE_MIN, "a grant is never held itself");
     struct round *grants = round_start(net, LANE_GRANT);
-    TRY(rdmai_run_round(net, grants, prepare(delivery, net, round, grants)));
+    TRY(rdmai_run_round(net, grants, rdmai_delivery_prepare(delivery, net, round, grants)));
 
     const struct moves moves = moves_of(&delivery->lists);
     TRY(rdmai_read_places(net, &moves, grants));
-    TRY(rdmai_network_move(net, &moves, &grants->vote));
-    for (size_t i = 0; i < round->in.count; i++)
-        round->in.items[i].held = false;
+    rdmai_moves_start(net, &moves, true);
+    TRY(rdmai_moves_finish(net, &moves, &grants->vote));
+    rdmai_delivery_end(round);
     return RDMA_SUCCESS;
 }
 

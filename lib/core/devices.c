@@ -19,8 +19,7 @@ void rdmai_devices_close(rdma_t *ctx)
     rdmai_slots_release_holds(&ctx->slots);
     rdmai_shuttle_close(ctx->devices.shuttle);
     rdmai_device_heap_close(&ctx->devices.heap);
-    rdmai_watch_end(&ctx->residence.watch);
-    ctx->residence.alarm = &rdmai_watch_always;
+    rdmai_buffer_free(&ctx->residence.allocations);
     ctx->devices = (struct devices){0};
 }
 
@@ -28,6 +27,9 @@ rdma_status_t rdmai_devices_begin(rdma_t *ctx)
 {
     ctx->residence.epoch++;
     TRY(rdmai_staging_begin(&ctx->net.staging, &ctx->job));
+    if (!has_devices(ctx))
+        return RDMA_SUCCESS;
+    TRY(rdmai_check_sides_live(ctx));
     return rdmai_shuttle_fetch(ctx->devices.shuttle, &ctx->queue.fetches);
 }
 

@@ -16,7 +16,8 @@ struct devices {
 rdma_status_t rdmai_devices_open(rdma_t *ctx, int device);
 void rdmai_devices_close(rdma_t *ctx);
 
-/* The first step of a fence, if they are open: reads the queue's small device sources. */
+/* The first step of a fence, if devices are possible: orders it after the caller's device work, and
+ * reads the queue's small device sources. A refusal that is not final has changed nothing. */
 rdma_status_t rdmai_devices_begin(rdma_t *ctx);
 
 rdma_status_t rdmai_devices_reserve_stage(rdma_t *ctx, size_t size);

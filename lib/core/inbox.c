@@ -8,7 +8,7 @@ bool rdmai_inbox_prepare(struct inbox *inbox)
     inbox->taken = 0;
     if (inbox->needed == 0)
         return true;
-    inbox->next.peak = max_size(inbox->next.peak, size);
+    inbox->peak = max_size(inbox->peak, size);
     return buffer_reserve(&inbox->next, size + MESSAGE_ALIGNMENT);
 }
 
@@ -28,15 +28,37 @@ void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t siz
     [inbox->count++] = (rdma_message_t){.data = data, .size = size, .pid = pid};
 }
 
-/* The caller has not seen the new messages yet, so they can move out of a buffer too large. */
-void rdmai_inbox_trim(struct inbox *inbox)
+/* Messages that the caller may be reading stay where they are, but the pages between their list
+ * and their bytes can go. */
+static void release_gap(struct inbox *inbox)
+{
+    if (inbox->hollow)
+        return;
+    rdma_message_t *list = BUFFER_ITEMS(&inbox->current, rdma_message_t);
+    char *first = (char *)&list[inbox->count];
+    uintptr_t end = UINTPTR_MAX;
+    for (size_t i = 0; i < inbox->count; i++)
+        end = min_size(end, (uintptr_t)list[i].data);
+    if (end > (uintptr_t)first)
+        rdmai_drop_pages(first, end - (uintptr_t)first);
+    inbox->hollow = true;
+}
+
+void rdmai_inbox_trim(struct inbox *inbox, bool seen)
 {
     const size_t count = inbox->count;
     const size_t size = max_size(inbox->allowed, inbox->taken + count * sizeof(rdma_message_t));
-    const size_t ample = MIB + 4 * size;
-    rdmai_buffer_trim(&inbox->next);
-    if (inbox->current.capacity <= ample || inbox->next.capacity > ample ||
-        !buffer_reserve(&inbox->next, size + MESSAGE_ALIGNMENT))
+    const size_t ample = MIB + 4 * max_size(size, inbox->peak);
+    inbox->peak = 0;
+    if (inbox->next.capacity > ample)
+        rdmai_buffer_give_back(&inbox->next);
+    if (inbox->current.capacity <= ample)
+        return;
+    if (seen && count > 0) {
+        release_gap(inbox);
+        return;
+    }
+    if (!buffer_reserve(&inbox->next, size + MESSAGE_ALIGNMENT))
         return;
 
     struct buffer larger = inbox->current;
@@ -49,7 +71,7 @@ void rdmai_inbox_trim(struct inbox *inbox)
         copy_bytes(data, message.data, message.size);
         rdmai_inbox_list(inbox, message.pid, data, message.size);
     }
-    rdmai_buffer_free(&larger);
+    rdmai_buffer_give_back(&larger);
 }
 
 void rdmai_inbox_free(struct inbox *inbox)

@@ -18,6 +18,8 @@ struct inbox {
     struct buffer current;
     struct buffer next;
     size_t count;
+    bool hollow;    /* the unused pages of `current` have been given back */
+    size_t peak;    /* the most that a fence has needed since the last trim */
     size_t allowed; /* the sum of the allowances, for which `current` has room */
 
     /* Of the fence under way. */
@@ -46,7 +48,8 @@ char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t 
 /* Lists a message whose bytes are in `current`. */
 void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t size);
 
-void rdmai_inbox_trim(struct inbox *inbox);
+/* `seen` says that the caller may have pointers to the current messages. */
+void rdmai_inbox_trim(struct inbox *inbox, bool seen);
 void rdmai_inbox_free(struct inbox *inbox);
 
 /* Drops the last messages, once the fence can no longer be refused and its moves are over. */
@@ -61,6 +64,7 @@ static inline void inbox_turn(struct inbox *inbox, bool planned)
     inbox->current = inbox->next;
     inbox->next = last;
     inbox->allowed += inbox->raised;
+    inbox->hollow = false;
 }
 
 #endif

@@ -20,6 +20,7 @@ struct lookaside {
     struct sight *table; /* mask + 2 places; `none` until there is a region */
     size_t mask;
     unsigned shift; /* a granule is about as large as a typical region */
+    bool *noted;    /* for each group of places, whether it may hold a sight */
     size_t regions;
     size_t size_bits; /* of all of them together */
     struct sight none[2];

@@ -48,12 +48,20 @@ struct tail {
     char *place;
 };
 
-static void write_flow(struct network *net, struct flow *flow, struct vote *vote, uint32_t flags,
-                       struct tail *tail)
+static uint32_t pinning_flags(struct network *net, const struct move *move, bool sending)
+{
+    if (LIKELY(!net->pinning.active) || move->device || !is_far(net, move->pid))
+        return 0;
+    const bool by_put = sending && move->origin && net->rma;
+    return rdmai_may_pin(&net->pinning, move, by_put) ? 0 : PLACE_UNPINNED;
+}
+
+static void write_flow(struct network *net, struct flow *flow, bool sending, struct vote *vote,
+                       uint32_t flags, struct tail *tail)
 {
     for (size_t i = 0; i < flow->count; i++, tail->place += sizeof(struct place)) {
         rdmai_locate_move(net, &flow->moves[i], vote, tail->ticket);
-        flow->moves[i].here.flags |= flags;
+        flow->moves[i].here.flags |= flags | pinning_flags(net, &flow->moves[i], sending);
         memcpy(tail->place, &flow->moves[i].here, sizeof(struct place));
         tail->ticket += tickets_size(net, flow->moves, i, i + 1);
     }
@@ -72,6 +80,7 @@ rdma_status_t rdmai_write_places(struct network *net, struct move_lists *lists, 
     const uint32_t fans_in = fans(all.receives, all.nreceives, all.nsends) ? PLACE_FANS_IN : 0;
     size_t next_send = 0;
     size_t next_receive = 0;
+    net->pinning.surveyed = false;
     if (!buffer_reserve(&lists->pairs, round->out.count * sizeof(struct pair_moves)))
         return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for a list of partners");
     for (size_t i = 0; i < round->out.count; i++) {
@@ -86,8 +95,8 @@ rdma_status_t rdmai_write_places(struct network *net, struct move_lists *lists, 
         struct tail tail = {.place = bytes - places_size(pair)};
         tail.ticket = tail.place - tickets_size(net, pair->sends.moves, 0, pair->sends.count) -
                       tickets_size(net, pair->receives.moves, 0, pair->receives.count);
-        write_flow(net, &pair->sends, &round->vote, fans_out, &tail);
-        write_flow(net, &pair->receives, &round->vote, fans_in, &tail);
+        write_flow(net, &pair->sends, true, &round->vote, fans_out, &tail);
+        write_flow(net, &pair->receives, false, &round->vote, fans_in, &tail);
         if (places_size(pair) == 0)
             lists->pairs.used -= sizeof *pair;
     }

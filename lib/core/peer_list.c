@@ -59,7 +59,7 @@ static bool is_last_list(const rdma_t *ctx, const int *pids, int count)
     return same;
 }
 
-static bool is_listed(const rdma_t *ctx, int pid)
+bool rdmai_peers_has(const rdma_t *ctx, int pid)
 {
     const int *first = BUFFER_ITEMS(&ctx->peers.pids, int);
     size_t count = count_peers(&ctx->peers);
@@ -70,9 +70,11 @@ static bool is_listed(const rdma_t *ctx, int pid)
 
 static rdma_status_t check_queue(rdma_t *ctx)
 {
+    if (UNLIKELY(ctx->queue.spoiled))
+        return rdmai_queue_explain_spoiled(&ctx->job);
     for (size_t i = 0; i < ctx->queue.npids; i++) {
         const int pid = ctx->queue.pids[i];
-        if (is_other(ctx, pid) && !is_listed(ctx, pid))
+        if (is_other(ctx, pid) && !rdmai_peers_has(ctx, pid))
             return FAIL(
                 &ctx->job, RDMA_ERR_BUSY,
                 "a transfer is queued for pid %d, which is not listed; list it, or call rdma_fence",
@@ -90,7 +92,8 @@ rdma_status_t rdmai_peers_list(rdma_t *ctx, const int *pids, int count)
         TRY(check_list(ctx, pids, count));
         TRY(take_list(ctx, pids, (size_t)count));
     }
-    return check_queue(ctx);
+    TRY(check_queue(ctx));
+    return UNLIKELY(ctx->abandoned.digest) ? rdmai_abandoned_notify(ctx) : RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count)
@@ -98,7 +101,7 @@ rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count)
     TRY(check_list(ctx, pids, count));
     bool same = true;
     for (int i = 0; i < count; i++)
-        same &= !is_other(ctx, pids[i]) || is_listed(ctx, pids[i]);
+        same &= !is_other(ctx, pids[i]) || rdmai_peers_has(ctx, pids[i]);
     for (size_t p = 0; same && p < count_peers(&ctx->peers); p++) {
         int i = 0;
         while (i < count && pids[i] != pid_of(peer_at(&ctx->peers, p)))

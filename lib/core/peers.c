@@ -10,7 +10,8 @@ static rdma_status_t post(rdma_t *ctx)
     ctx->peers.step = PEERS_BATCHES;
     for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
         struct peer *peer = peer_at(&ctx->peers, i);
-        const struct outgoing *to = &ctx->queue.to[pid_of(peer)];
+        struct outgoing *to = &ctx->queue.to[pid_of(peer)];
+        to->peer_fences++;
         if (to->asks)
             to->batch.bytes[to->batch.used] = 0;
         letter_start(&peer->out, LANE_FIRST, to->batch.bytes, to->batch.used + to->asks);
@@ -72,7 +73,7 @@ static bool is_missing(void *data, int pid)
 static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum lane lane)
 {
     unsigned spins = ctx->job.crowded ? CROWDED_SPINS : 0;
-    for (struct wait wait = {0};;) {
+    for (struct wait wait = {.kind = WAIT_PEERS};;) {
         bool progress = false;
         int awaited = UNKNOWN_PID;
         for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
@@ -83,7 +84,7 @@ static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum lane lane)
         if (awaited == UNKNOWN_PID)
             return RDMA_SUCCESS;
         if (progress) {
-            wait = (struct wait){0};
+            restart_wait(&wait);
         } else if (spins > 0) {
             spins--;
             relax_cpu();
@@ -200,10 +201,12 @@ static rdma_status_t complete(rdma_t *ctx)
 
 static rdma_status_t run(rdma_t *ctx)
 {
-    const rdma_status_t status = complete(ctx);
-    ctx->open_pids = status ? 0 : (unsigned)ctx->job.nprocs;
+    rdma_status_t status = complete(ctx);
+    ctx->open_pids = status == RDMA_ERR_NO_MEMORY ? 0 : (unsigned)ctx->job.nprocs;
     if (status == RDMA_ERR_NO_MEMORY)
         return status;
+    if (status != RDMA_ERR_UNREGISTERED) /* which a fence gives that is complete but for a stray */
+        status = as_final(status);
     ctx->peers.step = PEERS_IDLE;
     for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
         struct peer *peer = peer_at(&ctx->peers, i);
@@ -218,7 +221,7 @@ static rdma_status_t run(rdma_t *ctx)
 static rdma_status_t start(rdma_t *ctx, const int *pids, int count)
 {
     TRY(rdmai_peers_list(ctx, pids, count));
-    if (has_devices(ctx))
+    if (devices_possible(ctx))
         TRY(rdmai_devices_begin(ctx));
     DIAG(ctx, rdmai_diag_post(ctx, NULL));
     TRY(post(ctx));
@@ -233,7 +236,8 @@ static rdma_status_t resume(rdma_t *ctx, const int *pids, int count)
 
 rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
 {
-    if (UNLIKELY(ctx && ctx->peers.step != PEERS_IDLE && !ctx->failure))
-        return leave(ctx, __func__, OBSERVED(ctx, resume(ctx, pids, count)));
-    return PUBLIC_CALL(ctx, OBSERVED(ctx, start(ctx, pids, count)));
+    return GUARDED_CALL(ctx, __func__, !ctx->fence_open, leave,
+                        OBSERVED(ctx, LIKELY(ctx->peers.step == PEERS_IDLE)
+                                          ? start(ctx, pids, count)
+                                          : resume(ctx, pids, count)));
 }

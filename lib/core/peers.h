@@ -20,6 +20,9 @@ struct peers {
 /* Takes the caller's list, which must have every pid that a transfer is queued for. */
 rdma_status_t rdmai_peers_list(rdma_t *ctx, const int *pids, int count);
 
+/* Whether the list that was taken has `pid`. */
+bool rdmai_peers_has(const rdma_t *ctx, int pid);
+
 /* RDMA_ERR_BUSY unless this list means the same as the one taken. */
 rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count);
 

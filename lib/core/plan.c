@@ -99,9 +99,15 @@ static rdma_status_t serve(rdma_t *ctx, const struct parcel *batch)
          serve_plain(&reader, &ctx->plan.answers), rdmai_batch_read(&reader, &record);) {
         if (record.region && record.region->device)
             TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
+        if (UNLIKELY(reader.stray) && ctx->peers.step == PEERS_IDLE)
+            break;
+        if (UNLIKELY(is_stray(&record)))
+            TRY(rdmai_redirect_stray(ctx, batch->pid, &record));
         if (!plan_record(ctx, batch->pid, record))
             return no_memory(ctx, batch->pid);
     }
+    if (UNLIKELY(reader.stray) && ctx->peers.step == PEERS_IDLE)
+        return rdmai_refuse_stray(ctx, batch->pid, reader.stray);
     ctx->inbox.raised += allowance_after(from->allowance, from->message_cost) - from->allowance;
     return batch_close(&reader, &ctx->job, batch->pid);
 }
@@ -169,6 +175,8 @@ static rdma_status_t prepare_device(rdma_t *ctx, const struct moves *moves)
 rdma_status_t rdmai_plan(rdma_t *ctx, const struct round *batches, struct round *answers)
 {
     struct plan *plan = &ctx->plan;
+    if (UNLIKELY(ctx->queue.spoiled))
+        return rdmai_queue_explain_spoiled(&ctx->job);
     TRY(DIAG_STATUS(ctx, rdmai_diag_plan(ctx, batches)));
     rdmai_plan_each_buffer(plan, NULL);
     ctx->inbox.needed = ctx->inbox.raised = 0;

@@ -118,13 +118,12 @@ static rdma_status_t download(rdma_t *ctx, struct channel *channel, size_t i, bo
 
 static rdma_status_t await_ports(rdma_t *ctx, struct channel *channel)
 {
-    for (struct wait wait = {0};;) {
+    for (struct wait wait = channel_wait(channel);;) {
         int awaited = UNKNOWN_PID;
         TRY(look(ctx, channel, &awaited));
         if (awaited == UNKNOWN_PID)
             return RDMA_SUCCESS;
-        TRY(name_missing(&ctx->job, keep_waiting(&ctx->job, &wait, awaited), rdmai_link_is_missing,
-                         &channel->links));
+        TRY(rdmai_channel_explain(ctx, channel, keep_waiting(&ctx->job, &wait, awaited)));
     }
 }
 

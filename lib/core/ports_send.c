@@ -10,7 +10,7 @@ void rdmai_ports_start(rdma_t *ctx, struct channel *channel, bool on_host, bool 
 {
     struct ports *ports = channel->ports;
     channel->in_flight = true;
-    channel->polls = (struct wait){0};
+    channel->polls = channel_tests(channel);
     ports->nchunks = ports->chunks_awaited = 0;
     ports->on_host = on_host;
     ports->on_device = on_device;

@@ -7,7 +7,7 @@
 
 rdma_status_t rdmai_queue_open(struct queue *queue, struct job *job)
 {
-    queue->superstep = 1;
+    queue->superstep = queue->generation = 1;
     queue->to = calloc((size_t)job->nprocs, sizeof *queue->to);
     queue->pids = malloc((size_t)job->nprocs * sizeof *queue->pids);
     queue->known = malloc((size_t)job->nprocs * sizeof *queue->known);
@@ -27,10 +27,13 @@ static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
     visit(&queue->borrowed);
     visit(&queue->captured);
     visit(&queue->fetches);
+    visit(&queue->scratch.chunk);
+    visit(&queue->scratch.full);
 }
 
 void rdmai_queue_close(struct queue *queue)
 {
+    rdmai_scratch_clear(&queue->scratch);
     each_buffer(queue, rdmai_buffer_free);
     free(queue->to);
     free(queue->pids);
@@ -54,9 +57,12 @@ void rdmai_queue_pack(struct queue *queue, struct round *round)
     round->vote.value = queue->wanted_window;
 }
 
-void rdmai_queue_clear(struct queue *queue)
+void rdmai_queue_clear(struct queue *queue, bool delivered)
 {
-    queue->superstep++;
+    queue->superstep += delivered;
+    queue->generation++;
+    if (UNLIKELY(queue->scratch.chunk.used > 0))
+        rdmai_scratch_clear(&queue->scratch);
     if (queue->npids == 0)
         return;
     while (queue->npids > 0) {
@@ -64,7 +70,8 @@ void rdmai_queue_clear(struct queue *queue)
         buffer_clear(&to->batch);
         buffer_clear(&to->larges);
         to->reply_size = 0;
-        to->allowance = allowance_after(to->allowance, to->message_cost);
+        if (delivered)
+            to->allowance = allowance_after(to->allowance, to->message_cost);
         to->message_cost = 0;
         to->payload = to->asks = false;
     }
@@ -74,6 +81,39 @@ void rdmai_queue_clear(struct queue *queue)
     buffer_clear(&queue->captured);
     buffer_clear(&queue->fetches);
     queue->wanted_window = 0;
+    queue->spoiled = false;
+}
+
+/* A fence can be refused only if it makes a plan. */
+void rdmai_queue_spoil(struct queue *queue)
+{
+    queue->spoiled = queue->to[queue->pids[0]].asks = true;
+}
+
+rdma_status_t rdmai_queue_explain_spoiled(struct job *job)
+{
+    return FAIL(job, RDMA_ERR_BUSY,
+                "a queued transfer uses the bytes of a region that has been released; discard the "
+                "queue, and in future fence first");
+}
+
+bool rdmai_queue_borrows(const struct queue *queue)
+{
+    bool borrows = queue->gets.used > 0;
+    for (size_t p = 0; p < queue->npids; p++)
+        borrows |= queue->to[queue->pids[p]].larges.used > 0;
+    return borrows;
+}
+
+char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size)
+{
+    struct outgoing *to = queue_meet(queue, pid);
+    if (!buffer_reserve(&to->batch, RECORD_OVERHEAD + size + 1))
+        return NULL;
+    if (to->batch.used == 0)
+        queue->pids[queue->npids++] = pid;
+    return batch_add_record(&to->batch, (struct record_head){.kind = RECORD_NOTICE, .size = size},
+                            NULL, 0);
 }
 
 static bool overlaps(const struct span *span, const char *bytes, size_t size)

@@ -2,6 +2,7 @@
 #ifndef RDMAI_QUEUE_H
 #define RDMAI_QUEUE_H
 
+#include "core/scratch.h"
 #include "core/shuttle.h"
 #include "transport/network.h"
 
@@ -36,6 +37,8 @@ struct outgoing {
     size_t reply_size;   /* the bytes of its small gets */
     size_t message_cost; /* of its small messages; see inbox.h */
     size_t allowance;
+    uint64_t peer_fences; /* how many that list this pid have begun */
+    uint64_t notified;    /* of the regions abandoned up to this serial */
     bool known;
     bool payload;
     bool asks; /* for a plan: it has a get, a large transfer, or messages past the allowance */
@@ -54,7 +57,10 @@ struct queue {
     struct buffer captured; /* sources of large puts that it does */
     struct buffer fetches;  /* device sources of small puts, whose payloads the fence fills in */
     size_t wanted_window;   /* 0, or a region's index plus 1 */
+    bool spoiled;           /* the local side of a transfer may have been freed */
+    struct scratch scratch;
     uint64_t superstep;
+    uint64_t generation; /* changes whenever the queue is emptied */
 };
 
 /* A transfer that has been checked. */
@@ -96,11 +102,29 @@ rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct network 
 /* Lends the batches to a round, and adds to its vote what they need. */
 void rdmai_queue_pack(struct queue *queue, struct round *round);
 
-/* Empties the queue for the next superstep. */
-void rdmai_queue_clear(struct queue *queue);
+/* Empties the queue. `delivered` says that a fence has carried it, and so ended the superstep. */
+void rdmai_queue_clear(struct queue *queue, bool delivered);
 
 /* Whether a queued transfer has its local side in `span`. O(transfers). */
 bool rdmai_queue_uses(const struct queue *queue, const struct span *span);
+
+/* Has fences refused until the queue, which is not empty, has been discarded. */
+void rdmai_queue_spoil(struct queue *queue);
+rdma_status_t rdmai_queue_explain_spoiled(struct job *job) COLD;
+
+/* Whether a fence has yet to read or write the local side of a transfer. */
+bool rdmai_queue_borrows(const struct queue *queue);
+
+/* Gives the room for a notice's `size` bytes, with a byte to spare after them, or NULL. */
+char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size);
+
+static inline struct outgoing *queue_meet(struct queue *queue, int pid)
+{
+    if (!queue->to[pid].known)
+        queue->known[queue->nknown++] = pid;
+    queue->to[pid].known = true;
+    return &queue->to[pid];
+}
 
 /* Visits the destinations of the gets in call order. A large get's is given as empty. */
 struct get_walk {
@@ -144,7 +168,7 @@ static ALWAYS_INLINE char *queue_add_record(struct queue *queue, struct transfer
     if (UNLIKELY(batch->used == 0))
         queue->pids[queue->npids++] = transfer.pid;
     if (!is_message(kind))
-        transfer.outline->named_in = queue->superstep;
+        transfer.outline->named_in = queue->generation;
     const bool is_short = !transfer.region && !is_message(kind);
     return batch_add_record(
         batch, (struct record_head){kind, transfer.index, transfer.offset, transfer.size, is_short},

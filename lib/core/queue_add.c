@@ -25,17 +25,9 @@ static uint32_t device_mark(const struct transfer *transfer)
     return transfer->device ? GET_DEVICE : 0;
 }
 
-static struct outgoing *meet(struct queue *queue, int pid)
-{
-    if (!queue->to[pid].known)
-        queue->known[queue->nknown++] = pid;
-    queue->to[pid].known = true;
-    return &queue->to[pid];
-}
-
 static bool reserve_large(struct queue *queue, const struct transfer *transfer, size_t count)
 {
-    struct outgoing *to = meet(queue, transfer->pid);
+    struct outgoing *to = queue_meet(queue, transfer->pid);
     return buffer_reserve(&to->batch, count * RECORD_OVERHEAD) &&
            buffer_reserve(&to->larges, count * sizeof(struct large)) &&
            (transfer->kind != TRANSFER_GET ||
@@ -47,7 +39,7 @@ static bool reserve_small(struct queue *queue, const struct transfer *transfer, 
                           size_t blocks)
 {
     const bool is_get = transfer->kind == TRANSFER_GET;
-    return buffer_reserve(&meet(queue, transfer->pid)->batch,
+    return buffer_reserve(&queue_meet(queue, transfer->pid)->batch,
                           RECORD_OVERHEAD + detail + (is_get ? 0 : transfer->size)) &&
            (!is_get || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
            (is_get || !transfer->device ||

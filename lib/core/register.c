@@ -2,6 +2,7 @@
 #include "core/register.h"
 
 #include "base/wait.h"
+#include "core/shape.h"
 
 #include <stdlib.h>
 
@@ -18,11 +19,13 @@ static rdma_status_t check_region(rdma_t *ctx, const void *addr, size_t size)
     return RDMA_SUCCESS;
 }
 
-/* Only regions of unequal sizes pay for a table. After a final error MPI may still write to it. */
-static rdma_status_t gather_sizes(rdma_t *ctx, enum call call, size_t size, size_t **sizes)
+/* Only regions that differ pay for a table. After a final error MPI may still write to it. `shape`
+ * is NULL unless some process has leading extents. */
+static rdma_status_t gather_sizes(rdma_t *ctx, enum call call, const struct shape *shape,
+                                  struct region *region)
 {
     struct job *job = &ctx->job;
-    size_t *table = malloc((size_t)job->nprocs * sizeof *table);
+    size_t *table = malloc((size_t)job->nprocs * (shape ? SHAPE_GATHER_WORDS : 1) * sizeof *table);
     struct vote vote = {.calls = call};
     const rdma_status_t status = rdmai_agree(
         &ctx->net, &vote,
@@ -31,36 +34,62 @@ static rdma_status_t gather_sizes(rdma_t *ctx, enum call call, size_t size, size
         free(table);
         return status;
     }
-    *sizes = table;
-    table[job->pid] = size;
+    region->sizes = table;
+    if (shape)
+        return rdmai_shape_gather(job, shape, region);
+    table[job->pid] = region_size(region);
     return rdmai_allgather(job, job->comm, table, sizeof *table);
 }
 
-rdma_status_t rdmai_associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
-                              size_t size, struct region **region)
+/* Abandoning a region cannot fail, so the room to list it is found now. */
+static rdma_status_t reserve_global(rdma_t *ctx)
 {
     struct table *global = &ctx->slots.global;
-    struct vote vote = {.calls = call, .value = size};
-    TRY(rdmai_agree(&ctx->net, &vote,
-                    own ? own : rdmai_slots_reserve(&ctx->slots, global, &ctx->job)));
-    *region = rdmai_slots_add(&ctx->slots, global, base, size);
+    TRY(rdmai_slots_reserve(&ctx->slots, global, &ctx->job));
+    if (!buffer_reserve(&ctx->abandoned.regions,
+                        global->entries.used - ctx->abandoned.regions.used))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of regions");
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
+                               const struct shape *shape, struct region **region)
+{
+    struct vote vote = {.calls = call,
+                        .value = rdmai_shape_digest(shape),
+                        .flags = has_abandoned(&ctx->abandoned) ? VOTE_MORE : 0};
+    TRY(rdmai_agree(&ctx->net, &vote, own ? own : reserve_global(ctx)));
+    if (vote.flags & VOTE_MORE)
+        TRY(rdmai_reclaim(ctx));
+    *region = rdmai_slots_add(&ctx->slots, &ctx->slots.global, base, shape->size);
+    (*region)->rank = (int)shape->rank;
     if (!(vote.flags & VOTE_VALUES_DIFFER))
         return RDMA_SUCCESS;
-    const rdma_status_t status = gather_sizes(ctx, call, size, &(*region)->sizes);
+    const rdma_status_t status =
+        gather_sizes(ctx, call, vote.value & DIGEST_OF_SHAPE ? shape : NULL, *region);
     if (status && !is_final(status))
         rdmai_slots_remove(&ctx->slots, *region);
     return status;
 }
 
-static rdma_status_t register_region(rdma_t *ctx, bool global, void *addr, size_t size,
-                                     const rdma_memory_t *kind, rdma_slot_t *slot)
+rdma_status_t rdmai_associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
+                              size_t size, struct region **region)
 {
+    return associate(ctx, call, own, base, &(struct shape){.size = size}, region);
+}
+
+static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t size,
+                                    const rdma_memory_t *kind, int rank, const size_t *strides,
+                                    rdma_slot_t *slot)
+{
+    struct shape shape = {.size = size};
     struct region *region = NULL;
     uint64_t device = 0;
     rdma_status_t own = check_region(ctx, addr, size);
+    own = own ? own : rdmai_shape_read(&ctx->job, rank, strides, &shape);
     own = own ? own : rdmai_locate_region(ctx, addr, size, kind, &device);
     if (global) {
-        TRY(rdmai_associate(ctx, CALL_REGISTER, own, addr, size, &region));
+        TRY(associate(ctx, CALL_REGISTER, own, addr, &shape, &region));
     } else {
         TRY(own);
         TRY(rdmai_slots_reserve(&ctx->slots, &ctx->slots.local, &ctx->job));
@@ -74,6 +103,21 @@ static rdma_status_t register_region(rdma_t *ctx, bool global, void *addr, size_
     if (slot)
         *slot = region->slot;
     return RDMA_SUCCESS;
+}
+
+static rdma_status_t register_region(rdma_t *ctx, bool global, void *addr, size_t size,
+                                     const rdma_memory_t *kind, rdma_slot_t *slot)
+{
+    return register_array(ctx, global, addr, size, kind, 0, NULL, slot);
+}
+
+rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size, const rdma_memory_t *kind,
+                                  int rank, const size_t *strides, rdma_slot_t *slot)
+{
+    const char *const call = "rdma_register_global"; /* as a binding's user knows it */
+    return GUARDED_CALL(
+        ctx, call, is_idle(ctx), leave_resting,
+        OBSERVED_AS(ctx, call, register_array(ctx, true, addr, size, kind, rank, strides, slot)));
 }
 
 rdma_status_t rdma_register_global(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
@@ -98,11 +142,20 @@ rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size, rdma_
     return RESTING_CALL(ctx, register_region(ctx, false, addr, size, &kind, slot));
 }
 
+rdma_status_t rdmai_find_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region)
+{
+    *region = region_of(table_of(&ctx->slots, slot), slot);
+    if (*region)
+        return RDMA_SUCCESS;
+    rdmai_explain_slot(&ctx->slots, &ctx->job, slot);
+    return RDMA_ERR_UNREGISTERED;
+}
+
 rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region)
 {
     const bool named =
         region->slot & SLOT_GLOBAL &&
-        outline_at(&ctx->slots, slot_index(region->slot))->named_in == ctx->queue.superstep;
+        outline_at(&ctx->slots, slot_index(region->slot))->named_in == ctx->queue.generation;
     if (!named && !rdmai_queue_uses(&ctx->queue, &region->span))
         return RDMA_SUCCESS;
     return FAIL(&ctx->job, RDMA_ERR_BUSY, "a queued transfer %s %s; call rdma_fence first",
@@ -126,12 +179,8 @@ rdma_status_t rdmai_dissociate(rdma_t *ctx, struct vote vote, rdma_status_t own,
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t check_deregister(rdma_t *ctx, rdma_slot_t slot, const struct region *region)
+static rdma_status_t check_deregister(rdma_t *ctx, const struct region *region)
 {
-    if (!region) {
-        rdmai_explain_slot(&ctx->slots, &ctx->job, slot);
-        return RDMA_ERR_UNREGISTERED;
-    }
     if (region_is_allocated(region))
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
                     "%s came from rdma_alloc; release it with rdma_free", rdmai_label(region).text);
@@ -141,8 +190,9 @@ static rdma_status_t check_deregister(rdma_t *ctx, rdma_slot_t slot, const struc
 /* The slot's own bit says whether the call is collective, so that a stale one is agreed on too. */
 static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
 {
-    struct region *region = region_of(table_of(&ctx->slots, slot), slot);
-    const rdma_status_t own = check_deregister(ctx, slot, region);
+    struct region *region = NULL;
+    rdma_status_t own = rdmai_find_slot(ctx, slot, &region);
+    own = own ? own : check_deregister(ctx, region);
     if (slot & SLOT_GLOBAL)
         return rdmai_dissociate(ctx, (struct vote){.calls = CALL_DEREGISTER, .subject = slot}, own,
                                 region);
@@ -154,23 +204,61 @@ static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
 
 rdma_status_t rdma_deregister(rdma_t *ctx, rdma_slot_t slot)
 {
+    if (rdmai_is_inherited(ctx))
+        return RDMA_SUCCESS;
     return PUBLIC_CALL(ctx, deregister(ctx, slot));
 }
 
-rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_t *slot, size_t *offset)
+static bool needs_capture(rdma_t *ctx, const void *src, size_t size)
 {
-    rdma_t *changing = (rdma_t *)ctx; /* only its cached hit and its message change */
-    if (!ctx || ctx->failure)
-        return rdmai_refuse(changing, __func__);
-    const struct region *region = rdmai_slots_find(&changing->slots, addr);
-    if (!region && !slot && !offset)
-        return RDMA_ERR_UNREGISTERED;
+    struct device_allocation allocation;
+    const struct region *region = rdmai_slots_find(&ctx->slots, src);
+    return !(region && size <= region->span.end - (uintptr_t)src) &&
+           !rdmai_is_device(ctx, src, &allocation);
+}
+
+int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size)
+{
+    const bool needs = enter(ctx, __func__) && is_idle(ctx) && src && needs_capture(ctx, src, size);
+    vacate(ctx, __func__, RDMA_SUCCESS);
+    return needs;
+}
+
+static rdma_status_t set_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size)
+{
+    struct region *region = NULL;
+    TRY(rdmai_find_slot(ctx, slot, &region));
+    region->elem_size = elem_size;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_set_region_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size)
+{
+    return PUBLIC_CALL(ctx, set_elem_size(ctx, slot, elem_size));
+}
+
+static rdma_status_t find(rdma_t *ctx, const void *addr, rdma_slot_t *slot, size_t *offset)
+{
+    const struct region *region = rdmai_slots_find(&ctx->slots, addr);
     if (!region)
-        return leave(changing, __func__,
-                     FAIL(&changing->job, RDMA_ERR_UNREGISTERED, "%p is in no region", addr));
+        return slot || offset ? FAIL(&ctx->job, RDMA_ERR_UNREGISTERED, "%p is in no region", addr)
+                              : RDMA_ERR_UNREGISTERED;
     if (slot)
         *slot = region->slot;
     if (offset)
         *offset = (uintptr_t)addr - region->span.start;
     return RDMA_SUCCESS;
+}
+
+static rdma_status_t leave_silently(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    (void)ctx, (void)call;
+    return status;
+}
+
+rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_t *slot, size_t *offset)
+{
+    rdma_t *changing = (rdma_t *)ctx; /* only its cached hit and its message change */
+    return GUARDED_CALL(changing, __func__, true, (slot || offset ? leave : leave_silently),
+                        find(changing, addr, slot, offset));
 }

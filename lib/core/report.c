@@ -1,5 +1,6 @@
 /* Error messages and handlers. */
 #include "core/context.h"
+#include "core/mpi_life.h"
 
 #include <inttypes.h>
 
@@ -54,10 +55,13 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
     /* Nothing records a cause after a final error, so that one is still there. */
     rdmai_compose(ctx->message, ctx->job.pid, call, ctx->failure ? "the context is unusable: " : "",
                   ctx->job.cause);
-    if (is_final(status)) {
+    if (is_final(status) && !ctx->failure) {
         ctx->failure = status;
         ctx->open_pids = 0;
+        rdmai_progress_abandon(ctx);
     }
+    rdmai_mpi_note_error(status);
+    status = public_status(status);
     handle(ctx, status);
     return status;
 }

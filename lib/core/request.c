@@ -5,6 +5,22 @@ static const char *side_name(const struct request *request, bool local)
     return (request->kind == TRANSFER_GET) == local ? "destination" : "source";
 }
 
+static COLD rdma_status_t explain_address(rdma_t *ctx, const struct request *request)
+{
+    struct span *block = map_find(&ctx->slots.blocks, request->remote);
+    const struct region *region = block ? region_of_claim(block) : NULL;
+    rdmai_set_cause(
+        &ctx->job, "the %s %p is in no global region%s", side_name(request, false), request->remote,
+        region_around(&ctx->slots.local, request->remote) ? ", only in a local one" : "");
+    if (region)
+        rdmai_set_cause(
+            &ctx->job,
+            "%s: offset %zu is past the end of your block (%zu bytes, %s), and needs an _at call",
+            ctx->job.cause, (size_t)((uintptr_t)request->remote - block->start),
+            region_size(region), rdmai_label(region).text);
+    return RDMA_ERR_UNREGISTERED;
+}
+
 static rdma_status_t find_remote(rdma_t *ctx, const struct request *request,
                                  struct transfer *transfer)
 {
@@ -19,10 +35,7 @@ static rdma_status_t find_remote(rdma_t *ctx, const struct request *request,
     }
     transfer->region = rdmai_slots_sight(&ctx->slots, request->remote);
     if (!transfer->region)
-        return FAIL(&ctx->job, RDMA_ERR_UNREGISTERED, "the %s %p is in no global region%s",
-                    side_name(request, false), request->remote,
-                    region_around(&ctx->slots.local, request->remote) ? ", only in a local one"
-                                                                      : "");
+        return explain_address(ctx, request);
     transfer->offset = (uintptr_t)request->remote - transfer->region->span.start;
     return RDMA_SUCCESS;
 }
@@ -39,13 +52,19 @@ static COLD rdma_status_t out_of_range(rdma_t *ctx, const struct reach *reach, s
     struct job *job = &ctx->job;
     const char *whose = job->cause;
     const struct label slot = rdmai_label(region);
+    const bool whole = region->elem_size > 0 && offset % region->elem_size == 0 &&
+                       reach->below % region->elem_size == 0 &&
+                       reach->above % region->elem_size == 0;
+    const size_t unit = whole ? region->elem_size : 1;
+    const char *units = whole ? "elements" : "bytes";
+    const char *position = whole ? "index" : "offset";
     if (reach->below > offset)
         return FAIL(job, RDMA_ERR_RANGE,
-                    "blocks down to %zu bytes before offset %zu pass the start of %s (%s)",
-                    reach->below, offset, whose, slot.text);
-    return FAIL(job, RDMA_ERR_RANGE, "%s%zu bytes at offset %zu pass the end of %s (%zu bytes, %s)",
-                reach->above == reach->total ? "" : "blocks that span ", reach->above, offset,
-                whose, limit, slot.text);
+                    "blocks down to %zu %s before %s %zu pass the start of %s (%s)",
+                    reach->below / unit, units, position, offset / unit, whose, slot.text);
+    return FAIL(job, RDMA_ERR_RANGE, "%s%zu %s at %s %zu pass the end of %s (%zu %s, %s)",
+                reach->above == reach->total ? "" : "blocks that span ", reach->above / unit, units,
+                position, offset / unit, whose, limit / unit, units, slot.text);
 }
 
 static rdma_status_t check_remote(rdma_t *ctx, const struct transfer *transfer,
@@ -54,6 +73,9 @@ static rdma_status_t check_remote(rdma_t *ctx, const struct transfer *transfer,
     const size_t limit = region_size_on(transfer->region, transfer->pid);
     if (LIKELY(is_inside(reach, transfer->offset, limit)))
         return RDMA_SUCCESS;
+    if (is_released_by(transfer->region, transfer->pid))
+        return FAIL(&ctx->job, RDMA_ERR_UNREGISTERED, "pid %d has released its region of %s",
+                    transfer->pid, rdmai_label(transfer->region).text);
     rdmai_set_cause(&ctx->job, "pid %d's region", transfer->pid);
     return out_of_range(ctx, reach, transfer->offset, transfer->region, limit);
 }
@@ -74,15 +96,10 @@ static rdma_status_t check_local(rdma_t *ctx, const struct request *request,
     return out_of_range(ctx, reach, offset, region, region_size(region));
 }
 
-rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
-                                  const struct reach *local, const struct reach *remote,
-                                  struct transfer *transfer)
+static rdma_status_t check_sides(rdma_t *ctx, const struct request *request,
+                                 const struct reach *local, const struct reach *remote,
+                                 struct transfer *transfer)
 {
-    *transfer = (struct transfer){.local = (char *)request->local,
-                                  .size = local->total,
-                                  .pid = request->pid,
-                                  .kind = request->kind,
-                                  .how = request->how};
     TRY(check_pid(&ctx->job, request->pid));
     TRY(check_local(ctx, request, local));
     TRY(rdmai_locate_side(ctx, request->local, local, &transfer->device));
@@ -98,4 +115,19 @@ rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
     transfer->index = slot_index(transfer->region->slot);
     transfer->outline = outline_at(&ctx->slots, transfer->index);
     return check_remote(ctx, transfer, remote);
+}
+
+rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
+                                  const struct reach *local, const struct reach *remote,
+                                  struct transfer *transfer)
+{
+    *transfer = (struct transfer){.local = (char *)request->local,
+                                  .size = local->total,
+                                  .pid = request->pid,
+                                  .kind = request->kind,
+                                  .how = request->how};
+    const rdma_status_t status = check_sides(ctx, request, local, remote, transfer);
+    if (UNLIKELY(status) && transfer->device)
+        rdmai_withdraw_side(ctx);
+    return status;
 }

@@ -8,7 +8,7 @@ void rdmai_residence_reset(rdma_t *ctx)
     struct residence *residence = &ctx->residence;
     rdmai_watch_update(&residence->watch);
     const bool always = residence->diverted || ctx->slots.local.map.spans > 0;
-    residence->alarm = always ? &rdmai_watch_always : residence->watch.link;
+    residence->alarm = always ? STAMP_NONE : residence->watch.stamp;
     residence->plain = residence->device = (struct byte_range){0};
     residence->asked = false;
 }
@@ -16,7 +16,7 @@ void rdmai_residence_reset(rdma_t *ctx)
 bool rdmai_devices_possible(rdma_t *ctx)
 {
     const struct watch *watch = &ctx->residence.watch;
-    if (!watch->possible && has_stirred(watch->link))
+    if (!watch->possible && has_stirred(watch->stamp))
         rdmai_residence_reset(ctx);
     return watch->possible;
 }
@@ -33,11 +33,14 @@ rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t
 {
     if (region->checked_in == ctx->residence.epoch)
         return RDMA_SUCCESS;
-    if (!rdmai_device_is_live(region_base(region), region->device))
+    struct device_allocation allocation;
+    if (!rdmai_device_classify(region_base(region), &allocation) || allocation.id != region->device)
         return FAIL(&ctx->job, status,
                     "the device memory of %s %s was freed while it was registered",
                     region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
     region->checked_in = ctx->residence.epoch;
+    if (allocation.foreign) /* the fence's first wait may not have known of that context */
+        ctx->net.staging.ordered = false;
     return RDMA_SUCCESS;
 }
 
@@ -58,6 +61,53 @@ static struct byte_range narrow(struct byte_range range, uintptr_t start, size_t
     return (struct byte_range){range.start, end - range.start};
 }
 
+struct listed_allocation {
+    const char *address;
+    uint64_t id;
+};
+
+static struct buffer *listed_allocations(rdma_t *ctx)
+{
+    struct residence *residence = &ctx->residence;
+    if (residence->listed_in != ctx->queue.generation)
+        buffer_clear(&residence->allocations);
+    residence->listed_in = ctx->queue.generation;
+    return &residence->allocations;
+}
+
+static rdma_status_t list_allocation(rdma_t *ctx, const char *address, uint64_t id)
+{
+    struct buffer *list = listed_allocations(ctx);
+    if (!buffer_reserve(list, sizeof(struct listed_allocation)))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to list a device allocation");
+    *BUFFER_PUSH(list, struct listed_allocation) = (struct listed_allocation){address, id};
+    ctx->residence.just_listed = true;
+    return RDMA_SUCCESS;
+}
+
+void rdmai_withdraw_side(rdma_t *ctx)
+{
+    struct residence *residence = &ctx->residence;
+    if (residence->just_listed)
+        residence->allocations.used -= sizeof(struct listed_allocation);
+    residence->device = (struct byte_range){0};
+    residence->epoch++;
+}
+
+rdma_status_t rdmai_check_sides_live(rdma_t *ctx)
+{
+    const struct buffer *list = listed_allocations(ctx);
+    const struct listed_allocation *items = BUFFER_ITEMS(list, struct listed_allocation);
+    for (size_t i = 0; i < BUFFER_COUNT(list, struct listed_allocation); i++) {
+        if (!rdmai_device_is_live(items[i].address, items[i].id))
+            return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                        "the device memory at %p was freed while a transfer that uses it was "
+                        "queued; discard the queue, and in future fence first",
+                        (const void *)items[i].address);
+    }
+    return RDMA_SUCCESS;
+}
+
 static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct reach *reach,
                                 bool *device)
 {
@@ -71,7 +121,9 @@ static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct r
         return RDMA_SUCCESS;
     TRY(check_allocation(ctx, &allocation, first, size));
     TRY(rdmai_devices_open(ctx, allocation.device));
-    residence->device = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
+    TRY(list_allocation(ctx, address, allocation.id));
+    if (!allocation.unbounded)
+        residence->device = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
     return RDMA_SUCCESS;
 }
 
@@ -80,11 +132,12 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
 {
     struct residence *residence = &ctx->residence;
     const struct address_map *local = &ctx->slots.local.map, *global = &ctx->slots.global.map;
-    *device = false;
+    *device = residence->just_listed = false;
     if (!has_stirred(residence->alarm))
         return RDMA_SUCCESS;
     const bool possible = rdmai_devices_possible(ctx);
-    if (reach->below == 0 && is_within(residence->plain, address, reach->above))
+    const uint64_t stamp = possible ? current_stamp() : residence->watch.stamp;
+    if (reach->below == 0 && is_plain(residence, address, reach->above))
         return RDMA_SUCCESS;
 
     /* Whether the local map's piece is a region or a gap, a side that stays in it is in bounds. */
@@ -94,17 +147,22 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
     if (possible)
         plain = narrow(plain, global->hit.start, global->hit.length);
     if (region && region->device) {
+        const bool is_first = region->checked_in != residence->epoch;
         TRY(rdmai_check_live(ctx, region, RDMA_ERR_UNREGISTERED));
         *device = true;
         if (!is_within((struct byte_range){region->span.start, region_size(region)},
                        address - reach->below, reach->below + reach->above))
             return ask_driver(ctx, address, reach, device);
+        if (is_first)
+            return list_allocation(ctx, region_base(region), region->device);
     } else if (possible && !region) {
         TRY(ask_driver(ctx, address, reach, device));
         plain = narrow(plain, (uintptr_t)address / PAGE * PAGE, PAGE);
     }
-    if (!*device && !residence->diverted)
+    if (!*device && !residence->diverted) {
         residence->plain = plain;
+        residence->plain_stamp = stamp;
+    }
     return RDMA_SUCCESS;
 }
 

@@ -100,15 +100,32 @@ void rdmai_slots_release_holds(struct slots *slots)
     }
 }
 
-void rdmai_slots_remove(struct slots *slots, struct region *region)
+static void hide(struct slots *slots, struct region *region)
 {
     struct table *table = table_of(slots, region->slot);
     if (table == &slots->global) {
+        struct outline *outline = outline_at(slots, slot_index(region->slot));
         rdmai_lookaside_update(&slots->lookaside, &region->span, -1);
-        *outline_at(slots, slot_index(region->slot)) = (struct outline){0};
+        *outline = (struct outline){.named_in = outline->named_in};
     }
     release_hold(region);
     rdmai_map_remove(&table->map, &region->span);
+}
+
+void rdmai_slots_abandon(struct slots *slots, struct region *region)
+{
+    hide(slots, region);
+    region->abandoned = true;
+    region->serial = ++slots->serial;
+    if (!region_is_allocated(region))
+        region->span = (struct span){0};
+}
+
+void rdmai_slots_remove(struct slots *slots, struct region *region)
+{
+    struct table *table = table_of(slots, region->slot);
+    if (!region->abandoned)
+        hide(slots, region);
     free(region->sizes);
     free(region->name);
     *region = (struct region){.slot = region->slot};

@@ -20,20 +20,25 @@
 struct region {
     struct span span; /* first, so that a map's winner is the region */
     size_t *sizes;    /* by pid; NULL if all are the same as the caller's */
+    size_t *alike;    /* by pid, behind `sizes`: see rdma_remote_t. NULL if all are SIZE_MAX */
+    int rank;         /* of the array that was registered here; 0 if no shape was stated */
     rdma_slot_t slot; /* while vacant, the one that it gets next */
     bool live;
-    bool held; /* the device layer will not free its memory */
+    bool held;      /* the device layer will not free its memory */
+    bool abandoned; /* here: it is in no map, and has no bytes unless it still has its block */
+    bool deserted;  /* by a peer that has said so, whose size is 0 since */
     int window;
     uint64_t device;     /* the id of its device allocation; 0 for host memory */
     uint64_t checked_in; /* the last epoch in which that was seen to be live */
-    uint64_t serial;     /* a later registration has a larger one */
+    uint64_t serial;     /* a later registration, or abandonment, has a larger one */
 
-    /* Only for a region from rdma_alloc: its memory with the gap, and what malloc gave, if private.
-     */
+    /* Only for a region from rdma_alloc: its memory with the room behind it, and what malloc gave,
+     * if private. */
     struct span block;
     void *allocation;
 
-    char *name; /* may be NULL */
+    char *name;       /* may be NULL */
+    size_t elem_size; /* in which messages count; 0 for bytes */
     struct region *next_vacant;
 };
 
@@ -43,7 +48,7 @@ struct outline {
     char *base;
     size_t own;   /* its size here, if it is host memory */
     size_t least; /* its size on the pid that has the least, as far as a short record reaches */
-    uint64_t named_in; /* the last superstep in which the queue named it */
+    uint64_t named_in; /* the last generation of the queue that named it */
     rdma_slot_t slot;
 };
 
@@ -71,6 +76,9 @@ struct slots {
 rdma_status_t rdmai_slots_reserve(struct slots *slots, struct table *table, struct job *job);
 struct region *rdmai_slots_add(struct slots *slots, struct table *table, void *base, size_t size);
 void rdmai_slots_remove(struct slots *slots, struct region *region);
+
+/* Hides a global region from all lookups but region_at. */
+void rdmai_slots_abandon(struct slots *slots, struct region *region);
 
 /* Opens a global region to the fast paths, once its sizes and its kind are known. */
 void rdmai_slots_outline(struct slots *slots, const struct region *region, int nprocs);
@@ -133,12 +141,18 @@ static inline struct region *region_at(const struct table *table, size_t index)
 static inline struct region *region_of(const struct table *table, rdma_slot_t slot)
 {
     struct region *region = region_at(table, slot_index(slot));
-    return region && region->slot == slot ? region : NULL;
+    return region && region->slot == slot && !region->abandoned ? region : NULL;
 }
 
 static inline struct region *region_around(struct table *table, const void *address)
 {
     return (struct region *)map_find(&table->map, address);
+}
+
+/* `claim` is a span of the map of blocks. */
+static inline struct region *region_of_claim(struct span *claim)
+{
+    return (struct region *)(void *)((char *)claim - offsetof(struct region, block));
 }
 
 static inline char *region_base(const struct region *region)
@@ -154,6 +168,11 @@ static inline size_t region_size(const struct region *region)
 static inline size_t region_size_on(const struct region *region, int pid)
 {
     return region->sizes ? region->sizes[pid] : region_size(region);
+}
+
+static inline bool is_released_by(const struct region *region, int pid)
+{
+    return region->deserted && region_size_on(region, pid) == 0;
 }
 
 static inline bool region_is_allocated(const struct region *region)

@@ -18,9 +18,9 @@ static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
     return RDMA_SUCCESS;
 }
 
-static ALWAYS_INLINE bool transfer_quickly(rdma_t *ctx, struct request request)
+static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
 {
-    if (!ctx || (unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_SMALL ||
+    if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_SMALL ||
         !request.local || !is_plain(&ctx->residence, request.local, request.size))
         return false;
 
@@ -40,27 +40,40 @@ static ALWAYS_INLINE bool transfer_quickly(rdma_t *ctx, struct request request)
             request.offset + request.size > short_reach(index, region_size_on(region, request.pid)))
             return false;
     }
-    return queue_add_quickly(&ctx->queue, (struct transfer){.local = (char *)request.local,
-                                                            .outline = outline,
-                                                            .index = index,
-                                                            .offset = request.offset,
-                                                            .size = request.size,
-                                                            .pid = request.pid,
-                                                            .kind = request.kind,
-                                                            .how = request.how});
+    const struct transfer transfer = {.local = (char *)request.local,
+                                      .outline = outline,
+                                      .index = index,
+                                      .offset = request.offset,
+                                      .size = request.size,
+                                      .pid = request.pid,
+                                      .kind = request.kind,
+                                      .how = request.how};
+    return queue_add_quickly(&ctx->queue, transfer);
+}
+
+static ALWAYS_INLINE bool transfer_quickly(rdma_t *ctx, struct request request)
+{
+    if (!ctx || !guard_is_ours(&ctx->guard) || !guard_mark(&ctx->guard))
+        return false;
+    const bool queued = queue_quickly(ctx, request);
+    guard_unmark(&ctx->guard);
+    return queued;
+}
+
+static rdma_status_t transfer_slowly(rdma_t *ctx, const struct request *request)
+{
+    /* Most often, all that was missing is the address's region. */
+    size_t index = 0;
+    if (!request->by_slot && !lookaside_find(&ctx->slots.lookaside, request->remote, &index) &&
+        rdmai_slots_sight(&ctx->slots, request->remote) && queue_quickly(ctx, *request))
+        return RDMA_SUCCESS;
+    return check_and_queue(ctx, request);
 }
 
 static __attribute__((noinline)) rdma_status_t transfer(rdma_t *ctx, const struct request *request)
 {
-    if (!is_idle(ctx))
-        return rdmai_refuse(ctx, request->call);
-
-    /* Most often, all that was missing is the address's region. */
-    size_t index = 0;
-    if (!request->by_slot && !lookaside_find(&ctx->slots.lookaside, request->remote, &index) &&
-        rdmai_slots_sight(&ctx->slots, request->remote) && transfer_quickly(ctx, *request))
-        return RDMA_SUCCESS;
-    return leave_resting(ctx, request->call, check_and_queue(ctx, request));
+    return GUARDED_CALL(ctx, request->call, is_idle(ctx), leave_resting,
+                        transfer_slowly(ctx, request));
 }
 
 static ALWAYS_INLINE rdma_status_t submit(rdma_t *ctx, struct request request)
@@ -145,9 +158,8 @@ static ALWAYS_INLINE rdma_status_t accumulate(rdma_t *ctx, struct request reques
                                               rdma_op_t op)
 {
     if (UNLIKELY(!rdmai_op_suits(op, type) || request.size >= REGION_SIZE_LIMIT))
-        return is_idle(ctx)
-                   ? leave(ctx, request.call, explain_arithmetic(ctx, request.size, type, op))
-                   : rdmai_refuse(ctx, request.call);
+        return GUARDED_CALL(ctx, request.call, is_idle(ctx), leave,
+                            explain_arithmetic(ctx, request.size, type, op));
     request.size *= type_size(type);
     request.how = (struct arithmetic){type, op};
     if (LIKELY(op != RDMA_OP_COPY))

@@ -1,48 +1,80 @@
+/* dl_iterate_phdr reports the loader's count as `dlpi_adds`, but takes a lock and costs several
+ * puts. So the count is read where it lies, in the loader's own data, which is never unmapped. Its
+ * place is found by trial: it is the one word there that follows `dlpi_adds` while a library comes
+ * and goes. If there is no such word, as in a static program, every transfer asks the device layer.
+ */
 #include "core/watch.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <link.h>
-#include <stdio.h>
+#include <pthread.h>
 
-const void *const rdmai_watch_always = &rdmai_watch_always;
+/* A part of the GNU C library that has no state, and that programs do not use. */
+#define TRIAL_LIBRARY "libBrokenLocale.so.1"
+#define TRIALS_MAX 8
 
-static int note_name(struct dl_phdr_info *library, size_t size, void *name)
+static bool has_count;
+
+struct matches {
+    size_t count;
+    const volatile uint64_t *last;
+};
+
+/* The loader's lock keeps the count still meanwhile. */
+static int match_words(struct dl_phdr_info *library, size_t size, void *result)
 {
+    struct matches *matches = result;
     (void)size;
-    snprintf(name, PATH_MAX, "%s", library->dlpi_name);
-    return 0;
+    if (library->dlpi_addr == 0 || library->dlpi_addr != _r_debug.r_ldbase)
+        return 0;
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+            continue;
+        const uintptr_t start = library->dlpi_addr + segment->p_vaddr;
+        const volatile uint64_t *word = (const uint64_t *)round_up(start, sizeof *word);
+        for (; (uintptr_t)(word + 1) <= start + segment->p_memsz; word++) {
+            if (*word == library->dlpi_adds)
+                *matches = (struct matches){matches->count + 1, word};
+        }
+    }
+    return 1;
 }
 
-/* The last library cannot be opened if it has just been unloaded, or in a static program. Then the
- * program itself is watched, whose link is set if there is any library at all. */
-static void pin_last_library(struct watch *watch)
+/* After an unloading, the number of loaded libraries no longer equals the count. */
+static const volatile uint64_t *only_match(void)
 {
-    char name[PATH_MAX] = "";
-    struct link_map *entry = NULL;
-    dl_iterate_phdr(note_name, name);
-    watch->library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    if (!watch->library)
-        watch->library = dlopen(NULL, RTLD_LAZY);
-    if (watch->library && dlinfo(watch->library, RTLD_DI_LINKMAP, &entry) == 0)
-        watch->link = (const void *const volatile *)&entry->l_next;
+    struct matches matches = {0};
+    void *library = dlopen(TRIAL_LIBRARY, RTLD_LAZY);
+    if (library)
+        dlclose(library);
+    dl_iterate_phdr(match_words, &matches);
+    return matches.count == 1 ? matches.last : NULL;
 }
 
-void rdmai_watch_end(struct watch *watch)
+static void find_count(void)
 {
-    if (watch->library)
-        dlclose(watch->library);
-    watch->library = NULL;
-    watch->link = &rdmai_watch_always;
+    const volatile uint64_t *earlier = NULL;
+    for (int trial = 0; trial < TRIALS_MAX; trial++) {
+        const volatile uint64_t *found = only_match();
+        if (found && found == earlier) {
+            rdmai_device_stamp_from(found);
+            has_count = true;
+            return;
+        }
+        earlier = found;
+    }
 }
 
 void rdmai_watch_update(struct watch *watch)
 {
-    if (watch->possible || (watch->link && !has_stirred(watch->link)))
-        return;
-    rdmai_watch_end(watch);
-    pin_last_library(watch); /* first, so that a library that comes in between is noticed */
-    watch->possible = rdmai_device_possible();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (watch->possible)
-        rdmai_watch_end(watch);
+        return;
+    pthread_once(&once, find_count);
+    const uint64_t stamp = current_stamp(); /* first, so that a library that comes next stirs it */
+    if (stamp == watch->stamp)
+        return;
+    watch->possible = rdmai_device_possible();
+    watch->stamp = watch->possible || !has_count ? STAMP_NONE : stamp;
 }

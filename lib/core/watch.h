@@ -1,29 +1,33 @@
 /* Tells cheaply whether a device pointer can exist yet.
  *
- * Until a vendor's runtime is loaded, none can. The dynamic loader chains the libraries in a list,
- * so a watch pins the last one and looks at its link to the next. */
+ * Until a vendor's runtime is loaded, none can. The dynamic loader counts the libraries that it has
+ * ever loaded. That count is the stamp, which a watch compares with the one at its last look. It
+ * holds no library. */
 #ifndef RDMAI_WATCH_H
 #define RDMAI_WATCH_H
 
 #include "device/device.h"
 
+/* No stamp has this value, so a watch that holds it is always looked at. */
+#define STAMP_NONE 0
+
 struct watch {
-    const void *const volatile *link; /* points to NULL until another library is loaded */
-    void *library;
+    uint64_t stamp;
     bool possible;
 };
 
-/* Never NULL: a watch that points here is always looked at. */
-extern const void *const rdmai_watch_always;
-
 /* Asks the device layer if anything has changed, and watches anew. All zeros is a new watch. */
 void rdmai_watch_update(struct watch *watch);
-void rdmai_watch_end(struct watch *watch);
 
-static ALWAYS_INLINE bool has_stirred(const void *const volatile *link)
+/* Relaxed: whoever holds a device pointer has it from after the change. */
+static ALWAYS_INLINE uint64_t current_stamp(void)
 {
-    return ((uintptr_t)*link | atomic_load_explicit(&rdmai_device_active, memory_order_relaxed)) !=
-           0;
+    return *atomic_load_explicit(&rdmai_device_stamp, memory_order_relaxed);
+}
+
+static ALWAYS_INLINE bool has_stirred(uint64_t stamp)
+{
+    return current_stamp() != stamp;
 }
 
 #endif

@@ -1,6 +1,6 @@
 include_HEADERS += \
 	include/rdma_cuda.h include/rdma_device.h include/rdma_hip.h include/rdma_opencl.h
-lib_libinternal_la_CFLAGS += $(HIP_CPPFLAGS) $(OPENCL_CPPFLAGS)
+lib_libinternal_la_CFLAGS += $(OPENCL_CPPFLAGS)
 lib_libinternal_la_SOURCES += \
 	lib/device/adopt.c \
 	lib/device/backend.h \
@@ -11,6 +11,10 @@ lib_libinternal_la_SOURCES += \
 	lib/device/driver.h \
 	lib/device/driver_ipc.h \
 	lib/device/events.c \
+	lib/device/hip.c \
+	lib/device/hip_runtime.h \
+	lib/device/hsa.c \
+	lib/device/hsa.h \
 	lib/device/ipc.c \
 	lib/device/kernels.c \
 	lib/device/layer.c \
@@ -22,12 +26,6 @@ lib_libinternal_la_SOURCES += \
 	lib/device/runtime.c \
 	lib/device/streams.c \
 	lib/device/twins.c
-
-if HAVE_HIP
-lib_libinternal_la_SOURCES += lib/device/hip.c
-else
-lib_libinternal_la_SOURCES += lib/device/hip_absent.c
-endif
 
 if HAVE_OPENCL
 lib_libinternal_la_SOURCES += \

@@ -21,12 +21,14 @@
 struct rdma_event {
     struct range listed; /* its own address, if it is the application's */
     int device;
+    void *context; /* as a stream's */
     void *native;
 };
 
 struct rdma_stream {
     struct range listed;
     int device;
+    void *context; /* NULL, unless the application made it itself */
     void *native;
     bool adopted;
     size_t holds;
@@ -46,11 +48,19 @@ struct backend_handles {
     bool (*buffer)(const void *address, void **buffer, size_t *offset);
 };
 
+/* A library below the runtime, through which the application can allocate without loading that. */
+struct backend_base {
+    const char *library;
+    bool (*owns)(void *library, const void *address);
+};
+
 struct backend {
     rdma_backend_t id;
     const char *name;
-    const char *library;                   /* NULL if this build lacks the back end */
-    const char *mpi_queries[2];            /* of whether the MPI takes its pointers */
+    const char *libraries[4];        /* tried in turn; none if this build lacks the back end */
+    const char *stem;                /* or NULL: of the file name of any version */
+    const struct backend_base *base; /* or NULL */
+    const char *mpi_queries[2];      /* of whether the MPI takes its pointers */
     const struct backend_handles *handles; /* NULL if pointers are the vendor's own */
     bool always_current;                   /* `current` says 0 where nobody has chosen */
 
@@ -67,6 +77,11 @@ struct backend {
     void (*close)(int device);
 
     rdma_status_t (*finish)(struct job *job, int device);
+    /* Or NULL: waits for the application's work outside the devices with a bit in `open`. Needs
+     * `bind` alone. */
+    rdma_status_t (*finish_others)(struct job *job, uint64_t open);
+    /* Or NULL: the thread's context, or NULL if that is the one that `open` took. */
+    void *(*foreign_context)(int device);
     rdma_status_t (*profile)(struct job *job, int device, bool on); /* or NULL */
 
     rdma_status_t (*allocate)(struct job *job, int device, enum device_memory kind, size_t size,
@@ -74,6 +89,8 @@ struct backend {
     rdma_status_t (*release)(struct job *job, int device, enum device_memory kind, void *address);
     /* Needs `bind` alone. */
     bool (*inspect)(const void *address, struct device_allocation *allocation);
+    /* Or NULL. True only if `inspect` would give this id, and cheaper. */
+    bool (*confirms)(const void *address, uint64_t id);
     rdma_status_t (*copy)(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                           size_t size);
     /* The pitch is at most INT32_MAX. */
@@ -91,6 +108,8 @@ struct backend {
     rdma_status_t (*stream_finish)(struct job *job, rdma_stream_t *stream);
     rdma_status_t (*stream_query)(struct job *job, rdma_stream_t *stream, bool *done);
     rdma_status_t (*stream_wait)(struct job *job, rdma_stream_t *stream, rdma_event_t *event);
+    /* NULL where there is no capture. */
+    rdma_status_t (*stream_check_capture)(struct job *job, rdma_stream_t *stream);
 
     rdma_status_t (*event_create)(struct job *job, rdma_event_t *event);
     void (*event_destroy)(rdma_event_t *event);

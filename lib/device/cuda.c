@@ -1,5 +1,6 @@
 /* The CUDA back end, on the driver's interface and each device's primary context. The CUDA runtime
- * uses that context too, so the application's streams and memory are ours to use. */
+ * uses that context too, so the application's streams and memory are ours to use. Others,
+ * such as GCC's libgomp, make a context of their own, whose work we must wait for as well. */
 #include "device/cuda_driver.h"
 
 #define ENTRY_POINTER(entry, name, version, ...) CUresult (*(entry))(__VA_ARGS__);
@@ -18,6 +19,7 @@ static const struct {
 typedef CUresult driver_result;
 typedef CUdeviceptr driver_pointer;
 typedef CUstream driver_stream;
+typedef CUstreamCaptureStatus driver_capture;
 typedef CUevent driver_event;
 typedef CUmodule driver_module;
 typedef CUfunction driver_kernel;
@@ -27,7 +29,18 @@ typedef CUipcMemHandle driver_memory_handle;
 #include "device/driver_ipc.h"
 
 /* Of the open devices. They are retained and released, never reset. */
-static CUcontext primaries[DEVICES_MAX];
+static _Atomic(CUcontext) primaries[DEVICES_MAX];
+
+/* The other contexts whose memory we have seen. Nothing can keep one alive or tells of its end, so
+ * each has a witness: an address, which the driver attributes to it only while it lives. */
+static struct {
+    pthread_mutex_t lock;
+    size_t count;
+    struct foreign_context {
+        CUcontext context;
+        const void *witness;
+    } items[DEVICES_MAX];
+} foreign = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static const char *text_of(CUresult result)
 {
@@ -41,10 +54,10 @@ static void clear_error(void)
 {
 }
 
-static rdma_status_t enter(struct job *job, int device, int *saved)
+static rdma_status_t enter(struct job *job, int device, void *context, int *saved)
 {
     *saved = 0; /* the driver keeps a stack */
-    return CALL(job, context_push, primaries[device]);
+    return CALL(job, context_push, context ? context : primaries[device]);
 }
 
 static void leave(int saved)
@@ -82,8 +95,11 @@ static rdma_status_t bind_entries(struct job *job, void *library)
 static rdma_status_t open_device(struct job *job, int device)
 {
     CUdevice handle = 0;
+    CUcontext primary = NULL;
     TRY(CALL(job, device_get, &handle, device));
-    return CALL(job, primary_retain, &primaries[device], handle);
+    TRY(CALL(job, primary_retain, &primary, handle));
+    primaries[device] = primary;
+    return RDMA_SUCCESS;
 }
 
 static void close_device(int device)
@@ -122,6 +138,97 @@ static rdma_status_t make_current(struct job *job, int device)
     return CALL(job, context_set, primaries[device]);
 }
 
+static void *foreign_context(int device)
+{
+    CUcontext context = NULL;
+    if (current_device() != device || driver.context_get(&context))
+        return NULL;
+    return context == primaries[device] ? NULL : context;
+}
+
+static void note_foreign(CUcontext context, const void *witness)
+{
+    pthread_mutex_lock(&foreign.lock);
+    size_t i = 0;
+    while (i < foreign.count && i + 1 < DEVICES_MAX && foreign.items[i].context != context)
+        i++;
+    foreign.items[i] = (struct foreign_context){context, witness};
+    foreign.count = max_size(foreign.count, i + 1);
+    pthread_mutex_unlock(&foreign.lock);
+}
+
+/* Gives those that live, and forgets the others. */
+static size_t list_foreign(CUcontext *contexts)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&foreign.lock);
+    for (size_t i = 0; i < foreign.count; i++) {
+        const struct foreign_context item = foreign.items[i];
+        CUcontext owner = NULL;
+        driver.attributes(1, &(CUpointer_attribute){(CUpointer_attribute)CUDA_ASK_CONTEXT},
+                          (void *[]){&owner}, pointer_to(item.witness));
+        if (owner == item.context) {
+            contexts[count] = owner;
+            foreign.items[count++] = item;
+        }
+    }
+    foreign.count = count;
+    pthread_mutex_unlock(&foreign.lock);
+    return count;
+}
+
+static rdma_status_t finish_context(struct job *job, CUcontext context)
+{
+    RETURN_IN(job, 0, context, finish_here(job));
+}
+
+/* Does not start a primary context that nobody uses, and then leaves `*primary` alone. */
+static rdma_status_t finish_if_active(struct job *job, int device, CUcontext *primary)
+{
+    CUdevice handle = 0;
+    unsigned flags = 0;
+    int active = 0;
+    if (driver.device_get(&handle, device) || driver.primary_state(handle, &flags, &active) ||
+        !active)
+        return RDMA_SUCCESS;
+    TRY(CALL(job, primary_retain, primary, handle));
+    const rdma_status_t status = finish_context(job, *primary);
+    driver.primary_release(handle);
+    return status;
+}
+
+static bool is_among(CUcontext context, const CUcontext *contexts, size_t count)
+{
+    while (count > 0 && contexts[count - 1] != context)
+        count--;
+    return count > 0;
+}
+
+/* Waits for the active primary contexts, the foreign ones, and the thread's. */
+static rdma_status_t finish_others(struct job *job, uint64_t open)
+{
+    CUcontext contexts[2 * DEVICES_MAX + 1];
+    CUdevice current = 0;
+    int devices = 0;
+    if (driver.device_count(&devices)) /* nobody has started the driver */
+        return RDMA_SUCCESS;
+    size_t count = 0;
+    for (int device = 0; device < devices && device < DEVICES_MAX; device++, count++) {
+        contexts[count] = open >> device & 1 ? primaries[device] : NULL;
+        if (!contexts[count])
+            TRY(finish_if_active(job, device, &contexts[count]));
+    }
+    const size_t finished = count;
+    count += list_foreign(contexts + count);
+    if (!driver.context_device(&current) && !driver.context_get(&contexts[count]))
+        count++;
+    for (size_t i = finished; i < count; i++) {
+        if (!is_among(contexts[i], contexts, i))
+            TRY(finish_context(job, contexts[i]));
+    }
+    return RDMA_SUCCESS;
+}
+
 static rdma_status_t profile(struct job *job, int device, bool on)
 {
     RETURN_ON(job, device,
@@ -139,12 +246,18 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     int device = 0;
     CUdeviceptr base = 0;
     size_t size = 0;
+    CUcontext context = NULL;
     CUpointer_attribute questions[] = {CUDA_ASK_TYPE, CUDA_ASK_MANAGED, CUDA_ASK_EXPORTABLE,
                                        CUDA_ASK_ID,   CUDA_ASK_DEVICE,  CUDA_ASK_BASE,
-                                       CUDA_ASK_SIZE};
-    void *answers[] = {&type, &managed, &exportable, &id, &device, &base, &size};
-    if (driver.attributes(COUNT_OF(questions), questions, answers, pointer_to(address)) ||
-        (type != CUDA_ON_DEVICE && !managed))
+                                       CUDA_ASK_SIZE, CUDA_ASK_CONTEXT};
+    void *answers[] = {&type, &managed, &exportable, &id, &device, &base, &size, &context};
+    if (driver.attributes(COUNT_OF(questions), questions, answers, pointer_to(address)))
+        return false;
+    const bool is_foreign =
+        context && ((unsigned)device >= DEVICES_MAX || context != primaries[device]);
+    if (is_foreign)
+        note_foreign(context, address);
+    if (type != CUDA_ON_DEVICE && !managed)
         return false;
     *allocation = (struct device_allocation){
         .base = (char *)(uintptr_t)base,
@@ -153,15 +266,20 @@ static bool inspect(const void *address, struct device_allocation *allocation)
         .device = device,
         .managed = managed,
         .exportable = exportable && !managed,
+        .foreign = is_foreign,
     };
     return true;
+}
+
+static CUresult open_memory(CUdeviceptr *start, CUipcMemHandle handle)
+{
+    return driver.memory_import(start, handle, CUDA_ENABLE_PEERS);
 }
 
 static rdma_status_t copy(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                           size_t size)
 {
-    RETURN_ON(job, stream->device,
-              CALL(job, copy, pointer_to(dst), pointer_to(src), size, stream->native));
+    RETURN_AT(job, stream, CALL(job, copy, pointer_to(dst), pointer_to(src), size, stream->native));
 }
 
 static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
@@ -182,7 +300,7 @@ static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst
         .WidthInBytes = size,
         .Height = rows,
     };
-    RETURN_ON(job, stream->device, CALL(job, copy_rows, &box, stream->native));
+    RETURN_AT(job, stream, CALL(job, copy_rows, &box, stream->native));
 }
 
 static rdma_status_t module_load(struct job *job, int device, void **module)
@@ -209,7 +327,7 @@ static rdma_status_t export_event_here(struct job *job, rdma_event_t *event,
 static rdma_status_t event_export(struct job *job, rdma_event_t *event,
                                   struct device_ticket *ticket)
 {
-    RETURN_ON(job, event->device, export_event_here(job, event, ticket));
+    RETURN_AT(job, event, export_event_here(job, event, ticket));
 }
 
 static rdma_status_t import_event_here(struct job *job, rdma_event_t *event,
@@ -226,19 +344,21 @@ static rdma_status_t import_event_here(struct job *job, rdma_event_t *event,
 static rdma_status_t event_import(struct job *job, rdma_event_t *event,
                                   const struct device_ticket *ticket)
 {
-    RETURN_ON(job, event->device, import_event_here(job, event, ticket));
+    RETURN_AT(job, event, import_event_here(job, event, ticket));
 }
 
 const struct backend rdmai_cuda = {
     .id = RDMA_BACKEND_CUDA,
     .name = "CUDA",
-    .library = "libcuda.so.1",
+    .libraries = {"libcuda.so.1"},
     .mpi_queries = {"MPIX_Query_cuda_support"},
     .bind = bind_entries,
     .current = current_device,
     .make_current = make_current,
     .open = open_device,
     .close = close_device,
+    .finish_others = finish_others,
+    .foreign_context = foreign_context,
     .profile = profile,
     .inspect = inspect,
     .copy = copy,

@@ -28,7 +28,7 @@ struct cuda_box {
 
 #ifndef CUDA_VERSION
 typedef struct cuda_box CUDA_MEMCPY2D;
-typedef unsigned CUresult, CUpointer_attribute;
+typedef unsigned CUresult, CUpointer_attribute, CUstreamCaptureStatus;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -48,17 +48,21 @@ typedef struct {
     X(DRIVER_BAD_DEVICE, CUDA_ERROR_INVALID_DEVICE, 101)                                           \
     X(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                                 \
     X(DRIVER_UNSUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                                           \
+    X(DRIVER_IN_CAPTURE, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                               \
+    X(DRIVER_JOINS_CAPTURE, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                               \
+    X(DRIVER_NO_CAPTURE, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                         \
     X(DRIVER_HOST, CU_DEVICE_CPU, -1)                                                              \
     X(DRIVER_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                              \
     X(DRIVER_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                                  \
     X(DRIVER_INTERPROCESS, CU_EVENT_INTERPROCESS, 4)                                               \
     X(DRIVER_ATTACH_GLOBAL, CU_MEM_ATTACH_GLOBAL, 1)                                               \
     X(DRIVER_PINNED, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP, 3)                      \
-    X(DRIVER_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                  \
+    X(CUDA_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(CUDA_IS_STUB, CUDA_ERROR_STUB_LIBRARY, 34)                                                   \
     X(CUDA_LEGACY_STREAM, CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)                                    \
     X(CUDA_ON_HOST, CU_MEMORYTYPE_HOST, 1)                                                         \
     X(CUDA_ON_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                     \
+    X(CUDA_ASK_CONTEXT, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                                           \
     X(CUDA_ASK_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                          \
     X(CUDA_ASK_ID, CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                              \
     X(CUDA_ASK_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                        \
@@ -108,6 +112,7 @@ typedef CUresult (*cuda_look_up)(const char *name, void **entry, int version, ui
     X(stream_finish, cuStreamSynchronize, 2000, CUstream)                                          \
     X(stream_query, cuStreamQuery, 2000, CUstream)                                                 \
     X(stream_wait, cuStreamWaitEvent, 3020, CUstream, CUevent, unsigned)                           \
+    X(stream_capture, cuStreamIsCapturing, 10000, CUstream, CUstreamCaptureStatus *)               \
     X(event_create, cuEventCreate, 2000, CUevent *, unsigned)                                      \
     X(event_destroy, cuEventDestroy, 4000, CUevent)                                                \
     X(event_record, cuEventRecord, 2000, CUevent, CUstream)                                        \

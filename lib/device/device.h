@@ -20,6 +20,13 @@
 /* Set once the layer has started or attached to a runtime, and never cleared. */
 extern atomic_bool rdmai_device_active __attribute__((visibility("hidden")));
 
+/* Points to a word that changes whenever the answer below may have: see core/watch.h. It is never
+ * 0. Once the layer is active it is a constant, which no earlier value equals. */
+extern _Atomic(const volatile uint64_t *) rdmai_device_stamp __attribute__((visibility("hidden")));
+
+/* Makes the loader's count of libraries the stamp, unless the layer is active. */
+void rdmai_device_stamp_from(const volatile uint64_t *count);
+
 /* Whether a device pointer could exist now. Attaches to a runtime that the application has loaded,
  * and loads none. While the answer is no, it costs some microseconds and stays no until a library
  * is loaded or rdmai_device_active is set. */
@@ -33,8 +40,16 @@ rdma_status_t rdmai_device_start(struct job *job, int node_rank, int *device);
  * says no until a device is in use. */
 bool rdmai_device_mpi_aware(void);
 
-/* Waits for all work on every device in use, without moving MPI along. */
+/* Waits for all work on every device in use, and on the others where the application may have
+ * some, without moving MPI along. Loads nothing. RDMA_ERR_ARGUMENT if a stream is being captured.
+ */
 rdma_status_t rdmai_device_sync(struct job *job);
+
+/* A step that is half taken cannot be taken again, whatever stopped it. */
+static inline rdma_status_t as_final(rdma_status_t status)
+{
+    return status == RDMA_SUCCESS || is_final(status) ? status : RDMA_ERR_DEVICE;
+}
 
 /* ---- Memory ---- */
 
@@ -42,9 +57,11 @@ struct device_allocation {
     char *base;
     size_t size;
     uint64_t id; /* never 0, and never reused in this process */
-    int device;
+    int device;  /* of managed memory, the selected or the current one */
     bool managed;
     bool exportable;
+    bool foreign; /* of a context that the application made; waits for the devices include it now */
+    bool unbounded; /* the driver knows no bounds, so these reach from the address to the end */
 };
 
 /* Whether `address` is device or managed memory; pinned memory is the host's. Loads nothing, and
@@ -93,6 +110,9 @@ void rdmai_stream_release(rdma_stream_t *stream);
 
 int rdmai_stream_device(const rdma_stream_t *stream);
 
+/* RDMA_ERR_ARGUMENT while the stream records its work into a graph, and does not run it. */
+rdma_status_t rdmai_stream_check_capture(struct job *job, rdma_stream_t *stream);
+
 /* Later work on `waiter` waits for the work now on `leader`, which may be on another device. */
 rdma_status_t rdmai_stream_join(struct job *job, rdma_stream_t *waiter, rdma_stream_t *leader);
 
@@ -104,6 +124,10 @@ rdma_status_t rdmai_stream_await(struct job *job, rdma_stream_t *stream);
 /* An event that was never recorded is complete. A wait takes the record that exists at the call. */
 rdma_status_t rdmai_event_open(struct job *job, int device, rdma_event_t **event);
 void rdmai_event_close(rdma_event_t *event);
+
+/* One that can be recorded on this stream of the application's, whatever its context. */
+rdma_status_t rdmai_event_open_for(struct job *job, const rdma_stream_t *stream,
+                                   rdma_event_t **event);
 
 /* The event and the stream are on the same device. */
 rdma_status_t rdmai_event_record(struct job *job, rdma_event_t *event, rdma_stream_t *stream);
@@ -198,5 +222,9 @@ rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_
 /* Close it with rdmai_event_close, before its owner does. */
 rdma_event_t *rdmai_ipc_event_import(struct job *job, int device,
                                      const struct device_ticket *ticket);
+
+/* Unless NULL, rdma_device_finalize calls it to get back what has been lent to disowned contexts.
+ */
+extern void (*_Atomic rdmai_device_recall)(void);
 
 #endif

@@ -12,8 +12,9 @@
 
 #define GROUP_SIZE 256
 
-/* Makes `device` the thread's current one until `leave`, which gets what this left in `saved`. */
-static rdma_status_t enter(struct job *job, int device, int *saved);
+/* Makes `device` the thread's current one until `leave`, which gets what this left in `saved`.
+ * `context` is that of a stream or an event, or NULL. */
+static rdma_status_t enter(struct job *job, int device, void *context, int *saved);
 static void leave(int saved);
 
 static const char *text_of(driver_result result);
@@ -32,24 +33,29 @@ static rdma_status_t check(struct job *job, const char *call, driver_result resu
 #define CALL(job, entry, ...) check(job, names.entry, driver.entry(__VA_ARGS__))
 
 /* Leaves the function with the status of a step that runs on a device. */
-#define RETURN_ON(job, device, step)                                                               \
+#define RETURN_IN(job, device, context, step)                                                      \
     do {                                                                                           \
         int saved = 0;                                                                             \
-        TRY(enter(job, device, &saved));                                                           \
+        TRY(enter(job, device, context, &saved));                                                  \
         const rdma_status_t stepped = (step);                                                      \
         leave(saved);                                                                              \
         return stepped;                                                                            \
     } while (0)
+#define RETURN_ON(job, device, step) RETURN_IN(job, device, NULL, step)
+
+/* The same where a stream or an event belongs. */
+#define RETURN_AT(job, owner, step) RETURN_IN(job, (owner)->device, (owner)->context, step)
 
 /* For the calls that give something back, whose failure nobody can act on. */
-#define GIVE_BACK_ON(device, entry, ...)                                                           \
+#define GIVE_BACK_IN(device, context, entry, ...)                                                  \
     do {                                                                                           \
         int saved = 0;                                                                             \
-        if (enter(UNHEARD, device, &saved) == RDMA_SUCCESS) {                                      \
+        if (enter(UNHEARD, device, context, &saved) == RDMA_SUCCESS) {                             \
             CALL(UNHEARD, entry, __VA_ARGS__);                                                     \
             leave(saved);                                                                          \
         }                                                                                          \
     } while (0)
+#define GIVE_BACK_ON(device, entry, ...) GIVE_BACK_IN(device, NULL, entry, __VA_ARGS__)
 
 static driver_pointer pointer_to(const void *address)
 {
@@ -71,9 +77,28 @@ static rdma_status_t describe(struct job *job, int device, char name[DEVICE_NAME
     return CALL(job, device_name, name, DEVICE_NAME_MAX - 1, handle);
 }
 
+static rdma_status_t refuse_capture(struct job *job)
+{
+    return FAIL(job, RDMA_ERR_ARGUMENT,
+                "a stream is being captured into a graph, which cannot hold communication or a "
+                "wait on the host; end the capture first");
+}
+
+static rdma_status_t check_uncaptured(struct job *job, const char *call, driver_result result)
+{
+    const rdma_status_t status = check(job, call, result);
+    return result == DRIVER_IN_CAPTURE || result == DRIVER_JOINS_CAPTURE ? refuse_capture(job)
+                                                                         : status;
+}
+
+static rdma_status_t finish_here(struct job *job)
+{
+    return check_uncaptured(job, names.device_finish, driver.device_finish());
+}
+
 static rdma_status_t finish(struct job *job, int device)
 {
-    RETURN_ON(job, device, check(job, names.device_finish, driver.device_finish()));
+    RETURN_ON(job, device, finish_here(job));
 }
 
 /* ---- Memory ---- */
@@ -114,7 +139,7 @@ static rdma_status_t release(struct job *job, int device, enum device_memory kin
 
 static rdma_status_t fill(struct job *job, rdma_stream_t *stream, void *dst, int byte, size_t size)
 {
-    RETURN_ON(job, stream->device,
+    RETURN_AT(job, stream,
               CALL(job, fill, pointer_to(dst), (unsigned char)byte, size, stream->native));
 }
 
@@ -133,7 +158,7 @@ static rdma_status_t prefetch_here(struct job *job, rdma_stream_t *stream, const
 static rdma_status_t prefetch(struct job *job, rdma_stream_t *stream, const void *address,
                               size_t size, rdma_memory_t where)
 {
-    RETURN_ON(job, stream->device, prefetch_here(job, stream, address, size, where));
+    RETURN_AT(job, stream, prefetch_here(job, stream, address, size, where));
 }
 
 /* ---- Streams and events ---- */
@@ -155,7 +180,7 @@ static rdma_status_t stream_create(struct job *job, rdma_stream_t *stream, unsig
 {
     if (stream->adopted)
         return RDMA_SUCCESS;
-    RETURN_ON(job, stream->device, create_stream_here(job, stream, flags, priority));
+    RETURN_AT(job, stream, create_stream_here(job, stream, flags, priority));
 }
 
 static void stream_destroy(rdma_stream_t *stream)
@@ -166,7 +191,7 @@ static void stream_destroy(rdma_stream_t *stream)
 
 static rdma_status_t stream_finish(struct job *job, rdma_stream_t *stream)
 {
-    RETURN_ON(job, stream->device, CALL(job, stream_finish, stream->native));
+    RETURN_AT(job, stream, CALL(job, stream_finish, stream->native));
 }
 
 static rdma_status_t check_query(struct job *job, const char *call, driver_result result,
@@ -181,13 +206,27 @@ static rdma_status_t check_query(struct job *job, const char *call, driver_resul
 
 static rdma_status_t stream_query(struct job *job, rdma_stream_t *stream, bool *done)
 {
-    RETURN_ON(job, stream->device,
+    RETURN_AT(job, stream,
               check_query(job, names.stream_query, driver.stream_query(stream->native), done));
 }
 
 static rdma_status_t stream_wait(struct job *job, rdma_stream_t *stream, rdma_event_t *event)
 {
-    RETURN_ON(job, stream->device, CALL(job, stream_wait, stream->native, event->native, 0));
+    RETURN_AT(job, stream, CALL(job, stream_wait, stream->native, event->native, 0));
+}
+
+/* The NULL stream cannot be captured, but cannot be used while a blocking stream is. */
+static rdma_status_t check_capture_here(struct job *job, rdma_stream_t *stream)
+{
+    driver_capture capture = 0;
+    TRY(check_uncaptured(job, names.stream_capture,
+                         driver.stream_capture(stream->native, &capture)));
+    return (int)capture == DRIVER_NO_CAPTURE ? RDMA_SUCCESS : refuse_capture(job);
+}
+
+static rdma_status_t stream_check_capture(struct job *job, rdma_stream_t *stream)
+{
+    RETURN_AT(job, stream, check_capture_here(job, stream));
 }
 
 static rdma_status_t create_event_here(struct job *job, rdma_event_t *event, unsigned flags)
@@ -200,27 +239,27 @@ static rdma_status_t create_event_here(struct job *job, rdma_event_t *event, uns
 
 static rdma_status_t event_create(struct job *job, rdma_event_t *event)
 {
-    RETURN_ON(job, event->device, create_event_here(job, event, 0));
+    RETURN_AT(job, event, create_event_here(job, event, 0));
 }
 
 static void event_destroy(rdma_event_t *event)
 {
-    GIVE_BACK_ON(event->device, event_destroy, event->native);
+    GIVE_BACK_IN(event->device, event->context, event_destroy, event->native);
 }
 
 static rdma_status_t event_record(struct job *job, rdma_event_t *event, rdma_stream_t *stream)
 {
-    RETURN_ON(job, stream->device, CALL(job, event_record, event->native, stream->native));
+    RETURN_AT(job, stream, CALL(job, event_record, event->native, stream->native));
 }
 
 static rdma_status_t event_finish(struct job *job, rdma_event_t *event)
 {
-    RETURN_ON(job, event->device, CALL(job, event_finish, event->native));
+    RETURN_AT(job, event, CALL(job, event_finish, event->native));
 }
 
 static rdma_status_t event_query(struct job *job, rdma_event_t *event, bool *done)
 {
-    RETURN_ON(job, event->device,
+    RETURN_AT(job, event,
               check_query(job, names.event_query, driver.event_query(event->native), done));
 }
 
@@ -262,7 +301,7 @@ static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel
     memcpy(arguments.value, call->value, sizeof arguments.value);
     for (size_t i = 0; i < call->buffers; i++)
         arguments.buffer[i] = (uintptr_t)call->buffer[i];
-    RETURN_ON(job, stream->device,
+    RETURN_AT(job, stream,
               CALL(job, launch, kernel, (unsigned)groups_for(call, GROUP_SIZE), 1, 1, GROUP_SIZE, 1,
                    1, 0, stream->native, parameters, NULL));
 }
@@ -274,6 +313,6 @@ static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel
     .stream_query = stream_query, .stream_wait = stream_wait, .event_create = event_create,        \
     .event_destroy = event_destroy, .event_record = event_record, .event_finish = event_finish,    \
     .event_query = event_query, .module_unload = module_unload, .kernel_load = kernel_load,        \
-    .launch = launch
+    .launch = launch, .stream_check_capture = stream_check_capture
 
 #endif

@@ -7,6 +7,9 @@
 _Static_assert(sizeof(driver_memory_handle) <= sizeof((struct device_ticket *)0)->handle,
                "a ticket holds a handle");
 
+/* The back end's: opens the handle with access from peer devices. */
+static driver_result open_memory(driver_pointer *start, driver_memory_handle handle);
+
 static rdma_status_t export_memory_here(struct job *job, struct device_ticket *ticket)
 {
     driver_memory_handle handle = {0};
@@ -26,7 +29,7 @@ static rdma_status_t import_memory_here(struct job *job, const struct device_tic
     driver_pointer start = 0;
     driver_memory_handle handle;
     memcpy(&handle, ticket->handle, sizeof handle);
-    TRY(CALL(job, memory_import, &start, handle, DRIVER_ENABLE_PEERS));
+    TRY(check(job, names.memory_import, open_memory(&start, handle)));
     *base = (void *)(uintptr_t)start;
     return RDMA_SUCCESS;
 }

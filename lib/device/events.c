@@ -6,12 +6,13 @@
 
 static struct ranges events; /* the application's */
 
-static rdma_status_t create(struct job *job, int device, rdma_event_t **result)
+static rdma_status_t create(struct job *job, int device, void *context, rdma_event_t **result)
 {
     rdma_event_t *event = calloc(1, sizeof *event);
     if (!event)
         return no_memory_for(job, "an event");
     event->device = device;
+    event->context = context;
     const rdma_status_t status = backend()->event_create(job, event);
     if (status)
         free(event);
@@ -29,7 +30,15 @@ static void destroy(rdma_event_t *event)
 rdma_status_t rdmai_event_open(struct job *job, int device, rdma_event_t **event)
 {
     TRY(rdmai_layer_open(job, RDMA_BACKEND_NONE, device));
-    TRY(create(job, device, event));
+    TRY(create(job, device, NULL, event));
+    rdmai_layer.lent++;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_event_open_for(struct job *job, const rdma_stream_t *stream,
+                                   rdma_event_t **event)
+{
+    TRY(create(job, stream->device, stream->context, event));
     rdmai_layer.lent++;
     return RDMA_SUCCESS;
 }
@@ -94,7 +103,7 @@ static rdma_status_t create_public(struct job *job, rdma_event_t **result)
     TRY(need_result(job, result));
     *result = NULL;
     TRY(start_anywhere(job, &device));
-    TRY(create(job, device, &event));
+    TRY(create(job, device, NULL, &event));
     event->listed = range_of(event, 1);
     lock_layer();
     const bool listed = rdmai_ranges_add(&events, &event->listed);

@@ -1,114 +1,42 @@
-/* The HIP back end. Its structs change between major versions, so it loads only the runtime of the
- * headers' version. Kernels are compiled at run time, for whichever GPU is there. */
-#ifndef __HIP_PLATFORM_AMD__
-#define __HIP_PLATFORM_AMD__ /* NOLINT(*-reserved-identifier,cert-dcl*): the headers ask for it */
-#endif
-#include <hip/hip_runtime_api.h>
-#include <hip/hiprtc.h>
+/* The HIP back end. Kernels are compiled at run time, for whichever GPU is there. */
+#include "device/hip_runtime.h"
+#include "device/hsa.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#define HIP_ENTRIES(X)                                                                             \
-    X(init, hipInit)                                                                               \
-    X(error_text, hipGetErrorString)                                                               \
-    X(last_error, hipGetLastError)                                                                 \
-    X(device_count, hipGetDeviceCount)                                                             \
-    X(device_get, hipDeviceGet)                                                                    \
-    X(device_name, hipDeviceGetName)                                                               \
-    X(device_finish, hipDeviceSynchronize)                                                         \
-    X(current_get, hipGetDevice)                                                                   \
-    X(current_set, hipSetDevice)                                                                   \
-    X(alloc, hipMalloc)                                                                            \
-    X(alloc_managed, hipMallocManaged)                                                             \
-    X(alloc_pinned, hipHostMalloc)                                                                 \
-    X(release, hipFree)                                                                            \
-    X(release_pinned, hipHostFree)                                                                 \
-    X(attributes, hipPointerGetAttributes)                                                         \
-    X(attribute, hipPointerGetAttribute)                                                           \
-    X(bounds, hipMemGetAddressRange)                                                               \
-    X(copy, hipMemcpyAsync)                                                                        \
-    X(copy_rows, hipMemcpy2DAsync)                                                                 \
-    X(fill, hipMemsetD8Async)                                                                      \
-    X(prefetch, hipMemPrefetchAsync)                                                               \
-    X(priorities, hipDeviceGetStreamPriorityRange)                                                 \
-    X(stream_create, hipStreamCreateWithPriority)                                                  \
-    X(stream_destroy, hipStreamDestroy)                                                            \
-    X(stream_finish, hipStreamSynchronize)                                                         \
-    X(stream_query, hipStreamQuery)                                                                \
-    X(stream_wait, hipStreamWaitEvent)                                                             \
-    X(event_create, hipEventCreateWithFlags)                                                       \
-    X(event_destroy, hipEventDestroy)                                                              \
-    X(event_record, hipEventRecord)                                                                \
-    X(event_finish, hipEventSynchronize)                                                           \
-    X(event_query, hipEventQuery)                                                                  \
-    X(module_load, hipModuleLoadData)                                                              \
-    X(module_unload, hipModuleUnload)                                                              \
-    X(kernel_load, hipModuleGetFunction)                                                           \
-    X(launch, hipModuleLaunchKernel)                                                               \
-    X(memory_export, hipIpcGetMemHandle)                                                           \
-    X(memory_import, hipIpcOpenMemHandle)                                                          \
-    X(memory_unmap, hipIpcCloseMemHandle)
-
-#define COMPILER_ENTRIES(X)                                                                        \
-    X(create, hiprtcCreateProgram)                                                                 \
-    X(compile, hiprtcCompileProgram)                                                               \
-    X(code_size, hiprtcGetCodeSize)                                                                \
-    X(code, hiprtcGetCode)                                                                         \
-    X(log_size, hiprtcGetProgramLogSize)                                                           \
-    X(log, hiprtcGetProgramLog)                                                                    \
-    X(destroy, hiprtcDestroyProgram)                                                               \
-    X(error_text, hiprtcGetErrorString)
-
-#define ENTRY_POINTER(entry, name) __typeof__(name) *(entry);
-#define ENTRY_MEMBER(entry, name) const char *(entry);
-#define ENTRY_NAME(entry, name) .entry = #name,
-#define DRIVER_ROW(entry, name) {#name, &driver.entry},
-#define COMPILER_ROW(entry, name) {#name, &compiler.entry},
+#define ENTRY_POINTER(entry, name, result, ...) result (*(entry))(__VA_ARGS__);
+#define ENTRY_MEMBER(entry, ...) const char *(entry);
+#define ENTRY_NAME(entry, name, ...) .entry = #name,
+#define DRIVER_ROW(entry, name, ...) {#name, &driver.entry},
+#define COMPILER_ROW(entry, name, ...) {#name, &compiler.entry},
 
 static struct {
     HIP_ENTRIES(ENTRY_POINTER)
+    HIP_EXTRA_ENTRIES(ENTRY_POINTER)
 } driver;
 
 static const struct {
     HIP_ENTRIES(ENTRY_MEMBER)
-} names = {HIP_ENTRIES(ENTRY_NAME)};
+    HIP_EXTRA_ENTRIES(ENTRY_MEMBER)
+} names = {HIP_ENTRIES(ENTRY_NAME) HIP_EXTRA_ENTRIES(ENTRY_NAME)};
 
 static struct {
-    COMPILER_ENTRIES(ENTRY_POINTER)
+    HIP_COMPILER_ENTRIES(ENTRY_POINTER)
 } compiler;
 
 typedef hipError_t driver_result;
-typedef hipDeviceptr_t driver_pointer;
+typedef void *driver_pointer;
 typedef hipStream_t driver_stream;
+typedef hipStreamCaptureStatus driver_capture;
 typedef hipEvent_t driver_event;
 typedef hipModule_t driver_module;
 typedef hipFunction_t driver_kernel;
 typedef hipIpcMemHandle_t driver_memory_handle;
 
-#define DRIVER_SUCCESS hipSuccess
-#define DRIVER_NO_MEMORY hipErrorOutOfMemory
-#define DRIVER_BAD_DEVICE hipErrorInvalidDevice
-#define DRIVER_NOT_READY hipErrorNotReady
-#define DRIVER_UNSUPPORTED hipErrorNotSupported
-#define DRIVER_HOST hipCpuDeviceId
-#define DRIVER_NON_BLOCKING hipStreamNonBlocking
-#define DRIVER_UNTIMED hipEventDisableTiming
-#define DRIVER_ATTACH_GLOBAL hipMemAttachGlobal
-#define DRIVER_PINNED (hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent)
-#define DRIVER_ENABLE_PEERS hipIpcMemLazyEnablePeerAccess
-
 #include "device/driver.h"
 #include "device/driver_ipc.h"
-
-#if HIP_VERSION_MAJOR < 6
-#define MEMORY_TYPE memoryType
-#else
-#define MEMORY_TYPE type
-#endif
-
-#define QUOTE(text) #text
-#define VERSIONED(name, major) name ".so." QUOTE(major)
 
 struct row {
     const char *name;
@@ -138,8 +66,9 @@ static rdma_status_t make_current(struct job *job, int device)
     return CALL(job, current_set, device);
 }
 
-static rdma_status_t enter(struct job *job, int device, int *saved)
+static rdma_status_t enter(struct job *job, int device, void *context, int *saved)
 {
+    (void)context;
     TRY(CALL(job, current_get, saved));
     if (*saved != device)
         return make_current(job, device);
@@ -153,6 +82,14 @@ static void leave(int saved)
         make_current(UNHEARD, saved);
 }
 
+/* HIP does not tell which other devices the application uses. */
+static rdma_status_t finish_others(struct job *job, uint64_t open)
+{
+    const int device = current_device();
+    return device < 0 || (device < DEVICES_MAX && open >> device & 1) ? RDMA_SUCCESS
+                                                                      : finish_here(job);
+}
+
 static rdma_status_t bind_rows(struct job *job, void *library, const struct row *rows, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -163,26 +100,73 @@ static rdma_status_t bind_rows(struct job *job, void *library, const struct row 
 static rdma_status_t bind_entries(struct job *job, void *library)
 {
     static const struct row rows[] = {HIP_ENTRIES(DRIVER_ROW)};
+    static const struct row extras[] = {HIP_EXTRA_ENTRIES(DRIVER_ROW)};
     runtime = library;
+    memset(&driver, 0, sizeof driver);
+    for (size_t i = 0; i < COUNT_OF(extras); i++)
+        bind_rows(UNHEARD, library, &extras[i], 1);
     return bind_rows(job, library, rows, COUNT_OF(rows));
 }
 
-/* HIP 5 refuses the first question about host memory, and later versions answer it. */
+static int major_version(void)
+{
+    int version = 0;
+    return driver.version && !CALL(UNHEARD, version, &version) ? version / 10000000 : 0;
+}
+
+/* The flag for peer access was 0 until some release of HIP 5, and each refuses the other value. */
+static hipError_t open_memory(void **start, hipIpcMemHandle_t handle)
+{
+    const hipError_t result = driver.memory_import(start, handle, major_version() > 5);
+    if (result != HIP_BAD_VALUE || major_version() > 5)
+        return result;
+    clear_error();
+    return driver.memory_import(start, handle, 1);
+}
+
+/* HIP describes all that it did not allocate itself as one object, its arena, on device 0. That is
+ * what OpenMP has from HSA, and where the GPU can fault pages in, host memory as well. */
+static bool inspect_arena(const void *address, struct device_allocation *allocation)
+{
+    struct hsa_allocation found = {(char *)address, UINTPTR_MAX - (uintptr_t)address, ""};
+    const enum hsa_answer answer = rdmai_hsa_inspect(runtime, address, &found);
+    int device = 0;
+    if (answer == HSA_ON_HOST)
+        return false;
+    if (answer == HSA_NO_ANSWER || !driver.device_at ||
+        CALL(UNHEARD, device_at, &device, found.pci_address))
+        device = current_device();
+    *allocation = (struct device_allocation){
+        .base = found.base,
+        .size = found.size,
+        .id = (uintptr_t)found.base,
+        .device = device,
+        .unbounded = answer == HSA_NO_ANSWER,
+    };
+    return true;
+}
+
+/* HIP 5 refuses the first question about host memory, and later versions answer it with no pointer.
+ * In all of them, device memory is what has only a device's pointer. */
 static bool inspect(const void *address, struct device_allocation *allocation)
 {
     hipPointerAttribute_t attributes = {0};
-    hipDeviceptr_t base = NULL;
+    void *base = NULL;
     size_t size = 0;
     uint64_t id = 0;
-    if (driver.attributes(&attributes, address) != hipSuccess) {
+    if (driver.attributes(&attributes, address) != DRIVER_SUCCESS) {
         clear_error();
         return false;
     }
-    if ((attributes.MEMORY_TYPE != hipMemoryTypeDevice && !attributes.isManaged) ||
-        CALL(UNHEARD, bounds, &base, &size, pointer_to(address)))
+    const bool on_device = attributes.devicePointer && !attributes.hostPointer;
+    if (!on_device && !attributes.isManaged)
         return false;
+    if (CALL(UNHEARD, bounds, &base, &size, pointer_to(address)))
+        return false;
+    if (size > PTRDIFF_MAX)
+        return inspect_arena(address, allocation);
     /* With no id, the address has to serve, and then no peer may cache a mapping. */
-    const bool has_id = !CALL(UNHEARD, attribute, &id, HIP_POINTER_ATTRIBUTE_BUFFER_ID, base);
+    const bool has_id = !CALL(UNHEARD, attribute, &id, HIP_ASK_ID, base);
     *allocation = (struct device_allocation){
         .base = base,
         .size = size,
@@ -194,28 +178,37 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     return true;
 }
 
+/* All in the arena has the id 0. */
+static bool confirms(const void *address, uint64_t id)
+{
+    uint64_t found = 0;
+    return !CALL(UNHEARD, attribute, &found, HIP_ASK_ID, (void *)address) && found != 0 &&
+           found + 1 == id;
+}
+
 static rdma_status_t copy(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                           size_t size)
 {
-    RETURN_ON(job, stream->device,
-              CALL(job, copy, dst, src, size, hipMemcpyDefault, stream->native));
+    RETURN_AT(job, stream, CALL(job, copy, dst, src, size, HIP_ANY_DIRECTION, stream->native));
 }
 
 static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                                size_t size, size_t rows, size_t pitch)
 {
-    RETURN_ON(
-        job, stream->device,
-        CALL(job, copy_rows, dst, pitch, src, pitch, size, rows, hipMemcpyDefault, stream->native));
+    RETURN_AT(job, stream,
+              CALL(job, copy_rows, dst, pitch, src, pitch, size, rows, HIP_ANY_DIRECTION,
+                   stream->native));
 }
 
 /* The compiler has left the runtime for a library of its own. */
 static rdma_status_t bind_compiler(struct job *job)
 {
-    static const struct row rows[] = {COMPILER_ENTRIES(COMPILER_ROW)};
+    static const struct row rows[] = {HIP_COMPILER_ENTRIES(COMPILER_ROW)};
     if (bind_rows(job, runtime, rows, COUNT_OF(rows)) == RDMA_SUCCESS)
         return RDMA_SUCCESS;
-    void *library = dlopen(VERSIONED("libhiprtc", HIP_VERSION_MAJOR), RTLD_LAZY);
+    char name[32];
+    snprintf(name, sizeof name, "libhiprtc.so.%d", major_version());
+    void *library = dlopen(name, RTLD_LAZY);
     if (!library)
         return FAIL(job, RDMA_ERR_UNSUPPORTED, "%s", dlerror());
     return bind_rows(job, library, rows, COUNT_OF(rows));
@@ -223,7 +216,7 @@ static rdma_status_t bind_compiler(struct job *job)
 
 static rdma_status_t check_compiler(struct job *job, hiprtcProgram program, hiprtcResult result)
 {
-    if (result == HIPRTC_SUCCESS)
+    if (result == HIP_COMPILED)
         return RDMA_SUCCESS;
     size_t size = 0;
     char *log = program && !compiler.log_size(program, &size) ? calloc(size + 1, 1) : NULL;
@@ -273,13 +266,17 @@ static rdma_status_t module_load(struct job *job, int device, void **module)
 const struct backend rdmai_hip = {
     .id = RDMA_BACKEND_HIP,
     .name = "HIP",
-    .library = VERSIONED("libamdhip64", HIP_VERSION_MAJOR),
+    .libraries = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"},
+    .stem = "libamdhip64",
+    .base = &rdmai_hsa,
     .mpi_queries = {"MPIX_Query_hip_support", "MPIX_Query_rocm_support"},
     .always_current = true,
     .bind = bind_entries,
     .current = current_device,
     .make_current = make_current,
+    .finish_others = finish_others,
     .inspect = inspect,
+    .confirms = confirms,
     .copy = copy,
     .copy_rows = copy_rows,
     .module_load = module_load,

@@ -43,7 +43,7 @@ static rdma_status_t open_device(struct job *job, const struct backend *found, i
         TRY(found->open(job, device));
     rdmai_layer.backend = found; /* first: whoever sees the device open uses it without the lock */
     rdmai_layer.open |= (uint64_t)1 << device;
-    rdmai_device_active = true;
+    rdmai_runtime_activate();
     return RDMA_SUCCESS;
 }
 
@@ -98,11 +98,26 @@ rdma_status_t rdmai_device_start(struct job *job, int node_rank, int *device)
     return rdmai_layer_start(job, RDMA_BACKEND_NONE, node_rank, device);
 }
 
+/* The application's kernels may use host memory alone, and then no back end is ever in use. */
+static rdma_status_t finish_attached(struct job *job)
+{
+    const struct backend *attached[RUNTIMES_MAX + 1];
+    lock_layer();
+    rdmai_runtime_list(attached);
+    unlock_layer();
+    for (size_t i = 0; attached[i]; i++)
+        TRY(attached[i]->finish_others(job, 0));
+    return RDMA_SUCCESS;
+}
+
 rdma_status_t rdmai_device_sync(struct job *job)
 {
-    for (uint64_t left = rdmai_layer.open; left; left &= left - 1)
+    const uint64_t open = rdmai_layer.open;
+    if (!open)
+        return rdmai_device_active ? finish_attached(job) : RDMA_SUCCESS;
+    for (uint64_t left = open; left; left &= left - 1)
         TRY(backend()->finish(job, __builtin_ctzll(left)));
-    return RDMA_SUCCESS;
+    return backend()->finish_others ? backend()->finish_others(job, open) : RDMA_SUCCESS;
 }
 
 static rdma_status_t select_index(struct job *job, int index)
@@ -183,9 +198,13 @@ static void close_devices(void)
     unlock_layer();
 }
 
+void (*_Atomic rdmai_device_recall)(void);
+
 /* A device that has failed is given up all the same. */
 static rdma_status_t finalize(struct job *job)
 {
+    if (rdmai_layer.lent > 0 && rdmai_device_recall)
+        rdmai_device_recall();
     if (rdmai_layer.lent > 0)
         return FAIL(job, RDMA_ERR_BUSY,
                     "a context or a plan still uses the device; finalize or destroy it first");

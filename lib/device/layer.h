@@ -61,6 +61,13 @@ int rdmai_runtime_current(const struct backend *found);
 const struct backend *rdmai_runtime_owner(const void *address,
                                           struct device_allocation *allocation);
 
+/* Those runtimes, in a list that ends with NULL. */
+#define RUNTIMES_MAX 3
+void rdmai_runtime_list(const struct backend *attached[RUNTIMES_MAX + 1]);
+
+/* Sets rdmai_device_active, and stirs every watch. */
+void rdmai_runtime_activate(void);
+
 void rdmai_runtime_reset(void);
 
 /* ---- layer.c ---- */

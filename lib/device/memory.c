@@ -22,6 +22,20 @@ struct range rdmai_memory_bounds(const void *address)
     return bounds;
 }
 
+/* The driver names the device that was current at the allocation, which need not compute on it. */
+static int device_for_managed(const struct backend *owner, int allocated_on)
+{
+    int device = rdmai_layer.selected;
+    if (device != NO_DEVICE)
+        return device;
+    lock_layer();
+    device = rdmai_runtime_current(owner);
+    unlock_layer();
+    if (device == NO_DEVICE || rdmai_layer_open(rdmai_layer_job(), owner->id, device))
+        return allocated_on;
+    return device;
+}
+
 bool rdmai_device_classify(const void *address, struct device_allocation *allocation)
 {
     if (!rdmai_device_active)
@@ -40,6 +54,8 @@ bool rdmai_device_classify(const void *address, struct device_allocation *alloca
     /* From now on, waiting for the devices includes this one. If it does not open, the first use
      * says why. */
     rdmai_layer_open(rdmai_layer_job(), owner->id, allocation->device);
+    if (allocation->managed)
+        allocation->device = device_for_managed(owner, allocation->device);
     return true;
 }
 
@@ -61,7 +77,10 @@ bool rdmai_device_covers(const struct device_allocation *allocation, const char 
 
 bool rdmai_device_is_live(const void *address, uint64_t id)
 {
+    const struct backend *owner = backend();
     struct device_allocation allocation;
+    if (owner && owner->confirms && owner->confirms(address, id))
+        return true;
     return rdmai_device_classify(address, &allocation) && allocation.id == id;
 }
 

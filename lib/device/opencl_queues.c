@@ -88,12 +88,15 @@ static rdma_status_t mark(struct job *job, rdma_stream_t *stream, cl_event *mark
     return status;
 }
 
+/* Only a wait is a synchronisation point, after which the host sees what the commands wrote. */
 static rdma_status_t poll_marker(struct job *job, cl_event marker, bool *done)
 {
     cl_int state = CL_COMPLETE;
     if (marker)
         TRY_CL(job, clGetEventInfo, marker, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
                NULL);
+    if (marker && state == CL_COMPLETE)
+        TRY_CL(job, clWaitForEvents, 1, &marker);
     *done = state == CL_COMPLETE;
     return check_cl(job, "a queued command", state < 0 ? state : CL_SUCCESS);
 }

@@ -2,6 +2,7 @@
 #include "device/layer.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
 #include <stdio.h>
 
@@ -9,11 +10,12 @@ struct runtime {
     const struct backend *backend;
     int choice;    /* of RDMA_DEVICE_BACKEND */
     void *library; /* the one that is bound */
+    void *base;    /* the library below it, once the application has loaded that */
     bool loaded_here;
     bool attached; /* the application may have memory of it */
 };
 
-static struct runtime runtimes[] = {
+static struct runtime runtimes[RUNTIMES_MAX] = {
     {.backend = &rdmai_cuda, .choice = BACKEND_CUDA},
     {.backend = &rdmai_hip, .choice = BACKEND_HIP},
     {.backend = &rdmai_opencl, .choice = BACKEND_OPENCL},
@@ -26,7 +28,22 @@ static struct runtime runtimes[] = {
 /* How many libraries the process had loaded when we last looked; 0 makes us look again. */
 static unsigned long long loads_seen;
 
+static const uint64_t stamp_at_first = 1, stamp_once_active = UINT64_MAX;
+
 atomic_bool rdmai_device_active;
+_Atomic(const volatile uint64_t *) rdmai_device_stamp = &stamp_at_first;
+
+void rdmai_device_stamp_from(const volatile uint64_t *count)
+{
+    const volatile uint64_t *expected = &stamp_at_first;
+    atomic_compare_exchange_strong(&rdmai_device_stamp, &expected, count);
+}
+
+void rdmai_runtime_activate(void)
+{
+    rdmai_device_active = true;
+    rdmai_device_stamp = &stamp_once_active;
+}
 
 rdma_status_t rdmai_bind_symbol(struct job *job, void *library, const char *name, void *slot)
 {
@@ -43,18 +60,47 @@ static bool is_allowed(const struct runtime *runtime, const struct settings *set
     return choice == BACKEND_AUTO || choice == runtime->choice;
 }
 
-static rdma_status_t load(struct job *job, struct runtime *runtime, bool only_if_loaded)
+struct name_search {
+    const char *stem;
+    char path[PATH_MAX];
+};
+
+/* A Python wheel brings its own copy, under a name such as stem-1a2b3c.so. */
+static int match_stem(struct dl_phdr_info *info, size_t size, void *data)
 {
-    if (!runtime->backend->library)
-        return FAIL(job, RDMA_ERR_UNSUPPORTED, "librdma was built without its headers");
+    struct name_search *search = data;
+    const char *slash = strrchr(info->dlpi_name, '/');
+    const char *name = slash ? slash + 1 : info->dlpi_name;
+    const size_t length = strlen(search->stem);
+    (void)size;
+    if (strncmp(name, search->stem, length) != 0 || (name[length] != '.' && name[length] != '-'))
+        return 0;
+    snprintf(search->path, sizeof search->path, "%s", info->dlpi_name);
+    return 1;
+}
+
+static void *open_library(const struct backend *wanted, int flags)
+{
     char path[SETTING_PATH_MAX];
     rdmai_setting_path(SETTING_DEVICE_LIBRARY, path);
-    const char *name = path[0] ? path : runtime->backend->library;
+    if (path[0])
+        return dlopen(path, flags);
+    struct name_search search = {.stem = wanted->stem};
+    void *library =
+        search.stem && dl_iterate_phdr(match_stem, &search) ? dlopen(search.path, flags) : NULL;
+    for (size_t i = 0; !library && i < COUNT_OF(wanted->libraries) && wanted->libraries[i]; i++)
+        library = dlopen(wanted->libraries[i], flags);
+    return library;
+}
 
-    void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+static rdma_status_t load(struct job *job, struct runtime *runtime, bool only_if_loaded)
+{
+    if (!runtime->backend->libraries[0])
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "librdma was built without its headers");
+    void *library = open_library(runtime->backend, RTLD_LAZY | RTLD_NOLOAD);
     const bool loading = !library && !only_if_loaded;
     if (loading)
-        library = dlopen(name, RTLD_LAZY);
+        library = open_library(runtime->backend, RTLD_LAZY);
     if (!library) {
         const char *reason = dlerror();
         return FAIL(job, RDMA_ERR_UNSUPPORTED, "%s", reason ? reason : "it is not loaded");
@@ -63,7 +109,10 @@ static rdma_status_t load(struct job *job, struct runtime *runtime, bool only_if
         return RDMA_SUCCESS;
     runtime->library = NULL;
     runtime->attached = false;
-    TRY(runtime->backend->bind(job, library));
+    const rdma_status_t status = runtime->backend->bind(job, library);
+    if (status && !loading) /* it is the application's, and no runtime */
+        dlclose(library);
+    TRY(status);
     runtime->library = library;
     runtime->loaded_here = loading;
     return RDMA_SUCCESS;
@@ -88,10 +137,12 @@ static void attach(void)
     struct settings settings;
     rdmai_settings_read(&settings, NULL, 0);
     EACH_RUNTIME (runtime) {
-        runtime->attached = !runtime->backend->handles && is_allowed(runtime, &settings) &&
-                            load(UNHEARD, runtime, true) == RDMA_SUCCESS;
-        if (runtime->attached)
-            rdmai_device_active = true;
+        const bool wanted = !runtime->backend->handles && is_allowed(runtime, &settings);
+        const struct backend_base *base = wanted ? runtime->backend->base : NULL;
+        runtime->attached = wanted && load(UNHEARD, runtime, true) == RDMA_SUCCESS;
+        runtime->base = base ? dlopen(base->library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        if (runtime->attached || runtime->base)
+            rdmai_runtime_activate();
     }
 }
 
@@ -110,10 +161,23 @@ const struct backend *rdmai_runtime_owner(const void *address, struct device_all
 {
     attach();
     EACH_RUNTIME (runtime) {
+        if (!runtime->attached && runtime->base &&
+            runtime->backend->base->owns(runtime->base, address))
+            runtime->attached = load(UNHEARD, runtime, false) == RDMA_SUCCESS;
         if (runtime->attached && runtime->backend->inspect(address, allocation))
             return runtime->backend;
     }
     return NULL;
+}
+
+void rdmai_runtime_list(const struct backend *attached[RUNTIMES_MAX + 1])
+{
+    attach();
+    EACH_RUNTIME (runtime) {
+        if (runtime->attached)
+            *attached++ = runtime->backend;
+    }
+    *attached = NULL;
 }
 
 void rdmai_runtime_reset(void)

@@ -24,6 +24,7 @@ static rdma_status_t create(struct job *job, const rdma_stream_t *details, unsig
     if (!stream)
         return no_memory_for(job, "a stream");
     stream->device = stream->joint.device = details->device;
+    stream->context = stream->joint.context = details->context;
     stream->native = details->native;
     stream->adopted = details->adopted;
     rdma_status_t status = backend()->event_create(job, &stream->joint);
@@ -124,6 +125,12 @@ int rdmai_stream_device(const rdma_stream_t *stream)
     return stream->device;
 }
 
+rdma_status_t rdmai_stream_check_capture(struct job *job, rdma_stream_t *stream)
+{
+    return backend()->stream_check_capture ? backend()->stream_check_capture(job, stream)
+                                           : RDMA_SUCCESS;
+}
+
 rdma_status_t rdmai_stream_join(struct job *job, rdma_stream_t *waiter, rdma_stream_t *leader)
 {
     if (waiter == leader)
@@ -171,7 +178,9 @@ static rdma_status_t create_listed(struct job *job, const rdma_stream_t *details
 
 rdma_status_t rdmai_stream_adopt(struct job *job, int device, void *native, rdma_stream_t **stream)
 {
-    const rdma_stream_t details = {.device = device, .native = native, .adopted = true};
+    rdma_stream_t details = {.device = device, .native = native, .adopted = true};
+    if (backend()->foreign_context)
+        details.context = backend()->foreign_context(device);
     return create_listed(job, &details, RDMA_STREAM_BLOCKING, RDMA_PRIORITY_NORMAL, stream);
 }
 

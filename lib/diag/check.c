@@ -74,14 +74,9 @@ static void compare_locals(struct diag *diag, bool destinations)
     }
 }
 
-static void copy_destinations(struct diag *diag)
+static void copy_regions(struct diag *diag)
 {
     struct check *check = &diag->check;
-    for (size_t i = 0; !check->lost_local && i < snapshot_count(&check->locals); i++) {
-        struct snapshot *snapshot = snapshot_at(&check->locals, i);
-        if (noted_of(check, snapshot)->kind == TRANSFER_GET)
-            copy(diag, &check->locals, snapshot);
-    }
     const struct table *global = &diag->ctx->slots.global;
     rdmai_snapshots_clear(&check->regions);
     for (size_t i = 0; i < BUFFER_COUNT(&global->entries, struct region *); i++) {
@@ -95,6 +90,17 @@ static void copy_destinations(struct diag *diag)
         if (!snapshot)
             return;
     }
+}
+
+static void copy_destinations(struct diag *diag)
+{
+    struct check *check = &diag->check;
+    for (size_t i = 0; !check->lost_local && i < snapshot_count(&check->locals); i++) {
+        struct snapshot *snapshot = snapshot_at(&check->locals, i);
+        if (noted_of(check, snapshot)->kind == TRANSFER_GET)
+            copy(diag, &check->locals, snapshot);
+    }
+    copy_regions(diag);
 }
 
 bool rdmai_check_departure(struct diag *diag)
@@ -156,19 +162,44 @@ static bool is_doomed(struct diag *diag, const struct round *batches)
            rdmai_check_regions_reachable(diag, batches) != RDMA_SUCCESS;
 }
 
+/* Going on would crash with less to say. */
+static void end_job(const struct diag *diag)
+{
+    const struct job *job = &diag->ctx->job;
+    char message[MESSAGE_MAX];
+    rdmai_compose(message, job->pid, diag->call, "RDMA_CHECK ends the job: ", job->cause);
+    rdmai_handle_by_default(ON_ERROR_ABORT, message);
+}
+
 void rdmai_check_arrival(struct diag *diag, const struct round *batches)
 {
     if (diag->check.split)
         compare_destinations(diag, batches);
     rdmai_check_overlaps(diag, batches);
+    if (is_doomed(diag, batches))
+        end_job(diag);
+}
 
-    /* Going on would crash with less to say. */
-    struct job *job = &diag->ctx->job;
-    if (is_doomed(diag, batches)) {
-        char message[MESSAGE_MAX];
-        rdmai_compose(message, job->pid, diag->call, "RDMA_CHECK ends the job: ", job->cause);
-        rdmai_handle_by_default(ON_ERROR_ABORT, message);
-    }
+/* The moves have written some destinations, and may have written sources that were read already. */
+void rdmai_check_moved(struct diag *diag)
+{
+    struct check *check = &diag->check;
+    check->split &= diag->ctx->fence_open;
+    if (!check->split)
+        return;
+    rdmai_check_mapped(diag);
+    for (size_t i = 0; !check->lost_local && i < snapshot_count(&check->locals); i++)
+        copy(diag, &check->locals, snapshot_at(&check->locals, i));
+    copy_regions(diag);
+}
+
+void rdmai_check_resumption(struct diag *diag, const struct round *batches)
+{
+    if (!diag->check.split)
+        return;
+    compare_destinations(diag, batches);
+    if (rdmai_check_reachable(diag, batches) != RDMA_SUCCESS)
+        end_job(diag);
 }
 
 void rdmai_check_leftovers(struct diag *diag)

@@ -46,6 +46,8 @@ void rdmai_check_queued(struct diag *diag, const struct transfer *transfer,
 /* Before the batches leave. False if memory has been unmapped. */
 bool rdmai_check_departure(struct diag *diag);
 void rdmai_check_arrival(struct diag *diag, const struct round *batches);
+void rdmai_check_moved(struct diag *diag);
+void rdmai_check_resumption(struct diag *diag, const struct round *batches);
 void rdmai_check_leftovers(struct diag *diag);
 void rdmai_check_clear(struct check *check);
 void rdmai_check_free(struct check *check);

@@ -40,7 +40,7 @@ rdma_status_t rdmai_diag_open(rdma_t *ctx)
     diag->profiled = profiled;
     ctx->residence.diverted = diag->checks;
     rdmai_residence_reset(ctx);
-    TRY_MPI(job, MPI_Comm_rank, MPI_COMM_WORLD, &diag->rank);
+    TRY_MPI(job, MPI_Comm_rank, rdmai_widest_comm(job), &diag->rank);
     if (profiled)
         rdmai_profiler_name_thread(diag->rank);
     if (!job_choice(job, SETTING_TRACE))
@@ -137,6 +137,12 @@ void rdmai_diag_queued(rdma_t *ctx, const struct transfer *transfer, const struc
         rdmai_check_queued(ctx->diag, transfer, local);
 }
 
+void rdmai_diag_discarded(rdma_t *ctx)
+{
+    if (ctx->diag->checks)
+        rdmai_check_clear(&ctx->diag->check);
+}
+
 void rdmai_diag_post(rdma_t *ctx, struct vote *vote)
 {
     /* Only a fence with a plan can still be refused once it is known what the batches touch. */
@@ -153,6 +159,18 @@ void rdmai_diag_arrived(rdma_t *ctx, const struct round *batches)
 rdma_status_t rdmai_diag_plan(rdma_t *ctx, const struct round *batches)
 {
     return ctx->diag->checks ? rdmai_check_reachable(ctx->diag, batches) : RDMA_SUCCESS;
+}
+
+void rdmai_diag_moved(rdma_t *ctx)
+{
+    if (ctx->diag->checks)
+        rdmai_check_moved(ctx->diag);
+}
+
+void rdmai_diag_resumed(rdma_t *ctx, const struct round *batches)
+{
+    if (ctx->diag->checks)
+        rdmai_check_resumption(ctx->diag, batches);
 }
 
 void rdmai_diag_applied(rdma_t *ctx, const struct round *batches, bool planned)

@@ -8,9 +8,10 @@
 #define DIAG(ctx, hook) (UNLIKELY((ctx)->diag) ? (hook) : (void)0)
 #define DIAG_STATUS(ctx, hook) (UNLIKELY((ctx)->diag) ? (hook) : RDMA_SUCCESS)
 
-/* Both evaluate to the status of `work`: the body of a public call, or a wait for peers. */
-#define OBSERVED(ctx, work)                                                                        \
-    (DIAG(ctx, rdmai_diag_enter(ctx, __func__)), diag_leave(&(ctx)->diag, work))
+/* These evaluate to the status of `work`: the body of a public call, or a wait for peers. */
+#define OBSERVED(ctx, work) OBSERVED_AS(ctx, __func__, work)
+#define OBSERVED_AS(ctx, call, work)                                                               \
+    (DIAG(ctx, rdmai_diag_enter(ctx, call)), diag_leave(&(ctx)->diag, work))
 #define WAITED(ctx, work) (DIAG(ctx, rdmai_diag_wait(ctx)), diag_waited(&(ctx)->diag, work))
 
 struct diag;
@@ -34,12 +35,20 @@ void rdmai_diag_error(rdma_t *ctx);
 /* A transfer has been queued. `local` is NULL unless it is strided. */
 void rdmai_diag_queued(rdma_t *ctx, const struct transfer *transfer, const struct pattern *local);
 
+/* The queue has been emptied without a fence. */
+void rdmai_diag_discarded(rdma_t *ctx);
+
 /* The steps of a fence: the batches are about to be posted, with a vote unless it is a peer fence;
  * they have all arrived; a plan is about to be made, which this hook can refuse; all is written. */
 void rdmai_diag_post(rdma_t *ctx, struct vote *vote);
 void rdmai_diag_arrived(rdma_t *ctx, const struct round *batches);
 rdma_status_t rdmai_diag_plan(rdma_t *ctx, const struct round *batches);
 void rdmai_diag_applied(rdma_t *ctx, const struct round *batches, bool planned);
+
+/* A fence with a plan has made its moves, and is about to write the rest. A split fence can make
+ * them while it is still open, and then the caller's code runs between the two. */
+void rdmai_diag_moved(rdma_t *ctx);
+void rdmai_diag_resumed(rdma_t *ctx, const struct round *batches);
 
 /* A step of these links is ending. */
 void rdmai_diag_exchange(rdma_t *ctx, const struct links *links);

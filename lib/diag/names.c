@@ -11,9 +11,8 @@ static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
         rdmai_explain_slot(&ctx->slots, &ctx->job, slot);
         return RDMA_ERR_UNREGISTERED;
     }
-    const size_t length = name ? strnlen(name, RDMA_NAME_MAX + 1) : 0;
-    if (length > RDMA_NAME_MAX)
-        return FAIL(&ctx->job, RDMA_ERR_LIMIT, "a name has at most %d bytes", RDMA_NAME_MAX);
+    size_t length = 0;
+    TRY(measure_name(&ctx->job, name, &length));
     char *copy = length > 0 ? malloc(length + 1) : NULL;
     if (length > 0 && !copy)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a name");

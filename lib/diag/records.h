@@ -20,7 +20,11 @@ static inline struct records open_records(const rdma_t *ctx, const struct parcel
 /* False at the end, and at damage, which the fence itself reports. */
 static inline bool next_record(struct records *records)
 {
-    return rdmai_batch_read(&records->reader, &records->record);
+    while (rdmai_batch_read(&records->reader, &records->record)) {
+        if (!is_stray(&records->record))
+            return true;
+    }
+    return false;
 }
 
 static inline bool is_get(enum record_kind kind)

@@ -40,8 +40,8 @@ static rdma_stat_t path_of_parcels(const rdma_t *ctx, int pid)
 {
     if (!is_far(&ctx->net, pid))
         return RDMA_STAT_STAGED;
-    const bool windows =
-        job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA && ctx->peers.step == PEERS_IDLE;
+    const bool windows = job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA &&
+                         ctx->net.rma && ctx->peers.step == PEERS_IDLE;
     return windows ? RDMA_STAT_WINDOW : RDMA_STAT_MPI_MESSAGE;
 }
 

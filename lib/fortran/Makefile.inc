@@ -14,6 +14,7 @@ lib_librdma_fortran_la_SOURCES = \
 	lib/fortran/array.c \
 	lib/fortran/binding.h \
 	lib/fortran/core.c \
+	lib/fortran/descriptor.h \
 	lib/fortran/device.c \
 	lib/fortran/errors.c \
 	lib/fortran/exchange.c \
@@ -21,6 +22,8 @@ lib_librdma_fortran_la_SOURCES = \
 	lib/fortran/plan.h \
 	lib/fortran/plans.c \
 	lib/fortran/rdma.f90 \
+	lib/fortran/remote.c \
+	lib/fortran/strided.c \
 	lib/fortran/transfer.c
 lib_librdma_fortran_la_CPPFLAGS = $(AM_CPPFLAGS) $(FORTRAN_CPPFLAGS)
 # The prototypes of the C functions are the module's interfaces.

@@ -47,6 +47,16 @@ rdma_status_t rdmai_f_contiguous(struct call call, const char *role, const CFI_c
     return RDMA_SUCCESS;
 }
 
+/* Not the descriptor's own, which are arbitrary where an extent is 1 or the array is empty. */
+void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK])
+{
+    size_t stride = argument->elem_len;
+    for (int d = 0; d < argument->rank; d++) {
+        strides[d] = stride;
+        stride *= argument->dim[d].extent > 0 ? (size_t)argument->dim[d].extent : 0;
+    }
+}
+
 /* Makes `array` have exactly `size` bytes. Only a contiguous one can be cut short. */
 static rdma_status_t fit(struct call call, const char *role, size_t size, struct array *array)
 {
@@ -65,7 +75,7 @@ static rdma_status_t fit(struct call call, const char *role, size_t size, struct
 }
 
 /* Fortran's integer(c_size_t) is signed. */
-static rdma_status_t check_bytes(struct call call, const size_t *bytes)
+rdma_status_t rdmai_f_check_bytes(struct call call, const size_t *bytes)
 {
     if (bytes && *bytes > PTRDIFF_MAX)
         return REFUSE(call, RDMA_ERR_ARGUMENT, "bytes is %td", (ptrdiff_t)*bytes);
@@ -75,7 +85,7 @@ static rdma_status_t check_bytes(struct call call, const size_t *bytes)
 rdma_status_t rdmai_f_sized(struct call call, const char *role, const CFI_cdesc_t *argument,
                             const size_t *bytes, struct array *array)
 {
-    TRY(check_bytes(call, bytes));
+    TRY(rdmai_f_check_bytes(call, bytes));
     TRY(rdmai_f_contiguous(call, role, argument, array));
     return fit(call, role, bytes ? *bytes : array->size, array);
 }
@@ -128,12 +138,26 @@ static rdma_status_t interleave(struct call call, struct array *src, struct arra
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
-                           const size_t *bytes, unsigned pairing, struct layout *layout)
+/* The bytes of a scalar or of a contiguous section of rank 1; else 0. */
+static size_t plain_size(const CFI_cdesc_t *argument)
+{
+    if (!argument || !argument->base_addr || argument->rank > 1 || is_c_ptr(argument))
+        return 0;
+    if (argument->rank == 0)
+        return argument->elem_len;
+    const CFI_dim_t dim = argument->dim[0];
+    return dim.extent > 0 && (size_t)dim.sm == argument->elem_len
+               ? (size_t)dim.extent * argument->elem_len
+               : 0;
+}
+
+static __attribute__((noinline)) rdma_status_t pair_any(struct call call, const CFI_cdesc_t *src,
+                                                        const CFI_cdesc_t *dst, const size_t *bytes,
+                                                        unsigned pairing, struct layout *layout)
 {
     struct array from;
     struct array to;
-    TRY(check_bytes(call, bytes));
+    TRY(rdmai_f_check_bytes(call, bytes));
     TRY(describe_side(call, "src", src, pairing & PAIR_REMOTE_SRC, pairing & PAIR_STRIDED, &from));
     TRY(describe_side(call, "dst", dst, pairing & PAIR_REMOTE_DST, pairing & PAIR_STRIDED, &to));
     if (!bytes && src && dst && !is_address(src) && !is_address(dst) &&
@@ -161,6 +185,21 @@ rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_c
     if (size == 0 || (from.ndims == 1 && to.ndims == 1))
         return RDMA_SUCCESS;
     return interleave(call, &from, &to, layout);
+}
+
+/* Most often the two sides are plain and alike, which leaves nothing to refuse. */
+rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
+                           const size_t *bytes, unsigned pairing, struct layout *layout)
+{
+    const size_t size = bytes ? 0 : plain_size(src);
+    if (size == 0 || size != plain_size(dst) || src->type != dst->type ||
+        src->elem_len != dst->elem_len)
+        return pair_any(call, src, dst, bytes, pairing, layout);
+    layout->src = src->base_addr;
+    layout->dst = dst->base_addr;
+    layout->size = size;
+    layout->ndims = 0;
+    return RDMA_SUCCESS;
 }
 
 rdma_type_t rdmai_f_type_of(const CFI_cdesc_t *argument)

@@ -8,8 +8,8 @@
 #define RDMAI_FORTRAN_BINDING_H
 
 #include "base/common.h"
+#include "fortran/descriptor.h"
 
-#include <ISO_Fortran_binding.h>
 #include <rdma_halo.h>
 
 struct call {
@@ -42,7 +42,7 @@ static inline void finish(const rdma_t *ctx, rdma_status_t result, int *status)
 }
 
 /* NULL stands for MPI_COMM_WORLD, which is known before MPI has started. */
-rdma_status_t rdmai_f_communicator(struct call call, const MPI_Fint *handle, MPI_Comm *comm);
+rdma_status_t rdmai_f_communicator(struct call call, const int *handle, MPI_Comm *comm);
 
 #define UNKNOWN_SIZE SIZE_MAX
 
@@ -61,12 +61,12 @@ struct array {
 /* A scalar type(c_ptr) stands for the memory that it points to. */
 static inline bool is_address(const CFI_cdesc_t *argument)
 {
-    return argument->type == CFI_type_cptr && argument->rank == 0;
+    return argument->rank == 0 && is_c_ptr(argument);
 }
 
 static inline bool is_address_list(const CFI_cdesc_t *argument)
 {
-    return argument->type == CFI_type_cptr && argument->rank == 1;
+    return argument->rank == 1 && is_c_ptr(argument);
 }
 
 static inline void *address_of(const CFI_cdesc_t *argument)
@@ -86,6 +86,11 @@ rdma_status_t rdmai_f_contiguous(struct call call, const char *role, const CFI_c
 rdma_status_t rdmai_f_sized(struct call call, const char *role, const CFI_cdesc_t *argument,
                             const size_t *bytes, struct array *array);
 
+rdma_status_t rdmai_f_check_bytes(struct call call, const size_t *bytes);
+
+/* The bytes of one step in each dimension of a contiguous argument. */
+void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK]);
+
 /* An argument without its gaps, for a call that is done with it on return. A contiguous dummy
  * would not do: gfortran 12 then leaves the gaps in p%y, and passes the address of p. */
 struct packed {
@@ -93,6 +98,7 @@ struct packed {
     size_t size;
     void *copy; /* for the caller to free, also after a refusal */
     CFI_CDESC_T(1) descriptor;
+    void *addendum; /* NULL, where flang's descriptor goes on */
 };
 
 rdma_status_t rdmai_f_pack(struct call call, const char *role, const CFI_cdesc_t *argument,
@@ -115,6 +121,28 @@ enum pairing {
 /* A remote side that a slot names is NULL. */
 rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                            const size_t *bytes, unsigned pairing, struct layout *layout);
+
+/* The bytes that one side's blocks cover, around the start of the first. */
+struct reach {
+    size_t below, above;
+};
+
+/* For a layout with blocks. False if they add up to, or span, more than any memory. */
+bool rdmai_f_measure(const struct layout *layout, bool of_src, struct reach *reach);
+
+/* Makes the source last until the fence, by a copy without gaps unless it is sure to. */
+rdma_status_t rdmai_f_capture(rdma_t *ctx, struct layout *layout);
+
+/* Whether the source could be a compiler's temporary, of which the library would keep no copy. */
+static inline bool needs_capture(rdma_t *ctx, const void *src, size_t total)
+{
+    return total > RDMA_INLINE_MAX && rdma_needs_capture(ctx, src, 1);
+}
+
+/* Refuses a remote side whose elements lie elsewhere in `pid`'s array than in the caller's. Without
+ * a layout, only the first element counts. */
+rdma_status_t rdmai_f_check_remote(struct call call, int pid, const CFI_cdesc_t *argument,
+                                   bool is_src, const struct layout *layout);
 
 /* RDMA_TYPE_BYTE for elements that the library cannot compute with. */
 rdma_type_t rdmai_f_type_of(const CFI_cdesc_t *argument);

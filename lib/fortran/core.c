@@ -5,25 +5,41 @@
 
 #include <stdlib.h>
 
-rdma_status_t rdmai_f_communicator(struct call call, const MPI_Fint *handle, MPI_Comm *comm)
+/* MPI converts a handle only once it runs. The world's is 0 in Open MPI, and else that of C. */
+#ifdef OPEN_MPI
+#define WORLD_HANDLE 0
+#else
+#define WORLD_HANDLE ((int)(intptr_t)MPI_COMM_WORLD)
+#endif
+
+/* The standard ABI has no MPI_Comm_f2c. */
+#ifdef MPI_ABI_VERSION
+#define COMM_OF_HANDLE MPI_Comm_fromint
+#else
+#define COMM_OF_HANDLE MPI_Comm_f2c
+#endif
+
+rdma_status_t rdmai_f_communicator(struct call call, const int *handle, MPI_Comm *comm)
 {
     int started = 0;
     int finished = 0;
     *comm = MPI_COMM_WORLD;
-    if (!handle || rdmai_mpi_foreign()) /* the library refuses another MPI, and says why */
+    if (!handle || *handle == WORLD_HANDLE)
+        return RDMA_SUCCESS;
+    if (rdmai_mpi_foreign()) /* the library refuses another MPI, and says why */
         return RDMA_SUCCESS;
     MPI_Initialized(&started);
     MPI_Finalized(&finished);
     if (!started || finished)
         return REFUSE(call, RDMA_ERR_ARGUMENT,
                       "MPI is not running, so the only communicator is MPI_COMM_WORLD");
-    *comm = MPI_Comm_f2c(*handle);
+    *comm = COMM_OF_HANDLE(*handle);
     if (!*comm)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "%d is not a communicator", (int)*handle);
+        return REFUSE(call, RDMA_ERR_ARGUMENT, "%d is not a communicator", *handle);
     return RDMA_SUCCESS;
 }
 
-RDMA_API void rdma_f_init(const MPI_Fint *handle, rdma_t **ctx, int *status)
+RDMA_API void rdma_f_init(const int *handle, rdma_t **ctx, int *status)
 {
     MPI_Comm comm;
     *ctx = NULL;
@@ -66,10 +82,12 @@ RDMA_API void rdma_f_register_global(rdma_t *const *ctx, const CFI_cdesc_t *memo
         const struct cause cause = rdmai_f_cause(call);
         result = rdma_report_error(*ctx, rdma_register_global(*ctx, NULL, 1, NULL), call.name,
                                    cause.text);
-    } else if (kind) {
-        result = rdma_register_global_as(*ctx, array.base, array.size, (rdma_memory_t)*kind, slot);
     } else {
-        result = rdma_register_global(*ctx, array.base, array.size, slot);
+        const rdma_memory_t stated = kind ? (rdma_memory_t)*kind : RDMA_HOST;
+        size_t strides[CFI_MAX_RANK];
+        rdmai_f_strides(memory, strides);
+        result = rdma_register_array(*ctx, array.base, array.size, kind ? &stated : NULL,
+                                     memory->rank, strides, slot);
     }
     finish(*ctx, result, status);
 }
@@ -134,6 +152,11 @@ RDMA_API void rdma_f_inbox(rdma_t *const *ctx, const rdma_message_t **messages, 
 {
     *count = 0;
     finish(*ctx, rdma_inbox(*ctx, messages, count), status);
+}
+
+RDMA_API void rdma_f_discard(rdma_t *const *ctx, int *status)
+{
+    finish(*ctx, rdma_discard(*ctx), status);
 }
 
 RDMA_API void rdma_f_fence(rdma_t *const *ctx, int *status)

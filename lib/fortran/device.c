@@ -53,7 +53,7 @@ PLAIN(opencl_buffer, (address_of(memory), buffer, offset),
       const CFI_cdesc_t *memory, struct _cl_mem **buffer, size_t *offset, int *status)
 /* clang-format on */
 
-RDMA_API void rdma_f_device_init(const MPI_Fint *handle, int *status)
+RDMA_API void rdma_f_device_init(const int *handle, int *status)
 {
     MPI_Comm comm;
     const rdma_status_t own = rdmai_f_communicator(ALONE("rdma_device_init"), handle, &comm);

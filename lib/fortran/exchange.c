@@ -1,16 +1,75 @@
 /* Running a halo plan. */
 #include "fortran/plan.h"
 
-static rdma_status_t check_shape(struct call call, const char *role, const CFI_cdesc_t *argument,
+static bool contains(const size_t *numbers, int count, size_t number)
+{
+    while (count > 0 && numbers[count - 1] != number)
+        count--;
+    return count > 0;
+}
+
+/* An array of another rank than its field may split the field's dimensions and cells, or join
+ * them. Either way, the one with more dimensions takes each step that the other takes. */
+static bool is_reshaped(const CFI_cdesc_t *argument, const struct expected *expected)
+{
+    size_t own[CFI_MAX_RANK + 1];
+    size_t field[RDMA_MAX_DIMS + 1];
+    rdmai_f_strides(argument, own);
+    own[argument->rank] = field[expected->rank] = expected->size;
+    for (int d = expected->rank - 1; d >= 0; d--)
+        field[d] = field[d + 1] / expected->extents[d];
+    bool splits = true;
+    bool joins = true;
+    for (int d = 0; d < expected->rank; d++)
+        splits = splits && contains(own, argument->rank + 1, field[d]);
+    for (int d = 1; d < argument->rank; d++)
+        joins = joins && contains(field, expected->rank + 1, own[d]);
+    return splits || joins;
+}
+
+static rdma_status_t check_field(struct call call, const char *role, const CFI_cdesc_t *argument,
                                  const struct expected *expected)
 {
-    for (int d = 0; argument->rank == expected->rank && d < expected->rank; d++) {
+    if (argument->rank != expected->rank) {
+        if (expected->rank > 0 && expected->size > 0 && !is_reshaped(argument, expected))
+            return REFUSE(call, RDMA_ERR_RANGE,
+                          "%s has rank %d, and its shape does not fit the plan's field of rank %d",
+                          role, argument->rank, expected->rank);
+        return RDMA_SUCCESS;
+    }
+    for (int d = 0; d < expected->rank; d++) {
         const ptrdiff_t extent = argument->dim[d].extent;
         if (extent >= 0 && (size_t)extent != expected->extents[d])
             return REFUSE(call, RDMA_ERR_RANGE,
                           "%s has %td cells in dimension %d, but the plan's field has %zu", role,
                           extent, d + 1, expected->extents[d]);
     }
+    return RDMA_SUCCESS;
+}
+
+/* Dimensions that the ids lack must make up a cell, or else the cells must fill the array: in a
+ * longer one they would be components that no exchange reaches. */
+static rdma_status_t check_cells(struct call call, const char *role, const CFI_cdesc_t *argument,
+                                 size_t size, const struct expected *expected)
+{
+    const int id_rank = expected->rank > 1 ? expected->rank : 1;
+    const size_t cell = expected->extents[0];
+    if (argument->rank <= id_rank || expected->size == 0)
+        return RDMA_SUCCESS;
+    size_t strides[CFI_MAX_RANK];
+    rdmai_f_strides(argument, strides);
+    int inner = argument->rank - 1; /* the dimensions inside a cell */
+    while (inner >= 0 && strides[inner] != cell)
+        inner--;
+    if (inner < 0 && size != cell)
+        return REFUSE(call, RDMA_ERR_RANGE,
+                      "the first dimensions of %s do not make up the plan's cell of %zu bytes",
+                      role, cell);
+    if (argument->rank - inner > id_rank && size != expected->size && size != UNKNOWN_SIZE)
+        return REFUSE(call, RDMA_ERR_RANGE,
+                      "%s has more dimensions than the ids, and %zu bytes where the plan's cells "
+                      "have %zu; give the plan a width, or pass just those cells",
+                      role, size, expected->size);
     return RDMA_SUCCESS;
 }
 
@@ -26,12 +85,14 @@ static rdma_status_t check_array(struct call call, int index, const CFI_cdesc_t 
         return RDMA_SUCCESS;
     if (expected->type != RDMA_TYPE_BYTE && expected->type != (int)rdmai_f_type_of(argument))
         return REFUSE(call, RDMA_ERR_ARGUMENT, "%s has another type than the plan's mold", role);
-    TRY(check_shape(call, role, argument, expected));
+    if (!expected->indexed)
+        TRY(check_field(call, role, argument, expected));
     if (array.size != UNKNOWN_SIZE &&
-        (expected->at_least ? array.size < expected->size : array.size != expected->size))
+        (expected->indexed ? array.size < expected->size : array.size != expected->size))
         return REFUSE(call, RDMA_ERR_RANGE, "%s has %zu bytes, but the plan's field has %zu", role,
                       array.size, expected->size);
-    return RDMA_SUCCESS;
+    return expected->indexed ? check_cells(call, role, argument, array.size, expected)
+                             : RDMA_SUCCESS;
 }
 
 static rdma_status_t read_list(struct call call, const CFI_cdesc_t *argument, int count,
@@ -102,6 +163,11 @@ RDMA_API void rdma_f_halo_end(const struct plan *plan, int *status)
 RDMA_API void rdma_f_halo_set_op(const struct plan *plan, int op, int *status)
 {
     finish(context_of(plan), rdma_halo_set_op(plan->halo, (rdma_op_t)op), status);
+}
+
+RDMA_API void rdma_f_halo_set_name(const struct plan *plan, const char *name, int *status)
+{
+    finish(context_of(plan), rdma_halo_set_name(plan->halo, name), status);
 }
 
 static rdma_status_t check_face(const char *name, const struct plan *plan, int face)

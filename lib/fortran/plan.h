@@ -7,12 +7,13 @@
 /* The most arrays that are arguments of one exchange. More come as a list of addresses. */
 #define ARRAYS_MAX 8
 
+/* For an index plan, `extents[0]` is the bytes of a cell and `rank` is that of the ids. */
 struct expected {
     size_t size;
     size_t extents[RDMA_MAX_DIMS];
-    int rank;     /* of `extents`, or 0 if only the size is known */
-    int type;     /* an rdma_type_t; RDMA_TYPE_BYTE takes any */
-    int at_least; /* whether a longer array will do */
+    int rank;    /* of `extents`, or 0 if only the size is known */
+    int type;    /* an rdma_type_t; RDMA_TYPE_BYTE takes any */
+    int indexed; /* whether it is an index plan's, for which a longer array may do */
 };
 
 /* It owns no memory, as rdma_finalize may end the plan without a word. */

@@ -6,6 +6,9 @@
 /* No constructor knows these, so with them it refuses on every process. */
 #define INVALID_FLAGS (~0U)
 
+/* The reserved word of a field in which rdma_field notes the rank of its array. */
+#define RANK_NOTE (COUNT_OF(((rdma_field_t *)NULL)->reserved) - 1)
+
 static size_t extent_of(const rdma_field_t *field, int d)
 {
     return field->lo[d] + field->interior[d] + field->hi[d];
@@ -28,16 +31,66 @@ static struct expected expected_of(const rdma_field_t *field, int ndims)
     return expected;
 }
 
+/* A field that was filled in by hand has no note, and one number may have been given to all the
+ * dimensions of a member. */
+static int rank_of(const rdma_field_t *field, int ndims)
+{
+    if (field->reserved[RANK_NOTE])
+        return (int)min_size(field->reserved[RANK_NOTE], RDMA_MAX_DIMS);
+    int rank = RDMA_MAX_DIMS;
+    while (rank > ndims && field->interior[rank - 1] == 0)
+        rank--;
+    return rank == RDMA_MAX_DIMS ? ndims : rank;
+}
+
+/* The library reads as many dimensions as the grid has. It would leave out further ones, and take
+ * a field with fewer for an empty one. */
+static rdma_status_t check_rank(struct call call, int index, const rdma_field_t *field, int ndims)
+{
+    const int rank = rank_of(field, ndims);
+    for (int d = 0; d < RDMA_MAX_DIMS; d++) {
+        const size_t cells = extent_of(field, d) + field->padding[d];
+        if (d >= ndims ? d < rank && cells > 1 : d >= rank && cells == 0)
+            return REFUSE(call, RDMA_ERR_ARGUMENT,
+                          "field %d has rank %d, but the grid has %d dimensions; %s", index + 1,
+                          rank, ndims,
+                          rank > ndims ? "add dimensions of one process to the grid"
+                                       : "give the array dimensions of one cell");
+    }
+    return RDMA_SUCCESS;
+}
+
+/* Copies the fields as the library takes them. Other faults are the library's to explain. */
+static rdma_status_t read_fields(struct call call, int ndims, int nfields,
+                                 const rdma_field_t *fields, rdma_field_t *plain)
+{
+    if (!plain)
+        return REFUSE(call, RDMA_ERR_NO_MEMORY, "no memory for %d fields", nfields);
+    for (int i = 0; i < nfields; i++) {
+        if (ndims >= 1 && ndims <= RDMA_MAX_DIMS)
+            TRY(check_rank(call, i, &fields[i], ndims));
+        plain[i] = fields[i];
+        plain[i].reserved[RANK_NOTE] = 0;
+    }
+    return RDMA_SUCCESS;
+}
+
 RDMA_API void rdma_f_halo_create(rdma_t *const *ctx, const rdma_grid_t *grid, int nfields,
                                  const rdma_field_t *fields, struct plan *plan, const int *flags,
                                  int *status)
 {
+    const struct call call = {"rdma_halo_create", *ctx};
+    rdma_field_t *plain = calloc(max_size((size_t)nfields, 1), sizeof *plain);
+    const rdma_status_t own = read_fields(call, grid->ndims, nfields, fields, plain);
+    const struct cause cause = own ? rdmai_f_cause(call) : (struct cause){""};
+    const unsigned wanted = flags ? (unsigned)*flags : RDMA_HALO_BOX;
     *plan = (struct plan){.ctx = *ctx, .narrays = nfields};
-    const rdma_status_t result = rdma_halo_create(
-        *ctx, grid, nfields, fields, flags ? (unsigned)*flags : RDMA_HALO_BOX, &plan->halo);
-    for (int i = 0; result == RDMA_SUCCESS && i < nfields && i < ARRAYS_MAX; i++)
+    const rdma_status_t agreed =
+        rdma_halo_create(*ctx, grid, nfields, plain, own ? INVALID_FLAGS : wanted, &plan->halo);
+    free(plain);
+    for (int i = 0; agreed == RDMA_SUCCESS && i < nfields && i < ARRAYS_MAX; i++)
         plan->arrays[i] = expected_of(&fields[i], grid->ndims);
-    finish(*ctx, result, status);
+    finish(*ctx, own ? rdma_report_error(*ctx, agreed, call.name, cause.text) : agreed, status);
 }
 
 RDMA_API void rdma_f_halo_create_faces(rdma_t *const *ctx, int nfaces, const rdma_face_t *faces,
@@ -85,8 +138,11 @@ static rdma_status_t create_index(rdma_t *ctx, const CFI_cdesc_t *id_list, const
     const rdma_type_t type = rdmai_f_type_of(mold);
     const size_t numbers = (size_t)width * (type == RDMA_TYPE_BYTE ? mold->elem_len : 1);
     *plan = (struct plan){.ctx = ctx, .narrays = 1};
-    plan->arrays[0] = (struct expected){
-        .size = count * (size_t)width * mold->elem_len, .type = (int)type, .at_least = 1};
+    plan->arrays[0] = (struct expected){.size = count * (size_t)width * mold->elem_len,
+                                        .extents = {(size_t)width * mold->elem_len},
+                                        .rank = id_list->rank,
+                                        .type = (int)type,
+                                        .indexed = 1};
     const rdma_status_t agreed =
         nowned ? rdma_halo_create_index(ctx, owned, count - owned, ids, type, numbers, flags,
                                         &plan->halo)
@@ -159,6 +215,7 @@ static rdma_status_t describe_field(const CFI_cdesc_t *array, const CFI_cdesc_t 
                   : type == RDMA_TYPE_COMPLEX_FLOAT ? RDMA_TYPE_FLOAT
                                                     : type;
     field->elem_size = array->elem_len;
+    field->reserved[RANK_NOTE] = (uint64_t)array->rank;
     return RDMA_SUCCESS;
 }
 
@@ -181,7 +238,7 @@ RDMA_API void rdma_f_grid_choose(rdma_t *const *ctx, rdma_grid_t *grid, const CF
     finish(*ctx, own ? own : rdma_grid_choose(*ctx, extents ? cells : NULL, grid), status);
 }
 
-RDMA_API void rdma_f_grid_from_cart(rdma_t *const *ctx, const MPI_Fint *handle, rdma_grid_t *grid,
+RDMA_API void rdma_f_grid_from_cart(rdma_t *const *ctx, const int *handle, rdma_grid_t *grid,
                                     int *status)
 {
     MPI_Comm cart;

@@ -6,14 +6,19 @@
 ! "procedure(name)", gfortran 12 passes descriptors in a program's first call only.
 module rdma
   use, intrinsic :: iso_c_binding
-  use mpi_f08, only: MPI_Comm, MPI_COMM_WORLD
   implicit none (type, external)
   private
 
   public :: rdma_init, rdma_transport_name, rdma_version, rdma_strerror, rdma_last_error, &
     rdma_inbox, rdma_fence_test, rdma_fence_peers, rdma_grid, rdma_grid_from_cart, &
     rdma_halo_create, rdma_halo_create_faces, rdma_halo_test, rdma_halo_test_face, &
-    rdma_device_init, rdma_device_name, rdma_event_query, rdma_set_region_name
+    rdma_device_init, rdma_device_name, rdma_event_query, rdma_set_region_name, rdma_halo_set_name
+
+  ! As the MPI standard declares it, which makes it the same type as mpi_f08's. So this module also
+  ! serves a compiler for which MPI has no modules.
+  type, bind(C) :: MPI_Comm
+    integer(c_int) :: MPI_VAL
+  end type
 
   include "types.fi"
   include "core.fi"
@@ -45,16 +50,11 @@ contains
     call c_init(ctx=ctx, status=status)
   end subroutine
 
-  ! C can convert a communicator only once MPI runs, but knows the world before.
   subroutine init_integer(comm, ctx, status)
     integer, intent(in) :: comm
     type(rdma_t), intent(out) :: ctx
     integer, intent(out), optional :: status
-    if (comm == MPI_COMM_WORLD%MPI_VAL) then
-      call init_world(ctx, status)
-    else
-      call c_init(comm, ctx, status)
-    end if
+    call c_init(comm, ctx, status)
   end subroutine
 
   subroutine init_f08(comm, ctx, status)
@@ -183,6 +183,13 @@ contains
     integer, intent(in), optional :: flags
     integer, intent(out), optional :: status
     call c_halo_create_faces(ctx, size(faces), faces, halo, flags, status)
+  end subroutine
+
+  subroutine rdma_halo_set_name(halo, name, status)
+    type(rdma_halo_t), intent(in) :: halo
+    character(*), intent(in) :: name
+    integer, intent(out), optional :: status
+    call c_halo_set_name(halo, trim(name)//c_null_char, status)
   end subroutine
 
   subroutine rdma_halo_test(halo, ready, status)

@@ -3,14 +3,24 @@
 
 #include <stdlib.h>
 
+/* `dst` is NULL where a slot names the place. */
+static rdma_status_t pair_put(struct call call, const CFI_cdesc_t *src, int pid,
+                              const CFI_cdesc_t *dst, const size_t *bytes, unsigned pairing,
+                              struct layout *how)
+{
+    TRY(rdmai_f_pair(call, src, dst, bytes, PAIR_REMOTE_DST | pairing, how));
+    return dst ? rdmai_f_check_remote(call, pid, dst, false, how) : RDMA_SUCCESS;
+}
+
 static rdma_status_t put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI_cdesc_t *dst,
                          const size_t *bytes)
 {
     struct layout how;
-    TRY(rdmai_f_pair((struct call){"rdma_put", ctx}, src, dst, bytes,
-                     PAIR_REMOTE_DST | PAIR_STRIDED, &how));
+    TRY(pair_put((struct call){"rdma_put", ctx}, src, pid, dst, bytes, PAIR_STRIDED, &how));
     if (how.ndims == 0)
-        return rdma_put(ctx, how.src, pid, how.dst, how.size);
+        return (needs_capture(ctx, how.src, how.size) ? rdma_put_copy : rdma_put)(
+            ctx, how.src, pid, how.dst, how.size);
+    TRY(rdmai_f_capture(ctx, &how));
     return rdma_put_strided(ctx, how.src, pid, how.dst, how.size, how.ndims, how.dims);
 }
 
@@ -23,9 +33,10 @@ RDMA_API void rdma_f_put(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
 static rdma_status_t get(rdma_t *ctx, int pid, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                          const size_t *bytes)
 {
+    const struct call call = {"rdma_get", ctx};
     struct layout how;
-    TRY(rdmai_f_pair((struct call){"rdma_get", ctx}, src, dst, bytes,
-                     PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
+    TRY(rdmai_f_pair(call, src, dst, bytes, PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
+    TRY(rdmai_f_check_remote(call, pid, src, true, &how));
     if (how.ndims == 0)
         return rdma_get(ctx, pid, how.src, how.dst, how.size);
     return rdma_get_strided(ctx, pid, how.src, how.dst, how.size, how.ndims, how.dims);
@@ -41,10 +52,11 @@ static rdma_status_t put_at(rdma_t *ctx, const CFI_cdesc_t *src, int pid, rdma_s
                             size_t offset, const size_t *bytes)
 {
     struct layout how;
-    TRY(rdmai_f_pair((struct call){"rdma_put_at", ctx}, src, NULL, bytes,
-                     PAIR_REMOTE_DST | PAIR_STRIDED, &how));
+    TRY(pair_put((struct call){"rdma_put_at", ctx}, src, pid, NULL, bytes, PAIR_STRIDED, &how));
     if (how.ndims == 0)
-        return rdma_put_at(ctx, how.src, pid, slot, offset, how.size);
+        return (needs_capture(ctx, how.src, how.size) ? rdma_put_copy_at : rdma_put_at)(
+            ctx, how.src, pid, slot, offset, how.size);
+    TRY(rdmai_f_capture(ctx, &how));
     return rdma_put_strided_at(ctx, how.src, pid, slot, offset, how.size, how.ndims, how.dims);
 }
 
@@ -79,7 +91,7 @@ RDMA_API void rdma_f_put_copy(rdma_t *const *ctx, const CFI_cdesc_t *src, int pi
     struct packed packed;
     struct layout how;
     rdma_status_t own = rdmai_f_pack(call, "src", src, &packed);
-    own = own ? own : rdmai_f_pair(call, packed.argument, dst, bytes, PAIR_REMOTE_DST, &how);
+    own = own ? own : pair_put(call, packed.argument, pid, dst, bytes, 0, &how);
     finish(*ctx, own ? own : rdma_put_copy(*ctx, how.src, pid, how.dst, how.size), status);
     free(packed.copy);
 }
@@ -110,7 +122,8 @@ static rdma_status_t accumulate(struct call call, const CFI_cdesc_t *src, int pi
             call, RDMA_ERR_ARGUMENT,
             "src must be integers of up to 8 bytes, or reals or complex numbers of single "
             "or double precision");
-    TRY(rdmai_f_pair(call, src, dst, NULL, PAIR_REMOTE_DST, &how));
+    TRY(pair_put(call, src, pid, dst, NULL, 0, &how));
+    TRY(rdmai_f_capture(call.ctx, &how));
     const size_t count = how.size / src->elem_len;
     if (dst)
         return rdma_accumulate(call.ctx, how.src, pid, how.dst, count, type, op);

@@ -1,5 +1,6 @@
 include_HEADERS += include/rdma_halo.h
 lib_libinternal_la_SOURCES += \
+	lib/halo/abandon.c \
 	lib/halo/blocks.c \
 	lib/halo/builder.c \
 	lib/halo/builder.h \

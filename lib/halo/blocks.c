@@ -3,10 +3,6 @@
 
 #include <math.h>
 
-/* These calls are local, and so allowed inside a split fence. */
-#define LOCAL_CALL(ctx, work)                                                                      \
-    ((ctx) && !(ctx)->failure ? leave(ctx, __func__, work) : rdmai_refuse(ctx, __func__))
-
 struct search {
     rdma_grid_t given;
     double extents[RDMA_MAX_DIMS];
@@ -63,7 +59,7 @@ static rdma_status_t choose(rdma_t *ctx, const size_t *extents, rdma_grid_t *gri
 
 rdma_status_t rdma_grid_choose(rdma_t *ctx, const size_t *extents, rdma_grid_t *grid)
 {
-    return LOCAL_CALL(ctx, choose(ctx, extents, grid));
+    return ANYTIME_CALL(ctx, choose(ctx, extents, grid));
 }
 
 static rdma_status_t from_cart(rdma_t *ctx, MPI_Comm cart, rdma_grid_t *grid)
@@ -93,7 +89,7 @@ static rdma_status_t from_cart(rdma_t *ctx, MPI_Comm cart, rdma_grid_t *grid)
 
 rdma_status_t rdma_grid_from_cart(rdma_t *ctx, MPI_Comm cart, rdma_grid_t *grid)
 {
-    return LOCAL_CALL(ctx, from_cart(ctx, cart, grid));
+    return ANYTIME_CALL(ctx, from_cart(ctx, cart, grid));
 }
 
 static rdma_status_t block(rdma_t *ctx, const rdma_grid_t *grid, int pid, const size_t *extents,
@@ -120,5 +116,5 @@ static rdma_status_t block(rdma_t *ctx, const rdma_grid_t *grid, int pid, const 
 rdma_status_t rdma_grid_block(rdma_t *ctx, const rdma_grid_t *grid, int pid, const size_t *extents,
                               size_t *first, size_t *count)
 {
-    return LOCAL_CALL(ctx, block(ctx, grid, pid, extents, first, count));
+    return ANYTIME_CALL(ctx, block(ctx, grid, pid, extents, first, count));
 }

@@ -1,5 +1,7 @@
 #include "halo/copy.h"
 
+#include "base/numbers.h"
+
 /* Up to this size, a loop beats the call of memcpy. */
 #define SHORT_ROW ((size_t)128)
 
@@ -129,6 +131,8 @@ struct routine rdmai_routine_for(const struct shape *shape, const struct wire *w
 static void convert_rows(const struct plane *plane, char *to, const char *from,
                          const struct wire *wire, enum direction direction)
 {
+    float_state_t callers;
+    hold_float_exceptions(&callers);
     for (size_t slab = 0; slab < plane->slabs; slab++) {
         for (size_t row = 0; row < plane->rows; row++)
             (direction == TO_BUFFER ? rdmai_wire_encode : rdmai_wire_decode)(
@@ -136,6 +140,7 @@ static void convert_rows(const struct plane *plane, char *to, const char *from,
                 from + slab * plane->from_slab + row * plane->from_row,
                 plane->size / wire->cell_size);
     }
+    restore_float_exceptions(&callers);
 }
 
 void rdmai_run_routine(const struct routine *routine, const struct shape *shape,

@@ -6,11 +6,30 @@ static rdma_stream_t *own_stream(const rdma_halo_t *halo)
     return halo->channel.ports->stream;
 }
 
-static rdma_status_t follow_caller(rdma_halo_t *halo)
+rdma_status_t rdmai_halo_check_capture(rdma_halo_t *halo)
+{
+    rdma_stream_t *stream = callers_stream(halo);
+    return stream ? rdmai_stream_check_capture(&halo->ctx->job, stream) : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_halo_await_caller(rdma_halo_t *halo)
 {
     struct job *job = &halo->ctx->job;
-    rdma_stream_t *stream = halo->device->stream;
-    return stream ? rdmai_stream_join(job, own_stream(halo), stream) : rdmai_device_sync(job);
+    rdma_stream_t *stream = callers_stream(halo);
+    if (!stream)
+        return rdmai_device_sync(job);
+    TRY(rdmai_stream_check_capture(job, stream));
+    TRY(rdmai_event_record(job, halo->device->passed, stream));
+    return rdmai_event_await(job, halo->device->passed);
+}
+
+/* Orders the plan's stream after the caller's. Without that one, the host has to wait. */
+static rdma_status_t follow_caller(rdma_halo_t *halo)
+{
+    const struct halo_device *device = halo->device;
+    return device->involved && device->stream
+               ? rdmai_stream_join(&halo->ctx->job, own_stream(halo), device->stream)
+               : RDMA_SUCCESS;
 }
 
 static rdma_status_t lead_caller(rdma_halo_t *halo)
@@ -38,8 +57,7 @@ static rdma_status_t begin(rdma_halo_t *halo, bool whole)
 {
     const struct halo_kind *kind = halo->kind;
     const struct halo_device *device = halo->device;
-    if (device->involved)
-        TRY(follow_caller(halo));
+    TRY(follow_caller(halo));
     TRY(mirror(halo, MIRROR_BEFORE_PACK));
     rdmai_ports_start(halo->ctx, &halo->channel, device->on_host, device->on_device);
     if (kind->on_device->measure)
@@ -67,12 +85,6 @@ static rdma_status_t begin(rdma_halo_t *halo, bool whole)
     return RDMA_SUCCESS;
 }
 
-/* A step that is half taken cannot be taken again, whatever stopped it. */
-static rdma_status_t as_final(rdma_status_t status)
-{
-    return status == RDMA_SUCCESS || is_final(status) ? status : RDMA_ERR_DEVICE;
-}
-
 rdma_status_t rdmai_halo_device_begin(rdma_halo_t *halo, bool whole)
 {
     return as_final(begin(halo, whole));
@@ -97,14 +109,19 @@ rdma_status_t rdmai_halo_device_end(rdma_halo_t *halo, bool whole)
 {
     const struct halo_kind *kind = halo->kind;
     const struct halo_device *device = halo->device;
+    if (!whole)
+        TRY(rdmai_halo_check_capture(halo));
     const size_t freed = whole ? device->narrays : release_arrays(halo);
     TRY(as_final(rdmai_ports_finish(halo->ctx, &halo->channel)));
     if (freed < device->narrays)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
                          "%s %zu was freed before rdma_halo_end; nothing was written",
                          kind->on_device->noun, freed);
-    if (!whole && device->involved && !device->owns_buffers)
+    if (!whole && !device->owns_buffers) {
         TRY(follow_caller(halo));
+        if (device->on_host || !device->stream)
+            TRY(as_final(rdmai_halo_await_caller(halo)));
+    }
     TRY(mirror(halo, MIRROR_BEFORE_UNPACK));
     const rdma_status_t status =
         kind->unpack ? kind->unpack(halo, whole && !device->mirrored) : RDMA_SUCCESS;

@@ -69,7 +69,20 @@ static inline bool may_use_device(rdma_halo_t *halo)
     return UNLIKELY(halo->device || devices_possible(halo->ctx));
 }
 
-/* Finds where the bound arrays are, and gets ready for that. Nothing has been sent if it fails.
+static inline rdma_stream_t *callers_stream(const rdma_halo_t *halo)
+{
+    return halo->device ? halo->device->stream : NULL;
+}
+
+/* Refuses a step while the caller's stream is being captured. */
+rdma_status_t rdmai_halo_check_capture(rdma_halo_t *halo);
+
+/* Waits on the host for the caller's stream, or without one for the device. Kernels and copies
+ * reach host memory too, so the host's code needs this before it packs or unpacks. */
+rdma_status_t rdmai_halo_await_caller(rdma_halo_t *halo);
+
+/* Finds where the bound arrays are, gets ready for that, and waits for the caller's work as far as
+ * the host must. Nothing has been sent if it fails.
  * If the plan has ports afterwards, the step is the two calls below, and else the usual one. */
 rdma_status_t rdmai_halo_locate(rdma_halo_t *halo);
 rdma_status_t rdmai_halo_device_begin(rdma_halo_t *halo, bool whole);

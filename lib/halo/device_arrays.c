@@ -34,7 +34,7 @@ static rdma_status_t set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
 {
     struct job *job = &halo->ctx->job;
     TRY(rdmai_halo_check_idle(halo));
-    if (stream == (halo->device ? halo->device->stream : NULL))
+    if (stream == callers_stream(halo))
         return RDMA_SUCCESS;
     TRY(attach(halo));
     if (halo->channel.ports)
@@ -42,7 +42,7 @@ static rdma_status_t set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
     rdma_event_t *passed = NULL;
     if (stream) {
         TRY(rdmai_stream_hold(job, stream));
-        const rdma_status_t status = rdmai_event_open(job, rdmai_stream_device(stream), &passed);
+        const rdma_status_t status = rdmai_event_open_for(job, stream, &passed);
         if (status) {
             rdmai_stream_release(stream);
             return status;
@@ -56,9 +56,9 @@ static rdma_status_t set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
 
 rdma_status_t rdma_halo_set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
 {
-    if (!halo || halo->ctx->failure)
+    if (!halo)
         return rdmai_halo_refuse(halo, __func__);
-    return leave_resting(halo->ctx, __func__, set_stream(halo, stream));
+    return GUARDED_CALL(halo->ctx, __func__, true, leave_resting, set_stream(halo, stream));
 }
 
 rdma_status_t rdmai_halo_own_device_buffers(rdma_halo_t *halo)
@@ -103,7 +103,7 @@ static rdma_status_t make_room(rdma_halo_t *halo, size_t count)
     return RDMA_SUCCESS;
 }
 
-/* `*index` is the plan's device, or -1 while it has none. */
+/* `*index` is the plan's device, or -1 while it has none. Any device reaches managed memory. */
 static rdma_status_t check_array(rdma_halo_t *halo, size_t i, const char *address, size_t size,
                                  const struct device_allocation *allocation, int *index)
 {
@@ -113,9 +113,11 @@ static rdma_status_t check_array(rdma_halo_t *halo, size_t i, const char *addres
         return HALO_FAIL(halo, RDMA_ERR_RANGE,
                          "%s %zu has %zu bytes, but its device allocation ends after %zu", noun, i,
                          size, allocation->size - offset);
+    if (allocation->managed)
+        return RDMA_SUCCESS;
     if (*index < 0)
         *index = allocation->device;
-    if (*index != allocation->device && !allocation->managed)
+    if (*index != allocation->device)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
                          "%s %zu is on device %d, but the plan runs on device %d; use a plan for "
                          "each device",
@@ -137,6 +139,7 @@ static rdma_status_t check_not_freed(rdma_halo_t *halo, size_t i, const char *ad
 /* Leaves `halo->device` NULL while no array has been on a device. */
 static rdma_status_t classify(rdma_halo_t *halo, size_t count, int *index, bool *on_host)
 {
+    int computing = -1;
     for (size_t i = 0; i < count; i++) {
         size_t size = 0;
         const char *address = halo->kind->on_device->array(halo, i, &size);
@@ -153,7 +156,10 @@ static rdma_status_t classify(rdma_halo_t *halo, size_t count, int *index, bool 
         device_array(halo, i)->address = found ? (char *)address : NULL;
         device_array(halo, i)->allocation = allocation.id;
         halo->device->involved |= found;
+        computing = found ? allocation.device : computing;
     }
+    if (*index < 0)
+        *index = callers_stream(halo) ? rdmai_stream_device(callers_stream(halo)) : computing;
     return RDMA_SUCCESS;
 }
 
@@ -196,7 +202,10 @@ static rdma_status_t locate(rdma_halo_t *halo)
     const size_t count = kind->count ? kind->count(halo) : 0;
     int index = halo->channel.ports ? halo->channel.ports->device : -1;
     bool on_host = false;
+    TRY(rdmai_halo_check_capture(halo));
     TRY(classify(halo, count, &index, &on_host));
+    if (!callers_stream(halo))
+        TRY(rdmai_halo_await_caller(halo));
     struct halo_device *device = halo->device;
     if (!device)
         return RDMA_SUCCESS;
@@ -206,12 +215,8 @@ static rdma_status_t locate(rdma_halo_t *halo)
     device->involved |= device->owns_buffers;
     device->on_device = device->involved && !device->mirrored;
     device->on_host = on_host || !device->on_device;
-
-    /* Copies on the stream may still be writing the host's arrays. */
-    if (!device->stream || (device->involved && !on_host))
-        return RDMA_SUCCESS;
-    TRY(rdmai_event_record(&halo->ctx->job, device->passed, device->stream));
-    return rdmai_event_await(&halo->ctx->job, device->passed);
+    return device->stream && (on_host || !device->involved) ? rdmai_halo_await_caller(halo)
+                                                            : RDMA_SUCCESS;
 }
 
 static void forget_arrays(struct halo_device *device)

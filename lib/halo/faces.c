@@ -11,6 +11,7 @@ struct face {
     size_t link;
     bool has[2];
     size_t offset[2];
+    uint64_t asked_for; /* the last exchange whose send buffer the caller has been given */
 };
 
 struct face_plan {
@@ -37,10 +38,28 @@ static void release_faces(rdma_halo_t *halo)
     free(((struct face_plan *)halo)->faces);
 }
 
+/* A pointer kept from an earlier exchange would send stale bytes on a node, and the right ones
+ * elsewhere. So it is refused everywhere. */
+static rdma_status_t check_asked(rdma_halo_t *halo, void *const *data)
+{
+    const struct face_plan *plan = (struct face_plan *)halo;
+    (void)data;
+    for (int i = 0; i < plan->nfaces; i++) {
+        const struct face *face = &plan->faces[i];
+        if (UNLIKELY(face->has[SENDING] && face->asked_for != halo->channel.links.step + 1))
+            return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
+                             "face %d's send buffer was not asked for; it changes, so call "
+                             "rdma_halo_send_buffer before every exchange",
+                             i);
+    }
+    return RDMA_SUCCESS;
+}
+
 static const struct device_kind faces_on_device = {0};
 
 static const struct halo_kind face_kind = {.id = PLAN_FACES,
                                            .size = sizeof(struct face_plan),
+                                           .bind = check_asked,
                                            .release = release_faces,
                                            .on_device = &faces_on_device};
 
@@ -183,7 +202,7 @@ rdma_status_t rdma_halo_create_faces(rdma_t *ctx, int nfaces, const rdma_face_t 
 }
 
 static ALWAYS_INLINE rdma_status_t find_face(rdma_halo_t *halo, int index, const void *result,
-                                             const struct face **face)
+                                             struct face **face)
 {
     const struct face_plan *plan = (struct face_plan *)halo;
     if (halo->kind != &face_kind)
@@ -210,10 +229,11 @@ static bool needs_poll(const rdma_halo_t *halo, const struct face *face)
 
 static rdma_status_t send_buffer(rdma_halo_t *halo, int index, void **buffer)
 {
-    const struct face *face = NULL;
+    struct face *face = NULL;
     TRY(find_face(halo, index, buffer, &face));
     TRY(rdmai_halo_check_idle(halo));
     const struct channel *channel = &halo->channel;
+    face->asked_for = channel->links.step + 1;
     if (!face->has[SENDING])
         *buffer = NULL;
     else if (UNLIKELY(channel->ports))
@@ -226,7 +246,7 @@ static rdma_status_t send_buffer(rdma_halo_t *halo, int index, void **buffer)
 
 static rdma_status_t receive_buffer(rdma_halo_t *halo, int index, void **buffer)
 {
-    const struct face *face = NULL;
+    struct face *face = NULL;
     struct channel *channel = &halo->channel;
     bool complete = true;
     TRY(find_face(halo, index, buffer, &face));
@@ -248,7 +268,7 @@ static rdma_status_t receive_buffer(rdma_halo_t *halo, int index, void **buffer)
 
 static rdma_status_t test_face(rdma_halo_t *halo, int index, int *arrived)
 {
-    const struct face *face = NULL;
+    struct face *face = NULL;
     bool complete = true;
     bool all = false;
     TRY(find_face(halo, index, arrived, &face));
@@ -263,14 +283,22 @@ static rdma_status_t test_face(rdma_halo_t *halo, int index, int *arrived)
     return RDMA_SUCCESS;
 }
 
+/* A call that touches only its own face does no harm beside another, so it is not guarded against
+ * threads. */
+#define FACE_CALL(halo, work)                                                                      \
+    (LIKELY((halo) && !(halo)->ctx->failure) ? leave((halo)->ctx, __func__, work)                  \
+                                             : rdmai_halo_refuse(halo, __func__))
+
 rdma_status_t rdma_halo_send_buffer(rdma_halo_t *halo, int face, void **buffer)
 {
-    return HALO_CALL(halo, send_buffer(halo, face, buffer));
+    return FACE_CALL(halo, send_buffer(halo, face, buffer));
 }
 
 rdma_status_t rdma_halo_receive_buffer(rdma_halo_t *halo, int face, void **buffer)
 {
-    return HALO_CALL(halo, receive_buffer(halo, face, buffer));
+    if (UNLIKELY(halo && halo->channel.ports && halo->channel.in_flight))
+        return HALO_CALL(halo, receive_buffer(halo, face, buffer));
+    return FACE_CALL(halo, receive_buffer(halo, face, buffer));
 }
 
 rdma_status_t rdma_halo_test_face(rdma_halo_t *halo, int face, int *arrived)

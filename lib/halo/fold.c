@@ -54,9 +54,9 @@ static ALWAYS_INLINE uint64_t fold_signed(rdma_op_t op, int64_t a, int64_t b)
 static ALWAYS_INLINE void fold_number(rdma_type_t type, rdma_op_t op, void *to, const void *from)
 {
     if (type == RDMA_TYPE_DOUBLE)
-        *(double *)to = combine_reals(op, *(double *)to, *(const double *)from);
+        *(double *)to = combine_doubles(op, *(double *)to, *(const double *)from);
     else if (type == RDMA_TYPE_FLOAT)
-        *(float *)to = (float)combine_reals(op, *(float *)to, *(const float *)from);
+        *(float *)to = combine_floats(op, *(float *)to, *(const float *)from);
     else if (type == RDMA_TYPE_INT32)
         *(uint32_t *)to = (uint32_t)fold_signed(op, *(int32_t *)to, *(const int32_t *)from);
     else

@@ -1,4 +1,5 @@
 /* The life of a plan, and the calls that run any kind. */
+#include "core/superstep.h"
 #include "halo/device.h"
 
 #include <stdlib.h>
@@ -38,7 +39,10 @@ rdma_status_t rdmai_halo_new(rdma_t *ctx, const struct halo_kind *kind, rdma_sta
     *halo = own ? NULL : calloc(1, kind->size);
     if (!own && !*halo)
         own = FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a plan");
-    const rdma_status_t status = rdmai_mail_exchange(ctx, kind->id, own, NULL, NULL, NULL);
+    bool reclaim = has_abandoned(&ctx->abandoned);
+    rdma_status_t status = rdmai_mail_exchange(ctx, kind->id, own, NULL, &reclaim, NULL);
+    if (!status && reclaim)
+        status = rdmai_reclaim(ctx);
     if (status || own) {
         free(*halo);
         return status ? status : own;
@@ -91,6 +95,7 @@ static ALWAYS_INLINE rdma_status_t begin(rdma_halo_t *halo, void *const *data, b
     TRY(rdmai_halo_check_idle(halo));
     if (kind->bind)
         TRY(kind->bind(halo, data));
+    count_step(halo->ctx, false);
     if (may_use_device(halo)) {
         TRY(rdmai_halo_locate(halo));
         if (halo->channel.ports)
@@ -112,6 +117,8 @@ static ALWAYS_INLINE rdma_status_t end(rdma_halo_t *halo, bool whole)
     TRY(rdmai_halo_check_in_flight(halo));
     if (UNLIKELY(halo->channel.ports))
         return rdmai_halo_device_end(halo, whole);
+    if (!whole && may_use_device(halo) && halo->kind->unpack)
+        TRY(rdmai_halo_await_caller(halo));
     DIAG(halo->ctx, rdmai_ghosts_compare(halo->ctx, &halo->ghosts));
     TRY(rdmai_channel_finish(halo->ctx, &halo->channel));
     return halo->kind->unpack ? halo->kind->unpack(halo, whole) : RDMA_SUCCESS;
@@ -156,10 +163,25 @@ rdma_status_t rdma_halo_end(rdma_halo_t *halo)
     return HALO_CALL(halo, OBSERVED(halo->ctx, end(halo, false)));
 }
 
+static rdma_status_t set_name(rdma_halo_t *halo, const char *name)
+{
+    size_t length = 0;
+    TRY(measure_name(&halo->ctx->job, name, &length));
+    memcpy(halo->channel.name, name ? name : "", length + 1);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_halo_set_name(rdma_halo_t *halo, const char *name)
+{
+    return HALO_CALL(halo, set_name(halo, name));
+}
+
 rdma_status_t rdma_halo_destroy(rdma_halo_t *halo)
 {
     if (!halo)
         return rdmai_halo_refuse(halo, __func__);
     rdma_t *ctx = halo->ctx;
+    if (rdmai_is_inherited(ctx))
+        return RDMA_SUCCESS;
     return PUBLIC_CALL(ctx, rdmai_channel_close(ctx, &halo->channel));
 }

@@ -62,8 +62,7 @@ rdma_status_t rdmai_halo_check_in_flight(rdma_halo_t *halo);
 
 /* The body of a public call on a plan, which is allowed inside a split fence. */
 #define HALO_CALL(halo, work)                                                                      \
-    (LIKELY((halo) && !(halo)->ctx->failure) ? leave((halo)->ctx, __func__, work)                  \
-                                             : rdmai_halo_refuse(halo, __func__))
+    (LIKELY(halo) ? ANYTIME_CALL((halo)->ctx, work) : rdmai_halo_refuse(halo, __func__))
 
 /* For the constructors that know no flag yet. */
 static inline rdma_status_t check_no_flags(struct job *job, unsigned flags)

@@ -1,7 +1,6 @@
 /* Checks one process's description of a grid and its fields. */
 #include "halo/grid.h"
 
-#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -44,9 +43,8 @@ static rdma_status_t check_wire(rdma_t *ctx, const rdma_field_t *field, int inde
     if ((unsigned)field->type > RDMA_TYPE_FLOAT || field->elem_size % unit != 0)
         return INVALID(ctx, "field %d has a reduced wire, so its cells must be doubles or floats",
                        index);
-    if (!(field->scale >= 0 && field->scale <= DBL_MAX))
-        return INVALID(ctx, "field %d has the scale %g, which must be finite and not negative",
-                       index, field->scale);
+    if (!rdmai_wire_scale_is_valid(field->scale))
+        return INVALID(ctx, "field %d has a scale that is negative or not finite", index);
     return RDMA_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 /* Creating a line plan, and its swap on the host. */
 #include "halo/line.h"
 
+#include "core/superstep.h"
 #include "halo/device.h"
 
 struct introduction {
@@ -182,6 +183,7 @@ static rdma_status_t run_swap(rdma_halo_t *halo, const struct swap *swap)
     if (halo->kind != &line_kind)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "the plan is not from rdma_halo_create_line");
     struct line_plan *plan = (struct line_plan *)halo;
+    count_step(halo->ctx, false);
     plan->swap = swap;
     plan->own = check_swap(plan, swap);
     plan->total = plan->own ? 0 : (size_t)swap->nfields * swap->size;

@@ -21,6 +21,12 @@ struct wire rdmai_wire_of(const rdma_field_t *field)
     return wire;
 }
 
+bool rdmai_wire_scale_is_valid(double scale)
+{
+    const uint64_t bits = bits_of_double(scale);
+    return bits < DOUBLE_INFINITY || bits == DOUBLE_SIGN;
+}
+
 static double load(const char *numbers, size_t index, bool doubles)
 {
     double wide;

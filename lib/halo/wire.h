@@ -28,7 +28,11 @@ static inline bool wire_has_own_scale(const struct wire *wire)
 
 struct wire rdmai_wire_of(const rdma_field_t *field);
 
-/* For a wire that is not exact. Neither side need be aligned. */
+/* Whether it is finite and not negative. No NaN traps here. */
+bool rdmai_wire_scale_is_valid(double scale);
+
+/* For a wire that is not exact. Neither side need be aligned. Both raise floating-point exceptions,
+ * which the caller holds. */
 void rdmai_wire_encode(const struct wire *wire, char *packed, const char *cells, size_t count);
 void rdmai_wire_decode(const struct wire *wire, char *cells, const char *packed, size_t count);
 

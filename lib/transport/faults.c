@@ -1,5 +1,7 @@
 #include "transport/faults.h"
 
+#include <stdlib.h>
+
 #define HAS(fault) (1U << (fault))
 
 static const struct known_mpi {
@@ -7,12 +9,12 @@ static const struct known_mpi {
     unsigned faults;
     const char *window_advice;
 } known_mpis[] = {
-    {"Open MPI v4.", HAS(FAULT_WINDOWS_COLLIDE) | HAS(FAULT_PUT_NEEDS_ATTACH),
+    {"Open MPI v4.",
+     HAS(FAULT_WINDOWS_COLLIDE) | HAS(FAULT_PUT_NEEDS_ATTACH) | HAS(FAULT_WINDOWS_NEED_FILE),
      ", or OMPI_MCA_osc=sm,pt2pt (which excludes MPI_THREAD_MULTIPLE)"},
-    {"Open MPI v5.0", HAS(FAULT_SLOW_RMA) | HAS(FAULT_WINDOWS_RACE), ""},
-    {"Open MPI v5.", HAS(FAULT_WINDOWS_RACE), ""},
-    {"MPICH Version:\t4.0", HAS(FAULT_SLOW_RMA) | HAS(FAULT_FINALIZE_HANGS), ""},
-    {"MPICH Version:      5.0", HAS(FAULT_SLOW_RMA), ""},
+    {"Open MPI v5.", HAS(FAULT_WINDOWS_RACE) | HAS(FAULT_WINDOWS_NEED_FILE), ""},
+    {"MPICH Version:\t4.0", HAS(FAULT_FINALIZE_HANGS), ""},
+    {"MVAPICH2", HAS(FAULT_KEEPS_REMOVED_PAGES), ""},
     {"", 0, ""},
 };
 
@@ -27,8 +29,24 @@ static const struct known_mpi *identify(void)
     return mpi;
 }
 
+/* The variable lists the components that Open MPI may use, or after a ^ those that it may not. */
+static bool rules_out(const char *variable, const char *component)
+{
+    const char *list = getenv(variable);
+    return list && *list && (*list == '^') == (strstr(list, component) != NULL);
+}
+
+static bool puts_without_attach(void)
+{
+    const char *mechanism = getenv("OMPI_MCA_btl_vader_single_copy_mechanism");
+    return rules_out("OMPI_MCA_osc", "rdma") || rules_out("OMPI_MCA_btl", "vader") ||
+           (mechanism && (strcmp(mechanism, "emulated") == 0 || strcmp(mechanism, "none") == 0));
+}
+
 bool rdmai_mpi_has(enum fault fault)
 {
+    if (fault == FAULT_PUT_NEEDS_ATTACH && puts_without_attach())
+        return false;
     return identify()->faults & HAS(fault);
 }
 

@@ -5,17 +5,20 @@
 #include "base/common.h"
 
 enum fault {
-    /* Over TCP, a large get takes at least 1.5 times as long as a message. */
-    FAULT_SLOW_RMA,
     /* Windows created at the same moment on sibling communicators share a file in /dev/shm. */
     FAULT_WINDOWS_COLLIDE,
     /* Two threads that create windows of any kind at the same moment can crash. */
     FAULT_WINDOWS_RACE,
     /* With cross-memory attach denied, a window of its "rdma" component is created, and then a put
-     * retries for ever. */
+     * retries for ever. Creating the window attaches too. */
     FAULT_PUT_NEEDS_ATTACH,
-    /* MPI_Finalize hangs over TCP with three or more processes. */
+    /* Such a window keeps its state in a file that the processes of a node map. It crashes where
+     * two of them have one OS pid, and fails on that node alone where the file cannot be made. */
+    FAULT_WINDOWS_NEED_FILE,
+    /* MPI_Finalize hangs over TCP. */
     FAULT_FINALIZE_HANGS,
+    /* Its registration cache notices munmap but not madvise, so a card goes on using old pages. */
+    FAULT_KEEPS_REMOVED_PAGES,
 };
 
 bool rdmai_mpi_has(enum fault fault);

@@ -32,9 +32,8 @@ static ALWAYS_INLINE rdma_status_t post_receives(struct network *net, struct lin
 {
     const size_t size = link->way_in == WAY_MESSAGE ? link->receive_size : 0;
     for (size_t part = 0; link->way_in != WAY_MAPPED && part < link->parts; part++)
-        TRY_MPI(net->job, MPI_Irecv, part_of(link, link->in, size, part),
-                part_size(link, size, part), MPI_BYTE, link->pid, tag, net->job->comm,
-                &link->requests[part]);
+        TRY(post_bytes(net->job, false, link->unpinned, part_of(link, link->in, size, part),
+                       part_size(link, size, part), link->pid, tag, &link->requests[part]));
     return RDMA_SUCCESS;
 }
 
@@ -95,9 +94,9 @@ static ALWAYS_INLINE rdma_status_t signal_link(struct network *net, const struct
         size = 0;
     }
     for (size_t part = 0; part < link->parts; part++)
-        TRY_MPI(net->job, MPI_Isend, part_of(link, link->out, size, part),
-                part_size(link, size, part), MPI_BYTE, link->pid, links->tag, net->job->comm,
-                &link->requests[link->parts + part]);
+        TRY(post_bytes(net->job, true, link->unpinned, part_of(link, link->out, size, part),
+                       part_size(link, size, part), link->pid, links->tag,
+                       &link->requests[link->parts + part]));
     return RDMA_SUCCESS;
 }
 

@@ -26,6 +26,7 @@ struct link {
     char *outbox;        /* the peer's inbox if that is mapped, else one private half */
     int pool_in;         /* WAY_WINDOW */
     struct place target; /* WAY_WINDOW */
+    bool unpinned;       /* MPI must not register its buffers */
     bool arrived;
     char *in, *out; /* the halves of the step in flight or last ended */
     size_t parts;   /* of the requests, in each direction */
@@ -37,6 +38,8 @@ struct link {
 struct link_memory {
     struct stretch shared; /* inboxes that peers reach, in an arena or a pool */
     int pool;
+    bool windowless; /* all have agreed to do without the pools */
+    size_t reserved; /* under `ulimit -l` */
     char *private_inboxes;
     char *private_outboxes;
     MPI_Request *requests;
@@ -53,7 +56,7 @@ struct links {
 
 /* Setting up. `grow` is collective, and needed when any process lacks room; the rest is local. */
 bool rdmai_links_lack(const struct network *net, const struct links *links);
-rdma_status_t rdmai_links_grow(struct network *net, const struct links *links, bool lack);
+rdma_status_t rdmai_links_grow(struct network *net, struct links *links, bool lack);
 rdma_status_t rdmai_links_make_inboxes(struct network *net, struct links *links);
 struct place rdmai_link_inbox_place(const struct network *net, const struct link *link);
 rdma_status_t rdmai_link_aim(struct network *net, struct link *link, struct place inbox);

@@ -1,6 +1,8 @@
 /* Finds the memory of a set of links, and the way of each. */
 #include "transport/link.h"
 
+#include "base/wait.h"
+
 #include <stdlib.h>
 
 /* The best way into our inbox from this peer. Between nodes, auto sends messages: one of them does
@@ -25,17 +27,46 @@ static size_t reached_size(const struct network *net, const struct links *links)
     return size;
 }
 
+/* What MPI would register of the buffers that are in no window. */
+static size_t pinned_size(const struct network *net, const struct links *links, bool windows)
+{
+    size_t size = 0;
+    for (const struct link *link = links->items; link < links->items + links->count; link++) {
+        if (net->pinning.active && is_far(net, link->pid))
+            size += link->send_size + (windows ? 0 : 2 * link->receive_size);
+    }
+    return size;
+}
+
+static bool has_pin_room(const struct network *net, size_t size)
+{
+    return size == 0 || rdmai_check_pin_room(net->job, size) == RDMA_SUCCESS;
+}
+
 bool rdmai_links_lack(const struct network *net, const struct links *links)
 {
     const size_t size = reached_size(net, links);
+    if (net->pools.enabled && !has_pin_room(net, pinned_size(net, links, true)))
+        return true;
     return size > 0 &&
            (rdmai_pools_lack(&net->pools, size) || rdmai_arenas_lack(&net->arenas, size));
 }
 
-rdma_status_t rdmai_links_grow(struct network *net, const struct links *links, bool lack)
+/* MPI_Put registers its source, so a window needs room for the outboxes as well. */
+static rdma_status_t grow_pools(struct network *net, struct links *links, size_t size)
+{
+    bool possible = has_pin_room(net, size + pinned_size(net, links, true));
+    TRY(rdmai_all(net->job, net->job->comm, &possible));
+    if (possible)
+        TRY(rdmai_pools_grow(&net->pools, size, &possible));
+    links->memory.windowless = !possible;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_links_grow(struct network *net, struct links *links, bool lack)
 {
     const size_t size = lack ? reached_size(net, links) : 0;
-    return net->pools.enabled ? rdmai_pools_grow(&net->pools, size)
+    return net->pools.enabled ? grow_pools(net, links, size)
                               : rdmai_arenas_grow(&net->arenas, size);
 }
 
@@ -47,7 +78,7 @@ static rdma_status_t no_memory(struct network *net, size_t size)
 rdma_status_t rdmai_links_make_inboxes(struct network *net, struct links *links)
 {
     struct link_memory *memory = &links->memory;
-    const size_t reached = reached_size(net, links);
+    const size_t reached = memory->windowless ? 0 : reached_size(net, links);
     char *shared = NULL;
     if (reached > 0)
         shared = net->pools.enabled ? rdmai_pools_carve(&net->pools, reached, &memory->pool)
@@ -56,7 +87,7 @@ rdma_status_t rdmai_links_make_inboxes(struct network *net, struct links *links)
         return no_memory(net, reached);
     memory->shared = (struct stretch){shared, reached};
 
-    /* Where /dev/shm has no room, peers on the node send messages. */
+    /* Where /dev/shm has no room or no window can be had, peers send messages. */
     size_t size = LINK_HEAD;
     for (size_t i = 0; i < links->count; i++)
         size += shared && is_reached(net, &links->items[i])
@@ -111,6 +142,18 @@ rdma_status_t rdmai_link_aim(struct network *net, struct link *link, struct plac
                  : FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", link->pid);
 }
 
+/* Gives whether MPI may register the buffers of the links' messages. */
+static bool reserve_pins(struct network *net, struct links *links)
+{
+    const bool windows = net->pools.enabled && !links->memory.windowless;
+    const size_t size = pinned_size(net, links, windows);
+    if (!has_pin_room(net, size))
+        return false;
+    links->memory.reserved = size;
+    rdmai_pin_reserve(size);
+    return true;
+}
+
 rdma_status_t rdmai_links_make_outboxes(struct network *net, struct links *links)
 {
     struct link_memory *memory = &links->memory;
@@ -134,8 +177,10 @@ rdma_status_t rdmai_links_make_outboxes(struct network *net, struct links *links
 
     char *own = align_up(memory->private_outboxes, LINK_HEAD);
     MPI_Request *requests = memory->requests;
+    const bool unpinned = !reserve_pins(net, links);
     for (struct link *link = links->items; link < links->items + links->count; link++) {
         link->length = link->send_size;
+        link->unpinned = unpinned;
         link->requests = requests;
         requests += 2 * link->parts;
         if (link->way_out == WAY_MAPPED)
@@ -153,6 +198,7 @@ void rdmai_links_release(struct network *net, struct links *links)
         rdmai_heap_give(&net->pools.items[memory->pool].heap, memory->shared);
     else if (memory->shared.base)
         rdmai_arenas_release(&net->arenas, memory->shared.base, memory->shared.size);
+    rdmai_pin_release(memory->reserved);
     free(memory->private_inboxes);
     free(memory->private_outboxes);
     free(memory->requests);

@@ -22,6 +22,8 @@ void rdmai_locate_move(struct network *net, struct move *move, struct vote *vote
 static enum path path_of(const struct network *net, const struct move *move, bool routed)
 {
     const uint32_t either = move->here.flags | move->there.flags;
+    if ((move->origin ? move->here.flags : move->there.flags) & PLACE_UNPINNED)
+        return PATH_MESSAGES;
     if (!(either & PLACE_DEVICE) || move->pid == net->job->pid)
         return routed ? PATH_ROUTE : PATH_MESSAGES;
     return either & PLACE_EXPORTED && move->here.flags & move->there.flags & PLACE_DEVICE
@@ -48,41 +50,56 @@ void rdmai_pair_start(struct network *net, struct pair_moves *pair, bool togethe
 rdma_status_t rdmai_pair_advance(struct network *net, struct pair_moves *pair, bool *progress)
 {
     if (pair->stage < PAIR_MESSAGES) {
-        TRY(route_to(net, pair->pid)->carry(net, pair, progress));
+        TRY(as_final(route_to(net, pair->pid)->carry(net, pair, progress)));
         if (pair->stage < PAIR_MESSAGES)
             return RDMA_SUCCESS;
         flow_rewind(&pair->sends);
         flow_rewind(&pair->receives);
     }
-    return pair->stage == PAIR_MESSAGES ? rdmai_msg_carry(net, pair, progress) : RDMA_SUCCESS;
+    return pair->stage == PAIR_MESSAGES ? as_final(rdmai_msg_carry(net, pair, progress))
+                                        : RDMA_SUCCESS;
 }
 
-static rdma_status_t run_pairs(struct network *net, const struct moves *moves)
+void rdmai_moves_start(struct network *net, const struct moves *moves, bool together)
+{
+    for (size_t i = 0; i < moves->npairs; i++)
+        rdmai_pair_start(net, &moves->pairs[i], together);
+}
+
+static rdma_status_t cancel_unless_success(const struct moves *moves, rdma_status_t status)
+{
+    for (size_t i = 0; status && i < moves->npairs; i++)
+        rdmai_pair_cancel(&moves->pairs[i]);
+    return status;
+}
+
+rdma_status_t rdmai_moves_advance(struct network *net, const struct moves *moves, bool *progress,
+                                  int *awaited)
+{
+    *awaited = UNKNOWN_PID;
+    for (size_t i = 0; i < moves->npairs; i++) {
+        struct pair_moves *pair = &moves->pairs[i];
+        TRY(cancel_unless_success(moves, rdmai_pair_advance(net, pair, progress)));
+        *awaited = pair->stage == PAIR_DONE ? *awaited : pair->pid;
+    }
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_moves_finish(struct network *net, const struct moves *moves,
+                                 const struct vote *vote)
 {
     for (struct wait wait = {0};;) {
         bool progress = false;
         int awaited = UNKNOWN_PID;
-        for (struct pair_moves *pair = moves->pairs; pair < moves->pairs + moves->npairs; pair++) {
-            TRY(rdmai_pair_advance(net, pair, &progress));
-            awaited = pair->stage == PAIR_DONE ? awaited : pair->pid;
-        }
+        TRY(rdmai_moves_advance(net, moves, &progress, &awaited));
         if (awaited == UNKNOWN_PID)
-            return RDMA_SUCCESS;
+            break;
         if (progress)
-            wait = (struct wait){0};
+            restart_wait(&wait);
         else
-            TRY(keep_waiting(net->job, &wait, awaited));
+            TRY(cancel_unless_success(moves, keep_waiting(net->job, &wait, awaited)));
     }
-}
-
-rdma_status_t rdmai_network_move(struct network *net, const struct moves *moves,
-                                 const struct vote *vote)
-{
     const struct transport *far = net->routes[ROUTE_FAR];
-    for (size_t i = 0; i < moves->npairs; i++)
-        rdmai_pair_start(net, &moves->pairs[i], true);
-    const rdma_status_t status = moves->npairs > 0 ? run_pairs(net, moves) : RDMA_SUCCESS;
-    for (size_t i = 0; status && i < moves->npairs; i++)
-        rdmai_pair_cancel(&moves->pairs[i]);
-    return !status && far && far->carry_together ? far->carry_together(net, moves, vote) : status;
+    return vote && far && far->carry_together ? far->carry_together(net, moves, vote)
+                                              : RDMA_SUCCESS;
 }

@@ -19,6 +19,7 @@ enum {
     PLACE_FANS_OUT = 1 << 3, /* a source on a process that sends to several, and receives little */
     PLACE_FANS_IN = 1 << 4,  /* a destination on a process that does the reverse */
     PLACE_PULLS = 1 << 5,    /* on this node, receivers copy for now; see shm_copier.h */
+    PLACE_UNPINNED = 1 << 6, /* MPI must not register it; see pinning.h */
 };
 
 #define NO_WINDOW 0
@@ -36,7 +37,7 @@ struct move {
     bool staged; /* this end is in the stage, not in the caller's memory */
     bool device; /* `bytes` is device memory */
     enum path path;
-    int window; /* the region window that holds `bytes`, or NO_WINDOW */
+    int window; /* the region window that holds `bytes`, if above NO_WINDOW */
     char *bytes;
     size_t size;
     struct place here;
@@ -58,6 +59,7 @@ struct flow {
         struct bounce *bounce; /* NULL if MPI has the bytes themselves */
         char *bytes;
         size_t size;
+        bool unpinned;
     } pieces[FLOW_DEPTH];
 };
 

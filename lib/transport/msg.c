@@ -44,6 +44,7 @@ struct correspondent {
 struct msg {
     bool dense;
     bool payload_in_notes;
+    size_t inbox_max;
     struct correspondent *peers; /* by pid; pages of peers never met stay untouched */
     int *known;                  /* the pids met so far */
     int nknown;
@@ -114,6 +115,7 @@ rdma_status_t rdmai_msg_open(struct network *net)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the message transport");
     msg->dense = job->nprocs <= job_choice(job, SETTING_DENSE_MAX);
     msg->payload_in_notes = job_choice(job, SETTING_TRANSPORT) != TRANSPORT_RMA;
+    msg->inbox_max = net->pinning.limited ? ALWAYS_PINNED : INBOX_MAX;
     TRY_MPI(job, MPI_Type_contiguous, (int)sizeof(struct vote), MPI_BYTE, &msg->vote_type);
     TRY_MPI(job, MPI_Type_commit, &msg->vote_type);
     TRY_MPI(job, MPI_Op_create, merge_votes, 1, &msg->vote_op);
@@ -153,7 +155,7 @@ rdma_status_t rdmai_msg_close(struct network *net)
 
 static bool may_enclose(const struct msg *msg, const struct parcel *parcel)
 {
-    return parcel->length <= INBOX_MAX && (msg->payload_in_notes || !parcel->payload);
+    return parcel->length <= msg->inbox_max && (msg->payload_in_notes || !parcel->payload);
 }
 
 bool rdmai_msg_admit(struct network *net, enum lane lane, const struct parcel *parcel)
@@ -280,7 +282,7 @@ static rdma_status_t read_note(struct network *net, struct round *round, int pid
     vote_merge(&round->vote, &head.vote);
     memcpy(peer->room, head.room, sizeof peer->room);
     if (head.state == NOTE_TOO_LONG) /* if this fails, such parcels go on being held */
-        (void)box_reserve(inbox, min_size(head.length, INBOX_MAX));
+        (void)box_reserve(inbox, min_size(head.length, net->msg->inbox_max));
     if (head.length > 0)
         parcels_add(&round->in, pid, enclosed ? box_bytes(inbox) : NULL, head.length)->held =
             !enclosed;

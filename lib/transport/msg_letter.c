@@ -2,6 +2,13 @@
  * unless it is too long for that: a message of the largest size means that another follows. */
 #include "transport/msg.h"
 
+static rdma_status_t post_piece(struct network *net, struct letter *letter, bool sending,
+                                char *bytes)
+{
+    return post_bytes(net->job, sending, net->pinning.limited && letter->piece > ALWAYS_PINNED,
+                      bytes, (int)letter->piece, letter->parcel.pid, TAG_LETTER, &letter->request);
+}
+
 static rdma_status_t finish_piece(struct job *job, struct letter *letter)
 {
     int done = 0;
@@ -18,8 +25,7 @@ rdma_status_t rdmai_msg_send(struct network *net, struct letter *letter)
     const struct parcel *parcel = &letter->parcel;
     if (!letter->under_way) {
         letter->piece = min_size(parcel->length - letter->done, MESSAGE_SIZE_MAX);
-        TRY_MPI(job, MPI_Isend, letter->piece ? parcel->bytes + letter->done : NULL,
-                (int)letter->piece, MPI_BYTE, parcel->pid, TAG_LETTER, job->comm, &letter->request);
+        TRY(post_piece(net, letter, true, letter->piece ? parcel->bytes + letter->done : NULL));
     }
     return finish_piece(job, letter);
 }
@@ -38,8 +44,8 @@ rdma_status_t rdmai_msg_receive(struct network *net, struct letter *letter)
         letter->piece = (size_t)size;
         TRY(letter_reserve(letter, job, letter->piece));
         parcel->length += letter->piece;
-        TRY_MPI(job, MPI_Irecv, size ? buffer_take(&letter->landed, letter->piece) : NULL, size,
-                MPI_BYTE, parcel->pid, TAG_LETTER, job->comm, &letter->request);
+        TRY(post_piece(net, letter, false,
+                       size ? buffer_take(&letter->landed, letter->piece) : NULL));
     }
     return finish_piece(job, letter);
 }

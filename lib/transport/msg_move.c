@@ -22,11 +22,8 @@ static rdma_status_t test_copy(struct network *net, const struct piece *piece, b
 static rdma_status_t post_message(struct job *job, int pid, struct piece *piece, bool sending)
 {
     char *bytes = piece->bounce ? piece->bounce->bytes : piece->bytes;
-    if (sending)
-        return CALL_MPI(job, MPI_Isend, bytes, (int)piece->size, MPI_BYTE, pid, TAG_MOVE, job->comm,
-                        &piece->request);
-    return CALL_MPI(job, MPI_Irecv, bytes, (int)piece->size, MPI_BYTE, pid, TAG_MOVE, job->comm,
-                    &piece->request);
+    return post_bytes(job, sending, piece->unpinned, bytes, (int)piece->size, pid, TAG_MOVE,
+                      &piece->request);
 }
 
 static rdma_status_t test_message(struct job *job, struct piece *piece, bool *done)
@@ -58,6 +55,7 @@ static rdma_status_t start_pieces(struct network *net, struct flow *flow, bool s
         struct piece *piece = &flow->pieces[flow->started % FLOW_DEPTH];
         *piece = (struct piece){
             .request = MPI_REQUEST_NULL,
+            .unpinned = move->here.flags & PLACE_UNPINNED,
             .bytes = move->bytes + flow->offset,
             .size = min_size(move->size - flow->offset, chunked ? BOUNCE_SIZE : MESSAGE_SIZE_MAX)};
         if (move->here.flags & PLACE_BOUNCES) {

@@ -1,6 +1,7 @@
 /* Chooses the transports, and starts and stops them. */
 #include "transport/network.h"
 
+#include "base/buffer.h"
 #include "base/wait.h"
 #include "transport/faults.h"
 #include "transport/msg.h"
@@ -38,6 +39,32 @@ static rdma_status_t open_lanes(struct network *net)
     return RDMA_SUCCESS;
 }
 
+/* Leaves ROUTE_FAR to messages, because of the cause in the job. */
+static rdma_status_t forgo_windows(struct network *net)
+{
+    net->windows_failed = true;
+    net->far_reason = "MPI's windows cannot be used";
+    net->pools.enabled = false;
+    return rdmai_rma_close(net);
+}
+
+/* Between nodes, the component that attaches serves no window. */
+static rdma_status_t insist_on_windows(struct network *net, bool one_node)
+{
+    rdma_status_t status = one_node ? rdmai_window_check_sandbox(&net->node) : RDMA_SUCCESS;
+    status = status ? status : rdmai_rma_open(net);
+    if (status == RDMA_SUCCESS)
+        net->routes[ROUTE_FAR] = &rdmai_rma_transport;
+    if (status == RDMA_ERR_LIMIT)
+        return forgo_windows(net);
+    if (status != RDMA_ERR_UNSUPPORTED)
+        return status;
+    return FAIL(net->job, status,
+                "RDMA_TRANSPORT=rma needs MPI windows, and these do not work here (%.150s); set "
+                "RDMA_TRANSPORT to auto or msg%s",
+                net->job->cause, rdmai_window_advice());
+}
+
 /* Whether any peer is far is the same everywhere: a node either is the whole job or is not. */
 static rdma_status_t open_far_route(struct network *net, int choice)
 {
@@ -46,24 +73,44 @@ static rdma_status_t open_far_route(struct network *net, int choice)
     if (job->nprocs == 1 || (one_node && net->shm))
         return RDMA_SUCCESS;
 
+    rdmai_pinning_open(&net->pinning);
     TRY(rdmai_share_status(job, rdmai_msg_open(net)));
     net->routes[ROUTE_FAR] = &rdmai_msg_transport;
-    net->far_reason = choice == TRANSPORT_AUTO
-                          ? "this MPI's RMA is known to be slower than its messages"
-                          : "RDMA_TRANSPORT asks for it";
-    if (choice == TRANSPORT_MSG)
-        return RDMA_SUCCESS;
-    if (choice == TRANSPORT_AUTO && (one_node || rdmai_mpi_has(FAULT_SLOW_RMA)))
-        return RDMA_SUCCESS;
+    net->far_reason = "RDMA_TRANSPORT asks for it";
+    net->undecided = choice == TRANSPORT_AUTO && !one_node;
+    return choice == TRANSPORT_RMA ? insist_on_windows(net, one_node) : RDMA_SUCCESS;
+}
 
-    const rdma_status_t status = rdmai_rma_open(net);
-    if (status == RDMA_SUCCESS)
-        net->routes[ROUTE_FAR] = &rdmai_rma_transport;
-    if (choice != TRANSPORT_AUTO)
-        return status;
-    net->windows_failed = status == RDMA_ERR_UNSUPPORTED;
-    net->far_reason = status ? "MPI's windows failed a trial" : "MPI's windows passed a trial";
-    return net->windows_failed ? RDMA_SUCCESS : status;
+/* A transfer that was queued under the other route's threshold stays as it is, as its record says
+ * whether it is a move. Both ends locate their moves only after this. */
+rdma_status_t rdmai_network_decide(struct network *net)
+{
+    if (!net->undecided)
+        return RDMA_SUCCESS;
+    net->undecided = false;
+    rdma_status_t status = rdmai_window_check_sandbox(&net->node);
+    status = status ? status : rdmai_rma_open(net);
+    status = status ? status : rdmai_rma_time(net);
+    if (status)
+        return is_refusal(status) ? forgo_windows(net) : status;
+    if (net->contest.messages <= net->contest.windows) {
+        net->far_reason = "messages were faster";
+        return rdmai_rma_close(net);
+    }
+    net->far_reason = "windows were faster";
+    net->routes[ROUTE_FAR] = &rdmai_rma_transport;
+    return RDMA_SUCCESS;
+}
+
+bool rdmai_network_wants_window(const struct network *net, int pid)
+{
+    return is_far(net, pid) && (net->undecided || rdmai_rma_has_vacancy(net));
+}
+
+rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window)
+{
+    TRY(rdmai_network_decide(net));
+    return rdmai_rma_expose(net, base, size, window);
 }
 
 rdma_status_t rdmai_network_open(struct network *net, struct job *job)
@@ -75,6 +122,7 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
     net->pools.node = &net->node;
     net->pools.enabled = choice == TRANSPORT_RMA && job->nprocs > 1;
     net->routes[ROUTE_SELF] = &rdmai_self_transport;
+    rdmai_keeps_pages = rdmai_mpi_has(FAULT_KEEPS_REMOVED_PAGES);
     TRY(rdmai_share_status(job, open_lanes(net)));
     TRY(rdmai_node_open(&net->node, job));
 
@@ -95,6 +143,7 @@ rdma_status_t rdmai_network_close(struct network *net)
     if (!net->job)
         return RDMA_SUCCESS;
     rdmai_staging_close(&net->staging);
+    rdmai_pinning_close(&net->pinning);
     TRY(rdmai_pools_close(&net->pools));
     TRY(rdmai_rma_close(net));
     TRY(rdmai_msg_close(net));

@@ -3,14 +3,26 @@
 #define RDMAI_NETWORK_H
 
 #include "transport/arena.h"
+#include "transport/contest.h"
+#include "transport/pinning.h"
 #include "transport/pool.h"
 #include "transport/staging.h"
 #include "transport/transport.h"
 
 enum { ROUTE_SELF, ROUTE_NEAR, ROUTE_FAR, ROUTE_COUNT };
 
-/* The tags on the context's communicator. 0 is left unused for the probes of base/wait.c. */
-enum { TAG_NOTE = 1 /* and 2 */, TAG_MOVE = 3, TAG_LETTER, TAG_CHECK, TAG_FIRST_CHANNEL };
+/* The tags on the context's communicator. 0 is left unused for base/wait.c. */
+enum {
+    TAG_NOTE = 1 /* and 2 */,
+    TAG_MOVE = 3,
+    TAG_LETTER,
+    TAG_CHECK,
+    TAG_PROBE,
+    TAG_FIRST_CHANNEL
+};
+
+/* In place of a window, for a region that could not have one and is not tried again. */
+#define REFUSED_WINDOW (-1)
 
 struct network {
     struct job *job;
@@ -26,8 +38,11 @@ struct network {
     struct shm *shm;
     struct msg *msg;
     struct rma *rma;
+    struct pinning pinning;
+    bool undecided;         /* ROUTE_FAR sends messages until rdmai_network_decide has run */
+    struct contest contest; /* zeros unless it has been run */
     const char *far_reason; /* why ROUTE_FAR is what it is */
-    bool windows_failed;    /* at start-up, which has left the cause in the job */
+    bool windows_failed;    /* which has left the cause in the job */
 };
 
 /* Both are collective. A failed open needs a close, unless its status is final. */
@@ -46,23 +61,32 @@ rdma_status_t rdmai_round_explain(struct network *net, const struct round *round
  * `ticket`, if the move has one. */
 void rdmai_locate_move(struct network *net, struct move *move, struct vote *vote, char *ticket);
 
-/* Collective, with the merged vote. Returns when nobody reads or writes the caller's memory any
- * more. */
-rdma_status_t rdmai_network_move(struct network *net, const struct moves *moves,
+/* Collective. `finish` returns when nobody reads or writes the caller's memory any more. Moves may
+ * use windows only if all say `together`, and then `finish` takes the merged vote; else NULL.
+ * Without windows, `advance` can do all the work: then it leaves `*awaited` as UNKNOWN_PID. */
+void rdmai_moves_start(struct network *net, const struct moves *moves, bool together);
+rdma_status_t rdmai_moves_advance(struct network *net, const struct moves *moves, bool *progress,
+                                  int *awaited);
+rdma_status_t rdmai_moves_finish(struct network *net, const struct moves *moves,
                                  const struct vote *vote);
 
 /* The same for one pair, without waiting, until it is PAIR_DONE. Start it once both places of its
- * moves are known; `together` is for rdmai_network_move alone. */
+ * moves are known; `together` is for rdmai_moves_start alone. */
 void rdmai_pair_start(struct network *net, struct pair_moves *pair, bool together);
 rdma_status_t rdmai_pair_advance(struct network *net, struct pair_moves *pair, bool *progress);
 
 /* After a failure, keeps late messages out of memory that the caller may reuse. */
 void rdmai_pair_cancel(struct pair_moves *pair);
 
-/* Whether moves to `pid` would gain from a window on their region, and one more can be had. */
+/* Collective, between rounds and with no move under way. Under auto, the first call makes ROUTE_FAR
+ * the faster of windows and messages. Only a final error is returned. */
+rdma_status_t rdmai_network_decide(struct network *net);
+
+/* Whether moves to `pid` could gain from a window on their region, and one more can be had. */
 bool rdmai_network_wants_window(const struct network *net, int pid);
 
-/* Collective. Opens a window on a region, or leaves `*window` as NO_WINDOW if MPI refuses. */
+/* Decides, under the same conditions. Then opens a window on a region if windows are in use and one
+ * is vacant. `*window` becomes REFUSED_WINDOW if any process cannot register its bytes. */
 rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window);
 rdma_status_t rdmai_network_conceal(struct network *net, int window);
 

@@ -4,8 +4,9 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/uio.h>
-#include <time.h>
 #include <unistd.h>
 
 static rdma_status_t allocate_tables(struct node *node)
@@ -17,15 +18,35 @@ static rdma_status_t allocate_tables(struct node *node)
     return RDMA_SUCCESS;
 }
 
+uint64_t rdmai_nonce(void)
+{
+    uint64_t random = 0;
+    (void)!getrandom(&random, sizeof random, GRND_NONBLOCK); /* the clock alone nearly suffices */
+    return random ^ (uint64_t)rdmai_nanoseconds();
+}
+
+/* In another PID namespace, our OS pid may name the reader itself, a third process of the job, or a
+ * child of ours. The first two only ever see the complement, and a child does not get the page. */
+static void place_token(struct node *node, struct member *self)
+{
+    uint64_t *token =
+        mmap(NULL, sizeof *token, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (token == MAP_FAILED)
+        return;
+    node->token = token;
+    if (madvise(token, sizeof *token, MADV_DONTFORK))
+        return;
+    *token = rdmai_nonce() ^ (uint64_t)self->pid << 36;
+    self->token_address = (uintptr_t)token;
+    self->complement = ~*token;
+}
+
 static rdma_status_t meet_members(struct node *node)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     struct member *self = &node->members[node->rank];
     self->pid = node->job->pid;
     self->os_pid = getpid();
-    self->token = (uint64_t)now.tv_nsec << 32 | (uint32_t)self->pid;
-    self->token_address = (uintptr_t)&self->token;
+    place_token(node, self);
     TRY(rdmai_allgather(node->job, node->comm, node->members, sizeof *self));
     for (int rank = 0; rank < node->size; rank++)
         node->rank_after[node->members[rank].pid] = rank + 1;
@@ -63,6 +84,8 @@ rdma_status_t rdmai_node_close(struct node *node)
 {
     if (node->comm != MPI_COMM_NULL)
         TRY_MPI(node->job, MPI_Comm_free, &node->comm);
+    if (node->token)
+        munmap(node->token, sizeof *node->token);
     free(node->members);
     free(node->rank_after);
     return RDMA_SUCCESS;
@@ -71,9 +94,11 @@ rdma_status_t rdmai_node_close(struct node *node)
 bool rdmai_node_can_read(const struct node *node, int rank)
 {
     const struct member *member = &node->members[rank];
+    if (job_choice(node->job, SETTING_SINGLE_COPY) == SWITCH_OFF || !member->token_address)
+        return false;
     uint64_t token = 0;
     const struct iovec here = {&token, sizeof token};
     const struct iovec there = {(void *)member->token_address, sizeof token};
     return process_vm_readv(member->os_pid, &here, 1, &there, 1, 0) == sizeof token &&
-           token == member->token;
+           ~token == member->complement;
 }

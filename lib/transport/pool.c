@@ -35,17 +35,20 @@ static rdma_status_t allocate(struct pools *pools, size_t size)
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_pools_grow(struct pools *pools, size_t size)
+rdma_status_t rdmai_pools_grow(struct pools *pools, size_t size, bool *added)
 {
     struct job *job = pools->node->job;
     struct pool *pool = &pools->items[pools->count];
-    rdma_status_t status = rdmai_share_status(job, allocate(pools, size));
-    if (status == RDMA_SUCCESS)
-        status =
-            rdmai_window_open(&pool->window, pools->node, pool->memory.base, pool->memory.size);
-    if (status && !is_final(status) && pools->count < POOLS_MAX)
+    const rdma_status_t allocated = rdmai_share_status(job, allocate(pools, size));
+    const rdma_status_t status =
+        allocated ? allocated
+                  : rdmai_window_open(&pool->window, pools->node, pool->memory.base,
+                                      pool->memory.size, RDMA_SUCCESS);
+    *added = status == RDMA_SUCCESS;
+    if (is_refusal(status) && pools->count < POOLS_MAX)
         free(pool->memory.base);
-    TRY(status);
+    if (status)
+        return allocated || is_final(status) ? status : RDMA_SUCCESS;
     pools->count++;
     rdmai_heap_open(&pool->heap, pool->memory);
     return CALL_MPI(job, MPI_Win_lock_all, MPI_MODE_NOCHECK, pool->window.handle);

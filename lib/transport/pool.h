@@ -23,8 +23,9 @@ struct pools {
 
 bool rdmai_pools_lack(const struct pools *pools, size_t size);
 
-/* Collective over the job. Adds a pool with room for `size` bytes here. */
-rdma_status_t rdmai_pools_grow(struct pools *pools, size_t size);
+/* Collective over the job. Adds a pool with room for `size` bytes here, unless its window cannot be
+ * had, which all learn from `*added`. */
+rdma_status_t rdmai_pools_grow(struct pools *pools, size_t size, bool *added);
 
 /* A line-aligned block of `size` bytes, a multiple of the line, and its pool; or NULL. Local. */
 char *rdmai_pools_carve(struct pools *pools, size_t size, int *pool);

@@ -6,7 +6,6 @@
 #include "transport/rma.h"
 
 #include "base/wait.h"
-#include "transport/faults.h"
 #include "transport/msg.h"
 #include "transport/window.h"
 
@@ -19,11 +18,10 @@
 /* A place's area is the number of its window; the staging window's is NO_WINDOW. */
 struct rma {
     char *stage;
-    bool refused; /* MPI has refused a window, so no more are asked for */
     struct window windows[1 + REGION_WINDOWS];
 };
 
-static rdma_status_t open_stage(struct network *net)
+rdma_status_t rdmai_rma_open(struct network *net)
 {
     struct rma *rma = calloc(1, sizeof *rma);
     net->rma = rma;
@@ -33,20 +31,17 @@ static rdma_status_t open_stage(struct network *net)
         return rdmai_share_status(
             net->job, FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for the staging window"));
     TRY(rdmai_share_status(net->job, RDMA_SUCCESS));
-    TRY(rdmai_window_open(&rma->windows[NO_WINDOW], &net->node, rma->stage, STAGE_SIZE));
+    TRY(rdmai_window_open(&rma->windows[NO_WINDOW], &net->node, rma->stage, STAGE_SIZE,
+                          RDMA_SUCCESS));
+    rdmai_pinning_open(&net->pinning);
     return rdmai_window_check(&rma->windows[NO_WINDOW], &net->node, rma->stage);
 }
 
-rdma_status_t rdmai_rma_open(struct network *net)
+rdma_status_t rdmai_rma_time(struct network *net)
 {
-    const rdma_status_t status = open_stage(net);
-    if (status != RDMA_ERR_UNSUPPORTED)
-        return status;
-    TRY(rdmai_rma_close(net));
-    return FAIL(net->job, status,
-                "RDMA_TRANSPORT=rma needs MPI windows, and these do not work here (%.150s); set "
-                "RDMA_TRANSPORT to auto or msg%s",
-                net->job->cause, rdmai_window_advice());
+    _Static_assert(CONTEST_SIZE <= STAGE_SIZE / 2, "the contest runs in the staging window");
+    return rdmai_contest_run(&net->contest, &net->rma->windows[NO_WINDOW], &net->node,
+                             net->rma->stage);
 }
 
 rdma_status_t rdmai_rma_close(struct network *net)
@@ -63,41 +58,42 @@ rdma_status_t rdmai_rma_close(struct network *net)
 
 static int vacant_window(const struct rma *rma)
 {
-    for (int window = 1; window <= REGION_WINDOWS && !rma->refused; window++) {
+    for (int window = 1; window <= REGION_WINDOWS; window++) {
         if (!rma->windows[window].open)
             return window;
     }
     return NO_WINDOW;
 }
 
-bool rdmai_network_wants_window(const struct network *net, int pid)
+bool rdmai_rma_has_vacancy(const struct network *net)
 {
-    return net->rma && is_far(net, pid) && vacant_window(net->rma) != NO_WINDOW;
+    return net->rma && vacant_window(net->rma) != NO_WINDOW;
 }
 
-rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window)
+rdma_status_t rdmai_rma_expose(struct network *net, char *base, size_t size, int *window)
 {
-    const int vacant = net->rma ? vacant_window(net->rma) : NO_WINDOW;
-    *window = NO_WINDOW;
-    if (vacant == NO_WINDOW)
+    if (!rdmai_rma_has_vacancy(net))
         return RDMA_SUCCESS;
+    const int vacant = vacant_window(net->rma);
     const rdma_status_t status =
-        rdmai_window_open(&net->rma->windows[vacant], &net->node, base, size);
-    if (status == RDMA_SUCCESS)
-        *window = vacant;
-    net->rma->refused = status == RDMA_ERR_UNSUPPORTED;
-    return net->rma->refused ? RDMA_SUCCESS : status;
+        rdmai_window_open(&net->rma->windows[vacant], &net->node, base, size,
+                          rdmai_check_mappings(net->job, base, size));
+    *window = status ? REFUSED_WINDOW : vacant;
+    return is_refusal(status) ? RDMA_SUCCESS : status;
 }
 
 rdma_status_t rdmai_network_conceal(struct network *net, int window)
 {
-    return rdmai_window_close(&net->rma->windows[window], net->job);
+    return window == REFUSED_WINDOW ? RDMA_SUCCESS
+                                    : rdmai_window_close(&net->rma->windows[window], net->job);
 }
 
 static void rma_locate(struct network *net, struct move *move, struct vote *vote)
 {
     if (move->origin)
         return;
+    if (move->window == REFUSED_WINDOW)
+        move->window = NO_WINDOW;
     const struct window *window = &net->rma->windows[move->window];
     move->here.area = (uint32_t)move->window;
     if (move->window == NO_WINDOW) {

@@ -16,9 +16,9 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
             round->vote.flags |= VOTE_HELD;
     }
     net->polling = 0;
-    for (int route = ROUTE_COUNT; route-- > 0;) { /* the slowest first */
+    for (int route = ROUTE_FAR; route > ROUTE_SELF; route--) { /* the slowest first */
         const struct transport *transport = net->routes[route];
-        if (!transport || !transport->post)
+        if (!transport)
             continue;
         net->polling |= 1U << route;
         TRY(transport->post(net, round));
@@ -33,7 +33,7 @@ static bool lower_pid(const void *a, const void *b)
 
 rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done)
 {
-    for (int route = ROUTE_COUNT; route-- > 0;) {
+    for (int route = ROUTE_FAR; route > ROUTE_SELF; route--) {
         bool finished = false;
         if (net->polling & 1U << route)
             TRY(net->routes[route]->poll(net, round, &finished));
@@ -41,7 +41,7 @@ rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *d
             net->polling &= ~(1U << route);
     }
     *done = net->polling == 0;
-    if (*done)
+    if (*done && round->in.count > 1)
         sort_items(round->in.items, round->in.count, sizeof(struct parcel), lower_pid);
     return RDMA_SUCCESS;
 }
@@ -66,7 +66,7 @@ rdma_status_t rdmai_round_explain(struct network *net, const struct round *round
 
 rdma_status_t rdmai_round_finish(struct network *net, struct round *round)
 {
-    for (struct wait wait = {0};;) {
+    for (struct wait wait = {.kind = WAIT_ROUND, .subject = round};;) {
         bool done = false;
         TRY(rdmai_round_poll(net, round, &done));
         if (done)

@@ -2,116 +2,142 @@
 
 #include "base/wait.h"
 #include "transport/faults.h"
-#include "transport/turn.h"
+#include "transport/quota.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-/* MPI maps its own queues sparsely and dies if their pages cannot be had later. */
-#define MPI_SHARE_PER_PROCESS (16 * MIB)
+/* What the first process tells the others of its object. The same name in another /dev/shm would
+ * be another file. All zeros means that there is none. */
+enum { OBJECT_NONCE, OBJECT_DEVICE, OBJECT_INODE, OBJECT_WORDS };
 
-/* Room for what MPI adds to a window. */
-#define WINDOW_OVERHEAD (64 * KIB)
+struct name {
+    char text[32];
+};
 
-static size_t page_size(void)
+/* By the segments of all contexts. */
+static _Atomic size_t mapped_bytes;
+
+size_t rdmai_segment_max(void)
 {
-    return (size_t)sysconf(_SC_PAGESIZE);
+    return rdmai_segment_quota(mapped_bytes);
 }
 
-static void measure_shm(size_t *total, size_t *available)
+static struct name name_of(int64_t nonce)
 {
-    struct statvfs shm;
-    *total = *available = 0;
-    if (statvfs("/dev/shm", &shm) || shm.f_flag & ST_RDONLY)
+    struct name name;
+    snprintf(name.text, sizeof name.text, "/librdma-%016" PRIx64, (uint64_t)nonce);
+    return name;
+}
+
+static void create_object(int64_t object[OBJECT_WORDS], size_t size)
+{
+    const int64_t nonce = (int64_t)(rdmai_nonce() >> 1 | 1);
+    const int file = shm_open(name_of(nonce).text, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    if (file < 0)
         return;
-    *total = shm.f_blocks * shm.f_frsize;
-    *available = shm.f_bavail * shm.f_frsize;
-}
-
-size_t rdmai_shm_free(void)
-{
-    size_t total;
-    size_t available;
-    measure_shm(&total, &available);
-    return available;
-}
-
-size_t rdmai_shm_spare(const struct node *node)
-{
-    size_t total;
-    size_t available;
-    measure_shm(&total, &available);
-    const size_t for_mpi = min_size(total / 2, (size_t)node->size * MPI_SHARE_PER_PROCESS);
-    return available - min_size(available, for_mpi);
-}
-
-static rdma_status_t find_parts(struct segment *segment, struct node *node)
-{
-    for (int rank = 0; rank < node->size; rank++) {
-        MPI_Aint size = 0;
-        int unit = 0;
-        char *base = NULL;
-        TRY_MPI(node->job, MPI_Win_shared_query, segment->window, rank, &size, &unit, &base);
-        /* The base may be only 8-byte aligned, but its offset in a page is the same for all. */
-        segment->parts[rank] =
-            (struct stretch){align_up(base, page_size()), (size_t)size - page_size()};
+    struct stat facts;
+    if (ftruncate(file, (off_t)size) == 0 && fstat(file, &facts) == 0) {
+        object[OBJECT_NONCE] = nonce;
+        object[OBJECT_DEVICE] = (int64_t)facts.st_dev;
+        object[OBJECT_INODE] = (int64_t)facts.st_ino;
+    } else {
+        shm_unlink(name_of(nonce).text);
     }
-    return RDMA_SUCCESS;
+    close(file);
 }
 
-static rdma_status_t create_window(struct segment *segment, struct node *node, size_t size,
-                                   bool *created)
+/* No descriptor stays open while we wait, as MPI may need the last one. */
+static bool map_object(struct segment *segment, const int64_t object[OBJECT_WORDS], size_t size)
 {
-    struct job *job = node->job;
-    MPI_Info info;
-    void *base = NULL;
-    TRY_MPI(job, MPI_Info_create, &info);
-    TRY_MPI(job, MPI_Info_set, info, "alloc_shared_noncontig", "true");
-    int turn = NO_TURN;
-    if (rdmai_mpi_has(FAULT_WINDOWS_RACE))
-        TRY(rdmai_turn_take(node, node->comm, &turn));
-    *created = MPI_Win_allocate_shared((MPI_Aint)size, 1, info, node->comm, &base,
-                                       &segment->window) == MPI_SUCCESS;
-    const rdma_status_t status = rdmai_all(job, node->comm, created);
-    rdmai_turn_end(turn);
-    TRY(status);
-    TRY_MPI(job, MPI_Info_free, &info);
-    if (!*created)
-        return RDMA_SUCCESS;
-    TRY_MPI(job, MPI_Win_set_errhandler, segment->window, MPI_ERRORS_RETURN);
-    return find_parts(segment, node);
+    const int file = shm_open(name_of(object[OBJECT_NONCE]).text, O_RDWR, 0);
+    if (file < 0)
+        return false;
+    struct stat facts;
+    char *base = MAP_FAILED;
+    if (fstat(file, &facts) == 0 && (int64_t)facts.st_dev == object[OBJECT_DEVICE] &&
+        (int64_t)facts.st_ino == object[OBJECT_INODE])
+        base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    if (base == MAP_FAILED)
+        return false;
+    segment->memory = (struct stretch){base, size};
+    mapped_bytes += size;
+    return true;
+}
+
+static rdma_status_t map_everywhere(struct segment *segment, struct node *node,
+                                    int64_t object[OBJECT_WORDS], size_t size, bool *open)
+{
+    TRY(rdmai_allreduce(node->job, node->comm, object, OBJECT_WORDS, MPI_BOR));
+    *open = *open && object[OBJECT_NONCE] && map_object(segment, object, size);
+    return rdmai_all(node->job, node->comm, open);
+}
+
+static rdma_status_t share_object(struct segment *segment, struct node *node, bool *open)
+{
+    size_t size = 0;
+    for (int rank = 0; rank < node->size; rank++)
+        size += segment->parts[rank].size;
+    *open = size <= rdmai_shm_free() && size <= rdmai_segment_max();
+
+    int64_t object[OBJECT_WORDS] = {0};
+    if (*open && node->rank == 0)
+        create_object(object, size);
+    const int64_t created = object[OBJECT_NONCE];
+    const rdma_status_t status = map_everywhere(segment, node, object, size, open);
+    if (created)
+        shm_unlink(name_of(created).text);
+    return status;
 }
 
 rdma_status_t rdmai_segment_open(struct segment *segment, struct node *node, size_t size)
 {
-    size = round_up(size, page_size()) + page_size();
-    int64_t total = (int64_t)(size + WINDOW_OVERHEAD);
-    TRY(rdmai_allreduce(node->job, node->comm, &total, 1, MPI_SUM));
-
-    /* Asked for more than /dev/shm has free, Open MPI fails on one process and hangs the rest. */
-    segment->parts = calloc((size_t)node->size, sizeof *segment->parts);
-    bool open = segment->parts && (size_t)total + (size_t)total / 16 <= rdmai_shm_free();
+    struct stretch *parts = calloc((size_t)node->size, sizeof *parts);
+    bool open = parts != NULL;
+    segment->parts = parts; /* it stays after a final error, as MPI may still write to it */
     TRY(rdmai_all(node->job, node->comm, &open));
-    if (open)
-        TRY(create_window(segment, node, size, &open));
-    if (!open) {
-        free(segment->parts);
-        segment->parts = NULL;
+    if (parts && open) {
+        parts[node->rank].size = round_up(size, page_size());
+        TRY(rdmai_allgather(node->job, node->comm, parts, sizeof *parts));
+        TRY(share_object(segment, node, &open));
+    }
+    if (!parts || !open) {
+        rdmai_segment_close(segment);
+        return RDMA_SUCCESS;
+    }
+    char *next = segment->memory.base;
+    for (int rank = 0; rank < node->size; rank++) {
+        parts[rank].base = next;
+        next += parts[rank].size;
     }
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_segment_close(struct segment *segment, struct node *node)
+rdma_status_t rdmai_segment_try(struct node *node, size_t size)
 {
-    if (!segment->parts)
-        return RDMA_SUCCESS;
+    struct segment segment = {0};
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): after a final error, MPI keeps the table. */
+    TRY(rdmai_segment_open(&segment, node, size));
+    const bool backed = segment.parts && rdmai_populate(segment.parts[node->rank].base, size);
+    rdmai_segment_close(&segment);
+    return backed ? RDMA_SUCCESS
+                  : FAIL(node->job, RDMA_ERR_LIMIT, "there is no shared memory to be had");
+}
+
+void rdmai_segment_close(struct segment *segment)
+{
+    if (segment->memory.base)
+        munmap(segment->memory.base, segment->memory.size);
+    mapped_bytes -= segment->memory.size;
     free(segment->parts);
-    segment->parts = NULL;
-    return CALL_MPI(node->job, MPI_Win_free, &segment->window);
+    *segment = (struct segment){0};
 }
 
 /* When the kernel does the writing, a missing page is an error code instead of a signal. Unlike
@@ -137,6 +163,6 @@ bool rdmai_populate(char *bytes, size_t size)
 void rdmai_depopulate(char *bytes, size_t size)
 {
     char *first = align_up(bytes, page_size());
-    if (first + page_size() <= bytes + size)
+    if (first + page_size() <= bytes + size && !rdmai_mpi_has(FAULT_KEEPS_REMOVED_PAGES))
         madvise(first, (size_t)(bytes + size - first) & ~(page_size() - 1), MADV_REMOVE);
 }

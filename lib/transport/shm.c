@@ -2,6 +2,7 @@
 #include "transport/shm.h"
 
 #include "base/wait.h"
+#include "transport/quota.h"
 
 #include <stdlib.h>
 
@@ -32,13 +33,13 @@ static size_t part_size(const struct node *node, size_t half)
                     4 * KIB);
 }
 
-/* Takes a quarter of what /dev/shm has free at most. Gives 0 if even the smallest layout is more.
- */
+/* Takes a quarter of what /dev/shm has free at most, and what the process's limits allow. Gives 0
+ * if even the smallest layout is more. */
 static size_t choose_half(const struct node *node)
 {
-    const size_t budget = rdmai_shm_free() / 4 / (size_t)node->size;
+    const size_t budget = min_size(rdmai_shm_free() / 4, rdmai_segment_max()) / (size_t)node->size;
     for (size_t half = HALF_MAX; half >= HALF_MIN; half /= 2) {
-        if (part_size(node, half) <= budget)
+        if (round_up(part_size(node, half), page_size()) <= budget)
             return half;
     }
     return 0;
@@ -62,8 +63,6 @@ static void lay_out(struct shm *shm, const struct node *node, size_t half)
         neighbour->ring = base + ports_size(node);
         neighbour->outbox = neighbour->ring + half / 2;
         neighbour->trays = neighbour->outbox + 2 * shm->half_size;
-        if (job_choice(node->job, SETTING_SINGLE_COPY) == SWITCH_OFF)
-            neighbour->attach = ATTACH_DENIED;
     }
 }
 
@@ -75,9 +74,10 @@ static rdma_status_t open_segment(struct shm *shm, struct node *node, size_t hal
     /* The agreement also keeps every note behind the zeroing of its port. */
     bool backed = rdmai_populate(shm->segment.parts[node->rank].base, part_size(node, half));
     TRY(rdmai_all(node->job, node->comm, &backed));
-    if (!backed)
-        return rdmai_segment_close(&shm->segment, node);
-    lay_out(shm, node, half);
+    if (backed)
+        lay_out(shm, node, half);
+    else
+        rdmai_segment_close(&shm->segment);
     return RDMA_SUCCESS;
 }
 
@@ -96,7 +96,7 @@ rdma_status_t rdmai_shm_open(struct network *net)
 rdma_status_t rdmai_shm_close(struct network *net)
 {
     if (net->shm)
-        TRY(rdmai_segment_close(&net->shm->segment, &net->node));
+        rdmai_segment_close(&net->shm->segment);
     free(net->shm);
     net->shm = NULL;
     return RDMA_SUCCESS;

@@ -36,9 +36,11 @@ void rdmai_staging_close(struct staging *staging)
 
 rdma_status_t rdmai_staging_begin(struct staging *staging, struct job *job)
 {
-    staging->ordered = false;
-    return staging->callers ? rdmai_stream_join(job, staging->stream, staging->callers)
-                            : RDMA_SUCCESS;
+    staging->ordered = !staging->callers;
+    if (!staging->callers)
+        return rdmai_device_sync(job);
+    TRY(rdmai_stream_check_capture(job, staging->callers));
+    return rdmai_stream_join(job, staging->stream, staging->callers);
 }
 
 rdma_status_t rdmai_staging_order(struct staging *staging, struct job *job)
@@ -46,5 +48,6 @@ rdma_status_t rdmai_staging_order(struct staging *staging, struct job *job)
     if (staging->ordered)
         return RDMA_SUCCESS;
     staging->ordered = true;
-    return staging->callers ? rdmai_stream_await(job, staging->stream) : rdmai_device_sync(job);
+    return as_final(staging->callers ? rdmai_stream_await(job, staging->stream)
+                                     : rdmai_device_sync(job));
 }

@@ -27,10 +27,11 @@ struct staging {
 rdma_status_t rdmai_staging_open(struct staging *staging, struct job *job, int device);
 void rdmai_staging_close(struct staging *staging);
 
-/* Marks the point in the caller's stream that a fence comes after. */
+/* Marks the point in the caller's stream that a fence comes after. Without such a stream it waits
+ * for the device, open or not: kernels and copies reach host memory too. */
 rdma_status_t rdmai_staging_begin(struct staging *staging, struct job *job);
 
-/* Waits for that point, or without such a stream for the device; once in a fence. */
+/* Waits for that point or for the device, unless the fence is `ordered`. */
 rdma_status_t rdmai_staging_order(struct staging *staging, struct job *job);
 
 /* NULL if all are busy. */

@@ -1,40 +1,55 @@
-/* A turn is a lock on /dev/shm itself on every node, which leaves no file behind. A context holds
- * either all of its locks or none while it waits, so two cannot block each other. */
+/* A turn is a name among Linux's abstract sockets on every node, which only one socket can have and
+ * which leaves no file behind. Nothing connects to it. A context holds either all of its names or
+ * none while it waits, so two cannot block each other. */
 #include "transport/turn.h"
 
 #include "base/wait.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-/* A holder that has stopped must not stop us too: after this many tries we go on without the lock.
- */
-#define LOCK_TRIES 2000
-#define LOCK_PAUSE_NS 4000000
+/* A holder that has stopped must not stop us too: after this many tries we go on without a turn. */
+#define TRIES 2000
+#define PAUSE_MAX_NS 4000000
 
-static rdma_status_t take_locks(struct node *node, MPI_Comm comm, int lock)
+/* Only the windows of one launch can collide, so other users and other jobs have other names.
+ * Gives false if the name is taken. Where there is no socket to be had, nobody is waited for. */
+static bool take_name(int *turn)
 {
-    for (int attempt = 0; attempt < LOCK_TRIES; attempt++) {
-        bool held = lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0;
+    const char *launch = getenv("PMIX_NAMESPACE");
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "librdma-turn-%u-%s", (unsigned)geteuid(),
+             launch ? launch : "");
+    *turn = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return *turn == NO_TURN || bind(*turn, (struct sockaddr *)&name, sizeof name) == 0 ||
+           errno != EADDRINUSE;
+}
+
+static rdma_status_t await_turn(struct node *node, MPI_Comm comm, int *turn)
+{
+    /* With everyone here first, the name is never held while a process still computes. */
+    TRY(rdmai_barrier(node->job, comm));
+    for (int attempt = 0; attempt < TRIES; attempt++) {
+        bool held = node->rank > 0 || take_name(turn);
         TRY(rdmai_all(node->job, comm, &held));
         if (held)
             break;
-        if (lock >= 0)
-            flock(lock, LOCK_UN);
-        const uint64_t scatter = (node->members[node->rank].token >> 32) * (uint64_t)(attempt + 1);
-        nanosleep(&(struct timespec){.tv_nsec = (long)(scatter % LOCK_PAUSE_NS)}, NULL);
+        rdmai_turn_end(*turn);
+        *turn = NO_TURN;
+        nanosleep(&(struct timespec){.tv_nsec = (long)(rdmai_nonce() % PAUSE_MAX_NS)}, NULL);
     }
     return RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_turn_take(struct node *node, MPI_Comm comm, int *turn)
 {
-    /* With everyone here first, the lock is never held while a process still computes. */
-    TRY(rdmai_barrier(node->job, comm));
-    *turn = node->rank == 0 ? open("/dev/shm", O_RDONLY | O_CLOEXEC) : NO_TURN;
-    const rdma_status_t status = take_locks(node, comm, *turn);
+    *turn = NO_TURN;
+    const rdma_status_t status = await_turn(node, comm, turn);
     if (status)
         rdmai_turn_end(*turn);
     return status;

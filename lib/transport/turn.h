@@ -6,7 +6,7 @@
 
 #define NO_TURN (-1)
 
-/* Collective over `comm`, which is the job's or the node's. */
+/* Collective over `comm`, which is the job's. */
 rdma_status_t rdmai_turn_take(struct node *node, MPI_Comm comm, int *turn);
 void rdmai_turn_end(int turn);
 

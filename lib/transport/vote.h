@@ -12,6 +12,7 @@ enum {
     VOTE_HELD = 1 << 2,   /* a parcel did not fit its note */
     VOTE_MORE = 1 << 3,   /* someone needs the call's next step */
     VOTE_MAPPED = 1 << 4, /* someone gives up device memory that peers may have mapped */
+    VOTE_SPLIT = 1 << 5,  /* someone has split the fence, and may be waiting for something else */
 };
 
 #define VOTE_STATUS_BITS 4

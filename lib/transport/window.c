@@ -3,10 +3,20 @@
 #include "base/wait.h"
 #include "transport/faults.h"
 #include "transport/msg.h"
+#include "transport/process.h"
 #include "transport/turn.h"
+#include "transport/window_file.h"
 
-static rdma_status_t create(struct window *window, struct job *job, char *base, size_t size)
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static rdma_status_t create(struct window *window, struct node *node, char *base, size_t size)
 {
+    struct job *job = node->job;
+    /* Only now, as the turn may have taken the last descriptor. */
+    if (rdmai_mpi_has(FAULT_WINDOWS_NEED_FILE))
+        TRY(rdmai_window_file_check(node));
     MPI_Info info;
     TRY_MPI(job, MPI_Info_create, &info);
     TRY_MPI(job, MPI_Info_set, info, "same_disp_unit", "true");
@@ -17,13 +27,15 @@ static rdma_status_t create(struct window *window, struct job *job, char *base, 
     return rdmai_share_status(job, status ? RDMA_ERR_UNSUPPORTED : RDMA_SUCCESS);
 }
 
-rdma_status_t rdmai_window_open(struct window *window, struct node *node, char *base, size_t size)
+rdma_status_t rdmai_window_open(struct window *window, struct node *node, char *base, size_t size,
+                                rdma_status_t own)
 {
     struct job *job = node->job;
+    TRY(rdmai_share_status(job, own ? own : rdmai_check_pin_room(job, size)));
     int turn = NO_TURN;
     if (rdmai_mpi_has(FAULT_WINDOWS_COLLIDE) || rdmai_mpi_has(FAULT_WINDOWS_RACE))
         TRY(rdmai_turn_take(node, job->comm, &turn));
-    const rdma_status_t status = create(window, job, base, size);
+    const rdma_status_t status = create(window, node, base, size);
     rdmai_turn_end(turn);
     TRY(status);
     window->open = true;
@@ -72,6 +84,32 @@ rdma_status_t rdmai_epoch_end(const struct window *window, struct job *job)
     return CALL_MPI(job, MPI_Win_fence, MPI_MODE_NOSUCCEED, window->handle);
 }
 
+static rdma_status_t lack_attach(struct job *job)
+{
+    return FAIL(job, RDMA_ERR_UNSUPPORTED, "they need process_vm_readv, which %s",
+                job_choice(job, SETTING_SINGLE_COPY) == SWITCH_OFF
+                    ? "RDMA_SINGLE_COPY=off forbids here"
+                    : "is denied");
+}
+
+rdma_status_t rdmai_window_check_sandbox(const struct node *node)
+{
+    struct job *job = node->job;
+    const bool risky = job_choice(job, SETTING_SINGLE_COPY) == SWITCH_OFF && node->size > 1 &&
+                       rdmai_mpi_has(FAULT_PUT_NEEDS_ATTACH) && rdmai_process_status().filters > 0;
+    return rdmai_share_status(job, risky ? lack_attach(job) : RDMA_SUCCESS);
+}
+
+/* Where the call must not be tried: opening a process's memory takes the same permission, and only
+ * a seccomp filter could then still forbid it. */
+static bool may_attach_untried(const struct member *member)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", member->os_pid);
+    const int memory = rdmai_process_status().filters > 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    return memory >= 0 && close(memory) == 0;
+}
+
 static rdma_status_t check_attach(const struct window *window, const struct node *node)
 {
     char name[MPI_MAX_OBJECT_NAME] = "";
@@ -79,9 +117,13 @@ static rdma_status_t check_attach(const struct window *window, const struct node
     if (node->size == 1 || !rdmai_mpi_has(FAULT_PUT_NEEDS_ATTACH))
         return RDMA_SUCCESS;
     TRY_MPI(node->job, MPI_Win_get_name, window->handle, name, &length);
-    if (strncmp(name, "rdma", 4) != 0 || rdmai_node_can_read(node, (node->rank + 1) % node->size))
+    if (strncmp(name, "rdma", 4) != 0)
         return RDMA_SUCCESS;
-    return FAIL(node->job, RDMA_ERR_UNSUPPORTED, "they need process_vm_readv, which is denied");
+    const int rank = (node->rank + 1) % node->size;
+    const bool off = job_choice(node->job, SETTING_SINGLE_COPY) == SWITCH_OFF;
+    if (off ? may_attach_untried(&node->members[rank]) : rdmai_node_can_read(node, rank))
+        return RDMA_SUCCESS;
+    return lack_attach(node->job);
 }
 
 /* Puts our pid into the process `shift` further on, and gets it back. */

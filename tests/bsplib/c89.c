@@ -1,7 +1,6 @@
-/* All twenty calls, through pointers of the standard's types, in what is both C89 and C++98. */
+/* All twenty calls, through pointers of the standard's types, in what is both C89 and C++98.
+ * printf and int32_t come with the header. */
 #include "bsp.h"
-
-#include <stdio.h>
 
 static void (*const init)(void (*)(void), int, char **) = bsp_init;
 static void (*const begin)(int) = bsp_begin;
@@ -26,7 +25,7 @@ static void spmd(void)
     bsp_size_t size = sizeof pid;
     bsp_nprocs_t count;
     void *tag, *payload;
-    int i;
+    int32_t i;
 
     begin(2);
     pid = enquiries[0]();

@@ -211,6 +211,29 @@ static void a_payload_can_be_changed_and_forwarded_in_place(void)
     EXPECT(array[LARGE - 1] == 41 + left_pid());
 }
 
+/* Pid 0 pushes one address again and again, or NULL; the others push a cell each time. */
+static void deep_stacks_unwind(void)
+{
+    enum { COUNT = 300 };
+    int cells[COUNT] = {0};
+    const int last = bsp_nprocs() - 1;
+    for (int i = 0; i < COUNT; i++) {
+        bsp_push_reg(bsp_pid() > 0 ? &cells[i] : cells, sizeof *cells);
+        bsp_push_reg(bsp_pid() > 0 ? (char *)&cells[i] + 1 : NULL, 0);
+    }
+    bsp_sync();
+    for (int i = 0; i < COUNT; i++)
+        bsp_pop_reg(bsp_pid() > 0 ? (char *)&cells[i] + 1 : NULL);
+    for (int top = COUNT - 1; top > 0; top -= COUNT / 3) {
+        if (bsp_pid() == 0)
+            bsp_put(last, &top, cells, 0, sizeof top);
+        for (int i = top; i > top - COUNT / 3; i--)
+            bsp_pop_reg(bsp_pid() > 0 ? &cells[i] : cells);
+        bsp_sync();
+        EXPECT(!is_last() || cells[last > 0 ? top : 0] == top);
+    }
+}
+
 void check_rules(void)
 {
     the_start_is_clean();
@@ -222,6 +245,7 @@ void check_rules(void)
     null_takes_part();
     a_push_can_be_popped_at_once();
     many_registrations_pop_oldest_first();
+    deep_stacks_unwind();
     empty_messages_arrive_and_expire();
     the_tag_size_changes_at_the_sync();
     a_payload_can_be_changed_and_forwarded_in_place();

@@ -49,5 +49,6 @@ inline void run(const char *name, void (*test)(rdma::context &))
 
 void test_transfers();
 void test_halos();
+void test_destructors();
 
 #endif

@@ -17,6 +17,8 @@ void grids(rdma::context &ctx)
     std::iota(&k[2], &k[n + 2], box.first[0]);
 
     rdma::grid_plan<double, int> plan(ctx, grid, box.field(1), box.field(2));
+    plan.set_name("u and k");
+    THROWS(RDMA_ERR_LIMIT, "a name has", plan.set_name(std::string(RDMA_NAME_MAX + 1, 'x')));
     plan.begin(u, k);
     while (!plan.test())
         continue;
@@ -90,6 +92,8 @@ void faces_and_lines(rdma::context &ctx)
     std::vector<double> got(8);
     line.exchange(2, {{&own[0], &own[2], &got[0], &got[2]}, {&own[4], &own[6], &got[4], &got[6]}});
     EXPECT(got[1] == series(left, 8)[3] && got[7] == series(right, 8)[5]);
+    THROWS(RDMA_ERR_LIMIT, "5 elements exceed the plan's capacity of 4",
+           line.exchange(5, {{&own[0], &own[0], &got[0], &got[0]}}));
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 #include "checks.hpp"
 
 #include <memory>
+#include <unistd.h>
 
 namespace
 {
@@ -70,7 +71,7 @@ void moved_vectors(rdma::context &ctx)
     x.resize(100000);
     THROWS(RDMA_ERR_UNREGISTERED, "no global region", ctx.put(own, right, x));
     THROWS(RDMA_ERR_UNREGISTERED, "has moved or shrunk", ctx.fence());
-    THROWS(RDMA_ERR_UNREGISTERED, "has moved or shrunk", ctx.fence_begin());
+    THROWS(RDMA_ERR_UNREGISTERED, "of 100 elements has moved or shrunk", ctx.fence_begin());
     THROWS(RDMA_ERR_UNREGISTERED, "has moved or shrunk", ctx.fence_peers({left, right}));
     region = ctx.register_global(x);
     ctx.put(own, right, x);
@@ -85,62 +86,34 @@ void moved_vectors(rdma::context &ctx)
     THROWS(RDMA_ERR_UNREGISTERED, "has moved or shrunk", ctx.fence());
 }
 
-/* The put is queued for memory that is gone by the fence, and must never land. */
-void destroyed_under_a_put(rdma::context &ctx)
+/* A check reads each container a few times, however many have swapped. */
+void swapped_containers(rdma::context &ctx)
 {
-    {
-        doubles x(100);
-        const auto region = ctx.register_global(x);
-        ctx.put(1.0, right, x);
+    static std::size_t reads;
+    struct counted : doubles {
+        using doubles::doubles;
+        const double *data() const
+        {
+            reads++;
+            return doubles::data();
+        }
+        double *data()
+        {
+            return doubles::data();
+        }
+    };
+    std::vector<counted> arrays(400, counted(2));
+    std::vector<rdma::region<double>> regions;
+    for (std::size_t i = 0; i < arrays.size(); i++) {
+        regions.push_back(ctx.register_local(arrays[i]));
+        if (i % 2 == 1)
+            arrays[i].swap(arrays[i - 1]);
     }
-    THROWS(RDMA_ERR_BUSY, "cannot be released", ctx.fence());
-}
-
-/* Pid 0 meets the others in a barrier, which it cannot reach if a destructor waits for them. */
-void unwinding_waits_for_nobody(rdma::context &ctx)
-{
-    int x = 0;
-    int y = 0;
-    try {
-        const auto region = ctx.register_global(x);
-        const auto block = ctx.alloc<int>(1);
-        const rdma::line_plan<int> line(ctx, left, right, 1);
-        const auto local = ctx.register_local(y);
-        if (me == 0)
-            throw std::runtime_error("alone");
-        MPI_Barrier(MPI_COMM_WORLD);
-    } catch (const std::runtime_error &) {
-        MPI_Barrier(MPI_COMM_WORLD);
-        EXPECT(is_registered(ctx, &x) && !is_registered(ctx, &y));
-    }
+    reads = 0;
     ctx.fence();
-    EXPECT(!is_registered(ctx, &x));
-}
-
-/* Leaves the other processes waiting in the region's destructor. */
-void catch_alone(rdma::context &ctx, int &x)
-{
-    try {
-        const auto region = ctx.register_global(x);
-        if (me == 0)
-            throw std::runtime_error("alone");
-    } catch (const std::runtime_error &) {
-        EXPECT(is_registered(ctx, &x));
-    }
-}
-
-void exchanges_and_destructors_catch_up(rdma::context &ctx)
-{
-    int x = 0;
-    {
-        rdma::face_plan<int> faces(ctx, {{left, 0, 1}, {right, 1, 0}});
-        faces.send_buffer(1)[0] = me;
-        catch_alone(ctx, x);
-        faces.exchange();
-        EXPECT(!is_registered(ctx, &x) && faces.receive_buffer(0)[0] == left);
-        catch_alone(ctx, x);
-    }
-    EXPECT(!is_registered(ctx, &x));
+    EXPECT(reads > 0 && reads <= 4 * arrays.size());
+    arrays[7].resize(1000);
+    THROWS(RDMA_ERR_UNREGISTERED, "has moved or shrunk", ctx.fence());
 }
 
 /* The context unwinds too, on the last process, while the others wait in a fence. */
@@ -172,10 +145,8 @@ try {
         run("owners release what they hold", owners_release);
         run("a block outlives its context", blocks_outlive_their_context);
         run("a vector that has moved is an error", moved_vectors);
-        run("a region destroyed under a put stops the fence", destroyed_under_a_put);
-        run("unwinding waits for nobody", unwinding_waits_for_nobody);
-        run("exchanges and destructors release what unwinding left",
-            exchanges_and_destructors_catch_up);
+        run("swapped containers are checked in linear time", swapped_containers);
+        test_destructors();
         test_transfers();
     } else if (mode == "exit") {
         throw_alone();
@@ -193,6 +164,9 @@ try {
         std::printf("finished on %d\n", nprocs);
     return 0;
 } catch (const std::exception &error) {
+    /* The process that threw is the last to report, as if it had more to unwind. */
+    if (me == nprocs - 1)
+        usleep(200000);
     std::fprintf(stderr, "%s\n", error.what());
     return 1;
 }

@@ -8,11 +8,15 @@ for count in $(counts); do
   suite "$count" tests/cxx/check-cxx all
 done
 
-# A context that unwinds is given up, which the leak checker would report.
-ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 launch 3 tests/cxx/check-cxx finalize
+if [[ ${TEST_QUICK:-} != 1 ]]; then
+  RDMA_TRANSPORT=rma suite 2 tests/cxx/check-cxx all
+  RDMA_TRANSPORT=msg RDMA_DENSE_MAX=0 RDMA_CHECK=1 suite 4 tests/cxx/check-cxx all
+fi
+
+launch 3 tests/cxx/check-cxx finalize
 verdict "one process unwinds and finalises MPI: the others throw" succeeded_with "finished on 3"
 ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 launch 3 tests/cxx/check-cxx exit
-verdict "one process unwinds and exits: the job ends" failed_with "thrown alone"
+verdict "one process unwinds and exits: the job ends with its message" failed_with "thrown alone"
 
 launch 3 examples/cxx/ring
 verdict "example ring" succeeded_with "pid 0 of 3 received 2"

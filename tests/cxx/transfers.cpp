@@ -134,7 +134,8 @@ void refusals(rdma::context &ctx)
     THROWS(RDMA_ERR_PID, pid, ctx.put(x, nprocs, x));
     THROWS(RDMA_ERR_UNREGISTERED, "no global region", ctx.put(x, right, other));
     THROWS(RDMA_ERR_RANGE, pid + "the source has 7", ctx.put(other, right, x));
-    THROWS(RDMA_ERR_RANGE, "pass the end", ctx.put(x, right, region.at(1)));
+    THROWS(RDMA_ERR_RANGE, "6 elements at index 1 pass the end", ctx.put(x, right, region.at(1)));
+    THROWS(RDMA_ERR_RANGE, "(6 elements", ctx.get(right, region.at(2, {{3, 2}}), other));
     THROWS(RDMA_ERR_RANGE, "pass the end", ctx.put(x, right, region.at(SIZE_MAX / 8 + 1)));
     THROWS(RDMA_ERR_RANGE, "rdma::slice", rdma::slice(x, 4, 3));
     THROWS(RDMA_ERR_RANGE, "outside", rdma::strided(x, 0, {{4, 2}}));
@@ -158,6 +159,118 @@ void names_and_statistics(rdma::context &ctx)
     EXPECT(ctx.stats_get(RDMA_STAT_SUPERSTEPS) == 1);
 }
 
+/* Each source is overwritten and freed before the fence. */
+void owning_sources(rdma::context &ctx)
+{
+    for (const std::size_t n : {9U, 2049U, 100000U}) {
+        doubles x(4 * n);
+        const auto region = ctx.register_global(x);
+        for (int kind = 0; kind < 4; kind++) {
+            doubles source = series(me, n);
+            if (kind == 0)
+                ctx.put(source, right, x);
+            else if (kind == 1)
+                ctx.accumulate(source, right, region.at(n));
+            else if (kind == 2)
+                ctx.put(source, right, rdma::strided(x, 2 * n, {{n, 1}}));
+            else
+                ctx.put(source, right, region.at(4 * n - 1, {{n, -1}}));
+            std::fill(source.begin(), source.end(), -1);
+        }
+        ctx.fence();
+        const doubles theirs = series(left, n);
+        for (std::size_t i = 0; i < 4 * n; i++)
+            EXPECT(x[i] == theirs[i < 3 * n ? i % n : 4 * n - 1 - i]);
+    }
+}
+
+/* Changing a source breaks the rules, and shows that the fence reads it in place. */
+void views_and_regions_are_not_copied(rdma::context &ctx)
+{
+    if (std::getenv("RDMA_CHECK"))
+        return;
+    const std::size_t n = 100000;
+    doubles viewed(n);
+    doubles registered(n);
+    const auto local = ctx.register_local(registered);
+    const auto into = ctx.alloc<double>(2 * n);
+    ctx.put(rdma::slice(viewed, 0, n), right, into);
+    ctx.accumulate(registered, right, into.at(n));
+    viewed[5] = registered[5] = 7;
+    ctx.fence();
+    EXPECT(into[5] == 7 && into[n + 5] == 7);
+}
+
+void gets_after_an_error(rdma::context &ctx)
+{
+    doubles table = series(me, 8);
+    const auto region = ctx.register_global(table);
+    double found = 0;
+    ctx.get(right, region.at(1), found);
+    THROWS(RDMA_ERR_RANGE, "pass the end", ctx.get(right, region.at(8), found));
+    THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence());
+    THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence_begin());
+    THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence_peers({left, right}));
+    ctx.discard();
+    ctx.fence();
+    EXPECT(found == 0);
+
+    /* The others wait in their fence meanwhile. */
+    ctx.get(right, region.at(1), found);
+    if (me == 0) {
+        THROWS(RDMA_ERR_RANGE, "rdma::slice", ctx.put(rdma::slice(table, 8, 1), right, table));
+        THROWS(RDMA_ERR_BUSY, "confirm()", ctx.fence());
+        ctx.confirm();
+    }
+    ctx.fence();
+    EXPECT(found == series(right, 2)[1]);
+
+    ctx.get(right, region.at(0), table[7]);
+    THROWS(RDMA_ERR_PID, "no pid", ctx.put(1.0, nprocs, table));
+    ctx.get(right, region.at(2), found);
+    ctx.fence();
+    EXPECT(table[7] == series(right, 1)[0] && found == series(right, 3)[2]);
+}
+
+/* A wait in the exchange would fill `found`. */
+void gets_after_an_error_in_a_split_fence(rdma::context &ctx)
+{
+    doubles table = series(me, 100000);
+    doubles found(table.size());
+    const auto region = ctx.register_global(table);
+    rdma::face_plan<int> faces(ctx, {{left, 0, 1}, {right, 1, 0}});
+    faces.send_buffer(1)[0] = me;
+    ctx.get(right, table, found);
+    ctx.fence_begin();
+    if (me == 0) {
+        THROWS(RDMA_ERR_BUSY, "split fence", ctx.put(1.0, right, table));
+        THROWS(RDMA_ERR_BUSY, "call confirm()", faces.exchange());
+        EXPECT(found[0] == 0);
+        ctx.confirm();
+    }
+    faces.exchange();
+    ctx.fence_end();
+    EXPECT(found == series(right, table.size()));
+}
+
+void arrays_as_elements(rdma::context &ctx)
+{
+    using triple = std::array<int, 3>;
+    std::vector<triple> x(5, triple{me, 1, 2});
+    const auto region = ctx.register_global(x);
+    triple fetched{};
+    ctx.put(x[0], right, region.at(1));
+    ctx.put(triple{7, 8, me}, right, region.at(2));
+    ctx.accumulate(x[0], right, region.at(3));
+    ctx.put_copy(x[0], right, rdma::slice(x, 4, 1));
+    ctx.get(right, region.at(0), fetched);
+    THROWS(RDMA_ERR_RANGE, "1 elements at index 5", ctx.put(x[0], right, region.at(5)));
+    ctx.confirm();
+    ctx.fence();
+    EXPECT(x[1] == triple{left, 1, 2} && x[2] == triple{7, 8, left} && x[4] == x[1]);
+    EXPECT(x[3] == triple{me + left, 2, 4} && fetched == triple{right, 1, 2});
+}
+
 } // namespace
 
 void test_transfers()
@@ -169,5 +282,10 @@ void test_transfers()
     run("messages", messages);
     run("split and peer fences", fences);
     run("refused transfers", refusals);
+    run("sources that own their elements are captured", owning_sources);
+    run("views and regions are not", views_and_regions_are_not_copied);
+    run("gets that an error may have orphaned", gets_after_an_error);
+    run("and in a split fence", gets_after_an_error_in_a_split_fence);
+    run("arrays as elements", arrays_as_elements);
     run("names and statistics", names_and_statistics);
 }

@@ -8,19 +8,22 @@ tests_device_check_device_SOURCES = \
 	tests/device/api_pieces.c tests/device/api_sharing.c tests/device/api_streams.c \
 	$(device_halo_tests) \
 	tests/device/application.c tests/device/application.h \
+	tests/device/callers_work.c \
 	tests/device/closing.c \
 	tests/device/conformance.c \
 	tests/device/exports.c \
 	tests/device/jobs.c \
+	tests/device/loading.c \
 	tests/device/strictness.c \
 	tests/device/supersteps.c $(model_tests) \
 	tests/device/transfers.c \
+	tests/device/traps.c \
 	tests/device/vendor.c tests/device/vendor.h
 if HAVE_CUDA_HEADERS
 tests_device_check_device_SOURCES += tests/device/cuda_abi.c tests/device/vendor_cuda.c
 endif
 if HAVE_HIP_HEADERS
-tests_device_check_device_SOURCES += tests/device/vendor_hip.c
+tests_device_check_device_SOURCES += tests/device/hip_abi.c tests/device/vendor_hip.c
 endif
 if HAVE_OPENCL_HEADERS
 tests_device_check_device_SOURCES += tests/device/api_opencl.c tests/device/vendor_opencl.c

@@ -3,8 +3,6 @@
 
 #include "vendor.h"
 
-#include <dlfcn.h>
-
 START_TEST(the_applications_memory_is_recognised_unasked)
 {
     stop_layer();
@@ -83,16 +81,11 @@ START_TEST(two_devices_work_together_and_leave_the_thread_alone)
 }
 END_TEST
 
-static void *symbol(const char *cuda_name, const char *hip_name)
-{
-    return must_find(dlopen(getenv("RDMA_DEVICE_LIBRARY"), RTLD_LAZY),
-                     app_backend() == RDMA_BACKEND_CUDA ? cuda_name : hip_name);
-}
-
 START_TEST(the_driver_gets_a_streams_flags_and_priority)
 {
-    int (*get_flags)(void *, unsigned *) = symbol("cuStreamGetFlags", "hipStreamGetFlags");
-    int (*get_priority)(void *, int *) = symbol("cuStreamGetPriority", "hipStreamGetPriority");
+    int (*get_flags)(void *, unsigned *) = vendor_symbol("cuStreamGetFlags", "hipStreamGetFlags");
+    int (*get_priority)(void *, int *) =
+        vendor_symbol("cuStreamGetPriority", "hipStreamGetPriority");
     int levels[3];
     start_layer();
     for (unsigned priority = 0; priority < COUNT_OF(levels); priority++) {
@@ -118,7 +111,7 @@ START_TEST(no_error_is_left_for_the_application)
     start_layer();
     if (app_backend() != RDMA_BACKEND_HIP) /* CUDA's driver keeps none */
         return;
-    int (*last_error)(void) = symbol(NULL, "hipGetLastError");
+    int (*last_error)(void) = vendor_symbol(NULL, "hipGetLastError");
     last_error();
     ck_assert(!rdmai_device_classify(&found, &found) && last_error() == 0);
     REFUSED(rdma_device_alloc((size_t)1 << 50, &address), RDMA_ERR_NO_MEMORY, "hipMalloc failed");
@@ -163,7 +156,7 @@ START_TEST(each_failure_of_the_driver_is_reported_and_leaks_nothing)
                                               STANDIN_CREATE, STANDIN_ORDER};
     for (const enum standin_call *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
         for (long nth = 1;; nth++) {
-            start_layer();
+            OK(rdma_device_select(0)); /* local, as the number of turns may differ */
             standin()->fail_nth(*kind, nth);
             const rdma_status_t status = use_the_driver();
             const bool struck = standin()->fail_nth(*kind, 0);

@@ -1,6 +1,7 @@
 /* The application's own OpenCL context, queues and buffers. */
 #include "api.h"
 
+#include "device/opencl.h"
 #include "vendor.h"
 
 #include <CL/cl.h>
@@ -144,9 +145,51 @@ START_TEST(one_device_is_driven_at_a_time)
 }
 END_TEST
 
+/* The platform as strict as the specification allows: a command's writes are the host's to read
+ * only after a wait, whatever its status says. */
+static struct opencl platform;
+static cl_event seen_complete;
+
+static cl_int note_status(cl_event event, cl_event_info name, size_t size, void *value,
+                          size_t *used)
+{
+    const cl_int code = platform.clGetEventInfo(event, name, size, value, used);
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(cl_int *)value == CL_COMPLETE)
+        seen_complete = event;
+    return code;
+}
+
+static cl_int note_wait(cl_uint count, const cl_event *events)
+{
+    seen_complete = *events == seen_complete ? NULL : seen_complete;
+    return platform.clWaitForEvents(count, events);
+}
+
+START_TEST(a_poll_that_succeeds_is_a_synchronisation_point)
+{
+    rdma_event_t *event = NULL;
+    start_layer();
+    rdma_stream_t *stream = new_stream();
+    platform.clGetEventInfo = rdmai_cl.clGetEventInfo;
+    platform.clWaitForEvents = rdmai_cl.clWaitForEvents;
+    rdmai_cl.clGetEventInfo = note_status;
+    rdmai_cl.clWaitForEvents = note_wait;
+    OK(rdma_event_create(&event));
+    OK(rdma_event_record(event, stream));
+    DONE(rdmai_event_await(&layer_job, event));
+    ck_assert_ptr_null(seen_complete);
+    DONE(rdmai_stream_await(&layer_job, stream));
+    ck_assert_ptr_null(seen_complete);
+    rdmai_cl.clGetEventInfo = platform.clGetEventInfo;
+    rdmai_cl.clWaitForEvents = platform.clWaitForEvents;
+    stop_layer();
+}
+END_TEST
+
 const struct group opencl_group = {
     "opencl",
     SETUP_MPI,
     {&a_context_is_adopted_before_the_layer_starts, &a_queue_brings_its_context,
      &a_buffer_and_its_pointer_lead_to_each_other,
-     &a_pointer_is_unreadable_and_a_stray_one_is_refused, &one_device_is_driven_at_a_time}};
+     &a_pointer_is_unreadable_and_a_stray_one_is_refused, &one_device_is_driven_at_a_time,
+     &a_poll_that_succeeds_is_a_synchronisation_point}};

@@ -22,6 +22,7 @@ SAME(cuda_look_up, PFN_cuGetProcAddress_v11030)
 SAME(unsigned, CUresult)
 SAME(unsigned, CUpointer_attribute)
 SAME(unsigned, CUmemorytype)
+SAME(unsigned, CUstreamCaptureStatus)
 SAME(int, CUdevice)
 SAME(unsigned long long, CUdeviceptr)
 

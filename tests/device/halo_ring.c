@@ -34,7 +34,7 @@ void ring_close(struct ring *ring, enum app_memory memory)
 }
 
 /* A grid has its ghost first, and an index plan last. */
-static char *block_of(const struct ring *ring, bool sent)
+char *ring_block(const struct ring *ring, bool sent)
 {
     void *buffer = NULL;
     if (ring->kind != RING_FACES)
@@ -53,7 +53,7 @@ void ring_write(struct ring *ring)
 {
     char block[RING_BLOCK];
     fill(block, sizeof block, key_of(me, ++ring->step), 0);
-    app_write_slowly(ring->stream, block_of(ring, true), block, sizeof block);
+    app_write_slowly(ring->stream, ring_block(ring, true), block, sizeof block);
 }
 
 rdma_status_t ring_begin(struct ring *ring)
@@ -67,14 +67,15 @@ rdma_status_t ring_end(struct ring *ring)
 {
     if (ring->kind != RING_LINE)
         return rdma_halo_end(ring->halo);
-    const void *sent[] = {block_of(ring, true)};
-    return rdma_halo_swap(ring->halo, 1, RING_BLOCK, sent, sent, (void *[]){block_of(ring, false)},
+    const void *sent[] = {ring_block(ring, true)};
+    return rdma_halo_swap(ring->halo, 1, RING_BLOCK, sent, sent,
+                          (void *[]){ring_block(ring, false)},
                           (void *[]){ring->array + 2 * RING_BLOCK});
 }
 
 struct app_reading *ring_read(const struct ring *ring)
 {
-    return app_read_slowly(ring->stream, block_of(ring, false), RING_BLOCK);
+    return app_read_slowly(ring->stream, ring_block(ring, false), RING_BLOCK);
 }
 
 void ring_check(struct app_reading *reading, uint64_t step)

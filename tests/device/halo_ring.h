@@ -20,6 +20,9 @@ struct ring {
 struct ring ring_open(enum ring_kind kind, enum app_memory memory, bool with_stream);
 void ring_close(struct ring *ring, enum app_memory memory);
 
+/* The block that is sent, or the one that is received. */
+char *ring_block(const struct ring *ring, bool sent);
+
 /* Starts a step, by queueing a slow writer of its block. */
 void ring_write(struct ring *ring);
 

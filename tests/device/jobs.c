@@ -16,6 +16,8 @@ extern const struct group device_model_group, device_transfers_group, device_pat
 extern const struct group unloaded_group, deviceless_group, layer_group, memory_group,
     huge_memory_group, streams_group, pieces_group, driver_group, watched_group, sharing_group,
     faulted_group;
+extern const struct group callers_work_group, own_context_group, plugins_group, late_runtime_group,
+    later_hip_group, hsa_group, traps_group;
 /* Without OpenCL's headers it ends the list. */
 extern const struct group opencl_group __attribute__((weak));
 extern const struct group device_grids_group, device_lattices_group, device_faces_group,
@@ -51,6 +53,13 @@ const struct group *const all_groups[] = {&opening_group,
                                           &halo_paths_group,
                                           &halo_fault_group,
                                           &halo_no_device_group,
+                                          &callers_work_group,
+                                          &own_context_group,
+                                          &plugins_group,
+                                          &late_runtime_group,
+                                          &later_hip_group,
+                                          &hsa_group,
+                                          &traps_group,
                                           &opencl_group,
                                           NULL};
 
@@ -101,6 +110,8 @@ static void without_a_working_device(void)
 
 static void everyday(void)
 {
+    plain("plugins traps", "2", "", QUICK);
+
     use("standin-cuda");
     the_standin_itself();
     without_a_working_device();
@@ -109,6 +120,7 @@ static void everyday(void)
     job(EXCHANGES, "2", "STANDIN_SCHEDULE=early RDMA_TRANSPORT=rma", 0);
     job(EXCHANGES, "2", "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", 0);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
+    job("late-runtime traps callers-work own-context", "2", "", QUICK);
     job("exports device-paths halo-paths", "2", "", QUICK);
     launch_on_device((struct launch){"device-failures", "2", "STANDIN_LEAKS=0",
                                      .status = ANY_FAILURE, .says = "the errors were final"});
@@ -121,7 +133,8 @@ static void everyday(void)
     without_a_working_device();
     job(LAYER("driver watched sharing") " " EXCHANGES, "2",
         "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
-    job("device-faces device-halos", "2", "STANDIN_SCHEDULE=late", 0);
+    job("later-hip device-transfers device-faces device-halos", "2", "STANDIN_HIP_MAJOR=7", 0);
+    job("hsa callers-work", "2", "STANDIN_XNACK=1", QUICK);
 
     use("opencl");
     job(LAYER("opencl") " " EXCHANGES, "2", "", 0);

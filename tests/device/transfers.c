@@ -155,6 +155,22 @@ START_TEST(device_blocks_are_zeroed_and_share_pages)
 }
 END_TEST
 
+START_TEST(the_room_behind_a_device_block_names_no_other)
+{
+    for (size_t least = 0; least <= 8000; least += 8000) {
+        const size_t size = me == 0 ? least : 9600;
+        char *blocks[2];
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            OK(rdma_alloc(ctx, size, RDMA_DEVICE, (void **)&blocks[i], NULL));
+        for (size_t offset = size; nprocs > 1 && offset <= 9600; offset += 8)
+            EXPECT(rdma_find(ctx, blocks[0] + offset, NULL, NULL) == RDMA_ERR_UNREGISTERED,
+                   "offset %zu of a block of %zu bytes names another", offset, size);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            OK(rdma_free(ctx, blocks[i]));
+    }
+}
+END_TEST
+
 START_TEST(misuse_of_device_memory_is_refused)
 {
     rdma_slot_t slot, local;
@@ -192,6 +208,40 @@ START_TEST(misuse_of_device_memory_is_refused)
 }
 END_TEST
 
+/* The next allocation is likely to have the same address. */
+START_TEST(a_local_side_that_was_freed_refuses_the_fence)
+{
+    if (app_backend() == RDMA_BACKEND_OPENCL)
+        return;
+    OK(rdma_register_global(ctx, host, sizeof host, NULL));
+    for (int turn = 0; turn < 8; turn++) {
+        const size_t size = turn & 1 ? LARGE : 8;
+        char *device = app_alloc(APP_DEVICE, LARGE), *other = app_alloc(APP_DEVICE, LARGE);
+        rdma_slot_t slot = 0;
+        if (turn & 2)
+            OK(rdma_register_local(ctx, device, LARGE, &slot));
+        OK(turn & 4 ? rdma_get(ctx, right, host, device, size)
+                    : rdma_put(ctx, device, right, host, size));
+        OK(rdma_put(ctx, other, right, host, 8));
+        app_free(APP_DEVICE, device);
+        device = app_alloc(APP_DEVICE, LARGE);
+        REFUSED(rdma_fence(ctx), RDMA_ERR_ARGUMENT, "was freed");
+        REFUSED(rdma_fence_peers(ctx, (int[]){left, right}, 2), RDMA_ERR_ARGUMENT, "was freed");
+        OK(rdma_discard(ctx));
+        if (turn & 2)
+            OK(rdma_deregister(ctx, slot));
+
+        REFUSED(rdma_put_copy(ctx, device, right, host, 8), RDMA_ERR_ARGUMENT, "device memory");
+        app_free(APP_DEVICE, device);
+        device = app_alloc(APP_DEVICE, LARGE);
+        OK(rdma_put(ctx, device, right, host, size));
+        OK(rdma_fence(ctx));
+        app_free(APP_DEVICE, device);
+        app_free(APP_DEVICE, other);
+    }
+}
+END_TEST
+
 START_TEST(a_range_that_ends_in_another_allocation_is_refused)
 {
     enum { SIZE = 1000 }; /* which leaves a gap, as allocations are aligned */
@@ -224,7 +274,8 @@ const struct group device_transfers_group = {
     {&a_runtime_that_is_loaded_late_is_noticed, &many_small_transfers_take_two_launches,
      &a_large_put_is_one_copy_on_a_node_and_pinned_chunks_elsewhere,
      &a_fence_comes_after_slow_readers_and_only_its_own_stream,
-     &device_blocks_are_zeroed_and_share_pages, &misuse_of_device_memory_is_refused,
+     &device_blocks_are_zeroed_and_share_pages, &the_room_behind_a_device_block_names_no_other,
+     &misuse_of_device_memory_is_refused, &a_local_side_that_was_freed_refuses_the_fence,
      &a_range_that_ends_in_another_allocation_is_refused,
      &a_device_short_of_memory_refuses_and_goes_on}};
 
@@ -268,7 +319,7 @@ START_TEST(mpi_gets_device_pointers_only_on_request_and_if_it_can)
 }
 END_TEST
 
-START_TEST(managed_memory_that_is_declared_the_hosts_needs_no_driver)
+START_TEST(managed_memory_that_is_declared_the_hosts_is_copied_by_the_host)
 {
     char *managed = app_alloc(APP_MANAGED, LARGE);
     open_context();
@@ -278,7 +329,9 @@ START_TEST(managed_memory_that_is_declared_the_hosts_needs_no_driver)
     OK(rdma_put(ctx, managed, right, managed, LARGE));
     OK(rdma_fence(ctx));
     const struct standin_counters after = count();
-    ck_assert_mem_eq(after.calls, before.calls, sizeof after.calls);
+    ck_assert_int_eq(after.calls[STANDIN_COPY], before.calls[STANDIN_COPY]);
+    ck_assert_int_eq(after.calls[STANDIN_LAUNCH], before.calls[STANDIN_LAUNCH]);
+    ck_assert_int_eq(after.calls[STANDIN_QUERY], before.calls[STANDIN_QUERY]);
     ck_assert(is_filled(managed, LARGE, (uint64_t)left, 0));
     OK(rdma_finalize(ctx));
     ctx = NULL;
@@ -304,7 +357,7 @@ const struct group device_paths_group = {
     "device-paths",
     SETUP_MPI,
     {&mpi_gets_device_pointers_only_on_request_and_if_it_can,
-     &managed_memory_that_is_declared_the_hosts_needs_no_driver,
+     &managed_memory_that_is_declared_the_hosts_is_copied_by_the_host,
      &a_failure_while_no_data_moves_is_only_a_refusal}};
 
 /* Each leaves a failed context behind, on every process alike. */

@@ -24,6 +24,16 @@ static const struct choice *chosen;
 static char standin_path[PATH_MAX]; /* empty for a real driver */
 
 /* The stand-ins are found from the program, so that the two can be moved together. */
+const char *standin_file(const char *name)
+{
+    static char path[PATH_MAX];
+    char self[PATH_MAX / 2] = "";
+    if (readlink("/proc/self/exe", self, sizeof self - 1) > 0)
+        *strrchr(self, '/') = '\0';
+    snprintf(path, sizeof path, "%s/../standin/%s", self, name);
+    return path;
+}
+
 static void choose(const char *name)
 {
     const bool is_standin = strncmp(name, STANDIN, strlen(STANDIN)) == 0;
@@ -33,12 +43,9 @@ static void choose(const char *name)
         if (strcmp(choices[i].name, name) == 0)
             chosen = &choices[i];
     }
-    char self[PATH_MAX / 2] = "";
     *standin_path = '\0';
-    if (is_standin && readlink("/proc/self/exe", self, sizeof self - 1) > 0) {
-        *strrchr(self, '/') = '\0';
-        snprintf(standin_path, sizeof standin_path, "%s/../standin/%s.so", self, name);
-    }
+    if (is_standin)
+        snprintf(standin_path, sizeof standin_path, "%s.so", standin_file(name));
 }
 
 __attribute__((constructor)) static void set_up_library(void)
@@ -100,6 +107,11 @@ static void *the_library(void)
     return library;
 }
 
+void *vendor_symbol(const char *cuda_name, const char *hip_name)
+{
+    return must_find(the_library(), app_backend() == RDMA_BACKEND_CUDA ? cuda_name : hip_name);
+}
+
 const struct standin_control *standin(void)
 {
     return *standin_path ? must_find(the_library(), "standin_control") : NULL;
@@ -140,9 +152,12 @@ int app_current_device(void)
     return chosen->vendor->current();
 }
 
+static bool started, selected[DEVICES_MAX];
+
 void app_select(int device)
 {
     count_devices();
+    started = selected[device] = true;
     if (standin())
         standin()->as_application(true);
     EXPECT(chosen->vendor->select(device) == 0, "cannot select device %d", device);
@@ -152,7 +167,6 @@ void app_select(int device)
 
 const struct vendor *app_vendor(void)
 {
-    static bool started, selected[DEVICES_MAX];
     const int devices = count_devices();
     const int now = started ? chosen->vendor->current() : -1;
     int device = now >= 0 ? now : rdma_device_index();
@@ -160,6 +174,5 @@ const struct vendor *app_vendor(void)
         device = me % devices;
     if (device != now || !selected[device])
         app_select(device);
-    started = selected[device] = true;
     return chosen->vendor;
 }

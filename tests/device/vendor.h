@@ -59,6 +59,12 @@ extern const struct vendor cuda_vendor __attribute__((weak)), hip_vendor __attri
 
 void *must_find(void *library, const char *name);
 
+/* An entry point of this job's driver. */
+void *vendor_symbol(const char *cuda_name, const char *hip_name);
+
+/* The path of a file beside the stand-ins. It lasts until the next call. */
+const char *standin_file(const char *name);
+
 /* Why jobs with this TEST_DEVICE cannot run here, or NULL. */
 const char *why_not_device(const char *name);
 

@@ -5,7 +5,9 @@ endif
 
 tests_faults_check_faults_SOURCES = \
 	tests/faults/checks.c \
+	tests/faults/confinement.c \
 	tests/faults/counters.c \
+	tests/faults/deadlocks.c \
 	tests/faults/endurance.c \
 	tests/faults/failures.c \
 	tests/faults/fates.c \
@@ -13,15 +15,18 @@ tests_faults_check_faults_SOURCES = \
 	tests/faults/life.c \
 	tests/faults/life.h \
 	tests/faults/mpi_spies.c \
+	tests/faults/progress.c \
+	tests/faults/queue.c \
 	tests/faults/sequences.c \
 	tests/faults/sharing.c \
 	tests/faults/shortage.c \
 	tests/faults/support.c \
 	tests/faults/support.h \
+	tests/faults/threads.c \
 	tests/faults/timeouts.c \
 	tests/faults/traces.c
 tests_faults_check_faults_CFLAGS = $(harness_compile)
-tests_faults_check_faults_LDFLAGS = $(harness_link)
+tests_faults_check_faults_LDFLAGS = $(harness_link) -Wl,--wrap=clock_gettime
 tests_faults_check_faults_LDADD = $(harness_libs)
 EXTRA_DIST += tests/faults/endings.sh tests/faults/reports.sh
 

@@ -99,6 +99,8 @@ START_TEST(each_path_is_counted)
     OK(rdma_put(ctx, block, right, block, LARGE)); /* a shift in place overlaps */
     OK(rdma_fence(ctx));
     expect_path(RDMA_STAT_DIRECT, 0, LARGE);
+    for (int face = 0; face < 2; face++)
+        OK(rdma_halo_send_buffer(halo, face, &(void *){NULL}));
     OK(rdma_halo_exchange(halo, NULL));
     ck_assert_int_eq(counter(RDMA_STAT_EXCHANGES), 1);
     expect_path(RDMA_STAT_DIRECT, 640, 0);

@@ -18,8 +18,7 @@ ends() {
     "$work/shm" "$MPI_RUN" "$MPIEXEC" "$2" "$top_builddir/tests/faults/check-faults" \
     --inside fates >"$work/said" || status=$?
   cat "$work/said"
-  # MPICH's launcher passes an early exit's 0 on.
-  [[ $status != 124 && ($status != 0 || $1 == exit) ]] || fail "the exit status is $status"
+  [[ $status != 124 && $status != 0 ]] || fail "the exit status is $status"
   if grep -E 'WRONG DATA|the fence succeeded' "$work/said"; then exit 1; fi
   grep -qE "$3" "$work/said" || fail "it does not say: $3"
   # MPICH 5 leaves the segment that MPI_Init made, with or without the library.
@@ -35,7 +34,7 @@ for transport in "${transports[@]}"; do
   check "a process is stopped, $transport" ends stop 2 "$timeout"
   [[ -z ${TEST_QUICK:-} ]] || continue
   check "a process is killed, $transport" ends kill 2 "$timeout|Killed"
-  check "a process exits early, $transport" ends exit 2 'rdma\[1\]: exit: a context is still open'
+  check "a process exits early, $transport" ends exit 2 'rdma\[0\]: rdma_fence: .*rdma_fence, rdma_finalize'
   check "the link is cut, $transport" ends cut 2x1 "$timeout"
   RDMA_CHECK=1 check "a peer fence meets unmapped memory, $transport" \
     ends unmap 2 'RDMA_CHECK ends the job: a transfer of pid 0 names slot 0'

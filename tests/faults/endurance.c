@@ -42,12 +42,12 @@ static struct usage measure(void)
     while (readdir(descriptors))
         usage.descriptors++;
     closedir(descriptors);
-    usage.handles = calls_of("MPI_Comm_dup") + calls_of("MPI_Comm_split_type") -
-                    calls_of("MPI_Comm_free") + calls_of("MPI_Win_create") +
-                    calls_of("MPI_Win_allocate_shared") - calls_of("MPI_Win_free") +
-                    calls_of("MPI_Type_commit") - calls_of("MPI_Type_free") +
-                    calls_of("MPI_Op_create") - calls_of("MPI_Op_free") +
-                    calls_of("MPI_Comm_create_keyval") - calls_of("MPI_Comm_free_keyval");
+    usage.handles = calls_of("MPI_Comm_dup_with_info") + calls_of("MPI_Comm_split_type") -
+                    calls_of("MPI_Comm_free") + calls_of("MPI_Win_create") -
+                    calls_of("MPI_Win_free") + calls_of("MPI_Type_commit") -
+                    calls_of("MPI_Type_free") + calls_of("MPI_Op_create") -
+                    calls_of("MPI_Op_free") + calls_of("MPI_Comm_create_keyval") -
+                    calls_of("MPI_Comm_free_keyval");
     return usage;
 }
 

@@ -36,8 +36,7 @@ static void live_with_failure(const char *function, long nth)
         EXPECT(!life->ctx || rdma_finalize(life->ctx) == status, "the error was not final");
     } else {
         /* Without windows the library goes another way, or says that it cannot. */
-        EXPECT(is_any_of(function,
-                         "MPI_Win_create MPI_Win_allocate_shared MPI_Put MPI_Get MPI_Win_flush") &&
+        EXPECT(is_any_of(function, "MPI_Win_create MPI_Put MPI_Get MPI_Win_flush") &&
                    (!status || status == RDMA_ERR_UNSUPPORTED || status == RDMA_ERR_NO_MEMORY),
                "call %ld of %s failed, and that gave \"%s\" (%s)", nth, function,
                rdma_strerror(status), message);
@@ -69,7 +68,7 @@ START_TEST(any_mpi_call_may_fail)
     }
     unsetenv("RDMA_TIMEOUT");
     unsetenv("RDMA_ON_ERROR");
-    ck_assert_int_ge(tried, 10);
+    ck_assert_int_ge(tried, 9);
 }
 END_TEST
 

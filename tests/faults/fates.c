@@ -1,4 +1,5 @@
 /* The last process meets the fate TEST_FATE in superstep 4. endings.sh judges how the job ends. */
+#include "base/abort.h"
 #include "support.h"
 
 #include <signal.h>
@@ -58,7 +59,8 @@ START_TEST(a_process_meets_its_fate)
         if (step == 4) {
             meet();
             pause_ms(doomed ? 20 : 0); /* lets the barrier's last message leave */
-            set_timeout(0.3);
+            if (fate_is("stop") || fate_is("kill") || fate_is("cut"))
+                set_timeout(0.3);
         }
         if (step == 4 && doomed)
             meet_fate(region);
@@ -75,7 +77,7 @@ START_TEST(a_process_meets_its_fate)
     printf("%s\n", status ? error_seen : "the fence succeeded");
     fflush(stdout);
     pause_ms(me == 0 ? 200 : 1e5);
-    MPI_Abort(MPI_COMM_WORLD, 7);
+    rdmai_end_job(7);
 }
 END_TEST
 

@@ -38,7 +38,7 @@ static struct parcel make_batch(rdma_t *ctx, char *const *regions, const uint8_t
         memcpy(batch.bytes, sound->bytes, batch.length);
     for (size_t i = 0; i < min_size(size, batch.length); i++)
         batch.bytes[i] = (char)(batch.bytes[i] ^ data[i]);
-    rdmai_queue_clear(&ctx->queue);
+    rdmai_queue_clear(&ctx->queue, true);
     return batch;
 }
 

@@ -1,5 +1,7 @@
-/* Any text as each setting, as the pattern of a trace, and as a name in one. */
+/* Any text as each setting, as a variable's name, as the pattern of a trace, and as a name in one.
+ */
 #include "base/report.h"
+#include "base/spelling.h"
 #include "diag/json.h"
 #include "diag/trace.h"
 #include "fuzz.h"
@@ -29,6 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char message[MESSAGE_MAX];
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
         parse(setting, text);
+    require(rdmai_setting_meant(text) <= SETTING_COUNT);
     require(rdmai_trace_path(path, text, 123456) || strstr(path, "123456"));
     rdmai_compose(message, 0, "call", "", text);
     require(!has_controls(message) && !has_controls(rdmai_json_quote(quoted, text)));

@@ -46,7 +46,8 @@ protocols=(lib/{base,core,transport,halo}/*.c lib/diag/{diag,stats,trace}.c)
 
 has_no_races() {
   local round
-  compile threads "-c -g -fsanitize=thread" "${protocols[@]}" $here/{races,team,life}.c
+  compile threads "-c -g -fsanitize=thread -Dmmap=team_mmap -Dmunmap=team_munmap" \
+    "${protocols[@]}" $here/{races,team,life}.c
   link threads thread
   export TSAN_OPTIONS=halt_on_error=1
   for ((round = 0; round < rounds; round++)); do
@@ -77,6 +78,7 @@ fuzz_matrix() {
   done
   printf '%s\n' '%%MatrixMarket matrix coordinate pattern general' '3 3 2' '1 2' '3 2' \
     >"$work/matrix/corpus/pattern"
+  printf '%s\n' '%MatrixMarket matrix array double hermitian' '2 2' 4 0 3 >"$work/matrix/corpus/array"
   fuzz matrix examples/cg/{market,matrix}.c
 }
 
@@ -100,7 +102,7 @@ orders_on_aarch64() {
 check "two contexts and all signalling in shared memory, under ThreadSanitizer" has_no_races
 check "$runs damaged batches" fuzz batch $here/team.c lib/base/numbers.c lib/diag/stats.c \
   lib/core/{apply,batch,inbox,overlap,pattern,plan,stage}.c
-check "$runs texts as settings" fuzz settings lib/base/{report,settings}.c \
+check "$runs texts as settings" fuzz settings lib/base/{report,settings,spelling}.c \
   lib/diag/{json,trace_path}.c
 check "$runs files as matrices" fuzz_matrix
 check "the protocols compile for aarch64, with their orderings" orders_on_aarch64

@@ -1,7 +1,7 @@
 /* Counts MPI calls and makes them fail, through the profiling interface. */
 #include "support.h"
 
-const char *const spied_calls[] = {"MPI_Comm_dup",
+const char *const spied_calls[] = {"MPI_Comm_dup_with_info",
                                    "MPI_Comm_split_type",
                                    "MPI_Comm_free",
                                    "MPI_Comm_create_keyval",
@@ -19,8 +19,6 @@ const char *const spied_calls[] = {"MPI_Comm_dup",
                                    "MPI_Op_create",
                                    "MPI_Op_free",
                                    "MPI_Win_create",
-                                   "MPI_Win_allocate_shared",
-                                   "MPI_Win_shared_query",
                                    "MPI_Win_free",
                                    "MPI_Win_fence",
                                    "MPI_Win_lock_all",
@@ -79,7 +77,7 @@ static __attribute__((constructor)) void join_harness(void)
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the MPIs' names differ. */
 /* clang-format off */
-SPY(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy), comm, copy)
+SPY(MPI_Comm_dup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *copy), comm, info, copy)
 SPY(MPI_Comm_split_type, (MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm *part),
     comm, type, key, info, part)
 SPY(MPI_Comm_free, (MPI_Comm *comm), comm)
@@ -96,8 +94,6 @@ SPY(MPI_Type_commit, (MPI_Datatype *type), type)
 SPY(MPI_Type_free, (MPI_Datatype *type), type)
 SPY(MPI_Op_create, (MPI_User_function *merge, int commutes, MPI_Op *op), merge, commutes, op)
 SPY(MPI_Op_free, (MPI_Op *op), op)
-SPY(MPI_Win_shared_query, (MPI_Win window, int rank, MPI_Aint *size, int *unit, void *base),
-    window, rank, size, unit, base)
 SPY(MPI_Win_free, (MPI_Win *window), window)
 SPY(MPI_Win_lock_all, (int assertion, MPI_Win window), assertion, window)
 SPY(MPI_Win_unlock_all, (MPI_Win window), window)

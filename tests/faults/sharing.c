@@ -1,49 +1,153 @@
 /* Shared memory: who can reach it, what it shows, and what happens when there is no more. */
+#include "base/mpi_identity.h"
 #include "life.h"
 #include "support.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
-/* Gives the path of the mapping around `address`, which must be a shared one. */
-static void find_mapping(const void *address, char path[256])
+/* The bytes of the library's segments that this process maps. Only `around` counts, unless NULL. */
+static size_t mapped_bytes(const void *around)
 {
+    size_t total = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
     ck_assert_ptr_nonnull(maps);
-    path[0] = '\0';
     for (char line[512]; fgets(line, sizeof line, maps);) {
         char *rest = line;
         const uintptr_t start = strtoull(rest, &rest, 16);
         const uintptr_t end = strtoull(rest + 1, &rest, 16);
-        if ((uintptr_t)address < start || (uintptr_t)address >= end)
+        if (!strstr(rest, "/librdma-") || rest[4] != 's')
             continue;
-        EXPECT(rest[4] == 's' && strchr(rest, '/'), "the memory is not shared: %s", line);
-        rest = strchr(rest, '/');
-        snprintf(path, 256, "%.*s", (int)strcspn(rest, "\n"), rest);
+        EXPECT(strstr(rest, " (deleted)"), "a segment still has a name: %s", line);
+        total += !around || (uintptr_t)around - start < end - start ? end - start : 0;
     }
     fclose(maps);
+    return total;
 }
 
 START_TEST(no_other_user_can_open_it)
 {
-    const mode_t mask = umask(0);
     void *block = NULL;
-    char path[256];
-    struct stat file;
     open_context();
     OK(rdma_alloc(ctx, MIB, RDMA_HOST, &block, NULL));
-    umask(mask);
     meet();
-    find_mapping(block, path);
-    ck_assert_str_ne(path, "");
-    if (!strstr(path, " (deleted)")) {
-        ck_assert_int_eq(stat(path, &file), 0);
-        EXPECT(file.st_uid == geteuid() && (file.st_mode & 077) == 0, "%s has mode %o", path,
-               (unsigned)file.st_mode);
+    ck_assert_uint_gt(mapped_bytes(block), 0);
+    close_context();
+    ck_assert_uint_eq(mapped_bytes(NULL), 0);
+}
+END_TEST
+
+/* Allocates blocks of `size` bytes, and `step` more each time, until the node has 96 MiB. */
+static void expect_little_slack(size_t size, size_t step)
+{
+    static void *blocks[1000];
+    const size_t idle = mapped_bytes(NULL);
+    size_t count = 0;
+    for (size_t total = 0; total < 96 * MIB; size += step, count++) {
+        OK(rdma_alloc(ctx, size, RDMA_HOST, &blocks[count], NULL));
+        total += (size_t)nprocs * size;
+        meet();
+        const size_t mapped = mapped_bytes(NULL) - idle;
+        EXPECT(mapped >= total && (total < 64 * MIB || mapped <= total + total / 4),
+               "%zu blocks of %zu bytes in all map %zu", count + 1, total, mapped);
+    }
+    while (count > 0)
+        OK(rdma_free(ctx, blocks[--count]));
+    EXPECT(size < 8 * MIB || mapped_bytes(NULL) <= idle, "large blocks stay mapped once freed");
+}
+
+START_TEST(blocks_map_the_node_s_total_and_a_quarter)
+{
+    struct statvfs shm;
+    ck_assert_int_eq(statvfs("/dev/shm", &shm), 0);
+    if (shm.f_blocks * shm.f_frsize < GIB) {
+        puts("SKIP: needs 1 GiB of /dev/shm");
+        return;
+    }
+    const size_t sizes[][2] = {{32 * MIB, 0}, {8 * MIB, 0}, {MIB / 2, 0}, {KIB, 100 * KIB}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        open_context();
+        expect_little_slack(sizes[i][0], sizes[i][1]);
+        close_context();
+    }
+}
+END_TEST
+
+static size_t resident_pages(char *bytes, size_t size)
+{
+    static unsigned char pages[KIB];
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t count = 0;
+    ck_assert_int_eq(mincore(align_up(bytes, page), size - page, pages), 0);
+    for (size_t i = 0; i < size / page - 1; i++)
+        count += pages[i] & 1;
+    return count;
+}
+
+START_TEST(the_room_behind_a_block_takes_no_memory)
+{
+    char *block = NULL;
+    open_context();
+    OK(rdma_alloc(ctx, me == 0 ? MIB : 2 * MIB, RDMA_HOST, (void **)&block, NULL));
+    ck_assert_uint_gt(resident_pages(block, MIB), 0);
+    if (me == 0)
+        ck_assert_uint_eq(resident_pages(block + MIB, MIB), 0);
+    close_context();
+}
+END_TEST
+
+static const char *pretended_mpi;
+
+int MPI_Get_library_version(char *version, int *resultlen)
+{
+    if (!pretended_mpi)
+        return PMPI_Get_library_version(version, resultlen);
+    *resultlen = snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING, "%s", pretended_mpi);
+    return MPI_SUCCESS;
+}
+
+START_TEST(pages_stay_where_a_card_would_miss_their_removal)
+{
+    open_context();
+    for (int keeps = 0; keeps < 2; keeps++) {
+        char *block = NULL;
+        OK(rdma_alloc(ctx, MIB, RDMA_HOST, (void **)&block, NULL));
+        const size_t before = resident_pages(block, MIB);
+        pretended_mpi = keeps ? "MVAPICH2 Version      :\t2.3.7" : "another MPI";
+        OK(rdma_free(ctx, block));
+        pretended_mpi = NULL;
+        ck_assert_uint_eq(resident_pages(block, MIB), keeps ? before : 0);
     }
     close_context();
+}
+END_TEST
+
+/* A small message follows the burst, so its buffer cannot be freed. */
+START_TEST(so_do_those_of_an_inbox)
+{
+    static char bytes[4 * MIB];
+    for (int keeps = 0; keeps < 2; keeps++) {
+        const rdma_message_t *inbox = NULL;
+        size_t count = 0;
+        rdma_halo_t *halo = NULL;
+        pretended_mpi = keeps ? "MVAPICH2 in the guise of " OWN_MPI : NULL;
+        open_context();
+        pretended_mpi = NULL;
+        OK(rdma_halo_create_faces(ctx, 0, NULL, 0, &halo));
+        for (int step = 0; step < 2; step++) {
+            OK(rdma_send(ctx, bytes, right, 8));
+            OK(rdma_send(ctx, bytes, right, step == 0 ? sizeof bytes : 0));
+            OK(rdma_fence(ctx));
+        }
+        for (int step = 0; step < 16; step++)
+            OK(rdma_halo_exchange(halo, NULL));
+        OK(rdma_inbox(ctx, &inbox, &count));
+        ck_assert_int_eq(resident_pages((char *)inbox + MIB, MIB) > 0, keeps);
+        close_context();
+    }
 }
 END_TEST
 
@@ -89,7 +193,11 @@ START_TEST(no_allocation_shows_the_bytes_of_another)
 END_TEST
 
 const struct group sharing_group = {
-    "sharing", SETUP_MPI, {&no_other_user_can_open_it, &no_allocation_shows_the_bytes_of_another}};
+    "sharing",
+    SETUP_MPI,
+    {&no_other_user_can_open_it, &blocks_map_the_node_s_total_and_a_quarter,
+     &the_room_behind_a_block_takes_no_memory, &pages_stay_where_a_card_would_miss_their_removal,
+     &so_do_those_of_an_inbox, &no_allocation_shows_the_bytes_of_another}};
 
 static struct life life;
 

@@ -1,5 +1,6 @@
 #include "core/context.h" /* before the harness declares a global `ctx` */
 
+#include "base/abort.h"
 #include "support.h"
 
 #include <stdio.h>
@@ -48,9 +49,7 @@ void end_broken_job(void)
     meet();
     if (me == 0) {
         puts(BROKEN_ENDING);
-        fflush(stdout);
-        pause_ms(100); /* the launcher drops output that it has not yet passed on */
-        MPI_Abort(MPI_COMM_WORLD, 7);
+        rdmai_end_job(7);
     }
     pause_ms(1e5);
     _exit(7);

@@ -1,23 +1,62 @@
+#undef mmap
+#undef munmap
 #include "team.h"
 
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
-#define WINDOWS_MAX 16
+#define FILES_MAX 64
 #define VALUES_MAX 64
 
 static _Thread_local struct team *team;
 static _Thread_local int own_rank;
 
-/* A window's handle is its position here. Each member has a copy of the table. */
-static _Thread_local struct window {
-    struct part {
-        void *base;
-        MPI_Aint size;
-    } parts[TEAM_MAX];
-} windows[WINDOWS_MAX];
+/* Each file that some member has mapped. The sanitizer knows memory by its address, so all get the
+ * same one. */
+static struct mapping {
+    ino_t inode;
+    void *base;
+    int users;
+} mappings[FILES_MAX];
+static pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void *team_mmap(void *address, size_t size, int access, int flags, int file, off_t offset)
+{
+    struct stat facts;
+    if (!(flags & MAP_SHARED) || fstat(file, &facts))
+        return mmap(address, size, access, flags, file, offset);
+    pthread_mutex_lock(&mappings_lock);
+    struct mapping *chosen = NULL;
+    for (struct mapping *mapping = mappings; mapping < mappings + FILES_MAX; mapping++) {
+        if (mapping->users ? mapping->inode == facts.st_ino : !chosen)
+            chosen = mapping;
+    }
+    if (!chosen)
+        abort();
+    if (chosen->users++ == 0)
+        *chosen =
+            (struct mapping){facts.st_ino, mmap(address, size, access, flags, file, offset), 1};
+    void *base = chosen->base;
+    pthread_mutex_unlock(&mappings_lock);
+    return base;
+}
+
+int team_munmap(void *address, size_t size)
+{
+    bool last = true;
+    pthread_mutex_lock(&mappings_lock);
+    for (struct mapping *mapping = mappings; mapping < mappings + FILES_MAX; mapping++) {
+        if (mapping->users && mapping->base == address)
+            last = --mapping->users == 0;
+    }
+    pthread_mutex_unlock(&mappings_lock);
+    return last ? munmap(address, size) : 0;
+}
 
 void team_open(struct team *opened, int size)
 {
@@ -88,37 +127,6 @@ int MPI_Iallreduce(const void *own, void *all, int count, MPI_Datatype type, MPI
     return MPI_SUCCESS;
 }
 
-static struct window *window_of(MPI_Win handle)
-{
-    return &windows[(uintptr_t)handle];
-}
-
-int MPI_Win_allocate_shared(MPI_Aint size, int unit, MPI_Info info, MPI_Comm comm, void *base,
-                            MPI_Win *window)
-{
-    uintptr_t index = 0;
-    while (windows[index].parts[0].base)
-        index++;
-    const struct part own = {malloc((size_t)size), size};
-    *window = (MPI_Win)index;
-    return gather(&own, windows[index].parts, sizeof own);
-}
-
-int MPI_Win_shared_query(MPI_Win window, int rank, MPI_Aint *size, int *unit, void *base)
-{
-    *size = window_of(window)->parts[rank].size;
-    *(void **)base = window_of(window)->parts[rank].base;
-    return MPI_SUCCESS;
-}
-
-int MPI_Win_free(MPI_Win *window)
-{
-    synchronise();
-    free(window_of(*window)->parts[own_rank].base);
-    *window_of(*window) = (struct window){0};
-    return MPI_SUCCESS;
-}
-
 #define ANSWER(function, parameters, statement)                                                    \
     int function parameters                                                                        \
     {                                                                                              \
@@ -129,12 +137,17 @@ int MPI_Win_free(MPI_Win *window)
 /* clang-format off */
 ANSWER(MPI_Initialized, (int *flag), *flag = 1)
 ANSWER(MPI_Finalized, (int *flag), *flag = 0)
+ANSWER(MPI_Finalize, (void), )
 ANSWER(MPI_Test, (MPI_Request *request, int *done, MPI_Status *status), *done = 1)
+ANSWER(MPI_Irecv,
+       (void *to, int count, MPI_Datatype type, int pid, int tag, MPI_Comm comm, MPI_Request *request), )
+ANSWER(MPI_Cancel, (MPI_Request *request), )
+ANSWER(MPI_Wait, (MPI_Request *request, MPI_Status *status), )
 ANSWER(MPI_Iprobe, (int pid, int tag, MPI_Comm comm, int *found, MPI_Status *status), *found = 0)
 ANSWER(MPI_Comm_test_inter, (MPI_Comm comm, int *inter), *inter = 0)
 ANSWER(MPI_Comm_rank, (MPI_Comm comm, int *rank), *rank = own_rank)
-ANSWER(MPI_Comm_size, (MPI_Comm comm, int *size), *size = team->size)
-ANSWER(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm *copy), *copy = comm)
+ANSWER(MPI_Comm_size, (MPI_Comm comm, int *size), *size = team ? team->size : 1)
+ANSWER(MPI_Comm_dup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm *copy), *copy = comm)
 ANSWER(MPI_Comm_split_type, (MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm *part),
        *part = comm)
 ANSWER(MPI_Comm_compare, (MPI_Comm comm, MPI_Comm other, int *likeness), *likeness = MPI_UNEQUAL)
@@ -150,6 +163,5 @@ ANSWER(MPI_Comm_delete_attr, (MPI_Comm comm, int key), )
 ANSWER(MPI_Info_create, (MPI_Info *info), *info = MPI_INFO_NULL)
 ANSWER(MPI_Info_set, (MPI_Info info, const char *key, const char *value), )
 ANSWER(MPI_Info_free, (MPI_Info *info), )
-ANSWER(MPI_Win_set_errhandler, (MPI_Win window, MPI_Errhandler handler), )
 /* clang-format on */
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter) */

@@ -1,12 +1,13 @@
 /* An MPI whose processes are threads of this one, on one node, with just the calls that the shm
  * transport needs. ThreadSanitizer cannot follow memory that processes share; this way it can.
  *
- * Only collectives and windows synchronise, so a superstep has no ordering but the library's own.
+ * Only collectives and mappings synchronise, so a superstep has no ordering but the library's own.
  */
 #ifndef FAULTS_TEAM_H
 #define FAULTS_TEAM_H
 
 #include <pthread.h>
+#include <sys/types.h>
 
 #define TEAM_MAX 6
 
@@ -20,5 +21,9 @@ void team_open(struct team *opened, int size);
 
 /* From now on, every communicator of the calling thread is this team. */
 void team_join(struct team *joined, int rank);
+
+/* The library is compiled to call these in place of mmap and munmap. */
+void *team_mmap(void *address, size_t size, int access, int flags, int file, off_t offset);
+int team_munmap(void *address, size_t size);
 
 #endif

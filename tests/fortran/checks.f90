@@ -11,6 +11,13 @@ module checks
 
 contains
 
+  subroutine find_neighbours()
+    me = rdma_pid(ctx)
+    nprocs = rdma_nprocs(ctx)
+    left = modulo(me - 1, nprocs)
+    right = modulo(me + 1, nprocs)
+  end subroutine
+
   subroutine expect(condition, what)
     logical, intent(in) :: condition
     character(*), intent(in) :: what

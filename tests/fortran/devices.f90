@@ -1,6 +1,5 @@
 module devices
   use checks
-  use mpi_f08
   implicit none
   private
   public :: test_devices
@@ -15,8 +14,7 @@ contains
       if (me == 0) print "(a)", "skipped: there is no device"
       return
     end if
-    call rdma_device_init(MPI_COMM_WORLD)
-    call rdma_device_init(MPI_COMM_WORLD%MPI_VAL)
+    call rdma_device_select(0)
     call rdma_device_select(rdma_device_index())
     call rdma_device_name(0, name)
     call expect(len_trim(name) > 0 .and. scan(name, c_null_char) == 0, "the device's name")
@@ -128,11 +126,11 @@ contains
 
   ! The host cannot read what d points to, so this also shows that no call copies its argument.
   subroutine test_communication()
-    real(dp), pointer, asynchronous :: d(:, :)
+    real(dp), pointer, asynchronous :: d(:, :), loose(:, :)
     real(dp), target, asynchronous :: u(3, 20), model(3, 20)
     type(rdma_stream_t) :: stream
     type(rdma_halo_t) :: halo
-    type(c_ptr) :: addr
+    type(c_ptr) :: addr, twin
     call rdma_stream_create(stream)
     call rdma_set_stream(ctx, stream)
     call rdma_alloc(ctx, c_sizeof(u), addr, kind=RDMA_DEVICE)
@@ -153,6 +151,19 @@ contains
     model(3, :) = series(me, 20)
     call expect(all(u == model), "a put and an exchange on the device")
     call rdma_halo_destroy(halo)
+
+    ! Device memory in no region is no temporary, and the host could not copy it.
+    call rdma_device_alloc(c_sizeof(u), twin)
+    call c_f_pointer(twin, loose, shape(u))
+    call rdma_device_copy(loose, u)
+    call rdma_put(ctx, loose, me, d)
+    call rdma_put(ctx, loose(1, :), me, d(2, :))
+    call rdma_accumulate(ctx, loose, me, d, RDMA_OP_SUM)
+    call rdma_fence(ctx)
+    call rdma_device_copy(u, d)
+    call expect(all(u(::2, :) == 2 * model(::2, :)) .and. &
+                all(u(2, :) == model(1, :) + model(2, :)), "device sources in no region")
+    call rdma_device_free(twin)
     call rdma_free(ctx, addr)
 
     call rdma_halo_create_faces(ctx, [rdma_face_t(me, 8, 8)], halo, RDMA_HALO_DEVICE)

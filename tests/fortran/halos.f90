@@ -1,6 +1,5 @@
 module halos
   use checks
-  use mpi_f08
   implicit none
   private
   public :: test_halos
@@ -11,6 +10,7 @@ contains
     call test_grid()
     call test_many_fields()
     call test_options()
+    call test_ranks()
     call test_faces()
     call test_line()
     call test_indices()
@@ -20,16 +20,11 @@ contains
   subroutine test_grid()
     integer, parameter :: cells(2) = [11, 3]
     real(dp), allocatable, target, asynchronous :: u(:, :), model(:, :), turned(:, :)
-    type(MPI_Comm) :: cart
     type(rdma_grid_t) :: grid
     type(rdma_halo_t) :: halo
     integer :: first(2), n(2), i, j
     logical :: ready
-    call MPI_Cart_create(MPI_COMM_WORLD, 2, [nprocs, 1], [.true., .false.], .false., cart)
-    call rdma_grid_from_cart(ctx, cart%MPI_VAL, grid)
-    call expect(grid%ndims == 2 .and. all(grid%periodic(:2) == [1, 0]), "a grid from an integer")
-    call rdma_grid_from_cart(ctx, cart, grid)
-    call MPI_Comm_free(cart)
+    grid = rdma_grid([nprocs, 1], [.true., .false.])
     call rdma_grid_block(ctx, grid, me, cells, first, n)
     call expect(first(2) == 1 .and. n(2) == 3, "blocks start at 1")
 
@@ -39,6 +34,9 @@ contains
     end do
     u(1:n(1), 1:3) = model(1:n(1), 1:3)
     call rdma_halo_create(ctx, grid, rdma_field(u, lo=[2, 1], hi=1, padding=[1, 0]), halo)
+    call rdma_halo_set_name(halo, "pressure"//repeat(" ", RDMA_NAME_MAX))
+    call rdma_halo_set_name(halo, repeat("p", RDMA_NAME_MAX + 1), status)
+    call refused(RDMA_ERR_LIMIT, "rdma_halo_set_name")
     call rdma_halo_begin(halo, u)
     ready = .false.
     do while (.not. ready)
@@ -109,6 +107,64 @@ contains
     fields(1) = rdma_field(u, 1, -1, status=status)
     call refused(RDMA_ERR_ARGUMENT, "hi(1) is -1", alone=.true.)
     call passed("options of fields")
+  end subroutine
+
+  subroutine test_ranks()
+    real(dp), target, asynchronous :: u(0:3, 0:2, 3), first(3, 0:3, 0:2), flat(36), x(2, 3)
+    type(rdma_grid_t) :: plane
+    type(rdma_field_t) :: field
+    type(rdma_halo_t) :: halo
+    integer(c_int64_t) :: ids(2)
+    plane = rdma_grid([nprocs, 1], [.true., .true.])
+
+    ! Only one process is wrong, and the others must not wait for it.
+    field = rdma_field(u(:, :, 1), 1)
+    if (me == 0) field = rdma_field(u, [1, 1, 0])
+    call rdma_halo_create(ctx, plane, field, halo, status=status)
+    if (me == 0) call refused(RDMA_ERR_ARGUMENT, "field 1 has rank 3, but the grid has 2")
+    if (me /= 0) call refused(RDMA_ERR_ARGUMENT, "rdma_halo_create")
+    call rdma_halo_create(ctx, plane, rdma_field(flat, 1), halo, status=status)
+    call refused(RDMA_ERR_ARGUMENT, "field 1 has rank 1")
+    call rdma_halo_create(ctx, plane, rdma_field_t(8, interior=[2, 1, 3, 0, 0, 0]), halo, &
+                          status=status)
+    call refused(RDMA_ERR_ARGUMENT, "field 1 has rank 3")
+
+    u = -1
+    u(1:2, 1, :) = me
+    call rdma_halo_create(ctx, rdma_grid([nprocs, 1, 1], [.true., .true., .false.]), &
+                          rdma_field(u, [1, 1, 0]), halo)
+    call rdma_halo_exchange(halo, u)
+    call expect(all(u(0, :, :) == left) .and. all(u(3, :, :) == right), "components last")
+    call rdma_halo_destroy(halo)
+
+    field = rdma_field(u(:, :, 1:1), [1, 1, 0])
+    field%elem_size = 24
+    first = me
+    flat = me
+    call rdma_halo_create(ctx, plane, field, halo)
+    call rdma_halo_exchange(halo, u, status=status)
+    call refused(RDMA_ERR_RANGE, "has rank 3, and its shape does not fit")
+    call rdma_halo_exchange(halo, first)
+    call rdma_halo_exchange(halo, flat)
+    call expect(all(first(:, 0, :) == left) .and. all([first] == flat), "components first")
+    call rdma_halo_destroy(halo)
+
+    ids = [me, right]
+    call rdma_halo_create_index(ctx, ids, 1, x, halo)
+    call rdma_halo_exchange(halo, x, status=status)
+    call refused(RDMA_ERR_RANGE, "more dimensions than the ids")
+    flat = me
+    call rdma_halo_exchange(halo, flat)
+    call expect(flat(2) == right, "a longer array")
+    call rdma_halo_destroy(halo)
+    call rdma_halo_create_index(ctx, ids, 1, x, halo, width=3)
+    call rdma_halo_exchange(halo, x, status=status)
+    call refused(RDMA_ERR_RANGE, "do not make up the plan's cell of 24 bytes")
+    first = me
+    call rdma_halo_exchange(halo, first(:, :, 0))
+    call expect(all(first(:, 1, 0) == right), "a longer array of cells")
+    call rdma_halo_destroy(halo)
+    call passed("fields and arrays of other ranks")
   end subroutine
 
   subroutine test_faces()

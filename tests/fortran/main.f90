@@ -13,34 +13,6 @@ contains
     if (c_associated(message)) seen = code
   end subroutine
 
-  subroutine test_integer_communicator()
-    use mpi
-    type(rdma_t) :: part
-    integer :: comm, ierr
-    call MPI_Comm_split(MPI_COMM_WORLD, 0, -me, comm, ierr)
-    call rdma_init(comm, part)
-    call expect(rdma_pid(part) == nprocs - 1 - me, "the pid in a reversed communicator")
-    call rdma_finalize(part)
-    call MPI_Comm_free(comm, ierr)
-    call rdma_init(MPI_COMM_NULL, part, status)
-    call refused(RDMA_ERR_ARGUMENT, "MPI_COMM_NULL", alone=.true.)
-    call passed("a communicator of mpi")
-  end subroutine
-
-  subroutine test_f08_communicator()
-    use mpi_f08
-    type(rdma_t) :: part
-    type(MPI_Comm) :: comm
-    call MPI_Comm_split(MPI_COMM_WORLD, min(me, 1), me, comm)
-    call rdma_init(comm, part, status)
-    call expect(status == 0 .and. rdma_nprocs(part) == merge(1, nprocs - 1, me == 0), "its size")
-    call rdma_finalize(part)
-    call MPI_Comm_free(comm)
-    call rdma_fence(part, status)
-    call refused(RDMA_ERR_ARGUMENT, "the context is NULL", alone=.true.)
-    call passed("a communicator of mpi_f08")
-  end subroutine
-
   subroutine test_texts()
     integer, target, asynchronous :: seen
     call expect(rdma_transport_name(ctx, me) == "self", "a transport's name")
@@ -77,26 +49,22 @@ program main
   use contexts
   use devices
   use halos
+  use shapes
+  use sources
   use transfers
-  use mpi_f08, only: MPI_COMM_SELF, MPI_COMM_WORLD
   implicit none
   character(10) :: suite
 
   call get_command_argument(1, suite)
-  call rdma_init(MPI_COMM_SELF, ctx, status)
-  call refused(RDMA_ERR_ARGUMENT, "MPI is not running", alone=.true.)
-  call rdma_init(MPI_COMM_WORLD, ctx)
-  me = rdma_pid(ctx)
-  nprocs = rdma_nprocs(ctx)
-  left = modulo(me - 1, nprocs)
-  right = modulo(me + 1, nprocs)
+  call rdma_init(ctx)
+  call find_neighbours()
 
   select case (suite)
   case ("host")
-    call test_integer_communicator()
-    call test_f08_communicator()
     call test_texts()
     call test_transfers()
+    call test_shapes()
+    call test_sources()
     call test_halos()
     call test_names_and_statistics()
   case ("device")

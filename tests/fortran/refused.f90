@@ -7,10 +7,10 @@ subroutine temporaries(ctx, halo, a, b)
   real, target, asynchronous :: a(100), b(100)
   call rdma_put(ctx, a(::2), 0, b)
   call rdma_put_copy(ctx, 2 * a, 0, b)
-  call rdma_put(ctx, 2 * a, 0, b) ! no
-  call rdma_put(ctx, a([3, 1, 2]), 0, b) ! no
+  call rdma_put(ctx, 2 * a, 0, b)
+  call rdma_put(ctx, a, 0, 2 * b) ! no
   call rdma_get(ctx, 0, b, a([3, 1, 2])) ! no
-  call rdma_accumulate(ctx, abs(a), 0, b, RDMA_OP_SUM) ! no
+  call rdma_accumulate(ctx, abs(a), 0, b, RDMA_OP_SUM)
   call rdma_accumulate(ctx, a, 0, b) ! no
   call rdma_register_global(ctx, (a)) ! no
   call rdma_halo_begin(halo, a + b) ! no

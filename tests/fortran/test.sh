@@ -20,17 +20,22 @@ verdict "an error with no status ends the job, with the message" stopped
 
 launch 3 examples/fortran/ring
 verdict "example ring" succeeded_with "pid 0 of 3 received 2"
-for count in $(counts); do
-  for example in three-fields staggered; do
-    launch "$count" "examples/fortran/$example"
-    verdict "example $example, -n $count" succeeded_with "processes: $count, error"
+if [[ ${MPI_MODULES:-} == yes ]]; then
+  ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 suite 3 tests/fortran/communicators communicators
+  for count in $(counts); do
+    for example in three-fields staggered; do
+      launch "$count" "examples/fortran/$example"
+      verdict "example $example, -n $count" succeeded_with "processes: $count, error"
+    done
   done
-done
+else
+  echo "ok $((++number)) # SKIP this compiler cannot use the modules mpi and mpi_f08"
+fi
 
 cd "$work" || exit
 refused=$top_srcdir/tests/fortran/refused.f90
 capture "${fortran[@]}" -w -I"$top_builddir" -c "$refused"
-verdict "temporaries are refused by the compiler" complains_of "$refused" "! no"
+verdict "the compiler refuses a temporary that would be written" complains_of "$refused" "! no"
 
 # The module repeats the headers, so compare the two by name.
 headers=("$top_srcdir"/include/rdma{,_halo,_device,_cuda,_hip,_opencl}.h)
@@ -39,7 +44,7 @@ constants=$(grep -oE '\<RDMA_[A-Z0-9_]+' <<<"$declarations" | grep -vE '^RDMA_(A
 {
   printf '#include "%s"\n' "${headers[@]}" stdio.h
   echo 'int main(void) {'
-  for name in $constants sizeof\(rdma_{slot,message,grid,field,face}_t\); do
+  for name in $constants sizeof\(rdma_{slot,dim,message,grid,field,face}_t\); do
     printf 'printf("%s %%d\\n", (int)%s);\n' "$name" "$name"
   done
   echo '}'
@@ -47,11 +52,11 @@ constants=$(grep -oE '\<RDMA_[A-Z0-9_]+' <<<"$declarations" | grep -vE '^RDMA_(A
 {
   printf 'use %s\n' iso_c_binding rdma
   echo implicit none
-  printf 'type(rdma_%s_t) :: %s\n' {slot,slot} {message,message} {grid,grid} {field,field} {face,face}
+  printf 'type(rdma_%s_t) :: %s\n' {slot,slot} {dim,dim} {message,message} {grid,grid} {field,field} {face,face}
   for name in $constants; do
     echo "print '(a, i0)', '$name ', $name"
   done
-  for name in slot message grid field face; do
+  for name in slot dim message grid field face; do
     echo "print '(a, i0)', 'sizeof(rdma_${name}_t) ', c_sizeof($name)"
   done
   echo end
@@ -64,10 +69,12 @@ compare_values() {
 capture compare_values
 verdict "constants and sizes are those of C" succeeded_with "RDMA_ERR_RANGE 4"
 
-# Sections and optional arguments stand for some calls, and others serve bindings like this one.
+# Optional arguments stand for some calls, and others serve bindings like this one.
 {
   grep -oE '^RDMA_API .*\<rdma_[a-z0-9_]+\(' <<<"$declarations" | grep -oE 'rdma_[a-z0-9_]+\($' |
-    grep -vE '_strided|_as\(|^rdma_(report_error|init_with_handler)\(' | sed 's/\(.*\)(/use rdma, only: \1/'
+    grep -vE '_(as|later|elem_size)\(|^rdma_(report_error|init_with_handler|scratch)\(' |
+    grep -vE '^rdma_(register_array|find_remote|needs_capture)\(' |
+    sed 's/\(.*\)(/use rdma, only: \1/'
   echo end
 } >calls.f90
 capture "${fortran[@]}" -I"$top_builddir" -c calls.f90

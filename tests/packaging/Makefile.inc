@@ -2,6 +2,7 @@ TESTS += \
 	tests/packaging/abi.sh \
 	tests/packaging/install.sh \
 	tests/packaging/other-mpi.sh \
+	tests/packaging/wrappers.sh \
 	tests/packaging/docs.sh
 EXTRA_DIST += \
 	tests/packaging/abi-fortran.awk \
@@ -14,9 +15,11 @@ EXTRA_DIST += \
 	tests/packaging/install.sh \
 	tests/packaging/installcheck.sh \
 	tests/packaging/other-mpi.sh \
+	tests/packaging/wrappers.sh \
 	tests/packaging/project/CMakeLists.txt \
 	tests/packaging/project/bsp-ring.c \
 	tests/packaging/project/own-mpi.c \
+	tests/packaging/project/plugin.cpp \
 	tests/packaging/rdmacm-names.txt \
 	tests/packaging/users.sh
 

@@ -39,7 +39,8 @@ names_the_module() {
 
 # The prefix may itself lie in the build tree.
 has_no_build_paths() {
-  finds_nothing find "$DESTDIR" \( -name '*.pc' -o -name '*.cmake' -o -name '*.3' \) -exec sed -n \
+  finds_nothing find "$DESTDIR" \( -name '*.pc' -o -name '*.cmake' -o -name '*.3' -o -name 'bsp[cr]*' \) \
+    -exec sed -n \
     "s|${configured[prefix]}||g; \\|$top_builddir|p; \\|$top_srcdir/include|p; /@[A-Za-z_]\\+@/p" {} +
 }
 

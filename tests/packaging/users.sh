@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # common.sh is sourced first
 # Builds and runs programs against the tree installed under $DESTDIR, as projects elsewhere would.
+bindir=$DESTDIR${configured[bindir]}
 libdir=$DESTDIR${configured[libdir]}
 includedir=$DESTDIR${configured[includedir]}
 fmoddir=$DESTDIR${configured[fmoddir]}
@@ -72,6 +73,18 @@ with_pkg_config() {
   runs_ring "./$1-$2" "$2"
 }
 
+# Unoptimised, as that leaves the most symbols of the headers in it.
+reloads_cxx_plugin() {
+  need_language CXX
+  flags_for rdma shared
+  cd "$project" || exit
+  mpi CXX -std=c++17 -shared -fPIC -DPLUGIN=1 -o first.so plugin.cpp "${flags[@]}"
+  mpi CXX -std=c++17 -shared -fPIC -DPLUGIN=2 -o second.so plugin.cpp "${flags[@]}"
+  mpi CXX -o loader plugin.cpp "${flags[@]}" -ldl
+  launch 1 ./loader first.so second.so | tee loader.out
+  grep -qx '1 2 were given' loader.out
+}
+
 runs_demo() {
   flags_for rdma "${linkages[0]}"
   cd "$project" || exit
@@ -85,10 +98,52 @@ tools_start() {
   # They look for the library in the prefix.
   [[ -z $DESTDIR && -n ${configured[RPATH_LDFLAGS]} ]] ||
     export LD_LIBRARY_PATH=$libdir:${LD_LIBRARY_PATH:-}
-  for tool in ${configured[bin_PROGRAMS]}; do
+  for tool in ${configured[bin_PROGRAMS]} bspcc bspcxx bsprun; do
     tool=${tool##*/}
-    ends_with 0 "$tool" "$MPI_RUN" none alone "$DESTDIR${configured[bindir]}/$tool" --help
+    ends_with 0 "$tool" "$MPI_RUN" none alone "$bindir/$tool" --help
   done
+}
+
+# bsprun_says LINE ARGUMENT...: mpi-run gives the job its limits, and starts no launcher itself.
+bsprun_says() {
+  [[ -n ${MPIEXEC:-} ]] || skip "configure found no MPI launcher"
+  [[ -n ${configured[RPATH_LDFLAGS]} ]] || export LD_LIBRARY_PATH=$libdir:${LD_LIBRARY_PATH:-}
+  "$MPI_RUN" none alone env -u OMPI_MCA_rmaps_base_oversubscribe \
+    -u PRTE_MCA_rmaps_default_mapping_policy "$bindir/bsprun" "${@:2}" | tee "$work/bsprun.out"
+  grep -qx "$1" "$work/bsprun.out"
+}
+
+# As the makefiles of programs for the Oxford toolset do.
+with_bspcc() {
+  cd "$project" || exit
+  "$bindir/bspcc" -O3 -flibrary-level 2 -bspfifo 10000 -fcombine-puts \
+    -fcombine-puts-buffer 256K,128M,4K -Werror -c bsp-ring.c
+  "$bindir/bspcc" -o 'bsp ring' bsp-ring.o
+  bsprun_says 'pid 0 of 3 received 2' -npes 3 'bsp ring'
+}
+
+with_bspcc_and_cxx() {
+  need_language CXX
+  cd "$project" || exit
+  { echo '#include <string>' && cat bsp-ring.c && echo 'std::string text(99, 0);'; } >bsp-ring.cc
+  "$bindir/bspcc" -c -o bsp-cxx.o bsp-ring.cc
+  "$bindir/bspcc" -o bsp-cxx bsp-cxx.o
+  bsprun_says 'pid 0 of 2 received 1' -np 2 ./bsp-cxx
+  [[ $("$bindir/bspcxx" --show bsp-ring.c) == "${configured[MPICXX]} "* ]]
+}
+
+bsprun_reads_options() {
+  [[ -n ${MPIEXEC:-} ]] || skip "configure found no MPI launcher"
+  local count
+  for count in '-n 5' '-np 5' '-npes 5' --nprocs=5 -n5 '-n 05'; do
+    # shellcheck disable=SC2086 # one word or two
+    ends_with 0 "$MPIEXEC -n 5 true -n 7" "$bindir/bsprun" --show $count true -n 7
+  done
+  ends_with 0 "$MPIEXEC -n 5 -wdir / true" "$bindir/bsprun" --show -wdir / -npes 5 true
+  ends_with 0 RDMA_TRANSPORT=msg "$bindir/bsprun" --show --msg true
+  ends_with 2 'needs a number of processes, not 0' "$bindir/bsprun" -n 0 true
+  ends_with 2 'needs a number of processes, not true' "$bindir/bsprun" -npes true
+  ends_with 2 'name a program' "$bindir/bsprun" -n 2
 }
 
 # configure_project DIRECTORY LANGUAGES [OPTION...]: tells CMake nothing of MPI.
@@ -123,7 +178,11 @@ check_users() {
         with_pkg_config "$ring" "$linkage"
     done
   done
+  check "a C++ plug-in that was closed and rebuilt runs its new code" reloads_cxx_plugin
   check "pkg-config: the demo runs" runs_demo
+  check "bspcc builds a C program in two steps, and bsprun starts it" with_bspcc
+  check "bspcc knows C++ sources and objects" with_bspcc_and_cxx
+  check "bsprun takes the count in each spelling, and leaves the program its own" bsprun_reads_options
   check "the installed tools start" tools_start
   for language in C CXX Fortran; do
     check "CMake: a project of $language alone finds MPI, and runs shared and static" \

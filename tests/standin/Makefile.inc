@@ -7,11 +7,15 @@ tests_standin_libengine_a_SOURCES = \
 standin_compile = $(AM_CFLAGS) $(STANDIN_CFLAGS) -I$(top_builddir) -pthread
 standin_link = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -pthread \
 	-Wl,-Bsymbolic,-z,nodelete -o $@
-standins =
+standins = tests/standin/plugin.so
 check_LIBRARIES = tests/standin/libengine.a
 tests_standin_libengine_a_AR = $(AR) cr
 tests_standin_libengine_a_CFLAGS = $(standin_compile)
 check_PROGRAMS += $(standins)
+
+tests_standin_plugin_so_SOURCES = tests/standin/empty.c
+tests_standin_plugin_so_CFLAGS = $(standin_compile)
+tests_standin_plugin_so_LINK = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@
 
 if HAVE_CUDA_HEADERS
 standins += tests/standin/cuda.so
@@ -24,14 +28,25 @@ tests_standin_cuda_so_LDADD = tests/standin/libengine.a
 tests_standin_cuda_so_LINK = $(standin_link)
 
 if HAVE_HIP_HEADERS
-standins += tests/standin/hip.so
+standins += tests/standin/hip.so tests/standin/libamdhip64.so.99 tests/standin/hsa.so
 endif
 tests_standin_hip_so_SOURCES = \
 	tests/standin/hip_calls.c tests/standin/hip_compiler.c tests/standin/hip_devices.c \
-	tests/standin/hip_face.h
+	tests/standin/hip_face.h tests/standin/hsa_calls.c
 tests_standin_hip_so_CFLAGS = $(standin_compile) $(TEST_HIP_CPPFLAGS)
 tests_standin_hip_so_LDADD = tests/standin/libengine.a
 tests_standin_hip_so_LINK = $(standin_link)
+
+# The HIP stand-in under the names of a later HIP and of HSA.
+alias_link = $(standin_link) -Ltests/standin -Wl,--no-as-needed,-rpath,'$$ORIGIN' -l:hip.so
+tests_standin_libamdhip64_so_99_SOURCES = tests/standin/empty.c
+tests_standin_libamdhip64_so_99_CFLAGS = $(standin_compile)
+tests_standin_libamdhip64_so_99_DEPENDENCIES = tests/standin/hip.so$(EXEEXT)
+tests_standin_libamdhip64_so_99_LINK = $(alias_link)
+tests_standin_hsa_so_SOURCES = tests/standin/empty.c
+tests_standin_hsa_so_CFLAGS = $(standin_compile)
+tests_standin_hsa_so_DEPENDENCIES = tests/standin/hip.so$(EXEEXT)
+tests_standin_hsa_so_LINK = $(alias_link) -Wl,-soname,libhsa-runtime64.so.1
 
 BUILT_SOURCES += tests/standin/kernel_list.h
 CLEANFILES += tests/standin/kernel_list.h

@@ -18,7 +18,9 @@ static enum result describe(void *data, CUpointer_attribute attribute, CUdevicep
     const CUmemorytype type = is_on_host(block) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        return PUT(void *, block && block->kind != POOL ? context_of(block->device) : NULL);
+        return PUT(void *, block && block->kind != POOL
+                               ? block->context ?: context_of(block->device)
+                               : NULL);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         return PUT(unsigned, block ? type : 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
@@ -224,6 +226,27 @@ CUresult cuStreamSynchronize(CUstream hStream)
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
 {
     return CALL(STANDIN_ORDER, Flags ? BAD_VALUE : wait_event(hStream, hEvent, HERE));
+}
+
+CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
+{
+    (void)mode;
+    return CALL(STANDIN_OTHER, begin_capture(hStream, HERE));
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+{
+    (void)hStream;
+    *phGraph = NULL;
+    return CALL(STANDIN_OTHER, end_capture());
+}
+
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
+{
+    bool captured = false;
+    const CUresult result = CALL(STANDIN_OTHER, ask_capture(&captured, hStream, HERE));
+    *captureStatus = captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return result;
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)

@@ -1,10 +1,12 @@
-/* The CUDA face: errors, devices and primary contexts. */
+/* The CUDA face: errors, devices and contexts. */
 #include "cuda_face.h"
 
 #define DEPTH_MAX 16
 
 struct CUctx_st {
     long references;
+    int device;
+    bool made; /* by the application, and so not primary */
 };
 
 static struct CUctx_st contexts[DEVICES_MAX];
@@ -29,12 +31,15 @@ static const CUresult codes[RESULTS] = {
     [NOT_PINNED] = CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED,
     [NO_PEERS] = CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
     [ALREADY_PEERS] = CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+    [IN_CAPTURE] = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+    [JOINS_CAPTURE] = CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
     [FAULTED] = CUDA_ERROR_ILLEGAL_ADDRESS,
     [INJECTED] = CUDA_ERROR_UNKNOWN,
 };
 
 CUresult cuda_code(enum result result)
 {
+    made_context = stack[top] && stack[top]->made ? stack[top] : NULL; /* for the next call */
     return codes[result];
 }
 
@@ -75,7 +80,7 @@ CUcontext context_of(int device)
 
 int device_of_context(CUcontext context)
 {
-    return context && context->references > 0 ? (int)(context - contexts) : NO_DEVICE;
+    return context && context->references > 0 ? context->device : NO_DEVICE;
 }
 
 int current_device(void)
@@ -86,6 +91,7 @@ int current_device(void)
 static enum result retain(CUcontext *context, int device)
 {
     STEP(check_ordinal(device));
+    contexts[device].device = device;
     contexts[device].references++;
     note_made(STANDIN_RETAINED);
     return ANSWER(context, &contexts[device]);
@@ -151,6 +157,31 @@ static enum result pop(CUcontext *context)
 CUresult cuCtxPopCurrent(CUcontext *pctx)
 {
     return CALL(STANDIN_OTHER, pop(pctx));
+}
+
+/* None is ever reused, so that a stale handle stays invalid. */
+static enum result create(CUcontext *context, int device)
+{
+    static struct CUctx_st made[16];
+    static size_t count;
+    STEP(check_ordinal(device));
+    if (count == COUNT_OF(made))
+        return NO_MEMORY;
+    made[count] = (struct CUctx_st){.references = 1, .device = device, .made = true};
+    *context = &made[count++];
+    return push(*context);
+}
+
+CUresult cuCtxCreate_v2(CUcontext *pctx, unsigned flags, CUdevice dev)
+{
+    (void)flags;
+    return CALL(STANDIN_INIT, create(pctx, dev));
+}
+
+CUresult cuCtxDestroy(CUcontext ctx)
+{
+    return CALL(STANDIN_OTHER,
+                (stack[top] == ctx ? pop(NULL) : DONE) ?: ANSWER(&ctx->references, 0));
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx)

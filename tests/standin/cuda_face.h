@@ -13,6 +13,8 @@
 /* The forms that later headers hide, and drivers keep. */
 #undef cuGetProcAddress
 #undef cuMemPrefetchAsync
+/* NOLINTNEXTLINE(readability-redundant-declaration): before CUDA 13 it is not hidden. */
+CUresult cuCtxCreate_v2(CUcontext *pctx, unsigned flags, CUdevice dev);
 CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags);
 CUresult cuMemPrefetchAsync(CUdeviceptr devPtr, size_t count, CUdevice dstDevice, CUstream hStream);
 #pragma GCC visibility pop

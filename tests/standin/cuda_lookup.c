@@ -68,6 +68,7 @@ static const struct form {
     FORM(cuStreamDestroy, 4000, LATEST),
     FORM(cuStreamGetFlags, 5050, LATEST),
     FORM(cuStreamGetPriority, 5050, LATEST),
+    FORM(cuStreamIsCapturing, 10000, LATEST),
     FORM(cuStreamQuery, 2000, LATEST),
     FORM(cuStreamSynchronize, 2000, LATEST),
     FORM(cuStreamWaitEvent, 3020, LATEST),

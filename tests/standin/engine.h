@@ -34,6 +34,8 @@ enum result {
     NOT_PINNED,
     NO_PEERS,
     ALREADY_PEERS,
+    IN_CAPTURE,
+    JOINS_CAPTURE,
     FAULTED,
     INJECTED,
     RESULTS
@@ -57,11 +59,16 @@ extern struct engine {
     int devices;
     bool ipc, peers;
     bool starts_itself; /* as HIP does, with no call to initialise it */
-    uint64_t host;      /* differs between the pretend hosts of one machine */
+    int hip_major;      /* or 0 for that of the headers */
+    bool faults_pages;
+    uint64_t host; /* differs between the pretend hosts of one machine */
     struct standin_counters counters;
 } engine;
 
 extern _Thread_local bool is_application, is_in_callback;
+
+/* The thread's context, unless that is a primary one. Memory, streams and events belong to it. */
+extern _Thread_local void *made_context;
 
 /* `work` is not evaluated if the call fails at the door. */
 #define ENTER(kind, work) leave(enter(__func__, kind) ?: (work))
@@ -97,7 +104,7 @@ enum result device_name(char *name, int size, int device);
 
 /* ---- memory.c ---- */
 
-enum block_kind { PLAIN, POOL, MANAGED, PINNED, REGISTERED, IMPORTED };
+enum block_kind { PLAIN, POOL, OF_HSA, MANAGED, PINNED, REGISTERED, IMPORTED };
 
 struct block {
     char *address, *bytes; /* the same, where the host may touch them */
@@ -105,6 +112,7 @@ struct block {
     uint64_t id; /* never reused */
     enum block_kind kind;
     int device;
+    void *context;
     bool counted;
     struct slot *slot; /* if exported or imported */
     struct board *owner;
@@ -219,6 +227,12 @@ enum result destroy_stream(void *handle);
 enum result find_stream(struct stream **stream, void *handle, int device);
 enum result describe_stream(struct stream_facts *facts, void *handle, int device);
 int device_of(const struct stream *stream);
+void *made_context_of(const struct stream *stream);
+/* During a capture, work is dropped: a graph would hold it. The end is that of every capture. */
+enum result begin_capture(void *handle, int device);
+enum result end_capture(void);
+enum result ask_capture(bool *captured, void *handle, int device);
+bool is_captured(const struct stream *stream);
 struct mark enqueue(struct stream *stream, struct op *op);
 void await(struct mark mark);
 enum result poll_mark(struct mark mark);

@@ -7,7 +7,8 @@
 struct event {
     struct event *next;
     int device;
-    bool counted;
+    void *context;
+    bool counted, captured;
     struct mark recorded;
 
     /* Of an interprocess event: */
@@ -22,6 +23,7 @@ static struct event *add_event(int device)
 {
     struct event *event = engine_allocate(sizeof *event);
     *event = (struct event){.next = events, .device = device, .counted = note_made(STANDIN_EVENT)};
+    event->context = made_context;
     return events = event;
 }
 
@@ -88,8 +90,9 @@ enum result record_event(void *handle, void *stream_handle, int device)
     struct event *event = find_event(handle);
     struct stream *stream;
     STEP(find_stream(&stream, stream_handle, device));
-    if (device_of(stream) != event->device)
-        return misuse(BAD_HANDLE, "the event and the stream belong to different devices");
+    if (device_of(stream) != event->device || made_context_of(stream) != event->context)
+        return misuse(BAD_HANDLE, "the event and the stream belong to different contexts");
+    event->captured = is_captured(stream);
     struct op *op = engine_allocate(sizeof *op);
     if (event->slot) {
         op->signals = (struct mark){.slot = event->slot, .ticket = ++event->slot->recorded};
@@ -104,6 +107,8 @@ enum result wait_event(void *stream_handle, void *handle, int device)
     const struct mark mark = latest_record(find_event(handle));
     struct stream *stream;
     STEP(find_stream(&stream, stream_handle, device));
+    if (find_event(handle)->captured) /* the stream joins the capture */
+        return begin_capture(stream, device);
     struct op *op = engine_allocate(sizeof *op);
     op->after = mark;
     enqueue(stream, op);
@@ -113,6 +118,8 @@ enum result wait_event(void *stream_handle, void *handle, int device)
 enum result sync_event(void *handle, bool wait)
 {
     const struct mark mark = latest_record(find_event(handle));
+    if (find_event(handle)->captured)
+        return IN_CAPTURE;
     if (!wait)
         return poll_mark(mark);
     await(mark);

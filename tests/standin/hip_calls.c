@@ -3,25 +3,22 @@
 
 #include <stdlib.h>
 
-/* Before HIP 6, pageable memory is an error, and managed memory the host's with a flag. */
+/* Before HIP 6, pageable memory is an error, managed memory is the host's with a flag, and the
+ * types have other numbers. The type is the struct's first member, under either name. */
 static enum result describe(hipPointerAttribute_t *facts, const void *address)
 {
     const struct block *block = find_block(address);
+    const bool in_arena = is_in_arena(block), is_new = hip_major() >= 6;
     memset(facts, 0, sizeof *facts);
-    if (!block)
-        return HIP_VERSION_MAJOR < 6 ? BAD_VALUE : DONE;
-    const bool readable = block->bytes == block->address;
-    facts->device = block->device;
+    if (!block && !in_arena)
+        return is_new ? DONE : BAD_VALUE;
+    const bool readable = !in_arena && block->bytes == block->address;
+    facts->device = in_arena ? 0 : block->device;
     facts->devicePointer = (void *)address;
     facts->hostPointer = readable ? (void *)address : NULL;
-    facts->isManaged = block->kind == MANAGED;
-#if HIP_VERSION_MAJOR < 6
-    facts->memoryType = readable ? hipMemoryTypeHost : hipMemoryTypeDevice;
-#else
-    facts->type = facts->isManaged ? hipMemoryTypeManaged
-                  : readable       ? hipMemoryTypeHost
-                                   : hipMemoryTypeDevice;
-#endif
+    facts->isManaged = !in_arena && block->kind == MANAGED;
+    const unsigned type = is_new && facts->isManaged ? 3 : (unsigned)is_new + !readable;
+    memcpy(facts, &type, sizeof type);
     return DONE;
 }
 
@@ -36,6 +33,8 @@ static enum result identify(uint32_t *id, hipPointer_attribute attribute, const 
     const struct block *block = find_block(address);
     if (attribute != HIP_POINTER_ATTRIBUTE_BUFFER_ID)
         violation("the stand-in does not know attribute %d", attribute);
+    if (is_in_arena(block))
+        return ANSWER(id, 0);
     return block ? ANSWER(id, (uint32_t)block->id) : BAD_VALUE;
 }
 
@@ -44,9 +43,17 @@ hipError_t hipPointerGetAttribute(void *data, hipPointer_attribute attribute, hi
     return CALL(STANDIN_QUERY, identify(data, attribute, ptr));
 }
 
+static enum result bounds_of(void **base, size_t *size, const void *address)
+{
+    if (!is_in_arena(find_block(address)))
+        return address_range(base, size, address);
+    *base = ARENA_START;
+    return ANSWER(size, SIZE_MAX);
+}
+
 hipError_t hipMemGetAddressRange(hipDeviceptr_t *pbase, size_t *psize, hipDeviceptr_t dptr)
 {
-    return CALL(STANDIN_QUERY, address_range(pbase, psize, dptr));
+    return CALL(STANDIN_QUERY, bounds_of(pbase, psize, dptr));
 }
 
 hipError_t hipMalloc(void **ptr, size_t size)
@@ -137,8 +144,10 @@ hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *devPtr)
 
 hipError_t hipIpcOpenMemHandle(void **devPtr, hipIpcMemHandle_t handle, unsigned flags)
 {
+    const unsigned lazy_peers =
+        hip_major() == HIP_VERSION_MAJOR ? hipIpcMemLazyEnablePeerAccess : hip_major() >= 6;
     return CALL(STANDIN_OPEN,
-                open_memory(devPtr, &handle, flags == hipIpcMemLazyEnablePeerAccess, here));
+                flags == lazy_peers ? open_memory(devPtr, &handle, true, here) : BAD_VALUE);
 }
 
 hipError_t hipIpcCloseMemHandle(void *devPtr)
@@ -189,6 +198,27 @@ hipError_t hipStreamSynchronize(hipStream_t stream)
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags)
 {
     return CALL(STANDIN_ORDER, flags ? BAD_VALUE : wait_event(stream, event, here));
+}
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode)
+{
+    (void)mode;
+    return CALL(STANDIN_OTHER, begin_capture(stream, here));
+}
+
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t *pGraph)
+{
+    (void)stream;
+    *pGraph = NULL;
+    return CALL(STANDIN_OTHER, end_capture());
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *pCaptureStatus)
+{
+    bool captured = false;
+    const hipError_t result = CALL(STANDIN_OTHER, ask_capture(&captured, stream, here));
+    *pCaptureStatus = captured ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+    return result;
 }
 
 struct stream_call {

@@ -1,6 +1,8 @@
 /* The HIP face: errors and devices. HIP starts by itself, and has no contexts. */
 #include "hip_face.h"
 
+#include <stdlib.h>
+
 _Thread_local int here;
 static _Thread_local hipError_t last_error;
 
@@ -22,6 +24,8 @@ static const hipError_t codes[RESULTS] = {
     [NOT_PINNED] = hipErrorHostMemoryNotRegistered,
     [NO_PEERS] = hipErrorPeerAccessUnsupported,
     [ALREADY_PEERS] = hipErrorPeerAccessAlreadyEnabled,
+    [IN_CAPTURE] = hipErrorStreamCaptureUnsupported,
+    [JOINS_CAPTURE] = hipErrorStreamCaptureImplicit,
     [FAULTED] = hipErrorIllegalAddress,
     [INJECTED] = hipErrorUnknown,
 };
@@ -72,6 +76,27 @@ hipError_t hipDeviceGet(hipDevice_t *device, int ordinal)
 hipError_t hipDeviceGetName(char *name, int len, hipDevice_t device)
 {
     return CALL(STANDIN_OTHER, device_name(name, len, device));
+}
+
+hipError_t hipRuntimeGetVersion(int *runtimeVersion)
+{
+    return CALL(STANDIN_OTHER, ANSWER(runtimeVersion, hip_major() * 10000000));
+}
+
+/* The text is domain:bus:device.function. */
+static enum result device_at(int *device, const char *text)
+{
+    const char *colon = strchr(text, ':');
+    for (*device = 0; colon && *device < engine.devices; ++*device) {
+        if (pci_bus_of(*device) == strtoul(colon + 1, NULL, 16))
+            return DONE;
+    }
+    return BAD_VALUE;
+}
+
+hipError_t hipDeviceGetByPCIBusId(int *device, const char *pciBusId)
+{
+    return CALL(STANDIN_OTHER, device_at(device, pciBusId));
 }
 
 hipError_t hipGetDevice(int *deviceId)

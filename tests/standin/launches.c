@@ -2,6 +2,7 @@
  * on the schedule, and each of their accesses is checked. */
 #include "engine.h"
 
+#include "base/numbers.h"
 #include "device/kernel.h"
 
 #include <stdio.h>
@@ -136,10 +137,13 @@ static void perform_launch(struct op *op)
     reached[0] = reached[1] = NULL;
     const uint64_t count = running->threads;
     const bool backwards = engine.schedule == SEEDED ? engine_draw(2) : engine.schedule == LATE;
+    float_state_t state;
+    hold_float_exceptions(&state); /* a GPU does not trap */
     for (uint64_t i = 0; i < count; i++) {
         const struct kernel_thread thread = {backwards ? count - 1 - i : i, count, reach};
         running->function->kernel->run(running->arguments, &thread);
     }
+    restore_float_exceptions(&state);
     running->function->module->queued--;
 }
 

@@ -90,6 +90,7 @@ static struct block *add_block(enum block_kind kind, int device, char *address, 
     struct block *block = engine_allocate(sizeof *block);
     *block = (struct block){.size = size, .id = ++newest_block, .kind = kind, .device = device};
     block->address = block->bytes = address;
+    block->context = made_context;
     block->counted = note_made(object_of(block));
 
     const size_t at = first_after(address);
@@ -153,7 +154,7 @@ enum result allocate_memory(void **address, size_t size, enum block_kind kind, i
     if (size > free_bytes())
         return NO_MEMORY;
     struct block *block = NULL;
-    if (kind == PLAIN || kind == POOL) {
+    if (kind == PLAIN || kind == POOL || kind == OF_HSA) {
         block = add_device_block(kind, device, size);
         if (block)
             block->bytes = storage + heap_offset(block);

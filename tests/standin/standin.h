@@ -8,6 +8,8 @@
  *   STANDIN_DEVICES   How many there are: 0 to 8, by default 2. Each rank sees another order.
  *   STANDIN_IPC       0: nothing can be exported.
  *   STANDIN_PEERS     0: no device can reach another's memory.
+ *   STANDIN_HIP_MAJOR The version that HIP answers as, by default that of its headers.
+ *   STANDIN_XNACK     1: AMD's GPU faults pages in, so HIP takes all host memory for its arena's.
  *   STANDIN_FAIL      A kind of call, such as "module", that always fails.
  *   STANDIN_LENIENT   1: a misuse that a real driver refuses gets that driver's error code.
  *   STANDIN_LEAKS     0: what is still held at exit is no failure. */

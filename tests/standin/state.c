@@ -8,6 +8,7 @@
 
 struct engine engine = {.lock = PTHREAD_MUTEX_INITIALIZER};
 _Thread_local bool is_application, is_in_callback;
+_Thread_local void *made_context;
 
 static const char *const call_names[STANDIN_CALLS] = {
     "other", "init",   "alloc",  "copy",  "launch",  "sync", "export",
@@ -79,6 +80,8 @@ __attribute__((constructor)) static void read_settings(void)
     engine.devices = (int)setting("STANDIN_DEVICES", 2, DEVICES_MAX);
     engine.ipc = setting("STANDIN_IPC", 1, 1);
     engine.peers = setting("STANDIN_PEERS", 1, 1);
+    engine.hip_major = (int)setting("STANDIN_HIP_MAJOR", 0, 99);
+    engine.faults_pages = setting("STANDIN_XNACK", 0, 1);
     lenient = setting("STANDIN_LENIENT", 0, 1);
     always_fails = choice("STANDIN_FAIL", call_names, STANDIN_CALLS, STANDIN_CALLS);
     random_state = (uint64_t)setting("STANDIN_SEED", 1, INT32_MAX) << 32 | (uint64_t)rank;

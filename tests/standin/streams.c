@@ -17,7 +17,8 @@
 struct stream {
     struct stream *next;
     int device, priority;
-    bool blocking, destroyed, counted;
+    void *context;
+    bool blocking, is_legacy, destroyed, counted, captured;
     struct op *first, *last;
     uint64_t queued, needed, done;
     uint64_t alarm; /* when its thread will wake by itself */
@@ -26,7 +27,7 @@ struct stream {
 
 /* None is ever freed, so a mark may keep pointing at one. */
 static struct stream *streams, *retired;
-static struct stream *legacy[DEVICES_MAX];
+static bool capture_is_invalid;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 
 static uint64_t now(void)
@@ -166,6 +167,7 @@ static struct stream *add_stream(bool blocking, int priority, int device)
     struct stream *stream = engine_allocate(sizeof *stream);
     *stream = (struct stream){
         .next = streams, .device = device, .priority = priority, .blocking = blocking};
+    stream->context = made_context;
     pthread_cond_init(&stream->wake, NULL);
     start_thread(serve, stream);
     return streams = stream;
@@ -180,15 +182,31 @@ enum result create_stream(void **handle, bool blocking, int priority, int device
     return DONE;
 }
 
+static bool is_in(const struct stream *stream, int device, const void *context)
+{
+    return stream->device == device && stream->context == context;
+}
+
+/* Each context has its own. */
+static struct stream *legacy_stream(int device)
+{
+    struct stream *stream = streams;
+    while (stream && !(stream->is_legacy && is_in(stream, device, made_context)))
+        stream = stream->next;
+    if (!stream)
+        stream = add_stream(true, 0, device);
+    stream->is_legacy = true;
+    return stream;
+}
+
 enum result find_stream(struct stream **stream, void *handle, int device)
 {
     static _Thread_local struct stream *per_thread[DEVICES_MAX];
     if (!handle || handle == LEGACY_HANDLE || handle == PER_THREAD_HANDLE) {
         STEP(need_context(device));
-        struct stream **special = &(handle == PER_THREAD_HANDLE ? per_thread : legacy)[device];
-        if (!*special)
-            *special = add_stream(true, 0, device);
-        handle = *special;
+        if (handle == PER_THREAD_HANDLE && !per_thread[device])
+            per_thread[device] = add_stream(true, 0, device);
+        handle = handle == PER_THREAD_HANDLE ? per_thread[device] : legacy_stream(device);
     }
     for (*stream = streams; *stream; *stream = (*stream)->next) {
         if (*stream == handle && !(*stream)->destroyed)
@@ -223,6 +241,49 @@ int device_of(const struct stream *stream)
     return stream->device;
 }
 
+void *made_context_of(const struct stream *stream)
+{
+    return stream->context;
+}
+
+bool is_captured(const struct stream *stream)
+{
+    return stream->captured;
+}
+
+enum result begin_capture(void *handle, int device)
+{
+    struct stream *stream;
+    STEP(find_stream(&stream, handle, device));
+    return stream->is_legacy ? IN_CAPTURE : ANSWER(&stream->captured, true);
+}
+
+enum result end_capture(void)
+{
+    const bool invalid = capture_is_invalid;
+    for (struct stream *stream = streams; stream; stream = stream->next)
+        stream->captured = false;
+    capture_is_invalid = false;
+    return invalid ? IN_CAPTURE : DONE;
+}
+
+enum result ask_capture(bool *captured, void *handle, int device)
+{
+    struct stream *stream;
+    STEP(find_stream(&stream, handle, device));
+    for (const struct stream *other = streams; other && stream->is_legacy; other = other->next) {
+        if (other->captured && other->blocking && is_in(other, stream->device, stream->context))
+            return JOINS_CAPTURE;
+    }
+    return ANSWER(captured, stream->captured);
+}
+
+static enum result need_no_capture(const struct stream *stream)
+{
+    capture_is_invalid |= stream->captured;
+    return stream->captured ? IN_CAPTURE : DONE;
+}
+
 static struct mark end_of(struct stream *stream)
 {
     return (struct mark){.stream = stream, .ticket = stream->queued};
@@ -243,10 +304,10 @@ static void append(struct stream *stream, struct op *op)
 /* A device's legacy stream and its other blocking streams wait for each other. */
 static void join_blocking_streams(struct stream *stream)
 {
-    const struct stream *hub = legacy[stream->device];
     for (struct stream *other = streams; other && stream->blocking; other = other->next) {
-        if (other != stream && other->first && other->blocking && other->device == stream->device &&
-            (stream == hub || other == hub)) {
+        if (other != stream && other->first && other->blocking &&
+            is_in(other, stream->device, stream->context) &&
+            (stream->is_legacy || other->is_legacy)) {
             struct op *op = engine_allocate(sizeof *op);
             op->after = end_of(other);
             append(stream, op);
@@ -256,6 +317,10 @@ static void join_blocking_streams(struct stream *stream)
 
 struct mark enqueue(struct stream *stream, struct op *op)
 {
+    if (stream->captured) {
+        free(op);
+        return (struct mark){0};
+    }
     join_blocking_streams(stream);
     append(stream, op);
     const struct mark mark = end_of(stream);
@@ -289,9 +354,10 @@ enum result sync_stream(void *handle, bool wait, int device)
 {
     struct stream *stream;
     STEP(find_stream(&stream, handle, device));
+    STEP(need_no_capture(stream));
     if (!wait)
         return poll_mark(end_of(stream));
-    if (stream == legacy[stream->device])
+    if (stream->is_legacy)
         join_blocking_streams(stream);
     await(end_of(stream));
     return DONE;
@@ -302,12 +368,14 @@ enum result sync_device(int device)
     STEP(need_context(device));
     counters()->device_syncs++;
     for (struct stream *stream = streams; stream; stream = stream->next) {
-        if (stream->device == device)
-            want(end_of(stream));
+        if (!is_in(stream, device, made_context))
+            continue;
+        STEP(need_no_capture(stream));
+        want(end_of(stream));
     }
     /* From the start each time, as the list may change during a wait. */
     for (struct stream *stream = streams; stream;) {
-        if (stream->device == device && stream->done < stream->needed) {
+        if (is_in(stream, device, made_context) && stream->done < stream->needed) {
             await((struct mark){.stream = stream, .ticket = stream->needed});
             stream = streams;
         } else {

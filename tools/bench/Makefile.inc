@@ -19,6 +19,8 @@ tools_bench_rdma_bench_SOURCES = \
 	tools/bench/options.c \
 	tools/bench/options.h \
 	tools/bench/overlap.c \
+	tools/bench/packed.c \
+	tools/bench/packed.h \
 	tools/bench/parameters.c \
 	tools/bench/peers.c \
 	tools/bench/programs.c \

@@ -4,13 +4,13 @@
 
 #include "exchange.h"
 
-enum way { MALLOC, ALLOC, ISEND, CREATE, CREATE_1F, ALLOCATE, ALLOCATE_1F, BARE, WAYS };
+enum way { MALLOC, ALLOC, ISEND, PACKED, CREATE, CREATE_1F, ALLOCATE, ALLOCATE_1F, BARE, WAYS };
 enum { ALL_WAYS = (1 << WAYS) - 1 };
 
 extern const char *const way_names[WAYS];
 
 /* `ways` has a bit for each that is to run. Gives NAN for the others, and for those that this MPI
- * cannot do. Collective. */
+ * cannot do. A single transfer is not packed. Collective. */
 void contest(const struct bench *bench, struct work work, unsigned ways, double micros[WAYS]);
 
 #endif

@@ -4,7 +4,6 @@
 #include "window.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { FENCE, BARRIER, CREATE, ALLOCATE, VARIANTS };
 
@@ -13,8 +12,7 @@ static const char *const columns[] = {"rdma_fence", "Barrier",    "create",
 
 static const struct section section = {
     .caption = "Microseconds an empty superstep, beside MPI_Barrier and beside MPI_Win_fence on\n"
-               "each kind of window. The targets are for 8 processes on 2 cores: MPICH's barrier\n"
-               "and the faster of Open MPI's fences.",
+               "each kind of window.",
     .unit = "us",
     .columns = columns,
     .times = VARIANTS,
@@ -62,11 +60,8 @@ static void run(const struct bench *bench)
     window_free(&created);
     free(memory);
 
-    const struct ratio ratios[] = {
-        {micros[FENCE] / micros[BARRIER], strstr(bench->mpi, "MPICH") ? 1.0 / 20 : 0},
-        {micros[FENCE] / faster(micros[CREATE], micros[ALLOCATE]),
-         strstr(bench->mpi, "Open MPI") ? 1.0 : 0},
-    };
+    const double ratios[] = {micros[FENCE] / micros[BARRIER],
+                             micros[FENCE] / faster(micros[CREATE], micros[ALLOCATE])};
     report_section(bench, &section);
     report_row(bench, &section, row_name(0), micros, ratios);
 }

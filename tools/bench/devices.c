@@ -7,7 +7,6 @@
 
 #include <rdma_device.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define MIB ((size_t)1 << 20)
 
@@ -17,7 +16,7 @@ enum { FIELDS_MAX = 4 };
 static const struct row {
     const char *name;
     size_t count, size; /* transfers and their bytes, or fields and their edge */
-    bool is_halo, has_target;
+    bool is_halo, is_large;
 } rows[] = {{"put 1 x 8", 1, 8, false, false},
             {"put 4096 x 8", 4096, 8, false, false},
             {"put 1 x 1 MiB", 1, MIB, false, false},
@@ -34,7 +33,7 @@ static const struct section section = {
         "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
         "  device   the driver's copies, a wait and a barrier; from 16 MiB, to pid 1's device\n"
         "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
-        "The target is the second where puts are staged, as with RDMA_DEVICE_IPC=off.",
+        "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
     .unit = "us",
     .columns = columns,
     .times = VARIANTS,
@@ -170,7 +169,7 @@ static char *on_far_device(const struct trial *t)
     const int own = rdma_device_index();
     int far = own;
     MPI_Bcast(&far, 1, MPI_INT, 1, MPI_COMM_WORLD);
-    if (far == own || !t->row->has_target || !t->bench->one_node ||
+    if (far == own || !t->row->is_large || !t->bench->one_node ||
         rdma_device_backend() == RDMA_BACKEND_OPENCL)
         return on_device(t->span);
     check(rdma_device_select(far));
@@ -224,13 +223,6 @@ static void time_halo(struct trial *t, double *micros)
         check(rdma_device_free(t->fields[i]));
 }
 
-static bool is_staged(const struct bench *bench)
-{
-    const char *ipc = getenv("RDMA_DEVICE_IPC");
-    return !bench->one_node || rdma_device_backend() == RDMA_BACKEND_OPENCL ||
-           (ipc && strcmp(ipc, "off") == 0);
-}
-
 static void measure(const struct bench *bench, int row)
 {
     struct trial t = {.bench = bench, .row = &rows[row]};
@@ -239,12 +231,7 @@ static void measure(const struct bench *bench, int row)
     (t.row->is_halo ? time_halo : time_puts)(&t, micros);
     check(rdma_stream_destroy(t.stream));
 
-    struct ratio ratios[] = {{micros[LIBRDMA] / micros[DEVICE], 0},
-                             {micros[LIBRDMA] / micros[PINNED], 0}};
-    if (t.row->has_target && is_staged(bench))
-        ratios[1].target = 1.2;
-    else if (t.row->has_target)
-        ratios[0].target = 1.15;
+    const double ratios[] = {micros[LIBRDMA] / micros[DEVICE], micros[LIBRDMA] / micros[PINNED]};
     report_row(bench, &section, row_name(row), micros, ratios);
 }
 

@@ -46,8 +46,10 @@ struct exchange {
     char *exposed;         /* what the peer reaches */
     struct window window;  /* starts at `exposed` */
     MPI_Request *requests; /* two for each transfer */
-    rdma_slot_t slot;      /* of `exposed`, if that is from malloc */
-    uint64_t turn;         /* counts steps or flag rounds, for the variants that need it */
+    char *outgoing;        /* these two are packed messages */
+    char *incoming;
+    rdma_slot_t slot; /* of `exposed`, if that is from malloc */
+    uint64_t turn;    /* counts steps or flag rounds, for the variants that need it */
 };
 
 /* Buffers that librdma's steps can use: from malloc, with two spans at `exposed`, or from

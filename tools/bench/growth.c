@@ -12,7 +12,6 @@ static const char *const row_names[ROWS] = {"transfers", "regions in order", "re
                                             "regions (one used)"};
 static const char *const transfer_columns[] = {"1000", "10000", "100000", "1000000", "max/min"};
 static const char *const region_columns[] = {"1", "10", "100", "1000", "10000", "max/min"};
-static const double flat_within = 2;
 
 static const struct section transfers_section = {
     .caption = "Nanoseconds an 8-byte put, fence included, by the number of puts in a superstep.",
@@ -139,7 +138,7 @@ static void measure(const struct bench *bench, const struct section *section, in
         least = faster(least, times[i]);
         most = times[i] > most ? times[i] : most;
     }
-    report_row(bench, section, row_names[row], times, &(struct ratio){most / least, flat_within});
+    report_row(bench, section, row_names[row], times, &(double){most / least});
 }
 
 static void grow_transfers(const struct bench *bench)

@@ -21,11 +21,6 @@ static const struct row {
 enum { EXCHANGE, BEGIN_END, PACKED, OVERLAP, SUBARRAY, PETSC, VARIANTS };
 enum { TO_MPI, TO_PETSC, RATIOS };
 
-static const struct target {
-    double mean, worst;
-} one_node_targets[RATIOS] = {[TO_MPI] = {0.70, 1.05}, [TO_PETSC] = {0.30, 0.6}},
-  two_host_targets[RATIOS] = {[TO_MPI] = {1.0, 1.2}};
-
 static const char *const variant_names[VARIANTS] = {"exchange", "begin+end", "packed",
                                                     "overlap",  "subarray",  "PETSc"};
 static const char *const ratio_names[RATIOS] = {"to MPI", "to PETSc"};
@@ -47,7 +42,7 @@ static const struct section times_section = {
 
 static const struct section ratios_section = {
     .caption = "Ratios of exchange; lower is better. MPI is the fastest of packed, overlap and\n"
-               "subarray. The mean and the worst case have targets only if every row was run.",
+               "subarray.",
     .columns = ratio_names,
     .ratios = RATIOS};
 
@@ -120,9 +115,8 @@ static void measure(const struct bench *bench, struct shape shape, bool with_pet
 
 static void report_ratios(const struct bench *bench, double (*micros)[VARIANTS])
 {
-    const struct target *targets = bench->one_node ? one_node_targets : two_host_targets;
-    struct ratio mean[RATIOS] = {{1, 0}, {1, 0}};
-    struct ratio worst[RATIOS] = {{NAN, 0}, {NAN, 0}};
+    double mean[RATIOS] = {1, 1};
+    double worst[RATIOS] = {NAN, NAN};
     int count = 0;
 
     report_section(bench, &ratios_section);
@@ -131,25 +125,20 @@ static void report_ratios(const struct bench *bench, double (*micros)[VARIANTS])
             continue;
         const double *times = micros[i];
         double mpi = faster(times[PACKED], faster(times[OVERLAP], times[SUBARRAY]));
-        const struct ratio ratios[RATIOS] = {
-            [TO_MPI] = {times[EXCHANGE] / mpi, targets[TO_MPI].worst},
-            [TO_PETSC] = {times[EXCHANGE] / times[PETSC], targets[TO_PETSC].worst},
+        const double ratios[RATIOS] = {
+            [TO_MPI] = times[EXCHANGE] / mpi,
+            [TO_PETSC] = times[EXCHANGE] / times[PETSC],
         };
         report_row(bench, &ratios_section, rows[i].name, NULL, ratios);
         for (int r = 0; r < RATIOS; r++) {
-            mean[r].value *= ratios[r].value;
-            worst[r].value = fmax(worst[r].value, ratios[r].value);
+            mean[r] *= ratios[r];
+            worst[r] = fmax(worst[r], ratios[r]);
         }
         count++;
     }
 
-    for (int r = 0; r < RATIOS; r++) {
-        mean[r].value = pow(mean[r].value, 1.0 / count);
-        if (count == COUNT(rows)) {
-            mean[r].target = targets[r].mean;
-            worst[r].target = targets[r].worst;
-        }
-    }
+    for (int r = 0; r < RATIOS; r++)
+        mean[r] = pow(mean[r], 1.0 / count);
     report_row(bench, &ratios_section, "geometric mean", NULL, mean);
     report_row(bench, &ratios_section, "worst case", NULL, worst);
 }

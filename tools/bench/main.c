@@ -26,8 +26,7 @@ static void print_help(void)
          "  --seconds S   measure for about S seconds in all\n"
          "  --csv         print CSV, one figure a line\n"
          "  --help        print this text\n"
-         "\nThe exit status is 1 for wrong data or a failed call, and 2 for bad usage.\n"
-         "A missed target is not a failure.");
+         "\nThe exit status is 1 for wrong data or a failed call, and 2 for bad usage.");
 }
 
 __attribute__((format(printf, 1, 2))) static int refuse(const char *format, ...)

@@ -132,8 +132,7 @@ static void time_manners(const struct bench *bench, const char *row, struct step
     time_variants(bench, variants, MANNERS, t);
     const double exposed = t[IN_TURN] - t[COMPUTE];
     report_row(bench, &section, row, t,
-               (struct ratio[]){{(t[IN_TURN] - t[SPLIT]) / exposed, 0},
-                                {(t[IN_TURN] - t[TESTED]) / exposed, 0}});
+               (double[]){(t[IN_TURN] - t[SPLIT]) / exposed, (t[IN_TURN] - t[TESTED]) / exposed});
 }
 
 static void measure(const struct bench *bench, int index)

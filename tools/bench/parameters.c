@@ -13,7 +13,6 @@ static const char *const row_names[ROWS] = {"empty", "rdma_put words", "rdma_put
                                             "bsp_put words", "bsp_put blocks"};
 
 static const char *const sync_columns[] = {"bsp_sync", "rdma_fence", "sync/fence"};
-static const double sync_target = 1.3;
 
 static const struct section sync_section = {.caption = "Microseconds an empty superstep.",
                                             .unit = "us",
@@ -90,7 +89,7 @@ static void compare_syncs(struct relation empty)
     time_variants(empty.bench, variants, COUNT(variants), micros);
     report_section(empty.bench, &sync_section);
     report_row(empty.bench, &sync_section, row_names[SYNC], micros,
-               &(struct ratio){micros[0] / micros[1], sync_target});
+               &(double){micros[0] / micros[1]});
 }
 
 /* Least squares with weights 1 / t^2, as the longest superstep would otherwise decide L alone. */
@@ -112,8 +111,7 @@ static void report_fit(const struct bench *bench, int row, const double *h, cons
         const double factor = micros[i] / (g * h[i] + latency);
         worst = fmax(worst, fmax(factor, 1 / factor));
     }
-    report_row(bench, &fit_section, row_names[row], (double[]){1e3 * g, 1e3 * latency},
-               &(struct ratio){worst, 0});
+    report_row(bench, &fit_section, row_names[row], (double[]){1e3 * g, 1e3 * latency}, &worst);
 }
 
 static void measure(struct relation relation, int row)

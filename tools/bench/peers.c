@@ -56,7 +56,7 @@ static void measure(const struct bench *bench, int row)
         double micros[VARIANTS];
         time_pair(&pair, &x, micros);
         report_row(bench, &section, row_name(row), micros,
-                   &(struct ratio){micros[PEERS] / micros[GLOBAL], 1});
+                   &(double){micros[PEERS] / micros[GLOBAL]});
         MPI_Comm_free(&pair.comm);
     }
     rejoin();

@@ -31,7 +31,7 @@ static void measure(const struct bench *bench, int row)
     double t[TWINS];
     rows[row].time(bench, rows[row].size, t);
     report_row(bench, &section, rows[row].name, t,
-               &(struct ratio){t[EXAMPLE] / faster(t[BY_ISEND], t[BY_MPI_ITSELF]), 0});
+               &(double){t[EXAMPLE] / faster(t[BY_ISEND], t[BY_MPI_ITSELF])});
 }
 
 static const char *row_name(int row)

@@ -10,18 +10,6 @@ static const char *transport(const struct bench *bench)
     return rdma_transport_name(bench->ctx, bench->nprocs - 1);
 }
 
-static bool has_target(struct ratio ratio)
-{
-    return ratio.target > 0;
-}
-
-static const char *verdict(struct ratio ratio)
-{
-    if (!has_target(ratio) || isnan(ratio.value))
-        return "";
-    return ratio.value <= ratio.target ? "met" : "missed";
-}
-
 static void print_quoted(const char *text)
 {
     putchar('"');
@@ -35,15 +23,12 @@ static void print_quoted(const char *text)
 
 /* Each line says where it came from, so that the lines of several runs can share a file. */
 static void print_csv(const struct bench *bench, const char *row, const char *column,
-                      const char *unit, struct ratio figure)
+                      const char *unit, double figure)
 {
     printf("%s,%s,%s,", bench->options->table, row, column);
-    if (!isnan(figure.value))
-        printf("%.6g", figure.value);
-    printf(",%s,", unit);
-    if (has_target(figure))
-        printf("%g", figure.target);
-    printf(",%s,%d,%s,%s,", verdict(figure), bench->nprocs, transport(bench), rdma_version());
+    if (!isnan(figure))
+        printf("%.6g", figure);
+    printf(",%s,%d,%s,%s,", unit, bench->nprocs, transport(bench), rdma_version());
     print_quoted(bench->mpi);
     putchar('\n');
 }
@@ -59,21 +44,12 @@ static void print_number(int width, double value)
         printf(" %*.*f", width, decimals, value);
 }
 
-static void print_ratio(struct ratio ratio)
-{
-    print_number(RATIO_WIDTH, ratio.value);
-    if (has_target(ratio))
-        printf(" %6g %-6s", ratio.target, verdict(ratio));
-    else
-        printf(" %6s %-6s", "", "");
-}
-
 void report_header(const struct bench *bench)
 {
     if (bench->pid != 0)
         return;
     if (bench->options->csv)
-        puts("table,row,column,value,unit,target,verdict,processes,transport,librdma,mpi");
+        puts("table,row,column,value,unit,processes,transport,librdma,mpi");
     else
         printf("MPI:       %s\nlibrdma:   %s\ntransport: %s\nprocesses: %d on %s\n", bench->mpi,
                rdma_version(), transport(bench), bench->nprocs,
@@ -88,18 +64,18 @@ void report_section(const struct bench *bench, const struct section *section)
     for (int i = 0; i < section->times; i++)
         printf(" %*s", TIME_WIDTH, section->columns[i]);
     for (int i = 0; i < section->ratios; i++)
-        printf(" %*s %6s %-6s", RATIO_WIDTH, section->columns[section->times + i], "target", "");
+        printf(" %*s", RATIO_WIDTH, section->columns[section->times + i]);
     putchar('\n');
 }
 
 void report_row(const struct bench *bench, const struct section *section, const char *row,
-                const double *times, const struct ratio *ratios)
+                const double *times, const double *ratios)
 {
     if (bench->pid != 0)
         return;
     if (bench->options->csv) {
         for (int i = 0; i < section->times; i++)
-            print_csv(bench, row, section->columns[i], section->unit, (struct ratio){times[i], 0});
+            print_csv(bench, row, section->columns[i], section->unit, times[i]);
         for (int i = 0; i < section->ratios; i++)
             print_csv(bench, row, section->columns[section->times + i], "ratio", ratios[i]);
     } else {
@@ -107,7 +83,7 @@ void report_row(const struct bench *bench, const struct section *section, const 
         for (int i = 0; i < section->times; i++)
             print_number(TIME_WIDTH, times[i]);
         for (int i = 0; i < section->ratios; i++)
-            print_ratio(ratios[i]);
+            print_number(RATIO_WIDTH, ratios[i]);
         putchar('\n');
     }
     if (fflush(stdout) != 0)

@@ -13,17 +13,12 @@ struct section {
     int ratios;
 };
 
-struct ratio {
-    double value;
-    double target; /* the most that is good enough; 0 for none */
-};
-
 void report_header(const struct bench *bench);
 void report_section(const struct bench *bench, const struct section *section);
 
 /* NAN stands for a figure that could not be measured. */
 void report_row(const struct bench *bench, const struct section *section, const char *row,
-                const double *times, const struct ratio *ratios);
+                const double *times, const double *ratios);
 
 /* Prints a section's head, and has `measure` report each row that is selected. */
 void report_rows(const struct bench *bench, const struct section *section,

@@ -4,18 +4,19 @@
 
 #include <stdlib.h>
 
-static const double targets[WORKS] = {[PUT_MIB] = 1.3, [PUT_16_MIB] = 1.3, [PUT_WORDS] = 0.3};
-
-static const char *const columns[] = {"malloc",   "rdma_alloc",    "create",
-                                      "allocate", "malloc/create", "alloc/allocate"};
+static const char *const columns[] = {"malloc", "rdma_alloc", "create",   "allocate",
+                                      "packed", "malloc/MPI", "alloc/MPI"};
 
 static const struct section section = {
-    .caption = "Microseconds a superstep with RDMA_TRANSPORT=rma, writing and reading the data.\n"
-               "  malloc, rdma_alloc   librdma, on each kind of memory\n"
-               "  create, allocate     MPI_Win_create or MPI_Win_allocate, between two fences",
+    .caption =
+        "Microseconds a superstep with RDMA_TRANSPORT=rma, writing and reading the data.\n"
+        "  malloc, rdma_alloc   librdma, on each kind of memory\n"
+        "  create, allocate     MPI_Win_create or MPI_Win_allocate, between two fences\n"
+        "  packed               offsets and values in one message; gets ask, and are answered\n"
+        "MPI is create for malloc and allocate for rdma_alloc, or packed if that is faster.",
     .unit = "us",
     .columns = columns,
-    .times = 4,
+    .times = 5,
     .ratios = 2};
 
 static const char *prepare(void)
@@ -26,10 +27,12 @@ static const char *prepare(void)
 static void measure(const struct bench *bench, int work)
 {
     double t[WAYS];
-    contest(bench, works[work], 1U << MALLOC | 1U << ALLOC | 1U << CREATE | 1U << ALLOCATE, t);
-    report_row(
-        bench, &section, work_name(work), (double[]){t[MALLOC], t[ALLOC], t[CREATE], t[ALLOCATE]},
-        (struct ratio[]){{t[MALLOC] / t[CREATE], targets[work]}, {t[ALLOC] / t[ALLOCATE], 0}});
+    contest(bench, works[work],
+            1U << MALLOC | 1U << ALLOC | 1U << CREATE | 1U << ALLOCATE | 1U << PACKED, t);
+    report_row(bench, &section, work_name(work),
+               (double[]){t[MALLOC], t[ALLOC], t[CREATE], t[ALLOCATE], t[PACKED]},
+               (double[]){t[MALLOC] / faster(t[CREATE], t[PACKED]),
+                          t[ALLOC] / faster(t[ALLOCATE], t[PACKED])});
 }
 
 static void run(const struct bench *bench)

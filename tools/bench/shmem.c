@@ -93,8 +93,7 @@ static void measure(const struct bench *bench, int work)
 
     const double best = faster(micros[TWO_BARRIERS], micros[ONE_BARRIER]);
     report_row(bench, &section, work_name(work), micros,
-               (struct ratio[]){{micros[MALLOC] / best, 0},
-                                {micros[ALLOC] / best, bench->one_node ? 1 : 0}});
+               (double[]){micros[MALLOC] / best, micros[ALLOC] / best});
 }
 
 /* With its hooks on munmap, Open MPI 4.1 crashes in shmem_finalize. */

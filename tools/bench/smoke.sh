@@ -54,81 +54,80 @@ expect "help" 0 1 '^Usage: ' 4 '^  --' \
 row='^(empty|(put|get) [0-9]+ x [0-9]+( [KM]iB)?)'
 run 2 --seconds 0.1
 expect "supersteps" 0 4 '^(MPI|librdma|transport|processes): +[^ ]' \
-  10 "$row( +$number){3}( +$figure){5}\$" 10 "$row( +$number){2} (met|missed) "
+  10 "$row( +$number){3}( +$figure){6}\$" 10 "$row( +$number){2} +$figure\$" \
+  3 "^(put|get) (4096|256) x [0-9]+( +$number){4}( +$figure){5}\$"
 
 run 2 supersteps --csv --only 'x 1 KiB' --seconds 0.02
 expect "CSV of one row" 0 \
-  1 '^table,row,column,value,unit,target,verdict,processes,transport,librdma,mpi$' \
-  11 '^supersteps,' 8 '^supersteps,put 1 x 1 KiB,[^,]+,[^,]*,us,,,2,[a-z]+,[0-9.]+,".+"$' \
-  2 ',[^,]+,ratio,1,(met|missed),2,' 0 '^(MPI:|Microseconds|Ratios)'
+  1 '^table,row,column,value,unit,processes,transport,librdma,mpi$' \
+  12 '^supersteps,' 9 '^supersteps,put 1 x 1 KiB,[^,]+,[^,]*,us,2,[a-z]+,[0-9.]+,".+"$' \
+  2 "/MPI,$number,ratio,2," 0 '^(MPI:|Microseconds|Ratios)'
 
 plotted=$output
 output=$("$plot" 'a <b> & c' malloc/MPI,alloc/MPI <<<"$plotted" 2>&1)
 status=$?
-expect "a plot" 0 1 '^<svg ' 1 '>a &lt;b&gt; &amp; c<' 1 '>put 1 x 1 KiB<' 3 'fill="black"' 1 '^</svg>$'
-output=$(printf 't,r,c,%s,ratio,,,2,shm,0,"a, b"\n' 9 0.5 0.25 | "$plot" title c 2>&1)
+expect "a plot" 0 1 '^<svg ' 1 '>a &lt;b&gt; &amp; c<' 1 '>put 1 x 1 KiB<' 2 'fill="#0072b2"' 1 '^</svg>$'
+output=$(printf 't,r,c,%s,ratio,2,shm,0,"a, b"\n' 9 0.5 0.25 | "$plot" title c 2>&1)
 status=$?
 expect "a plot takes the median of runs" 0 1 '>0\.50<'
 output=$("$plot" title malloc <<<"$plotted" 2>&1)
 status=$?
 expect "a plot of no ratio" 1 1 '^plot: .* no ratio in a column named "malloc"' 0 '<svg'
 
-verdict='(met|missed)'
 if [[ ${TEST_QUICK:-} != 1 ]]; then
   run 2 shmem --only 'x 8' --seconds 0.02
   if [[ $output == *'this build has no OpenSHMEM'* ]]; then
     skip shmem "built without OpenSHMEM"
   else
-    expect "shmem" 0 3 "$row( +$number){6} +1 $verdict"
+    expect "shmem" 0 3 "$row( +$number){6}\$"
   fi
 
   run 2 rma --only 'put 1 x 1 MiB' --seconds 0.02
   if [[ $output == *OMPI_MCA_osc=* ]]; then
     skip rma "this MPI has no windows here"
   else
-    expect "rma" 0 1 '^transport: rma$' 1 "$row( +$number){3} +$figure +$number +1\.3 $verdict"
+    expect "rma" 0 1 '^transport: rma$' 1 "$row( +$number){3} +$figure +- +$number +$figure\$"
   fi
 
   run 3 peers --seconds 0.02
-  expect "peers" 0 6 "$row( +$number){3} +1 $verdict"
+  expect "peers" 0 6 "$row( +$number){3}\$"
 
   run 2 strided --only ' 64' --seconds 0.02
   expect "strided" 0 \
-    3 "^(columns 1000 x|tile|transposed) 64( +$number){2}( +$figure){3} +0\.7 "
+    3 "^(columns 1000 x|tile|transposed) 64( +$number){2}( +$figure){2}( +$number){3}\$"
 
   run 2 bsp --seconds 0.02
-  expect "bsp" 0 1 "^empty( +$number){3} +1\.3 $verdict" \
-    4 "^(rdma|bsp)_put (words|blocks)( +-?$number){3} "
+  expect "bsp" 0 1 "^empty( +$number){3}\$" \
+    4 "^(rdma|bsp)_put (words|blocks)( +-?$number){3}\$"
 
   run 2 overlap --only ' 8' --seconds 0.02
   expect "overlap" 0 3 "^(fence [0-9]+ x 8|halo w1 8\^3)( +$number){4} "
 
   run 2 programs --seconds 0.02
-  expect "programs" 0 4 "^(heat [0-9]+\^3|transpose [0-9]+)( +$number){4} "
+  expect "programs" 0 4 "^(heat [0-9]+\^3|transpose [0-9]+)( +$number){4}\$"
 fi
 
 row='^(slowest|fastest) w[12] (8|32|64|128)\^3'
 run 2 halos --seconds 0.02
 if grep -q '^No PETSc: ' <<<"$output"; then
-  petsc=- petsc_verdict=''
+  petsc=-
 else
-  petsc=$number petsc_verdict=$verdict
+  petsc=$number
 fi
 expect "halos" 0 16 "$row( +$number){5} +$petsc\$" \
-  17 "($row|^worst case) +$number +1\.05 $verdict +$petsc +0\.6 $petsc_verdict *\$" \
-  1 "^geometric mean +$number +0\.7 $verdict +$petsc +0\.3 $petsc_verdict *\$"
+  18 "($row|^geometric mean|^worst case) +$number +$petsc\$"
 
 run 2 halos --csv --only 'fastest w2 8^3' --seconds 0.02
-expect "CSV of one halo" 0 12 '^halos,' 6 '^halos,fastest w2 8\^3,[^,]+,[^,]*,us,,,2,' \
-  1 "^halos,fastest w2 8\^3,to MPI,[^,]+,ratio,1\.05,$verdict,2," \
-  2 '^halos,(geometric mean|worst case),to MPI,[^,]+,ratio,,,2,' 0 '^(Microseconds|No PETSc)'
+expect "CSV of one halo" 0 12 '^halos,' 6 '^halos,fastest w2 8\^3,[^,]+,[^,]*,us,2,' \
+  1 "^halos,fastest w2 8\^3,to MPI,[^,]+,ratio,2," \
+  2 '^halos,(geometric mean|worst case),to MPI,[^,]+,ratio,2,' 0 '^(Microseconds|No PETSc)'
 
 run 3 crowd --seconds 0.05
-expect "crowd" 0 1 '^processes: 3 ' 1 "^empty( +$number){2}( +$figure){2} +$number "
+expect "crowd" 0 1 '^processes: 3 ' 1 "^empty( +$number){2}( +$figure){2} +$number +$figure\$"
 
 run 2 growth --seconds 0.05
-expect "growth" 0 1 "^transfers( +$number){5} +2 (met|missed)" \
-  3 "^regions [a-z ()]+( +$number){6} +2 (met|missed)"
+expect "growth" 0 1 "^transfers( +$number){5}\$" \
+  3 "^regions [a-z ()]+( +$number){6}\$"
 
 refused 2 "'--fast' is not an option" --fast
 refused 1 "'--only' needs a value" --only

@@ -5,10 +5,12 @@
 #include "window.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A matrix row is a whole number of cache lines, and no power of two, which would crowd the caches
  * for every variant. */
 enum { ORDER = 1000, WORD = sizeof(uint64_t), PITCH = ORDER * WORD, MATRIX = ORDER * PITCH };
+enum { LINE_WORDS = LINE_BYTES / WORD };
 
 static const struct row {
     const char *name;
@@ -21,11 +23,10 @@ static const struct row {
     {"transposed 256", 256, 256, true},
 };
 
-enum { MALLOC, ALLOC, CREATE, ALLOCATE, VARIANTS };
+enum { MALLOC, ALLOC, CREATE, ALLOCATE, PACKED, VARIANTS };
 
-static const char *const columns[] = {"malloc",   "rdma_alloc", "create",
-                                      "allocate", "malloc/MPI", "alloc/MPI"};
-static const double target = 0.7;
+static const char *const columns[] = {"malloc", "rdma_alloc", "create",   "allocate",
+                                      "packed", "malloc/MPI", "alloc/MPI"};
 
 static const struct section section = {
     .caption =
@@ -33,7 +34,8 @@ static const struct section section = {
         "writing and reading the data. A transposed tile lands with rows and columns swapped.\n"
         "  malloc, rdma_alloc   rdma_put_strided and a fence, on each kind of memory\n"
         "  create, allocate     one MPI_Put with vector types, between two fences\n"
-        "MPI is create, and for rdma_alloc memory the faster of create and allocate.",
+        "  packed               the rows, packed by hand into one message\n"
+        "MPI is the faster of create and packed, and for rdma_alloc memory also of allocate.",
     .unit = "us",
     .columns = columns,
     .times = VARIANTS,
@@ -44,6 +46,7 @@ struct copy {
     struct row block;
     int grain; /* one word in every `grain` of a row, and of a column, is written and checked */
     uint64_t *from, *to;
+    uint64_t *outgoing, *incoming; /* the block, packed */
     struct window window;
     MPI_Datatype from_type, to_type;
 };
@@ -102,6 +105,53 @@ static bool by_vector_type(void *state, uint64_t serial)
     return arrived(c, serial);
 }
 
+/* A program knows a narrow block's width when it is compiled, and calls no memcpy for a row.
+ * Goes backwards, to start with the rows that were written last and end with those read first. */
+static void copy_rows(uint64_t *to, size_t to_pitch, const uint64_t *from, size_t from_pitch,
+                      struct row block)
+{
+    for (size_t i = (size_t)block.height; i-- > 0;) {
+        if (block.width == 1)
+            to[i * to_pitch] = from[i * from_pitch];
+        else if (block.width == LINE_WORDS)
+            memcpy(to + i * to_pitch, from + i * from_pitch, LINE_BYTES);
+        else
+            memcpy(to + i * to_pitch, from + i * from_pitch, (size_t)block.width * WORD);
+    }
+}
+
+/* Fills a whole cache line at a time. */
+static void unpack_transposed(uint64_t *restrict to, const uint64_t *restrict from,
+                              struct row block)
+{
+    for (int first = 0; first < block.height; first += LINE_WORDS)
+        for (int j = 0; j < block.width; j++)
+#pragma GCC unroll 8
+            for (int i = first; i < first + LINE_WORDS; i++)
+                to[j * ORDER + i] = from[i * block.width + j];
+}
+
+static bool by_packing(void *state, uint64_t serial)
+{
+    struct copy *c = state;
+    const int words = c->block.height * c->block.width;
+    MPI_Request requests[2];
+    MPI_Irecv(c->incoming, words, MPI_UINT64_T, c->bench->peer, 0, MPI_COMM_WORLD, &requests[0]);
+    write_block(c, serial);
+    copy_rows(c->outgoing, (size_t)c->block.width, c->from, ORDER, c->block);
+    MPI_Isend(c->outgoing, words, MPI_UINT64_T, c->bench->peer, 0, MPI_COMM_WORLD, &requests[1]);
+    wait_for_all(2, requests);
+    if (c->block.transposes)
+        unpack_transposed(c->to, c->incoming, c->block);
+    else
+        copy_rows(c->to, ORDER, c->incoming, (size_t)c->block.width, c->block);
+    /* The buffers change places, for the reason given in packed.c. */
+    uint64_t *sent = c->outgoing;
+    c->outgoing = c->incoming;
+    c->incoming = sent;
+    return arrived(c, serial);
+}
+
 static MPI_Datatype vector_type(struct row block, bool transposed)
 {
     MPI_Datatype type;
@@ -121,26 +171,30 @@ static void time_copies(const struct bench *bench, struct copy *copies, double *
 {
     struct variant variants[VARIANTS];
     for (int i = 0; i < VARIANTS; i++) {
-        variants[i] = (struct variant){columns[i], by_librdma, &copies[i]};
-        if (i >= CREATE)
+        variants[i] =
+            (struct variant){columns[i], i == PACKED ? by_packing : by_librdma, &copies[i]};
+        if (i == CREATE || i == ALLOCATE)
             variants[i].step = window_exists(&copies[i].window) ? by_vector_type : NULL;
     }
     verify_variants(bench, variants, VARIANTS);
     for (int i = 0; i < VARIANTS; i++)
-        copies[i].grain = LINE_BYTES / WORD;
+        copies[i].grain = LINE_WORDS;
     time_variants(bench, variants, VARIANTS, micros);
 }
 
 static void measure(const struct bench *bench, int row)
 {
+    const size_t packed_size = (size_t)rows[row].height * (size_t)rows[row].width * WORD;
     struct copy plain = {.bench = bench,
                          .block = rows[row],
                          .grain = 1,
                          .from = allocate(MATRIX),
                          .to = allocate(MATRIX),
+                         .outgoing = allocate(packed_size),
+                         .incoming = allocate(packed_size),
                          .from_type = vector_type(rows[row], false),
                          .to_type = vector_type(rows[row], rows[row].transposes)};
-    struct copy c[VARIANTS] = {plain, plain, plain, plain};
+    struct copy c[VARIANTS] = {plain, plain, plain, plain, plain};
     rdma_slot_t slot = 0;
     check(rdma_register_global(bench->ctx, plain.to, MATRIX, &slot));
     c[ALLOC].from = allocate_globally(bench, MATRIX);
@@ -151,9 +205,9 @@ static void measure(const struct bench *bench, int row)
 
     double t[VARIANTS];
     time_copies(bench, c, t);
+    const double on_malloc = faster(t[CREATE], t[PACKED]);
     report_row(bench, &section, rows[row].name, t,
-               (struct ratio[]){{t[MALLOC] / t[CREATE], target},
-                                {t[ALLOC] / faster(t[CREATE], t[ALLOCATE]), target}});
+               (double[]){t[MALLOC] / on_malloc, t[ALLOC] / faster(on_malloc, t[ALLOCATE])});
 
     window_free(&c[ALLOCATE].window);
     window_free(&c[CREATE].window);
@@ -162,6 +216,8 @@ static void measure(const struct bench *bench, int row)
     check(rdma_deregister(bench->ctx, slot));
     MPI_Type_free(&plain.to_type);
     MPI_Type_free(&plain.from_type);
+    free(plain.incoming);
+    free(plain.outgoing);
     free(plain.to);
     free(plain.from);
 }
@@ -178,7 +234,7 @@ static void run(const struct bench *bench)
 
 const struct table strided_table = {
     .name = "strided",
-    .summary = "strided puts beside MPI_Put with vector types; 2 processes",
+    .summary = "strided puts beside vector types and packing; 2 processes",
     .nprocs = 2,
     .seconds = 8,
     .row_name = row_name,

@@ -2,46 +2,34 @@
 #include "contest.h"
 #include "report.h"
 
-/* On one node, for each kind of memory, and on two hosts, for both. */
-static const struct targets {
-    double malloc_to_mpi, alloc_to_mpi, alloc_to_bare, two_hosts;
-} targets[WORKS] = {
-    [EMPTY] = {0.7, 0.7, 0, 1.2},      [PUT_WORD] = {0.8, 0.8, 0, 1.2},
-    [PUT_KIB] = {1.0, 1.0, 0, 1.2},    [PUT_64_KIB] = {1.1, 0, 1.15, 1.3},
-    [PUT_MIB] = {1.1, 0, 1.15, 1.3},   [PUT_16_MIB] = {1.1, 0, 1.15, 1.3},
-    [PUT_WORDS] = {0.02, 0.5, 0, 0.3}, [PUT_BLOCKS] = {0.4, 1.0, 0, 0.8},
-    [GET_WORDS] = {0.03, 0.8, 0, 0.3}, [GET_MIB] = {1.1, 0, 1.15, 1.3},
-};
-
 static const char *const ratio_names[] = {"malloc/MPI", "alloc/MPI", "alloc/bare"};
 
 static const struct section times_section = {
-    .caption = "Microseconds a superstep, both ways at once, writing and reading the data.\n"
-               "  malloc, rdma_alloc   librdma, on each kind of memory\n"
-               "  Isend                MPI_Isend and MPI_Irecv; MPI_Barrier when empty\n"
-               "  create, allocate     MPI_Win_create or MPI_Win_allocate, between two fences\n"
-               "  create1, allocate1   the same with one fence, putting to two buffers in turn\n"
-               "  bare                 memcpy in shared memory, between two spins on a flag",
+    .caption =
+        "Microseconds a superstep, both ways at once, writing and reading the data.\n"
+        "  malloc, rdma_alloc   librdma, on each kind of memory\n"
+        "  Isend                MPI_Isend for each transfer; MPI_Barrier when empty\n"
+        "  packed               offsets and values in one message; gets ask, and are answered\n"
+        "  create, allocate     MPI_Win_create or MPI_Win_allocate, between two fences\n"
+        "  create1, allocate1   the same with one fence, putting to two buffers in turn\n"
+        "  bare                 memcpy in shared memory, between two spins on a flag",
     .unit = "us",
     .columns = way_names,
     .times = WAYS};
 
 static const struct section ratios_section = {
-    .caption = "Ratios; lower is better. MPI is the fastest of Isend, create and create1, and for\n"
-               "rdma_alloc memory also of allocate and allocate1.",
+    .caption = "Ratios; lower is better. MPI is the fastest of Isend, packed, create and create1,\n"
+               "and for rdma_alloc memory also of allocate and allocate1.",
     .columns = ratio_names,
     .ratios = COUNT(ratio_names)};
 
 static void report_ratios(const struct bench *bench, int work, const double *micros)
 {
-    const struct targets *row = &targets[work];
-    double on_malloc = faster(micros[ISEND], faster(micros[CREATE], micros[CREATE_1F]));
+    double by_messages = faster(micros[ISEND], micros[PACKED]);
+    double on_malloc = faster(by_messages, faster(micros[CREATE], micros[CREATE_1F]));
     double on_any = faster(on_malloc, faster(micros[ALLOCATE], micros[ALLOCATE_1F]));
-    struct ratio ratios[] = {
-        {micros[MALLOC] / on_malloc, bench->one_node ? row->malloc_to_mpi : row->two_hosts},
-        {micros[ALLOC] / on_any, bench->one_node ? row->alloc_to_mpi : row->two_hosts},
-        {micros[ALLOC] / micros[BARE], bench->one_node ? row->alloc_to_bare : 0},
-    };
+    const double ratios[] = {micros[MALLOC] / on_malloc, micros[ALLOC] / on_any,
+                             micros[ALLOC] / micros[BARE]};
     report_row(bench, &ratios_section, work_name(work), NULL, ratios);
 }
 

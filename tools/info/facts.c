@@ -4,6 +4,7 @@
 #include "diag/profiler.h"
 #include "table.h"
 #include "transport/faults.h"
+#include "transport/quota.h"
 
 #include <rdma_device.h>
 #include <stdio.h>
@@ -42,11 +43,13 @@ static bool is_launched_wrongly(int nprocs)
 
 void print_mpi(void)
 {
-    static const char *const faults[] = {[FAULT_SLOW_RMA] = "slow RMA over TCP",
-                                         [FAULT_WINDOWS_COLLIDE] = "windows that collide",
+    static const char *const faults[] = {[FAULT_WINDOWS_COLLIDE] = "windows that collide",
                                          [FAULT_WINDOWS_RACE] = "a race in creating windows",
                                          [FAULT_PUT_NEEDS_ATTACH] = "puts that need process_vm_*",
-                                         [FAULT_FINALIZE_HANGS] = "a hang in MPI_Finalize"};
+                                         [FAULT_WINDOWS_NEED_FILE] = "windows that need a file",
+                                         [FAULT_FINALIZE_HANGS] = "a hang in MPI_Finalize",
+                                         [FAULT_KEEPS_REMOVED_PAGES] =
+                                             "a cache that misses madvise"};
     char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
     char known[TEXT_MAX] = "";
     int length = 0;
@@ -82,7 +85,7 @@ static void print_setting(enum setting setting)
     else if ((size_t)rule->initial < COUNT_OF(rule->words) && rule->words[(size_t)rule->initial])
         print_row(rule->name, "%s (default)", rule->words[(size_t)rule->initial]);
     else if (rule->is_path)
-        print_row(rule->name, "none (default)");
+        print_row(rule->name, "off (default)");
     else
         print_row(rule->name, "%g (default)", rule->initial);
 }
@@ -140,13 +143,30 @@ static const char *single_copy(const rdma_t *ctx, int rank)
 static const char *why_not_shared(const rdma_t *ctx)
 {
     return job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_AUTO
-               ? "/dev/shm has too little room, or MPI refused a shared window"
+               ? "/dev/shm is too small or not common to all, or a ulimit is too low"
                : ctx->net.far_reason;
 }
 
-void print_paths(const rdma_t *ctx)
+static void print_windows(const rdma_t *ctx)
 {
     const struct network *net = &ctx->net;
+    if (net->windows_failed)
+        print_row("MPI's windows", "%s", ctx->job.cause);
+    else if (net->contest.windows > 0)
+        print_row("timed", "windows %.1f us, messages %.1f us for %zu KiB each way",
+                  (double)net->contest.windows / 2e3, (double)net->contest.messages / 2e3,
+                  CONTEST_SIZE / KIB);
+    print_row("registration", "%s",
+              net->pinning.limited ? "ulimit -l applies; what exceeds it is copied" : "");
+}
+
+void print_paths(rdma_t *ctx)
+{
+    const struct network *net = &ctx->net;
+    if (rdmai_network_decide(&ctx->net)) {
+        fprintf(stderr, "rdma-info: timing MPI's windows FAILED: %s\n", ctx->job.cause);
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    }
     const int rank = (net->node.rank + 1) % net->node.size;
     const char *near = rdma_transport_name(ctx, net->node.members[rank].pid);
     print_heading("Paths");
@@ -163,7 +183,7 @@ void print_paths(const rdma_t *ctx)
         print_row("to other nodes", "no such peer");
     else
         print_row("to other nodes", "%s: %s", net->routes[ROUTE_FAR]->name, net->far_reason);
-    print_row("MPI's windows", "%s", net->windows_failed ? ctx->job.cause : "");
+    print_windows(ctx);
 }
 
 bool print_devices(void)

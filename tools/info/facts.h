@@ -9,7 +9,7 @@ void print_build(void);
 void print_mpi(void);
 void print_settings(void);
 void print_nodes(const rdma_t *ctx);
-void print_paths(const rdma_t *ctx);
+void print_paths(rdma_t *ctx);
 
 /* True if every process has a device. */
 bool print_devices(void);

@@ -27,6 +27,7 @@ on_one_node() {
   echo "the job's" >"$work/trace-0"
   RDMA_SINGLE_COPY=off RDMA_TIMOUT=1 reports 0 2 'librdma +[0-9]+\.[0-9]+\.[0-9]+$' 'processes +2$' \
     'on the node +shm: .*two copies, as RDMA_SINGLE_COPY is off' 'to other nodes +no such peer' \
+    'RDMA_DEVICE_LIBRARY +off \(default\)' \
     'RDMA_SINGLE_COPY +off$' 'RDMA_DENSE_MAX +16 \(default\)' 'unknown +RDMA_TIMOUT$' \
     'halo +ok$' 'device memory +skipped' '^The self-test passed'
   [[ $(<"$work/trace-0") == "the job's" ]] || fail "a trace was overwritten"
@@ -40,7 +41,8 @@ if [[ -z ${TEST_QUICK:-} ]]; then
   RDMA_ON_ERROR=abort RDMA_TRANSPORT=$'tcp\e' check "a bad setting" reports 1 alone \
     'library +[A-Z]' 'RDMA_TRANSPORT +"tcp " is invalid' '^rdma_init FAILED'
   check "on two nodes" reports 0 2x2 'count +2$' 'host1: 2 processes.*\[pids 2-3\]' \
-    "to other nodes +(rma: MPI's windows passed|msg: this MPI's RMA is known)" 'self-test passed'
+    'to other nodes +(rma: windows|msg: messages) were faster$' \
+    'timed +windows [0-9.]+ us, messages [0-9.]+ us' 'self-test passed'
   RDMA_DEVICE_BACKEND=auto check "with whatever device there is" reports 0 alone \
     'device memory +(ok|skipped)' 'self-test passed'
 fi

@@ -1,0 +1,77 @@
+#include "core/shape.h"
+
+#include "core/context.h"
+
+#include <stdlib.h>
+
+rdma_status_t rdmai_shape_read(struct job *job, int rank, const size_t *strides,
+                               struct shape *shape)
+{
+    if (rank < 0 || rank > SHAPE_RANK_MAX)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "rank is %d, but must be from 0 to %d", rank,
+                    SHAPE_RANK_MAX);
+    if (rank > 0 && !strides)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "strides is NULL");
+    shape->rank = (size_t)rank;
+    for (int d = 0; d < rank; d++)
+        shape->strides[d] = strides[d];
+    return RDMA_SUCCESS;
+}
+
+uint64_t rdmai_shape_digest(const struct shape *shape)
+{
+    uint64_t digest = shape->size;
+    for (size_t d = 1; d < shape->rank; d++) {
+        digest *= 0x9e3779b97f4a7c15U;
+        digest = (digest ^ digest >> 32) + shape->strides[d];
+    }
+    return shape->rank > 1 ? digest | DIGEST_OF_SHAPE : digest;
+}
+
+/* Offsets agree until one of the two arrays takes a step that the other takes elsewhere. */
+static size_t bytes_alike(const struct shape *own, const struct shape *other)
+{
+    for (size_t d = 1; d < min_size(own->rank, other->rank); d++) {
+        if (own->strides[d] != other->strides[d])
+            return min_size(own->strides[d], other->strides[d]);
+    }
+    return SIZE_MAX;
+}
+
+/* The shapes arrive behind the two tables that are kept, and are cut off afterwards. */
+rdma_status_t rdmai_shape_gather(struct job *job, const struct shape *own, struct region *region)
+{
+    const size_t nprocs = (size_t)job->nprocs;
+    struct shape *shapes = (struct shape *)(region->sizes + 2 * nprocs);
+    shapes[job->pid] = *own;
+    TRY(rdmai_allgather(job, job->comm, shapes, sizeof *shapes));
+    for (size_t pid = 0; pid < nprocs; pid++) {
+        region->sizes[pid] = shapes[pid].size;
+        region->sizes[nprocs + pid] = bytes_alike(own, &shapes[pid]);
+    }
+    size_t *kept = realloc(region->sizes, 2 * nprocs * sizeof *kept);
+    region->sizes = kept ? kept : region->sizes;
+    region->alike = region->sizes + nprocs;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
+{
+    if ((unsigned)pid >= ctx->open_pids || !remote)
+        return RDMA_ERR_ARGUMENT;
+    const struct region *region = region_around(&ctx->slots.global, addr);
+    if (!region)
+        return RDMA_ERR_UNREGISTERED;
+    remote->offset = (uintptr_t)addr - region->span.start;
+    remote->size = region_size(region);
+    remote->peer_size = region_size_on(region, pid);
+    remote->alike = region->alike ? region->alike[pid] : SIZE_MAX;
+    remote->rank = region->rank;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
+{
+    return vacate(ctx, __func__,
+                  enter(ctx, __func__) ? find_remote(ctx, addr, pid, remote) : RDMA_ERR_ARGUMENT);
+}

@@ -1,0 +1,67 @@
+/* Which memory MPI can register with a network card. It is never left to find out by itself: a
+ * failure there hangs MPI_Win_create, fails MPI_Put, and aborts a receive.
+ *
+ * A card pins pages for writing. So they must be mapped and writable, must not be written back to
+ * a file (since Linux 6.5), and must fit under `ulimit -l`. */
+#ifndef RDMAI_PINNING_H
+#define RDMAI_PINNING_H
+
+#include "base/job.h"
+#include "transport/move.h"
+#include "transport/process.h"
+
+/* Up to this size, a buffer is the library's own and fits in the room that is left to MPI. */
+#define ALWAYS_PINNED (32 * KIB)
+
+#define SHARED_FILES_MAX 16
+
+struct pinning {
+    bool active;   /* MPI has registered memory, so it uses such a card */
+    bool limited;  /* and `ulimit -l` applies */
+    bool surveyed; /* what follows is up to date for this list of moves */
+    bool listed;   /* and `files` has been read anew for it */
+    size_t room;
+    struct mappings_watch watch;
+    size_t mark; /* when `files` was read, as is the next */
+    long faults;
+    size_t nfiles;
+    struct {
+        uintptr_t start, end;
+    } files[SHARED_FILES_MAX]; /* mappings that are written back; the last covers any more */
+};
+
+/* Can be called again, as an MPI may meet its card only with the first window. */
+void rdmai_pinning_open(struct pinning *pinning);
+void rdmai_pinning_close(struct pinning *pinning);
+
+/* RDMA_ERR_LIMIT unless `size` more bytes can be registered. */
+rdma_status_t rdmai_check_pin_room(struct job *job, size_t size);
+
+/* Sets room aside for buffers that MPI will register later, and gives it back. */
+void rdmai_pin_reserve(size_t size);
+void rdmai_pin_release(size_t size);
+
+/* RDMA_ERR_LIMIT unless the caller's bytes are mapped in a way that can be registered. */
+rdma_status_t rdmai_check_mappings(struct job *job, const char *base, size_t size);
+
+/* Whether MPI may register this end of a move, along with those before it in its list. `by_put`
+ * says that it could be the source of an MPI_Put. */
+bool rdmai_may_pin(struct pinning *pinning, const struct move *move, bool by_put);
+
+rdma_status_t rdmai_post_unpinned(struct job *job, bool sending, char *bytes, int size, int pid,
+                                  int tag, MPI_Request *request) COLD;
+
+/* MPI_Isend or MPI_Irecv. If `unpinned`, MPI copies the bytes in place of registering them. The
+ * other end need not know. */
+static ALWAYS_INLINE rdma_status_t post_bytes(struct job *job, bool sending, bool unpinned,
+                                              char *bytes, int size, int pid, int tag,
+                                              MPI_Request *request)
+{
+    if (UNLIKELY(unpinned) && size > 0)
+        return rdmai_post_unpinned(job, sending, bytes, size, pid, tag, request);
+    if (sending)
+        return CALL_MPI(job, MPI_Isend, bytes, size, MPI_BYTE, pid, tag, job->comm, request);
+    return CALL_MPI(job, MPI_Irecv, bytes, size, MPI_BYTE, pid, tag, job->comm, request);
+}
+
+#endif
