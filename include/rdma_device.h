@@ -59,7 +59,7 @@ RDMA_API rdma_status_t rdma_device_select(int index);
  *
  *  Optional; the layer can be started again. No other thread may be inside the library. A context
  *  that uses the device and was given to rdma_finalize_later() is closed first, which is
- * collective.
+ *  collective.
  *
  *  @retval RDMA_ERR_BUSY  A context or a plan still uses the device. */
 RDMA_API rdma_status_t rdma_device_finalize(void);

@@ -26,12 +26,6 @@ static void open_with(const char *faster)
     OK(rdma_register_global(ctx, to, sizeof to, NULL));
 }
 
-static void close_context(void)
-{
-    OK(rdma_finalize(ctx));
-    ctx = NULL;
-}
-
 static void queue_transfers(void)
 {
     fill(from, sizeof from, (uint64_t)me, 0);

@@ -52,6 +52,12 @@ void open_context(void)
     errors_seen = 0;
 }
 
+void close_context(void)
+{
+    OK(rdma_finalize(ctx));
+    ctx = NULL;
+}
+
 void *must_allocate(size_t size)
 {
     void *bytes = calloc(1, size);
@@ -141,7 +147,7 @@ static _Noreturn void end_job(const TTest *test, const char *message)
 }
 
 /* Not a fixture: Check would run that after a failure too, and it would wait for the others. */
-static void close_context(const TTest *test)
+static void close_after(const TTest *test)
 {
     if (ctx && rdma_finalize(ctx) != RDMA_SUCCESS)
         end_job(test, error_seen);
@@ -164,7 +170,7 @@ static void run_test(const struct group *group, const TTest *test)
     if (srunner_ntests_failed(runner) > 0)
         end_job(test, tr_msg(srunner_results(runner)[0]));
     if (group->setup == SETUP_CONTEXT)
-        close_context(test);
+        close_after(test);
     srunner_free(runner);
 }
 

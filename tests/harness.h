@@ -48,6 +48,7 @@ int run_groups(const struct group *const *groups);
 
 /* Opens `ctx` on the world. */
 void open_context(void);
+void close_context(void);
 
 void *must_allocate(size_t size);
 void pause_ms(double milliseconds);

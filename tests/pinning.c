@@ -273,12 +273,6 @@ static bool open_limited(size_t room)
     return limit.rlim_cur == wanted;
 }
 
-static void close_limited(void)
-{
-    OK(rdma_finalize(ctx));
-    ctx = NULL;
-}
-
 static void put_in_small_pieces(char *region, char *other, size_t size, bool among_peers)
 {
     memset(other, 0, size);
@@ -309,7 +303,7 @@ START_TEST(no_window_fits_under_the_limit)
     read_both_ways(read_only, other, REGION, false);
     ck_assert(!uses_windows() && spied.windows == before.windows);
     ck_assert(!is_last() || spied.sent_bytes - before.sent_bytes < LARGE);
-    close_limited();
+    close_context();
     munmap(read_only, REGION);
     free(region);
     free(other);
@@ -339,7 +333,7 @@ START_TEST(only_small_windows_fit_under_the_limit)
     ck_assert_int_eq(spied.windows, windows);
     swap_faces(KIB);
     ck_assert_int_eq(spied.windows - windows, transport_is("rma") && uses_windows());
-    close_limited();
+    close_context();
     munmap(region, size);
 }
 END_TEST
@@ -361,7 +355,7 @@ START_TEST(a_source_that_cannot_be_registered_is_sent)
                "%zu bytes of kind %d were put", spied.put_bytes - put, kind);
         munmap(source, REGION);
     }
-    close_limited();
+    close_context();
 }
 END_TEST
 
@@ -393,7 +387,7 @@ START_TEST(a_file_is_noticed_in_the_place_of_another_mapping)
         old = bytes;
     }
     munmap(old, REGION);
-    close_limited();
+    close_context();
 }
 END_TEST
 

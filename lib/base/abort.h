@@ -3,6 +3,7 @@
 #define RDMAI_ABORT_H
 
 #include "base/mpi_identity.h"
+#include "base/mpi_init.h"
 #include "base/output.h"
 
 #include <stdbool.h>
@@ -12,16 +13,6 @@
 #include <unistd.h>
 
 #define DRAIN_MS 1000
-
-/* Whether MPI_Init has been called, and MPI_Finalize has not. */
-static inline bool rdmai_mpi_has_world(void)
-{
-    int started = 0;
-    int finished = 0;
-    MPI_Initialized(&started);
-    MPI_Finalized(&finished);
-    return started && !finished;
-}
 
 static inline bool has_unread_output(int file)
 {

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define SMALLEST_CAPACITY ((size_t)256)
 #define WORTH_TRIMMING MIB
@@ -36,7 +35,7 @@ void rdmai_buffer_free(struct buffer *buffer)
 
 void rdmai_drop_pages(char *bytes, size_t size)
 {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = page_size();
     char *first = align_up(bytes, page);
     if (size >= 2 * page && !rdmai_keeps_pages)
         madvise(first, (size_t)(bytes + size - first) / page * page, MADV_DONTNEED);

@@ -5,6 +5,7 @@
 #include <rdma.h>
 #include <stdbool.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -45,6 +46,19 @@ static inline size_t round_up(size_t size, size_t unit)
 static inline char *align_up(char *address, size_t unit)
 {
     return address + (round_up((uintptr_t)address, unit) - (uintptr_t)address);
+}
+
+static inline size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* A hash in which each bit depends on all of `x`. No two numbers have the same. */
+static inline uint64_t mix_bits(uint64_t x)
+{
+    x = (x ^ x >> 32) * 0x9e3779b97f4a7c15U;
+    x = (x ^ x >> 29) * 0x9e3779b97f4a7c15U;
+    return x ^ x >> 32;
 }
 
 /* Whether `size` bytes at `offset` lie within `limit` bytes. Cannot overflow. */

@@ -1,7 +1,7 @@
 #include "base/job.h"
 
-#include "base/abort.h"
 #include "base/mpi_identity.h"
+#include "base/mpi_init.h"
 
 #include <stdarg.h>
 #include <stdio.h>

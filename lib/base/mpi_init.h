@@ -1,4 +1,4 @@
-/* Starting MPI for a program that has not. It is inline, as BSPlib's library needs it too. */
+/* Whether MPI runs, and starting it. It is inline, as the libraries on top need it too. */
 #ifndef RDMAI_MPI_INIT_H
 #define RDMAI_MPI_INIT_H
 
@@ -6,6 +6,16 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdio_ext.h>
+
+/* Whether MPI_Init has been called, and MPI_Finalize has not. */
+static inline bool rdmai_mpi_has_world(void)
+{
+    int started = 0;
+    int finished = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&finished);
+    return started && !finished;
+}
 
 /* Returns MPI's code. MPICH takes stdout's buffer away, so that the lines of different processes
  * would run into each other. They are kept whole, as Open MPI keeps them. */

@@ -8,18 +8,11 @@
 /* Sets a digest apart from the other values of a fence's first vote, and makes it the largest. */
 #define DIGEST_MARK ((uint64_t)1 << 63)
 
-/* Mixes well enough that two sets of slots have the same sum with a chance of about 2^-63. */
-static uint64_t digest_of(rdma_slot_t slot)
-{
-    for (int i = 0; i < 3; i++)
-        slot = (slot ^ slot >> 29) * 0x9e3779b97f4a7c15;
-    return slot;
-}
-
+/* Two sets of slots have the same digest with a chance of about 2^-63. */
 void rdmai_abandoned_count(struct abandoned *abandoned, struct region *region)
 {
     *BUFFER_PUSH(&abandoned->regions, struct region *) = region;
-    abandoned->digest = (abandoned->digest + digest_of(region->slot)) % DIGEST_MARK;
+    abandoned->digest = (abandoned->digest + mix_bits(region->slot)) % DIGEST_MARK;
 }
 
 void rdmai_abandon_region(rdma_t *ctx, struct region *region)

@@ -196,16 +196,19 @@ static size_t largest_size(const rdma_t *ctx, const struct region *region)
     return largest;
 }
 
+static struct block block_of(const struct region *region)
+{
+    return (struct block){region_base(region), region->block.end - region->block.start,
+                          region->allocation, region->device};
+}
+
 static rdma_status_t free_block(rdma_t *ctx, void *addr)
 {
     struct region *region = region_of_block(ctx, addr);
     struct vote vote = {.calls = CALL_FREE, .subject = region ? region->slot : 0};
     if (!addr)
         vote.subject = NULL_BLOCK;
-    struct block block = {0};
-    if (region)
-        block = (struct block){addr, region->block.end - region->block.start, region->allocation,
-                               region->device};
+    const struct block block = region ? block_of(region) : (struct block){0};
     const bool large = region && largest_size(ctx, region) >= TRIM_MIN;
     TRY(rdmai_dissociate(ctx, vote, addr ? check_free(ctx, addr, region) : RDMA_SUCCESS, region));
     release(ctx, &block);
@@ -215,9 +218,9 @@ static rdma_status_t free_block(rdma_t *ctx, void *addr)
 rdma_status_t rdmai_block_release(rdma_t *ctx, struct region *region)
 {
     TRY(check_free(ctx, region_base(region), region));
+    const struct block block = block_of(region);
     rdmai_map_remove(&ctx->slots.blocks, &region->block);
-    release(ctx, &(struct block){region_base(region), region->block.end - region->block.start,
-                                 region->allocation, region->device});
+    release(ctx, &block);
     region->block = (struct span){0};
     region->allocation = NULL;
     return RDMA_SUCCESS;

@@ -368,9 +368,7 @@ rdma_status_t rdmai_deadlock_test(rdma_t *ctx, const struct wait *wait)
 /* Scattered, so that the order of a ring's members does not follow their pids or their times. */
 static uint64_t new_id(int pid)
 {
-    const uint64_t unique = (uint64_t)rdmai_nanoseconds() << 24 ^ (uint64_t)pid;
-    const uint64_t spread = unique * 0x9e3779b97f4a7c15U;
-    return spread ^ spread >> 32;
+    return mix_bits((uint64_t)rdmai_nanoseconds() << 24 ^ (uint64_t)pid);
 }
 
 bool rdmai_deadlock_is_due(rdma_t *ctx, const struct wait *wait)

@@ -5,7 +5,6 @@
 #include "core/mpi_life.h"
 
 #include <pthread.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 /* In a vote to finalize, the subject of a process that only announces. */
@@ -333,10 +332,8 @@ void rdmai_departures_close_all(void)
 rdma_status_t rdmai_departure_prepare(rdma_t *ctx)
 {
     struct job *job = &ctx->job;
-    uint64_t bits = (uint64_t)rdmai_nanoseconds();
-    (void)!getrandom(&bits, sizeof bits, GRND_NONBLOCK);
     ctx->departure.opener = getpid();
-    ctx->departure.identity = job->pid == 0 ? (int64_t)(bits >> 2) + 1 : 0;
+    ctx->departure.identity = job->pid == 0 ? (int64_t)(rdmai_nonce() >> 2) + 1 : 0;
     TRY(rdmai_allreduce(job, job->comm, &ctx->departure.identity, 1, MPI_MAX));
     return rdmai_mpi_hook(job, close_with_mpi, ctx, &ctx->departure.finalize_key);
 }

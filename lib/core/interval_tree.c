@@ -16,10 +16,7 @@ static int level_of(const struct span *span)
 
 static uint64_t priority_of(const struct span *span)
 {
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t hash = span->serial * odd;
-    hash = (hash ^ hash >> 32) * odd;
-    return (hash ^ hash >> 32) * odd;
+    return mix_bits(span->serial);
 }
 
 static int side_of(const struct span *span, const struct span *root, int order)

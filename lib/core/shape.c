@@ -21,10 +21,8 @@ rdma_status_t rdmai_shape_read(struct job *job, int rank, const size_t *strides,
 uint64_t rdmai_shape_digest(const struct shape *shape)
 {
     uint64_t digest = shape->size;
-    for (size_t d = 1; d < shape->rank; d++) {
-        digest *= 0x9e3779b97f4a7c15U;
-        digest = (digest ^ digest >> 32) + shape->strides[d];
-    }
+    for (size_t d = 1; d < shape->rank; d++)
+        digest = mix_bits(digest) + shape->strides[d];
     return shape->rank > 1 ? digest | DIGEST_OF_SHAPE : digest;
 }
 

@@ -1,4 +1,5 @@
 /* Names of regions. */
+#include "core/register.h"
 #include "diag/diag.h"
 #include "diag/trace.h"
 
@@ -6,11 +7,8 @@
 
 static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
 {
-    struct region *region = region_of(table_of(&ctx->slots, slot), slot);
-    if (!region) {
-        rdmai_explain_slot(&ctx->slots, &ctx->job, slot);
-        return RDMA_ERR_UNREGISTERED;
-    }
+    struct region *region = NULL;
+    TRY(rdmai_find_slot(ctx, slot, &region));
     size_t length = 0;
     TRY(measure_name(&ctx->job, name, &length));
     char *copy = length > 0 ? malloc(length + 1) : NULL;

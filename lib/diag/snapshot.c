@@ -89,7 +89,7 @@ static bool is_mapped(uintptr_t start, uintptr_t end)
 
 const char *rdmai_first_unmapped(struct page_probe *probe, const char *bytes, size_t size)
 {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = page_size();
     uintptr_t start = (uintptr_t)bytes & ~(page - 1);
     uintptr_t end = round_up((uintptr_t)bytes + size, page);
     if (size == 0 || (start >= probe->start && end <= probe->end))

@@ -2,6 +2,7 @@
 #include "fortran/binding.h"
 
 #include "base/mpi_identity.h"
+#include "base/mpi_init.h"
 
 #include <stdlib.h>
 
@@ -21,16 +22,12 @@
 
 rdma_status_t rdmai_f_communicator(struct call call, const int *handle, MPI_Comm *comm)
 {
-    int started = 0;
-    int finished = 0;
     *comm = MPI_COMM_WORLD;
     if (!handle || *handle == WORLD_HANDLE)
         return RDMA_SUCCESS;
     if (rdmai_mpi_foreign()) /* the library refuses another MPI, and says why */
         return RDMA_SUCCESS;
-    MPI_Initialized(&started);
-    MPI_Finalized(&finished);
-    if (!started || finished)
+    if (!rdmai_mpi_has_world())
         return REFUSE(call, RDMA_ERR_ARGUMENT,
                       "MPI is not running, so the only communicator is MPI_COMM_WORLD");
     *comm = COMM_OF_HANDLE(*handle);

@@ -9,10 +9,7 @@ enum { NO_OWNER = -1, OWNED_BY_PID_0 = -2 /* and downwards for higher pids */ };
 /* Mixes all the bits, so that ids in strides or blocks spread evenly too. */
 static int home_of(int64_t id, int nprocs)
 {
-    uint64_t x = (uint64_t)id;
-    x = (x ^ x >> 32) * 0x9e3779b97f4a7c15U;
-    x = (x ^ x >> 29) * 0x9e3779b97f4a7c15U;
-    return (int)((x >> 32) * (uint64_t)nprocs >> 32);
+    return (int)((mix_bits((uint64_t)id) >> 32) * (uint64_t)nprocs >> 32);
 }
 
 static int by_pid(const void *first, const void *second)

@@ -142,9 +142,8 @@ int rdmai_arenas_find(const struct arenas *arenas, const char *bytes, size_t siz
     return -1;
 }
 
-rdma_status_t rdmai_arenas_close(struct arenas *arenas)
+void rdmai_arenas_close(struct arenas *arenas)
 {
     while (arenas->count > 0)
         close_arena(&arenas->items[--arenas->count]);
-    return RDMA_SUCCESS;
 }

@@ -48,6 +48,6 @@ int rdmai_arenas_find(const struct arenas *arenas, const char *bytes, size_t siz
 char *rdmai_arenas_map(const struct arenas *arenas, uint64_t arena, int rank, size_t offset,
                        size_t size);
 
-rdma_status_t rdmai_arenas_close(struct arenas *arenas);
+void rdmai_arenas_close(struct arenas *arenas);
 
 #endif

@@ -147,8 +147,8 @@ rdma_status_t rdmai_network_close(struct network *net)
     TRY(rdmai_pools_close(&net->pools));
     TRY(rdmai_rma_close(net));
     TRY(rdmai_msg_close(net));
-    TRY(rdmai_arenas_close(&net->arenas));
-    TRY(rdmai_shm_close(net));
+    rdmai_arenas_close(&net->arenas);
+    rdmai_shm_close(net);
     TRY(rdmai_node_close(&net->node));
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         free(net->lanes[lane].out.items);

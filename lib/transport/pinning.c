@@ -1,5 +1,7 @@
 #include "transport/pinning.h"
 
+#include "transport/quota.h"
+
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -17,26 +19,15 @@
 /* By all contexts, as the limit is the process's. */
 static atomic_size_t reserved;
 
-static size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-static size_t lock_limit(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX
-                                                                                : limit.rlim_cur;
-}
-
 static size_t pin_room(void)
 {
     const struct process_status status = rdmai_process_status();
     if (status.pinned == 0)
         return SIZE_MAX;
     const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * page_size();
-    const size_t limit = status.may_lock_any ? memory : min_size(lock_limit(), memory);
-    return limit - min_size(limit, status.pinned + atomic_load(&reserved) + LEFT_TO_MPI);
+    const size_t limit =
+        status.may_lock_any ? memory : min_size(rdmai_limit_on(RLIMIT_MEMLOCK), memory);
+    return excess(limit, status.pinned + atomic_load(&reserved) + LEFT_TO_MPI);
 }
 
 void rdmai_pinning_open(struct pinning *pinning)
@@ -45,7 +36,7 @@ void rdmai_pinning_open(struct pinning *pinning)
     if (pinning->active || status.pinned == 0)
         return;
     pinning->active = true;
-    pinning->limited = !status.may_lock_any && lock_limit() != SIZE_MAX;
+    pinning->limited = !status.may_lock_any && rdmai_limit_on(RLIMIT_MEMLOCK) != SIZE_MAX;
     pinning->watch = rdmai_mappings_watch();
 }
 
@@ -138,7 +129,7 @@ static void survey(struct pinning *pinning)
     if (mark != pinning->mark)
         list_files(pinning);
     pinning->mark = mark;
-    pinning->room = lock_limit() == SIZE_MAX ? SIZE_MAX : pin_room();
+    pinning->room = rdmai_limit_on(RLIMIT_MEMLOCK) == SIZE_MAX ? SIZE_MAX : pin_room();
     pinning->surveyed = true;
 }
 

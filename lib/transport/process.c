@@ -142,7 +142,7 @@ size_t rdmai_mappings_mark(struct mappings_watch watch)
 enum page_kind rdmai_page_kind(struct mappings_watch watch, uintptr_t address)
 {
     uint64_t entry = 0;
-    const off_t at = (off_t)(address / (size_t)getpagesize() * sizeof entry);
+    const off_t at = (off_t)(address / page_size() * sizeof entry);
     if (pread(watch.pages, &entry, sizeof entry, at) < 0 || !(entry >> PAGEMAP_PRESENT))
         return PAGE_UNKNOWN;
     return entry >> PAGEMAP_FILE & 1 ? PAGE_OF_FILE : PAGE_PRIVATE;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 /* MPI maps its own queues sparsely and dies if their pages cannot be had later. */
 #define MPI_SHARE_PER_PROCESS (16 * MIB)
@@ -39,7 +40,7 @@ size_t rdmai_shm_spare(const struct node *node)
     return excess(available, min_size(total / 2, (size_t)node->size * MPI_SHARE_PER_PROCESS));
 }
 
-static size_t limit_on(int resource)
+size_t rdmai_limit_on(int resource)
 {
     struct rlimit limit;
     return getrlimit(resource, &limit) || limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX
@@ -49,7 +50,7 @@ static size_t limit_on(int resource)
 /* SIZE_MAX if there is no limit, and 0 if what is in use cannot be read. */
 static size_t address_space_free(void)
 {
-    const size_t limit = limit_on(RLIMIT_AS);
+    const size_t limit = rdmai_limit_on(RLIMIT_AS);
     if (limit == SIZE_MAX)
         return SIZE_MAX;
     char pages[32] = "";
@@ -76,5 +77,5 @@ bool rdmai_mpi_can_allocate(void)
 size_t rdmai_segment_quota(size_t mapped)
 {
     const size_t quarter = excess(address_space_free(), MPI_ADDRESS_SPACE) / 4 + mapped / 4;
-    return min_size(excess(quarter, mapped), limit_on(RLIMIT_FSIZE));
+    return min_size(excess(quarter, mapped), rdmai_limit_on(RLIMIT_FSIZE));
 }

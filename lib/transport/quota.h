@@ -4,18 +4,14 @@
 
 #include "transport/node.h"
 
-#include <unistd.h>
-
-static inline size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 /* By how much `size` exceeds `other`, or 0. */
 static inline size_t excess(size_t size, size_t other)
 {
     return size - min_size(size, other);
 }
+
+/* The soft limit on an RLIMIT_ resource, or SIZE_MAX if there is none. */
+size_t rdmai_limit_on(int resource);
 
 /* The bytes of /dev/shm that are free, and those of them that rdma_alloc may take. */
 size_t rdmai_shm_free(void);

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* What the first process tells the others of its object. The same name in another /dev/shm would
  * be another file. All zeros means that there is none. */

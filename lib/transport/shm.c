@@ -90,16 +90,17 @@ rdma_status_t rdmai_shm_open(struct network *net)
     TRY(rdmai_allreduce(net->job, node->comm, &half, 1, MPI_MIN));
     if (shm && half > 0)
         TRY(open_segment(shm, node, (size_t)half));
-    return shm && shm->segment.parts ? RDMA_SUCCESS : rdmai_shm_close(net);
+    if (!shm || !shm->segment.parts)
+        rdmai_shm_close(net);
+    return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_shm_close(struct network *net)
+void rdmai_shm_close(struct network *net)
 {
     if (net->shm)
         rdmai_segment_close(&net->shm->segment);
     free(net->shm);
     net->shm = NULL;
-    return RDMA_SUCCESS;
 }
 
 /* A collective call that uses the outbox takes the half that the last such call did not. The one

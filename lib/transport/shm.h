@@ -96,7 +96,7 @@ struct shm {
 
 /* Collective over the node. Leaves `net->shm` NULL on all of it if shared memory cannot be had. */
 rdma_status_t rdmai_shm_open(struct network *net);
-rdma_status_t rdmai_shm_close(struct network *net);
+void rdmai_shm_close(struct network *net);
 
 void rdmai_shm_locate(struct network *net, struct move *move, struct vote *vote);
 rdma_status_t rdmai_shm_carry(struct network *net, struct pair_moves *pair, bool *progress);

@@ -99,12 +99,6 @@ static void expect_ordered_fences(const struct work *work)
     }
 }
 
-static void close_context(void)
-{
-    OK(rdma_finalize(ctx));
-    ctx = NULL;
-}
-
 /* Each part starts with a layer that knows nothing of the work, unless it was given its stream. */
 static void expect_order(const struct work *work)
 {

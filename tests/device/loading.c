@@ -50,8 +50,7 @@ START_TEST(a_closed_plugin_is_gone_and_puts_stay_fast)
         take_superstep(ctx);
         expect_fast_path();
     }
-    OK(rdma_finalize(ctx));
-    ctx = NULL;
+    close_context();
 }
 END_TEST
 

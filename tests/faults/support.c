@@ -13,12 +13,6 @@ void open_context_with(const char *name, const char *value)
     unsetenv(name);
 }
 
-void close_context(void)
-{
-    OK(rdma_finalize(ctx));
-    ctx = NULL;
-}
-
 void set_timeout(double seconds)
 {
     ctx->job.settings.value[SETTING_TIMEOUT] = seconds;

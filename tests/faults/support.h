@@ -9,7 +9,6 @@
 
 /* open_context with one more setting. */
 void open_context_with(const char *name, const char *value);
-void close_context(void);
 
 /* A short timeout from now on. Given to rdma_init, it could strike there on a busy machine. */
 void set_timeout(double seconds);
