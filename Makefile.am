@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/lib
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/lib -I$(top_srcdir)/bindings
 AM_CFLAGS = $(STD_CFLAGS) $(WARN_CFLAGS) $(SANITIZER_CFLAGS)
 
 # The included fragments append to these.
@@ -37,9 +37,9 @@ AM_DISTCHECK_CONFIGURE_FLAGS = MPICC='$(MPICC)' MPIEXEC='$(MPIEXEC)'
 include lib/Makefile.inc
 # libtool fills librdma.a with these position-independent objects too, so a second set is waste.
 lib_libinternal_la_LIBTOOLFLAGS = --tag=disable-static
-include lib/bsplib/Makefile.inc
-include lib/fortran/Makefile.inc
-include lib/cxx/Makefile.inc
+include bindings/bsplib/Makefile.inc
+include bindings/fortran/Makefile.inc
+include bindings/cxx/Makefile.inc
 include examples/Makefile.inc
 include examples/cg/Makefile.inc
 include examples/cxx/Makefile.inc

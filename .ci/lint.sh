@@ -13,7 +13,7 @@ TIDY_SKIP=("$PETSC_SOURCE" "$SHMEM_SOURCE")
 linter=''
 
 sources() {
-  find include lib tests tools examples -type f -name "$1" -print0 | sort -z
+  find bindings include lib tests tools examples -type f -name "$1" -print0 | sort -z
 }
 
 check_format() {
@@ -29,7 +29,7 @@ check_scripts() {
 tidy() {
   local includes
   read -ra includes <<<"$(pkg-config --cflags-only-I "$1" | sed 's/\(^\| \)-I/ -isystem /g')"
-  xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE -Iinclude -Ilib \
+  xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE -Iinclude -Ilib -Ibindings \
     -Itests "${includes[@]}" "${TIDY_FLAGS[@]}" "${@:2}" 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }

@@ -92,7 +92,7 @@ AC_DEFUN([_RDMA_FIND_DESCRIPTORS], [
 AC_DEFUN([_RDMA_TRY_FORTRAN], [{
 _RDMA_FIND_DESCRIPTORS
 cat >side.c <<_RDMA_EOF
-@%:@include "lib/fortran/descriptor.h"
+@%:@include "bindings/fortran/descriptor.h"
 $rdma_identity_source
 int probe(CFI_cdesc_t *section, CFI_cdesc_t *address, CFI_cdesc_t *other)
 {
@@ -164,7 +164,7 @@ AC_DEFUN([RDMA_WITH_LANGUAGES], [
     _RDMA_CHECK_MPI_MODULES
   ])
   AC_SUBST([FORTRAN_CPPFLAGS])
-  AC_CONFIG_FILES([rdma-fortran.pc:lib/fortran/rdma-fortran.pc.in])
+  AC_CONFIG_FILES([rdma-fortran.pc:bindings/fortran/rdma-fortran.pc.in])
   AC_SUBST([fmoddir], [${FMODDIR:-'${includedir}'}])
   AM_CONDITIONAL([HAVE_CXX], [test -n "$MPICXX"])
   AM_CONDITIONAL([HAVE_FORTRAN], [test -n "$MPIFC"])

@@ -2,7 +2,7 @@
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
 
-#include "base/common.h"
+#include "util/common.h"
 
 #include <check.h>
 #include <stdlib.h>

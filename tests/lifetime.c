@@ -1,6 +1,6 @@
 /* Starting and ending: settings, MPI's own lifetime, final errors, threads. */
-#include "base/abort.h"
 #include "harness.h"
+#include "mpi/abort.h"
 
 #include <pthread.h>
 #include <rdma_halo.h>

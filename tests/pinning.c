@@ -1,7 +1,7 @@
 /* Memory that a network card cannot register. Without a card these tests see what MPI is given;
  * tests/verbs.sh runs them where a mistake hangs or aborts. */
 #include "harness.h"
-#include "transport/process.h"
+#include "util/process.h"
 
 #include <errno.h>
 #include <linux/capability.h>

@@ -1,8 +1,8 @@
 /* What a process sends and holds must not grow with the size of the job. Measures contexts of the
  * first 4, 8, 16 ... processes, and prints each figure's maximum over them as CSV. Use one host,
  * or hosts of 2, so that all sizes have the same near and far partners. */
-#include "core/context.h" /* before the harness declares a global `ctx` */
-#include "transport/shm.h"
+#include "context/context.h" /* before the harness declares a global `ctx` */
+#include "transport/shm/shm.h"
 
 #include "harness.h"
 

@@ -1,6 +1,6 @@
 /* Settings as users type them: values, and names. */
-#include "base/spelling.h"
 #include "harness.h"
+#include "job/spelling.h"
 
 #include <fenv.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Parts of the library that need no other process. */
-#include "core/batch.h"
 #include "harness.h"
-#include "transport/shm_copier.h"
+#include "queue/batch.h"
+#include "transport/shm/copier.h"
 
 enum { SPANS = 24, SPACE = 60 };
 
@@ -135,7 +135,7 @@ START_TEST(the_lookaside_never_outlives_its_answer)
     struct job job;
     uint64_t random = 1;
     size_t hits = 0;
-    rdmai_lookaside_open(&slots.lookaside);
+    rdmai_region_cache_open(&slots.region_cache);
     for (size_t turn = 0; turn < 20000; turn++) {
         const size_t space = (size_t)1 << (turn < 10000 ? 12 : 36), i = draw(&random, REGIONS);
         if (regions[i])
@@ -148,8 +148,8 @@ START_TEST(the_lookaside_never_outlives_its_answer)
         for (int probe = 0; probe < 30; probe++) {
             const void *address = (void *)draw(&random, 2 * space);
             size_t index = 0;
-            const bool hit = lookaside_find(&slots.lookaside, address, &index);
-            const struct region *region = rdmai_slots_sight(&slots, address);
+            const bool hit = region_cache_find(&slots.region_cache, address, &index);
+            const struct region *region = rdmai_slots_lookup(&slots, address);
             EXPECT(!hit || (region && slot_index(region->slot) == index), "turn %zu", turn);
             hits += hit;
         }
@@ -189,7 +189,7 @@ START_TEST(a_damaged_batch_stays_in_bounds)
     struct job job;
     char memory[100];
     ck_assert(!rdmai_slots_reserve(&slots, &slots.global, &job));
-    rdmai_slots_outline(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
+    rdmai_slots_summarise(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
     const uint64_t good[] = {record_word(RECORD_PUT, 0, 90, 10),     0,   0,
                              record_word(RECORD_LARGE_GET, 0, 0, 0), 100, 0};
     int refused = 0;

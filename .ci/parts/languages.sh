@@ -2,7 +2,7 @@
 # Lints what the general checks cannot: the C++, and the C side of the Fortran module.
 
 PACKAGES+=(g++ gfortran)
-TIDY_SKIP+=('lib/fortran/*')
+TIDY_SKIP+=('bindings/fortran/*')
 LINTS+=(check_tidy_cxx check_tidy_fortran)
 QUICK_ON_MPICH+=(tests/cxx/test tests/fortran/test tests/packaging/wrappers)
 
@@ -16,5 +16,5 @@ check_tidy_cxx() {
 check_tidy_fortran() {
   local descriptors
   descriptors=$(gfortran -print-file-name=include/ISO_Fortran_binding.h) || return
-  printf '%s\0' lib/fortran/*.c | tidy mpich -idirafter "${descriptors%/*}"
+  printf '%s\0' bindings/fortran/*.c | tidy mpich -idirafter "${descriptors%/*}"
 }

@@ -15,4 +15,4 @@ examples_fortran_staggered_SOURCES = examples/fortran/staggered.f90
 examples_fortran_staggered_LDADD = $(fortran_libs)
 
 $(examples_fortran_ring_OBJECTS) $(examples_fortran_three_fields_OBJECTS) \
-	$(examples_fortran_staggered_OBJECTS): lib/fortran/rdma.lo
+	$(examples_fortran_staggered_OBJECTS): bindings/fortran/rdma.lo

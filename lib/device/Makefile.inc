@@ -4,42 +4,46 @@ lib_libinternal_la_CFLAGS += $(OPENCL_CPPFLAGS)
 lib_libinternal_la_SOURCES += \
 	lib/device/adopt.c \
 	lib/device/backend.h \
+	lib/device/bounce.c \
+	lib/device/bounce.h \
+	lib/device/bounce_batch.c \
+	lib/device/bounce_batch.h \
 	lib/device/copies.c \
-	lib/device/cuda.c \
-	lib/device/cuda_driver.h \
+	lib/device/cuda/cuda.c \
+	lib/device/cuda/cuda_driver.h \
 	lib/device/device.h \
 	lib/device/driver.h \
 	lib/device/driver_ipc.h \
 	lib/device/events.c \
-	lib/device/hip.c \
-	lib/device/hip_runtime.h \
-	lib/device/hsa.c \
-	lib/device/hsa.h \
+	lib/device/heap.c \
+	lib/device/heap.h \
+	lib/device/hip/hip.c \
+	lib/device/hip/hip_runtime.h \
+	lib/device/hip/hsa.c \
+	lib/device/hip/hsa.h \
 	lib/device/ipc.c \
 	lib/device/kernels.c \
 	lib/device/layer.c \
 	lib/device/layer.h \
+	lib/device/loader_watch.c \
+	lib/device/loader_watch.h \
 	lib/device/memory.c \
 	lib/device/pieces.c \
-	lib/device/ranges.c \
-	lib/device/ranges.h \
 	lib/device/runtime.c \
 	lib/device/streams.c \
 	lib/device/twins.c
 
 if HAVE_OPENCL
 lib_libinternal_la_SOURCES += \
-	lib/device/opencl.c \
-	lib/device/opencl.h \
-	lib/device/opencl_kernels.c \
-	lib/device/opencl_memory.c \
-	lib/device/opencl_queues.c
+	lib/device/opencl/opencl.c \
+	lib/device/opencl/opencl.h \
+	lib/device/opencl/kernels.c \
+	lib/device/opencl/memory.c \
+	lib/device/opencl/queues.c
 else
-lib_libinternal_la_SOURCES += lib/device/opencl_absent.c
+lib_libinternal_la_SOURCES += lib/device/opencl/absent.c
 endif
 
-# The module, in order. Layers above append to this.
-kernel_sources = lib/device/kernel.h lib/device/tiles.h
 EXTRA_DIST += $(kernel_sources) lib/device/make-module
 
 make_module = $(SHELL) $(top_srcdir)/lib/device/make-module

@@ -4,11 +4,11 @@
  * Calls up to `close` run under the layer's lock; any thread may make the others at any time. None
  * changes the thread's current device, other than `make_current`. An operation that a vendor lacks
  * is NULL where it says so. */
-#ifndef RDMAI_BACKEND_H
-#define RDMAI_BACKEND_H
+#ifndef RDMAI_DEVICE_BACKEND_H
+#define RDMAI_DEVICE_BACKEND_H
 
 #include "device/device.h"
-#include "device/ranges.h"
+#include "util/ranges.h"
 
 #include <pthread.h>
 
@@ -126,15 +126,14 @@ struct backend {
                             const struct kernel_call *call);
 
     /* All or none. They write and read the ticket's handle. */
-    rdma_status_t (*memory_export)(struct job *job, int device, struct device_ticket *ticket);
-    rdma_status_t (*memory_import)(struct job *job, int device, const struct device_ticket *ticket,
+    rdma_status_t (*memory_export)(struct job *job, int device, struct device_handle *ipc);
+    rdma_status_t (*memory_import)(struct job *job, int device, const struct device_handle *ipc,
                                    void **base);
     void (*memory_unmap)(int device, void *base);
     /* Both or neither. */
-    rdma_status_t (*event_export)(struct job *job, rdma_event_t *event,
-                                  struct device_ticket *ticket);
+    rdma_status_t (*event_export)(struct job *job, rdma_event_t *event, struct device_handle *ipc);
     rdma_status_t (*event_import)(struct job *job, rdma_event_t *event,
-                                  const struct device_ticket *ticket);
+                                  const struct device_handle *ipc);
 };
 
 extern const struct backend rdmai_cuda, rdmai_hip, rdmai_opencl;

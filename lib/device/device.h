@@ -6,11 +6,11 @@
  *
  * Each stream, event, allocation, mapping and hold from here makes rdma_device_finalize refuse
  * until it is given back. The calls that give back accept NULL and cannot fail. */
-#ifndef RDMAI_DEVICE_H
-#define RDMAI_DEVICE_H
+#ifndef RDMAI_DEVICE_DEVICE_H
+#define RDMAI_DEVICE_DEVICE_H
 
-#include "base/job.h"
-#include "device/kernel.h"
+#include "job/job.h"
+#include "layout/kernel.h"
 
 #include <rdma_device.h>
 #include <stdatomic.h>
@@ -20,8 +20,8 @@
 /* Set once the layer has started or attached to a runtime, and never cleared. */
 extern atomic_bool rdmai_device_active __attribute__((visibility("hidden")));
 
-/* Points to a word that changes whenever the answer below may have: see core/watch.h. It is never
- * 0. Once the layer is active it is a constant, which no earlier value equals. */
+/* Points to a word that changes whenever the answer below may have: see device/loader_watch.h. It
+ * is never 0. Once the layer is active it is a constant, which no earlier value equals. */
 extern _Atomic(const volatile uint64_t *) rdmai_device_stamp __attribute__((visibility("hidden")));
 
 /* Makes the loader's count of libraries the stamp, unless the layer is active. */
@@ -190,7 +190,7 @@ rdma_status_t rdmai_kernel_launch(struct job *job, rdma_stream_t *stream,
  * so under OpenCL, with RDMA_DEVICE_IPC=off, and whenever the driver refuses. */
 
 /* Plain bytes to send to a peer. It names a whole allocation, or an event. */
-struct device_ticket {
+struct device_handle {
     uint64_t process; /* random, and never 0 */
     uint64_t id;
     uint64_t base; /* in the exporter */
@@ -200,11 +200,11 @@ struct device_ticket {
 };
 
 /* For the allocation that `address` lies in, at the offset `address - ticket->base`. */
-bool rdmai_ipc_export(struct job *job, const void *address, struct device_ticket *ticket);
+bool rdmai_ipc_export(struct job *job, const void *address, struct device_handle *ipc);
 
 /* Gives the allocation's base as `device` reaches it, and holds the mapping. Mappings are cached,
  * and one of an earlier allocation at the same address of that peer is closed first. */
-char *rdmai_ipc_import(struct job *job, int device, const struct device_ticket *ticket);
+char *rdmai_ipc_import(struct job *job, int device, const struct device_handle *ipc);
 
 /* Gives up one hold; queued work may still use the mapping. It stays cached, unless `close` is set
  * and nobody else holds it. Closing waits for the device. */
@@ -217,11 +217,10 @@ void rdmai_ipc_forget(uint64_t process, uint64_t id);
 bool rdmai_ipc_has_events(void);
 
 /* A new event that peers can import. Only its owner records it, and then tells them on the host. */
-rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_ticket *ticket);
+rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_handle *ipc);
 
 /* Close it with rdmai_event_close, before its owner does. */
-rdma_event_t *rdmai_ipc_event_import(struct job *job, int device,
-                                     const struct device_ticket *ticket);
+rdma_event_t *rdmai_ipc_event_import(struct job *job, int device, const struct device_handle *ipc);
 
 /* Unless NULL, rdma_device_finalize calls it to get back what has been lent to disowned contexts.
  */

@@ -5,8 +5,8 @@
  *   driver_* its types, and DRIVER_* its constants
  *
  * After it, it defines the functions that are declared next. */
-#ifndef RDMAI_DRIVER_H
-#define RDMAI_DRIVER_H
+#ifndef RDMAI_DEVICE_DRIVER_H
+#define RDMAI_DEVICE_DRIVER_H
 
 #include "device/backend.h"
 

@@ -1,6 +1,6 @@
 #include "device/layer.h"
 
-#include "base/wait.h"
+#include "job/wait.h"
 
 #include <stdlib.h>
 

@@ -21,7 +21,7 @@ static LIST_HEAD(, mapping) mappings;
 static struct ranges by_far, by_near;
 
 /* Asking the driver for a handle is a system call. Indexed by the allocation's id. */
-static struct device_ticket exported[64];
+static struct device_handle exported[64];
 
 static pthread_once_t named = PTHREAD_ONCE_INIT;
 static uint64_t this_process;
@@ -50,17 +50,17 @@ static rdma_status_t check_possible(struct job *job, int device)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t check_ticket(struct job *job, int device, const struct device_ticket *ticket)
+static rdma_status_t check_handle(struct job *job, int device, const struct device_handle *ipc)
 {
     TRY(check_possible(job, device));
-    if (ticket->backend != backend()->id)
+    if (ipc->backend != backend()->id)
         return FAIL(job, RDMA_ERR_UNSUPPORTED, "the peer's back end is not %s", backend()->name);
-    if (ticket->process == this_process)
+    if (ipc->process == this_process)
         return FAIL(job, RDMA_ERR_UNSUPPORTED, "a process cannot open its own handle");
     return RDMA_SUCCESS;
 }
 
-bool rdmai_ipc_export(struct job *job, const void *address, struct device_ticket *ticket)
+bool rdmai_ipc_export(struct job *job, const void *address, struct device_handle *ipc)
 {
     struct device_allocation allocation;
     if (!rdmai_device_classify(address, &allocation))
@@ -70,18 +70,18 @@ bool rdmai_ipc_export(struct job *job, const void *address, struct device_ticket
     if (!allocation.exportable)
         return FAIL(job, false, "managed, pool and virtual memory cannot be shared");
 
-    struct device_ticket *known = &exported[allocation.id % COUNT_OF(exported)];
+    struct device_handle *known = &exported[allocation.id % COUNT_OF(exported)];
     pthread_mutex_lock(&lock);
     bool done = known->id == allocation.id && known->base == (uintptr_t)allocation.base;
     if (!done) {
-        struct device_ticket fresh = {this_process, allocation.id, (uintptr_t)allocation.base,
+        struct device_handle fresh = {this_process, allocation.id, (uintptr_t)allocation.base,
                                       allocation.size, .backend = backend()->id};
         done = backend()->memory_export(job, allocation.device, &fresh) == RDMA_SUCCESS;
         if (done)
             *known = fresh;
     }
     if (done)
-        *ticket = *known;
+        *ipc = *known;
     pthread_mutex_unlock(&lock);
     return done;
 }
@@ -97,15 +97,15 @@ static void close_mapping(struct mapping *mapping)
 }
 
 static struct mapping *open_mapping(struct job *job, int device, struct range far,
-                                    const struct device_ticket *ticket)
+                                    const struct device_handle *ipc)
 {
     void *base = NULL;
-    if (backend()->memory_import(job, device, ticket, &base))
+    if (backend()->memory_import(job, device, ipc, &base))
         return NULL;
     struct mapping *mapping = malloc(sizeof *mapping);
     if (mapping) {
         *mapping =
-            (struct mapping){far, range_of(base, 1), ticket->process, ticket->id, .device = device};
+            (struct mapping){far, range_of(base, 1), ipc->process, ipc->id, .device = device};
         if (rdmai_ranges_add(&by_near, &mapping->near)) {
             if (rdmai_ranges_add(&by_far, &mapping->far)) {
                 LIST_INSERT_HEAD(&mappings, mapping, others);
@@ -119,25 +119,25 @@ static struct mapping *open_mapping(struct job *job, int device, struct range fa
     return FAIL(job, NULL, "the mapping could not be listed");
 }
 
-static struct mapping *find_mapping(struct job *job, int device, const struct device_ticket *ticket)
+static struct mapping *find_mapping(struct job *job, int device, const struct device_handle *ipc)
 {
-    const struct range far = {ticket->base, max_size(ticket->size, 1), ticket->process + device};
+    const struct range far = {ipc->base, max_size(ipc->size, 1), ipc->process + device};
     for (struct mapping *mapping; (mapping = rdmai_ranges_find(&by_far, far));) {
-        if (mapping->id == ticket->id)
+        if (mapping->id == ipc->id)
             return mapping;
         if (mapping->holds > 0)
             return FAIL(job, NULL, "an earlier allocation at the peer's address is still in use");
         close_mapping(mapping);
     }
-    return open_mapping(job, device, far, ticket);
+    return open_mapping(job, device, far, ipc);
 }
 
-char *rdmai_ipc_import(struct job *job, int device, const struct device_ticket *ticket)
+char *rdmai_ipc_import(struct job *job, int device, const struct device_handle *ipc)
 {
-    if (check_ticket(job, device, ticket))
+    if (check_handle(job, device, ipc))
         return NULL;
     pthread_mutex_lock(&lock);
-    struct mapping *mapping = find_mapping(job, device, ticket);
+    struct mapping *mapping = find_mapping(job, device, ipc);
     char *base = mapping ? (char *)mapping->near.start : NULL;
     if (mapping) {
         mapping->holds++;
@@ -210,23 +210,22 @@ static rdma_status_t blank_event(struct job *job, int device, rdma_event_t **eve
     return RDMA_SUCCESS;
 }
 
-rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_ticket *ticket)
+rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_handle *ipc)
 {
     rdma_event_t *event = NULL;
     if (check_possible(job, device) || blank_event(job, device, &event))
         return NULL;
-    struct device_ticket fresh = {this_process, .backend = backend()->id};
+    struct device_handle fresh = {this_process, .backend = backend()->id};
     event = keep_event(event, backend()->event_export(job, event, &fresh));
     if (event)
-        *ticket = fresh;
+        *ipc = fresh;
     return event;
 }
 
-rdma_event_t *rdmai_ipc_event_import(struct job *job, int device,
-                                     const struct device_ticket *ticket)
+rdma_event_t *rdmai_ipc_event_import(struct job *job, int device, const struct device_handle *ipc)
 {
     rdma_event_t *event = NULL;
-    if (check_ticket(job, device, ticket) || blank_event(job, device, &event))
+    if (check_handle(job, device, ipc) || blank_event(job, device, &event))
         return NULL;
-    return keep_event(event, backend()->event_import(job, event, ticket));
+    return keep_event(event, backend()->event_import(job, event, ipc));
 }

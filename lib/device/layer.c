@@ -1,7 +1,7 @@
 /* Starting and ending the layer, and the calls on whole devices. */
 #include "device/layer.h"
 
-#include "base/report.h"
+#include "job/report.h"
 
 #include <stdio.h>
 

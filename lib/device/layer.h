@@ -1,6 +1,6 @@
 /* What the files of the device layer share. */
-#ifndef RDMAI_LAYER_H
-#define RDMAI_LAYER_H
+#ifndef RDMAI_DEVICE_LAYER_H
+#define RDMAI_DEVICE_LAYER_H
 
 #include "device/backend.h"
 

@@ -5,7 +5,7 @@
  * the pinned sides pass through a mirror on the device. */
 #include "device/layer.h"
 
-#include "device/tiles.h"
+#include "layout/tile_kernel.h"
 
 #include <stdlib.h>
 
@@ -18,15 +18,15 @@
 enum { TABLE, ANYWHERE, PINNED_SOURCES = ANYWHERE, PINNED_DESTINATIONS, FIRST_ON_DEVICE };
 
 /* Filled from its start, launch after launch. `left` is recorded when it is full. */
-struct table {
-    struct table *next;
+struct tile_table {
+    struct tile_table *next;
     char *bytes;
     size_t size, used;
     rdma_event_t left;
 };
 
 struct piece_room {
-    struct table *tables; /* the one in use is the first */
+    struct tile_table *tables; /* the one in use is the first */
     char *mirror;
     size_t mirror_size;
 };
@@ -49,7 +49,7 @@ void rdmai_pieces_close(rdma_stream_t *stream)
     struct piece_room *room = stream->room;
     if (!room)
         return;
-    for (struct table *table = room->tables, *next; table; table = next) {
+    for (struct tile_table *table = room->tables, *next; table; table = next) {
         next = table->next;
         backend()->event_destroy(&table->left);
         backend()->release(UNHEARD, stream->device, MEMORY_PINNED, table->bytes);
@@ -62,7 +62,7 @@ void rdmai_pieces_close(rdma_stream_t *stream)
 
 static rdma_status_t add_table(struct job *job, rdma_stream_t *stream, size_t size)
 {
-    struct table *table = calloc(1, sizeof *table);
+    struct tile_table *table = calloc(1, sizeof *table);
     if (!table)
         return no_memory_for(job, "a table of copies");
     void *bytes = NULL;
@@ -86,7 +86,7 @@ static rdma_status_t make_room(struct job *job, rdma_stream_t *stream, size_t si
 {
     if (!stream->room && !(stream->room = calloc(1, sizeof *stream->room)))
         return no_memory_for(job, "a table of copies");
-    struct table *full = stream->room->tables;
+    struct tile_table *full = stream->room->tables;
     if (!full)
         return add_table(job, stream, max_size(size, TABLE_MIN));
     if (size <= full->size - full->used)
@@ -94,7 +94,7 @@ static rdma_status_t make_room(struct job *job, rdma_stream_t *stream, size_t si
 
     TRY(backend()->event_record(job, &full->left, stream));
     size_t largest = full->size;
-    for (struct table **link = &full->next, *table; (table = *link); link = &table->next) {
+    for (struct tile_table **link = &full->next, *table; (table = *link); link = &table->next) {
         bool idle = false;
         largest = max_size(largest, table->size);
         if (table->size >= size)
@@ -275,7 +275,7 @@ rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
     if (room && room != RDMA_ERR_NO_MEMORY) /* the driver's copies need no table */
         return room;
     if (kernel && !room) {
-        struct table *table = stream->room->tables;
+        struct tile_table *table = stream->room->tables;
         batch.tiles = (struct tile *)(void *)(table->bytes + table->used);
         table->used += tiles * sizeof(struct tile);
     }

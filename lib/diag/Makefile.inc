@@ -11,7 +11,6 @@ lib_libinternal_la_SOURCES += \
 	lib/diag/hooks.h \
 	lib/diag/json.c \
 	lib/diag/json.h \
-	lib/diag/names.c \
 	lib/diag/profiler.h \
 	lib/diag/records.h \
 	lib/diag/snapshot.c \

@@ -8,7 +8,7 @@
 /* Work that is still on the caller's stream may write host memory, and the fence waits for it. */
 static bool may_compare(const struct diag *diag)
 {
-    return !diag->ctx->net.staging.callers;
+    return !diag->ctx->net.bounce_pool.callers;
 }
 
 static void copy(struct diag *diag, struct snapshots *snapshots, struct snapshot *snapshot)
@@ -25,7 +25,7 @@ static bool is_readable(const struct snapshot *source, const struct transfer *tr
 }
 
 void rdmai_check_queued(struct diag *diag, const struct transfer *transfer,
-                        const struct pattern *local)
+                        const struct layout *local)
 {
     struct check *check = &diag->check;
     const struct noted noted = {transfer->kind, transfer->pid, transfer->region, transfer->offset,
@@ -36,7 +36,7 @@ void rdmai_check_queued(struct diag *diag, const struct transfer *transfer,
         return;
 
     diag->call = "a transfer";
-    const struct pattern whole = {.block = transfer->size};
+    const struct layout whole = {.block = transfer->size};
     struct snapshot *snapshot = NULL;
     if (buffer_reserve(&check->noted, sizeof noted))
         snapshot = rdmai_snapshot_add(&check->locals, transfer->local, local ? local : &whole,
@@ -82,7 +82,7 @@ static void copy_regions(struct diag *diag)
     for (size_t i = 0; i < BUFFER_COUNT(&global->entries, struct region *); i++) {
         const struct region *region = region_at(global, i);
         const bool readable = region && !region->device && !rdmai_check_is_lost(check, region);
-        const struct pattern whole = {.block = readable ? region_size(region) : 0};
+        const struct layout whole = {.block = readable ? region_size(region) : 0};
         struct snapshot *snapshot =
             rdmai_snapshot_add(&check->regions, readable ? region_base(region) : NULL, &whole, i);
         if (!snapshot || whole.block > 0)
@@ -121,12 +121,12 @@ static void compare_record(struct diag *diag, int pid, const struct records *rec
     const size_t index = slot_index(region->slot);
     if (index >= snapshot_count(&check->regions) || rdmai_check_is_lost(check, region))
         return;
-    struct pattern pattern;
-    record_pattern(&records->record, &pattern);
-    EACH_BLOCK (&pattern, walk) {
+    struct layout layout;
+    record_layout(&records->record, &layout);
+    EACH_BLOCK (&layout, walk) {
         const char *change =
             rdmai_snapshot_change_in(&check->regions, snapshot_at(&check->regions, index),
-                                     records->record.bytes + walk.offset, pattern.block);
+                                     records->record.bytes + walk.offset, layout.block);
         if (!change)
             continue;
         rdmai_check_report(diag, FOUND_DESTINATION,
@@ -144,7 +144,7 @@ static void compare_destinations(struct diag *diag, const struct round *batches)
     if (!diag->check.lost_local)
         compare_locals(diag, true);
     for (size_t i = 0; i < batches->in.count; i++) {
-        const struct parcel *batch = &batches->in.items[i];
+        const struct eager_message *batch = &batches->in.items[i];
         for (struct records all = open_records(diag->ctx, batch, false); next_record(&all);) {
             if (writes_region(all.record.kind))
                 compare_record(diag, batch->pid, &all);
@@ -158,7 +158,7 @@ static bool is_doomed(struct diag *diag, const struct round *batches)
 {
     if (diag->ctx->peers.step != PEERS_IDLE)
         return rdmai_check_reachable(diag, batches) != RDMA_SUCCESS;
-    return !(batches->vote.flags & VOTE_MORE) &&
+    return !(batches->consensus.flags & CONSENSUS_MORE) &&
            rdmai_check_regions_reachable(diag, batches) != RDMA_SUCCESS;
 }
 

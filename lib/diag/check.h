@@ -1,9 +1,9 @@
 /* RDMA_CHECK: holds the caller to the duties that the library otherwise takes on trust. */
-#ifndef RDMAI_CHECK_H
-#define RDMAI_CHECK_H
+#ifndef RDMAI_DIAG_CHECK_H
+#define RDMAI_DIAG_CHECK_H
 
-#include "core/queue.h"
 #include "diag/snapshot.h"
+#include "queue/queue.h"
 
 struct diag;
 
@@ -41,7 +41,7 @@ struct check {
 };
 
 void rdmai_check_queued(struct diag *diag, const struct transfer *transfer,
-                        const struct pattern *local);
+                        const struct layout *local);
 
 /* Before the batches leave. False if memory has been unmapped. */
 bool rdmai_check_departure(struct diag *diag);

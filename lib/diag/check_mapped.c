@@ -78,7 +78,7 @@ rdma_status_t rdmai_check_regions_reachable(struct diag *diag, const struct roun
     const struct check *check = &diag->check;
     struct job *job = &diag->ctx->job;
     for (size_t i = 0; check->lost.used > 0 && i < batches->in.count; i++) {
-        const struct parcel *batch = &batches->in.items[i];
+        const struct eager_message *batch = &batches->in.items[i];
         for (struct records all = open_records(diag->ctx, batch, false); next_record(&all);) {
             if (!is_message(all.record.kind) && rdmai_check_is_lost(check, all.record.region))
                 return FAIL(job, RDMA_ERR_UNREGISTERED,

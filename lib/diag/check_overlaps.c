@@ -1,8 +1,8 @@
 /* Finds bytes that two processes write in one superstep. That has a defined result, but is seldom
  * meant, unless both accumulate. O(writes log writes). */
-#include "base/sort.h"
 #include "diag/diag.h"
 #include "diag/records.h"
+#include "util/sort.h"
 
 struct write {
     uintptr_t start;
@@ -11,15 +11,15 @@ struct write {
     bool accumulates;
 };
 
-static bool list_blocks(struct buffer *writes, const struct pattern *pattern, const char *first,
+static bool list_blocks(struct buffer *writes, const struct layout *layout, const char *first,
                         int pid, bool accumulates)
 {
-    EACH_BLOCK (pattern, walk) {
+    EACH_BLOCK (layout, walk) {
         if (writes->used >= SNAPSHOTS_MAX || !buffer_reserve(writes, sizeof(struct write)))
             return false;
         const uintptr_t start = (uintptr_t)(first + walk.offset);
         *BUFFER_PUSH(writes, struct write) =
-            (struct write){start, start + pattern->block, pid, accumulates};
+            (struct write){start, start + layout->block, pid, accumulates};
     }
     return true;
 }
@@ -31,18 +31,18 @@ static bool list_writes(struct diag *diag, const struct round *batches)
     for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
         const struct snapshot *snapshot = snapshot_at(&check->locals, i);
         if (noted_of(check, snapshot)->kind == TRANSFER_GET &&
-            !list_blocks(&check->writes, &snapshot->pattern, snapshot->first, diag->ctx->job.pid,
+            !list_blocks(&check->writes, &snapshot->layout, snapshot->first, diag->ctx->job.pid,
                          false))
             return false;
     }
     for (size_t i = 0; i < batches->in.count; i++) {
-        const struct parcel *batch = &batches->in.items[i];
+        const struct eager_message *batch = &batches->in.items[i];
         for (struct records all = open_records(diag->ctx, batch, false); next_record(&all);) {
             const enum record_kind kind = all.record.kind;
-            struct pattern pattern;
-            record_pattern(&all.record, &pattern);
+            struct layout layout;
+            record_layout(&all.record, &layout);
             if (writes_region(kind) &&
-                !list_blocks(&check->writes, &pattern, all.record.bytes, batch->pid,
+                !list_blocks(&check->writes, &layout, all.record.bytes, batch->pid,
                              kind == RECORD_ACCUMULATE || kind == RECORD_LARGE_ACCUMULATE))
                 return false;
         }

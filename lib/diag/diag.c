@@ -38,8 +38,8 @@ rdma_status_t rdmai_diag_open(rdma_t *ctx)
     diag->checks = job_choice(job, SETTING_CHECK);
     diag->stats.readable = job_choice(job, SETTING_STATS);
     diag->profiled = profiled;
-    ctx->residence.diverted = diag->checks;
-    rdmai_residence_reset(ctx);
+    ctx->memtype.diverted = diag->checks;
+    rdmai_memtype_reset(ctx);
     TRY_MPI(job, MPI_Comm_rank, rdmai_widest_comm(job), &diag->rank);
     if (profiled)
         rdmai_profiler_name_thread(diag->rank);
@@ -131,7 +131,7 @@ void rdmai_diag_error(rdma_t *ctx)
         rdmai_trace_mark(ctx->diag->track, "error", ctx->message, true);
 }
 
-void rdmai_diag_queued(rdma_t *ctx, const struct transfer *transfer, const struct pattern *local)
+void rdmai_diag_queued(rdma_t *ctx, const struct transfer *transfer, const struct layout *local)
 {
     if (ctx->diag->checks)
         rdmai_check_queued(ctx->diag, transfer, local);
@@ -143,11 +143,11 @@ void rdmai_diag_discarded(rdma_t *ctx)
         rdmai_check_clear(&ctx->diag->check);
 }
 
-void rdmai_diag_post(rdma_t *ctx, struct vote *vote)
+void rdmai_diag_post(rdma_t *ctx, struct consensus *consensus)
 {
     /* Only a fence with a plan can still be refused once it is known what the batches touch. */
-    if (ctx->diag->checks && !rdmai_check_departure(ctx->diag) && vote)
-        vote->flags |= VOTE_MORE;
+    if (ctx->diag->checks && !rdmai_check_departure(ctx->diag) && consensus)
+        consensus->flags |= CONSENSUS_MORE;
 }
 
 void rdmai_diag_arrived(rdma_t *ctx, const struct round *batches)
@@ -156,7 +156,7 @@ void rdmai_diag_arrived(rdma_t *ctx, const struct round *batches)
         rdmai_check_arrival(ctx->diag, batches);
 }
 
-rdma_status_t rdmai_diag_plan(rdma_t *ctx, const struct round *batches)
+rdma_status_t rdmai_diag_schedule(rdma_t *ctx, const struct round *batches)
 {
     return ctx->diag->checks ? rdmai_check_reachable(ctx->diag, batches) : RDMA_SUCCESS;
 }
@@ -173,14 +173,14 @@ void rdmai_diag_resumed(rdma_t *ctx, const struct round *batches)
         rdmai_check_resumption(ctx->diag, batches);
 }
 
-void rdmai_diag_applied(rdma_t *ctx, const struct round *batches, bool planned)
+void rdmai_diag_applied(rdma_t *ctx, const struct round *batches, bool scheduled)
 {
-    rdmai_stats_superstep(&ctx->diag->stats, ctx, batches, planned);
+    rdmai_stats_superstep(&ctx->diag->stats, ctx, batches, scheduled);
     if (ctx->diag->checks)
         rdmai_check_clear(&ctx->diag->check);
 }
 
-void rdmai_diag_exchange(rdma_t *ctx, const struct links *links)
+void rdmai_diag_exchange(rdma_t *ctx, const struct endpoints *endpoints)
 {
-    rdmai_stats_exchange(&ctx->diag->stats, links);
+    rdmai_stats_exchange(&ctx->diag->stats, endpoints);
 }

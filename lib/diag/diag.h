@@ -1,8 +1,8 @@
 /* The state of a context's diagnostics. */
-#ifndef RDMAI_DIAG_H
-#define RDMAI_DIAG_H
+#ifndef RDMAI_DIAG_DIAG_H
+#define RDMAI_DIAG_DIAG_H
 
-#include "core/context.h"
+#include "context/context.h"
 #include "diag/check.h"
 #include "diag/stats.h"
 

@@ -8,9 +8,9 @@ bool rdmai_checks(const rdma_t *ctx)
 }
 
 void rdmai_ghosts_watch(rdma_t *ctx, struct snapshots *ghosts, int field, const char *array,
-                        size_t offset, const struct pattern *pattern)
+                        size_t offset, const struct layout *layout)
 {
-    struct snapshot *snapshot = rdmai_snapshot_add(ghosts, array + offset, pattern, (size_t)field);
+    struct snapshot *snapshot = rdmai_snapshot_add(ghosts, array + offset, layout, (size_t)field);
     if (snapshot)
         snapshot->array = array;
     if (!snapshot || !rdmai_snapshot_copy(ghosts, snapshot))

@@ -1,6 +1,6 @@
 /* RDMA_CHECK for halo plans: the cells that `end` will overwrite must not be written before. */
-#ifndef RDMAI_GHOSTS_H
-#define RDMAI_GHOSTS_H
+#ifndef RDMAI_DIAG_GHOSTS_H
+#define RDMAI_DIAG_GHOSTS_H
 
 #include "diag/snapshot.h"
 
@@ -8,7 +8,7 @@ bool rdmai_checks(const rdma_t *ctx);
 
 /* Watches the blocks that start `offset` bytes into the host array of `field`. */
 void rdmai_ghosts_watch(rdma_t *ctx, struct snapshots *ghosts, int field, const char *array,
-                        size_t offset, const struct pattern *pattern);
+                        size_t offset, const struct layout *layout);
 
 /* Reports the first that has changed, and empties the list. */
 void rdmai_ghosts_compare(rdma_t *ctx, struct snapshots *ghosts);

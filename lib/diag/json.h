@@ -1,6 +1,6 @@
 /* Text as a JSON string. */
-#ifndef RDMAI_JSON_H
-#define RDMAI_JSON_H
+#ifndef RDMAI_DIAG_JSON_H
+#define RDMAI_DIAG_JSON_H
 
 #include <stddef.h>
 

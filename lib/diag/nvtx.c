@@ -1,7 +1,7 @@
 /* NVTX is only a header: it loads the library that a profiler names in the environment. */
 #include "diag/profiler.h"
 
-#include "base/settings.h"
+#include "util/settings.h"
 
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Ranges on the timeline of a GPU profiler. The build picks nvtx.c or nvtx_absent.c. */
-#ifndef RDMAI_PROFILER_H
-#define RDMAI_PROFILER_H
+#ifndef RDMAI_DIAG_PROFILER_H
+#define RDMAI_DIAG_PROFILER_H
 
 #include <stdbool.h>
 

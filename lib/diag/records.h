@@ -1,15 +1,15 @@
 /* Reads batches for the diagnostics. */
-#ifndef RDMAI_RECORDS_H
-#define RDMAI_RECORDS_H
+#ifndef RDMAI_DIAG_RECORDS_H
+#define RDMAI_DIAG_RECORDS_H
 
-#include "core/context.h"
+#include "context/context.h"
 
 struct records {
     struct batch_reader reader;
     struct record record;
 };
 
-static inline struct records open_records(const rdma_t *ctx, const struct parcel *batch,
+static inline struct records open_records(const rdma_t *ctx, const struct eager_message *batch,
                                           bool outgoing)
 {
     struct records records = {.reader = batch_open(&ctx->slots, batch->bytes, batch->length)};

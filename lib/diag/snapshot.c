@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 struct snapshot *rdmai_snapshot_add(struct snapshots *snapshots, const char *first,
-                                    const struct pattern *pattern, size_t subject)
+                                    const struct layout *layout, size_t subject)
 {
     if (snapshots->items.used >= SNAPSHOTS_MAX ||
         !buffer_reserve(&snapshots->items, sizeof(struct snapshot)))
         return NULL;
     struct snapshot *snapshot = BUFFER_PUSH(&snapshots->items, struct snapshot);
     *snapshot = (struct snapshot){.first = first, .subject = subject};
-    memcpy(&snapshot->pattern, pattern, pattern_size(pattern->levels));
+    memcpy(&snapshot->layout, layout, layout_size(layout->levels));
     return snapshot;
 }
 
@@ -20,7 +20,7 @@ bool rdmai_snapshot_copy(struct snapshots *snapshots, struct snapshot *snapshot)
 {
     if (!snapshot->copied) {
         struct reach reach;
-        if (!rdmai_pattern_measure(&snapshot->pattern, PTRDIFF_MAX, &reach) ||
+        if (!rdmai_layout_measure(&snapshot->layout, PTRDIFF_MAX, &reach) ||
             !fits(snapshots->copies.used, reach.total, SNAPSHOTS_MAX) ||
             !buffer_reserve(&snapshots->copies, reach.total))
             return false;
@@ -28,8 +28,8 @@ bool rdmai_snapshot_copy(struct snapshots *snapshots, struct snapshot *snapshot)
         snapshot->copy_at = snapshots->copies.used;
         snapshots->copies.used += reach.total;
     }
-    rdmai_pattern_gather(&snapshot->pattern, snapshot->first,
-                         snapshots->copies.bytes + snapshot->copy_at);
+    rdmai_layout_gather(&snapshot->layout, snapshot->first,
+                        snapshots->copies.bytes + snapshot->copy_at);
     return true;
 }
 
@@ -49,12 +49,12 @@ const char *rdmai_snapshot_change(const struct snapshots *snapshots,
     if (!snapshot->copied)
         return NULL;
     const char *copy = snapshots->copies.bytes + snapshot->copy_at;
-    EACH_BLOCK (&snapshot->pattern, walk) {
+    EACH_BLOCK (&snapshot->layout, walk) {
         const char *change =
-            first_difference(snapshot->first + walk.offset, copy, snapshot->pattern.block);
+            first_difference(snapshot->first + walk.offset, copy, snapshot->layout.block);
         if (change)
             return change;
-        copy += snapshot->pattern.block;
+        copy += snapshot->layout.block;
     }
     return NULL;
 }
@@ -107,8 +107,8 @@ const char *rdmai_first_unmapped(struct page_probe *probe, const char *bytes, si
 
 bool rdmai_snapshot_is_mapped(const struct snapshot *snapshot, struct page_probe *probe)
 {
-    EACH_BLOCK (&snapshot->pattern, walk) {
-        if (rdmai_first_unmapped(probe, snapshot->first + walk.offset, snapshot->pattern.block))
+    EACH_BLOCK (&snapshot->layout, walk) {
+        if (rdmai_first_unmapped(probe, snapshot->first + walk.offset, snapshot->layout.block))
             return false;
     }
     return true;

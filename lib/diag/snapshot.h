@@ -1,16 +1,16 @@
 /* Bytes that the caller has promised to leave alone, with copies to hold them against. */
-#ifndef RDMAI_SNAPSHOT_H
-#define RDMAI_SNAPSHOT_H
+#ifndef RDMAI_DIAG_SNAPSHOT_H
+#define RDMAI_DIAG_SNAPSHOT_H
 
-#include "base/buffer.h"
-#include "core/pattern.h"
+#include "layout/layout.h"
+#include "util/buffer.h"
 
 /* The most bytes that one list copies, and the most that its own entries take. */
 #define SNAPSHOTS_MAX (256 * MIB)
 
 struct snapshot {
     const char *first;
-    struct pattern pattern;
+    struct layout layout;
     bool copied;
     size_t copy_at;
     size_t subject;    /* the index of a transfer, a region or a field */
@@ -35,7 +35,7 @@ static inline struct snapshot *snapshot_at(const struct snapshots *snapshots, si
 
 /* Adds a snapshot that has no copy yet. NULL if there is no room. */
 struct snapshot *rdmai_snapshot_add(struct snapshots *snapshots, const char *first,
-                                    const struct pattern *pattern, size_t subject);
+                                    const struct layout *layout, size_t subject);
 
 /* Copies the bytes as they are now. False if there is no room. */
 bool rdmai_snapshot_copy(struct snapshots *snapshots, struct snapshot *snapshot);

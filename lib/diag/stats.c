@@ -1,7 +1,7 @@
 /* Counts by reading each fence's batches once more, which keeps every counter out of a put. */
 #include "diag/diag.h"
 #include "diag/records.h"
-#include "transport/shm.h"
+#include "transport/shm/shm.h"
 
 void rdmai_stats_clear(struct stats *stats, int nprocs)
 {
@@ -28,7 +28,7 @@ struct volume {
     int64_t back;
 };
 
-static struct volume measure(const rdma_t *ctx, const struct parcel *batch, bool outgoing)
+static struct volume measure(const rdma_t *ctx, const struct eager_message *batch, bool outgoing)
 {
     struct volume volume = {0};
     for (struct records all = open_records(ctx, batch, outgoing); next_record(&all);)
@@ -36,7 +36,7 @@ static struct volume measure(const rdma_t *ctx, const struct parcel *batch, bool
     return volume;
 }
 
-static rdma_stat_t path_of_parcels(const rdma_t *ctx, int pid)
+static rdma_stat_t eager_counter(const rdma_t *ctx, int pid)
 {
     if (!is_far(&ctx->net, pid))
         return RDMA_STAT_STAGED;
@@ -45,46 +45,46 @@ static rdma_stat_t path_of_parcels(const rdma_t *ctx, int pid)
     return windows ? RDMA_STAT_WINDOW : RDMA_STAT_MPI_MESSAGE;
 }
 
-static rdma_stat_t path_of_move(const rdma_t *ctx, const struct move *move)
+static rdma_stat_t rndv_counter(const rdma_t *ctx, const struct rendezvous *rndv)
 {
-    const struct transport *transport = route_to(&ctx->net, move->pid);
-    if (move->staged ||
-        (move->path == PATH_MESSAGES && (move->here.flags | move->there.flags) & PLACE_BOUNCES))
+    const struct transport *transport = transport_to(&ctx->net, rndv->pid);
+    if (rndv->buffered || (rndv->protocol == RNDV_MESSAGES &&
+                           (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES))
         return RDMA_STAT_STAGED;
-    if (move->path == PATH_MESSAGES)
+    if (rndv->protocol == RNDV_MESSAGES)
         return RDMA_STAT_MPI_MESSAGE;
-    if (transport == &rdmai_shm_transport && rdmai_shm_took_ring(&ctx->net, move))
+    if (transport == &rdmai_shm_transport && rdmai_shm_took_ring(&ctx->net, rndv))
         return RDMA_STAT_STAGED;
     return transport == &rdmai_rma_transport ? RDMA_STAT_WINDOW : RDMA_STAT_DIRECT;
 }
 
 /* All that comes from a pid is first counted as if it came in parcels. */
-static void count_moves(struct stats *stats, const rdma_t *ctx)
+static void count_rndvs(struct stats *stats, const rdma_t *ctx)
 {
-    const struct moves moves = moves_of(&ctx->plan.lists);
-    for (size_t i = 0; i < moves.nreceives; i++) {
-        const struct move *move = &moves.receives[i];
-        stats->value[path_of_parcels(ctx, move->pid)] -= (int64_t)move->size;
-        stats->value[path_of_move(ctx, move)] += (int64_t)move->size;
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule.lists);
+    for (size_t i = 0; i < rndvs.nreceives; i++) {
+        const struct rendezvous *rndv = &rndvs.receives[i];
+        stats->value[eager_counter(ctx, rndv->pid)] -= (int64_t)rndv->size;
+        stats->value[rndv_counter(ctx, rndv)] += (int64_t)rndv->size;
     }
 }
 
 void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct round *batches,
-                           bool planned)
+                           bool scheduled)
 {
     int64_t sent = 0;
     int64_t received = 0;
     for (struct partners with = {0}; rdmai_next_partner(batches, &with);) {
         const struct volume ours = with.out ? measure(ctx, with.out, true) : (struct volume){0};
         const struct volume theirs = with.in ? measure(ctx, with.in, false) : (struct volume){0};
-        stats->value[path_of_parcels(ctx, with.pid)] += theirs.forth + ours.back;
+        stats->value[eager_counter(ctx, with.pid)] += theirs.forth + ours.back;
         if (with.pid == ctx->job.pid)
             continue;
         sent += ours.forth + theirs.back;
         received += theirs.forth + ours.back;
     }
-    if (planned)
-        count_moves(stats, ctx);
+    if (scheduled)
+        count_rndvs(stats, ctx);
 
     const int64_t h = sent > received ? sent : received;
     stats->value[RDMA_STAT_SUPERSTEPS]++;
@@ -95,14 +95,15 @@ void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct 
         stats->value[RDMA_STAT_H_MAX] = h;
 }
 
-void rdmai_stats_exchange(struct stats *stats, const struct links *links)
+void rdmai_stats_exchange(struct stats *stats, const struct endpoints *endpoints)
 {
-    static const rdma_stat_t paths[] = {[WAY_MESSAGE] = RDMA_STAT_MPI_MESSAGE,
-                                        [WAY_MAPPED] = RDMA_STAT_DIRECT,
-                                        [WAY_WINDOW] = RDMA_STAT_WINDOW};
+    static const rdma_stat_t paths[] = {[ENDPOINT_MESSAGE] = RDMA_STAT_MPI_MESSAGE,
+                                        [ENDPOINT_MAPPED] = RDMA_STAT_DIRECT,
+                                        [ENDPOINT_WINDOW] = RDMA_STAT_WINDOW};
     stats->value[RDMA_STAT_EXCHANGES]++;
-    for (size_t i = 0; i < links->count; i++)
-        stats->value[paths[links->items[i].way_out]] += (int64_t)links->items[i].length;
+    for (size_t i = 0; i < endpoints->count; i++)
+        stats->value[paths[endpoints->items[i].protocol_out]] +=
+            (int64_t)endpoints->items[i].length;
 }
 
 static rdma_status_t start(rdma_t *ctx)

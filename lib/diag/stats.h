@@ -1,8 +1,8 @@
 /* The counters of rdma_stats_get and RDMA_STATS. */
-#ifndef RDMAI_STATS_H
-#define RDMAI_STATS_H
+#ifndef RDMAI_DIAG_STATS_H
+#define RDMAI_DIAG_STATS_H
 
-#include "transport/link.h"
+#include "transport/endpoint.h"
 
 #define STAT_COUNT (RDMA_STAT_CHECK_WARNINGS + 1)
 
@@ -15,8 +15,8 @@ struct stats {
 void rdmai_stats_clear(struct stats *stats, int nprocs);
 void rdmai_stats_wait(struct stats *stats, int pid, int64_t nanoseconds);
 void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct round *batches,
-                           bool planned);
-void rdmai_stats_exchange(struct stats *stats, const struct links *links);
+                           bool scheduled);
+void rdmai_stats_exchange(struct stats *stats, const struct endpoints *endpoints);
 
 /* Collective. Pid 0 prints a summary of all processes. */
 rdma_status_t rdmai_stats_print(const struct stats *stats, struct job *job);

@@ -1,6 +1,6 @@
 /* What RDMA_STATS prints. */
-#include "base/wait.h"
 #include "diag/stats.h"
+#include "job/wait.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "diag/trace.h"
 
-#include "base/report.h"
-#include "base/wait.h"
 #include "diag/json.h"
+#include "job/report.h"
+#include "job/wait.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -131,12 +131,12 @@ static int open_file(const char *path, int rank)
 
 rdma_status_t rdmai_trace_join(struct job *job, int rank, int *track)
 {
-    char pattern[SETTING_PATH_MAX];
+    char layout[SETTING_PATH_MAX];
     char path[SETTING_PATH_MAX];
-    rdmai_setting_path(SETTING_TRACE, pattern);
-    const char *flaw = rdmai_trace_path(path, pattern, rank);
+    rdmai_setting_path(SETTING_TRACE, layout);
+    const char *flaw = rdmai_trace_path(path, layout, rank);
     if (flaw)
-        return FAIL(job, RDMA_ERR_ARGUMENT, "RDMA_TRACE is \"%.60s\", which %s", pattern, flaw);
+        return FAIL(job, RDMA_ERR_ARGUMENT, "RDMA_TRACE is \"%.60s\", which %s", layout, flaw);
 
     pthread_mutex_lock(&trace.lock);
     const int error = trace.users == 0 ? open_file(path, rank) : 0;

@@ -2,10 +2,10 @@
  *
  * The file is whole JSON after every write, so a job that is killed leaves a trace that opens. Any
  * thread may call these. Times are those of rdmai_nanoseconds. */
-#ifndef RDMAI_TRACE_H
-#define RDMAI_TRACE_H
+#ifndef RDMAI_DIAG_TRACE_H
+#define RDMAI_DIAG_TRACE_H
 
-#include "base/job.h"
+#include "job/job.h"
 
 /* Gives a track, above 0, and opens the file of RDMA_TRACE unless another context has one open. */
 rdma_status_t rdmai_trace_join(struct job *job, int rank, int *track);
@@ -18,6 +18,6 @@ void rdmai_trace_span(int track, const char *name, int64_t start, int64_t end, c
 void rdmai_trace_mark(int track, const char *name, const char *text, bool urgent);
 
 /* The file that a pattern names for a rank. Gives NULL, or what is wrong with the pattern. */
-const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *pattern, int rank);
+const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *layout, int rank);
 
 #endif

@@ -34,7 +34,7 @@ static bool insert_rank(char *path, const char *rank)
            append(path, extension, strlen(extension));
 }
 
-const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *pattern, int rank)
+const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *layout, int rank)
 {
     char number[16];
     char host[HOST_NAME_MAX + 1] = "";
@@ -44,7 +44,7 @@ const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *pattern, i
     bool has_rank = false;
     bool fitted = true;
     path[0] = '\0';
-    for (const char *at = pattern; *at && fitted; at++) {
+    for (const char *at = layout; *at && fitted; at++) {
         if (*at != '%' || *++at == '%') {
             fitted = append(path, at, 1);
         } else if (*at == 'p' || *at == 'h') {

@@ -1,12 +1,12 @@
 /* Chooses the transports, and starts and stops them. */
 #include "transport/network.h"
 
-#include "base/buffer.h"
-#include "base/wait.h"
-#include "transport/faults.h"
-#include "transport/msg.h"
-#include "transport/rma.h"
-#include "transport/shm.h"
+#include "job/wait.h"
+#include "mpi/quirks.h"
+#include "transport/msg/msg.h"
+#include "transport/rma/rma.h"
+#include "transport/shm/shm.h"
+#include "util/buffer.h"
 
 #include <stdlib.h>
 
@@ -19,20 +19,20 @@
 
 size_t rdmai_eager_max(const struct network *net, int pid, bool mapped)
 {
-    const struct transport *transport = route_to(net, pid);
+    const struct transport *transport = transport_to(net, pid);
     if (transport->carry_together && job_choice(net->job, SETTING_TRANSPORT) == TRANSPORT_AUTO)
         return EAGER_BESIDE_WINDOWS;
     return mapped ? transport->eager_max_mapped : transport->eager_max;
 }
 
-static rdma_status_t open_lanes(struct network *net)
+static rdma_status_t open_phases(struct network *net)
 {
     const size_t nprocs = (size_t)net->job->nprocs;
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct round *round = &net->lanes[lane];
-        round->lane = lane;
-        round->out.items = malloc(nprocs * sizeof(struct parcel));
-        round->in.items = malloc(nprocs * sizeof(struct parcel));
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        struct round *round = &net->phases[phase];
+        round->phase = phase;
+        round->out.items = malloc(nprocs * sizeof(struct eager_message));
+        round->in.items = malloc(nprocs * sizeof(struct eager_message));
         if (!round->out.items || !round->in.items)
             return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes");
     }
@@ -54,7 +54,7 @@ static rdma_status_t insist_on_windows(struct network *net, bool one_node)
     rdma_status_t status = one_node ? rdmai_window_check_sandbox(&net->node) : RDMA_SUCCESS;
     status = status ? status : rdmai_rma_open(net);
     if (status == RDMA_SUCCESS)
-        net->routes[ROUTE_FAR] = &rdmai_rma_transport;
+        net->transports[DISTANCE_FAR] = &rdmai_rma_transport;
     if (status == RDMA_ERR_LIMIT)
         return forgo_windows(net);
     if (status != RDMA_ERR_UNSUPPORTED)
@@ -66,7 +66,7 @@ static rdma_status_t insist_on_windows(struct network *net, bool one_node)
 }
 
 /* Whether any peer is far is the same everywhere: a node either is the whole job or is not. */
-static rdma_status_t open_far_route(struct network *net, int choice)
+static rdma_status_t open_far_transport(struct network *net, int choice)
 {
     struct job *job = net->job;
     const bool one_node = net->node.size == job->nprocs;
@@ -75,7 +75,7 @@ static rdma_status_t open_far_route(struct network *net, int choice)
 
     rdmai_pinning_open(&net->pinning);
     TRY(rdmai_share_status(job, rdmai_msg_open(net)));
-    net->routes[ROUTE_FAR] = &rdmai_msg_transport;
+    net->transports[DISTANCE_FAR] = &rdmai_msg_transport;
     net->far_reason = "RDMA_TRANSPORT asks for it";
     net->undecided = choice == TRANSPORT_AUTO && !one_node;
     return choice == TRANSPORT_RMA ? insist_on_windows(net, one_node) : RDMA_SUCCESS;
@@ -93,12 +93,12 @@ rdma_status_t rdmai_network_decide(struct network *net)
     status = status ? status : rdmai_rma_time(net);
     if (status)
         return is_refusal(status) ? forgo_windows(net) : status;
-    if (net->contest.messages <= net->contest.windows) {
+    if (net->trial.messages <= net->trial.windows) {
         net->far_reason = "messages were faster";
         return rdmai_rma_close(net);
     }
     net->far_reason = "windows were faster";
-    net->routes[ROUTE_FAR] = &rdmai_rma_transport;
+    net->transports[DISTANCE_FAR] = &rdmai_rma_transport;
     return RDMA_SUCCESS;
 }
 
@@ -121,20 +121,20 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
     net->arenas.node = &net->node;
     net->pools.node = &net->node;
     net->pools.enabled = choice == TRANSPORT_RMA && job->nprocs > 1;
-    net->routes[ROUTE_SELF] = &rdmai_self_transport;
-    rdmai_keeps_pages = rdmai_mpi_has(FAULT_KEEPS_REMOVED_PAGES);
-    TRY(rdmai_share_status(job, open_lanes(net)));
+    net->transports[DISTANCE_SELF] = &rdmai_self_transport;
+    rdmai_keeps_pages = rdmai_mpi_has(QUIRK_KEEPS_REMOVED_PAGES);
+    TRY(rdmai_share_status(job, open_phases(net)));
     TRY(rdmai_node_open(&net->node, job));
 
     if (choice == TRANSPORT_AUTO)
         TRY(rdmai_share_status(job, net->node.size > 1 ? rdmai_shm_open(net) : RDMA_SUCCESS));
     if (net->shm)
-        net->routes[ROUTE_NEAR] = &rdmai_shm_transport;
+        net->transports[DISTANCE_NEAR] = &rdmai_shm_transport;
     net->arenas.enabled = net->shm != NULL;
-    TRY(open_far_route(net, choice));
+    TRY(open_far_transport(net, choice));
 
     if (!job->crowded)
-        job->spins = net->routes[ROUTE_FAR] ? SPINS_MESSAGES : SPINS_SHARED;
+        job->spins = net->transports[DISTANCE_FAR] ? SPINS_MESSAGES : SPINS_SHARED;
     return RDMA_SUCCESS;
 }
 
@@ -142,7 +142,7 @@ rdma_status_t rdmai_network_close(struct network *net)
 {
     if (!net->job)
         return RDMA_SUCCESS;
-    rdmai_staging_close(&net->staging);
+    rdmai_bounce_pool_close(&net->bounce_pool);
     rdmai_pinning_close(&net->pinning);
     TRY(rdmai_pools_close(&net->pools));
     TRY(rdmai_rma_close(net));
@@ -150,9 +150,9 @@ rdma_status_t rdmai_network_close(struct network *net)
     rdmai_arenas_close(&net->arenas);
     rdmai_shm_close(net);
     TRY(rdmai_node_close(&net->node));
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        free(net->lanes[lane].out.items);
-        free(net->lanes[lane].in.items);
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        free(net->phases[phase].out.items);
+        free(net->phases[phase].in.items);
     }
     return RDMA_SUCCESS;
 }

@@ -1,21 +1,21 @@
 /* The transports of a context, and which one reaches which peer. */
-#ifndef RDMAI_NETWORK_H
-#define RDMAI_NETWORK_H
+#ifndef RDMAI_TRANSPORT_NETWORK_H
+#define RDMAI_TRANSPORT_NETWORK_H
 
-#include "transport/arena.h"
-#include "transport/contest.h"
+#include "device/bounce.h"
 #include "transport/pinning.h"
-#include "transport/pool.h"
-#include "transport/staging.h"
+#include "transport/rma/pool.h"
+#include "transport/rma/trial.h"
+#include "transport/shm/arena.h"
 #include "transport/transport.h"
 
-enum { ROUTE_SELF, ROUTE_NEAR, ROUTE_FAR, ROUTE_COUNT };
+enum { DISTANCE_SELF, DISTANCE_NEAR, DISTANCE_FAR, DISTANCE_COUNT };
 
-/* The tags on the context's communicator. 0 is left unused for base/wait.c. */
+/* The tags on the context's communicator. 0 is left unused for job/wait.c. */
 enum {
-    TAG_NOTE = 1 /* and 2 */,
-    TAG_MOVE = 3,
-    TAG_LETTER,
+    TAG_HEADER = 1 /* and 2 */,
+    TAG_RNDV = 3,
+    TAG_PEER_MESSAGE,
     TAG_CHECK,
     TAG_PROBE,
     TAG_FIRST_CHANNEL
@@ -26,21 +26,21 @@ enum {
 
 struct network {
     struct job *job;
-    const struct transport *routes[ROUTE_COUNT]; /* NULL where no peer needs one */
-    unsigned polling;                            /* a bit for each route that the round awaits */
-    uint64_t rounds;                             /* how many have been posted */
-    uint64_t calls;                              /* how many of them were on LANE_FIRST */
-    struct round lanes[LANE_COUNT];
+    const struct transport *transports[DISTANCE_COUNT]; /* NULL where no peer needs one */
+    unsigned polling; /* a bit for each route that the round awaits */
+    uint64_t rounds;  /* how many have been posted */
+    uint64_t calls;   /* how many of them were on LANE_FIRST */
+    struct round phases[PHASE_COUNT];
     struct node node;
     struct arenas arenas;
     struct pools pools;
-    struct staging staging;
+    struct bounce_pool bounce_pool;
     struct shm *shm;
     struct msg *msg;
     struct rma *rma;
     struct pinning pinning;
     bool undecided;         /* ROUTE_FAR sends messages until rdmai_network_decide has run */
-    struct contest contest; /* zeros unless it has been run */
+    struct trial trial;     /* zeros unless it has been run */
     const char *far_reason; /* why ROUTE_FAR is what it is */
     bool windows_failed;    /* which has left the cause in the job */
 };
@@ -59,24 +59,25 @@ rdma_status_t rdmai_round_explain(struct network *net, const struct round *round
 
 /* Fills in `move->here`, and notes in `vote` what everybody must know about the move. Also fills
  * `ticket`, if the move has one. */
-void rdmai_locate_move(struct network *net, struct move *move, struct vote *vote, char *ticket);
+void rdmai_locate_rndv(struct network *net, struct rendezvous *rndv, struct consensus *consensus,
+                       char *handle);
 
 /* Collective. `finish` returns when nobody reads or writes the caller's memory any more. Moves may
  * use windows only if all say `together`, and then `finish` takes the merged vote; else NULL.
  * Without windows, `advance` can do all the work: then it leaves `*awaited` as UNKNOWN_PID. */
-void rdmai_moves_start(struct network *net, const struct moves *moves, bool together);
-rdma_status_t rdmai_moves_advance(struct network *net, const struct moves *moves, bool *progress,
+void rdmai_rndvs_start(struct network *net, const struct rndv_set *rndvs, bool together);
+rdma_status_t rdmai_rndvs_advance(struct network *net, const struct rndv_set *rndvs, bool *progress,
                                   int *awaited);
-rdma_status_t rdmai_moves_finish(struct network *net, const struct moves *moves,
-                                 const struct vote *vote);
+rdma_status_t rdmai_rndvs_finish(struct network *net, const struct rndv_set *rndvs,
+                                 const struct consensus *consensus);
 
 /* The same for one pair, without waiting, until it is PAIR_DONE. Start it once both places of its
  * moves are known; `together` is for rdmai_moves_start alone. */
-void rdmai_pair_start(struct network *net, struct pair_moves *pair, bool together);
-rdma_status_t rdmai_pair_advance(struct network *net, struct pair_moves *pair, bool *progress);
+void rdmai_pair_start(struct network *net, struct rndv_pair *pair, bool together);
+rdma_status_t rdmai_pair_advance(struct network *net, struct rndv_pair *pair, bool *progress);
 
 /* After a failure, keeps late messages out of memory that the caller may reuse. */
-void rdmai_pair_cancel(struct pair_moves *pair);
+void rdmai_pair_cancel(struct rndv_pair *pair);
 
 /* Collective, between rounds and with no move under way. Under auto, the first call makes ROUTE_FAR
  * the faster of windows and messages. Only a final error is returned. */
@@ -90,11 +91,12 @@ bool rdmai_network_wants_window(const struct network *net, int pid);
 rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window);
 rdma_status_t rdmai_network_conceal(struct network *net, int window);
 
-static inline const struct transport *route_to(const struct network *net, int pid)
+static inline const struct transport *transport_to(const struct network *net, int pid)
 {
     if (pid == net->job->pid)
-        return net->routes[ROUTE_SELF];
-    return net->routes[net->shm && node_rank_of(&net->node, pid) >= 0 ? ROUTE_NEAR : ROUTE_FAR];
+        return net->transports[DISTANCE_SELF];
+    return net
+        ->transports[net->shm && node_rank_of(&net->node, pid) >= 0 ? DISTANCE_NEAR : DISTANCE_FAR];
 }
 
 /* Up to this size, a transfer to `pid` is cheaper inside a parcel than as a move. */
@@ -102,21 +104,21 @@ size_t rdmai_eager_max(const struct network *net, int pid, bool mapped);
 
 static inline bool is_far(const struct network *net, int pid)
 {
-    return route_to(net, pid) == net->routes[ROUTE_FAR];
+    return transport_to(net, pid) == net->transports[DISTANCE_FAR];
 }
 
 /* Whether an end of a move with `pid` comes with a ticket for device IPC. Only the end that was
  * not asked for is offered, as that memory is registered and so has a known end of life. */
-static inline bool has_ticket(const struct network *net, int pid, bool device, bool origin)
+static inline bool has_handle(const struct network *net, int pid, bool device, bool origin)
 {
-    return device && !origin && route_to(net, pid) == net->routes[ROUTE_NEAR];
+    return device && !origin && transport_to(net, pid) == net->transports[DISTANCE_NEAR];
 }
 
 /* The lane's round, emptied. The caller adds its parcels and its vote, and posts it. */
-static inline struct round *round_start(struct network *net, enum lane lane)
+static inline struct round *round_start(struct network *net, enum phase phase)
 {
-    struct round *round = &net->lanes[lane];
-    round->vote = (struct vote){0};
+    struct round *round = &net->phases[phase];
+    round->consensus = (struct consensus){0};
     round->out.count = 0;
     round->in.count = 0;
     return round;

@@ -1,6 +1,6 @@
 #include "transport/pinning.h"
 
-#include "transport/quota.h"
+#include "job/quota.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -75,7 +75,7 @@ struct unchecked {
     uintptr_t start, end;
 };
 
-static bool check_mapping(void *data, const struct mapping *mapping)
+static bool check_mapping(void *data, const struct memory_mapping *mapping)
 {
     struct unchecked *rest = data;
     const uintptr_t end = min_size(mapping->end, rest->end);
@@ -102,7 +102,7 @@ rdma_status_t rdmai_check_mappings(struct job *job, const char *base, size_t siz
     return FAIL(job, RDMA_ERR_LIMIT, "%zu bytes at %p cannot be registered", size, (void *)base);
 }
 
-static bool list_file(void *data, const struct mapping *mapping)
+static bool list_file(void *data, const struct memory_mapping *mapping)
 {
     struct pinning *pinning = data;
     if (!mapping->written_back)
@@ -160,17 +160,17 @@ static bool is_writable(const char *base, size_t size)
 }
 
 /* MPI sends messages from read-only memory by itself, and whatever receives is writable. */
-bool rdmai_may_pin(struct pinning *pinning, const struct move *move, bool by_put)
+bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool by_put)
 {
-    if (move->size <= ALWAYS_PINNED || move->window > NO_WINDOW)
+    if (rndv->size <= ALWAYS_PINNED || rndv->window > NO_WINDOW)
         return true;
     if (!pinning->surveyed)
         survey(pinning);
-    const uintptr_t start = (uintptr_t)move->bytes;
-    if (move->size > pinning->room || touches_file(pinning, start, start + move->size) ||
-        (by_put && !is_writable(move->bytes, move->size)))
+    const uintptr_t start = (uintptr_t)rndv->bytes;
+    if (rndv->size > pinning->room || touches_file(pinning, start, start + rndv->size) ||
+        (by_put && !is_writable(rndv->bytes, rndv->size)))
         return false;
-    pinning->room -= move->size;
+    pinning->room -= rndv->size;
     return true;
 }
 

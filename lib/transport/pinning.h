@@ -3,12 +3,12 @@
  *
  * A card pins pages for writing. So they must be mapped and writable, must not be written back to
  * a file (since Linux 6.5), and must fit under `ulimit -l`. */
-#ifndef RDMAI_PINNING_H
-#define RDMAI_PINNING_H
+#ifndef RDMAI_TRANSPORT_PINNING_H
+#define RDMAI_TRANSPORT_PINNING_H
 
-#include "base/job.h"
-#include "transport/move.h"
-#include "transport/process.h"
+#include "job/job.h"
+#include "transport/rendezvous.h"
+#include "util/process.h"
 
 /* Up to this size, a buffer is the library's own and fits in the room that is left to MPI. */
 #define ALWAYS_PINNED (32 * KIB)
@@ -46,7 +46,7 @@ rdma_status_t rdmai_check_mappings(struct job *job, const char *base, size_t siz
 
 /* Whether MPI may register this end of a move, along with those before it in its list. `by_put`
  * says that it could be the source of an MPI_Put. */
-bool rdmai_may_pin(struct pinning *pinning, const struct move *move, bool by_put);
+bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool by_put);
 
 rdma_status_t rdmai_post_unpinned(struct job *job, bool sending, char *bytes, int size, int pid,
                                   int tag, MPI_Request *request) COLD;

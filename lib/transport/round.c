@@ -1,26 +1,27 @@
 /* Runs a round over all the transports in use. */
-#include "base/sort.h"
-#include "base/wait.h"
+#include "job/wait.h"
 #include "transport/network.h"
+#include "util/sort.h"
 
 rdma_status_t rdmai_round_post(struct network *net, struct round *round)
 {
     net->rounds++;
-    net->calls += round->lane == LANE_FIRST;
+    net->calls += round->phase == PHASE_FIRST;
 
     /* Every note carries the vote, so all parcels are judged before the first note leaves. */
     for (size_t i = 0; i < round->out.count; i++) {
-        struct parcel *parcel = &round->out.items[i];
-        parcel->held = !route_to(net, parcel->pid)->admit(net, round->lane, parcel);
-        if (UNLIKELY(parcel->held))
-            round->vote.flags |= VOTE_HELD;
+        struct eager_message *eager = &round->out.items[i];
+        eager->deferred = !transport_to(net, eager->pid)->admit(net, round->phase, eager);
+        if (UNLIKELY(eager->deferred))
+            round->consensus.flags |= CONSENSUS_DEFERRED;
     }
     net->polling = 0;
-    for (int route = ROUTE_FAR; route > ROUTE_SELF; route--) { /* the slowest first */
-        const struct transport *transport = net->routes[route];
+    for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF;
+         distance--) { /* the slowest first */
+        const struct transport *transport = net->transports[distance];
         if (!transport)
             continue;
-        net->polling |= 1U << route;
+        net->polling |= 1U << distance;
         TRY(transport->post(net, round));
     }
     return RDMA_SUCCESS;
@@ -28,21 +29,21 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
 
 static bool lower_pid(const void *a, const void *b)
 {
-    return ((const struct parcel *)a)->pid < ((const struct parcel *)b)->pid;
+    return ((const struct eager_message *)a)->pid < ((const struct eager_message *)b)->pid;
 }
 
 rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done)
 {
-    for (int route = ROUTE_FAR; route > ROUTE_SELF; route--) {
+    for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF; distance--) {
         bool finished = false;
-        if (net->polling & 1U << route)
-            TRY(net->routes[route]->poll(net, round, &finished));
+        if (net->polling & 1U << distance)
+            TRY(net->transports[distance]->poll(net, round, &finished));
         if (finished)
-            net->polling &= ~(1U << route);
+            net->polling &= ~(1U << distance);
     }
     *done = net->polling == 0;
     if (*done && round->in.count > 1)
-        sort_items(round->in.items, round->in.count, sizeof(struct parcel), lower_pid);
+        sort_items(round->in.items, round->in.count, sizeof(struct eager_message), lower_pid);
     return RDMA_SUCCESS;
 }
 
@@ -54,7 +55,7 @@ struct unfinished {
 static bool is_lacking(void *data, int pid)
 {
     const struct unfinished *it = data;
-    const struct transport *transport = route_to(it->net, pid);
+    const struct transport *transport = transport_to(it->net, pid);
     return transport->lacks && transport->lacks(it->net, it->round, pid);
 }
 

@@ -2,35 +2,35 @@
 #include "transport/network.h"
 
 /* A parcel arrives by being admitted, so there is nothing to post or to poll. */
-static bool self_admit(struct network *net, enum lane lane, const struct parcel *parcel)
+static bool self_admit(struct network *net, enum phase phase, const struct eager_message *eager)
 {
-    parcels_add(&net->lanes[lane].in, parcel->pid, parcel->bytes, parcel->length);
+    eager_add(&net->phases[phase].in, eager->pid, eager->bytes, eager->length);
     return true;
 }
 
-static void self_locate(struct network *net, struct move *move, struct vote *vote)
+static void self_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus)
 {
     (void)net;
-    (void)vote;
-    move->here.offset = (uintptr_t)move->bytes;
+    (void)consensus;
+    rndv->local.offset = (uintptr_t)rndv->bytes;
 }
 
-static rdma_status_t self_carry(struct network *net, struct pair_moves *pair, bool *progress)
+static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, bool *progress)
 {
     bool queued = false;
     for (size_t i = 0; i < pair->receives.count; i++) {
-        const struct move *move = &pair->receives.moves[i];
-        const void *source = (const void *)(uintptr_t)move->there.offset;
-        if (!((move->here.flags | move->there.flags) & PLACE_DEVICE)) {
-            memcpy(move->bytes, source, move->size);
+        const struct rendezvous *rndv = &pair->receives.rndvs[i];
+        const void *source = (const void *)(uintptr_t)rndv->remote.offset;
+        if (!((rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_DEVICE)) {
+            memcpy(rndv->bytes, source, rndv->size);
             continue;
         }
-        TRY(rdmai_device_copy(net->job, net->staging.stream, move->bytes, source, move->size));
+        TRY(rdmai_device_copy(net->job, net->bounce_pool.stream, rndv->bytes, source, rndv->size));
         queued = true;
     }
     if (queued)
-        TRY(rdmai_stream_await(net->job, net->staging.stream));
-    pair->stage = PAIR_MESSAGES;
+        TRY(rdmai_stream_await(net->job, net->bounce_pool.stream));
+    pair->state = PAIR_MESSAGES;
     *progress = true;
     return RDMA_SUCCESS;
 }

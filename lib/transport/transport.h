@@ -4,50 +4,50 @@
  *   cannot fail for want of memory: a parcel that does not fit its note is only announced.
  * - A *letter* takes a parcel of any length to one peer, whatever the others are doing.
  * - A *move* copies any number of bytes between two processes that both know about it. */
-#ifndef RDMAI_TRANSPORT_H
-#define RDMAI_TRANSPORT_H
+#ifndef RDMAI_TRANSPORT_TRANSPORT_H
+#define RDMAI_TRANSPORT_TRANSPORT_H
 
-#include "base/buffer.h"
-#include "base/job.h"
-#include "transport/move.h"
-#include "transport/vote.h"
+#include "job/job.h"
+#include "transport/consensus.h"
+#include "transport/rendezvous.h"
+#include "util/buffer.h"
 
 struct network;
 
 /* What a round delivers stays readable until the next round on the same lane or on LANE_FIRST,
  * with which every collective call starts. */
-enum lane { LANE_FIRST, LANE_ANSWER, LANE_GRANT, LANE_COUNT };
+enum phase { PHASE_FIRST, PHASE_ANSWER, PHASE_CTS, PHASE_COUNT };
 
 /* Every transport delivers a parcel of this many bytes that has no payload. */
-#define NOTE_MIN ((size_t)88)
+#define HEADER_PAYLOAD_MIN ((size_t)88)
 
-struct parcel {
+struct eager_message {
     int pid;
-    bool payload; /* it has bytes of the caller's, not only control data */
-    bool held;    /* only its length went with the note */
+    bool payload;  /* it has bytes of the caller's, not only control data */
+    bool deferred; /* only its length went with the note */
     size_t length;
     char *bytes;
 };
 
 /* At most one parcel for each pid, in ascending order. */
-struct parcels {
-    struct parcel *items;
+struct eager_list {
+    struct eager_message *items;
     size_t count;
 };
 
 struct round {
-    enum lane lane;
-    struct vote vote; /* the caller's at the start, everybody's at the end */
-    struct parcels out;
-    struct parcels in;
+    enum phase phase;
+    struct consensus consensus; /* the caller's at the start, everybody's at the end */
+    struct eager_list out;
+    struct eager_list in;
     int awaited; /* a pid that the last poll missed, or UNKNOWN_PID */
 };
 
 /* A parcel on its way to or from one peer. A pair's letters on a lane match in order; each end
  * finishes one on LANE_FIRST before the next on LANE_ANSWER, and both before any move. */
-struct letter {
-    struct parcel parcel; /* only its pid is set for one that is still to come */
-    enum lane lane;
+struct message {
+    struct eager_message eager; /* only its pid is set for one that is still to come */
+    enum phase phase;
     bool complete;
     bool under_way;
     size_t done;  /* bytes sent or received */
@@ -64,7 +64,7 @@ struct transport {
     size_t eager_max_mapped; /* for a region from rdma_alloc */
 
     /* Takes a copy of the parcel for the next post, if it fits. */
-    bool (*admit)(struct network *net, enum lane lane, const struct parcel *parcel);
+    bool (*admit)(struct network *net, enum phase phase, const struct eager_message *eager);
 
     /* Sends the round's notes without waiting. */
     rdma_status_t (*post)(struct network *net, struct round *round);
@@ -76,43 +76,45 @@ struct transport {
     bool (*lacks)(struct network *net, const struct round *round, int pid);
 
     /* Fills in `move->here`, and notes in `vote` what everybody must know about the move. */
-    void (*locate)(struct network *net, struct move *move, struct vote *vote);
+    void (*locate)(struct network *net, struct rendezvous *rndv, struct consensus *consensus);
 
     /* Advances the pair's moves that take PATH_ROUTE without waiting for its peer, and sets
      * PAIR_MESSAGES once neither touches the other's memory any more. */
-    rdma_status_t (*carry)(struct network *net, struct pair_moves *pair, bool *progress);
+    rdma_status_t (*carry)(struct network *net, struct rndv_pair *pair, bool *progress);
 
     /* For a transport that cannot do that pair by pair. Every process calls it with the merged
      * vote. */
-    rdma_status_t (*carry_together)(struct network *net, const struct moves *moves,
-                                    const struct vote *vote);
+    rdma_status_t (*carry_together)(struct network *net, const struct rndv_set *rndvs,
+                                    const struct consensus *consensus);
 
     /* Advance a letter without waiting. After RDMA_ERR_NO_MEMORY, `receive` can be called again. */
-    rdma_status_t (*send)(struct network *net, struct letter *letter);
-    rdma_status_t (*receive)(struct network *net, struct letter *letter);
+    rdma_status_t (*send)(struct network *net, struct message *message);
+    rdma_status_t (*receive)(struct network *net, struct message *message);
 
     /* The letters from `pid` have been read. */
     void (*release)(struct network *net, int pid);
 };
 
 /* Keeps the pid and the buffer of the last letter that had this place. */
-static inline void letter_start(struct letter *letter, enum lane lane, char *bytes, size_t length)
+static inline void peer_message_start(struct message *message, enum phase phase, char *bytes,
+                                      size_t length)
 {
-    letter->parcel.bytes = bytes;
-    letter->parcel.length = length;
-    letter->lane = lane;
-    letter->complete = letter->under_way = false;
-    letter->done = 0;
-    if (letter->landed.used > 0)
-        buffer_clear(&letter->landed);
+    message->eager.bytes = bytes;
+    message->eager.length = length;
+    message->phase = phase;
+    message->complete = message->under_way = false;
+    message->done = 0;
+    if (message->landed.used > 0)
+        buffer_clear(&message->landed);
 }
 
-static inline rdma_status_t letter_reserve(struct letter *letter, struct job *job, size_t more)
+static inline rdma_status_t peer_message_reserve(struct message *message, struct job *job,
+                                                 size_t more)
 {
-    if (!buffer_reserve(&letter->landed, more))
+    if (!buffer_reserve(&message->landed, more))
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes from pid %d",
-                    letter->landed.used + more, letter->parcel.pid);
-    letter->parcel.bytes = letter->landed.bytes;
+                    message->landed.used + more, message->eager.pid);
+    message->eager.bytes = message->landed.bytes;
     return RDMA_SUCCESS;
 }
 
@@ -121,22 +123,22 @@ extern const struct transport rdmai_shm_transport;
 extern const struct transport rdmai_msg_transport;
 extern const struct transport rdmai_rma_transport;
 
-static inline struct parcel *parcels_add(struct parcels *parcels, int pid, char *bytes,
-                                         size_t length)
+static inline struct eager_message *eager_add(struct eager_list *list, int pid, char *bytes,
+                                              size_t length)
 {
-    struct parcel *parcel = &parcels->items[parcels->count++];
-    *parcel = (struct parcel){.pid = pid, .length = length};
-    parcel->bytes = bytes;
-    return parcel;
+    struct eager_message *eager = &list->items[list->count++];
+    *eager = (struct eager_message){.pid = pid, .length = length};
+    eager->bytes = bytes;
+    return eager;
 }
 
 /* Finds `pid`'s parcel, or NULL, in a walk over ascending pids that starts with `*next` at 0. */
-static inline struct parcel *parcels_seek(const struct parcels *parcels, size_t *next, int pid)
+static inline struct eager_message *eager_seek(const struct eager_list *list, size_t *next, int pid)
 {
-    while (*next < parcels->count && parcels->items[*next].pid < pid)
+    while (*next < list->count && list->items[*next].pid < pid)
         ++*next;
-    const bool found = *next < parcels->count && parcels->items[*next].pid == pid;
-    return found ? &parcels->items[*next] : NULL;
+    const bool found = *next < list->count && list->items[*next].pid == pid;
+    return found ? &list->items[*next] : NULL;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* The application's own OpenCL context, queues and buffers. */
 #include "api.h"
 
-#include "device/opencl.h"
+#include "device/opencl/opencl.h"
 #include "vendor.h"
 
 #include <CL/cl.h>
@@ -122,7 +122,7 @@ START_TEST(a_pointer_is_unreadable_and_a_stray_one_is_refused)
 {
     char host[8] = "";
     int ends[2];
-    struct device_ticket ticket;
+    struct device_handle ticket;
     start_layer();
     char *bytes = device_bytes(SMALL);
     ck_assert_int_eq(pipe(ends), 0);

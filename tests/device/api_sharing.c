@@ -2,16 +2,16 @@
 #include "api.h"
 
 /* Trades tickets round the ring. */
-static struct device_ticket from_left(struct device_ticket ticket)
+static struct device_handle from_left(struct device_handle ticket)
 {
     MPI_Sendrecv_replace(&ticket, sizeof ticket, MPI_BYTE, right, 0, left, 0, MPI_COMM_WORLD,
                          MPI_STATUS_IGNORE);
     return ticket;
 }
 
-static struct device_ticket share(char *bytes, uint64_t key)
+static struct device_handle share(char *bytes, uint64_t key)
 {
-    struct device_ticket ticket;
+    struct device_handle ticket;
     put_key(bytes + 100, 100, key + me);
     EXPECT(rdmai_ipc_export(&layer_job, bytes + 100, &ticket), "%s", layer_job.cause);
     ck_assert_uint_eq(ticket.base, (uintptr_t)bytes);
@@ -23,7 +23,7 @@ START_TEST(mappings_are_cached_and_never_stale)
     const int device = start_layer();
     const struct standin_counters before = standin()->count();
     char *bytes = app_alloc(APP_DEVICE, 2 * MIB);
-    struct device_ticket first = {0};
+    struct device_handle first = {0};
     for (int round = 0; round < 3; round++) {
         first = share(bytes, 0);
         char *far = rdmai_ipc_import(&layer_job, device, &first);
@@ -39,7 +39,7 @@ START_TEST(mappings_are_cached_and_never_stale)
     MPI_Barrier(MPI_COMM_WORLD);
     app_free(APP_DEVICE, bytes);
     bytes = app_alloc(APP_DEVICE, 2 * MIB);
-    const struct device_ticket second = share(bytes, 10);
+    const struct device_handle second = share(bytes, 10);
     ck_assert_uint_eq(second.base, first.base);
     ck_assert_ptr_null(rdmai_ipc_import(&layer_job, device, &second));
     SAYS("earlier allocation");
@@ -58,7 +58,7 @@ END_TEST
 
 START_TEST(what_cannot_be_shared_says_why)
 {
-    struct device_ticket ticket;
+    struct device_handle ticket;
     const int device = start_layer();
     ck_assert(!rdmai_ipc_export(&layer_job, &ticket, &ticket));
     SAYS("not device memory");
@@ -84,7 +84,7 @@ END_TEST
 
 START_TEST(a_peers_event_orders_its_memory)
 {
-    struct device_ticket ticket;
+    struct device_handle ticket;
     const int device = start_layer();
     ck_assert_int_eq(rdmai_ipc_has_events(), app_backend() == RDMA_BACKEND_CUDA);
     if (!rdmai_ipc_has_events()) {

@@ -1,6 +1,6 @@
 /* Fences and exchanges come after the caller's device work, wherever that runs and whatever memory
  * it writes. Needs the stand-in, with two devices and the late schedule. */
-#include "halo/device.h"
+#include "plan/device.h"
 
 #include "api.h"
 #include "halo_ring.h"
@@ -65,7 +65,7 @@ static void expect_ordered_exchanges(const struct work *work, enum ring_kind kin
         EXPECT(ends_with_key(work, ring_block(&ring, false), key + (uint64_t)left),
                "a plan of kind %d did not wait", kind);
     }
-    ck_assert(work->device < 0 || ring.halo->channel.ports->device == work->device);
+    ck_assert(work->device < 0 || ring.halo->channel.device_buffers->device == work->device);
     ring.array = spare;
     ring_close(&ring, APP_PINNED);
 }

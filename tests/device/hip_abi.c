@@ -4,8 +4,8 @@
 #include <hip/hiprtc.h>
 #include <hsa/hsa_ext_amd.h>
 
-#include "device/hip_runtime.h"
-#include "device/hsa.h"
+#include "device/hip/hip_runtime.h"
+#include "device/hip/hsa.h"
 
 #define SAME(ours, theirs) _Static_assert(__builtin_types_compatible_p(ours, theirs), #theirs);
 #define CHECK_CONSTANT(ours, theirs, value) _Static_assert((int)(ours) == (int)(theirs), #theirs);

@@ -1,5 +1,5 @@
 /* Libraries that come and go. Each group comes first in its job, before a runtime is loaded. */
-#include "core/context.h"
+#include "context/context.h"
 
 #include "api.h"
 #include "halo_ring.h"
@@ -32,7 +32,7 @@ static void take_superstep(rdma_t *context)
 /* Unless the MPI has loaded a runtime. */
 static void expect_fast_path(void)
 {
-    ck_assert(rdmai_device_possible() || !has_stirred(ctx->residence.alarm));
+    ck_assert(rdmai_device_possible() || !stamp_differs(ctx->memtype.alarm));
 }
 
 START_TEST(a_closed_plugin_is_gone_and_puts_stay_fast)

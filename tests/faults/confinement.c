@@ -1,8 +1,8 @@
 /* Processes under limits, and in namespaces of their own, get the same results. */
-#include "core/context.h" /* before the harness declares a global `ctx` */
-#include "transport/turn.h"
+#include "context/context.h" /* before the harness declares a global `ctx` */
+#include "transport/rma/turn.h"
 
-#include "base/wait.h"
+#include "job/wait.h"
 #include "life.h"
 #include "support.h"
 

@@ -1,5 +1,5 @@
 /* Final errors: MPI calls that fail, damaged batches, and processes that do not come. */
-#include "core/context.h"
+#include "context/context.h"
 #include "life.h"
 #include "support.h"
 

@@ -1,5 +1,5 @@
 /* The last process meets the fate TEST_FATE in superstep 4. endings.sh judges how the job ends. */
-#include "base/abort.h"
+#include "mpi/abort.h"
 #include "support.h"
 
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* Any bytes as a peer's batch: planning and applying them stays inside the regions, each of which
  * is an allocation of its own for AddressSanitizer to guard. */
-#include "core/context.h"
+#include "context/context.h"
 #include "fuzz.h"
 #include "team.h"
 
@@ -54,11 +54,11 @@ static void move(const rdma_t *ctx)
 
 static rdma_status_t receive(rdma_t *ctx, struct parcel batch, bool planned)
 {
-    struct round *batches = round_start(&ctx->net, LANE_FIRST);
+    struct round *batches = round_start(&ctx->net, PHASE_FIRST);
     struct round *answers = planned ? round_start(&ctx->net, LANE_ANSWER) : NULL;
     batches->in.items[batches->in.count++] = batch;
     if (planned) {
-        TRY(rdmai_plan(ctx, batches, answers));
+        TRY(rdmai_schedule(ctx, batches, answers));
         move(ctx);
     }
     TRY(rdmai_apply(ctx, batches, answers));

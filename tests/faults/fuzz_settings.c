@@ -1,10 +1,10 @@
 /* Any text as each setting, as a variable's name, as the pattern of a trace, and as a name in one.
  */
-#include "base/report.h"
-#include "base/spelling.h"
 #include "diag/json.h"
 #include "diag/trace.h"
 #include "fuzz.h"
+#include "job/report.h"
+#include "job/spelling.h"
 
 static void parse(enum setting setting, const char *text)
 {

@@ -1,8 +1,8 @@
 /* For ThreadSanitizer: two contexts at once, of threads that stand for processes, go
  * through every protocol in shared memory. Exits with 0 if the data was right. */
-#include "base/common.h"
 #include "life.h"
 #include "team.h"
+#include "util/common.h"
 
 #include <stdio.h>
 #include <stdlib.h>

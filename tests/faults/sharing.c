@@ -1,6 +1,6 @@
 /* Shared memory: who can reach it, what it shows, and what happens when there is no more. */
-#include "base/mpi_identity.h"
 #include "life.h"
+#include "mpi/identity.h"
 #include "support.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-#include "core/context.h" /* before the harness declares a global `ctx` */
+#include "context/context.h" /* before the harness declares a global `ctx` */
 
-#include "base/abort.h"
+#include "mpi/abort.h"
 #include "support.h"
 
 #include <stdio.h>

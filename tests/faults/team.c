@@ -18,7 +18,7 @@ static _Thread_local int own_rank;
 
 /* Each file that some member has mapped. The sanitizer knows memory by its address, so all get the
  * same one. */
-static struct mapping {
+static struct memory_mapping {
     ino_t inode;
     void *base;
     int users;
@@ -31,16 +31,16 @@ void *team_mmap(void *address, size_t size, int access, int flags, int file, off
     if (!(flags & MAP_SHARED) || fstat(file, &facts))
         return mmap(address, size, access, flags, file, offset);
     pthread_mutex_lock(&mappings_lock);
-    struct mapping *chosen = NULL;
-    for (struct mapping *mapping = mappings; mapping < mappings + FILES_MAX; mapping++) {
+    struct memory_mapping *chosen = NULL;
+    for (struct memory_mapping *mapping = mappings; mapping < mappings + FILES_MAX; mapping++) {
         if (mapping->users ? mapping->inode == facts.st_ino : !chosen)
             chosen = mapping;
     }
     if (!chosen)
         abort();
     if (chosen->users++ == 0)
-        *chosen =
-            (struct mapping){facts.st_ino, mmap(address, size, access, flags, file, offset), 1};
+        *chosen = (struct memory_mapping){facts.st_ino,
+                                          mmap(address, size, access, flags, file, offset), 1};
     void *base = chosen->base;
     pthread_mutex_unlock(&mappings_lock);
     return base;
@@ -50,7 +50,7 @@ int team_munmap(void *address, size_t size)
 {
     bool last = true;
     pthread_mutex_lock(&mappings_lock);
-    for (struct mapping *mapping = mappings; mapping < mappings + FILES_MAX; mapping++) {
+    for (struct memory_mapping *mapping = mappings; mapping < mappings + FILES_MAX; mapping++) {
         if (mapping->users && mapping->base == address)
             last = --mapping->users == 0;
     }

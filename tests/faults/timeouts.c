@@ -1,6 +1,6 @@
 /* Pid 0 makes a call to which the others do not come. Needs 4 processes. */
-#include "base/pids.h"
 #include "support.h"
+#include "util/pids.h"
 
 #include <rdma_halo.h>
 #include <stdio.h>

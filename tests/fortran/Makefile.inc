@@ -17,6 +17,6 @@ tests_fortran_communicators_LDADD = $(fortran_libs)
 
 fortran_suites = tests/fortran/devices.$(OBJEXT) tests/fortran/halos.$(OBJEXT) \
 	tests/fortran/shapes.$(OBJEXT) tests/fortran/sources.$(OBJEXT) tests/fortran/transfers.$(OBJEXT)
-tests/fortran/checks.$(OBJEXT): lib/fortran/rdma.lo
+tests/fortran/checks.$(OBJEXT): bindings/fortran/rdma.lo
 $(fortran_suites) tests/fortran/communicators.$(OBJEXT): tests/fortran/checks.$(OBJEXT)
 tests/fortran/main.$(OBJEXT): $(fortran_suites)

@@ -35,7 +35,7 @@ exports() {
 # One more optional argument leaves a procedure's symbol as it was, and still breaks its callers.
 fortran_interface() {
   has_language Fortran || return 0
-  awk -f "$top_srcdir/tests/packaging/abi-fortran.awk" "$top_srcdir"/lib/fortran/*.{f90,fi}
+  awk -f "$top_srcdir/tests/packaging/abi-fortran.awk" "$top_srcdir"/bindings/fortran/*.{f90,fi}
 }
 
 # Another Fortran compiler gives other names, so that library counts only with the list's own.

@@ -81,7 +81,7 @@ MPI_Comm MPI_Comm_fromint(int comm);
 END
   read -ra flags <<<"${configured[FORTRAN_CPPFLAGS]}"
   mpi C -fsyntax-only -include abi.h -I"$top_srcdir"/{include,lib} "${flags[@]}" \
-    "$top_srcdir"/lib/fortran/*.c
+    "$top_srcdir"/bindings/fortran/*.c
 }
 
 accepts_flang() {

@@ -4,8 +4,8 @@
 #ifndef TESTS_STANDIN_ENGINE_H
 #define TESTS_STANDIN_ENGINE_H
 
-#include "base/common.h"
 #include "standin.h"
+#include "util/common.h"
 
 #include <pthread.h>
 

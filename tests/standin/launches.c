@@ -2,8 +2,8 @@
  * on the schedule, and each of their accesses is checked. */
 #include "engine.h"
 
-#include "base/numbers.h"
-#include "device/kernel.h"
+#include "layout/kernel.h"
+#include "layout/reduce.h"
 
 #include <stdio.h>
 #include <stdlib.h>

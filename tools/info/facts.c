@@ -1,10 +1,10 @@
 #include "facts.h"
 
-#include "core/context.h"
+#include "context/context.h"
 #include "diag/profiler.h"
+#include "job/quota.h"
+#include "mpi/quirks.h"
 #include "table.h"
-#include "transport/faults.h"
-#include "transport/quota.h"
 
 #include <rdma_device.h>
 #include <stdio.h>
@@ -43,12 +43,12 @@ static bool is_launched_wrongly(int nprocs)
 
 void print_mpi(void)
 {
-    static const char *const faults[] = {[FAULT_WINDOWS_COLLIDE] = "windows that collide",
-                                         [FAULT_WINDOWS_RACE] = "a race in creating windows",
-                                         [FAULT_PUT_NEEDS_ATTACH] = "puts that need process_vm_*",
-                                         [FAULT_WINDOWS_NEED_FILE] = "windows that need a file",
-                                         [FAULT_FINALIZE_HANGS] = "a hang in MPI_Finalize",
-                                         [FAULT_KEEPS_REMOVED_PAGES] =
+    static const char *const faults[] = {[QUIRK_WINDOWS_COLLIDE] = "windows that collide",
+                                         [QUIRK_WINDOWS_RACE] = "a race in creating windows",
+                                         [QUIRK_PUT_NEEDS_ATTACH] = "puts that need process_vm_*",
+                                         [QUIRK_WINDOWS_NEED_FILE] = "windows that need a file",
+                                         [QUIRK_FINALIZE_HANGS] = "a hang in MPI_Finalize",
+                                         [QUIRK_KEEPS_REMOVED_PAGES] =
                                              "a cache that misses madvise"};
     char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
     char known[TEXT_MAX] = "";
@@ -60,7 +60,7 @@ void print_mpi(void)
     MPI_Get_version(&version, &subversion);
     MPI_Comm_size(MPI_COMM_WORLD, &nprocs);
     for (size_t fault = 0; fault < COUNT_OF(faults); fault++) {
-        if (rdmai_mpi_has((enum fault)fault))
+        if (rdmai_mpi_has((enum quirk)fault))
             append(known, faults[fault]);
     }
     print_heading("MPI");
@@ -152,10 +152,10 @@ static void print_windows(const rdma_t *ctx)
     const struct network *net = &ctx->net;
     if (net->windows_failed)
         print_row("MPI's windows", "%s", ctx->job.cause);
-    else if (net->contest.windows > 0)
+    else if (net->trial.windows > 0)
         print_row("timed", "windows %.1f us, messages %.1f us for %zu KiB each way",
-                  (double)net->contest.windows / 2e3, (double)net->contest.messages / 2e3,
-                  CONTEST_SIZE / KIB);
+                  (double)net->trial.windows / 2e3, (double)net->trial.messages / 2e3,
+                  TRIAL_SIZE / KIB);
     print_row("registration", "%s",
               net->pinning.limited ? "ulimit -l applies; what exceeds it is copied" : "");
 }
@@ -182,7 +182,7 @@ void print_paths(rdma_t *ctx)
     if (net->node.size == ctx->job.nprocs)
         print_row("to other nodes", "no such peer");
     else
-        print_row("to other nodes", "%s: %s", net->routes[ROUTE_FAR]->name, net->far_reason);
+        print_row("to other nodes", "%s: %s", net->transports[DISTANCE_FAR]->name, net->far_reason);
     print_windows(ctx);
 }
 

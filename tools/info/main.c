@@ -1,6 +1,6 @@
 /* rdma-info: what a bug report needs to know about a job, and a self-test. */
-#include "base/job.h"
 #include "facts.h"
+#include "job/job.h"
 #include "selftest.h"
 #include "table.h"
 

@@ -1,6 +1,6 @@
 #include "selftest.h"
 
-#include "base/report.h"
+#include "job/report.h"
 #include "table.h"
 
 #include <rdma_device.h>

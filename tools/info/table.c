@@ -1,6 +1,6 @@
 #include "table.h"
 
-#include "base/pids.h"
+#include "util/pids.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef INFO_TABLE_H
 #define INFO_TABLE_H
 
-#include "base/common.h"
+#include "util/common.h"
 
 /* Collective over the world. A process whose text is empty is left out. */
 void print_row(const char *label, const char *format, ...) PRINTF_LIKE(2, 3);

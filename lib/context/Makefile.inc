@@ -1,0 +1,7 @@
+lib_libinternal_la_SOURCES += \
+	lib/context/context.h \
+	lib/context/devices.c \
+	lib/context/devices.h \
+	lib/context/errors.c \
+	lib/context/memtype.c \
+	lib/context/memtype.h

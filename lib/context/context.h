@@ -1,0 +1,124 @@
+/* A context, and how a public call enters and leaves it. */
+#ifndef RDMAI_CONTEXT_CONTEXT_H
+#define RDMAI_CONTEXT_CONTEXT_H
+
+#include "context/devices.h"
+#include "context/memtype.h"
+#include "diag/hooks.h"
+#include "job/report.h"
+#include "job/threads.h"
+#include "job/wait.h"
+#include "queue/inbox.h"
+#include "registration/abandon.h"
+#include "runtime/deadlock.h"
+#include "runtime/departure.h"
+#include "runtime/progress.h"
+#include "superstep/fence.h"
+#include "superstep/peers.h"
+#include "superstep/schedule.h"
+
+struct rdma_context {
+    /* The number of processes while transfers are allowed, else 0: one comparison checks both. */
+    unsigned open_pids;
+    bool fence_open;
+    struct diag *diag;
+    struct thread_guard guard;
+    const char *call;      /* the public one that is running, unless it only queues */
+    uint64_t steps;        /* fences and exchanges so far */
+    rdma_status_t failure; /* the final error, once there is one */
+    struct memtype memtype;
+    struct slots slots;
+    struct abandoned abandoned;
+    struct queue queue;
+    struct schedule schedule;
+    struct inbox inbox;
+    struct peers peers;
+    struct devices devices;
+    struct deferred deferred;
+    struct buffer channels; /* of pointers, by tag; NULL where a tag is free */
+    uint64_t channels_opened;
+    struct network net;
+    struct job job;
+    struct fence fence;
+    struct deadlock deadlock;
+
+    rdma_error_handler_t handler;
+    void *handler_data;
+    char message[MESSAGE_MAX];
+
+    struct departure departure;
+};
+
+/* Turns the recorded cause into a message and hands it to the handler. Returns the public status.
+ */
+rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status) COLD;
+
+/* Why a context that is NULL, has failed or is inside a fence refuses a call. */
+rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call) COLD;
+
+static inline bool is_idle(const rdma_t *ctx)
+{
+    return LIKELY(ctx && ctx->open_pids > 0);
+}
+
+static inline rdma_status_t leave(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    return LIKELY(status == RDMA_SUCCESS) ? status : rdmai_report(ctx, call, status);
+}
+
+/* For a call in which no data moves: there a device's failure is a refusal like any other. */
+static inline rdma_status_t leave_resting(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    return UNLIKELY(status == RDMA_ERR_DEVICE)
+               ? rdma_report_error(ctx, status, call, ctx->job.cause)
+               : leave(ctx, call, status);
+}
+
+/* Marks the context, which may be NULL, as in use by this thread. Gives whether it works. */
+static ALWAYS_INLINE bool enter(rdma_t *ctx, const char *call)
+{
+    if (UNLIKELY(!ctx))
+        return false;
+    guard_enter(&ctx->guard, &ctx->job, call);
+    ctx->call = call;
+    return LIKELY(!ctx->failure);
+}
+
+/* Undoes `enter`, before any handler runs: that may not return. Gives `status`. */
+static ALWAYS_INLINE rdma_status_t vacate(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    if (LIKELY(ctx))
+        guard_leave(&ctx->guard, &ctx->job, call);
+    return status;
+}
+
+/* Does `work` if the context works and is `able`, and hands the status to `leaving`. */
+#define GUARDED_CALL(ctx, call, able, leaving, work)                                               \
+    (enter(ctx, call) && (able) ? leaving(ctx, call, vacate(ctx, call, work))                      \
+                                : (vacate(ctx, call, RDMA_SUCCESS), rdmai_refuse(ctx, call)))
+
+/* The bodies of public calls. The first two need an idle context; the last may be in a fence. */
+#define PUBLIC_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave, work)
+#define RESTING_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave_resting, work)
+#define ANYTIME_CALL(ctx, work) GUARDED_CALL(ctx, __func__, true, leave, work)
+
+/* A few instructions while no device pointer can exist. */
+static inline bool devices_possible(rdma_t *ctx)
+{
+    return UNLIKELY(stamp_differs(ctx->memtype.watch.stamp)) && rdmai_devices_possible(ctx);
+}
+
+static inline bool has_devices(const rdma_t *ctx)
+{
+    return UNLIKELY(ctx->devices.bounce_batch != NULL);
+}
+
+/* Work on the caller's stream may use host memory too, so a fence touches none before it. */
+static inline rdma_status_t follow_stream(rdma_t *ctx)
+{
+    return UNLIKELY(ctx->net.bounce_pool.callers)
+               ? rdmai_bounce_pool_order(&ctx->net.bounce_pool, &ctx->job)
+               : RDMA_SUCCESS;
+}
+
+#endif

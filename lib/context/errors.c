@@ -1,0 +1,97 @@
+/* Error messages and handlers. */
+#include "context/context.h"
+#include "runtime/mpi_life.h"
+
+#include <inttypes.h>
+
+const char *rdma_strerror(rdma_status_t status)
+{
+    static const char *const texts[] = {
+        [RDMA_SUCCESS] = "success",
+        [RDMA_ERR_ARGUMENT] = "invalid argument",
+        [RDMA_ERR_PID] = "no such pid",
+        [RDMA_ERR_UNREGISTERED] = "memory is not registered",
+        [RDMA_ERR_RANGE] = "past the end of a region",
+        [RDMA_ERR_BUSY] = "still in use",
+        [RDMA_ERR_MISMATCH] = "the processes disagree",
+        [RDMA_ERR_NO_MEMORY] = "out of memory",
+        [RDMA_ERR_LIMIT] = "past a limit of the library",
+        [RDMA_ERR_TIMEOUT] = "timed out",
+        [RDMA_ERR_MPI] = "MPI failed",
+        [RDMA_ERR_DEVICE] = "a device failed",
+        [RDMA_ERR_UNSUPPORTED] = "not supported",
+    };
+    return (size_t)status < COUNT_OF(texts) ? texts[status] : "unknown status";
+}
+
+const char *rdma_last_error(const rdma_t *ctx)
+{
+    return ctx ? ctx->message : rdmai_message_alone();
+}
+
+rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t handler, void *data)
+{
+    if (!ctx)
+        return rdmai_refuse(ctx, __func__);
+    ctx->handler = handler;
+    ctx->handler_data = data;
+    return RDMA_SUCCESS;
+}
+
+static void handle(rdma_t *ctx, rdma_status_t status)
+{
+    DIAG(ctx, rdmai_diag_error(ctx));
+    if (ctx->handler)
+        ctx->handler(status, ctx->message, ctx->handler_data);
+    else
+        rdmai_handle_by_default(job_choice(&ctx->job, SETTING_ON_ERROR), ctx->message);
+}
+
+rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    if (status == RDMA_ERR_TIMEOUT && !ctx->failure)
+        rdmai_set_cause(&ctx->job, "in superstep %" PRIu64 ", %s", ctx->queue.superstep,
+                        ctx->job.cause);
+    /* Nothing records a cause after a final error, so that one is still there. */
+    rdmai_compose(ctx->message, ctx->job.pid, call, ctx->failure ? "the context is unusable: " : "",
+                  ctx->job.cause);
+    if (is_final(status) && !ctx->failure) {
+        ctx->failure = status;
+        ctx->open_pids = 0;
+        rdmai_progress_abandon(ctx);
+    }
+    rdmai_mpi_note_error(status);
+    status = public_status(status);
+    handle(ctx, status);
+    return status;
+}
+
+rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *call,
+                                const char *cause)
+{
+    call = call ? call : __func__;
+    cause = cause ? cause : rdma_strerror(status);
+    if (status == RDMA_SUCCESS)
+        return status;
+    if (!ctx)
+        return rdmai_report_alone(-1, call, status, cause);
+    rdmai_compose(ctx->message, ctx->job.pid, call, "", cause);
+    handle(ctx, status);
+    return status;
+}
+
+rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call)
+{
+    if (!ctx)
+        return rdmai_report_alone(-1, call, RDMA_ERR_ARGUMENT, "the context is NULL");
+    if (ctx->failure)
+        return rdmai_report(ctx, call, ctx->failure);
+    if (ctx->peers.step != PEERS_IDLE)
+        return rdmai_report(
+            ctx, call,
+            FAIL(&ctx->job, RDMA_ERR_BUSY,
+                 "a peer fence ran out of memory; call rdma_fence_peers again first"));
+    return rdmai_report(
+        ctx, call,
+        FAIL(&ctx->job, RDMA_ERR_BUSY, "a split fence is open; call rdma_fence_end first"));
+}

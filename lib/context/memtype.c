@@ -1,0 +1,188 @@
+#include "context/context.h"
+
+/* No device allocation shares a page with host memory. */
+#define PAGE (4 * KIB)
+
+void rdmai_memtype_reset(rdma_t *ctx)
+{
+    struct memtype *memtype = &ctx->memtype;
+    rdmai_watch_update(&memtype->watch);
+    const bool always = memtype->diverted || ctx->slots.local.map.spans > 0;
+    memtype->alarm = always ? STAMP_NONE : memtype->watch.stamp;
+    memtype->plain = memtype->device = (struct byte_range){0};
+    memtype->asked = false;
+}
+
+bool rdmai_devices_possible(rdma_t *ctx)
+{
+    const struct watch *watch = &ctx->memtype.watch;
+    if (!watch->possible && stamp_differs(watch->stamp))
+        rdmai_memtype_reset(ctx);
+    return watch->possible;
+}
+
+bool rdmai_is_device(rdma_t *ctx, const void *address, struct device_allocation *allocation)
+{
+    if (!rdmai_devices_possible(ctx))
+        return false;
+    const struct region *region = rdmai_slots_find(&ctx->slots, address);
+    return (!region || region->device) && rdmai_device_classify(address, allocation);
+}
+
+rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t status)
+{
+    if (region->checked_in == ctx->memtype.epoch)
+        return RDMA_SUCCESS;
+    struct device_allocation allocation;
+    if (!rdmai_device_classify(region_base(region), &allocation) || allocation.id != region->device)
+        return FAIL(&ctx->job, status,
+                    "the device memory of %s %s was freed while it was registered",
+                    region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
+    region->checked_in = ctx->memtype.epoch;
+    if (allocation.foreign) /* the fence's first wait may not have known of that context */
+        ctx->net.bounce_pool.ordered = false;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t check_allocation(rdma_t *ctx, const struct device_allocation *allocation,
+                                      const char *first, size_t size)
+{
+    if (rdmai_device_covers(allocation, first, size))
+        return RDMA_SUCCESS;
+    return FAIL(&ctx->job, RDMA_ERR_RANGE,
+                "%zu bytes at %p pass an end of their device allocation (%zu bytes at %p)", size,
+                (const void *)first, allocation->size, (void *)allocation->base);
+}
+
+static struct byte_range narrow(struct byte_range range, uintptr_t start, size_t length)
+{
+    const uintptr_t end = min_size(range.start + range.length, start + length);
+    range.start = max_size(range.start, start);
+    return (struct byte_range){range.start, end - range.start};
+}
+
+struct listed_allocation {
+    const char *address;
+    uint64_t id;
+};
+
+static struct buffer *listed_allocations(rdma_t *ctx)
+{
+    struct memtype *memtype = &ctx->memtype;
+    if (memtype->listed_in != ctx->queue.generation)
+        buffer_clear(&memtype->allocations);
+    memtype->listed_in = ctx->queue.generation;
+    return &memtype->allocations;
+}
+
+static rdma_status_t list_allocation(rdma_t *ctx, const char *address, uint64_t id)
+{
+    struct buffer *list = listed_allocations(ctx);
+    if (!buffer_reserve(list, sizeof(struct listed_allocation)))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to list a device allocation");
+    *BUFFER_PUSH(list, struct listed_allocation) = (struct listed_allocation){address, id};
+    ctx->memtype.just_listed = true;
+    return RDMA_SUCCESS;
+}
+
+void rdmai_withdraw_side(rdma_t *ctx)
+{
+    struct memtype *memtype = &ctx->memtype;
+    if (memtype->just_listed)
+        memtype->allocations.used -= sizeof(struct listed_allocation);
+    memtype->device = (struct byte_range){0};
+    memtype->epoch++;
+}
+
+rdma_status_t rdmai_check_sides_live(rdma_t *ctx)
+{
+    const struct buffer *list = listed_allocations(ctx);
+    const struct listed_allocation *items = BUFFER_ITEMS(list, struct listed_allocation);
+    for (size_t i = 0; i < BUFFER_COUNT(list, struct listed_allocation); i++) {
+        if (!rdmai_device_is_live(items[i].address, items[i].id))
+            return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                        "the device memory at %p was freed while a transfer that uses it was "
+                        "queued; discard the queue, and in future fence first",
+                        (const void *)items[i].address);
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct reach *reach,
+                                bool *device)
+{
+    struct memtype *memtype = &ctx->memtype;
+    const char *first = address - reach->below;
+    const size_t size = reach->below + reach->above;
+    struct device_allocation allocation;
+    *device = is_within(memtype->device, first, size);
+    memtype->asked = true;
+    if (*device || !(*device = rdmai_device_classify(address, &allocation)))
+        return RDMA_SUCCESS;
+    TRY(check_allocation(ctx, &allocation, first, size));
+    TRY(rdmai_devices_open(ctx, allocation.device));
+    TRY(list_allocation(ctx, address, allocation.id));
+    if (!allocation.unbounded)
+        memtype->device = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
+                                bool *device)
+{
+    struct memtype *memtype = &ctx->memtype;
+    const struct address_map *local = &ctx->slots.local.map, *global = &ctx->slots.global.map;
+    *device = memtype->just_listed = false;
+    if (!stamp_differs(memtype->alarm))
+        return RDMA_SUCCESS;
+    const bool possible = rdmai_devices_possible(ctx);
+    const uint64_t stamp = possible ? current_stamp() : memtype->watch.stamp;
+    if (reach->below == 0 && is_plain(memtype, address, reach->above))
+        return RDMA_SUCCESS;
+
+    /* Whether the local map's piece is a region or a gap, a side that stays in it is in bounds. */
+    region_around(&ctx->slots.local, address);
+    struct byte_range plain = {local->hit.start, local->hit.length};
+    struct region *region = possible ? rdmai_slots_find(&ctx->slots, address) : NULL;
+    if (possible)
+        plain = narrow(plain, global->hit.start, global->hit.length);
+    if (region && region->device) {
+        const bool is_first = region->checked_in != memtype->epoch;
+        TRY(rdmai_check_live(ctx, region, RDMA_ERR_UNREGISTERED));
+        *device = true;
+        if (!is_within((struct byte_range){region->span.start, region_size(region)},
+                       address - reach->below, reach->below + reach->above))
+            return ask_driver(ctx, address, reach, device);
+        if (is_first)
+            return list_allocation(ctx, region_base(region), region->device);
+    } else if (possible && !region) {
+        TRY(ask_driver(ctx, address, reach, device));
+        plain = narrow(plain, (uintptr_t)address / PAGE * PAGE, PAGE);
+    }
+    if (!*device && !memtype->diverted) {
+        memtype->plain = plain;
+        memtype->plain_stamp = stamp;
+    }
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_locate_region(rdma_t *ctx, const char *base, size_t size,
+                                  const rdma_memory_t *kind, uint64_t *allocation)
+{
+    struct device_allocation found;
+    *allocation = 0;
+    if (kind && *kind != RDMA_HOST && *kind != RDMA_DEVICE)
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "kind is %d, not RDMA_HOST or RDMA_DEVICE",
+                    (int)*kind);
+    if (size == 0 || (kind && *kind == RDMA_HOST))
+        return RDMA_SUCCESS;
+    if (!rdmai_devices_possible(ctx) || !rdmai_device_classify(base, &found))
+        return kind ? FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                           "kind is RDMA_DEVICE, but no device back end knows the address %p",
+                           (const void *)base)
+                    : RDMA_SUCCESS;
+    TRY(check_allocation(ctx, &found, base, size));
+    TRY(rdmai_devices_open(ctx, found.device));
+    *allocation = found.id;
+    return RDMA_SUCCESS;
+}

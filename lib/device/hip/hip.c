@@ -1,0 +1,285 @@
+/* The HIP back end. Kernels are compiled at run time, for whichever GPU is there. */
+#include "device/hip/hip_runtime.h"
+#include "device/hip/hsa.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define ENTRY_POINTER(entry, name, result, ...) result (*(entry))(__VA_ARGS__);
+#define ENTRY_MEMBER(entry, ...) const char *(entry);
+#define ENTRY_NAME(entry, name, ...) .entry = #name,
+#define DRIVER_ROW(entry, name, ...) {#name, &driver.entry},
+#define COMPILER_ROW(entry, name, ...) {#name, &compiler.entry},
+
+static struct {
+    HIP_ENTRIES(ENTRY_POINTER)
+    HIP_EXTRA_ENTRIES(ENTRY_POINTER)
+} driver;
+
+static const struct {
+    HIP_ENTRIES(ENTRY_MEMBER)
+    HIP_EXTRA_ENTRIES(ENTRY_MEMBER)
+} names = {HIP_ENTRIES(ENTRY_NAME) HIP_EXTRA_ENTRIES(ENTRY_NAME)};
+
+static struct {
+    HIP_COMPILER_ENTRIES(ENTRY_POINTER)
+} compiler;
+
+typedef hipError_t driver_result;
+typedef void *driver_pointer;
+typedef hipStream_t driver_stream;
+typedef hipStreamCaptureStatus driver_capture;
+typedef hipEvent_t driver_event;
+typedef hipModule_t driver_module;
+typedef hipFunction_t driver_kernel;
+typedef hipIpcMemHandle_t driver_memory_handle;
+
+#include "device/driver.h"
+#include "device/driver_ipc.h"
+
+struct row {
+    const char *name;
+    void *slot;
+};
+
+static void *runtime;
+
+static const char *text_of(hipError_t result)
+{
+    return driver.error_text(result);
+}
+
+static void clear_error(void)
+{
+    (void)driver.last_error();
+}
+
+static int current_device(void)
+{
+    int device = -1;
+    return CALL(UNHEARD, current_get, &device) ? -1 : device;
+}
+
+static rdma_status_t make_current(struct job *job, int device)
+{
+    return CALL(job, current_set, device);
+}
+
+static rdma_status_t enter(struct job *job, int device, void *context, int *saved)
+{
+    (void)context;
+    TRY(CALL(job, current_get, saved));
+    if (*saved != device)
+        return make_current(job, device);
+    *saved = -1;
+    return RDMA_SUCCESS;
+}
+
+static void leave(int saved)
+{
+    if (saved >= 0)
+        make_current(UNHEARD, saved);
+}
+
+/* HIP does not tell which other devices the application uses. */
+static rdma_status_t finish_others(struct job *job, uint64_t open)
+{
+    const int device = current_device();
+    return device < 0 || (device < DEVICES_MAX && open >> device & 1) ? RDMA_SUCCESS
+                                                                      : finish_here(job);
+}
+
+static rdma_status_t bind_rows(struct job *job, void *library, const struct row *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(rdmai_bind_symbol(job, library, rows[i].name, rows[i].slot));
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t bind_entries(struct job *job, void *library)
+{
+    static const struct row rows[] = {HIP_ENTRIES(DRIVER_ROW)};
+    static const struct row extras[] = {HIP_EXTRA_ENTRIES(DRIVER_ROW)};
+    runtime = library;
+    memset(&driver, 0, sizeof driver);
+    for (size_t i = 0; i < COUNT_OF(extras); i++)
+        bind_rows(UNHEARD, library, &extras[i], 1);
+    return bind_rows(job, library, rows, COUNT_OF(rows));
+}
+
+static int major_version(void)
+{
+    int version = 0;
+    return driver.version && !CALL(UNHEARD, version, &version) ? version / 10000000 : 0;
+}
+
+/* The flag for peer access was 0 until some release of HIP 5, and each refuses the other value. */
+static hipError_t open_memory(void **start, hipIpcMemHandle_t handle)
+{
+    const hipError_t result = driver.memory_import(start, handle, major_version() > 5);
+    if (result != HIP_BAD_VALUE || major_version() > 5)
+        return result;
+    clear_error();
+    return driver.memory_import(start, handle, 1);
+}
+
+/* HIP describes all that it did not allocate itself as one object, its arena, on device 0. That is
+ * what OpenMP has from HSA, and where the GPU can fault pages in, host memory as well. */
+static bool inspect_arena(const void *address, struct device_allocation *allocation)
+{
+    struct hsa_allocation found = {(char *)address, UINTPTR_MAX - (uintptr_t)address, ""};
+    const enum hsa_answer answer = rdmai_hsa_inspect(runtime, address, &found);
+    int device = 0;
+    if (answer == HSA_ON_HOST)
+        return false;
+    if (answer == HSA_NO_ANSWER || !driver.device_at ||
+        CALL(UNHEARD, device_at, &device, found.pci_address))
+        device = current_device();
+    *allocation = (struct device_allocation){
+        .base = found.base,
+        .size = found.size,
+        .id = (uintptr_t)found.base,
+        .device = device,
+        .unbounded = answer == HSA_NO_ANSWER,
+    };
+    return true;
+}
+
+/* HIP 5 refuses the first question about host memory, and later versions answer it with no pointer.
+ * In all of them, device memory is what has only a device's pointer. */
+static bool inspect(const void *address, struct device_allocation *allocation)
+{
+    hipPointerAttribute_t attributes = {0};
+    void *base = NULL;
+    size_t size = 0;
+    uint64_t id = 0;
+    if (driver.attributes(&attributes, address) != DRIVER_SUCCESS) {
+        clear_error();
+        return false;
+    }
+    const bool on_device = attributes.devicePointer && !attributes.hostPointer;
+    if (!on_device && !attributes.isManaged)
+        return false;
+    if (CALL(UNHEARD, bounds, &base, &size, pointer_to(address)))
+        return false;
+    if (size > PTRDIFF_MAX)
+        return inspect_arena(address, allocation);
+    /* With no id, the address has to serve, and then no peer may cache a mapping. */
+    const bool has_id = !CALL(UNHEARD, attribute, &id, HIP_ASK_ID, base);
+    *allocation = (struct device_allocation){
+        .base = base,
+        .size = size,
+        .id = has_id ? id + 1 : (uintptr_t)base,
+        .device = attributes.device,
+        .managed = attributes.isManaged,
+        .exportable = has_id && !attributes.isManaged,
+    };
+    return true;
+}
+
+/* All in the arena has the id 0. */
+static bool confirms(const void *address, uint64_t id)
+{
+    uint64_t found = 0;
+    return !CALL(UNHEARD, attribute, &found, HIP_ASK_ID, (void *)address) && found != 0 &&
+           found + 1 == id;
+}
+
+static rdma_status_t copy(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
+                          size_t size)
+{
+    RETURN_AT(job, stream, CALL(job, copy, dst, src, size, HIP_ANY_DIRECTION, stream->native));
+}
+
+static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
+                               size_t size, size_t rows, size_t pitch)
+{
+    RETURN_AT(job, stream,
+              CALL(job, copy_rows, dst, pitch, src, pitch, size, rows, HIP_ANY_DIRECTION,
+                   stream->native));
+}
+
+/* The compiler has left the runtime for a library of its own. */
+static rdma_status_t bind_compiler(struct job *job)
+{
+    static const struct row rows[] = {HIP_COMPILER_ENTRIES(COMPILER_ROW)};
+    if (bind_rows(job, runtime, rows, COUNT_OF(rows)) == RDMA_SUCCESS)
+        return RDMA_SUCCESS;
+    char name[32];
+    snprintf(name, sizeof name, "libhiprtc.so.%d", major_version());
+    void *library = dlopen(name, RTLD_LAZY);
+    if (!library)
+        return FAIL(job, RDMA_ERR_UNSUPPORTED, "%s", dlerror());
+    return bind_rows(job, library, rows, COUNT_OF(rows));
+}
+
+static rdma_status_t check_compiler(struct job *job, hiprtcProgram program, hiprtcResult result)
+{
+    if (result == HIP_COMPILED)
+        return RDMA_SUCCESS;
+    size_t size = 0;
+    char *log = program && !compiler.log_size(program, &size) ? calloc(size + 1, 1) : NULL;
+    if (log)
+        compiler.log(program, log);
+    rdmai_set_cause(job, "hiprtc failed: %s %s", compiler.error_text(result), log ? log : "");
+    free(log);
+    return RDMA_ERR_DEVICE;
+}
+
+/* For the current device. */
+static rdma_status_t compile_and_load(struct job *job, hiprtcProgram program, void **module)
+{
+    const char *options[] = {"-O3", "-ffp-contract=off"};
+    size_t size = 0;
+    TRY(check_compiler(job, program, compiler.compile(program, COUNT_OF(options), options)));
+    TRY(check_compiler(job, program, compiler.code_size(program, &size)));
+    char *code = malloc(size);
+    if (!code)
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no host memory for the kernels");
+    rdma_status_t status = check_compiler(job, program, compiler.code(program, code));
+    if (!status)
+        status = load_image(job, code, module);
+    free(code);
+    return status;
+}
+
+static rdma_status_t load_module_here(struct job *job, void **module)
+{
+    hiprtcProgram program = NULL;
+    const char *text = (const char *)rdmai_module_text;
+    TRY(check_compiler(job, NULL, compiler.create(&program, text, "rdma.hip", 0, NULL, NULL)));
+    const rdma_status_t status = compile_and_load(job, program, module);
+    compiler.destroy(&program);
+    return status;
+}
+
+static rdma_status_t module_load(struct job *job, int device, void **module)
+{
+    TRY(bind_compiler(job));
+    RETURN_ON(job, device, load_module_here(job, module));
+}
+
+/* HIP's own calls to the profiler are deprecated, and fail. Its interprocess events are not used:
+ * up to ROCm 7.2, a wait for one reads out of bounds from its 33rd record on, and a query can say
+ * that it is complete too early. */
+const struct backend rdmai_hip = {
+    .id = RDMA_BACKEND_HIP,
+    .name = "HIP",
+    .libraries = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"},
+    .stem = "libamdhip64",
+    .base = &rdmai_hsa,
+    .mpi_queries = {"MPIX_Query_hip_support", "MPIX_Query_rocm_support"},
+    .always_current = true,
+    .bind = bind_entries,
+    .current = current_device,
+    .make_current = make_current,
+    .finish_others = finish_others,
+    .inspect = inspect,
+    .confirms = confirms,
+    .copy = copy,
+    .copy_rows = copy_rows,
+    .module_load = module_load,
+    DRIVER_OPERATIONS,
+    DRIVER_IPC_OPERATIONS,
+};

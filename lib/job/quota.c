@@ -1,0 +1,81 @@
+#include "job/quota.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* MPI maps its own queues sparsely and dies if their pages cannot be had later. */
+#define MPI_SHARE_PER_PROCESS (16 * MIB)
+
+/* It also dies if its pools cannot grow. Segments, which we can do without, leave it the first
+ * amount; private blocks leave it the second. */
+#define MPI_ADDRESS_SPACE (32 * MIB)
+#define MPI_ADDRESS_SPACE_MIN (2 * MIB)
+
+static void measure_shm(size_t *total, size_t *available)
+{
+    struct statvfs shm;
+    *total = *available = 0;
+    if (statvfs("/dev/shm", &shm) || shm.f_flag & ST_RDONLY)
+        return;
+    *total = shm.f_blocks * shm.f_frsize;
+    *available = shm.f_bavail * shm.f_frsize;
+}
+
+size_t rdmai_shm_free(void)
+{
+    size_t total;
+    size_t available;
+    measure_shm(&total, &available);
+    return available;
+}
+
+size_t rdmai_shm_spare(const struct node *node)
+{
+    size_t total;
+    size_t available;
+    measure_shm(&total, &available);
+    return excess(available, min_size(total / 2, (size_t)node->size * MPI_SHARE_PER_PROCESS));
+}
+
+size_t rdmai_limit_on(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) || limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX
+                                                                          : limit.rlim_cur;
+}
+
+/* SIZE_MAX if there is no limit, and 0 if what is in use cannot be read. */
+static size_t address_space_free(void)
+{
+    const size_t limit = rdmai_limit_on(RLIMIT_AS);
+    if (limit == SIZE_MAX)
+        return SIZE_MAX;
+    char pages[32] = "";
+    const int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (statm < 0)
+        return 0;
+    const ssize_t length = read(statm, pages, sizeof pages - 1);
+    close(statm);
+    return length > 0 ? excess(limit, strtoull(pages, NULL, 10) * page_size()) : 0;
+}
+
+bool rdmai_mpi_can_allocate(void)
+{
+    if (address_space_free() >= MPI_ADDRESS_SPACE_MIN)
+        return true;
+    void *volatile probe = malloc(MPI_ADDRESS_SPACE_MIN); /* the heap may have room inside */
+    const bool can = probe != NULL;
+    free(probe);
+    return can;
+}
+
+/* Mapping the peers' memory only saves time, so all segments together get a quarter of the address
+ * space that would be free without them. A file past RLIMIT_FSIZE would raise SIGXFSZ. */
+size_t rdmai_segment_quota(size_t mapped)
+{
+    const size_t quarter = excess(address_space_free(), MPI_ADDRESS_SPACE) / 4 + mapped / 4;
+    return min_size(excess(quarter, mapped), rdmai_limit_on(RLIMIT_FSIZE));
+}

@@ -1,0 +1,26 @@
+/* How much memory the library may take, within /dev/shm and the limits of this process. */
+#ifndef RDMAI_JOB_QUOTA_H
+#define RDMAI_JOB_QUOTA_H
+
+#include "job/node.h"
+
+/* By how much `size` exceeds `other`, or 0. */
+static inline size_t excess(size_t size, size_t other)
+{
+    return size - min_size(size, other);
+}
+
+/* The soft limit on an RLIMIT_ resource, or SIZE_MAX if there is none. */
+size_t rdmai_limit_on(int resource);
+
+/* The bytes of /dev/shm that are free, and those of them that rdma_alloc may take. */
+size_t rdmai_shm_free(void);
+size_t rdmai_shm_spare(const struct node *node);
+
+/* Whether RLIMIT_AS leaves MPI enough to go on, and to tell all of a refusal. */
+bool rdmai_mpi_can_allocate(void);
+
+/* The largest segment that the limits allow a process whose segments have `mapped` bytes so far. */
+size_t rdmai_segment_quota(size_t mapped);
+
+#endif

@@ -1,0 +1,58 @@
+#include "job/report.h"
+
+#include "mpi/abort.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static _Thread_local char message_alone[MESSAGE_MAX];
+
+/* A cause can quote the user's settings and MPI's text; neither may break or forge a line. */
+void rdmai_compose(char message[MESSAGE_MAX], int pid, const char *call, const char *preamble,
+                   const char *cause)
+{
+    char who[16] = "";
+    if (pid >= 0)
+        snprintf(who, sizeof who, "[%d]", pid);
+    snprintf(message, MESSAGE_MAX, "rdma%s: %s: %s%s", who, call, preamble, cause);
+    for (char *at = message; *at; at++) {
+        if ((unsigned char)*at < ' ' || *at == '\x7f')
+            *at = ' ';
+    }
+}
+
+void rdmai_handle_by_default(int choice, const char *message)
+{
+    if (choice == ON_ERROR_SILENT)
+        return;
+    char line[MESSAGE_MAX + 1];
+    snprintf(line, sizeof line, "%s\n", message);
+    fputs(line, stderr); /* in one write, so that the processes' lines do not mix */
+    if (choice == ON_ERROR_ABORT)
+        rdmai_end_job(EXIT_FAILURE);
+}
+
+rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status, const char *cause)
+{
+    struct settings settings;
+    rdmai_settings_read(&settings, NULL, 0);
+    rdmai_compose(message_alone, pid, call, "", cause);
+    rdmai_handle_by_default((int)settings.value[SETTING_ON_ERROR], message_alone);
+    return status;
+}
+
+rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid, const char *call,
+                              rdma_status_t status, const char *cause)
+{
+    status = public_status(status);
+    if (!handler)
+        return rdmai_report_alone(pid, call, status, cause);
+    rdmai_compose(message_alone, pid, call, "", cause);
+    handler(status, message_alone, data);
+    return status;
+}
+
+const char *rdmai_message_alone(void)
+{
+    return message_alone;
+}

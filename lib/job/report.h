@@ -1,0 +1,27 @@
+/* Error messages, and what happens to them by default. */
+#ifndef RDMAI_JOB_REPORT_H
+#define RDMAI_JOB_REPORT_H
+
+#include "job/job.h"
+
+#define MESSAGE_MAX (CAUSE_MAX + 100)
+
+/* Writes one line, without its newline. `pid` is -1 if unknown. */
+void rdmai_compose(char message[MESSAGE_MAX], int pid, const char *call, const char *preamble,
+                   const char *cause);
+
+/* Does what a value of RDMA_ON_ERROR asks for. */
+void rdmai_handle_by_default(int choice, const char *message);
+
+/* Reports an error that has no context to keep the message. Returns `status`. */
+rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status,
+                                 const char *cause) COLD;
+
+/* The same through `handler`, unless that is NULL. */
+rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid, const char *call,
+                              rdma_status_t status, const char *cause) COLD;
+
+/* The last such message of this thread. */
+const char *rdmai_message_alone(void);
+
+#endif

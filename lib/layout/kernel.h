@@ -1,0 +1,133 @@
+/* The dialect in which a kernel is written once, and compiled as C, CUDA, HIP and OpenCL.
+ *
+ * The build joins this file and the headers in `kernel_sources` into one module, in that order and
+ * without their quoted includes. A header of structs can thus serve the host and the kernels; give
+ * them members of fixed width, and no pointers.
+ *
+ *     KERNEL(double_all)
+ *     {
+ *         FOR_EACH (i, VALUE(0))
+ *             *(GLOBAL uint32_t *)AT(0, 4 * i, 4) *= 2;
+ *     }
+ *
+ * KERNEL(name)             starts a line, and defines a kernel.
+ * VALUE(i)                 is a number of the call.
+ * AT(buffer, offset, size) points to `size` bytes, at least 1, at a signed offset from a buffer of
+ *                          the call. OpenCL has no other way to make a pointer.
+ * FOR_EACH (i, count)      shares the indices below `count` among the threads.
+ * GLOBAL                   qualifies every pointer to a buffer's bytes.
+ * KERNEL_HELPER            starts a function that kernels call. VALUE, AT and FOR_EACH are for
+ *                          the kernel's own body.
+ * KERNEL_DOUBLES           is 0 on a device that has no `double`.
+ *
+ * Write what is both C99 and C++, with no library calls, shared memory or barriers, and with every
+ * access aligned to its type. A product and a sum are never fused, so bits equal the host's. */
+#ifndef RDMAI_LAYOUT_KERNEL_H
+#define RDMAI_LAYOUT_KERNEL_H
+
+#if defined(__OPENCL_VERSION__) || defined(__CUDACC__) || defined(__CUDA__) || defined(__HIP__)
+/* Macros, as a compiler may have defined some of these types already, and differently. */
+#define uint8_t unsigned char
+#define uint16_t unsigned short
+#define uint32_t unsigned int
+#define uint64_t unsigned long
+#define int8_t signed char
+#define int16_t short
+#define int32_t int
+#define int64_t long
+#else
+#include <stdint.h>
+#endif
+
+/* With OpenCL's handles, a call stays within the 1024 bytes that every device takes. */
+#define KERNEL_VALUES 8
+#define KERNEL_BUFFERS 48
+
+/* A kernel's one parameter. OpenCL has each buffer's handle after it, and here the offset. */
+struct kernel_arguments {
+    uint64_t value[KERNEL_VALUES];
+    uint64_t buffer[KERNEL_BUFFERS];
+};
+
+#define VALUE(i) (arguments.value[i])
+#define FOR_EACH(i, count) for (uint64_t i = THREAD; (i) < (count); (i) += THREADS)
+
+#if defined(__OPENCL_VERSION__)
+
+#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define KERNEL_DOUBLES 1
+#else
+#define KERNEL_DOUBLES 0
+#endif
+
+/* Applies X to (0, 0) up to (5, 7): each buffer's number in octal. */
+#define EIGHT_BUFFERS(X, a) X(a, 0) X(a, 1) X(a, 2) X(a, 3) X(a, 4) X(a, 5) X(a, 6) X(a, 7)
+#define SIXTEEN_BUFFERS(X, a, b) EIGHT_BUFFERS(X, a) EIGHT_BUFFERS(X, b)
+#define ALL_BUFFERS(X) SIXTEEN_BUFFERS(X, 0, 1) SIXTEEN_BUFFERS(X, 2, 3) SIXTEEN_BUFFERS(X, 4, 5)
+#define BUFFER_PARAMETER(a, b) , __global char *buffer##a##b
+#define BUFFER_ARGUMENT(a, b) , buffer##a##b
+#define BUFFER_CASE(a, b)                                                                          \
+    case 0##a##b:                                                                                  \
+        return buffer##a##b;
+
+static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAMETER))
+{
+    switch (index) {
+        ALL_BUFFERS(BUFFER_CASE)
+    }
+    return 0;
+}
+
+#define GLOBAL __global
+#define KERNEL_HELPER static inline
+#define KERNEL(name)                                                                               \
+    __kernel void name(const struct kernel_arguments arguments ALL_BUFFERS(BUFFER_PARAMETER))
+#define AT(index, offset, size)                                                                    \
+    (pick_buffer(index ALL_BUFFERS(BUFFER_ARGUMENT)) +                                             \
+     (int64_t)(arguments.buffer[index] + (offset)))
+#define THREAD ((uint64_t)get_global_id(0))
+#define THREADS ((uint64_t)get_global_size(0))
+
+#elif defined(__CUDACC__) || defined(__CUDA__) || defined(__HIP__)
+
+#define KERNEL_DOUBLES 1
+#define GLOBAL
+#define KERNEL_HELPER static inline __attribute__((device))
+#define KERNEL(name)                                                                               \
+    extern "C" __attribute__((global)) void name(const struct kernel_arguments arguments)
+#define AT(index, offset, size) ((char *)(arguments.buffer[index] + (offset)))
+
+#if defined(__CUDA__) && !defined(__CUDACC__) /* clang, without the toolkit's headers */
+#define THREAD                                                                                     \
+    ((uint64_t)__nvvm_read_ptx_sreg_ctaid_x() * __nvvm_read_ptx_sreg_ntid_x() +                    \
+     __nvvm_read_ptx_sreg_tid_x())
+#define THREADS ((uint64_t)__nvvm_read_ptx_sreg_nctaid_x() * __nvvm_read_ptx_sreg_ntid_x())
+#else
+#define THREAD ((uint64_t)blockIdx.x * blockDim.x + threadIdx.x)
+#define THREADS ((uint64_t)gridDim.x * blockDim.x)
+#endif
+
+#else
+
+/* In C, a kernel is a function that is called once for each thread. */
+struct kernel_thread {
+    uint64_t index;
+    uint64_t count;
+    char *(*reach)(uint64_t address, uint64_t size); /* where the host finds those bytes */
+};
+
+#define KERNEL_DOUBLES 1
+#define GLOBAL
+#define KERNEL_HELPER static inline
+#define KERNEL(name)                                                                               \
+    static inline void kernel_##name(const struct kernel_arguments arguments,                      \
+                                     const struct kernel_thread *thread)
+#define AT(index, offset, size) (thread->reach(arguments.buffer[index] + (offset), size))
+#define THREAD (thread->index)
+#define THREADS (thread->count)
+
+#endif
+
+#endif

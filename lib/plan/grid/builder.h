@@ -1,0 +1,48 @@
+/* Collects the copies of a grid plan. */
+#ifndef RDMAI_PLAN_GRID_BUILDER_H
+#define RDMAI_PLAN_GRID_BUILDER_H
+
+#include "plan/grid/grid.h"
+
+struct builder {
+    const struct grid_spec *spec;
+    struct grid_plan *plan;
+    struct sparse_list sparse;
+    struct buffer runs[RDMA_MAX_DIMS];
+    size_t settled[LIST_COUNT]; /* later copies may depend on this many, and take no twin there */
+};
+
+/* Gives the offset of a field's cell at `at`, and the shape of `count` cells from there. */
+size_t rdmai_locate_box(const struct builder *builder, size_t index, const size_t *at,
+                        const size_t *count, struct shape *shape);
+
+/* Makes room for a box in the link with its pid. */
+rdma_status_t rdmai_reserve_box(struct builder *builder, const struct shape *shape, bool sending,
+                                struct box *box);
+
+rdma_status_t rdmai_add_copy(struct builder *builder, enum list list, size_t field,
+                             const struct shape *shape, struct box box);
+
+/* Once all links exist: finds each box's, and chooses the kernels. */
+void rdmai_finish_copies(struct grid_plan *plan);
+
+struct widths {
+    size_t lo[RDMA_MAX_DIMS];
+    size_t hi[RDMA_MAX_DIMS];
+};
+
+bool rdmai_is_wrapped(const struct builder *builder, int index, int d);
+
+/* Notes that a box of `count` cells wraps along the dimensions from the `first` fastest on. */
+rdma_status_t rdmai_add_arrival(struct builder *builder, int index, struct box box,
+                                const size_t *count, int first);
+
+/* Adds the copies along a field's wrapped dimensions. `filled` has the ghosts of the others. */
+rdma_status_t rdmai_wrap_field(struct builder *builder, int index, struct widths filled);
+
+static inline rdma_status_t builder_no_memory(const struct builder *builder)
+{
+    return HALO_FAIL(&builder->plan->halo, RDMA_ERR_NO_MEMORY, "no memory for the plan's copies");
+}
+
+#endif

@@ -1,0 +1,122 @@
+/* Ghosts along periodic dimensions with a single process.
+ *
+ * Their edges and corners are copies of ghosts that have arrived already. That keeps them off the
+ * wire, and makes a few long copies of what would be many short ones. */
+#include "plan/grid/builder.h"
+
+struct cell_range {
+    size_t at[RDMA_MAX_DIMS];
+    size_t count[RDMA_MAX_DIMS];
+};
+
+bool rdmai_is_wrapped(const struct builder *builder, int index, int d)
+{
+    const struct grid_spec *spec = builder->spec;
+    const rdma_field_t *field = &spec->fields[index];
+    return spec->grid.procs[d] == 1 && spec->grid.periodic[d] && spec->flags == RDMA_HALO_BOX &&
+           field->parity == RDMA_PARITY_ALL &&
+           builder->plan->fields[index].wire.kind == RDMA_WIRE_EXACT &&
+           field->interior[d] >= max_size(field->lo[d], field->hi[d]);
+}
+
+rdma_status_t rdmai_add_arrival(struct builder *builder, int index, struct box box,
+                                const size_t *count, int first)
+{
+    const rdma_field_t *field = &builder->spec->fields[index];
+    const int ndims = builder->spec->grid.ndims;
+    struct arrival arrival = {.field = index, .box = box, .naxes = ndims};
+    bool wraps = false;
+    size_t stride = field->elem_size;
+    for (int rank = 0; rank < ndims; rank++) {
+        const int d = dimension_by_speed(field, ndims, rank);
+        struct axis *axis = &arrival.axes[rank];
+        *axis = (struct axis){.count = count[d], .stride = stride};
+        stride *= stored_extent(field, ndims, d);
+        if (rank < first || !rdmai_is_wrapped(builder, index, d))
+            continue;
+        axis->lo = field->lo[d];
+        axis->hi = field->hi[d];
+        wraps |= axis->lo + axis->hi > 0;
+    }
+    if (!wraps)
+        return RDMA_SUCCESS;
+    if (!buffer_reserve(&builder->plan->arrivals, sizeof arrival))
+        return builder_no_memory(builder);
+    *BUFFER_PUSH(&builder->plan->arrivals, struct arrival) = arrival;
+    return RDMA_SUCCESS;
+}
+
+/* Adds the copies into both sides' ghosts along `d`, over `range` in the other dimensions. */
+static rdma_status_t wrap(struct builder *builder, int index, int d, enum list list,
+                          struct cell_range range)
+{
+    const rdma_field_t *field = &builder->spec->fields[index];
+    const int rank = dimension_by_speed(field, builder->spec->grid.ndims, d); /* its own inverse */
+    for (int high = 0; high < 2; high++) {
+        struct box box = {.pid = builder->spec->ctx->job.pid};
+        struct shape shape;
+        range.count[d] = high ? field->hi[d] : field->lo[d];
+        bool empty = false;
+        for (int e = 0; e < builder->spec->grid.ndims; e++)
+            empty |= range.count[e] == 0;
+        if (empty)
+            continue;
+        range.at[d] = high ? field->lo[d] + field->interior[d] : 0;
+        box.ghost = rdmai_locate_box(builder, (size_t)index, range.at, range.count, &shape);
+        range.at[d] = high ? field->lo[d] : field->interior[d];
+        box.source = rdmai_locate_box(builder, (size_t)index, range.at, range.count, &shape);
+        if (list == LIST_FACES) {
+            TRY(rdmai_reserve_box(builder, &shape, false, &box));
+            TRY(rdmai_reserve_box(builder, &shape, true, &box));
+            TRY(rdmai_add_arrival(builder, index, box, range.count, rank + 1));
+        }
+        TRY(rdmai_add_copy(builder, list, (size_t)index, &shape, box));
+    }
+    return RDMA_SUCCESS;
+}
+
+/* The sweep covers all that is filled. Peeling off each other dimension's ghosts leaves the face.
+ */
+static rdma_status_t wrap_dimension(struct builder *builder, int index, int d,
+                                    const struct widths *filled)
+{
+    const rdma_field_t *field = &builder->spec->fields[index];
+    const int ndims = builder->spec->grid.ndims;
+    struct cell_range rest = {0};
+    for (int e = 0; e < ndims; e++) {
+        rest.at[e] = field->lo[e] - filled->lo[e];
+        rest.count[e] = filled->lo[e] + field->interior[e] + filled->hi[e];
+    }
+    TRY(wrap(builder, index, d, LIST_SWEEPS, rest));
+    for (int rank = ndims; rank-- > 0;) {
+        const int e = dimension_by_speed(field, ndims, rank);
+        rest.count[e] = filled->lo[e];
+        if (e != d)
+            TRY(wrap(builder, index, d, LIST_EDGES, rest));
+        rest.at[e] = field->lo[e] + field->interior[e];
+        rest.count[e] = filled->hi[e];
+        if (e != d)
+            TRY(wrap(builder, index, d, LIST_EDGES, rest));
+        rest.at[e] = field->lo[e];
+        rest.count[e] = field->interior[e];
+    }
+    return wrap(builder, index, d, LIST_FACES, rest);
+}
+
+rdma_status_t rdmai_wrap_field(struct builder *builder, int index, struct widths filled)
+{
+    const rdma_field_t *field = &builder->spec->fields[index];
+    const int ndims = builder->spec->grid.ndims;
+    for (int rank = 0; rank < ndims; rank++) {
+        const int d = dimension_by_speed(field, ndims, rank);
+        if (!rdmai_is_wrapped(builder, index, d))
+            continue;
+        builder->settled[LIST_SWEEPS] =
+            BUFFER_COUNT(&builder->plan->lists[LIST_SWEEPS], struct copy);
+        builder->settled[LIST_EDGES] = BUFFER_COUNT(&builder->plan->lists[LIST_EDGES], struct copy);
+        TRY(wrap_dimension(builder, index, d, &filled));
+        filled.lo[d] = field->lo[d];
+        filled.hi[d] = field->hi[d];
+    }
+    return RDMA_SUCCESS;
+}

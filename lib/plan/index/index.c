@@ -1,0 +1,162 @@
+/* One exchange of an index plan. */
+#include "plan/index/index.h"
+
+#include "plan/device.h"
+
+#include <stdlib.h>
+
+static struct index_plan *plan_of(rdma_halo_t *halo)
+{
+    return (struct index_plan *)halo;
+}
+
+static void copy_list(const struct index_plan *plan, const struct fold_list *list,
+                      enum side written, char *to, const char *from)
+{
+    rdmai_fold(&plan->cell, RDMA_OP_COPY, &list->starts, written, to, from);
+    rdmai_fold(&plan->cell, RDMA_OP_COPY, &list->others, written, to, from);
+}
+
+/* As a fold, RDMA_OP_COPY keeps its first operand. */
+static void fold_list(const struct index_plan *plan, const struct fold_list *list,
+                      enum side written, char *to, const char *from)
+{
+    rdmai_fold(&plan->cell, RDMA_OP_COPY, &list->starts, written, to, from);
+    if (plan->op != RDMA_OP_COPY)
+        rdmai_fold(&plan->cell, plan->op, &list->others, written, to, from);
+}
+
+static void fill_box(const struct index_plan *plan, const struct index_peer *peer, char *box)
+{
+    if (runs_backwards(plan))
+        copy_list(plan, &peer->targets, SIDE_BOX, box, plan->array);
+    else
+        fold_list(plan, &peer->copies, SIDE_BOX, box, plan->array);
+}
+
+static void empty_box(const struct index_plan *plan, const struct index_peer *peer, const char *box)
+{
+    if (runs_backwards(plan))
+        copy_list(plan, &peer->copies, SIDE_ARRAY, plan->array, box);
+    else
+        fold_list(plan, &peer->targets, SIDE_ARRAY, plan->array, box);
+}
+
+static rdma_status_t bind_array(rdma_halo_t *halo, void *const *data)
+{
+    struct index_plan *plan = plan_of(halo);
+    plan->array = data ? data[0] : NULL;
+    if (UNLIKELY(!plan->array && plan->ncells > 0))
+        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s is NULL, but the plan has %zu cells here",
+                         data ? "data[0]" : "data", plan->ncells);
+    return RDMA_SUCCESS;
+}
+
+static void pack(rdma_halo_t *halo)
+{
+    const struct index_plan *plan = plan_of(halo);
+    const index_header_t header = plan->op;
+    for (size_t i = 0; i < plan->npeers; i++) {
+        const struct index_peer *peer = &plan->peers[i];
+        if (peer == plan->self)
+            continue;
+        char *outbox = channel_outbox(&halo->channel, peer->endpoint);
+        memcpy(outbox, &header, sizeof header);
+        if (LIKELY(plan->array))
+            fill_box(plan, peer, outbox + sizeof header);
+        channel_set_length(&halo->channel, peer->endpoint,
+                           message_size(plan, peer, runs_backwards(plan)));
+    }
+}
+
+/* Even a whole exchange goes through the box, as a mismatch must find the array unwritten. */
+static void overlap(rdma_halo_t *halo, bool whole)
+{
+    (void)whole;
+    const struct index_plan *plan = plan_of(halo);
+    if (plan->self && plan->array)
+        fill_box(plan, plan->self, plan->own_box);
+}
+
+static rdma_status_t check_headers(struct index_plan *plan)
+{
+    const struct channel *channel = &plan->halo.channel;
+    for (size_t endpoint = 0; endpoint < channel->endpoints.count; endpoint++) {
+        index_header_t header;
+        memcpy(&header, channel_inbox(channel, endpoint), sizeof header);
+        if (UNLIKELY(header != plan->op))
+            return HALO_FAIL(&plan->halo, RDMA_ERR_MISMATCH,
+                             "pid %d chose %s, but pid %d chose %s; nothing was written",
+                             channel->endpoints.items[endpoint].pid,
+                             header < OP_COUNT ? rdmai_op_names[header] : "no known operation",
+                             plan->halo.ctx->job.pid, rdmai_op_names[plan->op]);
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
+{
+    (void)whole;
+    struct index_plan *plan = plan_of(halo);
+    TRY(check_headers(plan));
+    if (UNLIKELY(!plan->array))
+        return RDMA_SUCCESS;
+    for (size_t i = 0; i < plan->npeers; i++) {
+        const struct index_peer *peer = &plan->peers[i];
+        if (peer == plan->self)
+            empty_box(plan, peer, plan->own_box);
+        else
+            empty_box(plan, peer,
+                      channel_inbox(&halo->channel, peer->endpoint) + sizeof(index_header_t));
+    }
+    rdmai_fold(&plan->cell, RDMA_OP_COPY, &plan->repeats, SIDE_ARRAY, plan->array, plan->array);
+    return RDMA_SUCCESS;
+}
+
+static void release(rdma_halo_t *halo)
+{
+    struct index_plan *plan = plan_of(halo);
+    free(plan->peers);
+    free(plan->own_box);
+    free(plan->pairs);
+    rdmai_buffer_free(&plan->written[false]);
+    rdmai_buffer_free(&plan->written[true]);
+}
+
+const struct halo_kind rdmai_index_kind = {.id = PLAN_INDEX,
+                                           .size = sizeof(struct index_plan),
+                                           .bind = bind_array,
+                                           .pack = pack,
+                                           .overlap = overlap,
+                                           .unpack = unpack,
+                                           .release = release,
+                                           .on_device = &rdmai_index_on_device};
+
+const struct halo_kind rdmai_shared_kind = {.id = PLAN_SHARED,
+                                            .size = sizeof(struct index_plan),
+                                            .bind = bind_array,
+                                            .pack = pack,
+                                            .overlap = overlap,
+                                            .unpack = unpack,
+                                            .release = release,
+                                            .on_device = &rdmai_index_on_device};
+
+static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
+{
+    if (halo->kind != &rdmai_index_kind && halo->kind != &rdmai_shared_kind)
+        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "only an index plan has an operation");
+    if ((unsigned)op >= OP_COUNT)
+        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "op is %d, which is no rdma_op_t", (int)op);
+    const rdma_type_t type = plan_of(halo)->cell.type;
+    if (!rdmai_op_suits(op, type))
+        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s does not apply to the plan's %s",
+                         rdmai_op_names[op], rdmai_type_names[type]);
+    TRY(rdmai_halo_check_idle(halo));
+    plan_of(halo)->op = op;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_halo_set_op(rdma_halo_t *halo, rdma_op_t op)
+{
+    return HALO_CALL(halo, set_op(halo, op));
+}

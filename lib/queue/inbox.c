@@ -1,0 +1,97 @@
+#include "queue/inbox.h"
+
+#include "context/context.h"
+
+bool rdmai_inbox_prepare(struct inbox *inbox)
+{
+    const size_t size = max_size(inbox->needed, inbox->allowed + inbox->raised);
+    inbox->taken = 0;
+    if (inbox->needed == 0)
+        return true;
+    inbox->peak = max_size(inbox->peak, size);
+    return buffer_reserve(&inbox->next, size + MESSAGE_ALIGNMENT);
+}
+
+char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t size)
+{
+    const size_t end = buffer->capacity & ~(MESSAGE_ALIGNMENT - 1);
+    const size_t listed = buffer == &inbox->current ? inbox->count * sizeof(rdma_message_t) : 0;
+    if (!fits(inbox->taken + listed, message_cost(size), end))
+        return NULL;
+    inbox->taken += round_up(size, MESSAGE_ALIGNMENT);
+    return buffer->bytes + end - inbox->taken;
+}
+
+void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t size)
+{
+    BUFFER_ITEMS(&inbox->current, rdma_message_t)
+    [inbox->count++] = (rdma_message_t){.data = data, .size = size, .pid = pid};
+}
+
+/* Messages that the caller may be reading stay where they are, but the pages between their list
+ * and their bytes can go. */
+static void release_gap(struct inbox *inbox)
+{
+    if (inbox->hollow)
+        return;
+    rdma_message_t *list = BUFFER_ITEMS(&inbox->current, rdma_message_t);
+    char *first = (char *)&list[inbox->count];
+    uintptr_t end = UINTPTR_MAX;
+    for (size_t i = 0; i < inbox->count; i++)
+        end = min_size(end, (uintptr_t)list[i].data);
+    if (end > (uintptr_t)first)
+        rdmai_drop_pages(first, end - (uintptr_t)first);
+    inbox->hollow = true;
+}
+
+void rdmai_inbox_trim(struct inbox *inbox, bool seen)
+{
+    const size_t count = inbox->count;
+    const size_t size = max_size(inbox->allowed, inbox->taken + count * sizeof(rdma_message_t));
+    const size_t ample = MIB + 4 * max_size(size, inbox->peak);
+    inbox->peak = 0;
+    if (inbox->next.capacity > ample)
+        rdmai_buffer_give_back(&inbox->next);
+    if (inbox->current.capacity <= ample)
+        return;
+    if (seen && count > 0) {
+        release_gap(inbox);
+        return;
+    }
+    if (!buffer_reserve(&inbox->next, size + MESSAGE_ALIGNMENT))
+        return;
+
+    struct buffer larger = inbox->current;
+    inbox->current = inbox->next;
+    inbox->next = (struct buffer){0};
+    inbox->count = inbox->taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        const rdma_message_t message = BUFFER_ITEMS(&larger, rdma_message_t)[i];
+        char *data = rdmai_inbox_take(inbox, &inbox->current, message.size);
+        copy_bytes(data, message.data, message.size);
+        rdmai_inbox_list(inbox, message.pid, data, message.size);
+    }
+    rdmai_buffer_give_back(&larger);
+}
+
+void rdmai_inbox_free(struct inbox *inbox)
+{
+    rdmai_buffer_free(&inbox->current);
+    rdmai_buffer_free(&inbox->next);
+}
+
+rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages, size_t *count)
+{
+    rdma_t *changing = (rdma_t *)ctx; /* only its message changes */
+    if (count)
+        *count = 0;
+    if (!ctx || ctx->failure)
+        return rdmai_refuse(changing, __func__);
+    if (!messages || !count)
+        return leave(
+            changing, __func__,
+            FAIL(&changing->job, RDMA_ERR_ARGUMENT, "%s is NULL", count ? "messages" : "count"));
+    *messages = BUFFER_ITEMS(&ctx->inbox.current, rdma_message_t);
+    *count = ctx->inbox.count;
+    return RDMA_SUCCESS;
+}

@@ -1,0 +1,10 @@
+lib_libinternal_la_SOURCES += \
+	lib/registration/abandon.c \
+	lib/registration/abandon.h \
+	lib/registration/alloc.c \
+	lib/registration/extents.c \
+	lib/registration/extents.h \
+	lib/registration/names.c \
+	lib/registration/reclaim.c \
+	lib/registration/register.c \
+	lib/registration/register.h

@@ -1,0 +1,235 @@
+/* Global regions whose memory is the library's: on a device, or on the host from an arena where
+ * possible and else private.
+ *
+ * Behind its bytes, a block claims room in which no other block lies. An address that is computed
+ * for a peer's larger block is then refused, and cannot name the next block. */
+#include "channel/channel.h"
+#include "job/quota.h"
+#include "registration/register.h"
+
+#include <stdlib.h>
+
+/* The subject of a vote on NULL, which is no slot. */
+#define NULL_BLOCK 1
+
+/* A block claims up to twice its size and this much. */
+#define CLAIM_EXTRA (64 * KIB)
+
+/* From this size on, glibc's calloc takes fresh pages and does not touch them. */
+#define FRESH_PAGES_MIN (32 * MIB)
+
+/* Freeing a block of this size is worth a search for arenas to unmap. */
+#define TRIM_MIN (4 * MIB)
+
+struct block {
+    char *base;
+    size_t claim;     /* its bytes and the room behind them */
+    void *allocation; /* NULL unless it is private host memory */
+    uint64_t device;
+};
+
+static rdma_status_t check_request(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr)
+{
+    struct job *job = &ctx->job;
+    if (!addr)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "addr is NULL");
+    if (kind != RDMA_HOST && kind != RDMA_DEVICE)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "kind is %d, not RDMA_HOST or RDMA_DEVICE", (int)kind);
+    if (size >> REGION_SIZE_BITS)
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes", size);
+    return RDMA_SUCCESS;
+}
+
+/* The last line keeps the address just past the end out of any region too. */
+static size_t claim_of(size_t size, size_t largest)
+{
+    return round_up(min_size(largest, 2 * size + CLAIM_EXTRA), CACHE_LINE) + CACHE_LINE;
+}
+
+/* The room is never written, so it takes no memory. */
+static void *allocate_zeroed(size_t size, size_t claim)
+{
+    if (claim == claim_of(size, size) || size >= FRESH_PAGES_MIN)
+        return calloc(1, claim + CACHE_LINE);
+    char *allocation = malloc(claim + CACHE_LINE);
+    if (allocation)
+        memset(align_up(allocation, CACHE_LINE), 0, size);
+    return allocation;
+}
+
+static void obtain_private(size_t size, struct block *block)
+{
+    void *allocation = allocate_zeroed(size, block->claim);
+    if (!allocation || !rdmai_mpi_can_allocate()) {
+        free(allocation);
+        return;
+    }
+    block->allocation = allocation;
+    block->base = align_up(allocation, CACHE_LINE);
+}
+
+static rdma_status_t obtain(rdma_t *ctx, size_t size, struct block *block)
+{
+    if (!rdmai_map_reserve(&ctx->slots.blocks))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
+    block->base = rdmai_arenas_claim(&ctx->net.arenas, size, block->claim);
+    if (!block->base)
+        obtain_private(size, block);
+    if (block->base)
+        return RDMA_SUCCESS;
+    if (block->claim == claim_of(size, size))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes", size);
+    return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
+                "no memory for %zu bytes, which take %zu of address space as a peer asks for more",
+                size, block->claim);
+}
+
+static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *block)
+{
+    struct job *job = &ctx->job;
+    struct device_allocation allocation = {.id = UINT64_MAX};
+    int device = 0;
+    if (!rdmai_map_reserve(&ctx->slots.blocks))
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
+    TRY(rdmai_device_start(job, ctx->net.node.rank, &device));
+    TRY(rdmai_devices_open(ctx, device));
+    TRY(rdmai_device_heap_take(&ctx->devices.heap, job, device, block->claim, &block->base));
+    rdmai_device_classify(block->base, &allocation);
+    block->device = allocation.id;
+    TRY(rdmai_device_fill(job, ctx->net.bounce_pool.stream, block->base, 0, claim_of(size, size)));
+    return rdmai_stream_await(job, ctx->net.bounce_pool.stream);
+}
+
+static void release(rdma_t *ctx, const struct block *block)
+{
+    if (block->device) {
+        rdmai_device_heap_give(&ctx->devices.heap, (struct stretch){block->base, block->claim});
+        if (!ctx->net.bounce_pool.exported)
+            rdmai_device_heap_sweep(&ctx->devices.heap);
+    } else if (block->allocation) {
+        free(block->allocation);
+    } else if (block->base) {
+        rdmai_arenas_release(&ctx->net.arenas, block->base, block->claim);
+    }
+}
+
+/* Collective. Agrees on the request, finds the block's claim, and grows the arenas to hold it. */
+static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, size_t size, rdma_memory_t kind,
+                             size_t *claim)
+{
+    struct arenas *arenas = &ctx->net.arenas;
+    const bool shareable = !own && kind == RDMA_HOST;
+    struct consensus consensus = {.calls = CALL_ALLOC, .value = size};
+    if (shareable && rdmai_arenas_lack(arenas, claim_of(size, size)))
+        consensus.flags = CONSENSUS_MORE;
+    TRY(rdmai_agree(&ctx->net, &consensus, own));
+    *claim = claim_of(size, consensus.value);
+    if (!(consensus.flags & (CONSENSUS_MORE | CONSENSUS_VALUES_DIFFER)))
+        return RDMA_SUCCESS;
+    return rdmai_arenas_grow(arenas, shareable && rdmai_arenas_lack(arenas, *claim) ? *claim : 0);
+}
+
+static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
+                              rdma_slot_t *slot)
+{
+    struct block block = {0};
+    TRY(prepare(ctx, check_request(ctx, size, kind, addr), size, kind, &block.claim));
+
+    struct region *region = NULL;
+    rdma_status_t status =
+        kind == RDMA_DEVICE ? obtain_on_device(ctx, size, &block) : obtain(ctx, size, &block);
+    status = rdmai_associate(ctx, CALL_ALLOC, status, block.base, size, &region);
+    if (status) {
+        release(ctx, &block);
+        return status;
+    }
+    region->allocation = block.allocation;
+    region->device = block.device;
+    region->block.start = (uintptr_t)block.base;
+    region->block.end = region->block.start + block.claim;
+    rdmai_map_add(&ctx->slots.blocks, &region->block);
+    rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
+    rdmai_memtype_reset(ctx);
+    *addr = block.base;
+    if (slot)
+        *slot = region->slot;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
+                         rdma_slot_t *slot)
+{
+    return RESTING_CALL(ctx, OBSERVED(ctx, allocate(ctx, size, kind, addr, slot)));
+}
+
+static struct region *region_of_block(rdma_t *ctx, const void *addr)
+{
+    struct span *block = map_find(&ctx->slots.blocks, addr);
+    return block && block->start == (uintptr_t)addr ? region_of_claim(block) : NULL;
+}
+
+static rdma_status_t check_free(rdma_t *ctx, const void *addr, const struct region *region)
+{
+    if (!region)
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                    "%p is not the start of a live block from this context's rdma_alloc", addr);
+    const struct span *span = &region->span;
+    const struct span *other =
+        rdmai_map_other(&ctx->slots.global.map, span->start, span->end, span);
+    const bool global = other != NULL;
+    if (!global)
+        other = rdmai_map_other(&ctx->slots.local.map, span->start, span->end, span);
+    if (other)
+        return FAIL(&ctx->job, RDMA_ERR_BUSY, "%s %s overlaps the block; deregister it first",
+                    global ? "global" : "local", rdmai_label((const struct region *)other).text);
+    TRY(rdmai_check_unused(ctx, region));
+    TRY(rdmai_channels_check_unused(ctx, span));
+    return region->device ? rdmai_device_sync(&ctx->job)
+                          : RDMA_SUCCESS; /* its next owner comes after the caller's work */
+}
+
+static size_t largest_size(const rdma_t *ctx, const struct region *region)
+{
+    size_t largest = region_size(region);
+    for (int pid = 0; region->sizes && pid < ctx->job.nprocs; pid++)
+        largest = max_size(largest, region->sizes[pid]);
+    return largest;
+}
+
+static struct block block_of(const struct region *region)
+{
+    return (struct block){region_base(region), region->block.end - region->block.start,
+                          region->allocation, region->device};
+}
+
+static rdma_status_t free_block(rdma_t *ctx, void *addr)
+{
+    struct region *region = region_of_block(ctx, addr);
+    struct consensus consensus = {.calls = CALL_FREE, .subject = region ? region->slot : 0};
+    if (!addr)
+        consensus.subject = NULL_BLOCK;
+    const struct block block = region ? block_of(region) : (struct block){0};
+    const bool large = region && largest_size(ctx, region) >= TRIM_MIN;
+    TRY(rdmai_dissociate(ctx, consensus, addr ? check_free(ctx, addr, region) : RDMA_SUCCESS,
+                         region));
+    release(ctx, &block);
+    return large ? rdmai_arenas_trim(&ctx->net.arenas) : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_block_release(rdma_t *ctx, struct region *region)
+{
+    TRY(check_free(ctx, region_base(region), region));
+    const struct block block = block_of(region);
+    rdmai_map_remove(&ctx->slots.blocks, &region->block);
+    release(ctx, &block);
+    region->block = (struct span){0};
+    region->allocation = NULL;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_free(rdma_t *ctx, void *addr)
+{
+    if (rdmai_is_inherited(ctx))
+        return RDMA_SUCCESS;
+    return RESTING_CALL(ctx, OBSERVED(ctx, free_block(ctx, addr)));
+}

@@ -1,0 +1,76 @@
+#include "registration/extents.h"
+
+#include "context/context.h"
+
+#include <stdlib.h>
+
+rdma_status_t rdmai_extents_read(struct job *job, int rank, const size_t *strides,
+                                 struct extents *extents)
+{
+    if (rank < 0 || rank > EXTENTS_RANK_MAX)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "rank is %d, but must be from 0 to %d", rank,
+                    EXTENTS_RANK_MAX);
+    if (rank > 0 && !strides)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "strides is NULL");
+    extents->rank = (size_t)rank;
+    for (int d = 0; d < rank; d++)
+        extents->strides[d] = strides[d];
+    return RDMA_SUCCESS;
+}
+
+uint64_t rdmai_extents_digest(const struct extents *extents)
+{
+    uint64_t digest = extents->size;
+    for (size_t d = 1; d < extents->rank; d++)
+        digest = mix_bits(digest) + extents->strides[d];
+    return extents->rank > 1 ? digest | DIGEST_OF_EXTENTS : digest;
+}
+
+/* Offsets agree until one of the two arrays takes a step that the other takes elsewhere. */
+static size_t bytes_alike(const struct extents *own, const struct extents *other)
+{
+    for (size_t d = 1; d < min_size(own->rank, other->rank); d++) {
+        if (own->strides[d] != other->strides[d])
+            return min_size(own->strides[d], other->strides[d]);
+    }
+    return SIZE_MAX;
+}
+
+/* The shapes arrive behind the two tables that are kept, and are cut off afterwards. */
+rdma_status_t rdmai_extents_gather(struct job *job, const struct extents *own,
+                                   struct region *region)
+{
+    const size_t nprocs = (size_t)job->nprocs;
+    struct extents *all = (struct extents *)(region->sizes + 2 * nprocs);
+    all[job->pid] = *own;
+    TRY(rdmai_allgather(job, job->comm, all, sizeof *all));
+    for (size_t pid = 0; pid < nprocs; pid++) {
+        region->sizes[pid] = all[pid].size;
+        region->sizes[nprocs + pid] = bytes_alike(own, &all[pid]);
+    }
+    size_t *kept = realloc(region->sizes, 2 * nprocs * sizeof *kept);
+    region->sizes = kept ? kept : region->sizes;
+    region->alike = region->sizes + nprocs;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
+{
+    if ((unsigned)pid >= ctx->open_pids || !remote)
+        return RDMA_ERR_ARGUMENT;
+    const struct region *region = region_around(&ctx->slots.global, addr);
+    if (!region)
+        return RDMA_ERR_UNREGISTERED;
+    remote->offset = (uintptr_t)addr - region->span.start;
+    remote->size = region_size(region);
+    remote->peer_size = region_size_on(region, pid);
+    remote->alike = region->alike ? region->alike[pid] : SIZE_MAX;
+    remote->rank = region->rank;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
+{
+    return vacate(ctx, __func__,
+                  enter(ctx, __func__) ? find_remote(ctx, addr, pid, remote) : RDMA_ERR_ARGUMENT);
+}

@@ -1,0 +1,27 @@
+/* Names of regions. */
+#include "diag/diag.h"
+#include "diag/trace.h"
+#include "registration/register.h"
+
+#include <stdlib.h>
+
+static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
+{
+    struct region *region = NULL;
+    TRY(rdmai_find_slot(ctx, slot, &region));
+    size_t length = 0;
+    TRY(measure_name(&ctx->job, name, &length));
+    char *copy = length > 0 ? malloc(length + 1) : NULL;
+    if (length > 0 && !copy)
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a name");
+    free(region->name);
+    region->name = copy ? memcpy(copy, name, length + 1) : NULL;
+    if (ctx->diag && ctx->diag->track)
+        rdmai_trace_mark(ctx->diag->track, "rdma_set_region_name", rdmai_label(region).text, false);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_set_region_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
+{
+    return PUBLIC_CALL(ctx, set_name(ctx, slot, name));
+}

@@ -1,0 +1,423 @@
+#include "runtime/departure.h"
+
+#include "channel/channel.h"
+#include "runtime/mpi_life.h"
+#include "transport/agree.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+/* In a vote to finalize, the subject of a process that only announces. */
+enum { ANNOUNCES = 1 };
+
+/* The lock also guards `claimed`, and `presence` of a context that nobody has claimed. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static rdma_t *contexts;
+
+/* Contexts that this process has left and others may not have. Only a hint. */
+static atomic_int unanswered;
+
+void rdmai_departure_list(rdma_t *ctx)
+{
+    pthread_mutex_lock(&lock);
+    ctx->departure.next = contexts;
+    contexts = ctx;
+    pthread_mutex_unlock(&lock);
+}
+
+bool rdmai_is_inherited(const rdma_t *ctx)
+{
+    return ctx && ctx->departure.opener != getpid();
+}
+
+static void unlist_and_free(rdma_t *ctx)
+{
+    pthread_mutex_lock(&lock);
+    rdma_t **link = &contexts;
+    while (*link != ctx)
+        link = &(*link)->departure.next;
+    *link = ctx->departure.next;
+    pthread_mutex_unlock(&lock);
+    rdmai_context_free(ctx);
+}
+
+/* Only the thread that used a context last frees it, so it stays in the list during a visit. */
+rdma_t *rdmai_visit_next(rdma_t *last)
+{
+    pthread_mutex_lock(&lock);
+    rdma_t *next = last ? last->departure.next : contexts;
+    while (next && (next->departure.claimed || !rdmai_guard_visit(&next->guard)))
+        next = next->departure.next;
+    if (last)
+        rdmai_guard_own(&last->guard);
+    pthread_mutex_unlock(&lock);
+    return next;
+}
+
+static void set_claimed(rdma_t *ctx, bool claimed)
+{
+    pthread_mutex_lock(&lock);
+    ctx->departure.claimed = claimed;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Of the contexts that this process has left, claims the one with the next higher identity. */
+static rdma_t *claim_next(int64_t identity)
+{
+    rdma_t *next = NULL;
+    pthread_mutex_lock(&lock);
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure.next) {
+        const struct departure *it = &ctx->departure;
+        if (!it->claimed && it->presence != PRESENT && !ctx->failure && it->identity > identity &&
+            (!next || it->identity < next->departure.identity))
+            next = ctx;
+    }
+    if (next)
+        next->departure.claimed = true;
+    pthread_mutex_unlock(&lock);
+    return next;
+}
+
+static void ignore_error(rdma_status_t status, const char *message, void *data)
+{
+    (void)status, (void)message, (void)data;
+}
+
+/* Takes a step for a context whose caller, and perhaps its handler, has gone. Any error is final,
+ * and stays in the context for the exit to report. */
+static void attend(rdma_t *ctx, rdma_status_t (*step)(rdma_t *ctx))
+{
+    if (ctx->failure)
+        return;
+    const rdma_error_handler_t handler = ctx->handler;
+    ctx->handler = ignore_error;
+    const char *const call = "rdma_finalize";
+    enter(ctx, call);
+    const rdma_status_t status = vacate(ctx, call, step(ctx));
+    if (status && !ctx->failure)
+        rdmai_report(ctx, call, status);
+    ctx->failure = ctx->failure ? ctx->failure : status;
+    ctx->handler = handler;
+}
+
+static bool any_channel(const rdma_t *ctx, bool (*test)(const struct channel *channel))
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&ctx->channels, struct channel *); i++) {
+        if (channel_at(ctx, i) && test(channel_at(ctx, i)))
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_flight(const struct channel *channel)
+{
+    return channel->in_flight;
+}
+
+static rdma_status_t drain_channels(rdma_t *ctx)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&ctx->channels, struct channel *); i++) {
+        if (channel_at(ctx, i))
+            TRY(rdmai_channel_drain(ctx, channel_at(ctx, i)));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t agree_to_close(rdma_t *ctx, rdma_status_t own, struct consensus *consensus)
+{
+    *consensus = (struct consensus){.calls = CALL_FINALIZE,
+                                    .value = any_channel(ctx, is_in_flight),
+                                    .flags = rdmai_devices_wish(ctx)};
+    consensus->flags |= rdmai_channels_are_shared(ctx) ? CONSENSUS_MORE : 0;
+    return rdmai_agree(&ctx->net, consensus, own);
+}
+
+static rdma_status_t wind_up(rdma_t *ctx, const struct consensus *consensus)
+{
+    if (consensus->value)
+        TRY(drain_channels(ctx));
+    if (consensus->flags & CONSENSUS_MORE)
+        TRY(rdmai_channels_detach(ctx));
+    ctx->open_pids = 0;
+    TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx)));
+    return rdmai_devices_unmap(ctx, consensus);
+}
+
+static rdma_status_t announce(rdma_t *ctx)
+{
+    struct round *round = round_start(&ctx->net, PHASE_FIRST);
+    round->consensus = (struct consensus){.calls = CALL_FINALIZE, .subject = ANNOUNCES};
+    ctx->departure.presence = ANNOUNCED;
+    return rdmai_round_post(&ctx->net, round);
+}
+
+/* The announcement's round has ended. */
+static rdma_status_t hear_others(rdma_t *ctx)
+{
+    const struct consensus *consensus = &ctx->net.phases[PHASE_FIRST].consensus;
+    const rdma_status_t status = consensus_outcome(&ctx->job, consensus, RDMA_SUCCESS);
+    if (status)
+        return is_final(status) ? status : announce(ctx);
+    ctx->departure.presence = ALL_LEFT;
+    atomic_fetch_sub_explicit(&unanswered, 1, memory_order_relaxed);
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t start_leaving(rdma_t *ctx)
+{
+    if (ctx->peers.step != PEERS_IDLE)
+        return FAIL(&ctx->job, RDMA_ERR_BUSY, "a peer fence is unfinished");
+    if (!ctx->fence_open)
+        return announce(ctx);
+    TRY(rdmai_fence_let_go(ctx, 0, UINTPTR_MAX));
+    rdmai_abandon_memory(ctx);
+    return RDMA_SUCCESS;
+}
+
+static void leave_alone(rdma_t *ctx)
+{
+    set_claimed(ctx, true);
+    ctx->departure.presence = LEFT;
+    atomic_fetch_add_explicit(&unanswered, 1, memory_order_relaxed);
+    attend(ctx, start_leaving);
+    set_claimed(ctx, false);
+}
+
+/* Whether the fence is refused concerns only those who stay. */
+static rdma_status_t end_fence(rdma_t *ctx)
+{
+    const char *call = ctx->call;
+    rdma_fence_end(ctx);
+    ctx->call = call;
+    return ctx->failure ? ctx->failure : announce(ctx);
+}
+
+/* Waits until all processes have left and have come to close the context. In between they may do
+ * anything, for any time. */
+static rdma_status_t await_others(rdma_t *ctx, struct consensus *consensus)
+{
+    if (ctx->departure.presence == LEFT)
+        TRY(end_fence(ctx));
+    while (ctx->departure.presence == ANNOUNCED) {
+        TRY(rdmai_round_finish(&ctx->net, &ctx->net.phases[PHASE_FIRST]));
+        TRY(hear_others(ctx));
+    }
+    ctx->job.settings.value[SETTING_TIMEOUT] = 0;
+    return agree_to_close(ctx, RDMA_SUCCESS, consensus);
+}
+
+/* Unless it is disowned, the context keeps its plans, to refuse later calls. */
+static rdma_status_t close_left(rdma_t *ctx)
+{
+    if (ctx->departure.presence == CLOSED)
+        return RDMA_SUCCESS;
+    struct consensus consensus = {0};
+    ctx->job.while_waiting = rdmai_departures_advance;
+    const rdma_status_t status = await_others(ctx, &consensus);
+    ctx->job.while_waiting = NULL;
+    TRY(status);
+    TRY(wind_up(ctx, &consensus));
+    if (ctx->departure.disowned)
+        rdmai_channels_release_all(ctx);
+    TRY(rdmai_context_close(ctx));
+    ctx->departure.presence = CLOSED;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t answer(rdma_t *ctx)
+{
+    bool progress = false;
+    bool done = false;
+    if (ctx->departure.presence == LEFT)
+        TRY(rdmai_fence_advance(ctx, &progress));
+    if (ctx->departure.presence == LEFT && ctx->fence.step == FENCE_OVER)
+        TRY(end_fence(ctx));
+    if (ctx->departure.presence == ANNOUNCED)
+        TRY(rdmai_round_poll(&ctx->net, &ctx->net.phases[PHASE_FIRST], &done));
+    return done ? hear_others(ctx) : RDMA_SUCCESS;
+}
+
+static rdma_status_t advance(rdma_t *ctx)
+{
+    int ready = 0;
+    if (ctx->departure.presence == LEFT && rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
+        TRY(end_fence(ctx));
+    return answer(ctx);
+}
+
+static void attend_all(rdma_status_t (*step)(rdma_t *ctx))
+{
+    int64_t identity = 0;
+    for (rdma_t *ctx; (ctx = claim_next(identity)); set_claimed(ctx, false)) {
+        identity = ctx->departure.identity;
+        attend(ctx, step);
+    }
+}
+
+void rdmai_departures_answer(void)
+{
+    if (atomic_load_explicit(&unanswered, memory_order_relaxed) > 0)
+        attend_all(answer);
+}
+
+void rdmai_departures_advance(void)
+{
+    attend_all(advance);
+}
+
+static bool has_device_buffers(const struct channel *channel)
+{
+    return channel->device_buffers;
+}
+
+static rdma_status_t close_if_on_device(rdma_t *ctx)
+{
+    return has_devices(ctx) || any_channel(ctx, has_device_buffers) ? close_left(ctx)
+                                                                    : RDMA_SUCCESS;
+}
+
+static void recall_devices(void)
+{
+    attend_all(close_if_on_device);
+}
+
+static void disown(rdma_t *ctx)
+{
+    if (is_idle(ctx) && ctx->net.bounce_pool.callers)
+        rdma_set_stream(ctx, NULL);
+    rdmai_device_recall = recall_devices;
+    ctx->departure.disowned = true;
+}
+
+rdma_status_t rdma_finalize_later(rdma_t *ctx)
+{
+    if (!ctx)
+        return rdmai_refuse(ctx, __func__);
+    if (rdmai_is_inherited(ctx))
+        return RDMA_SUCCESS;
+    disown(ctx);
+    if (ctx->departure.presence == PRESENT)
+        leave_alone(ctx);
+    return RDMA_SUCCESS;
+}
+
+/* MPI_Finalize with the context still open. MPICH aborts if a window is left, so close them now.
+ * Leaving all contexts at once lets the others close them in any order. */
+static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
+{
+    (void)self, (void)key, (void)extra;
+    rdma_t *ctx = data;
+    if (ctx->departure.finalize_key == MPI_KEYVAL_INVALID)
+        return MPI_SUCCESS;
+    for (rdma_t *each = contexts; each; each = each->departure.next) {
+        if (each->departure.presence == PRESENT)
+            leave_alone(each);
+    }
+    const bool had_failed = ctx->failure;
+    set_claimed(ctx, true);
+    attend(ctx, close_left);
+    ctx->open_pids = 0;
+    if (!ctx->failure)
+        ctx->failure = FAIL(&ctx->job, RDMA_ERR_MPI, "MPI has been finalised");
+    else if (!had_failed)
+        rdmai_mpi_cannot_close(&ctx->job, ctx->message);
+    return MPI_SUCCESS;
+}
+
+void rdmai_departures_close_all(void)
+{
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure.next)
+        close_with_mpi(MPI_COMM_SELF, MPI_KEYVAL_INVALID, ctx, NULL);
+}
+
+rdma_status_t rdmai_departure_prepare(rdma_t *ctx)
+{
+    struct job *job = &ctx->job;
+    ctx->departure.opener = getpid();
+    ctx->departure.identity = job->pid == 0 ? (int64_t)(rdmai_nonce() >> 2) + 1 : 0;
+    TRY(rdmai_allreduce(job, job->comm, &ctx->departure.identity, 1, MPI_MAX));
+    return rdmai_mpi_hook(job, close_with_mpi, ctx, &ctx->departure.finalize_key);
+}
+
+static rdma_status_t unhook(rdma_t *ctx)
+{
+    int key = ctx->departure.finalize_key;
+    if (key == MPI_KEYVAL_INVALID)
+        return RDMA_SUCCESS;
+    ctx->departure.finalize_key = MPI_KEYVAL_INVALID;
+    TRY_MPI(&ctx->job, MPI_Comm_delete_attr, MPI_COMM_SELF, key);
+    return CALL_MPI(&ctx->job, MPI_Comm_free_keyval, &key);
+}
+
+/* Frees a claimed context if `count` is that of its processes, or if it is closed already. */
+static void reclaim_context(rdma_t *ctx, int64_t count)
+{
+    if (count == ctx->job.nprocs)
+        attend(ctx, close_left);
+    if (ctx->departure.presence == CLOSED)
+        attend(ctx, unhook);
+    if (ctx->departure.presence == CLOSED && !ctx->failure)
+        unlist_and_free(ctx);
+    else
+        set_claimed(ctx, false);
+}
+
+rdma_status_t rdmai_departures_reclaim(struct job *job)
+{
+    for (int64_t identity = 0; identity < INT64_MAX;) {
+        rdma_t *ctx = claim_next(identity);
+        identity = ctx ? ctx->departure.identity : INT64_MAX;
+        TRY(rdmai_allreduce(job, job->comm, &identity, 1, MPI_MIN));
+        const bool member = ctx && ctx->departure.identity == identity;
+        int64_t count = member;
+        if (identity < INT64_MAX)
+            TRY(rdmai_allreduce(job, job->comm, &count, 1, MPI_SUM));
+        if (ctx)
+            reclaim_context(ctx, member ? count : 0);
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t finalize(rdma_t *ctx, struct consensus *consensus)
+{
+    TRY(agree_to_close(ctx, rdmai_channels_check_idle(ctx), consensus));
+    if (consensus->subject == ANNOUNCES)
+        return RDMA_SUCCESS;
+    TRY(wind_up(ctx, consensus));
+    rdmai_channels_release_all(ctx);
+    TRY(rdmai_context_close(ctx));
+    return unhook(ctx);
+}
+
+/* A process that has only announced may now wait for us elsewhere. So we leave as it has. */
+rdma_status_t rdma_finalize(rdma_t *ctx)
+{
+    struct consensus consensus = {0};
+    if (rdmai_is_inherited(ctx))
+        return RDMA_SUCCESS;
+    TRY(PUBLIC_CALL(ctx, finalize(ctx, &consensus)));
+    if (consensus.subject != ANNOUNCES) {
+        unlist_and_free(ctx);
+        return RDMA_SUCCESS;
+    }
+    disown(ctx);
+    set_claimed(ctx, true);
+    ctx->departure.presence = ALL_LEFT;
+    set_claimed(ctx, false);
+    return RDMA_SUCCESS;
+}
+
+struct remains rdmai_departures_remaining(void)
+{
+    struct remains remains = {0};
+    pthread_mutex_lock(&lock);
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure.next) {
+        const bool interrupted = !ctx->failure && rdmai_guard_is_held(&ctx->guard);
+        if (interrupted)
+            rdmai_set_cause(&ctx->job, "a signal handler or another thread exits during a call");
+        remains.live |= ctx->departure.presence == PRESENT;
+        remains.failed = ctx->failure || interrupted ? &ctx->job : remains.failed;
+    }
+    pthread_mutex_unlock(&lock);
+    return remains;
+}

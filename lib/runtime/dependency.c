@@ -1,0 +1,81 @@
+#include "runtime/dependency.h"
+
+#include "channel/channel.h"
+
+#define ROUND_TARGETS_MAX 16
+
+struct milestone rdmai_last_round(const rdma_t *ctx)
+{
+    return (struct milestone){WAIT_ROUND, ctx->net.calls,
+                              rdmai_fence_runs_unattended(ctx) ? UINT64_MAX : ctx->net.rounds};
+}
+
+/* A round needs everybody, so any pid is a true dependency. The one that is known to be missing
+ * comes first, as a reduction does not tell. */
+static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint64_t turn,
+                                   dependency_visitor_t visit, void *data)
+{
+    const struct milestone needed = rdmai_last_round(ctx);
+    const uint64_t others = (uint64_t)ctx->job.nprocs - 1;
+    if (round->awaited >= 0)
+        TRY(visit(ctx, round->awaited, needed, data));
+    for (uint64_t i = 0; i < min_size(others, ROUND_TARGETS_MAX); i++) {
+        const uint64_t distance = 1 + (turn * ROUND_TARGETS_MAX + i) % others;
+        const int pid = (int)(((uint64_t)ctx->job.pid + distance) % (others + 1));
+        if (pid != round->awaited)
+            TRY(visit(ctx, pid, needed, data));
+    }
+    return RDMA_SUCCESS;
+}
+
+static uint64_t pair_position(const rdma_t *ctx, int pid)
+{
+    const bool before_answers = ctx->peers.step == PEERS_BATCHES && rdmai_peers_has(ctx, pid);
+    return 2 * ctx->queue.to[pid].peer_fences - before_answers;
+}
+
+/* An answer that is still leaving after so long a wait is one that the peer has to ask for. */
+static rdma_status_t each_peer(rdma_t *ctx, dependency_visitor_t visit, void *data)
+{
+    const bool answers = ctx->peers.step == PEERS_ANSWERS;
+    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        const struct peer *peer = peer_at(&ctx->peers, i);
+        const int pid = pid_of(peer);
+        if (answers ? !peer->in[PHASE_ANSWER].complete || !peer->out.complete
+                    : !peer->in[PHASE_FIRST].complete)
+            TRY(visit(ctx, pid, (struct milestone){WAIT_PEERS, 0, pair_position(ctx, pid)}, data));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t each_endpoint(rdma_t *ctx, const struct channel *channel,
+                                   dependency_visitor_t visit, void *data)
+{
+    const struct endpoints *endpoints = &channel->endpoints;
+    const struct milestone needed = {WAIT_ENDPOINTS, channel->serial, endpoints->step};
+    for (size_t i = 0; i < endpoints->count; i++) {
+        if (!endpoints->items[i].arrived)
+            TRY(visit(ctx, endpoints->items[i].pid, needed, data));
+    }
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_each_dependency(rdma_t *ctx, const struct wait *wait, uint64_t turn,
+                                    dependency_visitor_t visit, void *data)
+{
+    if (wait->kind == WAIT_ROUND)
+        return each_in_round(ctx, wait->subject, turn, visit, data);
+    if (wait->kind == WAIT_PEERS)
+        return each_peer(ctx, visit, data);
+    return each_endpoint(ctx, wait->subject, visit, data);
+}
+
+bool rdmai_falls_short(const rdma_t *ctx, int pid, struct milestone needed)
+{
+    if (needed.kind == WAIT_ROUND)
+        return is_earlier(rdmai_last_round(ctx), needed);
+    if (needed.kind == WAIT_PEERS)
+        return pair_position(ctx, pid) < needed.position;
+    const struct channel *channel = rdmai_channel_with_serial(ctx, needed.sequence);
+    return channel && channel->endpoints.step < needed.position;
+}

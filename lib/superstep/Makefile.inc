@@ -1,0 +1,17 @@
+lib_libinternal_la_SOURCES += \
+	lib/superstep/apply.c \
+	lib/superstep/conflict_buffer.c \
+	lib/superstep/conflicts.c \
+	lib/superstep/fence.c \
+	lib/superstep/fence.h \
+	lib/superstep/peer_list.c \
+	lib/superstep/peers.c \
+	lib/superstep/peers.h \
+	lib/superstep/request.c \
+	lib/superstep/request.h \
+	lib/superstep/schedule.c \
+	lib/superstep/schedule.h \
+	lib/superstep/strided.c \
+	lib/superstep/superstep.c \
+	lib/superstep/superstep.h \
+	lib/superstep/transfer.c

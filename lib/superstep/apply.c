@@ -1,0 +1,184 @@
+/* The last step of a fence: small and staged writes, in the promised order. */
+#include "layout/reduce.h"
+#include "superstep/superstep.h"
+
+/* Where the next of a pid's large transfers has landed. */
+static const struct rendezvous *next_receive(const rdma_t *ctx, size_t *next)
+{
+    return &BUFFER_ITEMS(&ctx->schedule.lists.receives, struct rendezvous)[(*next)++];
+}
+
+static void apply_large(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
+{
+    if (rndv->buffered && device)
+        rdmai_bounce_batch_copy(ctx->devices.bounce_batch, dst, rndv->bytes, rndv->size);
+    else if (rndv->buffered)
+        memcpy(dst, rndv->bytes, rndv->size);
+}
+
+static void apply_blocks(rdma_t *ctx, const struct layout *layout, char *dst, const char *packed,
+                         struct arithmetic how, bool device)
+{
+    if (device)
+        rdmai_bounce_batch_write(ctx->devices.bounce_batch, layout, dst, packed, how);
+    else if (how.op == RDMA_OP_COPY)
+        rdmai_layout_scatter(layout, dst, packed);
+    else
+        rdmai_accumulate(dst, packed, layout->block, (rdma_type_t)how.type, (rdma_op_t)how.op);
+}
+
+static rdma_status_t find_replies(rdma_t *ctx, const struct round *answers)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < ctx->queue.npids; i++) {
+        const int pid = ctx->queue.pids[i];
+        const struct eager_message *answer = eager_seek(&answers->in, &next, pid);
+        if ((answer ? answer->length : 0) != ctx->queue.to[pid].reply_size)
+            return FAIL(&ctx->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", pid);
+        ctx->schedule.from[pid].reply = answer ? answer->bytes : NULL;
+    }
+    return RDMA_SUCCESS;
+}
+
+/* Gives the bytes of the reply that it has used. */
+static __attribute__((noinline)) size_t apply_get(rdma_t *ctx, struct queued_get get,
+                                                  const char *reply, const char **layouts)
+{
+    if (get.size & GET_LARGE) {
+        apply_large(ctx, next_receive(ctx, &ctx->schedule.from[get.pid].next_get), get.dst,
+                    get.size & GET_DEVICE);
+        return 0;
+    }
+    struct layout layout = {.block = get.size % GET_LARGE};
+    struct reach reach;
+    if (get.size & GET_STRIDED)
+        *layouts = layout_load(&layout, *layouts);
+    rdmai_layout_measure(&layout, SIZE_MAX, &reach);
+    apply_blocks(ctx, &layout, get.dst, reply, (struct arithmetic){0}, get.size & GET_DEVICE);
+    return reach.total;
+}
+
+static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
+{
+    TRY(find_replies(ctx, answers));
+    const struct queued_get *gets = BUFFER_ITEMS(&ctx->queue.gets, struct queued_get);
+    const size_t count = BUFFER_COUNT(&ctx->queue.gets, struct queued_get);
+    const char *layouts = ctx->queue.layouts.bytes;
+    for (size_t i = 0; i < count;) {
+        const int pid = gets[i].pid;
+        struct cursor *from = &ctx->schedule.from[pid];
+        const char *reply = from->reply;
+        for (; i < count && gets[i].pid == pid; i++) {
+            const struct queued_get get = gets[i];
+            if (UNLIKELY(get.size >= GET_LARGE)) {
+                const size_t used = apply_get(ctx, get, reply, &layouts);
+                reply = used > 0 ? reply + used : reply;
+                continue;
+            }
+            copy_bytes(get.dst, reply, get.size);
+            reply += get.size;
+        }
+        from->reply = reply;
+    }
+    return RDMA_SUCCESS;
+}
+
+static bool apply_message(struct inbox *inbox, int pid, const struct record *record)
+{
+    char *data = rdmai_inbox_take(inbox, &inbox->current, record->size);
+    if (!data)
+        return false;
+    copy_bytes(data, record->payload, record->size);
+    rdmai_inbox_list(inbox, pid, data, record->size);
+    return true;
+}
+
+static void apply_write(rdma_t *ctx, const struct record *record, bool device)
+{
+    struct layout layout;
+    const bool accumulates =
+        record->kind == RECORD_ACCUMULATE || record->kind == RECORD_LARGE_ACCUMULATE;
+    record_layout(record, &layout);
+    apply_blocks(ctx, &layout, record->bytes, record->payload,
+                 accumulates ? record_arithmetic(record) : (struct arithmetic){0}, device);
+}
+
+static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record record, bool scheduled)
+{
+    const bool device = record.region && record.region->device;
+    const struct rendezvous *rndv = NULL;
+    if (!has_payload(record.kind)) {
+        if (!scheduled)
+            return batch_damaged(&ctx->job, pid);
+        if (record.kind == RECORD_GET || record.kind == RECORD_LARGE_GET ||
+            record.kind == RECORD_STRIDED_GET)
+            return RDMA_SUCCESS;
+        rndv = next_receive(ctx, &ctx->schedule.from[pid].next_put);
+        record.payload = rndv->bytes;
+    }
+    if (is_stray(&record))
+        return RDMA_SUCCESS;
+    if (device)
+        TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
+    if (record.kind == RECORD_MESSAGE)
+        return apply_message(&ctx->inbox, pid, &record) ? RDMA_SUCCESS
+                                                        : batch_damaged(&ctx->job, pid);
+    if (record.kind == RECORD_LARGE_MESSAGE)
+        rdmai_inbox_list(&ctx->inbox, pid, record.payload, record.size);
+    else if (record.kind == RECORD_LARGE_PUT)
+        apply_large(ctx, rndv, record.bytes, device);
+    else
+        apply_write(ctx, &record, device);
+    return RDMA_SUCCESS;
+}
+
+/* Applies the plain puts that come next. Gets between them have been served if there was a plan. */
+static __attribute__((noinline)) void apply_plain(struct batch_reader *reader, bool scheduled)
+{
+    struct plain_run run = plain_run_from(reader);
+    for (struct record record; plain_read(&run, &record);) {
+        if (record.kind == RECORD_PUT)
+            copy_bytes(record.bytes, record.payload, record.size);
+        else if (UNLIKELY(!scheduled))
+            reader->damaged = true;
+    }
+    reader->at = run.at;
+}
+
+static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch, bool scheduled,
+                                 rdma_status_t *dropped)
+{
+    struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
+    for (struct record record; apply_plain(&reader, scheduled),
+                               reader.at != reader.end && rdmai_batch_read(&reader, &record);)
+        TRY(apply_record(ctx, batch->pid, record, scheduled));
+    if (scheduled) {
+        struct cursor *from = &ctx->schedule.from[batch->pid];
+        from->allowance = allowance_after(from->allowance, from->message_cost);
+    }
+    if (UNLIKELY(reader.stray || reader.notice))
+        rdmai_note_strays(ctx, batch->pid, &reader, dropped);
+    return batch_close(&reader, &ctx->job, batch->pid);
+}
+
+rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct round *answers)
+{
+    TRY(follow_stream(ctx));
+    inbox_turn(&ctx->inbox, answers != NULL);
+    rdma_status_t dropped = RDMA_SUCCESS;
+    if (answers && UNLIKELY(ctx->queue.spoiled)) /* since a split fence made its plan */
+        dropped = FAIL(&ctx->job, RDMA_ERR_BUSY,
+                       "a region that a transfer uses was released inside the fence, which is "
+                       "complete but for this process's gets");
+    else if (answers)
+        TRY(apply_gets(ctx, answers));
+    if (answers && UNLIKELY(ctx->abandoned.digest))
+        rdmai_abandoned_settle(ctx, &batches->consensus);
+    for (size_t i = 0; i < batches->in.count; i++)
+        TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, &dropped));
+    if (has_devices(ctx))
+        TRY(as_final(rdmai_bounce_batch_finish(ctx->devices.bounce_batch)));
+    DIAG(ctx, rdmai_diag_applied(ctx, batches, answers != NULL));
+    superstep_next(ctx);
+    return dropped;
+}

@@ -1,0 +1,32 @@
+/* A transfer as the caller asks for it, and the checks that all kinds share. */
+#ifndef RDMAI_SUPERSTEP_REQUEST_H
+#define RDMAI_SUPERSTEP_REQUEST_H
+
+#include "context/context.h"
+
+struct request {
+    const char *call;
+    enum transfer_kind kind;
+    bool by_slot;
+    const void *local;
+    int pid;
+    const void *remote; /* unless by_slot */
+    rdma_slot_t slot;
+    size_t offset;
+    size_t size;
+    struct arithmetic how;
+};
+
+/* For public calls whose parameters have the usual names. */
+#define BY_ADDRESS(kind, local, remote, size)                                                      \
+    ((struct request){__func__, kind, false, local, pid, remote, 0, 0, size, {0, 0}})
+#define BY_SLOT(kind, local, size)                                                                 \
+    ((struct request){__func__, kind, true, local, pid, NULL, slot, offset, size, {0, 0}})
+
+/* Checks the pid and both sides, which cover these bytes, and fills in `transfer`. A message has no
+ * remote side. */
+rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
+                                  const struct reach *local, const struct reach *remote,
+                                  struct transfer *transfer);
+
+#endif

@@ -1,0 +1,196 @@
+/* Puts, gets, accumulates and messages: checks a transfer and queues it.
+ *
+ * There are three tiers. `transfer_quickly` is the common case, inline, and explains nothing; puts
+ * and gets have a second copy of it for 8 bytes. `transfer` tries it again once the address's
+ * region is in the lookaside. `check_and_queue` takes the rest, and checks everything afresh. */
+#include "layout/reduce.h"
+#include "superstep/request.h"
+
+static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
+{
+    if (request->size == 0)
+        return RDMA_SUCCESS;
+    const struct reach reach = {.above = request->size, .total = request->size};
+    struct transfer transfer;
+    TRY(rdmai_check_request(ctx, request, &reach, &reach, &transfer));
+    TRY(rdmai_queue_add(&ctx->queue, &ctx->net, &transfer));
+    DIAG(ctx, rdmai_diag_queued(ctx, &transfer, NULL));
+    return RDMA_SUCCESS;
+}
+
+static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
+{
+    if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_SMALL ||
+        !request.local || !is_plain(&ctx->memtype, request.local, request.size))
+        return false;
+
+    const struct slots *slots = &ctx->slots;
+    size_t index = slot_index(request.slot);
+    if (request.by_slot
+            ? !has_summary(slots, index) || summary_at(slots, index)->slot != request.slot ||
+                  request.offset >= REGION_SIZE_LIMIT
+            : !region_cache_find(&slots->region_cache, request.remote, &index))
+        return false;
+    struct region_summary *summary = summary_at(slots, index);
+    if (!request.by_slot)
+        request.offset = (uintptr_t)request.remote - (uintptr_t)summary->base;
+    if (UNLIKELY(request.offset + request.size > summary->least)) {
+        const struct region *region = region_at(&slots->global, index);
+        if (!region ||
+            request.offset + request.size > short_reach(index, region_size_on(region, request.pid)))
+            return false;
+    }
+    const struct transfer transfer = {.local = (char *)request.local,
+                                      .summary = summary,
+                                      .index = index,
+                                      .offset = request.offset,
+                                      .size = request.size,
+                                      .pid = request.pid,
+                                      .kind = request.kind,
+                                      .how = request.how};
+    return queue_add_quickly(&ctx->queue, transfer);
+}
+
+static ALWAYS_INLINE bool transfer_quickly(rdma_t *ctx, struct request request)
+{
+    if (!ctx || !guard_is_ours(&ctx->guard) || !guard_mark(&ctx->guard))
+        return false;
+    const bool queued = queue_quickly(ctx, request);
+    guard_unmark(&ctx->guard);
+    return queued;
+}
+
+static rdma_status_t transfer_slowly(rdma_t *ctx, const struct request *request)
+{
+    /* Most often, all that was missing is the address's region. */
+    size_t index = 0;
+    if (!request->by_slot &&
+        !region_cache_find(&ctx->slots.region_cache, request->remote, &index) &&
+        rdmai_slots_lookup(&ctx->slots, request->remote) && queue_quickly(ctx, *request))
+        return RDMA_SUCCESS;
+    return check_and_queue(ctx, request);
+}
+
+static __attribute__((noinline)) rdma_status_t transfer(rdma_t *ctx, const struct request *request)
+{
+    return GUARDED_CALL(ctx, request->call, is_idle(ctx), leave_resting,
+                        transfer_slowly(ctx, request));
+}
+
+static ALWAYS_INLINE rdma_status_t submit(rdma_t *ctx, struct request request)
+{
+    if (LIKELY(transfer_quickly(ctx, request)))
+        return RDMA_SUCCESS;
+    const struct request copy = request; /* only this branch needs it in memory */
+    return transfer(ctx, &copy);
+}
+
+static __attribute__((noinline)) rdma_status_t put_any(rdma_t *ctx, const void *src, int pid,
+                                                       void *dst, size_t size)
+{
+    struct request request = BY_ADDRESS(TRANSFER_PUT, src, dst, size);
+    request.call = "rdma_put";
+    return submit(ctx, request);
+}
+
+/* The commonest size has code of its own, which needs no stack frame. */
+rdma_status_t rdma_put(rdma_t *ctx, const void *src, int pid, void *dst, size_t size)
+{
+    if (LIKELY(size == WORD && transfer_quickly(ctx, BY_ADDRESS(TRANSFER_PUT, src, dst, WORD))))
+        return RDMA_SUCCESS;
+    return put_any(ctx, src, pid, dst, size);
+}
+
+rdma_status_t rdma_put_copy(rdma_t *ctx, const void *src, int pid, void *dst, size_t size)
+{
+    return submit(ctx, BY_ADDRESS(TRANSFER_PUT_COPY, src, dst, size));
+}
+
+static __attribute__((noinline)) rdma_status_t get_any(rdma_t *ctx, int pid, const void *src,
+                                                       void *dst, size_t size)
+{
+    struct request request = BY_ADDRESS(TRANSFER_GET, dst, src, size);
+    request.call = "rdma_get";
+    return submit(ctx, request);
+}
+
+rdma_status_t rdma_get(rdma_t *ctx, int pid, const void *src, void *dst, size_t size)
+{
+    if (LIKELY(size == WORD && transfer_quickly(ctx, BY_ADDRESS(TRANSFER_GET, dst, src, WORD))))
+        return RDMA_SUCCESS;
+    return get_any(ctx, pid, src, dst, size);
+}
+
+rdma_status_t rdma_put_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot, size_t offset,
+                          size_t size)
+{
+    return submit(ctx, BY_SLOT(TRANSFER_PUT, src, size));
+}
+
+rdma_status_t rdma_put_copy_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                               size_t offset, size_t size)
+{
+    return submit(ctx, BY_SLOT(TRANSFER_PUT_COPY, src, size));
+}
+
+rdma_status_t rdma_get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
+                          size_t size)
+{
+    return submit(ctx, BY_SLOT(TRANSFER_GET, dst, size));
+}
+
+static COLD rdma_status_t explain_arithmetic(rdma_t *ctx, size_t count, rdma_type_t type,
+                                             rdma_op_t op)
+{
+    struct job *job = &ctx->job;
+    if ((unsigned)type >= TYPE_COUNT)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "type is %d, which is no rdma_type_t", (int)type);
+    if ((unsigned)op >= OP_COUNT)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "op is %d, which is no rdma_op_t", (int)op);
+    if (!rdmai_op_suits(op, type))
+        return FAIL(job, RDMA_ERR_ARGUMENT, "%s is not defined for %s", rdmai_op_names[op],
+                    rdmai_type_names[type]);
+    return FAIL(job, RDMA_ERR_RANGE, "%zu numbers of %s pass the end of any region", count,
+                rdmai_type_names[type]);
+}
+
+/* The request's size is still a count. */
+static ALWAYS_INLINE rdma_status_t accumulate(rdma_t *ctx, struct request request, rdma_type_t type,
+                                              rdma_op_t op)
+{
+    if (UNLIKELY(!rdmai_op_suits(op, type) || request.size >= REGION_SIZE_LIMIT))
+        return GUARDED_CALL(ctx, request.call, is_idle(ctx), leave,
+                            explain_arithmetic(ctx, request.size, type, op));
+    request.size *= type_size(type);
+    request.how = (struct arithmetic){type, op};
+    if (LIKELY(op != RDMA_OP_COPY))
+        return submit(ctx, request);
+    struct request put = request;
+    put.kind = TRANSFER_PUT;
+    return transfer(ctx, &put);
+}
+
+rdma_status_t rdma_accumulate(rdma_t *ctx, const void *src, int pid, void *dst, size_t count,
+                              rdma_type_t type, rdma_op_t op)
+{
+    return accumulate(ctx, BY_ADDRESS(TRANSFER_ACCUMULATE, src, dst, count), type, op);
+}
+
+rdma_status_t rdma_accumulate_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                 size_t offset, size_t count, rdma_type_t type, rdma_op_t op)
+{
+    return accumulate(ctx, BY_SLOT(TRANSFER_ACCUMULATE, src, count), type, op);
+}
+
+static rdma_status_t send_message(rdma_t *ctx, struct request request)
+{
+    if (request.size >= REGION_SIZE_LIMIT)
+        return FAIL(&ctx->job, RDMA_ERR_LIMIT, "a message must be smaller than 2^%d bytes, not %zu",
+                    REGION_SIZE_BITS, request.size);
+    return check_and_queue(ctx, &request);
+}
+
+rdma_status_t rdma_send(rdma_t *ctx, const void *src, int pid, size_t size)
+{
+    return RESTING_CALL(ctx, send_message(ctx, BY_ADDRESS(TRANSFER_MESSAGE, src, NULL, size)));
+}

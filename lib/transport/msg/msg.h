@@ -1,0 +1,23 @@
+/* The transport over two-sided MPI. Its rounds and letters also serve the rma transport. */
+#ifndef RDMAI_TRANSPORT_MSG_MSG_H
+#define RDMAI_TRANSPORT_MSG_MSG_H
+
+#include "transport/network.h"
+
+#define MESSAGE_SIZE_MAX GIB /* MPI counts are ints */
+
+/* Local. */
+rdma_status_t rdmai_msg_open(struct network *net);
+rdma_status_t rdmai_msg_close(struct network *net);
+
+bool rdmai_msg_admit(struct network *net, enum phase phase, const struct eager_message *eager);
+rdma_status_t rdmai_msg_post(struct network *net, struct round *round);
+rdma_status_t rdmai_msg_poll(struct network *net, struct round *round, bool *done);
+bool rdmai_msg_lacks(struct network *net, const struct round *round, int pid);
+rdma_status_t rdmai_msg_send(struct network *net, struct message *message);
+rdma_status_t rdmai_msg_receive(struct network *net, struct message *message);
+
+/* Advances the pair's moves that take PATH_MESSAGES, and sets PAIR_DONE after the last. */
+rdma_status_t rdmai_msg_carry(struct network *net, struct rndv_pair *pair, bool *progress);
+
+#endif

@@ -1,0 +1,108 @@
+/* Runs moves. Each pair goes at its own pace, so none waits for a third process. */
+#include "job/wait.h"
+#include "transport/msg/msg.h"
+#include "transport/shm/device_ipc.h"
+
+void rdmai_locate_rndv(struct network *net, struct rendezvous *rndv, struct consensus *consensus,
+                       char *handle)
+{
+    const struct transport *transport = transport_to(net, rndv->pid);
+    rndv->local = (struct descriptor){0};
+    if (!rndv->device) {
+        if (transport->locate)
+            transport->locate(net, rndv, consensus);
+        return;
+    }
+    rndv->local.offset = (uintptr_t)rndv->bytes;
+    rndv->local.flags = DESCRIPTOR_DEVICE | (net->bounce_pool.direct ? 0 : DESCRIPTOR_BOUNCES);
+    if (has_handle(net, rndv->pid, rndv->device, rndv->origin) &&
+        rdmai_ipc_offer(net, rndv, handle))
+        rndv->local.flags |= DESCRIPTOR_EXPORTED;
+}
+
+static enum rndv_protocol protocol_of(const struct network *net, const struct rendezvous *rndv,
+                                      bool native)
+{
+    const uint32_t either = rndv->local.flags | rndv->remote.flags;
+    if ((rndv->origin ? rndv->local.flags : rndv->remote.flags) & DESCRIPTOR_UNPINNED)
+        return RNDV_MESSAGES;
+    if (!(either & DESCRIPTOR_DEVICE) || rndv->pid == net->job->pid)
+        return native ? RNDV_NATIVE : RNDV_MESSAGES;
+    return either & DESCRIPTOR_EXPORTED &&
+                   rndv->local.flags & rndv->remote.flags & DESCRIPTOR_DEVICE
+               ? RNDV_IPC
+               : RNDV_MESSAGES;
+}
+
+static void choose_protocols(const struct network *net, struct pipeline *pipeline, bool native)
+{
+    pipeline_rewind(pipeline);
+    for (size_t i = 0; i < pipeline->count; i++)
+        pipeline->rndvs[i].protocol = protocol_of(net, &pipeline->rndvs[i], native);
+}
+
+void rdmai_pair_start(struct network *net, struct rndv_pair *pair, bool together)
+{
+    const struct transport *transport = transport_to(net, pair->pid);
+    const bool native = transport->carry || (together && transport->carry_together);
+    choose_protocols(net, &pair->sends, native);
+    choose_protocols(net, &pair->receives, native);
+    pair->state = transport->carry ? PAIR_NEW : PAIR_MESSAGES;
+}
+
+rdma_status_t rdmai_pair_advance(struct network *net, struct rndv_pair *pair, bool *progress)
+{
+    if (pair->state < PAIR_MESSAGES) {
+        TRY(as_final(transport_to(net, pair->pid)->carry(net, pair, progress)));
+        if (pair->state < PAIR_MESSAGES)
+            return RDMA_SUCCESS;
+        pipeline_rewind(&pair->sends);
+        pipeline_rewind(&pair->receives);
+    }
+    return pair->state == PAIR_MESSAGES ? as_final(rdmai_msg_carry(net, pair, progress))
+                                        : RDMA_SUCCESS;
+}
+
+void rdmai_rndvs_start(struct network *net, const struct rndv_set *rndvs, bool together)
+{
+    for (size_t i = 0; i < rndvs->npairs; i++)
+        rdmai_pair_start(net, &rndvs->pairs[i], together);
+}
+
+static rdma_status_t cancel_unless_success(const struct rndv_set *rndvs, rdma_status_t status)
+{
+    for (size_t i = 0; status && i < rndvs->npairs; i++)
+        rdmai_pair_cancel(&rndvs->pairs[i]);
+    return status;
+}
+
+rdma_status_t rdmai_rndvs_advance(struct network *net, const struct rndv_set *rndvs, bool *progress,
+                                  int *awaited)
+{
+    *awaited = UNKNOWN_PID;
+    for (size_t i = 0; i < rndvs->npairs; i++) {
+        struct rndv_pair *pair = &rndvs->pairs[i];
+        TRY(cancel_unless_success(rndvs, rdmai_pair_advance(net, pair, progress)));
+        *awaited = pair->state == PAIR_DONE ? *awaited : pair->pid;
+    }
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_rndvs_finish(struct network *net, const struct rndv_set *rndvs,
+                                 const struct consensus *consensus)
+{
+    for (struct wait wait = {0};;) {
+        bool progress = false;
+        int awaited = UNKNOWN_PID;
+        TRY(rdmai_rndvs_advance(net, rndvs, &progress, &awaited));
+        if (awaited == UNKNOWN_PID)
+            break;
+        if (progress)
+            restart_wait(&wait);
+        else
+            TRY(cancel_unless_success(rndvs, keep_waiting(net->job, &wait, awaited)));
+    }
+    const struct transport *far = net->transports[DISTANCE_FAR];
+    return consensus && far && far->carry_together ? far->carry_together(net, rndvs, consensus)
+                                                   : RDMA_SUCCESS;
+}

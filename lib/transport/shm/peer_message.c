@@ -1,0 +1,114 @@
+/* Letters within a node. A cell announces each. Its bytes lie in the cell, or in one of the
+ * sender's trays, where they are read in place; failing both, they come through the ring. */
+#include "transport/shm/shm.h"
+
+/* A peer that has sent its next letter has read ours, which saves looking at its line. */
+static bool is_back(const struct shm *shm, struct loan loan, bool ask)
+{
+    const struct neighbour *reader = &shm->neighbours[loan.rank];
+    /* Acquire: pairs with the release in rdmai_shm_release. */
+    return loan.message == 0 || reader->peer_messages_in[PHASE_FIRST] > loan.message ||
+           (ask && atomic_load_explicit(&reader->mailbox_in->released, memory_order_acquire) >=
+                       loan.message);
+}
+
+static uint32_t lend_inject(struct network *net, int rank, const struct eager_message *eager)
+{
+    struct shm *shm = net->shm;
+    for (size_t turn = 0; turn < (size_t)2 * INJECT_BUFFERS && eager->length <= shm->inject_size;
+         turn++) {
+        const size_t inject = turn % INJECT_BUFFERS;
+        if (!is_back(shm, shm->loans[inject], turn >= INJECT_BUFFERS))
+            continue;
+        shm->loans[inject] =
+            (struct loan){rank, shm->neighbours[rank].peer_messages_out[PHASE_FIRST]};
+        memcpy(shm->neighbours[net->node.rank].inject_buffers + inject * shm->inject_size,
+               eager->bytes, eager->length);
+        return (uint32_t)(inject * shm->inject_size);
+    }
+    return ENTRY_DEFERRED;
+}
+
+rdma_status_t rdmai_shm_send(struct network *net, struct message *message)
+{
+    const struct eager_message *eager = &message->eager;
+    const int rank = node_rank_of(&net->node, eager->pid);
+    struct neighbour *to = &net->shm->neighbours[rank];
+    if (!message->under_way) {
+        const uint64_t number = ++to->peer_messages_out[message->phase];
+        struct mailbox_entry *entry = &to->mailbox_out->peer_messages[message->phase][number & 1];
+        const uint32_t offset = eager->length > ENTRY_BYTES ? lend_inject(net, rank, eager) : 0;
+        if (eager->length > 0 && eager->length <= ENTRY_BYTES)
+            memcpy(entry->bytes, eager->bytes, eager->length);
+        entry->length = eager->length;
+        entry->offset = offset;
+        /* Release: the cell and the tray are written, and we are done with its earlier letters. */
+        atomic_store_explicit(&entry->round, (uint32_t)number, memory_order_release);
+        message->under_way = offset == ENTRY_DEFERRED;
+    }
+    /* Chunks for a peer that is not reading yet would hold up the others. Relaxed: the tickets
+     * order the bytes. */
+    if (message->under_way &&
+        atomic_load_explicit(&to->mailbox_in->opened[message->phase], memory_order_relaxed) ==
+            to->peer_messages_out[message->phase])
+        message->done += rdmai_ring_write(net, rank, eager->bytes + message->done,
+                                          eager->length - message->done);
+    message->complete = !message->under_way || message->done == eager->length;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t open_peer_message(struct network *net, struct neighbour *from,
+                                       struct message *message, struct mailbox_entry *entry)
+{
+    struct eager_message *eager = &message->eager;
+    eager->length = (size_t)entry->length;
+    eager->bytes = entry->bytes;
+    message->complete = eager->length <= ENTRY_BYTES || entry->offset != ENTRY_DEFERRED;
+    if (!message->complete) {
+        TRY(peer_message_reserve(message, net->job, eager->length));
+        buffer_take(&message->landed, eager->length);
+    } else if (eager->length > ENTRY_BYTES) {
+        if (!fits(entry->offset, eager->length, INJECT_BUFFERS * net->shm->inject_size))
+            return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", eager->pid);
+        eager->bytes = from->inject_buffers + entry->offset;
+        from->borrowed = true;
+    }
+    message->under_way = true;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_shm_receive(struct network *net, struct message *message)
+{
+    const struct eager_message *eager = &message->eager;
+    const int rank = node_rank_of(&net->node, eager->pid);
+    struct neighbour *from = &net->shm->neighbours[rank];
+    if (!message->under_way) {
+        const uint64_t number = from->peer_messages_in[message->phase] + 1;
+        struct mailbox_entry *entry = &from->mailbox_in->peer_messages[message->phase][number & 1];
+        /* Acquire: pairs with the release in rdmai_shm_send. */
+        if (atomic_load_explicit(&entry->round, memory_order_acquire) != (uint32_t)number)
+            return RDMA_SUCCESS;
+        TRY(open_peer_message(net, from, message, entry));
+        from->peer_messages_in[message->phase] = number;
+        /* Relaxed: it only invites the chunks, whose tickets order the bytes. */
+        if (!message->complete)
+            atomic_store_explicit(&from->mailbox_out->opened[message->phase], number,
+                                  memory_order_relaxed);
+    }
+    if (message->complete)
+        return RDMA_SUCCESS;
+    message->done +=
+        rdmai_ring_read(net, rank, eager->bytes + message->done, eager->length - message->done);
+    message->complete = message->done == eager->length;
+    return RDMA_SUCCESS;
+}
+
+void rdmai_shm_release(struct network *net, int pid)
+{
+    struct neighbour *from = &net->shm->neighbours[node_rank_of(&net->node, pid)];
+    /* Release: our reads of its trays are done. */
+    if (from->borrowed)
+        atomic_store_explicit(&from->mailbox_out->released, from->peer_messages_in[PHASE_FIRST],
+                              memory_order_release);
+    from->borrowed = false;
+}

@@ -1,0 +1,219 @@
+/* The shared segment's layout, and rounds through it. */
+#include "transport/shm/shm.h"
+
+#include "job/quota.h"
+#include "job/wait.h"
+
+#include <stdlib.h>
+
+#define HALF_MIN (16 * KIB)
+#define HALF_MAX (512 * KIB)
+
+static size_t mailboxes_size(const struct node *node)
+{
+    return round_up((size_t)node->size * sizeof(struct mailbox) +
+                        RING_CHUNKS * sizeof(struct ring_turn),
+                    4 * KIB);
+}
+
+/* A little over a power of two, which leaves room for the records of a payload of that size. */
+static size_t inject_size(size_t half)
+{
+    return half / 8 + half / 128;
+}
+
+/* The same slack. */
+static size_t half_size(size_t half)
+{
+    return half + half / 128;
+}
+
+static size_t part_size(const struct node *node, size_t half)
+{
+    return round_up(mailboxes_size(node) + half / 2 + 2 * half_size(half) +
+                        INJECT_BUFFERS * inject_size(half),
+                    4 * KIB);
+}
+
+/* Takes a quarter of what /dev/shm has free at most, and what the process's limits allow. Gives 0
+ * if even the smallest layout is more. */
+static size_t choose_half(const struct node *node)
+{
+    const size_t budget = min_size(rdmai_shm_free() / 4, rdmai_segment_max()) / (size_t)node->size;
+    for (size_t half = HALF_MAX; half >= HALF_MIN; half /= 2) {
+        if (round_up(part_size(node, half), page_size()) <= budget)
+            return half;
+    }
+    return 0;
+}
+
+static void lay_out(struct shm *shm, const struct node *node, size_t half)
+{
+    struct mailbox *own_mailboxes = (struct mailbox *)(void *)shm->segment.parts[node->rank].base;
+    shm->pulls = &((struct mailbox *)(void *)shm->segment.parts[0].base)->pulls;
+    shm->last_copied = node->size;
+    shm->half_size = half_size(half);
+    shm->inject_size = inject_size(half);
+    shm->chunk_size = half / 2 / RING_CHUNKS;
+    for (int rank = 0; rank < node->size; rank++) {
+        char *base = shm->segment.parts[rank].base;
+        struct mailbox *mailboxes = (struct mailbox *)(void *)base;
+        struct neighbour *neighbour = &shm->neighbours[rank];
+        neighbour->mailbox_in = &own_mailboxes[rank];
+        neighbour->mailbox_out = &mailboxes[node->rank];
+        neighbour->turns = (struct ring_turn *)(void *)&mailboxes[node->size];
+        neighbour->ring = base + mailboxes_size(node);
+        neighbour->outbox = neighbour->ring + half / 2;
+        neighbour->inject_buffers = neighbour->outbox + 2 * shm->half_size;
+    }
+}
+
+static rdma_status_t open_segment(struct shm *shm, struct node *node, size_t half)
+{
+    TRY(rdmai_segment_open(&shm->segment, node, part_size(node, half)));
+    if (!shm->segment.parts)
+        return RDMA_SUCCESS;
+    /* The agreement also keeps every note behind the zeroing of its port. */
+    bool backed = rdmai_populate(shm->segment.parts[node->rank].base, part_size(node, half));
+    TRY(rdmai_all(node->job, node->comm, &backed));
+    if (backed)
+        lay_out(shm, node, half);
+    else
+        rdmai_segment_close(&shm->segment);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_shm_open(struct network *net)
+{
+    struct node *node = &net->node;
+    struct shm *shm = calloc(1, sizeof *shm + (size_t)node->size * sizeof(struct neighbour));
+    net->shm = shm;
+    int64_t half = shm ? (int64_t)choose_half(node) : 0;
+    TRY(rdmai_allreduce(net->job, node->comm, &half, 1, MPI_MIN));
+    if (shm && half > 0)
+        TRY(open_segment(shm, node, (size_t)half));
+    if (!shm || !shm->segment.parts)
+        rdmai_shm_close(net);
+    return RDMA_SUCCESS;
+}
+
+void rdmai_shm_close(struct network *net)
+{
+    if (net->shm)
+        rdmai_segment_close(&net->shm->segment);
+    free(net->shm);
+    net->shm = NULL;
+}
+
+/* A collective call that uses the outbox takes the half that the last such call did not. The one
+ * before that is over everywhere, as we have since finished a round of a later call. */
+static void claim_half(struct shm *shm, uint64_t call)
+{
+    if (shm->outbox_call == call)
+        return;
+    shm->outbox_call = call;
+    shm->outbox_next = shm->outbox_end == shm->half_size ? shm->half_size : 0;
+    shm->outbox_end = shm->outbox_next + shm->half_size;
+}
+
+static bool shm_admit(struct network *net, enum phase phase, const struct eager_message *eager)
+{
+    struct shm *shm = net->shm;
+    (void)phase;
+    if (eager->length <= ENTRY_BYTES)
+        return true;
+    claim_half(shm, net->calls);
+    if (eager->length > shm->outbox_end - shm->outbox_next)
+        return false;
+    memcpy(shm->neighbours[net->node.rank].outbox + shm->outbox_next, eager->bytes, eager->length);
+    shm->neighbours[node_rank_of(&net->node, eager->pid)].offset = (uint32_t)shm->outbox_next;
+    shm->outbox_next += round_up(eager->length, CACHE_LINE);
+    return true;
+}
+
+static rdma_status_t shm_post(struct network *net, struct round *round)
+{
+    struct shm *shm = net->shm;
+    size_t next = 0;
+    for (int rank = 0; rank < net->node.size; rank++) {
+        if (rank == net->node.rank)
+            continue;
+        const struct neighbour *neighbour = &shm->neighbours[rank];
+        const struct eager_message *eager =
+            eager_seek(&round->out, &next, net->node.members[rank].pid);
+        struct mailbox_entry *entry = &neighbour->mailbox_out->entries[net->rounds & 1];
+        if (eager && eager->length <= ENTRY_BYTES)
+            memcpy(entry->bytes, eager->bytes, eager->length);
+        entry->consensus = round->consensus;
+        entry->length = eager ? eager->length : 0;
+        entry->offset = eager && eager->deferred ? ENTRY_DEFERRED : neighbour->offset;
+        /* Release: the note and the outbox are written, and we are done with earlier rounds. */
+        atomic_store_explicit(&entry->round, (uint32_t)net->rounds, memory_order_release);
+    }
+    shm->next_rank = 0;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t read_eager(struct network *net, struct round *round, int rank,
+                                const struct mailbox_entry *entry)
+{
+    struct neighbour *neighbour = &net->shm->neighbours[rank];
+    struct eager_message *eager =
+        eager_add(&round->in, net->node.members[rank].pid, NULL, (size_t)entry->length);
+    if (eager->length <= ENTRY_BYTES)
+        eager->bytes = memcpy(neighbour->kept[round->phase], entry->bytes, eager->length);
+    else if (entry->offset == ENTRY_DEFERRED)
+        eager->deferred = true;
+    else if (fits(entry->offset, eager->length, 2 * net->shm->half_size))
+        eager->bytes = neighbour->outbox + entry->offset;
+    else
+        return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", eager->pid);
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t shm_poll(struct network *net, struct round *round, bool *done)
+{
+    struct shm *shm = net->shm;
+    for (; shm->next_rank < net->node.size; shm->next_rank++) {
+        const int rank = shm->next_rank;
+        if (rank == net->node.rank)
+            continue;
+        struct mailbox_entry *entry = &shm->neighbours[rank].mailbox_in->entries[net->rounds & 1];
+        /* Acquire: pairs with the release in shm_post. */
+        if (atomic_load_explicit(&entry->round, memory_order_acquire) != (uint32_t)net->rounds) {
+            round->awaited = net->node.members[rank].pid;
+            return RDMA_SUCCESS;
+        }
+        consensus_merge(&round->consensus, &entry->consensus);
+        if (entry->length > 0)
+            TRY(read_eager(net, round, rank, entry));
+    }
+    *done = true;
+    return RDMA_SUCCESS;
+}
+
+static bool shm_lacks(struct network *net, const struct round *round, int pid)
+{
+    (void)round;
+    const struct mailbox *mailbox = net->shm->neighbours[node_rank_of(&net->node, pid)].mailbox_in;
+    /* Relaxed: nothing is read on the strength of it. */
+    return atomic_load_explicit(&mailbox->entries[net->rounds & 1].round, memory_order_relaxed) !=
+           (uint32_t)net->rounds;
+}
+
+_Static_assert(ENTRY_BYTES >= HEADER_PAYLOAD_MIN, "a cell holds the smallest note");
+
+const struct transport rdmai_shm_transport = {
+    .name = "shm",
+    .eager_max = 16 * KIB,
+    .eager_max_mapped = 4 * KIB,
+    .admit = shm_admit,
+    .post = shm_post,
+    .poll = shm_poll,
+    .lacks = shm_lacks,
+    .locate = rdmai_shm_locate,
+    .carry = rdmai_shm_carry,
+    .send = rdmai_shm_send,
+    .receive = rdmai_shm_receive,
+    .release = rdmai_shm_release,
+};

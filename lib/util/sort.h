@@ -1,0 +1,30 @@
+/* Sorting for the fence. glibc's qsort allocates, and a steady superstep must not. */
+#ifndef RDMAI_UTIL_SORT_H
+#define RDMAI_UTIL_SORT_H
+
+#include "util/common.h"
+
+#define SORT_ITEM_MAX 64
+
+typedef bool (*precedes_t)(const void *a, const void *b);
+
+void rdmai_heap_sort(void *items, size_t count, size_t size, precedes_t precedes);
+
+static inline bool lower_int(const void *a, const void *b)
+{
+    return *(const int *)a < *(const int *)b;
+}
+
+/* Unstable; items have at most SORT_ITEM_MAX bytes. Items already in order cost one pass. */
+static inline void sort_items(void *items, size_t count, size_t size, precedes_t precedes)
+{
+    for (size_t i = 1; i < count; i++) {
+        const char *item = (const char *)items + i * size;
+        if (precedes(item, item - size)) {
+            rdmai_heap_sort(items, count, size, precedes);
+            return;
+        }
+    }
+}
+
+#endif
