@@ -49,12 +49,6 @@ include tools/Makefile.inc
 include tools/info/Makefile.inc
 include tools/bench/Makefile.inc
 include tests/Makefile.inc
-include tests/cxx/Makefile.inc
-include tests/fortran/Makefile.inc
-include tests/standin/Makefile.inc
-include tests/device/Makefile.inc
-include tests/faults/Makefile.inc
-include tests/packaging/Makefile.inc
 include cmake/Makefile.inc
 include doc/Makefile.inc
 

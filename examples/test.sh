@@ -2,7 +2,7 @@
 # Runs each example at several process counts on each transport, and prints TAP.
 # With TEST_QUICK=1, the loop over the transports runs only at 3 processes.
 set -uo pipefail
-: "${top_builddir:?run this through make check}" "${MPI_RUN:?}"
+: "${top_builddir:?run this through make check}" "${top_srcdir:?}" "${MPI_RUN:?}"
 
 if [[ -z ${MPIEXEC:-} ]]; then
   echo "1..0 # SKIP configure found no MPI launcher"
@@ -10,9 +10,9 @@ if [[ -z ${MPIEXEC:-} ]]; then
 fi
 
 export RUN_SECONDS=${RUN_SECONDS:-60}
-work=$(mktemp -d) || exit
-trap 'rm -rf "$work"' EXIT
-number=0 output='' status=0
+# shellcheck source=tests/support/tap.sh
+source "$top_srcdir/tests/support/tap.sh"
+output='' status=0
 
 # launch TRANSPORT COUNT EXAMPLE [ARGS]: sets output and status. On 3 processes, RDMA_CHECK watches.
 launch() {
@@ -33,7 +33,8 @@ launch() {
 
 # report NAME COMMAND...: the latest job passes if the command succeeds.
 report() {
-  local name="$((++number)) - $1"
+  take_lap
+  local name="$((++number)) - $1$lap"
   shift
   if "$@"; then
     echo "ok $name"

@@ -6,10 +6,10 @@ PACKAGES+=(clang libamdhip64-dev libomp-dev ocl-icd-opencl-dev pocl-opencl-icd)
 STAGES+=(devices)
 LINTS+=(check_format_cuda check_tidy_cuda check_tidy_openmp)
 
-CUDA_SOURCES=(tests/standin/cuda_*.c tests/device/*cuda*.c)
+CUDA_SOURCES=(tests/support/standin/cuda_*.c tests/device/cuda_abi.c tests/support/vendor_cuda.c)
 OPENMP_SOURCES=(tests/device/openmp.c examples/device/pencils.c)
 TIDY_FLAGS+=(-D__HIP_PLATFORM_AMD__= -DCL_TARGET_OPENCL_VERSION=120)
-TIDY_SKIP+=("${CUDA_SOURCES[@]}" "${OPENMP_SOURCES[@]}" tests/standin/kernels.c)
+TIDY_SKIP+=("${CUDA_SOURCES[@]}" "${OPENMP_SOURCES[@]}" tests/support/standin/kernels.c)
 
 toolkit() {
   local nvcc
@@ -31,7 +31,7 @@ check_tidy_openmp() {
 
 # It includes the module, which the build joins.
 tidy_kernels() {
-  printf '%s\0' tests/standin/kernels.c | tidy mpich -I"$build"
+  printf '%s\0' tests/support/standin/kernels.c | tidy mpich -I"$build"
 }
 
 # has_every_kernel PATTERN FILE: the pattern, with % for the name, is found for each kernel.

@@ -5,7 +5,7 @@ PACKAGES+=(clang jq libc6-dev-arm64-cross libclang-rt-dev)
 STAGES+=(instrumented)
 LINTS+=(check_tidy_nvtx)
 
-NVTX_SOURCES=(lib/diag/nvtx.c tests/faults/profiler.c)
+NVTX_SOURCES=(lib/diag/nvtx.c tests/diag/profiler.c)
 TIDY_FLAGS+=(-DBUILT_WITH='"cc"')
 TIDY_SKIP+=("${NVTX_SOURCES[@]}")
 

@@ -4,12 +4,12 @@
 PACKAGES+=(g++ gfortran)
 TIDY_SKIP+=('bindings/fortran/*')
 LINTS+=(check_tidy_cxx check_tidy_fortran)
-QUICK_ON_MPICH+=(tests/cxx/test tests/fortran/test tests/packaging/wrappers)
+QUICK_ON_MPICH+=(tests/bindings/cxx/test tests/bindings/fortran/test tests/packaging/wrappers)
 
 # The tests instantiate every template of the headers. One of them is meant not to compile.
 # The analyser would spend most of its time inside the standard library.
 check_tidy_cxx() {
-  sources '*.cpp' | grep -zvxF tests/cxx/refused.cpp |
+  sources '*.cpp' | grep -zvxF tests/bindings/cxx/refused.cpp |
     tidy mpich -std=c++17 -Xclang -analyzer-config -Xclang mode=shallow
 }
 

@@ -27,5 +27,3 @@ EXTRA_DIST += rdma-bsp.pc.in
 CLEANFILES += rdma-bsp.pc
 rdma-bsp.pc: rdma-bsp.pc.in config.status
 	$(AM_V_GEN)./config.status --quiet --file=$@
-
-include tests/bsplib/Makefile.inc

@@ -12,10 +12,9 @@ export RUN_SECONDS=${RUN_SECONDS:-60}
 # Or Open MPI lingers for seconds after each job that fails.
 export OMPI_MCA_odls_base_sigkill_timeout=0
 sample=$top_srcdir/examples/cg/plate.mtx
-scratch=$(mktemp -d) || exit
-trap 'rm -rf "$scratch"' EXIT
-file=$scratch/a.mtx
-number=0
+# shellcheck source=tests/support/tap.sh
+source "$top_srcdir/tests/support/tap.sh"
+file=$work/a.mtx
 
 # run PROCESSES ARGUMENT...: sets output and status.
 run() {
@@ -26,10 +25,11 @@ run() {
 
 # report NAME COMMAND...
 report() {
+  take_lap
   if "${@:2}"; then
-    echo "ok $((++number)) - $1"
+    echo "ok $((++number)) - $1$lap"
   else
-    echo "not ok $((++number)) - $1"
+    echo "not ok $((++number)) - $1$lap"
     printf '%s\nexit status %d\n' "$output" "$status" | sed 's/^/# /'
   fi
 }
@@ -116,8 +116,8 @@ report "a pattern is its Laplacian plus the identity" same_as "matrix      3 row
 
 run 2 "$sample" 3
 report "no convergence" refused "$sample: no convergence"
-run 1 "$scratch/none"
-report "a missing file" refused "$scratch/none: cannot open"
+run 1 "$work/none"
+report "a missing file" refused "$work/none: cannot open"
 
 refuses 3 ':4: the row is "3", not a whole number from 1 to 2' "real general" "2 2 2" "" "3 1 1"
 refuses 2 ': the matrix is not positive definite: iteration' "real symmetric" "2 2 3" "1 1 1" \

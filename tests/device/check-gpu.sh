@@ -6,7 +6,7 @@
 set -uo pipefail
 # shellcheck source=tests/device/programs.sh
 source "${top_srcdir:?run this through make}/tests/device/programs.sh"
-readonly GPU=${GPU:-cuda} LIMIT=${GPU_SECONDS:-540} suite=tests/device/check-device
+readonly GPU=${GPU:-cuda} LIMIT=${GPU_SECONDS:-540} suite=tests/check-rdma
 if [[ ! $GPU =~ ^((standin-)?(cuda|hip)|opencl)$ || ! $LIMIT =~ ^[1-9][0-9]*$ ]]; then
   sed -n '4,5s/^# //p' "$0" >&2
   exit 2
@@ -28,7 +28,7 @@ show() {
 
 conformance() {
   [[ $GPU != opencl ]] || skip "the stand-in has no OpenCL face"
-  TEST_DEVICE=$GPU says ' tests$' 2 "$suite" --inside conformance closing
+  TEST_DEVICE=$GPU says ' tests$' 2 "$suite" --inside driver-conformance device-close
 }
 
 staged_bench() {
@@ -38,7 +38,7 @@ staged_bench() {
 # The job that runs when the suite is stopped ends by its own limit, so there is room for that.
 run_suite() {
   local seconds=$((LIMIT - SECONDS - RUN_SECONDS)) status=0
-  TEST_GPU=$GPU timeout --foreground $((seconds > 0 ? seconds : 1)) "$top_builddir/$suite" "$@" ||
+  TEST_GPU=$GPU timeout --foreground $((seconds > 0 ? seconds : 1)) "$top_builddir/$suite" TEST_DEVICE= "$@" ||
     status=$?
   ((status != 124)) || fail "stopped early: GPU_SECONDS leaves no time for the other jobs"
   return $status
@@ -48,7 +48,7 @@ if [[ ! -x $top_builddir/$suite ]]; then
   echo "Bail out! The device tests need Check; install it and configure again."
   exit 1
 fi
-if ! TEST_DEVICE=$GPU "$MPI_RUN" "$MPIEXEC" 2 "$top_builddir/$suite" --inside opening closing \
+if ! TEST_DEVICE=$GPU "$MPI_RUN" "$MPIEXEC" 2 "$top_builddir/$suite" --inside device-open device-close \
   >"$work/output"; then
   sed 's/^/# /' "$work/output"
   echo "Bail out! Two processes cannot use a device with GPU=$GPU."
@@ -65,7 +65,7 @@ show "speed" bench "${bench_options[@]}"
 show "speed without IPC" staged_bench "${bench_options[@]}"
 show "pencils in OpenMP, on the target of OFFLOAD_MPICC" pencils 2
 show "transfers on OpenMP's memory, likewise" openmp 2
-show "more than 4 GiB" run_suite huge-memory
+show "more than 4 GiB" run_suite huge-device-memory
 show "the tests on each transport" run_suite TEST_SEED=
 echo "# $SECONDS seconds"
 finish

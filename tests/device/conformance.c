@@ -1,6 +1,6 @@
 /* The rules that the stand-in keeps and the library relies on, tried on the driver itself. A rule
  * that does not hold is reported and the others are still tried. Needs 2 processes on one host. */
-#include "vendor.h"
+#include "support/vendor.h"
 
 #include "device/backend.h"
 
@@ -297,9 +297,6 @@ START_TEST(no_rule_differs)
 }
 END_TEST
 
-const struct group conformance_group = {
-    "conformance",
-    SETUP_MPI,
-    {&the_driver_starts, &addresses_are_known, &any_thread_learns_an_allocations_bounds,
-     &copies_are_queued, &some_memory_is_not_exported, &memory_is_shared, &events_are_shared,
-     &the_kernels_load, &no_rule_differs}};
+GROUP("driver-conformance", SETUP_MPI, &the_driver_starts, &addresses_are_known,
+      &any_thread_learns_an_allocations_bounds, &copies_are_queued, &some_memory_is_not_exported,
+      &memory_is_shared, &events_are_shared, &the_kernels_load, &no_rule_differs);

@@ -3,71 +3,16 @@
  * TEST_THOROUGH=1 adds the full cross of schedules, transports and IPC. TEST_GPU=cuda, hip or
  * opencl runs all that a real device can, on that alone. TEST_ONE_HOST=1 leaves out the
  * pretend hosts there. */
-#include "runner.h"
-
-#include "vendor.h"
+#include "support/vendor.h"
 
 #include <stdio.h>
 
-extern const struct group opening_group, closing_group, exports_group, conformance_group,
-    strictness_group;
-extern const struct group device_model_group, device_transfers_group, device_paths_group,
-    device_failures_group;
-extern const struct group unloaded_group, deviceless_group, layer_group, memory_group,
-    huge_memory_group, streams_group, pieces_group, driver_group, watched_group, sharing_group,
-    faulted_group;
-extern const struct group callers_work_group, own_context_group, plugins_group, late_runtime_group,
-    later_hip_group, hsa_group, traps_group;
-/* Without OpenCL's headers it ends the list. */
-extern const struct group opencl_group __attribute__((weak));
-extern const struct group device_grids_group, device_lattices_group, device_faces_group,
-    device_indices_group, device_halos_group, device_halo_errors_group, halo_paths_group,
-    halo_fault_group, halo_no_device_group;
-
-const struct group *const all_groups[] = {&opening_group,
-                                          &closing_group,
-                                          &exports_group,
-                                          &conformance_group,
-                                          &strictness_group,
-                                          &device_model_group,
-                                          &device_transfers_group,
-                                          &device_paths_group,
-                                          &device_failures_group,
-                                          &unloaded_group,
-                                          &deviceless_group,
-                                          &layer_group,
-                                          &memory_group,
-                                          &huge_memory_group,
-                                          &streams_group,
-                                          &pieces_group,
-                                          &driver_group,
-                                          &watched_group,
-                                          &sharing_group,
-                                          &faulted_group,
-                                          &device_grids_group,
-                                          &device_lattices_group,
-                                          &device_faces_group,
-                                          &device_indices_group,
-                                          &device_halos_group,
-                                          &device_halo_errors_group,
-                                          &halo_paths_group,
-                                          &halo_fault_group,
-                                          &halo_no_device_group,
-                                          &callers_work_group,
-                                          &own_context_group,
-                                          &plugins_group,
-                                          &late_runtime_group,
-                                          &later_hip_group,
-                                          &hsa_group,
-                                          &traps_group,
-                                          &opencl_group,
-                                          NULL};
-
 /* The device layer's own interface. */
-#define LAYER(vendors) "unloaded layer memory streams " vendors " pieces"
+#define LAYER(vendors)                                                                             \
+    "device-unloaded device-startup device-memory device-streams " vendors " copy-batches"
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
-    "device-transfers device-model device-grids device-faces device-indices device-halos"
+    "device-transfers device-supersteps device-grids device-faces device-indices device-halos"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"
 
@@ -91,50 +36,51 @@ static void launch_on_device(struct launch job)
 /* Runs the groups, and then checks that the library gives everything back. */
 static void job(const char *groups, const char *processes, const char *settings, unsigned flags)
 {
-    char all[300];
-    snprintf(all, sizeof all, "%s closing", groups);
+    char all[600];
+    snprintf(all, sizeof all, "%s device-close", groups);
     launch_on_device((struct launch){all, processes, settings, .flags = flags});
 }
 
 static void the_standin_itself(void)
 {
-    launch_on_device((struct launch){"strictness", "alone", "", .flags = QUICK});
-    job("conformance", "2", "", 0);
+    launch_on_device((struct launch){"standin-rules", "alone", "", .flags = QUICK});
+    job("driver-conformance", "2", "", 0);
 }
 
 static void without_a_working_device(void)
 {
-    launch_on_device((struct launch){"deviceless", "alone", "STANDIN_DEVICES=0", .flags = QUICK});
-    launch_on_device((struct launch){"faulted", "alone", "STANDIN_LEAKS=0", .flags = 0});
+    launch_on_device((struct launch){"no-devices", "alone", "STANDIN_DEVICES=0", .flags = QUICK});
+    launch_on_device((struct launch){"device-fault", "alone", "STANDIN_LEAKS=0", .flags = 0});
 }
 
 static void everyday(void)
 {
-    plain("plugins traps", "2", "", QUICK);
+    plain("plugins float-traps", "2", "", QUICK);
 
     use("standin-cuda");
     the_standin_itself();
     without_a_working_device();
-    job(LAYER("driver watched sharing") " " EXCHANGES " device-halo-errors", "3",
+    job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES " device-halo-errors", "3",
         "STANDIN_SCHEDULE=late", QUICK);
     job(EXCHANGES, "2", "STANDIN_SCHEDULE=early RDMA_TRANSPORT=rma", 0);
     job(EXCHANGES, "2", "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", 0);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
-    job("late-runtime traps callers-work own-context", "2", "", QUICK);
-    job("exports device-paths halo-paths", "2", "", QUICK);
+    job("late-runtime float-traps stream-order own-context", "2", "", QUICK);
+    job("ipc-exports device-protocols device-halo-protocols", "2", "", QUICK);
     launch_on_device((struct launch){"device-failures", "2", "STANDIN_LEAKS=0",
                                      .status = ANY_FAILURE, .says = "the errors were final"});
-    launch_on_device((struct launch){"halo-fault", "alone", "", .says = "the error was final"});
     launch_on_device(
-        (struct launch){"halo-no-device", "2", "RDMA_DEVICE_BACKEND=none", .flags = 0});
+        (struct launch){"device-halo-fault", "alone", "", .says = "the error was final"});
+    launch_on_device(
+        (struct launch){"halo-without-device", "2", "RDMA_DEVICE_BACKEND=none", .flags = 0});
 
     use("standin-hip");
     the_standin_itself();
     without_a_working_device();
-    job(LAYER("driver watched sharing") " " EXCHANGES, "2",
+    job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES, "2",
         "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
     job("later-hip device-transfers device-faces device-halos", "2", "STANDIN_HIP_MAJOR=7", 0);
-    job("hsa callers-work", "2", "STANDIN_XNACK=1", QUICK);
+    job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
 
     use("opencl");
     job(LAYER("opencl") " " EXCHANGES, "2", "", 0);
@@ -170,12 +116,13 @@ static void thorough(void)
         job(EXCHANGES, "8", "STANDIN_SCHEDULE=seeded STANDIN_SEED=2", 0);
         job(EXCHANGES, "3", "STANDIN_IPC=0", 0);
         /* Some pairs share a device and others cannot map, so no count of copies holds for all. */
-        job("device-model device-grids device-faces device-indices", "3", "STANDIN_PEERS=0", 0);
+        job("device-supersteps device-grids device-faces device-indices", "3", "STANDIN_PEERS=0",
+            0);
         job(EXCHANGES, "3", "STANDIN_FAIL=open", 0);
         job(EXCHANGES, "3", "STANDIN_FAIL=module", 0);
     }
     use("opencl");
-    job("huge-memory", "alone", "", NEEDS_MEMORY);
+    job("huge-device-memory", "alone", "", NEEDS_MEMORY);
     across_settings("");
 }
 
@@ -183,8 +130,8 @@ static void thorough(void)
 static void on_hardware(const char *name)
 {
     device = name;
-    job(strcmp(name, "opencl") != 0 ? LAYER("driver") : LAYER("opencl"), "2", "", QUICK);
-    job("huge-memory", "alone", "", 0);
+    job(strcmp(name, "opencl") != 0 ? LAYER("device-driver") : LAYER("opencl"), "2", "", QUICK);
+    job("huge-device-memory", "alone", "", 0);
     job(EXCHANGES, "2", "", QUICK);
     across_settings("");
     /* Last, as an MPI that says it takes device pointers may be wrong. */
@@ -192,7 +139,7 @@ static void on_hardware(const char *name)
     job(EXCHANGES, "2", "TEST_SEED=2 RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off RDMA_TRANSPORT=rma", 0);
 }
 
-void launch_all(void)
+JOBS()
 {
     const char *gpu = getenv("TEST_GPU");
     if (gpu) {
@@ -202,4 +149,5 @@ void launch_all(void)
     everyday();
     if (getenv("TEST_THOROUGH"))
         thorough();
+    skip_reason = NULL;
 }

@@ -1,9 +1,9 @@
 /* Libraries that come and go. Each group comes first in its job, before a runtime is loaded. */
 #include "context/context.h"
 
-#include "api.h"
-#include "halo_ring.h"
-#include "vendor.h"
+#include "common.h"
+#include "support/halo_ring.h"
+#include "support/vendor.h"
 
 #include <dlfcn.h>
 
@@ -54,8 +54,7 @@ START_TEST(a_closed_plugin_is_gone_and_puts_stay_fast)
 }
 END_TEST
 
-const struct group plugins_group = {
-    "plugins", SETUP_MPI, {&a_closed_plugin_is_gone_and_puts_stay_fast}};
+GROUP("plugins", SETUP_MPI, &a_closed_plugin_is_gone_and_puts_stay_fast);
 
 /* As many libraries are loaded as before. The second context has a local region, and so remembers a
  * range of plain addresses. */
@@ -83,8 +82,7 @@ START_TEST(a_runtime_is_noticed_in_the_place_of_a_plugin)
 }
 END_TEST
 
-const struct group late_runtime_group = {
-    "late-runtime", SETUP_CONTEXT, {&a_runtime_is_noticed_in_the_place_of_a_plugin}};
+GROUP("late-runtime", SETUP_CONTEXT, &a_runtime_is_noticed_in_the_place_of_a_plugin);
 
 /* The groups that follow find it by its name alone. */
 START_TEST(the_application_loads_a_later_hip)
@@ -95,7 +93,7 @@ START_TEST(the_application_loads_a_later_hip)
 }
 END_TEST
 
-const struct group later_hip_group = {"later-hip", SETUP_MPI, {&the_application_loads_a_later_hip}};
+GROUP("later-hip", SETUP_MPI, &the_application_loads_a_later_hip);
 
 /* As OpenMP allocates on AMD's GPUs, here on the second. HIP need not be loaded for that. */
 START_TEST(memory_from_hsa_has_its_own_bounds_and_device)
@@ -132,5 +130,4 @@ START_TEST(memory_from_hsa_has_its_own_bounds_and_device)
 }
 END_TEST
 
-const struct group hsa_group = {
-    "hsa", SETUP_CONTEXT, {&memory_from_hsa_has_its_own_bounds_and_device}};
+GROUP("hsa", SETUP_CONTEXT, &memory_from_hsa_has_its_own_bounds_and_device);

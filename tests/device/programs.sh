@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # How the programs that use a device are run and judged, on a stand-in or on hardware.
-# shellcheck source=tests/tap.sh
-source "${top_srcdir:?run this through make}/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "${top_srcdir:?run this through make}/tests/support/tap.sh"
 : "${top_builddir:?}" "${MPI_RUN:?}"
 export RUN_SECONDS=${RUN_SECONDS:-60}
 
@@ -10,8 +10,8 @@ use_device() {
   export RDMA_DEVICE_BACKEND=${1#standin-}
   heat=examples/device/heat-cuda
   if [[ $1 == standin-* ]]; then
-    export RDMA_DEVICE_LIBRARY=$top_builddir/tests/standin/$RDMA_DEVICE_BACKEND.so
-    heat=tests/standin/heat-cuda
+    export RDMA_DEVICE_LIBRARY=$top_builddir/tests/support/standin/$RDMA_DEVICE_BACKEND.so
+    heat=tests/support/standin/heat-cuda
   fi
 }
 

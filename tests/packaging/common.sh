@@ -5,8 +5,8 @@ export LC_ALL=C RUN_SECONDS=${RUN_SECONDS:-60}
 # The makes that run here are no part of the one that started us.
 unset MAKEFLAGS MAKELEVEL
 
-# shellcheck source=tests/tap.sh
-source "$top_srcdir/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "$top_srcdir/tests/support/tap.sh"
 
 in_build() {
   "${MAKE:-make}" -s --no-print-directory -C "$top_builddir" "$@"

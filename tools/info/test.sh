@@ -2,8 +2,8 @@
 # rdma-info tells the truth about jobs of several kinds.
 set -uo pipefail
 : "${top_srcdir:?run this through make}" "${top_builddir:?}" "${MPI_RUN:?}"
-# shellcheck source=tests/tap.sh
-source "$top_srcdir/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "$top_srcdir/tests/support/tap.sh"
 export RUN_SECONDS=${RUN_SECONDS:-60} RDMA_DEVICE_BACKEND=none
 info=$top_builddir/tools/info/rdma-info
 

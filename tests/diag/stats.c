@@ -1,0 +1,138 @@
+/* Names of regions, and statistics through the API. Needs 3 processes or more on one node. */
+#include "support/faults.h"
+
+#include <rdma_halo.h>
+
+static char from[3 * LARGE], to[sizeof from];
+
+START_TEST(messages_use_a_name)
+{
+    rdma_slot_t slot = 0;
+    char name[RDMA_NAME_MAX + 2] = "";
+    OK(rdma_register_global(ctx, to, 100, &slot));
+    OK(rdma_set_region_name(ctx, slot, "tem\nper%sature"));
+    REFUSED(rdma_put(ctx, from, right, to, 101), RDMA_ERR_RANGE, "slot 0 \"tem per%sature\")");
+    memset(name, 'x', RDMA_NAME_MAX + 1);
+    REFUSED(rdma_set_region_name(ctx, slot, name), RDMA_ERR_LIMIT, "63 bytes");
+    OK(rdma_put(ctx, from, right, to, 1));
+    REFUSED(rdma_deregister(ctx, slot), RDMA_ERR_BUSY, "slot 0 \"tem per%sature\";");
+    OK(rdma_set_region_name(ctx, slot, name + 1));
+    REFUSED(rdma_put(ctx, from, right, to, 101), RDMA_ERR_RANGE, name + 1);
+    OK(rdma_set_region_name(ctx, slot, NULL));
+    REFUSED(rdma_put(ctx, from, right, to, 101), RDMA_ERR_RANGE, "slot 0)");
+
+    OK(rdma_set_region_name(ctx, slot, "old"));
+    OK(rdma_fence(ctx));
+    OK(rdma_deregister(ctx, slot));
+    REFUSED(rdma_set_region_name(ctx, slot, "stale"), RDMA_ERR_UNREGISTERED, "stale");
+    OK(rdma_register_global(ctx, to, 100, &slot));
+    REFUSED(rdma_put(ctx, from, right, to, 101), RDMA_ERR_RANGE, "slot 0)");
+}
+END_TEST
+
+START_TEST(counting_must_be_asked_for)
+{
+    int64_t value = 0;
+    REFUSED(rdma_stats_get(ctx, RDMA_STAT_SENT, &value), RDMA_ERR_ARGUMENT, "rdma_stats_start");
+    OK(rdma_stats_start(ctx));
+    REFUSED(rdma_stats_get(ctx, RDMA_STAT_SENT, NULL), RDMA_ERR_ARGUMENT, "NULL");
+    REFUSED(rdma_stats_get(ctx, (rdma_stat_t)1000, &value), RDMA_ERR_UNSUPPORTED,
+            "no counter 1000");
+    ck_assert_int_eq(counter(RDMA_STAT_SLOWEST_PID), -1);
+    OK(rdma_fence_begin(ctx));
+    ck_assert_int_eq(counter(RDMA_STAT_SUPERSTEPS), 0);
+    OK(rdma_fence_end(ctx));
+    ck_assert_int_eq(counter(RDMA_STAT_SUPERSTEPS), 1);
+    OK(rdma_stats_start(ctx));
+    ck_assert_int_eq(counter(RDMA_STAT_SUPERSTEPS), 0);
+}
+END_TEST
+
+START_TEST(the_h_relation_is_counted)
+{
+    OK(rdma_register_global(ctx, to, sizeof to, NULL));
+    OK(rdma_stats_start(ctx));
+    OK(rdma_put(ctx, from, 0, to, 10)); /* a gather, in which pid 0's own bytes do not count */
+    OK(rdma_fence(ctx));
+    OK(rdma_get(ctx, right, to, from, LARGE));
+    OK(rdma_send(ctx, from, right, 5));
+    OK(rdma_put_strided(ctx, to, left, to, 2, 1, &(rdma_dim_t){3, 4, 4}));
+    OK(rdma_fence_peers(ctx, (int[]){left, right}, 2));
+
+    const int64_t gathered = me == 0 ? 10 * (nprocs - 1) : 10;
+    const int64_t shifted = LARGE + 5 + 6;
+    ck_assert_int_eq(counter(RDMA_STAT_SUPERSTEPS), 2);
+    ck_assert_int_eq(counter(RDMA_STAT_SENT), shifted + (me == 0 ? 0 : gathered));
+    ck_assert_int_eq(counter(RDMA_STAT_RECEIVED), shifted + (me == 0 ? gathered : 0));
+    ck_assert_int_eq(counter(RDMA_STAT_H_SUM), shifted + gathered);
+    ck_assert_int_eq(counter(RDMA_STAT_H_MAX), shifted);
+}
+END_TEST
+
+/* Under auto the bytes take `near`. Starts the counters anew. */
+static void expect_path(rdma_stat_t near, size_t size, size_t staged)
+{
+    const rdma_stat_t path = transport_is("rma")   ? RDMA_STAT_WINDOW
+                             : transport_is("msg") ? RDMA_STAT_MPI_MESSAGE
+                                                   : near;
+    for (rdma_stat_t stat = RDMA_STAT_DIRECT; stat <= RDMA_STAT_MPI_MESSAGE; stat++)
+        ck_assert_uint_eq(counter(stat),
+                          (stat == path ? size : 0) + (stat == RDMA_STAT_STAGED ? staged : 0));
+    OK(rdma_stats_start(ctx));
+}
+
+START_TEST(each_path_is_counted)
+{
+    void *block = NULL;
+    rdma_halo_t *halo = NULL;
+    const rdma_face_t faces[] = {{.pid = right, .send_size = 640},
+                                 {.pid = left, .receive_size = 640}};
+    OK(rdma_alloc(ctx, LARGE, RDMA_HOST, &block, NULL));
+    OK(rdma_halo_create_faces(ctx, 2, faces, 0, &halo));
+    OK(rdma_stats_start(ctx));
+    OK(rdma_put(ctx, from, right, block, 8));
+    OK(rdma_fence(ctx));
+    expect_path(RDMA_STAT_STAGED, 8, 0);
+    OK(rdma_put(ctx, from, right, block, LARGE));
+    OK(rdma_fence(ctx));
+    expect_path(RDMA_STAT_DIRECT, LARGE, 0);
+    OK(rdma_put(ctx, block, right, block, LARGE)); /* a shift in place overlaps */
+    OK(rdma_fence(ctx));
+    expect_path(RDMA_STAT_DIRECT, 0, LARGE);
+    for (int face = 0; face < 2; face++)
+        OK(rdma_halo_send_buffer(halo, face, &(void *){NULL}));
+    OK(rdma_halo_exchange(halo, NULL));
+    ck_assert_int_eq(counter(RDMA_STAT_EXCHANGES), 1);
+    expect_path(RDMA_STAT_DIRECT, 640, 0);
+
+    close_context();
+    open_context_with("RDMA_SINGLE_COPY", "off");
+    OK(rdma_register_global(ctx, to, sizeof to, NULL));
+    OK(rdma_stats_start(ctx));
+    OK(rdma_put(ctx, from, right, to, LARGE));
+    OK(rdma_fence(ctx));
+    expect_path(RDMA_STAT_STAGED, LARGE, 0);
+}
+END_TEST
+
+/* The laggard enters each fence only after all others have, however busy the machine is. */
+START_TEST(the_slowest_process_is_named)
+{
+    const int laggard = 1;
+    OK(rdma_stats_start(ctx));
+    if (me != laggard)
+        OK(rdma_fence_begin(ctx));
+    meet();
+    if (me == laggard)
+        pause_ms(200);
+    OK(me == laggard ? rdma_fence(ctx) : rdma_fence_end(ctx));
+    if (me == laggard)
+        return;
+    ck_assert_int_eq(counter(RDMA_STAT_SLOWEST_PID), laggard);
+    ck_assert_int_gt(counter(RDMA_STAT_SLOWEST_NS), 1000000);
+    ck_assert_int_eq(counter(RDMA_STAT_WAIT_NS), counter(RDMA_STAT_SLOWEST_NS));
+}
+END_TEST
+
+GROUP("stats", SETUP_CONTEXT, &messages_use_a_name, &counting_must_be_asked_for,
+      &the_h_relation_is_counted, &each_path_is_counted, &the_slowest_process_is_named);

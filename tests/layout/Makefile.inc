@@ -1,0 +1,2 @@
+tests_check_rdma_SOURCES += \
+	tests/layout/float_traps.c

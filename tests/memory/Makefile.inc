@@ -1,0 +1,2 @@
+tests_check_rdma_SOURCES += \
+	tests/memory/region_table.c

@@ -1,0 +1,9 @@
+tests_check_rdma_SOURCES += \
+	tests/plan/device_errors.c \
+	tests/plan/device_order.c \
+	tests/plan/exchanges.c \
+	tests/plan/faces.c \
+	tests/plan/grids.c \
+	tests/plan/huge_face.c \
+	tests/plan/indices.c \
+	tests/plan/refusals.c

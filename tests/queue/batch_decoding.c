@@ -1,0 +1,50 @@
+/* Decoding a batch with any one bit flipped stays inside the batch and the regions. */
+#include "queue/batch.h"
+
+#include "support/harness.h"
+
+static bool read_either_way(struct batch_reader *reader, struct record *record)
+{
+    struct plain_run run = plain_run_from(reader);
+    const bool plain = plain_read(&run, record);
+    reader->at = run.at;
+    return plain || rdmai_batch_read(reader, record);
+}
+
+START_TEST(a_damaged_batch_stays_in_bounds)
+{
+    struct slots slots = {.tag = 1};
+    struct job job;
+    char memory[100];
+    ck_assert(!rdmai_slots_reserve(&slots, &slots.global, &job));
+    rdmai_slots_summarise(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
+    const uint64_t good[] = {record_word(RECORD_PUT, 0, 90, 10),     0,   0,
+                             record_word(RECORD_LARGE_GET, 0, 0, 0), 100, 0};
+    int refused = 0;
+    for (size_t bit = 0; bit < 8 * sizeof good; bit++) {
+        for (size_t length = 0; length <= sizeof good; length++) {
+            char bytes[sizeof good];
+            memcpy(bytes, good, sizeof good);
+            ((unsigned char *)bytes)[bit / 8] ^= 1U << bit % 8;
+            struct batch_reader reader = batch_open(&slots, bytes, length);
+            for (struct record record; read_either_way(&reader, &record);) {
+                EXPECT(is_message(record.kind) ||
+                           fits((size_t)(record.bytes - memory), record.size, sizeof memory),
+                       "region");
+                EXPECT(record.kind != RECORD_PUT || record.payload + record.size <= bytes + length,
+                       "payload");
+            }
+            refused += reader.damaged && length == sizeof good;
+        }
+    }
+    ck_assert_int_gt(refused, 200);
+    rdmai_slots_free(&slots);
+}
+END_TEST
+
+GROUP("batch-decoding", SETUP_NOTHING, &a_damaged_batch_stays_in_bounds);
+
+JOBS()
+{
+    plain("batch-decoding", "alone", "", QUICK);
+}

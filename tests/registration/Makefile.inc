@@ -1,0 +1,3 @@
+tests_check_rdma_SOURCES += \
+	tests/registration/limits.c \
+	tests/registration/regions.c

@@ -1,0 +1,12 @@
+tests_check_rdma_SOURCES += \
+	tests/superstep/accumulates.c \
+	tests/superstep/device_random.c \
+	tests/superstep/device_transfers.c \
+	tests/superstep/fences.c \
+	tests/superstep/huge.c \
+	tests/superstep/messages.c \
+	tests/superstep/peer_fences.c \
+	tests/superstep/random.c \
+	tests/superstep/random_calls.c \
+	tests/superstep/resources.c \
+	tests/superstep/strided.c

@@ -1,0 +1,42 @@
+tests_check_rdma_SOURCES += \
+	tests/support/application.c \
+	tests/support/application.h \
+	tests/support/clock.c \
+	tests/support/failing_calls.c \
+	tests/support/faults.c \
+	tests/support/faults.h \
+	tests/support/grid_model.c \
+	tests/support/grid_model.h \
+	tests/support/halo_ring.c \
+	tests/support/halo_ring.h \
+	tests/support/harness.c \
+	tests/support/harness.h \
+	tests/support/life_cycle.c \
+	tests/support/life_cycle.h \
+	tests/support/mirror.c \
+	tests/support/mirror.h \
+	tests/support/model.c \
+	tests/support/model.h \
+	tests/support/model_draw.c \
+	tests/support/model_numbers.c \
+	tests/support/runner.c \
+	tests/support/runner.h \
+	tests/support/spies.c \
+	tests/support/vendor.c \
+	tests/support/vendor.h
+if HAVE_CUDA_HEADERS
+tests_check_rdma_SOURCES += tests/support/vendor_cuda.c
+endif
+if HAVE_HIP_HEADERS
+tests_check_rdma_SOURCES += tests/support/vendor_hip.c
+endif
+if HAVE_OPENCL_HEADERS
+tests_check_rdma_SOURCES += tests/support/vendor_opencl.c
+endif
+EXTRA_DIST += \
+	tests/support/fuzz.h \
+	tests/support/tap.sh \
+	tests/support/thread_mpi.c \
+	tests/support/thread_mpi.h
+
+include tests/support/standin/Makefile.inc

@@ -1,0 +1,36 @@
+/* What the fault tests share. */
+#ifndef TESTS_FAULTS_H
+#define TESTS_FAULTS_H
+
+#include "harness.h"
+
+/* Large on every transport. */
+#define LARGE (96 * KIB)
+
+/* open_context with one more setting. */
+void open_context_with(const char *name, const char *value);
+
+/* A short timeout from now on. Given to rdma_init, it could strike there on a busy machine. */
+void set_timeout(double seconds);
+
+/* A barrier that lets crowded processes run. */
+void meet(void);
+
+int64_t counter(rdma_stat_t stat);
+
+/* Contexts that have failed keep their windows, so such a job ends as a user's would. */
+#define BROKEN_ENDING "every context failed as it should"
+_Noreturn void end_broken_job(void);
+
+/* How often each MPI function has been called, by its position in `spied_calls`. */
+extern const char *const spied_calls[];
+long calls_of(const char *function);
+
+/* Makes the nth call of `function` from now fail without being made. NULL makes none fail. */
+void fail_call(const char *function, long nth);
+bool call_has_failed(void);
+
+/* For the wrappers of MPI functions: counts the call, and says whether to make it. */
+bool mpi_call_goes_ahead(const char *function);
+
+#endif

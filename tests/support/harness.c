@@ -1,0 +1,215 @@
+/* The inside of a job: runs tests on every process. Check cannot fork after MPI_Init. */
+#include "harness.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+rdma_t *ctx;
+int me, nprocs, left, right;
+int errors_seen;
+char error_seen[1024];
+
+void fail_test(const char *file, int line, const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    ck_abort_msg("%s:%d: %s", file, line, text);
+    abort();
+}
+
+void expect_status(const char *file, int line, rdma_status_t got, rdma_status_t expected,
+                   const char *words)
+{
+    const char *message = rdma_last_error(ctx);
+    if (got != expected)
+        fail_test(file, line, "got \"%s\", not \"%s\" (%s)", rdma_strerror(got),
+                  rdma_strerror(expected), message);
+    if (got && !strstr(message, words))
+        fail_test(file, line, "\"%s\" does not say \"%s\"", message, words);
+}
+
+static void record_error(rdma_status_t status, const char *message, void *count)
+{
+    (void)status;
+    ++*(int *)count;
+    snprintf(error_seen, sizeof error_seen, "%s", message);
+}
+
+void open_context(void)
+{
+    OK(rdma_init(MPI_COMM_WORLD, &ctx));
+    OK(rdma_set_error_handler(ctx, record_error, &errors_seen));
+    errors_seen = 0;
+}
+
+void close_context(void)
+{
+    OK(rdma_finalize(ctx));
+    ctx = NULL;
+}
+
+void *must_allocate(size_t size)
+{
+    void *bytes = calloc(1, size);
+    EXPECT(bytes, "no memory for %zu bytes", size);
+    return bytes;
+}
+
+void pause_ms(double milliseconds)
+{
+    const long ns = (long)(milliseconds * 1e6);
+    nanosleep(&(struct timespec){ns / 1000000000, ns % 1000000000}, NULL);
+}
+
+bool transport_is(const char *name)
+{
+    const char *value = getenv("RDMA_TRANSPORT");
+    return strcmp(value ? value : "auto", name) == 0;
+}
+
+uint64_t number_from(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+uint64_t amount(uint64_t usual, uint64_t soak)
+{
+    return getenv("TEST_SOAK") ? soak : usual;
+}
+
+void shuffle(uint64_t *state, size_t *order, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const size_t other = draw(state, i + 1);
+        order[i] = other < i ? order[other] : i;
+        order[other] = i;
+    }
+}
+
+void deny_attach(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_readv, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_writev, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    const struct sock_fprog program = {COUNT_OF(filter), filter};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)) {
+        perror("seccomp");
+        _exit(EXIT_FAILURE);
+    }
+}
+
+void fill(void *bytes, size_t size, uint64_t key, size_t position)
+{
+    char *at = bytes;
+    key = scramble(key + 1);
+    while (size > 0) {
+        const uint64_t word = scramble(key + position / 8);
+        const size_t skip = position % 8;
+        const size_t count = size < 8 - skip ? size : 8 - skip;
+        if (count == 8)
+            memcpy(at, &word, 8);
+        else
+            memcpy(at, (const char *)&word + skip, count);
+        at += count;
+        position += count;
+        size -= count;
+    }
+}
+
+bool is_filled(const void *bytes, size_t size, uint64_t key, size_t position)
+{
+    char expected[4096];
+    for (size_t done = 0; done < size; done += sizeof expected) {
+        const size_t count = size - done < sizeof expected ? size - done : sizeof expected;
+        fill(expected, count, key, position + done);
+        if (memcmp(expected, (const char *)bytes + done, count) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* The others may be waiting for this process, so the first failure ends the job. */
+static _Noreturn void end_job(const TTest *test, const char *message)
+{
+    fprintf(stderr, "pid %d: %s: %s\n", me, test->name, message);
+    _exit(EXIT_FAILURE);
+}
+
+/* Not a fixture: Check would run that after a failure too, and it would wait for the others. */
+static void close_after(const TTest *test)
+{
+    if (ctx && rdma_finalize(ctx) != RDMA_SUCCESS)
+        end_job(test, error_seen);
+    ctx = NULL;
+}
+
+static void run_test(const struct group *group, const TTest *test)
+{
+    Suite *suite = suite_create(group->name);
+    TCase *tcase = tcase_create(group->name);
+    if (group->setup == SETUP_CONTEXT)
+        tcase_add_checked_fixture(tcase, open_context, NULL);
+    tcase_add_test(tcase, test);
+    suite_add_tcase(suite, tcase);
+    SRunner *runner = srunner_create(suite);
+    srunner_set_fork_status(runner, CK_NOFORK);
+    const double start = real_seconds();
+    srunner_run_all(runner, CK_SILENT);
+    if (srunner_ntests_run(runner) != 1)
+        end_job(test, "did not run");
+    if (srunner_ntests_failed(runner) > 0)
+        end_job(test, tr_msg(srunner_results(runner)[0]));
+    if (group->setup == SETUP_CONTEXT)
+        close_after(test);
+    if (me == 0 && getenv("TEST_VERBOSE"))
+        printf("%6.2f s %s: %s\n", real_seconds() - start, group->name, test->name);
+    srunner_free(runner);
+}
+
+static void start_mpi(enum setup setup)
+{
+    const int wanted = setup == SETUP_THREADS ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, wanted, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    MPI_Comm_size(MPI_COMM_WORLD, &nprocs);
+    left = (me + nprocs - 1) % nprocs;
+    right = (me + 1) % nprocs;
+}
+
+int run_groups(const struct group *const *groups)
+{
+    const enum setup setup = groups[0]->setup;
+    if (getenv("TEST_DENY_ATTACH"))
+        deny_attach();
+    if (setup != SETUP_NOTHING)
+        start_mpi(setup);
+    int count = 0;
+    for (; *groups; groups++) {
+        for (size_t i = 0; (*groups)->tests[i]; i++, count++)
+            run_test(*groups, *(*groups)->tests[i]);
+    }
+    printf("pid %d of %d ran %d tests\n", me, nprocs, count);
+    fflush(stdout);
+    int finished = 0;
+    MPI_Finalized(&finished);
+    if (setup != SETUP_NOTHING && !finished)
+        MPI_Finalize();
+    return count > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

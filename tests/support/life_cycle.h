@@ -1,0 +1,36 @@
+/* The whole life of a context as a list of steps, with every kind of call, for faults to strike.
+ * It uses only the public interface. */
+#ifndef TESTS_LIFE_CYCLE_H
+#define TESTS_LIFE_CYCLE_H
+
+#include <rdma_halo.h>
+#include <stdbool.h>
+
+enum { LIFE_CELLS = 12000, LIFE_SPAN = 4 * LIFE_CELLS };
+
+struct life {
+    MPI_Comm comm;
+    int pid, nprocs, prev, next;
+    bool wrong; /* some data was */
+    rdma_t *ctx;
+    rdma_slot_t slot;
+    int64_t *block;
+    rdma_halo_t *grid, *index;
+    int64_t from[LIFE_SPAN], to[LIFE_SPAN];
+};
+
+/* A step is one call of the library, and can be made again if it is refused. */
+struct step {
+    rdma_status_t (*run)(struct life *life);
+    bool agreed; /* all processes get the same status */
+};
+
+/* Ends with a step that has no `run`. The first is rdma_init and the last rdma_finalize. */
+extern const struct step life_steps[];
+
+void life_prepare(struct life *life, MPI_Comm comm);
+
+/* Runs the steps until one fails. */
+rdma_status_t life_run(struct life *life);
+
+#endif

@@ -1,0 +1,212 @@
+/* check-rdma [TEXT]...   launches the jobs whose description has every TEXT in it
+ * check-rdma --inside GROUP...   is one process of a job
+ *
+ * The outer process never initialises MPI. */
+#include "runner.h"
+
+#include "harness.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TIMED_OUT 124
+#define GROUPS_MAX 32
+
+const char *skip_reason;
+
+static struct group *groups;
+static void (*job_lists[100])(void);
+static size_t job_list_count;
+static char **filters;
+static char *self, *launcher;
+static int launched, failed;
+
+static const struct group *find_group(const char *name)
+{
+    const struct group *group = groups;
+    while (group && strcmp(group->name, name) != 0)
+        group = group->next;
+    return group;
+}
+
+void add_group(struct group *group)
+{
+    if (find_group(group->name)) {
+        fprintf(stderr, "two groups are named %s\n", group->name);
+        abort();
+    }
+    group->next = groups;
+    groups = group;
+}
+
+void add_jobs(void (*launch_jobs)(void))
+{
+    if (job_list_count == COUNT_OF(job_lists))
+        abort();
+    job_lists[job_list_count++] = launch_jobs;
+}
+
+bool mpi_is(const char *version)
+{
+    char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length = 0;
+    MPI_Get_library_version(text, &length);
+    return strncmp(text, version, strlen(version)) == 0;
+}
+
+static bool may_unshare(void)
+{
+    static int answer = -1;
+    if (answer < 0) /* NOLINTNEXTLINE(cert-env33-c): a constant command */
+        answer = system("unshare --mount --net ip link add hub type bridge >/dev/null 2>&1") == 0;
+    return answer;
+}
+
+static const char *reason_to_skip(const struct launch *job)
+{
+    const bool isolated = strchr(job->processes, 'x') || strstr(job->settings, "RUN_SHM_SIZE") ||
+                          strstr(job->settings, "RUN_APART");
+    if (skip_reason)
+        return skip_reason;
+    if (!*launcher && strcmp(job->processes, "alone") != 0)
+        return "configure found no MPI launcher";
+    if (isolated && !may_unshare())
+        return "needs root and iproute2";
+    if (job->flags & NEEDS_MEMORY &&
+        (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) < 7 * GIB)
+        return "needs 8 GB of memory";
+    if (job->flags & NEEDS_OPEN_MPI_4 && !mpi_is("Open MPI v4."))
+        return "a fault of Open MPI 4 only";
+    return NULL;
+}
+
+static size_t add_words(char **words, size_t count, const char *text)
+{
+    static char room[2048], *next = room;
+    char *rest = next;
+    next += snprintf(next, (size_t)(room + sizeof room - next), "%s", text) + 1;
+    for (char *word; (word = strsep(&rest, " "));) {
+        if (*word)
+            words[count++] = word;
+    }
+    return count;
+}
+
+static int run(const struct launch *job, FILE *output)
+{
+    fflush(stdout);
+    const pid_t child = fork();
+    if (child == 0) {
+        char *words[64] = {"env"};
+        size_t count = add_words(words, 1, job->settings);
+        words[count++] = getenv("MPI_RUN");
+        words[count++] = launcher;
+        words[count++] = (char *)job->processes;
+        words[count++] = self;
+        words[count++] = "--inside";
+        add_words(words, count, job->groups);
+        dup2(fileno(output), STDOUT_FILENO);
+        dup2(fileno(output), STDERR_FILENO);
+        execvp(words[0], words);
+        _exit(127);
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        return 127;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static bool judge(const struct launch *job, int status, const char *output)
+{
+    const bool right_status =
+        job->status == ANY_FAILURE ? status != 0 && status != TIMED_OUT : status == job->status;
+    return right_status && strstr(output, job->says ? job->says : " tests\n") &&
+           !(job->never && strstr(output, job->never));
+}
+
+void launch(struct launch job)
+{
+    static char text[MIB]; /* all that mpi-run passes on */
+    char name[1024];
+    snprintf(name, sizeof name, "%s, on %s%s%s", job.groups, job.processes,
+             *job.settings ? ", " : "", job.settings);
+    for (char **filter = filters; *filter; filter++) {
+        if (!strstr(name, *filter))
+            return;
+    }
+    if ((getenv("TEST_QUICK") && !(job.flags & QUICK)) ||
+        (job.flags & SOAK && !getenv("TEST_SOAK")))
+        return;
+    const char *reason = reason_to_skip(&job);
+    if (reason) {
+        printf("ok %d - %s # SKIP %s\n", ++launched, name, reason);
+        return;
+    }
+
+    FILE *output = tmpfile();
+    if (!output)
+        abort();
+    const double start = real_seconds();
+    const int status = run(&job, output);
+    rewind(output);
+    text[fread(text, 1, sizeof text - 1, output)] = '\0';
+    fclose(output);
+    const bool passed = judge(&job, status, text);
+    printf("%s %d - %s (%.1f s)\n", passed ? "ok" : "not ok", ++launched, name,
+           real_seconds() - start);
+    if (passed && !getenv("TEST_VERBOSE"))
+        return;
+    failed += !passed;
+    printf("# exit status %d%s\n", status, status == TIMED_OUT ? " (timed out)" : "");
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        printf("# %s\n", line);
+}
+
+static const char *const transports[] = {"RDMA_TRANSPORT=auto", "RDMA_TRANSPORT=rma",
+                                         "RDMA_TRANSPORT=msg"};
+
+void plain(const char *names, const char *processes, const char *settings, unsigned flags)
+{
+    launch((struct launch){
+        .groups = names, .processes = processes, .settings = settings, .flags = flags});
+}
+
+void on_each_transport(const char *names, const char *processes, const char *more, unsigned flags)
+{
+    for (size_t i = 0; i < COUNT_OF(transports); i++) {
+        char settings[200];
+        snprintf(settings, sizeof settings, "%s%s%s", transports[i], *more ? " " : "", more);
+        plain(names, processes, settings, flags);
+    }
+}
+
+static int run_inside(char **names)
+{
+    const struct group *chosen[GROUPS_MAX + 1] = {0};
+    for (size_t count = 0; count < GROUPS_MAX && names[count]; count++) {
+        chosen[count] = find_group(names[count]);
+        if (!chosen[count]) {
+            fprintf(stderr, "there is no group named %s\n", names[count]);
+            return EXIT_FAILURE;
+        }
+    }
+    return chosen[0] ? run_groups(chosen) : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "--inside") == 0)
+        return run_inside(argv + 2);
+    self = realpath("/proc/self/exe", NULL);
+    filters = argv + 1;
+    launcher = getenv("MPIEXEC");
+    if (!self || !getenv("MPI_RUN") || !launcher) {
+        printf("Bail out! Set MPI_RUN and MPIEXEC, as make check does.\n");
+        return EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < job_list_count; i++)
+        job_lists[i]();
+    printf("1..%d\n", launched);
+    return launched > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,6 @@
+tests_check_rdma_SOURCES += \
+	tests/util/address_map.c \
+	tests/util/pid_lists.c \
+	tests/util/settings.c
+EXTRA_DIST += \
+	tests/util/fuzz_settings.c
