@@ -172,12 +172,12 @@ static rdma_status_t check_idle(rdma_t *ctx, const struct channel *channel)
 /* Device memory may be freed only once every peer has closed its mapping. */
 static rdma_status_t await_detached(rdma_t *ctx, enum call call)
 {
-    return rdmai_agree(&ctx->net, &(struct consensus){.calls = (uint8_t)call}, RDMA_SUCCESS);
+    return rdmai_agree(&ctx->net, &(struct consensus){.call = (uint8_t)call}, RDMA_SUCCESS);
 }
 
 rdma_status_t rdmai_channel_close(rdma_t *ctx, struct channel *channel)
 {
-    struct consensus consensus = {.calls = CALL_PLAN_DESTROY,
+    struct consensus consensus = {.call = CALL_PLAN_DESTROY,
                                   .subject = channel->serial,
                                   .flags = has_shared_device_buffers(channel) ? CONSENSUS_MORE : 0};
     TRY(rdmai_agree(&ctx->net, &consensus, check_idle(ctx, channel)));

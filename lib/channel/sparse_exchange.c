@@ -1,6 +1,7 @@
 /* Sparse exchanges between any processes, for setting up plans. */
 #include "channel/channel.h"
 #include "transport/agree.h"
+#include "transport/deferred.h"
 #include "util/sort.h"
 
 struct sparse_item {
@@ -38,7 +39,7 @@ static bool sent_earlier(const void *first, const void *second)
 /* The parcels lie in the context, as the one to ourselves is read where it is. */
 static rdma_status_t wrap(rdma_t *ctx, struct sparse_list *sparse, struct eager_list *out)
 {
-    struct buffer *joined = &ctx->schedule.answers; /* free outside a fence */
+    struct buffer *joined = &ctx->sparse_out;
     buffer_clear(joined);
     if (sparse->failed || !buffer_reserve(joined, sparse->bytes.used))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to describe the plan to the others");
@@ -57,8 +58,8 @@ static rdma_status_t wrap(rdma_t *ctx, struct sparse_list *sparse, struct eager_
 
 void rdmai_sparse_forget(rdma_t *ctx)
 {
-    rdmai_buffer_free(&ctx->schedule.answers);
-    rdmai_buffer_free(&ctx->deferred.landed[PHASE_FIRST]);
+    rdmai_buffer_free(&ctx->sparse_out);
+    rdmai_buffer_free(&ctx->net.deferred.landed[PHASE_FIRST]);
 }
 
 rdma_status_t rdmai_sparse_exchange(rdma_t *ctx, unsigned kind, rdma_status_t own,
@@ -67,7 +68,7 @@ rdma_status_t rdmai_sparse_exchange(rdma_t *ctx, unsigned kind, rdma_status_t ow
 {
     struct round *round = round_start(&ctx->net, PHASE_FIRST);
     round->consensus = (struct consensus){
-        .calls = CALL_PLAN_CREATE, .subject = kind, .flags = more && *more ? CONSENSUS_MORE : 0};
+        .call = CALL_PLAN_CREATE, .subject = kind, .flags = more && *more ? CONSENSUS_MORE : 0};
     if (sparse) {
         own = own ? own : wrap(ctx, sparse, &round->out);
         rdmai_buffer_free(&sparse->items);
@@ -76,7 +77,7 @@ rdma_status_t rdmai_sparse_exchange(rdma_t *ctx, unsigned kind, rdma_status_t ow
     }
     TRY(rdmai_run_round(&ctx->net, round, own));
     if (round->consensus.flags & CONSENSUS_DEFERRED)
-        TRY(rdmai_deferred_run(&ctx->deferred, &ctx->net, round));
+        TRY(rdmai_deferred_run(&ctx->net, round));
     if (more)
         *more = round->consensus.flags & CONSENSUS_MORE;
     if (in)

@@ -9,45 +9,70 @@
 #include "job/threads.h"
 #include "job/wait.h"
 #include "queue/inbox.h"
-#include "registration/abandon.h"
-#include "runtime/deadlock.h"
-#include "runtime/departure.h"
-#include "runtime/progress.h"
-#include "superstep/fence.h"
-#include "superstep/peers.h"
-#include "superstep/schedule.h"
+#include "queue/queue.h"
+
+/* The regions and plans that this process has given up without waiting for the others. See
+ * registration/abandon.h. */
+struct abandoned {
+    uint64_t digest;       /* a sum over the regions that others may still name; 0 if none */
+    struct buffer regions; /* of pointers, oldest first; has room for every global region */
+    size_t plans;
+};
 
 struct rdma_context {
     /* The number of processes while transfers are allowed, else 0: one comparison checks both. */
     unsigned open_pids;
-    bool fence_open;
-    struct diag *diag;
+    bool fence_open;      /* between rdma_fence_begin and rdma_fence_end */
+    bool peer_fence_open; /* also after rdma_fence_peers has run out of memory */
+    struct diag *diag;    /* NULL while all diagnostics are off */
     struct thread_guard guard;
-    const char *call;      /* the public one that is running, unless it only queues */
+    const char *call;      /* the public call that is running, unless it only queues */
     uint64_t steps;        /* fences and exchanges so far */
     rdma_status_t failure; /* the final error, once there is one */
     struct memtype memtype;
     struct slots slots;
     struct abandoned abandoned;
     struct queue queue;
-    struct schedule schedule;
     struct inbox inbox;
-    struct peers peers;
     struct devices devices;
-    struct deferred deferred;
     struct buffer channels; /* of pointers, by tag; NULL where a tag is free */
     uint64_t channels_opened;
+    struct buffer sparse_out; /* the messages of the latest sparse exchange */
     struct network net;
     struct job job;
-    struct fence fence;
-    struct deadlock deadlock;
-
     rdma_error_handler_t handler;
     void *handler_data;
     char message[MESSAGE_MAX];
+    pid_t opener; /* the operating system's process that made the context */
 
-    struct departure departure;
+    /* The state of the layers above. runtime/init.c allocates it together with the context. */
+    struct fence *fence;
+    struct schedule *schedule;
+    struct peers *peers;
+    struct deadlock *deadlock;
+    struct departure *departure;
 };
+
+/* How many split fences are open in the whole process. Only a hint: it spares waits a search. */
+extern atomic_int rdmai_open_fences;
+
+static inline void count_open_fence(bool opened)
+{
+    atomic_fetch_add_explicit(&rdmai_open_fences, opened ? 1 : -1, memory_order_relaxed);
+}
+
+/* Whether the caller is a forked child of the process that opened `ctx`, which may be NULL. Its
+ * exit runs the parent's destructors and exit handlers, but must release nothing that the two
+ * share. */
+static inline bool is_inherited(const rdma_t *ctx)
+{
+    return ctx && ctx->opener != getpid();
+}
+
+static inline bool has_abandoned(const struct abandoned *abandoned)
+{
+    return abandoned->regions.used > 0 || abandoned->plans > 0;
+}
 
 /* Turns the recorded cause into a message and hands it to the handler. Returns the public status.
  */

@@ -63,7 +63,7 @@ rdma_status_t rdmai_devices_unmap(rdma_t *ctx, const struct consensus *consensus
     if (!(consensus->flags & CONSENSUS_MAPPED))
         return RDMA_SUCCESS;
     rdmai_ipc_close_all(&ctx->net);
-    TRY(rdmai_agree(&ctx->net, &(struct consensus){.calls = consensus->calls}, RDMA_SUCCESS));
+    TRY(rdmai_agree(&ctx->net, &(struct consensus){.call = consensus->call}, RDMA_SUCCESS));
     ctx->net.bounce_pool.exported = false;
     rdmai_device_heap_sweep(&ctx->devices.heap);
     return RDMA_SUCCESS;

@@ -1,8 +1,9 @@
 /* Error messages and handlers. */
 #include "context/context.h"
-#include "runtime/mpi_life.h"
 
 #include <inttypes.h>
+
+atomic_int rdmai_open_fences;
 
 const char *rdma_strerror(rdma_status_t status)
 {
@@ -47,6 +48,17 @@ static void handle(rdma_t *ctx, rdma_status_t status)
         rdmai_handle_by_default(job_choice(&ctx->job, SETTING_ON_ERROR), ctx->message);
 }
 
+/* After a final error, no wait serves the context any more. */
+static void stop_progress(rdma_t *ctx)
+{
+    char cause[CAUSE_MAX];
+    memcpy(cause, ctx->job.cause, CAUSE_MAX);
+    if (ctx->fence_open)
+        count_open_fence(false);
+    if (ctx->job.context && rdmai_waits_close(&ctx->job) != RDMA_SUCCESS)
+        memcpy(ctx->job.cause, cause, CAUSE_MAX);
+}
+
 rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     if (status == RDMA_ERR_TIMEOUT && !ctx->failure)
@@ -58,9 +70,9 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
     if (is_final(status) && !ctx->failure) {
         ctx->failure = status;
         ctx->open_pids = 0;
-        rdmai_progress_abandon(ctx);
+        stop_progress(ctx);
     }
-    rdmai_mpi_note_error(status);
+    rdmai_note_error(status);
     status = public_status(status);
     handle(ctx, status);
     return status;
@@ -86,7 +98,7 @@ rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call)
         return rdmai_report_alone(-1, call, RDMA_ERR_ARGUMENT, "the context is NULL");
     if (ctx->failure)
         return rdmai_report(ctx, call, ctx->failure);
-    if (ctx->peers.step != PEERS_IDLE)
+    if (ctx->peer_fence_open)
         return rdmai_report(
             ctx, call,
             FAIL(&ctx->job, RDMA_ERR_BUSY,

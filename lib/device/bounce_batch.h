@@ -3,7 +3,9 @@
 #define RDMAI_DEVICE_BOUNCE_BATCH_H
 
 #include "device/bounce.h"
-#include "queue/batch.h"
+#include "layout/layout.h"
+#include "layout/reduce.h"
+#include "util/buffer.h"
 
 /* Device bytes for a place in a buffer, which may still move. */
 struct fetch {

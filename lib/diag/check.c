@@ -156,7 +156,7 @@ static void compare_destinations(struct diag *diag, const struct round *batches)
  * Without a plan, a global fence touches only regions. */
 static bool is_doomed(struct diag *diag, const struct round *batches)
 {
-    if (diag->ctx->peers.step != PEERS_IDLE)
+    if (diag->ctx->peer_fence_open)
         return rdmai_check_reachable(diag, batches) != RDMA_SUCCESS;
     return !(batches->consensus.flags & CONSENSUS_MORE) &&
            rdmai_check_regions_reachable(diag, batches) != RDMA_SUCCESS;

@@ -1,6 +1,7 @@
 /* Counts by reading each fence's batches once more, which keeps every counter out of a put. */
 #include "diag/diag.h"
 #include "diag/records.h"
+#include "superstep/schedule.h"
 #include "transport/shm/shm.h"
 
 void rdmai_stats_clear(struct stats *stats, int nprocs)
@@ -41,7 +42,7 @@ static rdma_stat_t eager_counter(const rdma_t *ctx, int pid)
     if (!is_far(&ctx->net, pid))
         return RDMA_STAT_STAGED;
     const bool windows = job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA &&
-                         ctx->net.rma && ctx->peers.step == PEERS_IDLE;
+                         ctx->net.rma && !ctx->peer_fence_open;
     return windows ? RDMA_STAT_WINDOW : RDMA_STAT_MPI_MESSAGE;
 }
 
@@ -61,7 +62,7 @@ static rdma_stat_t rndv_counter(const rdma_t *ctx, const struct rendezvous *rndv
 /* All that comes from a pid is first counted as if it came in parcels. */
 static void count_rndvs(struct stats *stats, const rdma_t *ctx)
 {
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule.lists);
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     for (size_t i = 0; i < rndvs.nreceives; i++) {
         const struct rendezvous *rndv = &rndvs.receives[i];
         stats->value[eager_counter(ctx, rndv->pid)] -= (int64_t)rndv->size;

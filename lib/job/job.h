@@ -11,12 +11,12 @@ struct job {
     MPI_Comm comm;
     int pid;
     int nprocs;
-    unsigned spins;   /* polls before a wait starts to yield */
-    bool crowded;     /* the node has more processes than cores */
-    int last_awaited; /* the pid that a wait missed last, which is the one that came last */
-    rdma_t *context;  /* NULL except between rdmai_waits_open and rdmai_waits_close */
-    MPI_Request idle; /* then: a receive that nothing matches */
-    void (*while_waiting)(void); /* unless NULL, a long wait calls it now and then */
+    unsigned spins;         /* polls before a wait starts to yield */
+    bool crowded;           /* the node has more processes than cores */
+    int last_awaited;       /* the pid that a wait missed last, which is the one that came last */
+    rdma_t *context;        /* NULL except between rdmai_waits_open and rdmai_waits_close */
+    MPI_Request idle;       /* then: a receive that nothing matches */
+    bool drives_departures; /* its waits also end the split fences of contexts that were left */
     struct settings settings;
     char cause[CAUSE_MAX];
     int64_t reducing[REDUCE_MAX]; /* not on the stack: MPI may write here after a timeout */

@@ -1,5 +1,6 @@
 #include "job/report.h"
 
+#include "job/wait.h"
 #include "mpi/abort.h"
 
 #include <stdio.h>
@@ -55,4 +56,12 @@ rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid,
 const char *rdmai_message_alone(void)
 {
     return message_alone;
+}
+
+_Atomic double rdmai_noted_error_time;
+
+void rdmai_note_error(rdma_status_t status)
+{
+    if (is_final(status) || status == RDMA_ERR_MISMATCH)
+        rdmai_noted_error_time = rdmai_seconds();
 }

@@ -24,4 +24,9 @@ rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid,
 /* The last such message of this thread. */
 const char *rdmai_message_alone(void);
 
+/* Remembers the time of an error that another process's failure can cause. If this process then
+ * exits with a failure, it leaves the other one time to end the job with its own message. */
+void rdmai_note_error(rdma_status_t status);
+extern _Atomic double rdmai_noted_error_time; /* by rdmai_seconds; 0 if there was none */
+
 #endif

@@ -101,8 +101,7 @@ rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited)
     wait->polls = job->spins;
     if (job->crowded)
         nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
-    if (job->while_waiting)
-        job->while_waiting();
+
     TRY(advance_mpi(job));
     return check_deadline(job, wait, awaited);
 }

@@ -10,6 +10,12 @@
 #define TYPE_COUNT (RDMA_TYPE_COMPLEX_DOUBLE + 1)
 #define OP_COUNT (RDMA_OP_XOR + 1)
 
+/* An rdma_type_t and an rdma_op_t, as they travel. All zeros is a plain copy. */
+struct arithmetic {
+    uint32_t type;
+    uint32_t op;
+};
+
 extern const char *const rdmai_type_names[TYPE_COUNT];
 extern const char *const rdmai_op_names[OP_COUNT];
 

@@ -1,4 +1,5 @@
 /* Giving a plan up without waiting; registration/reclaim.c releases it. */
+#include "registration/abandon.h"
 #include "plan/device.h"
 
 static rdma_status_t destroy_later(rdma_halo_t *halo, bool force)
@@ -13,7 +14,7 @@ static rdma_status_t destroy_later(rdma_halo_t *halo, bool force)
 
 rdma_status_t rdma_halo_destroy_later(rdma_halo_t *halo, int force)
 {
-    if (halo && rdmai_is_inherited(halo->ctx))
+    if (halo && is_inherited(halo->ctx))
         return RDMA_SUCCESS;
     return HALO_CALL(halo, destroy_later(halo, force));
 }

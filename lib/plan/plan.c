@@ -1,5 +1,6 @@
 /* The life of a plan, and the calls that run any kind. */
 #include "plan/device.h"
+#include "registration/abandon.h"
 #include "superstep/superstep.h"
 
 #include <stdlib.h>
@@ -182,7 +183,7 @@ rdma_status_t rdma_halo_destroy(rdma_halo_t *halo)
     if (!halo)
         return rdmai_halo_refuse(halo, __func__);
     rdma_t *ctx = halo->ctx;
-    if (rdmai_is_inherited(ctx))
+    if (is_inherited(ctx))
         return RDMA_SUCCESS;
     return PUBLIC_CALL(ctx, rdmai_channel_close(ctx, &halo->channel));
 }

@@ -8,6 +8,7 @@
 #define RDMAI_QUEUE_BATCH_H
 
 #include "layout/layout.h"
+#include "layout/reduce.h"
 #include "memory/slots.h"
 
 /* The bytes of a large transfer are a move; those of a small one travel in parcels. */
@@ -23,11 +24,6 @@ enum record_kind {
     RECORD_MESSAGE,
     RECORD_LARGE_MESSAGE,
     RECORD_NOTICE, /* the slots that the sender has abandoned; see abandon.h */
-};
-
-struct arithmetic {
-    uint32_t type;
-    uint32_t op;
 };
 
 static ALWAYS_INLINE bool has_payload(enum record_kind kind)

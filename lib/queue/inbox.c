@@ -1,7 +1,5 @@
 #include "queue/inbox.h"
 
-#include "context/context.h"
-
 bool rdmai_inbox_prepare(struct inbox *inbox)
 {
     const size_t size = max_size(inbox->needed, inbox->allowed + inbox->raised);
@@ -78,20 +76,4 @@ void rdmai_inbox_free(struct inbox *inbox)
 {
     rdmai_buffer_free(&inbox->current);
     rdmai_buffer_free(&inbox->next);
-}
-
-rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages, size_t *count)
-{
-    rdma_t *changing = (rdma_t *)ctx; /* only its message changes */
-    if (count)
-        *count = 0;
-    if (!ctx || ctx->failure)
-        return rdmai_refuse(changing, __func__);
-    if (!messages || !count)
-        return leave(
-            changing, __func__,
-            FAIL(&changing->job, RDMA_ERR_ARGUMENT, "%s is NULL", count ? "messages" : "count"));
-    *messages = BUFFER_ITEMS(&ctx->inbox.current, rdma_message_t);
-    *count = ctx->inbox.count;
-    return RDMA_SUCCESS;
 }

@@ -50,8 +50,8 @@ void rdmai_queue_pack(struct queue *queue, struct round *round)
     sort_items(queue->pids, queue->npids, sizeof *queue->pids, lower_int);
     for (size_t i = 0; i < queue->npids; i++) {
         const struct outgoing *to = &queue->to[queue->pids[i]];
-        eager_add(&round->out, queue->pids[i], to->batch.bytes, to->batch.used)->payload =
-            to->payload;
+        eager_add(&round->out, queue->pids[i], to->batch.bytes, to->batch.used)->has_data =
+            to->has_data;
         round->consensus.flags |= to->asks ? CONSENSUS_MORE : 0;
     }
     round->consensus.value = queue->wanted_window;
@@ -73,7 +73,7 @@ void rdmai_queue_clear(struct queue *queue, bool delivered)
         if (delivered)
             to->allowance = allowance_after(to->allowance, to->message_cost);
         to->message_cost = 0;
-        to->payload = to->asks = false;
+        to->has_data = to->asks = false;
     }
     buffer_clear(&queue->gets);
     buffer_clear(&queue->layouts);

@@ -3,6 +3,7 @@
 #define RDMAI_QUEUE_QUEUE_H
 
 #include "device/bounce_batch.h"
+#include "queue/batch.h"
 #include "queue/scratch.h"
 #include "transport/network.h"
 
@@ -40,7 +41,7 @@ struct outgoing {
     uint64_t peer_fences; /* how many that list this pid have begun */
     uint64_t notified;    /* of the regions abandoned up to this serial */
     bool known;
-    bool payload;
+    bool has_data;
     bool asks; /* for a plan: it has a get, a large transfer, or messages past the allowance */
     struct buffer larges;
 };
@@ -190,7 +191,7 @@ static ALWAYS_INLINE void queue_add_small(struct queue *queue, struct transfer t
     if (is_borrowed(transfer))
         *BUFFER_PUSH(&queue->borrowed, struct extent) =
             (struct extent){transfer.local, transfer.size};
-    to->payload = true;
+    to->has_data = true;
     char *payload = transfer.kind == TRANSFER_ACCUMULATE
                         ? queue_add_record(queue, transfer, RECORD_ACCUMULATE, &transfer.how,
                                            sizeof transfer.how)

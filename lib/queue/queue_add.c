@@ -86,7 +86,7 @@ static void add_message(struct queue *queue, const struct transfer *transfer)
     struct outgoing *to = &queue->to[transfer->pid];
     char *payload = queue_add_record(queue, *transfer, RECORD_MESSAGE, NULL, 0);
     copy_bytes(pad_payload(payload, transfer->size), transfer->local, transfer->size);
-    to->payload = true;
+    to->has_data = true;
     to->message_cost += message_cost(transfer->size);
     to->asks |= to->message_cost > to->allowance;
 }
@@ -156,7 +156,7 @@ static void add_packed(struct queue *queue, const struct transfer *transfer,
     if (is_borrowed(*transfer))
         *BUFFER_PUSH(&queue->borrowed, struct extent) = (struct extent){
             transfer->local - strided->reach.below, strided->reach.below + strided->reach.above};
-    to->payload = true;
+    to->has_data = true;
     pad_payload(payload, transfer->size);
     if (transfer->device)
         rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local, &to->batch, payload);

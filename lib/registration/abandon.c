@@ -2,11 +2,10 @@
 
 #include "channel/channel.h"
 #include "registration/register.h"
+#include "superstep/fence.h"
+#include "superstep/strays.h"
 
 #include <stdlib.h>
-
-/* Sets a digest apart from the other values of a fence's first vote, and makes it the largest. */
-#define DIGEST_MARK ((uint64_t)1 << 63)
 
 /* Two sets of slots have the same digest with a chance of about 2^-63. */
 void rdmai_abandoned_count(struct abandoned *abandoned, struct region *region)
@@ -63,116 +62,9 @@ static rdma_status_t deregister_later(rdma_t *ctx, rdma_slot_t slot, bool force)
 
 rdma_status_t rdma_deregister_later(rdma_t *ctx, rdma_slot_t slot, int force)
 {
-    if (rdmai_is_inherited(ctx))
+    if (is_inherited(ctx))
         return RDMA_SUCCESS;
     if (force)
         return ANYTIME_CALL(ctx, deregister_later(ctx, slot, true));
     return RESTING_CALL(ctx, deregister_later(ctx, slot, false));
-}
-
-void rdmai_abandoned_consensus(const rdma_t *ctx, struct consensus *consensus)
-{
-    consensus->flags |= CONSENSUS_MORE;
-    consensus->value = ctx->abandoned.digest | DIGEST_MARK;
-}
-
-/* Regions that were abandoned inside a split fence stay in the sum. */
-void rdmai_abandoned_settle(rdma_t *ctx, const struct consensus *consensus)
-{
-    if (consensus->value & DIGEST_MARK && !(consensus->flags & CONSENSUS_VALUES_DIFFER))
-        ctx->abandoned.digest = (ctx->abandoned.digest - consensus->value) % DIGEST_MARK;
-}
-
-/* A peer hears of each region once. */
-static rdma_status_t notify(rdma_t *ctx, int pid)
-{
-    struct region *const *regions = BUFFER_ITEMS(&ctx->abandoned.regions, struct region *);
-    const size_t count = BUFFER_COUNT(&ctx->abandoned.regions, struct region *);
-    size_t first = count;
-    while (first > 0 && regions[first - 1]->serial > ctx->queue.to[pid].notified)
-        first--;
-    if (first == count)
-        return RDMA_SUCCESS;
-    char *slots = rdmai_queue_add_notice(&ctx->queue, pid, (count - first) * sizeof(rdma_slot_t));
-    if (!slots)
-        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to finish the batch for pid %d", pid);
-    for (size_t i = first; i < count; i++, slots += sizeof(rdma_slot_t))
-        memcpy(slots, &regions[i]->slot, sizeof(rdma_slot_t));
-    ctx->queue.to[pid].notified = ctx->slots.serial;
-    return RDMA_SUCCESS;
-}
-
-rdma_status_t rdmai_abandoned_notify(rdma_t *ctx)
-{
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++)
-        TRY(notify(ctx, pid_of(peer_at(&ctx->peers, i))));
-    return RDMA_SUCCESS;
-}
-
-static rdma_status_t explain_stray(rdma_t *ctx, int sender, const struct region *region, int owner,
-                                   const char *outcome)
-{
-    return FAIL(&ctx->job, RDMA_ERR_UNREGISTERED,
-                "a transfer of pid %d names %s, which pid %d has released; %s", sender,
-                rdmai_label(region).text, owner, outcome);
-}
-
-rdma_status_t rdmai_refuse_stray(rdma_t *ctx, int pid, const struct region *region)
-{
-    return explain_stray(ctx, pid, region, ctx->job.pid, "the sender has to discard its queue");
-}
-
-rdma_status_t rdmai_redirect_stray(rdma_t *ctx, int pid, struct record *record)
-{
-    record->bytes = rdmai_scratch_take(&ctx->queue.scratch, record->size);
-    if (!record->bytes)
-        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to drop a transfer of pid %d", pid);
-    memset(record->bytes, 0, record->size);
-    record->kind = record->kind == RECORD_STRIDED_GET ? RECORD_GET : record->kind;
-    return RDMA_SUCCESS;
-}
-
-/* From now on a transfer to `pid` is refused at its call. Without memory, only `pid` reports it. */
-static void strike_out(rdma_t *ctx, struct region *region, int pid)
-{
-    const size_t nprocs = (size_t)ctx->job.nprocs;
-    if (!region->sizes) {
-        region->sizes = malloc(nprocs * sizeof *region->sizes);
-        for (size_t i = 0; region->sizes && i < nprocs; i++)
-            region->sizes[i] = region_size(region);
-    }
-    if (region->sizes)
-        region->sizes[pid] = 0;
-    summary_at(&ctx->slots, slot_index(region->slot))->least = 0;
-    region->deserted = true;
-}
-
-static void heed_notice(rdma_t *ctx, int pid, const char *slots, size_t size)
-{
-    for (size_t at = 0; at + sizeof(rdma_slot_t) <= size; at += sizeof(rdma_slot_t)) {
-        rdma_slot_t slot;
-        memcpy(&slot, slots + at, sizeof slot);
-        struct region *region = region_at(&ctx->slots.global, slot_index(slot));
-        if (region && region->slot == slot && !region->abandoned)
-            strike_out(ctx, region, pid);
-    }
-}
-
-#define DROPPED "the fence is complete without it"
-
-void rdmai_note_strays(rdma_t *ctx, int pid, const struct batch_reader *reader,
-                       rdma_status_t *dropped)
-{
-    if (reader->stray)
-        *dropped = explain_stray(ctx, pid, reader->stray, ctx->job.pid, DROPPED);
-    if (!reader->notice)
-        return;
-    heed_notice(ctx, pid, reader->notice, reader->notice_size);
-    const struct buffer *sent = &ctx->queue.to[pid].batch;
-    struct batch_reader own = batch_open(&ctx->slots, sent->bytes, sent->used);
-    own.outgoing = true;
-    for (struct record record; rdmai_batch_read(&own, &record);) {
-        if (record.region && is_released_by(record.region, pid))
-            *dropped = explain_stray(ctx, ctx->job.pid, record.region, pid, DROPPED);
-    }
 }

@@ -119,7 +119,7 @@ static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, size_t size, rdma_m
 {
     struct arenas *arenas = &ctx->net.arenas;
     const bool shareable = !own && kind == RDMA_HOST;
-    struct consensus consensus = {.calls = CALL_ALLOC, .value = size};
+    struct consensus consensus = {.call = CALL_ALLOC, .value = size};
     if (shareable && rdmai_arenas_lack(arenas, claim_of(size, size)))
         consensus.flags = CONSENSUS_MORE;
     TRY(rdmai_agree(&ctx->net, &consensus, own));
@@ -205,7 +205,7 @@ static struct block block_of(const struct region *region)
 static rdma_status_t free_block(rdma_t *ctx, void *addr)
 {
     struct region *region = region_of_block(ctx, addr);
-    struct consensus consensus = {.calls = CALL_FREE, .subject = region ? region->slot : 0};
+    struct consensus consensus = {.call = CALL_FREE, .subject = region ? region->slot : 0};
     if (!addr)
         consensus.subject = NULL_BLOCK;
     const struct block block = region ? block_of(region) : (struct block){0};
@@ -229,7 +229,7 @@ rdma_status_t rdmai_block_release(rdma_t *ctx, struct region *region)
 
 rdma_status_t rdma_free(rdma_t *ctx, void *addr)
 {
-    if (rdmai_is_inherited(ctx))
+    if (is_inherited(ctx))
         return RDMA_SUCCESS;
     return RESTING_CALL(ctx, OBSERVED(ctx, free_block(ctx, addr)));
 }

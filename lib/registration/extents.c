@@ -36,22 +36,17 @@ static size_t bytes_alike(const struct extents *own, const struct extents *other
     return SIZE_MAX;
 }
 
-/* The shapes arrive behind the two tables that are kept, and are cut off afterwards. */
-rdma_status_t rdmai_extents_gather(struct job *job, const struct extents *own,
-                                   struct region *region)
+void rdmai_extents_compare(const struct job *job, struct region *region)
 {
     const size_t nprocs = (size_t)job->nprocs;
-    struct extents *all = (struct extents *)(region->sizes + 2 * nprocs);
-    all[job->pid] = *own;
-    TRY(rdmai_allgather(job, job->comm, all, sizeof *all));
+    const struct extents *all = (struct extents *)(region->sizes + 2 * nprocs);
     for (size_t pid = 0; pid < nprocs; pid++) {
         region->sizes[pid] = all[pid].size;
-        region->sizes[nprocs + pid] = bytes_alike(own, &all[pid]);
+        region->sizes[nprocs + pid] = bytes_alike(&all[job->pid], &all[pid]);
     }
     size_t *kept = realloc(region->sizes, 2 * nprocs * sizeof *kept);
     region->sizes = kept ? kept : region->sizes;
     region->alike = region->sizes + nprocs;
-    return RDMA_SUCCESS;
 }
 
 static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)

@@ -23,11 +23,8 @@ rdma_status_t rdmai_extents_read(struct job *job, int rank, const size_t *stride
 #define DIGEST_OF_EXTENTS ((uint64_t)1 << 63)
 uint64_t rdmai_extents_digest(const struct extents *extents);
 
-/* The words that rdmai_shape_gather needs for each process. */
-#define EXTENTS_GATHER_WORDS (2 + sizeof(struct extents) / sizeof(size_t))
-
-/* Collective. Fills `region->sizes`, which has that room, and sets `region->alike`. */
-rdma_status_t rdmai_extents_gather(struct job *job, const struct extents *own,
-                                   struct region *region);
+/* `region->sizes` has room for two tables by pid, and behind them the extents of every process.
+ * Fills the tables, which become `sizes` and `alike`, and frees the rest. */
+void rdmai_extents_compare(const struct job *job, struct region *region);
 
 #endif

@@ -1,5 +1,6 @@
 /* Finds the regions and plans that all processes have abandoned, and releases them together. */
 #include "channel/device_buffers.h"
+#include "registration/abandon.h"
 #include "registration/register.h"
 
 #define WORD_BITS 64
@@ -46,7 +47,7 @@ static bool region_is_ready(rdma_t *ctx, size_t index)
 
 static rdma_status_t release_region(rdma_t *ctx, size_t index)
 {
-    return rdmai_dissociate(ctx, (struct consensus){.calls = CALL_DEREGISTER}, RDMA_SUCCESS,
+    return rdmai_dissociate(ctx, (struct consensus){.call = CALL_DEREGISTER}, RDMA_SUCCESS,
                             region_at(&ctx->slots.global, index));
 }
 

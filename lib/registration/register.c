@@ -2,6 +2,7 @@
 #include "registration/register.h"
 
 #include "job/wait.h"
+#include "registration/abandon.h"
 #include "registration/extents.h"
 
 #include <stdlib.h>
@@ -19,27 +20,29 @@ static rdma_status_t check_region(rdma_t *ctx, const void *addr, size_t size)
     return RDMA_SUCCESS;
 }
 
-/* Only regions that differ pay for a table. After a final error MPI may still write to it. `shape`
- * is NULL unless some process has leading extents. */
+/* Only regions that differ between processes pay for a table. After a final error MPI may still
+ * write to it. `extents` is NULL unless some process has leading extents. */
 static rdma_status_t gather_sizes(rdma_t *ctx, enum call call, const struct extents *extents,
                                   struct region *region)
 {
     struct job *job = &ctx->job;
-    size_t *table =
-        malloc((size_t)job->nprocs * (extents ? EXTENTS_GATHER_WORDS : 1) * sizeof *table);
-    struct consensus consensus = {.calls = call};
-    const rdma_status_t status = rdmai_agree(
-        &ctx->net, &consensus,
-        table ? RDMA_SUCCESS : FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the region's sizes"));
-    if (status || !table) {
-        free(table);
-        return status;
+    const size_t size = region_size(region);
+    const size_t kept = extents ? 2 * (size_t)job->nprocs : 0; /* see rdmai_extents_compare */
+    const size_t each = extents ? sizeof *extents : sizeof size;
+    struct round *round = round_start(&ctx->net, PHASE_FIRST);
+    rdma_status_t own = RDMA_SUCCESS;
+    round->consensus.call = call;
+    region->sizes = malloc(kept * sizeof size + (size_t)job->nprocs * each);
+    if (region->sizes) {
+        round->payload = (struct payload){each, (char *)(region->sizes + kept)};
+        memcpy(payload_of(round, job->pid), extents ? (const void *)extents : &size, each);
+    } else {
+        own = FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the region's sizes");
     }
-    region->sizes = table;
+    TRY(rdmai_run_round(&ctx->net, round, own));
     if (extents)
-        return rdmai_extents_gather(job, extents, region);
-    table[job->pid] = region_size(region);
-    return rdmai_allgather(job, job->comm, table, sizeof *table);
+        rdmai_extents_compare(job, region);
+    return RDMA_SUCCESS;
 }
 
 /* Abandoning a region cannot fail, so the room to list it is found now. */
@@ -56,7 +59,7 @@ static rdma_status_t reserve_global(rdma_t *ctx)
 static rdma_status_t associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
                                const struct extents *extents, struct region **region)
 {
-    struct consensus consensus = {.calls = call,
+    struct consensus consensus = {.call = call,
                                   .value = rdmai_extents_digest(extents),
                                   .flags = has_abandoned(&ctx->abandoned) ? CONSENSUS_MORE : 0};
     TRY(rdmai_agree(&ctx->net, &consensus, own ? own : reserve_global(ctx)));
@@ -195,7 +198,7 @@ static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
     rdma_status_t own = rdmai_find_slot(ctx, slot, &region);
     own = own ? own : check_deregister(ctx, region);
     if (slot & SLOT_GLOBAL)
-        return rdmai_dissociate(ctx, (struct consensus){.calls = CALL_DEREGISTER, .subject = slot},
+        return rdmai_dissociate(ctx, (struct consensus){.call = CALL_DEREGISTER, .subject = slot},
                                 own, region);
     TRY(own);
     rdmai_slots_remove(&ctx->slots, region);
@@ -205,7 +208,7 @@ static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
 
 rdma_status_t rdma_deregister(rdma_t *ctx, rdma_slot_t slot)
 {
-    if (rdmai_is_inherited(ctx))
+    if (is_inherited(ctx))
         return RDMA_SUCCESS;
     return PUBLIC_CALL(ctx, deregister(ctx, slot));
 }

@@ -1,5 +1,8 @@
+#include "runtime/deadlock.h"
 #include "channel/channel.h"
+#include "runtime/departure.h"
 #include "runtime/dependency.h"
+#include "superstep/fence.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -48,7 +51,7 @@ struct sent_probe {
 
 static struct standing standing_of(const rdma_t *ctx)
 {
-    return (struct standing){rdmai_last_round(ctx), ctx->steps, ctx->deadlock.id};
+    return (struct standing){rdmai_last_round(ctx), ctx->steps, ctx->deadlock->id};
 }
 
 static bool is_behind(struct standing a, struct standing b)
@@ -87,7 +90,7 @@ static void add_hop(struct probe *probe, const rdma_t *ctx, const struct wait *w
 
 static rdma_status_t forget_received(rdma_t *ctx)
 {
-    for (struct sent_probe **endpoint = &ctx->deadlock.sent, *sent; (sent = *endpoint);) {
+    for (struct sent_probe **endpoint = &ctx->deadlock->sent, *sent; (sent = *endpoint);) {
         int received = 0;
         TRY_MPI(&ctx->job, MPI_Test, &sent->request, &received, MPI_STATUS_IGNORE);
         if (received) {
@@ -107,8 +110,9 @@ static rdma_status_t send_probe(rdma_t *ctx, int pid, const struct probe *probe)
     struct sent_probe *sent = malloc(sizeof *sent);
     if (!sent)
         return RDMA_SUCCESS;
-    *sent = (struct sent_probe){ctx->deadlock.sent, MPI_REQUEST_NULL, pid, rdmai_seconds(), *probe};
-    ctx->deadlock.sent = sent;
+    *sent =
+        (struct sent_probe){ctx->deadlock->sent, MPI_REQUEST_NULL, pid, rdmai_seconds(), *probe};
+    ctx->deadlock->sent = sent;
     return check_mpi(&ctx->job, "sending a probe",
                      (probe->proved ? MPI_Isend : MPI_Issend)(&sent->probe, sizeof *probe, MPI_BYTE,
                                                               pid, TAG_PROBE, ctx->job.comm,
@@ -120,7 +124,7 @@ static rdma_status_t ask(rdma_t *ctx, int pid, struct milestone needed, void *da
 {
     struct probe *probe = data;
     const double long_ago = rdmai_seconds() - PROBE_PERIOD / 2;
-    for (const struct sent_probe *sent = ctx->deadlock.sent; sent; sent = sent->next) {
+    for (const struct sent_probe *sent = ctx->deadlock->sent; sent; sent = sent->next) {
         if (sent->pid == pid && sent->time < long_ago)
             return RDMA_SUCCESS;
     }
@@ -130,7 +134,7 @@ static rdma_status_t ask(rdma_t *ctx, int pid, struct milestone needed, void *da
 
 static void keep_proof(rdma_t *ctx, const struct probe *probe)
 {
-    snprintf(ctx->deadlock.proof, CAUSE_MAX,
+    snprintf(ctx->deadlock->proof, CAUSE_MAX,
              "deadlock, as each of these waits for the next in a cycle: %s", probe->path);
 }
 
@@ -138,7 +142,7 @@ static void keep_proof(rdma_t *ctx, const struct probe *probe)
  * off; but a process that does not listen must not hold it for long. */
 static rdma_status_t announce(rdma_t *ctx, struct probe *probe)
 {
-    const struct sent_probe *questions = ctx->deadlock.sent;
+    const struct sent_probe *questions = ctx->deadlock->sent;
     const double deadline = rdmai_seconds() + PROBE_PERIOD;
     probe->proved = true;
     count_unnamed(probe);
@@ -147,11 +151,11 @@ static rdma_status_t announce(rdma_t *ctx, struct probe *probe)
         if (pid != ctx->job.pid)
             TRY(send_probe(ctx, pid, probe));
     }
-    for (struct sent_probe *sent = ctx->deadlock.sent; sent != questions; sent = sent->next) {
+    for (struct sent_probe *sent = ctx->deadlock->sent; sent != questions; sent = sent->next) {
         for (int gone = 0; !gone && rdmai_seconds() < deadline; sched_yield())
             TRY_MPI(&ctx->job, MPI_Test, &sent->request, &gone, MPI_STATUS_IGNORE);
     }
-    return FAIL(&ctx->job, ERR_DEADLOCK, "%s", ctx->deadlock.proof);
+    return FAIL(&ctx->job, ERR_DEADLOCK, "%s", ctx->deadlock->proof);
 }
 
 static uint64_t name_of(const struct probe *probe)
@@ -170,7 +174,7 @@ static bool was_passed_on(const struct deadlock *deadlock, const struct probe *p
 
 static rdma_status_t pass_on(rdma_t *ctx, const struct wait *wait, struct probe *probe)
 {
-    struct deadlock *deadlock = &ctx->deadlock;
+    struct deadlock *deadlock = ctx->deadlock;
     deadlock->passed_on[deadlock->npassed_on++ % PROBES_REMEMBERED] = name_of(probe);
     return rdmai_each_dependency(ctx, wait, probe->turn, ask, probe);
 }
@@ -178,14 +182,14 @@ static rdma_status_t pass_on(rdma_t *ctx, const struct wait *wait, struct probe 
 /* The caller is blocked, and keeps the probe's sender waiting. */
 static rdma_status_t chase(rdma_t *ctx, const struct wait *wait, struct probe *probe)
 {
-    if (probe->origin.id == ctx->deadlock.id)
+    if (probe->origin.id == ctx->deadlock->id)
         return announce(ctx, probe);
     add_hop(probe, ctx, wait);
     if (wait->kind == WAIT_ROUND && probe->ncrossings == 0 &&
         is_earlier(probe->origin.round, rdmai_last_round(ctx)))
         return announce(ctx, probe);
-    const bool has_own_probes = wait->kind != WAIT_ROUND || ctx->deadlock.turn > 0;
-    if (was_passed_on(&ctx->deadlock, probe) ||
+    const bool has_own_probes = wait->kind != WAIT_ROUND || ctx->deadlock->turn > 0;
+    if (was_passed_on(ctx->deadlock, probe) ||
         (has_own_probes && !is_behind(probe->origin, standing_of(ctx))))
         return RDMA_SUCCESS;
     return pass_on(ctx, wait, probe);
@@ -207,14 +211,14 @@ static bool cross(struct probe *probe, const rdma_t *ctx)
 {
     if (probe->ncrossings == CROSSINGS_MAX || !blocks_all_contexts())
         return false;
-    probe->crossings[probe->ncrossings++] = ctx->deadlock.id;
+    probe->crossings[probe->ncrossings++] = ctx->deadlock->id;
     return true;
 }
 
 static bool has_crossed(const struct probe *probe, const rdma_t *ctx)
 {
     for (size_t i = 0; i < probe->ncrossings; i++) {
-        if (probe->crossings[i] == ctx->deadlock.id)
+        if (probe->crossings[i] == ctx->deadlock->id)
             return true;
     }
     return false;
@@ -238,14 +242,14 @@ static rdma_status_t receive_probe(struct job *job, struct probe *probe, int *pi
  * probe for one needs no cycle, and concerns that context alone. */
 static bool serve_if_left(rdma_t *via, int pid, struct probe *probe)
 {
-    const enum presence presence = via->departure.presence;
+    const enum presence presence = via->departure->presence;
     if (probe->proved)
         return false;
     if (presence == PRESENT)
         return probe->of_test;
     if (probe->needed.kind == WAIT_ROUND)
         return presence == ANNOUNCED || (presence == LEFT && rdmai_fence_runs_unattended(via));
-    if (!via->deadlock.proof[0] && rdmai_falls_short(via, pid, probe->needed)) {
+    if (!via->deadlock->proof[0] && rdmai_falls_short(via, pid, probe->needed)) {
         add_hop(probe, via, &(struct wait){0});
         (void)announce(via, probe);
     }
@@ -254,7 +258,7 @@ static bool serve_if_left(rdma_t *via, int pid, struct probe *probe)
 
 rdma_status_t rdmai_deadlock_listen(rdma_t *ctx, const struct wait *wait, rdma_t *via)
 {
-    while (!ctx->deadlock.proof[0]) {
+    while (!ctx->deadlock->proof[0]) {
         struct probe probe;
         int pid = UNKNOWN_PID;
         const rdma_status_t status = receive_probe(&via->job, &probe, &pid);
@@ -271,7 +275,7 @@ rdma_status_t rdmai_deadlock_listen(rdma_t *ctx, const struct wait *wait, rdma_t
             rdmai_falls_short(via, pid, probe.needed))
             TRY(chase(ctx, wait, &probe));
     }
-    return FAIL(&ctx->job, ERR_DEADLOCK, "%s", ctx->deadlock.proof);
+    return FAIL(&ctx->job, ERR_DEADLOCK, "%s", ctx->deadlock->proof);
 }
 
 static bool is_member(const rdma_t *ctx, int pid, MPI_Comm comm)
@@ -292,7 +296,7 @@ static bool is_member(const rdma_t *ctx, int pid, MPI_Comm comm)
 /* Whether the probe's sender stays blocked for as long as the caller is in rdma_init. */
 static bool outwaits_init(const rdma_t *via, int pid, const struct probe *probe)
 {
-    const bool answers = via->departure.presence == LEFT || via->departure.presence == ANNOUNCED;
+    const bool answers = via->departure->presence == LEFT || via->departure->presence == ANNOUNCED;
     return !answers && blocks_all_contexts() && rdmai_falls_short(via, pid, probe->needed);
 }
 
@@ -304,10 +308,10 @@ rdma_status_t rdmai_deadlock_listen_in_init(struct job *job, const struct wait *
         struct probe probe;
         int pid = UNKNOWN_PID;
         if (receive_probe(&via->job, &probe, &pid) || pid == UNKNOWN_PID) {
-            via->deadlock.emptied = wait->since;
+            via->deadlock->emptied = wait->since;
             break;
         }
-        if (via->deadlock.proof[0] || (!probe.proved && via->deadlock.emptied != wait->since))
+        if (via->deadlock->proof[0] || (!probe.proved && via->deadlock->emptied != wait->since))
             continue;
         if (probe.proved)
             keep_proof(via, &probe);
@@ -321,7 +325,7 @@ rdma_status_t rdmai_deadlock_listen_in_init(struct job *job, const struct wait *
             add_hop(&probe, via, wait);
             (void)announce(via, &probe);
         }
-        return FAIL(job, ERR_DEADLOCK, "%s", via->deadlock.proof);
+        return FAIL(job, ERR_DEADLOCK, "%s", via->deadlock->proof);
     }
     return RDMA_SUCCESS;
 }
@@ -330,7 +334,7 @@ rdma_status_t rdmai_deadlock_listen_in_init(struct job *job, const struct wait *
  * for cycles through another context or rdma_init. */
 rdma_status_t rdmai_deadlock_probe(rdma_t *ctx, const struct wait *wait)
 {
-    struct deadlock *deadlock = &ctx->deadlock;
+    struct deadlock *deadlock = ctx->deadlock;
     TRY(forget_received(ctx));
     if (wait->now < deadlock->next_probe || (wait->kind == WAIT_ROUND && !blocks_all_contexts()))
         return RDMA_SUCCESS;
@@ -346,7 +350,7 @@ rdma_status_t rdmai_deadlock_probe(rdma_t *ctx, const struct wait *wait)
 /* It drops the questions that have come, which their origins repeat. */
 rdma_status_t rdmai_deadlock_test(rdma_t *ctx, const struct wait *wait)
 {
-    struct deadlock *deadlock = &ctx->deadlock;
+    struct deadlock *deadlock = ctx->deadlock;
     struct probe probe;
     if (wait->now < wait->since + PATIENCE || wait->now < deadlock->next_test)
         return RDMA_SUCCESS;
@@ -373,7 +377,7 @@ static uint64_t new_id(int pid)
 
 bool rdmai_deadlock_is_due(rdma_t *ctx, const struct wait *wait)
 {
-    struct deadlock *deadlock = &ctx->deadlock;
+    struct deadlock *deadlock = ctx->deadlock;
     if (wait->kind == WAIT_OTHER || wait->now < wait->since + PATIENCE ||
         wait->now < deadlock->next_look)
         return false;
@@ -399,9 +403,9 @@ rdma_status_t rdmai_deadlock_close(rdma_t *ctx)
         int ended = 0;
         TRY(receive_probe(job, &probe, &pid));
         TRY(forget_received(ctx));
-        if (!joined && !ctx->deadlock.sent)
+        if (!joined && !ctx->deadlock->sent)
             TRY_MPI(job, MPI_Ibarrier, job->comm, &barrier);
-        joined = !ctx->deadlock.sent;
+        joined = !ctx->deadlock->sent;
         if (joined)
             TRY_MPI(job, MPI_Test, &barrier, &ended, MPI_STATUS_IGNORE);
         if (ended)

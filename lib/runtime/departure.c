@@ -1,7 +1,9 @@
 #include "runtime/departure.h"
 
 #include "channel/channel.h"
+#include "registration/abandon.h"
 #include "runtime/mpi_life.h"
+#include "superstep/fence.h"
 #include "transport/agree.h"
 
 #include <pthread.h>
@@ -20,14 +22,9 @@ static atomic_int unanswered;
 void rdmai_departure_list(rdma_t *ctx)
 {
     pthread_mutex_lock(&lock);
-    ctx->departure.next = contexts;
+    ctx->departure->next = contexts;
     contexts = ctx;
     pthread_mutex_unlock(&lock);
-}
-
-bool rdmai_is_inherited(const rdma_t *ctx)
-{
-    return ctx && ctx->departure.opener != getpid();
 }
 
 static void unlist_and_free(rdma_t *ctx)
@@ -35,8 +32,8 @@ static void unlist_and_free(rdma_t *ctx)
     pthread_mutex_lock(&lock);
     rdma_t **link = &contexts;
     while (*link != ctx)
-        link = &(*link)->departure.next;
-    *link = ctx->departure.next;
+        link = &(*link)->departure->next;
+    *link = ctx->departure->next;
     pthread_mutex_unlock(&lock);
     rdmai_context_free(ctx);
 }
@@ -45,9 +42,9 @@ static void unlist_and_free(rdma_t *ctx)
 rdma_t *rdmai_visit_next(rdma_t *last)
 {
     pthread_mutex_lock(&lock);
-    rdma_t *next = last ? last->departure.next : contexts;
-    while (next && (next->departure.claimed || !rdmai_guard_visit(&next->guard)))
-        next = next->departure.next;
+    rdma_t *next = last ? last->departure->next : contexts;
+    while (next && (next->departure->claimed || !rdmai_guard_visit(&next->guard)))
+        next = next->departure->next;
     if (last)
         rdmai_guard_own(&last->guard);
     pthread_mutex_unlock(&lock);
@@ -57,7 +54,7 @@ rdma_t *rdmai_visit_next(rdma_t *last)
 static void set_claimed(rdma_t *ctx, bool claimed)
 {
     pthread_mutex_lock(&lock);
-    ctx->departure.claimed = claimed;
+    ctx->departure->claimed = claimed;
     pthread_mutex_unlock(&lock);
 }
 
@@ -66,14 +63,14 @@ static rdma_t *claim_next(int64_t identity)
 {
     rdma_t *next = NULL;
     pthread_mutex_lock(&lock);
-    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure.next) {
-        const struct departure *it = &ctx->departure;
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure->next) {
+        const struct departure *it = ctx->departure;
         if (!it->claimed && it->presence != PRESENT && !ctx->failure && it->identity > identity &&
-            (!next || it->identity < next->departure.identity))
+            (!next || it->identity < next->departure->identity))
             next = ctx;
     }
     if (next)
-        next->departure.claimed = true;
+        next->departure->claimed = true;
     pthread_mutex_unlock(&lock);
     return next;
 }
@@ -125,7 +122,7 @@ static rdma_status_t drain_channels(rdma_t *ctx)
 
 static rdma_status_t agree_to_close(rdma_t *ctx, rdma_status_t own, struct consensus *consensus)
 {
-    *consensus = (struct consensus){.calls = CALL_FINALIZE,
+    *consensus = (struct consensus){.call = CALL_FINALIZE,
                                     .value = any_channel(ctx, is_in_flight),
                                     .flags = rdmai_devices_wish(ctx)};
     consensus->flags |= rdmai_channels_are_shared(ctx) ? CONSENSUS_MORE : 0;
@@ -146,8 +143,8 @@ static rdma_status_t wind_up(rdma_t *ctx, const struct consensus *consensus)
 static rdma_status_t announce(rdma_t *ctx)
 {
     struct round *round = round_start(&ctx->net, PHASE_FIRST);
-    round->consensus = (struct consensus){.calls = CALL_FINALIZE, .subject = ANNOUNCES};
-    ctx->departure.presence = ANNOUNCED;
+    round->consensus = (struct consensus){.call = CALL_FINALIZE, .subject = ANNOUNCES};
+    ctx->departure->presence = ANNOUNCED;
     return rdmai_round_post(&ctx->net, round);
 }
 
@@ -158,14 +155,14 @@ static rdma_status_t hear_others(rdma_t *ctx)
     const rdma_status_t status = consensus_outcome(&ctx->job, consensus, RDMA_SUCCESS);
     if (status)
         return is_final(status) ? status : announce(ctx);
-    ctx->departure.presence = ALL_LEFT;
+    ctx->departure->presence = ALL_LEFT;
     atomic_fetch_sub_explicit(&unanswered, 1, memory_order_relaxed);
     return RDMA_SUCCESS;
 }
 
 static rdma_status_t start_leaving(rdma_t *ctx)
 {
-    if (ctx->peers.step != PEERS_IDLE)
+    if (ctx->peer_fence_open)
         return FAIL(&ctx->job, RDMA_ERR_BUSY, "a peer fence is unfinished");
     if (!ctx->fence_open)
         return announce(ctx);
@@ -177,7 +174,7 @@ static rdma_status_t start_leaving(rdma_t *ctx)
 static void leave_alone(rdma_t *ctx)
 {
     set_claimed(ctx, true);
-    ctx->departure.presence = LEFT;
+    ctx->departure->presence = LEFT;
     atomic_fetch_add_explicit(&unanswered, 1, memory_order_relaxed);
     attend(ctx, start_leaving);
     set_claimed(ctx, false);
@@ -196,9 +193,9 @@ static rdma_status_t end_fence(rdma_t *ctx)
  * anything, for any time. */
 static rdma_status_t await_others(rdma_t *ctx, struct consensus *consensus)
 {
-    if (ctx->departure.presence == LEFT)
+    if (ctx->departure->presence == LEFT)
         TRY(end_fence(ctx));
-    while (ctx->departure.presence == ANNOUNCED) {
+    while (ctx->departure->presence == ANNOUNCED) {
         TRY(rdmai_round_finish(&ctx->net, &ctx->net.phases[PHASE_FIRST]));
         TRY(hear_others(ctx));
     }
@@ -209,18 +206,18 @@ static rdma_status_t await_others(rdma_t *ctx, struct consensus *consensus)
 /* Unless it is disowned, the context keeps its plans, to refuse later calls. */
 static rdma_status_t close_left(rdma_t *ctx)
 {
-    if (ctx->departure.presence == CLOSED)
+    if (ctx->departure->presence == CLOSED)
         return RDMA_SUCCESS;
     struct consensus consensus = {0};
-    ctx->job.while_waiting = rdmai_departures_advance;
+    ctx->job.drives_departures = true;
     const rdma_status_t status = await_others(ctx, &consensus);
-    ctx->job.while_waiting = NULL;
+    ctx->job.drives_departures = false;
     TRY(status);
     TRY(wind_up(ctx, &consensus));
-    if (ctx->departure.disowned)
+    if (ctx->departure->disowned)
         rdmai_channels_release_all(ctx);
     TRY(rdmai_context_close(ctx));
-    ctx->departure.presence = CLOSED;
+    ctx->departure->presence = CLOSED;
     return RDMA_SUCCESS;
 }
 
@@ -228,11 +225,11 @@ static rdma_status_t answer(rdma_t *ctx)
 {
     bool progress = false;
     bool done = false;
-    if (ctx->departure.presence == LEFT)
+    if (ctx->departure->presence == LEFT)
         TRY(rdmai_fence_advance(ctx, &progress));
-    if (ctx->departure.presence == LEFT && ctx->fence.step == FENCE_OVER)
+    if (ctx->departure->presence == LEFT && ctx->fence->step == FENCE_OVER)
         TRY(end_fence(ctx));
-    if (ctx->departure.presence == ANNOUNCED)
+    if (ctx->departure->presence == ANNOUNCED)
         TRY(rdmai_round_poll(&ctx->net, &ctx->net.phases[PHASE_FIRST], &done));
     return done ? hear_others(ctx) : RDMA_SUCCESS;
 }
@@ -240,7 +237,7 @@ static rdma_status_t answer(rdma_t *ctx)
 static rdma_status_t advance(rdma_t *ctx)
 {
     int ready = 0;
-    if (ctx->departure.presence == LEFT && rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
+    if (ctx->departure->presence == LEFT && rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
         TRY(end_fence(ctx));
     return answer(ctx);
 }
@@ -249,7 +246,7 @@ static void attend_all(rdma_status_t (*step)(rdma_t *ctx))
 {
     int64_t identity = 0;
     for (rdma_t *ctx; (ctx = claim_next(identity)); set_claimed(ctx, false)) {
-        identity = ctx->departure.identity;
+        identity = ctx->departure->identity;
         attend(ctx, step);
     }
 }
@@ -286,17 +283,17 @@ static void disown(rdma_t *ctx)
     if (is_idle(ctx) && ctx->net.bounce_pool.callers)
         rdma_set_stream(ctx, NULL);
     rdmai_device_recall = recall_devices;
-    ctx->departure.disowned = true;
+    ctx->departure->disowned = true;
 }
 
 rdma_status_t rdma_finalize_later(rdma_t *ctx)
 {
     if (!ctx)
         return rdmai_refuse(ctx, __func__);
-    if (rdmai_is_inherited(ctx))
+    if (is_inherited(ctx))
         return RDMA_SUCCESS;
     disown(ctx);
-    if (ctx->departure.presence == PRESENT)
+    if (ctx->departure->presence == PRESENT)
         leave_alone(ctx);
     return RDMA_SUCCESS;
 }
@@ -307,10 +304,10 @@ static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
 {
     (void)self, (void)key, (void)extra;
     rdma_t *ctx = data;
-    if (ctx->departure.finalize_key == MPI_KEYVAL_INVALID)
+    if (ctx->departure->finalize_key == MPI_KEYVAL_INVALID)
         return MPI_SUCCESS;
-    for (rdma_t *each = contexts; each; each = each->departure.next) {
-        if (each->departure.presence == PRESENT)
+    for (rdma_t *each = contexts; each; each = each->departure->next) {
+        if (each->departure->presence == PRESENT)
             leave_alone(each);
     }
     const bool had_failed = ctx->failure;
@@ -326,25 +323,25 @@ static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
 
 void rdmai_departures_close_all(void)
 {
-    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure.next)
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure->next)
         close_with_mpi(MPI_COMM_SELF, MPI_KEYVAL_INVALID, ctx, NULL);
 }
 
 rdma_status_t rdmai_departure_prepare(rdma_t *ctx)
 {
     struct job *job = &ctx->job;
-    ctx->departure.opener = getpid();
-    ctx->departure.identity = job->pid == 0 ? (int64_t)(rdmai_nonce() >> 2) + 1 : 0;
-    TRY(rdmai_allreduce(job, job->comm, &ctx->departure.identity, 1, MPI_MAX));
-    return rdmai_mpi_hook(job, close_with_mpi, ctx, &ctx->departure.finalize_key);
+    ctx->opener = getpid();
+    ctx->departure->identity = job->pid == 0 ? (int64_t)(rdmai_nonce() >> 2) + 1 : 0;
+    TRY(rdmai_allreduce(job, job->comm, &ctx->departure->identity, 1, MPI_MAX));
+    return rdmai_mpi_hook(job, close_with_mpi, ctx, &ctx->departure->finalize_key);
 }
 
 static rdma_status_t unhook(rdma_t *ctx)
 {
-    int key = ctx->departure.finalize_key;
+    int key = ctx->departure->finalize_key;
     if (key == MPI_KEYVAL_INVALID)
         return RDMA_SUCCESS;
-    ctx->departure.finalize_key = MPI_KEYVAL_INVALID;
+    ctx->departure->finalize_key = MPI_KEYVAL_INVALID;
     TRY_MPI(&ctx->job, MPI_Comm_delete_attr, MPI_COMM_SELF, key);
     return CALL_MPI(&ctx->job, MPI_Comm_free_keyval, &key);
 }
@@ -354,9 +351,9 @@ static void reclaim_context(rdma_t *ctx, int64_t count)
 {
     if (count == ctx->job.nprocs)
         attend(ctx, close_left);
-    if (ctx->departure.presence == CLOSED)
+    if (ctx->departure->presence == CLOSED)
         attend(ctx, unhook);
-    if (ctx->departure.presence == CLOSED && !ctx->failure)
+    if (ctx->departure->presence == CLOSED && !ctx->failure)
         unlist_and_free(ctx);
     else
         set_claimed(ctx, false);
@@ -366,9 +363,9 @@ rdma_status_t rdmai_departures_reclaim(struct job *job)
 {
     for (int64_t identity = 0; identity < INT64_MAX;) {
         rdma_t *ctx = claim_next(identity);
-        identity = ctx ? ctx->departure.identity : INT64_MAX;
+        identity = ctx ? ctx->departure->identity : INT64_MAX;
         TRY(rdmai_allreduce(job, job->comm, &identity, 1, MPI_MIN));
-        const bool member = ctx && ctx->departure.identity == identity;
+        const bool member = ctx && ctx->departure->identity == identity;
         int64_t count = member;
         if (identity < INT64_MAX)
             TRY(rdmai_allreduce(job, job->comm, &count, 1, MPI_SUM));
@@ -393,7 +390,7 @@ static rdma_status_t finalize(rdma_t *ctx, struct consensus *consensus)
 rdma_status_t rdma_finalize(rdma_t *ctx)
 {
     struct consensus consensus = {0};
-    if (rdmai_is_inherited(ctx))
+    if (is_inherited(ctx))
         return RDMA_SUCCESS;
     TRY(PUBLIC_CALL(ctx, finalize(ctx, &consensus)));
     if (consensus.subject != ANNOUNCES) {
@@ -402,7 +399,7 @@ rdma_status_t rdma_finalize(rdma_t *ctx)
     }
     disown(ctx);
     set_claimed(ctx, true);
-    ctx->departure.presence = ALL_LEFT;
+    ctx->departure->presence = ALL_LEFT;
     set_claimed(ctx, false);
     return RDMA_SUCCESS;
 }
@@ -411,11 +408,11 @@ struct remains rdmai_departures_remaining(void)
 {
     struct remains remains = {0};
     pthread_mutex_lock(&lock);
-    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure.next) {
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure->next) {
         const bool interrupted = !ctx->failure && rdmai_guard_is_held(&ctx->guard);
         if (interrupted)
             rdmai_set_cause(&ctx->job, "a signal handler or another thread exits during a call");
-        remains.live |= ctx->departure.presence == PRESENT;
+        remains.live |= ctx->departure->presence == PRESENT;
         remains.failed = ctx->failure || interrupted ? &ctx->job : remains.failed;
     }
     pthread_mutex_unlock(&lock);

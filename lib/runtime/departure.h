@@ -25,7 +25,7 @@ struct departure {
     bool disowned;    /* by rdma_finalize_later, so nobody holds it or its plans */
     int64_t identity; /* the same on all its processes, and no other context's */
     int finalize_key; /* of our attribute on MPI_COMM_SELF, or MPI_KEYVAL_INVALID */
-    pid_t opener;
+
     rdma_t *next;
 };
 
@@ -35,11 +35,6 @@ rdma_status_t rdmai_departure_prepare(rdma_t *ctx);
 /* Adds the context to the process's list. One that has failed stays there and is never freed, as
  * MPI or a peer may still touch its buffers. */
 void rdmai_departure_list(rdma_t *ctx);
-
-/* Whether the caller is a forked child of the process that opened `ctx`, which may be NULL. Its
- * exit runs the parent's destructors and exit handlers, but must release nothing that the two
- * share. */
-bool rdmai_is_inherited(const rdma_t *ctx);
 
 /* Ends the visit to `last`, if any, and starts one to the next context that this thread was the
  * last to use and is not in; see threads.h. NULL after all. */

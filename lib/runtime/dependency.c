@@ -1,6 +1,8 @@
 #include "runtime/dependency.h"
 
 #include "channel/channel.h"
+#include "superstep/fence.h"
+#include "superstep/peers.h"
 
 #define ROUND_TARGETS_MAX 16
 
@@ -30,16 +32,16 @@ static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint6
 
 static uint64_t pair_position(const rdma_t *ctx, int pid)
 {
-    const bool before_answers = ctx->peers.step == PEERS_BATCHES && rdmai_peers_has(ctx, pid);
+    const bool before_answers = ctx->peers->step == PEERS_BATCHES && rdmai_peers_has(ctx, pid);
     return 2 * ctx->queue.to[pid].peer_fences - before_answers;
 }
 
 /* An answer that is still leaving after so long a wait is one that the peer has to ask for. */
 static rdma_status_t each_peer(rdma_t *ctx, dependency_visitor_t visit, void *data)
 {
-    const bool answers = ctx->peers.step == PEERS_ANSWERS;
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        const struct peer *peer = peer_at(&ctx->peers, i);
+    const bool answers = ctx->peers->step == PEERS_ANSWERS;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        const struct peer *peer = peer_at(ctx->peers, i);
         const int pid = pid_of(peer);
         if (answers ? !peer->in[PHASE_ANSWER].complete || !peer->out.complete
                     : !peer->in[PHASE_FIRST].complete)

@@ -3,7 +3,13 @@
 
 #include "job/spelling.h"
 #include "job/wait.h"
+#include "runtime/deadlock.h"
+#include "runtime/departure.h"
 #include "runtime/mpi_life.h"
+#include "runtime/progress.h"
+#include "superstep/fence.h"
+#include "superstep/peers.h"
+#include "superstep/schedule.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -37,9 +43,9 @@ static rdma_status_t join(struct job *job, MPI_Comm comm)
         return FAIL(job, RDMA_ERR_LIMIT, "a context has fewer than %d processes", NPROCS_MAX);
 
     /* A wait for latecomers that yields and can time out. They may be in a context that we left. */
-    job->while_waiting = rdmai_departures_advance;
+    job->drives_departures = true;
     TRY(rdmai_await_latecomers(job, comm));
-    job->while_waiting = NULL;
+    job->drives_departures = false;
     TRY(duplicate(job, comm));
     return rdmai_departures_reclaim(job);
 }
@@ -82,8 +88,8 @@ static rdma_status_t open_tables(rdma_t *ctx)
 {
     rdmai_region_cache_open(&ctx->slots.region_cache);
     TRY(rdmai_queue_open(&ctx->queue, &ctx->job));
-    ctx->schedule.from = calloc((size_t)ctx->job.nprocs, sizeof *ctx->schedule.from);
-    if (!ctx->schedule.from)
+    ctx->schedule->from = calloc((size_t)ctx->job.nprocs, sizeof *ctx->schedule->from);
+    if (!ctx->schedule->from)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes");
     return RDMA_SUCCESS;
 }
@@ -98,20 +104,41 @@ rdma_status_t rdmai_context_close(rdma_t *ctx)
     return CALL_MPI(&ctx->job, MPI_Comm_free, &ctx->job.comm);
 }
 
+static rdma_t *new_context(void)
+{
+    struct {
+        rdma_t ctx;
+        struct fence fence;
+        struct schedule schedule;
+        struct peers peers;
+        struct deadlock deadlock;
+        struct departure departure;
+    } *all = calloc(1, sizeof *all);
+    if (!all)
+        return NULL;
+    all->ctx.fence = &all->fence;
+    all->ctx.schedule = &all->schedule;
+    all->ctx.peers = &all->peers;
+    all->ctx.deadlock = &all->deadlock;
+    all->ctx.departure = &all->departure;
+    return &all->ctx;
+}
+
 void rdmai_context_free(rdma_t *ctx)
 {
     DIAG(ctx, rdmai_diag_close(ctx));
     rdmai_slots_free(&ctx->slots);
     rdmai_queue_close(&ctx->queue);
-    rdmai_schedule_each_buffer(&ctx->schedule, rdmai_buffer_free);
-    rdmai_deferred_each_buffer(&ctx->deferred, rdmai_buffer_free);
+    rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_free);
+    rdmai_deferred_each_buffer(&ctx->net, rdmai_buffer_free);
     rdmai_inbox_free(&ctx->inbox);
-    rdmai_peers_each_buffer(&ctx->peers, rdmai_buffer_free);
-    rdmai_buffer_free(&ctx->peers.pids);
-    rdmai_buffer_free(&ctx->peers.states);
+    rdmai_peers_each_buffer(ctx->peers, rdmai_buffer_free);
+    rdmai_buffer_free(&ctx->peers->pids);
+    rdmai_buffer_free(&ctx->peers->states);
     rdmai_buffer_free(&ctx->channels);
+    rdmai_buffer_free(&ctx->sparse_out);
     rdmai_buffer_free(&ctx->abandoned.regions);
-    free(ctx->schedule.from);
+    free(ctx->schedule->from);
     free(ctx);
 }
 
@@ -157,7 +184,7 @@ rdma_status_t rdma_init_with_handler(MPI_Comm comm, rdma_error_handler_t handler
     if (!ctx)
         return decline(comm, handler, data, RDMA_ERR_ARGUMENT, "ctx is NULL");
     *ctx = NULL;
-    rdma_t *created = calloc(1, sizeof *created);
+    rdma_t *created = new_context();
     if (!created)
         return decline(comm, handler, data, RDMA_ERR_NO_MEMORY, "no memory for a context");
 
@@ -169,7 +196,7 @@ rdma_status_t rdma_init_with_handler(MPI_Comm comm, rdma_error_handler_t handler
         *ctx = created;
         return RDMA_SUCCESS;
     }
-    rdmai_mpi_note_error(status);
+    rdmai_note_error(status);
     rdmai_report_to(handler, data, created->job.pid, "rdma_init", status, created->job.cause);
     created->failure = status;
     if (is_final(status) || rdmai_context_close(created) != RDMA_SUCCESS)

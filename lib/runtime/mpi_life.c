@@ -33,7 +33,7 @@ static struct {
     bool finalizing;
     MPI_Comm world;             /* for MPI_Finalize, once a context has spanned all processes */
     atomic_size_t safe_filters; /* how many seccomp filters are taken to allow attaching */
-    _Atomic double defer_until; /* see rdmai_mpi_note_error */
+    _Atomic double defer_until; /* see rdmai_note_error */
     _Atomic int status;         /* any thread's wait looks at it */
 } life = {.world = MPI_COMM_NULL};
 
@@ -48,10 +48,12 @@ static _Noreturn void end_job(int unused, void *data)
     rdmai_end_job(life.status);
 }
 
-void rdmai_mpi_note_error(rdma_status_t status)
+/* Errors that come later, in exit handlers, do not prolong a failing exit. */
+static void set_exit_status(int status)
 {
-    if (life.status == 0 && (is_final(status) || status == RDMA_ERR_MISMATCH))
-        life.defer_until = rdmai_seconds() + GRACE_MS / 1e3;
+    if (life.status == 0 && rdmai_noted_error_time > 0)
+        life.defer_until = rdmai_noted_error_time + GRACE_MS / 1e3;
+    life.status = status;
 }
 
 /* Relaxed: only the exiting thread has to see the status. */
@@ -69,7 +71,7 @@ static void fail_exit(const struct job *job)
     rdmai_compose(message, job->pid, "exit",
                   "the job fails, as a context cannot be closed: ", job->cause);
     rdmai_handle_by_default(ON_ERROR_PRINT, message);
-    life.status = EXIT_FAILURE;
+    set_exit_status(EXIT_FAILURE);
 }
 
 void rdmai_mpi_cannot_close(const struct job *job, const char *message)
@@ -127,7 +129,7 @@ static void header_status(int status, void *unused)
 {
     (void)unused;
     life.has_status = true;
-    life.status = status & 0xff;
+    set_exit_status(status & 0xff);
 }
 
 static void end_mpi_early(int status, void *unused)

@@ -12,10 +12,6 @@ rdma_status_t rdmai_mpi_start(struct job *job, MPI_Comm comm);
 /* Reports that MPI_Finalize has failed to close a context. During an exit, that ends the job. */
 void rdmai_mpi_cannot_close(const struct job *job, const char *message);
 
-/* Notes an error, if another process's failure can cause it. Should this process now exit with a
- * failure, it leaves the other time to end the job, with its own message and status. */
-void rdmai_mpi_note_error(rdma_status_t status);
-
 /* Ends the job if the process is exiting with a failure, and an exit handler has waited long. */
 void rdmai_mpi_limit_exit(const struct wait *wait);
 

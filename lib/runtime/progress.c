@@ -1,7 +1,9 @@
+#include "runtime/progress.h"
 #include "context/context.h"
+#include "runtime/deadlock.h"
+#include "runtime/departure.h"
 #include "runtime/mpi_life.h"
-
-atomic_int rdmai_open_fences;
+#include "superstep/fence.h"
 
 static rdma_t *visit_next(rdma_t *last)
 {
@@ -47,7 +49,10 @@ static rdma_status_t while_waiting(struct job *job, struct wait *wait, bool *pro
         TRY(rdmai_fence_advance(ctx, progress));
     if (atomic_load_explicit(&rdmai_open_fences, memory_order_relaxed) > (int)fence_open)
         advance_others(progress);
-    if (ctx && !ctx->fence.advancing) /* else this may be a visit to a context that we have left */
+    if (job->drives_departures)
+        rdmai_departures_advance();
+    else if (ctx &&
+             !ctx->fence->advancing) /* else this may be a visit to a context that we have left */
         rdmai_departures_answer();
     if (wait->kind == WAIT_INIT)
         return look_from_init(job, wait);
@@ -68,14 +73,4 @@ rdma_status_t rdmai_progress_close(rdma_t *ctx)
         return RDMA_SUCCESS;
     TRY(rdmai_deadlock_close(ctx));
     return rdmai_waits_close(&ctx->job);
-}
-
-void rdmai_progress_abandon(rdma_t *ctx)
-{
-    char cause[CAUSE_MAX];
-    memcpy(cause, ctx->job.cause, CAUSE_MAX);
-    if (ctx->fence_open)
-        progress_count_fence(false);
-    if (ctx->job.context && rdmai_waits_close(&ctx->job) != RDMA_SUCCESS)
-        memcpy(ctx->job.cause, cause, CAUSE_MAX);
 }

@@ -11,6 +11,8 @@ lib_libinternal_la_SOURCES += \
 	lib/superstep/request.h \
 	lib/superstep/schedule.c \
 	lib/superstep/schedule.h \
+	lib/superstep/strays.c \
+	lib/superstep/strays.h \
 	lib/superstep/strided.c \
 	lib/superstep/superstep.c \
 	lib/superstep/superstep.h \

@@ -1,11 +1,13 @@
 /* The last step of a fence: small and staged writes, in the promised order. */
 #include "layout/reduce.h"
+#include "superstep/schedule.h"
+#include "superstep/strays.h"
 #include "superstep/superstep.h"
 
 /* Where the next of a pid's large transfers has landed. */
 static const struct rendezvous *next_receive(const rdma_t *ctx, size_t *next)
 {
-    return &BUFFER_ITEMS(&ctx->schedule.lists.receives, struct rendezvous)[(*next)++];
+    return &BUFFER_ITEMS(&ctx->schedule->lists.receives, struct rendezvous)[(*next)++];
 }
 
 static void apply_large(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
@@ -35,7 +37,7 @@ static rdma_status_t find_replies(rdma_t *ctx, const struct round *answers)
         const struct eager_message *answer = eager_seek(&answers->in, &next, pid);
         if ((answer ? answer->length : 0) != ctx->queue.to[pid].reply_size)
             return FAIL(&ctx->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", pid);
-        ctx->schedule.from[pid].reply = answer ? answer->bytes : NULL;
+        ctx->schedule->from[pid].reply = answer ? answer->bytes : NULL;
     }
     return RDMA_SUCCESS;
 }
@@ -45,7 +47,7 @@ static __attribute__((noinline)) size_t apply_get(rdma_t *ctx, struct queued_get
                                                   const char *reply, const char **layouts)
 {
     if (get.size & GET_LARGE) {
-        apply_large(ctx, next_receive(ctx, &ctx->schedule.from[get.pid].next_get), get.dst,
+        apply_large(ctx, next_receive(ctx, &ctx->schedule->from[get.pid].next_get), get.dst,
                     get.size & GET_DEVICE);
         return 0;
     }
@@ -66,7 +68,7 @@ static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
     const char *layouts = ctx->queue.layouts.bytes;
     for (size_t i = 0; i < count;) {
         const int pid = gets[i].pid;
-        struct cursor *from = &ctx->schedule.from[pid];
+        struct cursor *from = &ctx->schedule->from[pid];
         const char *reply = from->reply;
         for (; i < count && gets[i].pid == pid; i++) {
             const struct queued_get get = gets[i];
@@ -113,7 +115,7 @@ static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record record, bo
         if (record.kind == RECORD_GET || record.kind == RECORD_LARGE_GET ||
             record.kind == RECORD_STRIDED_GET)
             return RDMA_SUCCESS;
-        rndv = next_receive(ctx, &ctx->schedule.from[pid].next_put);
+        rndv = next_receive(ctx, &ctx->schedule->from[pid].next_put);
         record.payload = rndv->bytes;
     }
     if (is_stray(&record))
@@ -153,7 +155,7 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
                                reader.at != reader.end && rdmai_batch_read(&reader, &record);)
         TRY(apply_record(ctx, batch->pid, record, scheduled));
     if (scheduled) {
-        struct cursor *from = &ctx->schedule.from[batch->pid];
+        struct cursor *from = &ctx->schedule->from[batch->pid];
         from->allowance = allowance_after(from->allowance, from->message_cost);
     }
     if (UNLIKELY(reader.stray || reader.notice))

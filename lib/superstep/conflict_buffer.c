@@ -1,6 +1,7 @@
 /* The stage: room for large writes that must wait for their turn. Under rma, device memory passes
  * through it too, in both directions. */
 #include "context/context.h"
+#include "superstep/schedule.h"
 
 static bool must_leave_device(const rdma_t *ctx, const struct rendezvous *rndv)
 {
@@ -37,13 +38,13 @@ static rdma_status_t buffer_conflicts(rdma_t *ctx, const struct rndv_set *rndvs)
     measure_conflicts(ctx, rndvs->receives, rndvs->nreceives, sizes);
     if (sizes[false] + sizes[true] == 0)
         return RDMA_SUCCESS;
-    if (!buffer_reserve(&ctx->schedule.conflict_buffer, sizes[false]))
+    if (!buffer_reserve(&ctx->schedule->conflict_buffer, sizes[false]))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
                     "no memory to stage %zu bytes of transfers that overlap others", sizes[false]);
     TRY(rdmai_devices_reserve_conflicts(ctx, sizes[true]));
 
-    char *rooms[2] = {ctx->schedule.conflict_buffer.bytes, ctx->devices.conflict_buffer.base};
-    ctx->schedule.conflict_buffer.used = sizes[false];
+    char *rooms[2] = {ctx->schedule->conflict_buffer.bytes, ctx->devices.conflict_buffer.base};
+    ctx->schedule->conflict_buffer.used = sizes[false];
     for (size_t i = 0; i < rndvs->nreceives; i++) {
         if (rndvs->receives[i].buffered)
             redirect(&rndvs->receives[i], rooms);
@@ -60,7 +61,7 @@ static rdma_status_t buffer_conflicts(rdma_t *ctx, const struct rndv_set *rndvs)
 
 rdma_status_t rdmai_buffer_conflicts(rdma_t *ctx, const struct round *batches)
 {
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule.lists);
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     if (rndvs.nreceives > 0)
         TRY(rdmai_mark_overlaps(ctx, batches, &rndvs));
     return buffer_conflicts(ctx, &rndvs);

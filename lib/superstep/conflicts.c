@@ -3,6 +3,7 @@
  * Small reads need no look: a put's source was captured at the call, and a get's is in the answers
  * before any move starts. O((moves + small writes) log moves). */
 #include "context/context.h"
+#include "superstep/schedule.h"
 #include "util/sort.h"
 
 struct access {
@@ -105,11 +106,11 @@ rdma_status_t rdmai_mark_overlaps(rdma_t *ctx, const struct round *batches,
                                   const struct rndv_set *rndvs)
 {
     const size_t size = (rndvs->nsends + rndvs->nreceives) * sizeof(struct access);
-    if (!buffer_reserve(&ctx->schedule.accesses, size))
+    if (!buffer_reserve(&ctx->schedule->accesses, size))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to compare %zu large transfers",
                     rndvs->nsends + rndvs->nreceives);
 
-    struct accesses all = {(struct access *)(void *)buffer_take(&ctx->schedule.accesses, size), 0};
+    struct accesses all = {(struct access *)(void *)buffer_take(&ctx->schedule->accesses, size), 0};
     list_accesses(&all, rndvs->sends, rndvs->nsends, false);
     list_accesses(&all, rndvs->receives, rndvs->nreceives, true);
     const struct accesses alone = mark_among_rndvs(all);

@@ -5,13 +5,16 @@
  * where the steps in brackets deliver parcels that were too long for their round. Each step before
  * the last can be left and resumed, so a split fence goes on while its thread waits for other
  * things. */
+#include "superstep/fence.h"
 #include "context/context.h"
+#include "superstep/schedule.h"
+#include "superstep/strays.h"
 #include "transport/agree.h"
 
 /* `own` is the caller's vote. The parcels go only if that is success. */
 static ALWAYS_INLINE rdma_status_t post_round(rdma_t *ctx, struct round *round, rdma_status_t own)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     if (UNLIKELY(own))
         memcpy(fence->cause, ctx->job.cause, CAUSE_MAX);
     fence->step = FENCE_ROUND;
@@ -26,14 +29,14 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, uint8_t flags)
     if (UNLIKELY(is_final(own)))
         return own;
     struct round *batches = round_start(&ctx->net, PHASE_FIRST);
-    batches->consensus.calls = CALL_FENCE;
+    batches->consensus.call = CALL_FENCE;
     batches->consensus.flags = flags;
     rdmai_queue_pack(&ctx->queue, batches);
     if (UNLIKELY(ctx->abandoned.digest))
         rdmai_abandoned_consensus(ctx, &batches->consensus);
     DIAG(ctx, rdmai_diag_post(ctx, &batches->consensus));
-    ctx->fence.carrier = batches;
-    ctx->fence.status = RDMA_SUCCESS;
+    ctx->fence->carrier = batches;
+    ctx->fence->status = RDMA_SUCCESS;
     return post_round(ctx, batches, own);
 }
 
@@ -81,27 +84,26 @@ static rdma_status_t post_answers(rdma_t *ctx)
     DIAG(ctx, rdmai_diag_arrived(ctx, batches));
     TRY(open_wanted_window(ctx, &batches->consensus));
     struct round *answers = round_start(&ctx->net, PHASE_ANSWER);
-    ctx->fence.carrier = answers;
+    ctx->fence->carrier = answers;
     return post_round(ctx, answers, rdmai_schedule(ctx, batches, answers));
 }
 
 static rdma_status_t post_cts(rdma_t *ctx)
 {
     struct round *cts = round_start(&ctx->net, PHASE_CTS);
-    return post_round(ctx, cts,
-                      rdmai_deferred_prepare(&ctx->deferred, &ctx->net, ctx->fence.carrier, cts));
+    return post_round(ctx, cts, rdmai_deferred_prepare(&ctx->net, ctx->fence->carrier, cts));
 }
 
 static struct rndv_set arranged_rndvs(rdma_t *ctx)
 {
-    return rndvs_of(ctx->fence.round->phase == PHASE_CTS ? &ctx->deferred.lists
-                                                         : &ctx->schedule.lists);
+    return rndvs_of(ctx->fence->round->phase == PHASE_CTS ? &ctx->net.deferred.lists
+                                                          : &ctx->schedule->lists);
 }
 
 static rdma_status_t start_rndvs(rdma_t *ctx, struct round *round)
 {
-    ctx->fence.step = FENCE_RNDVS;
-    ctx->fence.round = round;
+    ctx->fence->step = FENCE_RNDVS;
+    ctx->fence->round = round;
     const struct rndv_set rndvs = arranged_rndvs(ctx);
     TRY(rdmai_read_descriptors(&ctx->net, &rndvs, round));
     rdmai_rndvs_start(&ctx->net, &rndvs, may_use_windows(ctx));
@@ -111,20 +113,20 @@ static rdma_status_t start_rndvs(rdma_t *ctx, struct round *round)
 /* All the batches, or all the answers, are here. */
 static ALWAYS_INLINE rdma_status_t after_eager(rdma_t *ctx)
 {
-    struct round *carrier = ctx->fence.carrier;
+    struct round *carrier = ctx->fence->carrier;
     if (carrier->phase == PHASE_ANSWER)
         return start_rndvs(ctx, carrier);
     if (carrier->consensus.flags & CONSENSUS_MORE)
         return post_answers(ctx);
-    ctx->fence.step = FENCE_OVER;
+    ctx->fence->step = FENCE_OVER;
     return RDMA_SUCCESS;
 }
 
 static COLD rdma_status_t after_refusal(rdma_t *ctx)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     const struct consensus *consensus = &fence->round->consensus;
-    if (!is_one_call(consensus))
+    if (consensus->flags & CONSENSUS_CALLS_DIFFER)
         return rdmai_explain_consensus(&ctx->job, consensus, RDMA_SUCCESS);
     fence->step = FENCE_CAUSE;
     return rdmai_cause_post(&ctx->job, consensus_culprit(consensus), fence->cause, &fence->request);
@@ -132,7 +134,7 @@ static COLD rdma_status_t after_refusal(rdma_t *ctx)
 
 static ALWAYS_INLINE rdma_status_t after_round(rdma_t *ctx)
 {
-    struct round *round = ctx->fence.round;
+    struct round *round = ctx->fence->round;
     if (UNLIKELY(!is_accepted(&round->consensus)))
         return after_refusal(ctx);
     if (round->phase == PHASE_CTS)
@@ -142,25 +144,25 @@ static ALWAYS_INLINE rdma_status_t after_round(rdma_t *ctx)
 
 static rdma_status_t after_cause(rdma_t *ctx)
 {
-    const struct consensus *consensus = &ctx->fence.round->consensus;
-    rdmai_cause_adopt(&ctx->job, consensus_culprit(consensus), ctx->fence.cause);
+    const struct consensus *consensus = &ctx->fence->round->consensus;
+    rdmai_cause_adopt(&ctx->job, consensus_culprit(consensus), ctx->fence->cause);
     return consensus_status(consensus);
 }
 
 static rdma_status_t after_rndvs(rdma_t *ctx)
 {
-    if (ctx->fence.round->phase == PHASE_CTS) {
-        rdmai_deferred_end(ctx->fence.carrier);
+    if (ctx->fence->round->phase == PHASE_CTS) {
+        rdmai_deferred_end(ctx->fence->carrier);
         return after_eager(ctx);
     }
-    ctx->fence.step = FENCE_OVER;
+    ctx->fence->step = FENCE_OVER;
     DIAG(ctx, rdmai_diag_moved(ctx));
     return RDMA_SUCCESS;
 }
 
 static rdma_status_t finish_step(rdma_t *ctx)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     if (fence->step == FENCE_CAUSE) {
         TRY(rdmai_complete(&ctx->job, &fence->request));
         return after_cause(ctx);
@@ -177,7 +179,7 @@ static rdma_status_t finish_step(rdma_t *ctx)
 
 static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     struct round *batches = batches_of(ctx);
     if (LIKELY(fence->step == FENCE_ROUND && fence->round == batches)) {
         TRY(WAITED(ctx, rdmai_round_finish(&ctx->net, batches)));
@@ -203,13 +205,13 @@ rdma_status_t rdma_fence(rdma_t *ctx)
 
 bool rdmai_fence_runs_unattended(const rdma_t *ctx)
 {
-    return ctx->fence_open && !insists_on_windows(ctx) && !is_final(ctx->fence.status);
+    return ctx->fence_open && !insists_on_windows(ctx) && !is_final(ctx->fence->status);
 }
 
 /* Sets `*done` if the step is over and the next has begun. */
 static rdma_status_t poll_step(rdma_t *ctx, bool *progress, bool *done)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     if (fence->step == FENCE_CAUSE) {
         int told = 0;
         TRY_MPI(&ctx->job, MPI_Test, &fence->request, &told, MPI_STATUS_IGNORE);
@@ -230,7 +232,7 @@ static rdma_status_t poll_step(rdma_t *ctx, bool *progress, bool *done)
 
 static rdma_status_t poll_steps(rdma_t *ctx, bool *progress)
 {
-    for (bool done = true; done && ctx->fence.step != FENCE_OVER; *progress |= done) {
+    for (bool done = true; done && ctx->fence->step != FENCE_OVER; *progress |= done) {
         done = false;
         TRY(poll_step(ctx, progress, &done));
     }
@@ -239,13 +241,13 @@ static rdma_status_t poll_steps(rdma_t *ctx, bool *progress)
 
 static rdma_status_t recall_status(rdma_t *ctx)
 {
-    const struct fence *fence = &ctx->fence;
+    const struct fence *fence = ctx->fence;
     return fence->status ? FAIL(&ctx->job, fence->status, "%s", fence->cause) : RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     struct job *job = &ctx->job;
     if (!fence->advancing && fence->step != FENCE_OVER) {
         /* The call that is waiting may have a refusal of its own to report afterwards. */
@@ -276,8 +278,8 @@ static bool any_within(const struct rendezvous *rndvs, size_t count, uintptr_t s
 
 rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
 {
-    const struct fence *fence = &ctx->fence;
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule.lists);
+    const struct fence *fence = ctx->fence;
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     if (!ctx->fence_open || fence->carrier == batches_of(ctx) ||
         !(any_within(rndvs.sends, rndvs.nsends, start, end) ||
           any_within(rndvs.receives, rndvs.nreceives, start, end)))
@@ -291,12 +293,12 @@ static void set_fence_open(rdma_t *ctx, bool open)
 {
     ctx->fence_open = open;
     ctx->open_pids = open ? 0 : (unsigned)ctx->job.nprocs;
-    progress_count_fence(open);
+    count_open_fence(open);
 }
 
 static rdma_status_t begin(rdma_t *ctx)
 {
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     fence->step = FENCE_OVER; /* for the waits for a device that precede the post */
     fence->status = RDMA_SUCCESS;
     fence->entered = false;
@@ -322,7 +324,7 @@ static rdma_status_t test(rdma_t *ctx, int *ready)
     if (!ready)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "ready is NULL");
     TRY(check_open(ctx));
-    struct fence *fence = &ctx->fence;
+    struct fence *fence = ctx->fence;
     bool progress = false;
     TRY(rdmai_fence_advance(ctx, &progress));
     if (!fence->entered)

@@ -1,5 +1,7 @@
 /* The pids of a peer fence. */
 #include "context/context.h"
+#include "superstep/peers.h"
+#include "superstep/strays.h"
 #include "util/sort.h"
 
 static bool is_other(const rdma_t *ctx, int pid)
@@ -22,7 +24,7 @@ static rdma_status_t check_list(rdma_t *ctx, const int *pids, int count)
 
 static rdma_status_t take_list(rdma_t *ctx, const int *pids, size_t count)
 {
-    struct peers *peers = &ctx->peers;
+    struct peers *peers = ctx->peers;
     peers->pids.used = 0;
     const size_t lacking =
         count * sizeof(struct peer) - min_size(count * sizeof(struct peer), peers->states.used);
@@ -43,7 +45,7 @@ static rdma_status_t take_list(rdma_t *ctx, const int *pids, size_t count)
     }
     peers->pids.used = kept * sizeof *list;
     for (size_t i = 0; i < kept; i++) {
-        struct peer *peer = peer_at(&ctx->peers, i);
+        struct peer *peer = peer_at(ctx->peers, i);
         peer->transport = transport_to(&ctx->net, list[i]);
         peer->out.eager.pid = peer->in[PHASE_FIRST].eager.pid = peer->in[PHASE_ANSWER].eager.pid =
             list[i];
@@ -53,16 +55,16 @@ static rdma_status_t take_list(rdma_t *ctx, const int *pids, size_t count)
 
 static bool is_last_list(const rdma_t *ctx, const int *pids, int count)
 {
-    bool same = pids && (size_t)count == count_peers(&ctx->peers);
+    bool same = pids && (size_t)count == count_peers(ctx->peers);
     for (int i = 0; same && i < count; i++)
-        same = pids[i] == BUFFER_ITEMS(&ctx->peers.pids, int)[i];
+        same = pids[i] == BUFFER_ITEMS(&ctx->peers->pids, int)[i];
     return same;
 }
 
 bool rdmai_peers_has(const rdma_t *ctx, int pid)
 {
-    const int *first = BUFFER_ITEMS(&ctx->peers.pids, int);
-    size_t count = count_peers(&ctx->peers);
+    const int *first = BUFFER_ITEMS(&ctx->peers->pids, int);
+    size_t count = count_peers(ctx->peers);
     for (; count > 1; count -= count / 2)
         first += first[count / 2] <= pid ? count / 2 : 0;
     return count > 0 && *first == pid;
@@ -102,9 +104,9 @@ rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count)
     bool same = true;
     for (int i = 0; i < count; i++)
         same &= !is_other(ctx, pids[i]) || rdmai_peers_has(ctx, pids[i]);
-    for (size_t p = 0; same && p < count_peers(&ctx->peers); p++) {
+    for (size_t p = 0; same && p < count_peers(ctx->peers); p++) {
         int i = 0;
-        while (i < count && pids[i] != pid_of(peer_at(&ctx->peers, p)))
+        while (i < count && pids[i] != pid_of(peer_at(ctx->peers, p)))
             i++;
         same = i < count;
     }

@@ -3,13 +3,16 @@
  * A process plans once it has all its peers' batches. After that it serves each peer as that one
  * answers, so nobody waits for a process more than two lists away. A batch has one byte more than
  * its words if it asks for a plan. */
+#include "superstep/peers.h"
 #include "context/context.h"
+#include "superstep/schedule.h"
 
 static rdma_status_t post(rdma_t *ctx)
 {
-    ctx->peers.step = PEERS_BATCHES;
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        struct peer *peer = peer_at(&ctx->peers, i);
+    ctx->peers->step = PEERS_BATCHES;
+    ctx->peer_fence_open = true;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        struct peer *peer = peer_at(ctx->peers, i);
         struct outgoing *to = &ctx->queue.to[pid_of(peer)];
         to->peer_fences++;
         if (to->asks)
@@ -58,10 +61,10 @@ static ALWAYS_INLINE rdma_status_t advance(rdma_t *ctx, struct peer *peer, enum 
 static bool is_missing(void *data, int pid)
 {
     const rdma_t *ctx = data;
-    const enum phase phase = ctx->peers.step == PEERS_BATCHES ? PHASE_FIRST : PHASE_ANSWER;
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        if (pid_of(peer_at(&ctx->peers, i)) == pid)
-            return !peer_at(&ctx->peers, i)->in[phase].complete;
+    const enum phase phase = ctx->peers->step == PEERS_BATCHES ? PHASE_FIRST : PHASE_ANSWER;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        if (pid_of(peer_at(ctx->peers, i)) == pid)
+            return !peer_at(ctx->peers, i)->in[phase].complete;
     }
     return false;
 }
@@ -76,10 +79,10 @@ static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum phase phase)
     for (struct wait wait = {.kind = WAIT_PEERS};;) {
         bool progress = false;
         int awaited = UNKNOWN_PID;
-        for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
+        for (size_t i = 0; i < count_peers(ctx->peers); i++) {
             bool done = false;
-            TRY(advance(ctx, peer_at(&ctx->peers, i), phase, &progress, &done));
-            awaited = done ? awaited : pid_of(peer_at(&ctx->peers, i));
+            TRY(advance(ctx, peer_at(ctx->peers, i), phase, &progress, &done));
+            awaited = done ? awaited : pid_of(peer_at(ctx->peers, i));
         }
         if (awaited == UNKNOWN_PID)
             return RDMA_SUCCESS;
@@ -97,8 +100,8 @@ static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum phase phase)
 /* Lists a lane's letters as a round would. */
 static ALWAYS_INLINE void collect(rdma_t *ctx, struct round *round, enum phase phase)
 {
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        const struct eager_message *in = &peer_at(&ctx->peers, i)->in[phase].eager;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        const struct eager_message *in = &peer_at(ctx->peers, i)->in[phase].eager;
         if (in->length > 0)
             eager_add(&round->in, in->pid, in->bytes, in->length);
     }
@@ -137,10 +140,10 @@ static bool collect_batches(rdma_t *ctx)
 /* The last step that can be refused, as a peer that has our answer may write at once. */
 static rdma_status_t expect_answers(rdma_t *ctx)
 {
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule.lists);
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     size_t next_pair = 0;
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        struct peer *peer = peer_at(&ctx->peers, i);
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        struct peer *peer = peer_at(ctx->peers, i);
         const int pid = pid_of(peer);
         peer->pair = pairs_seek(&rndvs, &next_pair, pid);
         peer_message_start(&peer->in[PHASE_ANSWER], PHASE_ANSWER, NULL, 0);
@@ -156,19 +159,19 @@ static rdma_status_t expect_answers(rdma_t *ctx)
 static void post_answers(rdma_t *ctx, const struct round *answers)
 {
     size_t next = 0;
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        struct message *out = &peer_at(&ctx->peers, i)->out;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        struct message *out = &peer_at(ctx->peers, i)->out;
         const struct eager_message *answer = eager_seek(&answers->out, &next, out->eager.pid);
         peer_message_start(out, PHASE_ANSWER, answer ? answer->bytes : NULL,
                            answer ? answer->length : 0);
         out->complete = !answer;
     }
-    ctx->peers.step = PEERS_ANSWERS;
+    ctx->peers->step = PEERS_ANSWERS;
 }
 
 static rdma_status_t rndv_own(rdma_t *ctx, struct round *answers)
 {
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule.lists);
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     size_t next_pair = 0, next_answer = 0;
     struct rndv_pair *own = pairs_seek(&rndvs, &next_pair, ctx->job.pid);
     bool progress = false;
@@ -183,7 +186,7 @@ static rdma_status_t complete(rdma_t *ctx)
 {
     struct round *batches = &ctx->net.phases[PHASE_FIRST];
     struct round *answers = &ctx->net.phases[PHASE_ANSWER];
-    if (ctx->peers.step == PEERS_BATCHES) {
+    if (ctx->peers->step == PEERS_BATCHES) {
         TRY(WAITED(ctx, finish_step(ctx, PHASE_FIRST)));
         const bool scheduled = collect_batches(ctx);
         DIAG(ctx, rdmai_diag_arrived(ctx, batches));
@@ -208,9 +211,10 @@ static rdma_status_t run(rdma_t *ctx)
         return status;
     if (status != RDMA_ERR_UNREGISTERED) /* which a fence gives that is complete but for a stray */
         status = as_final(status);
-    ctx->peers.step = PEERS_IDLE;
-    for (size_t i = 0; i < count_peers(&ctx->peers); i++) {
-        struct peer *peer = peer_at(&ctx->peers, i);
+    ctx->peers->step = PEERS_IDLE;
+    ctx->peer_fence_open = false;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        struct peer *peer = peer_at(ctx->peers, i);
         if (status && peer->pair)
             rdmai_pair_cancel(peer->pair);
         if (peer->transport->release)
@@ -238,7 +242,6 @@ static rdma_status_t resume(rdma_t *ctx, const int *pids, int count)
 rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
 {
     return GUARDED_CALL(ctx, __func__, !ctx->fence_open, leave,
-                        OBSERVED(ctx, LIKELY(ctx->peers.step == PEERS_IDLE)
-                                          ? start(ctx, pids, count)
-                                          : resume(ctx, pids, count)));
+                        OBSERVED(ctx, LIKELY(!ctx->peer_fence_open) ? start(ctx, pids, count)
+                                                                    : resume(ctx, pids, count)));
 }

@@ -1,4 +1,6 @@
+#include "superstep/schedule.h"
 #include "context/context.h"
+#include "superstep/strays.h"
 
 static rdma_status_t no_memory(rdma_t *ctx, int pid)
 {
@@ -10,7 +12,7 @@ static rdma_status_t no_memory(rdma_t *ctx, int pid)
 static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
 {
     const struct buffer *queued = &ctx->queue.to[pid].larges;
-    struct buffer *list = gets ? &ctx->schedule.lists.receives : &ctx->schedule.lists.sends;
+    struct buffer *list = gets ? &ctx->schedule->lists.receives : &ctx->schedule->lists.sends;
     for (size_t i = 0; i < BUFFER_COUNT(queued, struct large); i++) {
         const struct large *large = &BUFFER_ITEMS(queued, struct large)[i];
         if (large->is_get != gets)
@@ -46,7 +48,7 @@ static bool reply(struct schedule *schedule, const struct record *record, bool d
 /* False if memory is short. */
 static bool schedule_record(rdma_t *ctx, int pid, struct record record)
 {
-    struct schedule *schedule = &ctx->schedule;
+    struct schedule *schedule = ctx->schedule;
     const struct region *region = record.region;
     const bool device = region && region->device;
     const bool accumulates = record.kind == RECORD_LARGE_ACCUMULATE; /* from the host's stage */
@@ -92,21 +94,21 @@ static __attribute__((noinline)) void serve_plain(struct batch_reader *reader, s
 /* Replies to the small gets of a batch, lists its large transfers and measures its messages. */
 static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
 {
-    struct cursor *from = &ctx->schedule.from[batch->pid];
+    struct cursor *from = &ctx->schedule->from[batch->pid];
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     from->message_cost = 0;
     for (struct record record;
-         serve_plain(&reader, &ctx->schedule.answers), rdmai_batch_read(&reader, &record);) {
+         serve_plain(&reader, &ctx->schedule->answers), rdmai_batch_read(&reader, &record);) {
         if (record.region && record.region->device)
             TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
-        if (UNLIKELY(reader.stray) && ctx->peers.step == PEERS_IDLE)
+        if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
             break;
         if (UNLIKELY(is_stray(&record)))
             TRY(rdmai_redirect_stray(ctx, batch->pid, &record));
         if (!schedule_record(ctx, batch->pid, record))
             return no_memory(ctx, batch->pid);
     }
-    if (UNLIKELY(reader.stray) && ctx->peers.step == PEERS_IDLE)
+    if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
         return rdmai_refuse_stray(ctx, batch->pid, reader.stray);
     ctx->inbox.raised += allowance_after(from->allowance, from->message_cost) - from->allowance;
     return batch_close(&reader, &ctx->job, batch->pid);
@@ -131,7 +133,7 @@ static rdma_status_t place_messages(rdma_t *ctx, const struct rndv_set *rndvs)
 static rdma_status_t schedule_partner(rdma_t *ctx, const struct partners *partner,
                                       struct round *answers)
 {
-    struct schedule *schedule = &ctx->schedule;
+    struct schedule *schedule = ctx->schedule;
     const int pid = partner->pid;
     const size_t answer_start = schedule->answers.used;
     const struct rndv_set before = rndvs_of(&schedule->lists);
@@ -151,7 +153,7 @@ static rdma_status_t schedule_partner(rdma_t *ctx, const struct partners *partne
         return no_memory(ctx, pid);
     schedule->answers.used += descriptors;
     if (replies + descriptors > 0)
-        eager_add(&answers->out, pid, NULL, replies + descriptors)->payload = replies > 0;
+        eager_add(&answers->out, pid, NULL, replies + descriptors)->has_data = replies > 0;
     return RDMA_SUCCESS;
 }
 
@@ -170,12 +172,12 @@ static rdma_status_t prepare_device(rdma_t *ctx, const struct rndv_set *rndvs)
     if (any_on_device(rndvs->sends, rndvs->nsends) ||
         any_on_device(rndvs->receives, rndvs->nreceives))
         TRY(rdmai_bounce_pool_order(&ctx->net.bounce_pool, &ctx->job));
-    return rdmai_bounce_batch_fetch(ctx->devices.bounce_batch, &ctx->schedule.fetches);
+    return rdmai_bounce_batch_fetch(ctx->devices.bounce_batch, &ctx->schedule->fetches);
 }
 
 rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct round *answers)
 {
-    struct schedule *schedule = &ctx->schedule;
+    struct schedule *schedule = ctx->schedule;
     if (UNLIKELY(ctx->queue.spoiled))
         return rdmai_queue_explain_spoiled(&ctx->job);
     TRY(DIAG_STATUS(ctx, rdmai_diag_schedule(ctx, batches)));

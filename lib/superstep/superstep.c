@@ -1,14 +1,17 @@
 #include "superstep/superstep.h"
 
+#include "superstep/peers.h"
+#include "superstep/schedule.h"
+
 void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
 {
     if (!after_fence && !is_idle(ctx)) /* an unfinished fence is using them */
         return;
     rdmai_queue_trim(&ctx->queue);
-    rdmai_schedule_each_buffer(&ctx->schedule, rdmai_buffer_trim);
-    rdmai_deferred_each_buffer(&ctx->deferred, rdmai_buffer_trim);
+    rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_trim);
+    rdmai_deferred_each_buffer(&ctx->net, rdmai_buffer_trim);
     rdmai_inbox_trim(&ctx->inbox, !after_fence);
-    rdmai_peers_each_buffer(&ctx->peers, rdmai_buffer_trim);
+    rdmai_peers_each_buffer(ctx->peers, rdmai_buffer_trim);
 }
 
 static rdma_status_t discard(rdma_t *ctx)
@@ -40,4 +43,20 @@ rdma_status_t rdma_scratch(rdma_t *ctx, size_t size, void **buffer)
     if (buffer)
         *buffer = NULL;
     return PUBLIC_CALL(ctx, take_scratch(ctx, size, buffer));
+}
+
+rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages, size_t *count)
+{
+    rdma_t *changing = (rdma_t *)ctx; /* only its message changes */
+    if (count)
+        *count = 0;
+    if (!ctx || ctx->failure)
+        return rdmai_refuse(changing, __func__);
+    if (!messages || !count)
+        return leave(
+            changing, __func__,
+            FAIL(&changing->job, RDMA_ERR_ARGUMENT, "%s is NULL", count ? "messages" : "count"));
+    *messages = BUFFER_ITEMS(&ctx->inbox.current, rdma_message_t);
+    *count = ctx->inbox.count;
+    return RDMA_SUCCESS;
 }

@@ -4,36 +4,42 @@
 
 #include <stdio.h>
 
-static rdma_status_t explain_calls(struct job *job, unsigned calls)
+static const struct {
+    const char *name;
+    const char *differently; /* what the processes did if their subjects differ */
+} calls[CALL_COUNT] = {
+    [CALL_FENCE] = {"rdma_fence", NULL},
+    [CALL_REGISTER] = {"rdma_register_global", NULL},
+    [CALL_DEREGISTER] = {"rdma_deregister", "named different slots"},
+    [CALL_ALLOC] = {"rdma_alloc", NULL},
+    [CALL_FREE] = {"rdma_free", "named different slots"},
+    [CALL_FINALIZE] = {"rdma_finalize", NULL},
+    [CALL_PLAN_CREATE] = {"rdma_halo_create*", "asked for different kinds of plan"},
+    [CALL_PLAN_DESTROY] = {"rdma_halo_destroy", "named different plans"},
+};
+
+static rdma_status_t explain_calls(struct job *job, uint64_t met)
 {
-    static const char *const names[] = {
-        "rdma_fence", "rdma_register_global", "rdma_deregister",   "rdma_alloc",
-        "rdma_free",  "rdma_finalize",        "rdma_halo_create*", "rdma_halo_destroy"};
     char list[CAUSE_MAX / 2] = "";
-    for (size_t bit = 0; bit < COUNT_OF(names); bit++) {
+    for (enum call call = CALL_ANY + 1; call < CALL_COUNT; call++) {
         const size_t length = strlen(list);
-        if (calls >> bit & 1)
-            snprintf(list + length, sizeof list - length, "%s%s", length ? ", " : "", names[bit]);
+        if (met >> call & 1)
+            snprintf(list + length, sizeof list - length, "%s%s", length ? ", " : "",
+                     calls[call].name);
     }
     return FAIL(job, RDMA_ERR_MISMATCH, "the processes met in different collective calls: %s",
                 list);
 }
 
-static const char *subject_words(unsigned call)
-{
-    if (call == CALL_PLAN_CREATE)
-        return "asked for different kinds of plan";
-    return call == CALL_PLAN_DESTROY ? "named different plans" : "named different slots";
-}
-
 rdma_status_t rdmai_explain_consensus(struct job *job, const struct consensus *consensus,
                                       rdma_status_t own)
 {
-    if (!is_one_call(consensus))
-        return explain_calls(job, consensus->calls);
+    if (consensus->flags & CONSENSUS_CALLS_DIFFER)
+        return explain_calls(job, consensus_calls(consensus));
     if (consensus->flags & CONSENSUS_SUBJECTS_DIFFER)
-        return FAIL(job, RDMA_ERR_MISMATCH, "the processes %s%s%s", subject_words(consensus->calls),
-                    own ? "; here, " : "", own ? job->cause : "");
+        return FAIL(job, RDMA_ERR_MISMATCH, "the processes %s%s%s",
+                    calls[consensus->call].differently, own ? "; here, " : "",
+                    own ? job->cause : "");
     TRY(rdmai_share_cause(job, consensus_culprit(consensus)));
     return consensus_status(consensus);
 }

@@ -1,35 +1,14 @@
-/* How a collective call reaches one verdict on every process before it changes anything. */
+/* How a collective call succeeds or fails on all processes alike, before it changes anything. */
 #ifndef RDMAI_TRANSPORT_AGREE_H
 #define RDMAI_TRANSPORT_AGREE_H
 
 #include "transport/network.h"
 
-enum call {
-    CALL_FENCE = 1 << 0,
-    CALL_REGISTER = 1 << 1,
-    CALL_DEREGISTER = 1 << 2,
-    CALL_ALLOC = 1 << 3,
-    CALL_FREE = 1 << 4,
-    CALL_FINALIZE = 1 << 5,
-    CALL_PLAN_CREATE = 1 << 6,
-    CALL_PLAN_DESTROY = 1 << 7,
-};
-
 rdma_status_t rdmai_explain_consensus(struct job *job, const struct consensus *consensus,
                                       rdma_status_t own) COLD;
 
-static inline bool is_one_call(const struct consensus *consensus)
-{
-    return !(consensus->calls & (consensus->calls - 1));
-}
-
-static inline bool is_accepted(const struct consensus *consensus)
-{
-    return !consensus->failure && is_one_call(consensus) &&
-           !(consensus->flags & CONSENSUS_SUBJECTS_DIFFER);
-}
-
-/* The status that a merged vote gives everybody. `own` is the one that the caller voted. */
+/* The status that a merged consensus gives every process. `own` is the one that the caller
+ * contributed. If a process has failed, this is collective, and gives all of them its cause. */
 static inline rdma_status_t consensus_outcome(struct job *job, const struct consensus *consensus,
                                               rdma_status_t own)
 {
@@ -38,7 +17,7 @@ static inline rdma_status_t consensus_outcome(struct job *job, const struct cons
     return rdmai_explain_consensus(job, consensus, own);
 }
 
-/* Posts a round in which the caller votes `own`, and sends its parcels only if that is success. */
+/* Posts a round with the caller's status `own`. Its eager messages go only if that is success. */
 static inline rdma_status_t post_consensus(struct network *net, struct round *round,
                                            rdma_status_t own)
 {
@@ -49,10 +28,10 @@ static inline rdma_status_t post_consensus(struct network *net, struct round *ro
     return rdmai_round_post(net, round);
 }
 
-/* The same, and waits for the verdict. */
+/* Posts the round in that way, waits for its end, and gives its outcome. */
 rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own);
 
-/* A round without parcels. `*vote` is the caller's on entry and everybody's on return. */
+/* A round with nothing but a consensus: the caller's on entry, and the merged one on return. */
 rdma_status_t rdmai_agree(struct network *net, struct consensus *consensus, rdma_status_t own);
 
 #endif

@@ -35,15 +35,13 @@ static bool list_eager(struct buffer *list, const struct eager_message *eager, b
                                                                      .size = eager->length});
 }
 
-rdma_status_t rdmai_deferred_prepare(struct deferred *deferred, struct network *net,
-                                     struct round *round, struct round *cts)
+rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, struct round *cts)
 {
-    _Static_assert(2 * sizeof(struct descriptor) <= HEADER_PAYLOAD_MIN,
-                   "a grant is never held itself");
-    buffer_clear(&deferred->lists.sends);
-    buffer_clear(&deferred->lists.receives);
-    buffer_clear(&deferred->lists.pairs);
-    TRY(make_room(&deferred->landed[round->phase], net->job, &round->in));
+    _Static_assert(2 * sizeof(struct descriptor) <= EAGER_ROOM_MIN, "a grant is never held itself");
+    buffer_clear(&net->deferred.lists.sends);
+    buffer_clear(&net->deferred.lists.receives);
+    buffer_clear(&net->deferred.lists.pairs);
+    TRY(make_room(&net->deferred.landed[round->phase], net->job, &round->in));
 
     size_t total = 0;
     bool listed = true;
@@ -53,12 +51,12 @@ rdma_status_t rdmai_deferred_prepare(struct deferred *deferred, struct network *
         if (length > 0)
             eager_add(&cts->out, partner.pid, NULL, length);
         total += length;
-        listed = list_eager(&deferred->lists.sends, partner.out, true) &&
-                 list_eager(&deferred->lists.receives, partner.in, false);
+        listed = list_eager(&net->deferred.lists.sends, partner.out, true) &&
+                 list_eager(&net->deferred.lists.receives, partner.in, false);
     }
-    if (!listed || !buffer_reserve(&deferred->cts, total))
+    if (!listed || !buffer_reserve(&net->deferred.cts, total))
         return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for a list of batches");
-    return rdmai_write_descriptors(net, &deferred->lists, cts, deferred->cts.bytes);
+    return rdmai_write_descriptors(net, &net->deferred.lists, cts, net->deferred.cts.bytes);
 }
 
 void rdmai_deferred_end(struct round *round)
@@ -67,13 +65,12 @@ void rdmai_deferred_end(struct round *round)
         round->in.items[i].deferred = false;
 }
 
-rdma_status_t rdmai_deferred_run(struct deferred *deferred, struct network *net,
-                                 struct round *round)
+rdma_status_t rdmai_deferred_run(struct network *net, struct round *round)
 {
     struct round *cts = round_start(net, PHASE_CTS);
-    TRY(rdmai_run_round(net, cts, rdmai_deferred_prepare(deferred, net, round, cts)));
+    TRY(rdmai_run_round(net, cts, rdmai_deferred_prepare(net, round, cts)));
 
-    const struct rndv_set rndvs = rndvs_of(&deferred->lists);
+    const struct rndv_set rndvs = rndvs_of(&net->deferred.lists);
     TRY(rdmai_read_descriptors(net, &rndvs, cts));
     rdmai_rndvs_start(net, &rndvs, true);
     TRY(rdmai_rndvs_finish(net, &rndvs, &cts->consensus));
@@ -81,11 +78,12 @@ rdma_status_t rdmai_deferred_run(struct deferred *deferred, struct network *net,
     return RDMA_SUCCESS;
 }
 
-void rdmai_deferred_each_buffer(struct deferred *deferred, void (*visit)(struct buffer *))
+void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer *))
 {
     struct buffer *const buffers[] = {
-        &deferred->lists.sends, &deferred->lists.receives,      &deferred->lists.pairs,
-        &deferred->cts,         &deferred->landed[PHASE_FIRST], &deferred->landed[PHASE_ANSWER]};
+        &net->deferred.lists.sends,         &net->deferred.lists.receives,
+        &net->deferred.lists.pairs,         &net->deferred.cts,
+        &net->deferred.landed[PHASE_FIRST], &net->deferred.landed[PHASE_ANSWER]};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_clear(buffers[i]);
         visit(buffers[i]);

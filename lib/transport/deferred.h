@@ -4,24 +4,16 @@
 
 #include "transport/descriptors.h"
 
-struct deferred {
-    struct rndv_lists lists;
-    struct buffer cts;
-    struct buffer landed[PHASE_CTS]; /* for each lane whose parcels can be held */
-};
-
 /* Collective when the round's vote has VOTE_HELD. Afterwards every incoming parcel has its bytes.
  */
-rdma_status_t rdmai_deferred_run(struct deferred *deferred, struct network *net,
-                                 struct round *round);
+rdma_status_t rdmai_deferred_run(struct network *net, struct round *round);
 
 /* Its first and its last step. Between them come the round of `grants`, and the moves in `lists`.
  */
-rdma_status_t rdmai_deferred_prepare(struct deferred *deferred, struct network *net,
-                                     struct round *round, struct round *cts);
+rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, struct round *cts);
 void rdmai_deferred_end(struct round *round);
 
 /* Empties every buffer and hands it to `visit`. */
-void rdmai_deferred_each_buffer(struct deferred *deferred, void (*visit)(struct buffer *));
+void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer *));
 
 #endif

@@ -8,12 +8,6 @@
 #include "transport/network.h"
 #include "util/buffer.h"
 
-struct rndv_lists {
-    struct buffer sends;
-    struct buffer receives;
-    struct buffer pairs;
-};
-
 static inline struct rndv_set rndvs_of(const struct rndv_lists *lists)
 {
     return (struct rndv_set){BUFFER_ITEMS(&lists->sends, struct rendezvous),

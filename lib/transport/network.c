@@ -118,6 +118,7 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
     const int choice = job_choice(job, SETTING_TRANSPORT);
     net->job = job;
     net->node.comm = MPI_COMM_NULL;
+    net->gather = MPI_REQUEST_NULL;
     net->arenas.node = &net->node;
     net->pools.node = &net->node;
     net->pools.enabled = choice == TRANSPORT_RMA && job->nprocs > 1;

@@ -24,6 +24,13 @@ enum {
 /* In place of a window, for a region that could not have one and is not tried again. */
 #define REFUSED_WINDOW (-1)
 
+/* The buffers of deferred.h. */
+struct deferred {
+    struct rndv_lists lists;
+    struct buffer cts;
+    struct buffer landed[PHASE_CTS]; /* for each lane whose parcels can be held */
+};
+
 struct network {
     struct job *job;
     const struct transport *transports[DISTANCE_COUNT]; /* NULL where no peer needs one */
@@ -31,6 +38,9 @@ struct network {
     uint64_t rounds;  /* how many have been posted */
     uint64_t calls;   /* how many of them were on LANE_FIRST */
     struct round phases[PHASE_COUNT];
+    bool sparse;        /* headers go only to the far peers that have an eager message */
+    MPI_Request gather; /* of a payload that the headers do not carry */
+    struct deferred deferred;
     struct node node;
     struct arenas arenas;
     struct pools pools;
@@ -102,6 +112,12 @@ static inline const struct transport *transport_to(const struct network *net, in
 /* Up to this size, a transfer to `pid` is cheaper inside a parcel than as a move. */
 size_t rdmai_eager_max(const struct network *net, int pid, bool mapped);
 
+/* The bytes of the round's payload that each header carries: all or none. */
+static inline size_t inline_payload_size(const struct network *net, const struct round *round)
+{
+    return round->payload.size > PAYLOAD_INLINE_MAX || net->sparse ? 0 : round->payload.size;
+}
+
 static inline bool is_far(const struct network *net, int pid)
 {
     return transport_to(net, pid) == net->transports[DISTANCE_FAR];
@@ -119,6 +135,7 @@ static inline struct round *round_start(struct network *net, enum phase phase)
 {
     struct round *round = &net->phases[phase];
     round->consensus = (struct consensus){0};
+    round->payload.size = 0;
     round->out.count = 0;
     round->in.count = 0;
     return round;

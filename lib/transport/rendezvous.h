@@ -2,7 +2,7 @@
 #ifndef RDMAI_TRANSPORT_RENDEZVOUS_H
 #define RDMAI_TRANSPORT_RENDEZVOUS_H
 
-#include "util/common.h"
+#include "util/buffer.h"
 
 /* One end of a move, in terms that only its transport understands. */
 struct descriptor {
@@ -70,6 +70,12 @@ struct rndv_pair {
     enum { PAIR_NEW, PAIR_COPIED, PAIR_STREAMING, PAIR_MESSAGES, PAIR_DONE } state;
     struct pipeline sends;
     struct pipeline receives;
+};
+
+struct rndv_lists {
+    struct buffer sends;
+    struct buffer receives;
+    struct buffer pairs;
 };
 
 /* Each list is in ascending order of pid. No byte received is touched by another move. */

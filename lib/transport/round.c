@@ -3,6 +3,9 @@
 #include "transport/network.h"
 #include "util/sort.h"
 
+/* In `polling`, beside the bits of the transports. */
+#define GATHERING (1U << DISTANCE_COUNT)
+
 rdma_status_t rdmai_round_post(struct network *net, struct round *round)
 {
     net->rounds++;
@@ -15,7 +18,7 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
         if (UNLIKELY(eager->deferred))
             round->consensus.flags |= CONSENSUS_DEFERRED;
     }
-    net->polling = 0;
+    net->polling = round->payload.size > inline_payload_size(net, round) ? GATHERING : 0;
     for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF;
          distance--) { /* the slowest first */
         const struct transport *transport = net->transports[distance];
@@ -32,6 +35,19 @@ static bool lower_pid(const void *a, const void *b)
     return ((const struct eager_message *)a)->pid < ((const struct eager_message *)b)->pid;
 }
 
+/* MPI's collective can start only once all are known to have a payload of this size. */
+static COLD rdma_status_t gather_payload(struct network *net, const struct round *round)
+{
+    int gathered = 0;
+    if (net->gather == MPI_REQUEST_NULL && is_accepted(&round->consensus))
+        TRY_MPI(net->job, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, round->payload.table,
+                (int)round->payload.size, MPI_BYTE, net->job->comm, &net->gather);
+    TRY_MPI(net->job, MPI_Test, &net->gather, &gathered, MPI_STATUS_IGNORE);
+    net->polling = gathered ? 0 : GATHERING;
+
+    return RDMA_SUCCESS;
+}
+
 rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done)
 {
     for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF; distance--) {
@@ -41,6 +57,8 @@ rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *d
         if (finished)
             net->polling &= ~(1U << distance);
     }
+    if (UNLIKELY(net->polling == GATHERING))
+        TRY(gather_payload(net, round));
     *done = net->polling == 0;
     if (*done && round->in.count > 1)
         sort_items(round->in.items, round->in.count, sizeof(struct eager_message), lower_pid);

@@ -19,11 +19,11 @@ struct network;
 enum phase { PHASE_FIRST, PHASE_ANSWER, PHASE_CTS, PHASE_COUNT };
 
 /* Every transport delivers a parcel of this many bytes that has no payload. */
-#define HEADER_PAYLOAD_MIN ((size_t)88)
+#define EAGER_ROOM_MIN ((size_t)88)
 
 struct eager_message {
     int pid;
-    bool payload;  /* it has bytes of the caller's, not only control data */
+    bool has_data; /* it has bytes of the caller's, not only control data */
     bool deferred; /* only its length went with the note */
     size_t length;
     char *bytes;
@@ -35,9 +35,20 @@ struct eager_list {
     size_t count;
 };
 
+/* A payload of up to this size travels in the headers, if these reach every process. */
+#define PAYLOAD_INLINE_MAX ((size_t)64)
+
+/* Bytes that every process gives to every other along with its consensus. All whose call and
+ * subject agree must have the same size. The table is complete only if the round is accepted. */
+struct payload {
+    size_t size; /* 0 if the round has none */
+    char *table; /* `size` bytes for each pid, with the caller's in place */
+};
+
 struct round {
     enum phase phase;
     struct consensus consensus; /* the caller's at the start, everybody's at the end */
+    struct payload payload;
     struct eager_list out;
     struct eager_list in;
     int awaited; /* a pid that the last poll missed, or UNKNOWN_PID */
@@ -116,6 +127,11 @@ static inline rdma_status_t peer_message_reserve(struct message *message, struct
                     message->landed.used + more, message->eager.pid);
     message->eager.bytes = message->landed.bytes;
     return RDMA_SUCCESS;
+}
+
+static inline char *payload_of(const struct round *round, int pid)
+{
+    return round->payload.table + (size_t)pid * round->payload.size;
 }
 
 extern const struct transport rdmai_self_transport;

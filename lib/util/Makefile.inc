@@ -12,6 +12,8 @@ lib_libinternal_la_SOURCES += \
 	lib/util/output.h \
 	lib/util/pids.c \
 	lib/util/pids.h \
+	lib/util/pool.c \
+	lib/util/pool.h \
 	lib/util/process.c \
 	lib/util/process.h \
 	lib/util/ranges.c \

@@ -16,9 +16,12 @@
 /* Beyond this, the rounds that a held parcel adds no longer matter beside its bytes. */
 #define INBOX_MAX (512 * KIB)
 
+/* What an MPI message of a round can have beside its eager message. */
+#define OVERHEAD (sizeof(struct header) + PAYLOAD_INLINE_MAX)
+
 enum { HEADER_ENCLOSED, HEADER_DEFERRED, HEADER_TOO_LONG };
 
-struct header_head {
+struct header {
     struct consensus consensus;
     uint64_t length;
     uint32_t state;
@@ -26,24 +29,24 @@ struct header_head {
 };
 
 /* Holds one note. All zeros is a box of the smallest size. */
-struct receive_slab {
+struct header_buffer {
     struct buffer large;
     struct {
-        struct header_head head;
-        char bytes[HEADER_PAYLOAD_MIN];
+        struct header head;
+        char bytes[EAGER_ROOM_MIN + PAYLOAD_INLINE_MAX];
     } small;
 };
 
 struct correspondent {
-    struct receive_slab outbox;
-    struct receive_slab inbox[PHASE_COUNT];
+    struct header_buffer outbox;
+    struct header_buffer inbox[PHASE_COUNT];
     uint32_t room[PHASE_COUNT]; /* in its inboxes, as far as we have heard */
     bool known;
 };
 
 struct msg {
-    bool dense;
-    bool payload_in_headers;
+
+    bool encloses_data;
     size_t inbox_max;
     struct correspondent *peers; /* by pid; pages of peers never met stay untouched */
     int *known;                  /* the pids met so far */
@@ -57,30 +60,29 @@ struct msg {
 
     MPI_Datatype consensus_type;
     MPI_Op consensus_op;
-    MPI_Request voting;
+    MPI_Request reduction;
     bool joined, counted;
     struct consensus consensus;
 };
 
-static struct header_head *box_head(struct receive_slab *box)
+static struct header *box_head(struct header_buffer *box)
 {
-    return box->large.bytes ? BUFFER_ITEMS(&box->large, struct header_head) : &box->small.head;
+    return box->large.bytes ? BUFFER_ITEMS(&box->large, struct header) : &box->small.head;
 }
 
-static char *box_bytes(struct receive_slab *box)
+static char *box_bytes(struct header_buffer *box)
 {
-    return box->large.bytes ? box->large.bytes + sizeof(struct header_head) : box->small.bytes;
+    return box->large.bytes ? box->large.bytes + sizeof(struct header) : box->small.bytes;
 }
 
-static size_t box_room(const struct receive_slab *box)
+static size_t box_room(const struct header_buffer *box)
 {
-    return box->large.bytes ? box->large.capacity - sizeof(struct header_head) : HEADER_PAYLOAD_MIN;
+    return box->large.bytes ? box->large.capacity - OVERHEAD : EAGER_ROOM_MIN;
 }
 
-static bool box_reserve(struct receive_slab *box, size_t length)
+static bool box_reserve(struct header_buffer *box, size_t length)
 {
-    return length <= box_room(box) ||
-           buffer_reserve(&box->large, sizeof(struct header_head) + length);
+    return length <= box_room(box) || buffer_reserve(&box->large, OVERHEAD + length);
 }
 
 static struct correspondent *meet(struct msg *msg, int pid)
@@ -114,8 +116,8 @@ rdma_status_t rdmai_msg_open(struct network *net)
     net->msg = msg;
     if (!msg)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the message transport");
-    msg->dense = job->nprocs <= job_choice(job, SETTING_DENSE_MAX);
-    msg->payload_in_headers = job_choice(job, SETTING_TRANSPORT) != TRANSPORT_RMA;
+    net->sparse = job->nprocs > job_choice(job, SETTING_DENSE_MAX);
+    msg->encloses_data = job_choice(job, SETTING_TRANSPORT) != TRANSPORT_RMA;
     msg->inbox_max = net->pinning.limited ? ALWAYS_PINNED : INBOX_MAX;
     TRY_MPI(job, MPI_Type_contiguous, (int)sizeof(struct consensus), MPI_BYTE,
             &msg->consensus_type);
@@ -157,14 +159,14 @@ rdma_status_t rdmai_msg_close(struct network *net)
 
 static bool may_enclose(const struct msg *msg, const struct eager_message *eager)
 {
-    return eager->length <= msg->inbox_max && (msg->payload_in_headers || !eager->payload);
+    return eager->length <= msg->inbox_max && (msg->encloses_data || !eager->has_data);
 }
 
 bool rdmai_msg_admit(struct network *net, enum phase phase, const struct eager_message *eager)
 {
     struct correspondent *peer = meet(net->msg, eager->pid);
     if (!may_enclose(net->msg, eager) || !box_reserve(&peer->outbox, eager->length) ||
-        eager->length > max_size(peer->room[phase], HEADER_PAYLOAD_MIN))
+        eager->length > max_size(peer->room[phase], EAGER_ROOM_MIN))
         return false;
     memcpy(box_bytes(&peer->outbox), eager->bytes, eager->length);
     return true;
@@ -181,18 +183,21 @@ static rdma_status_t send_header(struct network *net, const struct round *round,
 {
     struct msg *msg = net->msg;
     struct correspondent *peer = meet(msg, pid);
-    struct header_head *head = box_head(&peer->outbox);
-    *head =
-        (struct header_head){.consensus = round->consensus, .length = eager ? eager->length : 0};
+    struct header *head = box_head(&peer->outbox);
+    *head = (struct header){.consensus = round->consensus, .length = eager ? eager->length : 0};
     if (eager && eager->deferred)
         head->state = may_enclose(msg, eager) ? HEADER_TOO_LONG : HEADER_DEFERRED;
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
         head->room[phase] = (uint32_t)box_room(&peer->inbox[phase]);
 
-    const int size = (int)(sizeof *head + (head->state == HEADER_ENCLOSED ? head->length : 0));
+    const size_t enclosed = head->state == HEADER_ENCLOSED ? head->length : 0;
+    const size_t payload = inline_payload_size(net, round);
+    if (payload > 0)
+        memcpy(box_bytes(&peer->outbox) + enclosed, payload_of(round, net->job->pid), payload);
+    const int size = (int)(sizeof *head + enclosed + payload);
     MPI_Request *request = &msg->sends[msg->nsends++];
     MPI_Comm comm = net->job->comm;
-    if (msg->dense)
+    if (!net->sparse)
         return CALL_MPI(net->job, MPI_Isend, head, size, MPI_BYTE, pid, header_tag(net), comm,
                         request);
     return CALL_MPI(net->job, MPI_Issend, head, size, MPI_BYTE, pid, header_tag(net), comm,
@@ -202,11 +207,11 @@ static rdma_status_t send_header(struct network *net, const struct round *round,
 static rdma_status_t receive_header(struct network *net, enum phase phase, int pid)
 {
     struct msg *msg = net->msg;
-    struct receive_slab *inbox = &meet(msg, pid)->inbox[phase];
+    struct header_buffer *inbox = &meet(msg, pid)->inbox[phase];
     msg->senders[msg->nreceives] = pid;
-    return CALL_MPI(net->job, MPI_Irecv, box_head(inbox),
-                    (int)(sizeof(struct header_head) + box_room(inbox)), MPI_BYTE, pid,
-                    header_tag(net), net->job->comm, &msg->receives[msg->nreceives++]);
+    return CALL_MPI(net->job, MPI_Irecv, box_head(inbox), (int)(OVERHEAD + box_room(inbox)),
+                    MPI_BYTE, pid, header_tag(net), net->job->comm,
+                    &msg->receives[msg->nreceives++]);
 }
 
 static rdma_status_t post_dense(struct network *net, const struct round *round)
@@ -229,11 +234,11 @@ static rdma_status_t advance_consensus(struct network *net, struct round *round)
         msg->joined = true;
         msg->consensus = round->consensus;
         TRY_MPI(net->job, MPI_Iallreduce, MPI_IN_PLACE, &msg->consensus, 1, msg->consensus_type,
-                msg->consensus_op, net->job->comm, &msg->voting);
+                msg->consensus_op, net->job->comm, &msg->reduction);
     }
     int ended = 0;
     if (msg->joined)
-        TRY_MPI(net->job, MPI_Test, &msg->voting, &ended, MPI_STATUS_IGNORE);
+        TRY_MPI(net->job, MPI_Test, &msg->reduction, &ended, MPI_STATUS_IGNORE);
     if (ended)
         consensus_merge(&round->consensus, &msg->consensus);
     msg->counted = ended;
@@ -254,8 +259,8 @@ rdma_status_t rdmai_msg_post(struct network *net, struct round *round)
 {
     struct msg *msg = net->msg;
     msg->nsends = msg->sends_done = msg->nreceives = msg->receives_done = 0;
-    msg->joined = msg->counted = msg->dense;
-    return msg->dense ? post_dense(net, round) : post_sparse(net, round);
+    msg->joined = msg->counted = !net->sparse;
+    return net->sparse ? post_sparse(net, round) : post_dense(net, round);
 }
 
 static rdma_status_t probe_headers(struct network *net, const struct round *round)
@@ -275,15 +280,19 @@ static rdma_status_t read_header(struct network *net, struct round *round, int p
                                  const MPI_Status *status)
 {
     struct correspondent *peer = &net->msg->peers[pid];
-    struct receive_slab *inbox = &peer->inbox[round->phase];
-    const struct header_head head = *box_head(inbox);
+    struct header_buffer *inbox = &peer->inbox[round->phase];
+    const struct header head = *box_head(inbox);
     const bool enclosed = head.state == HEADER_ENCLOSED;
     int size = 0;
     TRY_MPI(net->job, MPI_Get_count, status, MPI_BYTE, &size);
-    if ((size_t)size < sizeof head || (size_t)size - sizeof head != (enclosed ? head.length : 0))
+    const size_t length = enclosed ? head.length : 0;
+    const size_t payload = (size_t)size - sizeof head - length;
+    if (!fits(sizeof head, length, (size_t)size) || payload > PAYLOAD_INLINE_MAX)
         return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", pid);
 
     consensus_merge(&round->consensus, &head.consensus);
+    if (payload > 0 && payload == round->payload.size)
+        memcpy(payload_of(round, pid), box_bytes(inbox) + length, payload);
     memcpy(peer->room, head.room, sizeof peer->room);
     if (head.state == HEADER_TOO_LONG) /* if this fails, such parcels go on being held */
         (void)box_reserve(inbox, min_size(head.length, net->msg->inbox_max));
@@ -340,7 +349,7 @@ bool rdmai_msg_lacks(struct network *net, const struct round *round, int pid)
         if (msg->senders[i] == pid)
             return is_pending(msg->receives[i]);
     }
-    for (size_t i = 0, sent = 0; !msg->dense && i < round->out.count; i++) {
+    for (size_t i = 0, sent = 0; net->sparse && i < round->out.count; i++) {
         if (round->out.items[i].pid == pid)
             return is_pending(msg->sends[sent]);
         sent += is_far(net, round->out.items[i].pid);

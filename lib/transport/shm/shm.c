@@ -144,6 +144,9 @@ static rdma_status_t shm_post(struct network *net, struct round *round)
         struct mailbox_entry *entry = &neighbour->mailbox_out->entries[net->rounds & 1];
         if (eager && eager->length <= ENTRY_BYTES)
             memcpy(entry->bytes, eager->bytes, eager->length);
+        if (inline_payload_size(net, round) > 0)
+            memcpy(neighbour->mailbox_out->payloads[net->rounds & 1],
+                   payload_of(round, net->job->pid), round->payload.size);
         entry->consensus = round->consensus;
         entry->length = eager ? eager->length : 0;
         entry->offset = eager && eager->deferred ? ENTRY_DEFERRED : neighbour->offset;
@@ -178,13 +181,17 @@ static rdma_status_t shm_poll(struct network *net, struct round *round, bool *do
         const int rank = shm->next_rank;
         if (rank == net->node.rank)
             continue;
-        struct mailbox_entry *entry = &shm->neighbours[rank].mailbox_in->entries[net->rounds & 1];
+        struct mailbox *mailbox = shm->neighbours[rank].mailbox_in;
+        struct mailbox_entry *entry = &mailbox->entries[net->rounds & 1];
         /* Acquire: pairs with the release in shm_post. */
         if (atomic_load_explicit(&entry->round, memory_order_acquire) != (uint32_t)net->rounds) {
             round->awaited = net->node.members[rank].pid;
             return RDMA_SUCCESS;
         }
         consensus_merge(&round->consensus, &entry->consensus);
+        if (inline_payload_size(net, round) > 0)
+            memcpy(payload_of(round, net->node.members[rank].pid),
+                   mailbox->payloads[net->rounds & 1], round->payload.size);
         if (entry->length > 0)
             TRY(read_eager(net, round, rank, entry));
     }
@@ -201,7 +208,7 @@ static bool shm_lacks(struct network *net, const struct round *round, int pid)
            (uint32_t)net->rounds;
 }
 
-_Static_assert(ENTRY_BYTES >= HEADER_PAYLOAD_MIN, "a cell holds the smallest note");
+_Static_assert(ENTRY_BYTES >= EAGER_ROOM_MIN, "a cell holds the smallest note");
 
 const struct transport rdmai_shm_transport = {
     .name = "shm",

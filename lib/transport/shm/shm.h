@@ -29,6 +29,7 @@ struct mailbox {
     /* Used in turn. A peer writes round n + 2 only after it has seen our note of round n + 1,
      * which we post after reading round n. */
     struct mailbox_entry entries[2];
+    char payloads[2][PAYLOAD_INLINE_MAX];
 
     /* The same for each lane's letters. */
     struct mailbox_entry peer_messages[PHASE_CTS][2];
