@@ -107,7 +107,7 @@ static rdma_status_t aim(rdma_t *ctx, struct endpoints *endpoints,
         if (!eager || eager->length != sizeof descriptor)
             return FAIL(&ctx->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", endpoint->pid);
         memcpy(&descriptor, eager->bytes, sizeof descriptor);
-        TRY(rdmai_endpoint_aim(&ctx->net, endpoint, descriptor));
+        TRY(rdmai_endpoint_connect(&ctx->net, endpoint, descriptor));
     }
     return rdmai_endpoints_make_outboxes(&ctx->net, endpoints);
 }
@@ -127,8 +127,7 @@ static rdma_status_t connect_endpoints(rdma_t *ctx, unsigned kind, rdma_status_t
     const struct eager_list *descriptors = NULL;
     own = rdmai_endpoints_make_inboxes(net, endpoints);
     for (size_t i = 0; !own && i < endpoints->count; i++) {
-        const struct descriptor descriptor =
-            rdmai_endpoint_inbox_descriptor(net, &endpoints->items[i]);
+        const struct descriptor descriptor = endpoints->items[i].source;
         rdmai_sparse_add(&sparse, endpoints->items[i].pid, &descriptor, sizeof descriptor);
     }
     TRY(rdmai_sparse_exchange(ctx, kind, own, &sparse, NULL, &descriptors));

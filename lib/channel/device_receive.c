@@ -16,7 +16,7 @@ static rdma_status_t upload(rdma_t *ctx, struct channel *channel, size_t i, stru
     const struct device_buffers *buffers = channel->device_buffers;
     const size_t start = inbox_offset(buffers, i, 0);
     const size_t length = buffers->items[i].incoming;
-    if (channel->endpoints.items[i].protocol_in == ENDPOINT_MESSAGE)
+    if (channel->endpoints.items[i].protocol_in->by_message)
         return extend(ctx, buffers, run, start + buffers->heading, start + length);
     for (size_t at = buffers->heading; at < length; at += BOUNCE_CHUNK_MIN) {
         const size_t size = min_size(length - at, BOUNCE_CHUNK_MIN);
@@ -50,7 +50,7 @@ static rdma_status_t land(rdma_t *ctx, struct channel *channel)
         const bool fresh = endpoint->arrived && !own->landed;
         if (fresh) {
             own->landed = true;
-            own->came_directly = endpoint->protocol_in == ENDPOINT_MAPPED && *mark_of(endpoint->in);
+            own->came_directly = endpoint->protocol_in->in_place && *mark_of(endpoint->in);
         }
         if (!fresh || !is_uploaded(channel, i)) {
             TRY(flush(ctx, buffers, &run));

@@ -20,8 +20,8 @@ void rdmai_device_buffers_start(rdma_t *ctx, struct channel *channel, bool on_ho
     for (size_t i = 0; i < channel->endpoints.count; i++) {
         struct endpoint *endpoint = &channel->endpoints.items[i];
         buffers->items[i].landed = buffers->items[i].complete = false;
-        if (on_device && endpoint->protocol_in == ENDPOINT_MESSAGE)
-            endpoint->in = is_for_mpi(buffers, ENDPOINT_MESSAGE)
+        if (on_device && endpoint->protocol_in->by_message)
+            endpoint->in = is_for_mpi(buffers, endpoint->protocol_in)
                                ? device_inbox(buffers, i, channel->endpoints.step)
                                : pinned_inbox(buffers, i);
     }
@@ -82,8 +82,7 @@ static rdma_status_t queue_chunks(rdma_t *ctx, struct channel *channel)
         const size_t end = outbox_offset(buffers, i) + endpoint->length;
         /* MPI knows no streams: what it reads must be complete, and what it writes no longer read.
          */
-        needed |=
-            endpoint->protocol_in == ENDPOINT_MESSAGE || endpoint->protocol_out == ENDPOINT_MESSAGE;
+        needed |= endpoint->protocol_in->by_message || endpoint->protocol_out->by_message;
         if (!is_fetched(channel, i)) {
             TRY(flush(ctx, buffers, &run));
             continue;
@@ -124,7 +123,7 @@ static rdma_status_t assemble(rdma_t *ctx, struct channel *channel, size_t i)
     const bool for_mpi = is_for_mpi(buffers, endpoint->protocol_out);
     if (buffers->on_host || (!for_mpi && !is_fetched(channel, i)))
         return RDMA_SUCCESS;
-    if (endpoint->protocol_out == ENDPOINT_MAPPED)
+    if (endpoint->protocol_out->in_place)
         return unpin(ctx, channel, i);
     TRY(await_fetched(ctx, buffers, for_mpi ? 0 : outbox_offset(buffers, i) + endpoint->length));
     memcpy(pinned_outbox(buffers, i), endpoint->out, buffers->heading);
@@ -143,7 +142,7 @@ static rdma_status_t send_endpoints(rdma_t *ctx, struct channel *channel, bool d
         if (goes_directly(channel->device_buffers, i) != directly)
             continue;
         TRY(assemble(ctx, channel, i));
-        if (endpoint->protocol_out == ENDPOINT_MAPPED)
+        if (endpoint->protocol_out->in_place)
             *mark_of(endpoint->out) = (char)directly;
         TRY(rdmai_endpoint_send(&ctx->net, &channel->endpoints, endpoint));
     }

@@ -23,8 +23,8 @@ _Static_assert(sizeof(struct notice) <= ENDPOINT_NOTICE, "a link has room for an
 
 static bool can_meet(const rdma_t *ctx, const struct endpoint *endpoint)
 {
-    return endpoint->pid != ctx->job.pid && endpoint->protocol_in == ENDPOINT_MAPPED &&
-           endpoint->protocol_out == ENDPOINT_MAPPED;
+    return endpoint->pid != ctx->job.pid && endpoint->protocol_in->in_place &&
+           endpoint->protocol_out->in_place;
 }
 
 rdma_status_t rdmai_device_buffers_await_uploads(rdma_t *ctx, struct device_buffers *buffers)

@@ -57,9 +57,10 @@ static inline char *pinned_inbox(const struct device_buffers *buffers, size_t en
     return buffers->pinned + inbox_offset(buffers, endpoint, 0);
 }
 
-static inline bool is_for_mpi(const struct device_buffers *buffers, enum endpoint_protocol protocol)
+static inline bool is_for_mpi(const struct device_buffers *buffers,
+                              const struct endpoint_protocol *protocol)
 {
-    return buffers->aware && !buffers->on_host && protocol == ENDPOINT_MESSAGE;
+    return buffers->aware && !buffers->on_host && protocol->by_message;
 }
 
 #endif

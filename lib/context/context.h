@@ -43,7 +43,8 @@ struct rdma_context {
     rdma_error_handler_t handler;
     void *handler_data;
     char message[MESSAGE_MAX];
-    pid_t opener; /* the operating system's process that made the context */
+    size_t cause_at; /* where the cause starts in `message` */
+    pid_t opener;    /* the operating system's process that made the context */
 
     /* The state of the layers above. runtime/init.c allocates it together with the context. */
     struct fence *fence;

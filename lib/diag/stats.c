@@ -2,7 +2,6 @@
 #include "diag/diag.h"
 #include "diag/records.h"
 #include "superstep/schedule.h"
-#include "transport/shm/shm.h"
 
 void rdmai_stats_clear(struct stats *stats, int nprocs)
 {
@@ -37,36 +36,15 @@ static struct volume measure(const rdma_t *ctx, const struct eager_message *batc
     return volume;
 }
 
-static rdma_stat_t eager_counter(const rdma_t *ctx, int pid)
-{
-    if (!is_far(&ctx->net, pid))
-        return RDMA_STAT_STAGED;
-    const bool windows = job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA &&
-                         ctx->net.rma && !ctx->peer_fence_open;
-    return windows ? RDMA_STAT_WINDOW : RDMA_STAT_MPI_MESSAGE;
-}
-
-static rdma_stat_t rndv_counter(const rdma_t *ctx, const struct rendezvous *rndv)
-{
-    const struct transport *transport = transport_to(&ctx->net, rndv->pid);
-    if (rndv->buffered || (rndv->protocol == RNDV_MESSAGES &&
-                           (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES))
-        return RDMA_STAT_STAGED;
-    if (rndv->protocol == RNDV_MESSAGES)
-        return RDMA_STAT_MPI_MESSAGE;
-    if (transport == &rdmai_shm_transport && rdmai_shm_took_ring(&ctx->net, rndv))
-        return RDMA_STAT_STAGED;
-    return transport == &rdmai_rma_transport ? RDMA_STAT_WINDOW : RDMA_STAT_DIRECT;
-}
-
 /* All that comes from a pid is first counted as if it came in parcels. */
 static void count_rndvs(struct stats *stats, const rdma_t *ctx)
 {
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     for (size_t i = 0; i < rndvs.nreceives; i++) {
         const struct rendezvous *rndv = &rndvs.receives[i];
-        stats->value[eager_counter(ctx, rndv->pid)] -= (int64_t)rndv->size;
-        stats->value[rndv_counter(ctx, rndv)] += (int64_t)rndv->size;
+        stats->value[rdmai_eager_counter(&ctx->net, rndv->pid, !ctx->peer_fence_open)] -=
+            (int64_t)rndv->size;
+        stats->value[rdmai_rndv_counter(&ctx->net, rndv)] += (int64_t)rndv->size;
     }
 }
 
@@ -78,7 +56,8 @@ void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct 
     for (struct partners with = {0}; rdmai_next_partner(batches, &with);) {
         const struct volume ours = with.out ? measure(ctx, with.out, true) : (struct volume){0};
         const struct volume theirs = with.in ? measure(ctx, with.in, false) : (struct volume){0};
-        stats->value[eager_counter(ctx, with.pid)] += theirs.forth + ours.back;
+        stats->value[rdmai_eager_counter(&ctx->net, with.pid, !ctx->peer_fence_open)] +=
+            theirs.forth + ours.back;
         if (with.pid == ctx->job.pid)
             continue;
         sent += ours.forth + theirs.back;
@@ -98,12 +77,9 @@ void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct 
 
 void rdmai_stats_exchange(struct stats *stats, const struct endpoints *endpoints)
 {
-    static const rdma_stat_t paths[] = {[ENDPOINT_MESSAGE] = RDMA_STAT_MPI_MESSAGE,
-                                        [ENDPOINT_MAPPED] = RDMA_STAT_DIRECT,
-                                        [ENDPOINT_WINDOW] = RDMA_STAT_WINDOW};
     stats->value[RDMA_STAT_EXCHANGES]++;
     for (size_t i = 0; i < endpoints->count; i++)
-        stats->value[paths[endpoints->items[i].protocol_out]] +=
+        stats->value[endpoints->items[i].protocol_out->counter] +=
             (int64_t)endpoints->items[i].length;
 }
 

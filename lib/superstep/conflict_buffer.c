@@ -5,8 +5,7 @@
 
 static bool must_leave_device(const rdma_t *ctx, const struct rendezvous *rndv)
 {
-    return rndv->device && rndv->pid != ctx->job.pid &&
-           job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA;
+    return rndv->device && rndv->pid != ctx->job.pid && ctx->net.one_sided_only;
 }
 
 /* Adds up the room on the host and on the device. */

@@ -49,7 +49,7 @@ static struct round *batches_of(rdma_t *ctx)
  * rests after its first round. Under the other settings it does without them. */
 static bool insists_on_windows(const rdma_t *ctx)
 {
-    return job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_RMA;
+    return ctx->net.one_sided_only;
 }
 
 static bool is_split_anywhere(rdma_t *ctx)

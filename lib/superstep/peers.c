@@ -26,7 +26,7 @@ static rdma_status_t post(rdma_t *ctx)
 }
 
 static ALWAYS_INLINE rdma_status_t advance_peer_messages(rdma_t *ctx, struct peer *peer,
-                                                         struct message *in, bool *progress)
+                                                         struct peer_message *in, bool *progress)
 {
     const size_t before = peer->out.done + in->done;
     if (!peer->out.complete)
@@ -41,7 +41,7 @@ static ALWAYS_INLINE rdma_status_t advance_peer_messages(rdma_t *ctx, struct pee
 static ALWAYS_INLINE rdma_status_t advance(rdma_t *ctx, struct peer *peer, enum phase phase,
                                            bool *progress, bool *done)
 {
-    struct message *in = &peer->in[phase];
+    struct peer_message *in = &peer->in[phase];
     struct rndv_pair *pair = phase == PHASE_ANSWER ? peer->pair : NULL;
     if (!peer->out.complete || !in->complete) {
         TRY(advance_peer_messages(ctx, peer, in, progress));
@@ -160,7 +160,7 @@ static void post_answers(rdma_t *ctx, const struct round *answers)
 {
     size_t next = 0;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
-        struct message *out = &peer_at(ctx->peers, i)->out;
+        struct peer_message *out = &peer_at(ctx->peers, i)->out;
         const struct eager_message *answer = eager_seek(&answers->out, &next, out->eager.pid);
         peer_message_start(out, PHASE_ANSWER, answer ? answer->bytes : NULL,
                            answer ? answer->length : 0);

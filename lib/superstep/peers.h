@@ -6,8 +6,8 @@
 
 struct peer {
     const struct transport *transport;
-    struct message out;
-    struct message in[PHASE_CTS];
+    struct peer_message out;
+    struct peer_message in[PHASE_CTS];
     struct rndv_pair *pair; /* NULL if there are no moves with it */
 };
 

@@ -9,6 +9,7 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/endpoint.c \
 	lib/transport/endpoint.h \
 	lib/transport/endpoint_setup.c \
+	lib/transport/msg/endpoint.c \
 	lib/transport/msg/msg.c \
 	lib/transport/msg/msg.h \
 	lib/transport/msg/peer_message.c \
@@ -19,8 +20,7 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/pinning.h \
 	lib/transport/rendezvous.c \
 	lib/transport/rendezvous.h \
-	lib/transport/rma/pool.c \
-	lib/transport/rma/pool.h \
+	lib/transport/rma/endpoint.c \
 	lib/transport/rma/rma.c \
 	lib/transport/rma/rma.h \
 	lib/transport/rma/trial.c \
@@ -39,6 +39,7 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/shm/copier.h \
 	lib/transport/shm/device_ipc.c \
 	lib/transport/shm/device_ipc.h \
+	lib/transport/shm/endpoint.c \
 	lib/transport/shm/peer_message.c \
 	lib/transport/shm/rendezvous.c \
 	lib/transport/shm/ring.c \

@@ -53,7 +53,7 @@ static uint32_t pinning_flags(struct network *net, const struct rendezvous *rndv
 {
     if (LIKELY(!net->pinning.active) || rndv->device || !is_far(net, rndv->pid))
         return 0;
-    const bool by_put = sending && rndv->origin && net->rma;
+    const bool by_put = sending && rndv->origin && transport_to(net, rndv->pid)->carry_together;
     return rdmai_may_pin(&net->pinning, rndv, by_put) ? 0 : DESCRIPTOR_UNPINNED;
 }
 

@@ -8,38 +8,33 @@
 
 #include "transport/network.h"
 
-/* How bytes reach an inbox. Its owner decides, and each direction may differ. */
-enum endpoint_protocol {
-    ENDPOINT_MESSAGE, /* the bytes are the signal */
-    ENDPOINT_MAPPED,  /* the sender writes them in place, and then a step counter */
-    ENDPOINT_WINDOW,  /* MPI_Put and a flush, and then an empty message */
-};
-
 struct endpoint {
     int pid;
     size_t send_size;
     size_t receive_size;
-    size_t length; /* how much of `send_size` a step sends; at first all */
+    size_t length;         /* how much of `send_size` a step sends; at first all */
+    size_t receive_length; /* how much of `receive_size` a step brings; at first all */
 
-    enum endpoint_protocol protocol_in, protocol_out;
+    /* The owner of an inbox chooses its protocol, so the two directions may differ. */
+    const struct endpoint_protocol *protocol_in, *protocol_out;
     char *inbox;
-    char *outbox;             /* the peer's inbox if that is mapped, else one private half */
-    int pool_in;              /* WAY_WINDOW */
-    struct descriptor target; /* WAY_WINDOW */
-    bool unpinned;            /* MPI must not register its buffers */
+    char *outbox; /* the peer's inbox if that is written in place, else one private half */
+    struct descriptor source; /* where the peer finds our inbox */
+    struct descriptor target; /* where we find the peer's */
+    bool unpinned;            /* MPI must not register the buffers */
+
     bool arrived;
     char *in, *out; /* the halves of the step in flight or last ended */
-    size_t parts;   /* of the requests, in each direction */
+    size_t parts;   /* how many MPI messages a step takes in each direction */
     size_t part_max;
     MPI_Request *requests; /* the receives, then the sends */
 };
 
-/* The memory behind a set of links. */
+/* The memory behind a set of endpoints. */
 struct endpoint_memory {
-    struct stretch shared; /* inboxes that peers reach, in an arena or a pool */
-    int pool;
-    bool windowless; /* all have agreed to do without the pools */
-    size_t reserved; /* under `ulimit -l` */
+    struct stretch pooled; /* the inboxes that peers reach */
+    bool poolless;         /* all processes have agreed to do without the pool */
+    size_t reserved;       /* under `ulimit -l` */
     char *private_inboxes;
     char *private_outboxes;
     MPI_Request *requests;
@@ -58,10 +53,8 @@ struct endpoints {
 bool rdmai_endpoints_lack(const struct network *net, const struct endpoints *endpoints);
 rdma_status_t rdmai_endpoints_grow(struct network *net, struct endpoints *endpoints, bool lack);
 rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *endpoints);
-struct descriptor rdmai_endpoint_inbox_descriptor(const struct network *net,
-                                                  const struct endpoint *endpoint);
-rdma_status_t rdmai_endpoint_aim(struct network *net, struct endpoint *endpoint,
-                                 struct descriptor inbox);
+rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpoint,
+                                     struct descriptor inbox);
 rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *endpoints);
 void rdmai_endpoints_release(struct network *net, struct endpoints *endpoints);
 
@@ -122,8 +115,34 @@ static inline char *endpoint_inbox(const struct endpoint *endpoint, uint64_t ste
 
 static inline char *endpoint_outbox(const struct endpoint *endpoint, uint64_t step)
 {
-    const size_t half = endpoint->protocol_out == ENDPOINT_MAPPED ? step & 1 : 0;
+    const size_t half = endpoint->protocol_out->in_place ? step & 1 : 0;
     return endpoint->outbox + half * half_size(endpoint->send_size) + ENDPOINT_HEAD;
+}
+
+/* MPI carries a step's bytes in parts. Both ends use the same number, so a short step sends some of
+ * them empty. */
+static inline int part_length(const struct endpoint *endpoint, size_t size, size_t part)
+{
+    return (int)min_size(size - min_size(size, part * endpoint->part_max), endpoint->part_max);
+}
+
+static inline char *part_of(const struct endpoint *endpoint, char *bytes, size_t size, size_t part)
+{
+    return bytes + min_size(size, part * endpoint->part_max);
+}
+
+/* Sets `*done` if all the receives of the step are complete, or all the sends. */
+static inline rdma_status_t test_parts(struct network *net, const struct endpoint *endpoint,
+                                       bool sending, bool *done)
+{
+    MPI_Request *requests = endpoint->requests + (sending ? endpoint->parts : 0);
+    int flag = 1;
+    for (size_t part = 0; flag && part < endpoint->parts; part++) {
+        if (requests[part] != MPI_REQUEST_NULL)
+            TRY_MPI(net->job, MPI_Test, &requests[part], &flag, MPI_STATUS_IGNORE);
+    }
+    *done = flag;
+    return RDMA_SUCCESS;
 }
 
 #endif

@@ -20,9 +20,30 @@
 size_t rdmai_eager_max(const struct network *net, int pid, bool mapped)
 {
     const struct transport *transport = transport_to(net, pid);
-    if (transport->carry_together && job_choice(net->job, SETTING_TRANSPORT) == TRANSPORT_AUTO)
+    if (transport->carry_together && !net->one_sided_only)
         return EAGER_BESIDE_WINDOWS;
     return mapped ? transport->eager_max_mapped : transport->eager_max;
+}
+
+/* Where bytes must go through windows, a round defers every eager message that has some. */
+rdma_stat_t rdmai_eager_counter(const struct network *net, int pid, bool in_round)
+{
+    const struct transport *transport = transport_to(net, pid);
+    return in_round && net->one_sided_only && transport->carry_together
+               ? transport->endpoint->counter
+               : transport->eager_counter;
+}
+
+rdma_stat_t rdmai_rndv_counter(const struct network *net, const struct rendezvous *rndv)
+{
+    const struct transport *transport = transport_to(net, rndv->pid);
+    const bool bounces = (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES;
+    if (rndv->buffered)
+        return RDMA_STAT_STAGED;
+    if (rndv->protocol == RNDV_MESSAGES)
+        return bounces ? RDMA_STAT_STAGED : RDMA_STAT_MPI_MESSAGE;
+    return transport->rndv_counter ? transport->rndv_counter(net, rndv)
+                                   : transport->endpoint->counter;
 }
 
 static rdma_status_t open_phases(struct network *net)
@@ -44,7 +65,7 @@ static rdma_status_t forgo_windows(struct network *net)
 {
     net->windows_failed = true;
     net->far_reason = "MPI's windows cannot be used";
-    net->pools.enabled = false;
+
     return rdmai_rma_close(net);
 }
 
@@ -53,8 +74,10 @@ static rdma_status_t insist_on_windows(struct network *net, bool one_node)
 {
     rdma_status_t status = one_node ? rdmai_window_check_sandbox(&net->node) : RDMA_SUCCESS;
     status = status ? status : rdmai_rma_open(net);
-    if (status == RDMA_SUCCESS)
+    if (status == RDMA_SUCCESS) {
         net->transports[DISTANCE_FAR] = &rdmai_rma_transport;
+        net->far_endpoint = rdmai_rma_transport.endpoint;
+    }
     if (status == RDMA_ERR_LIMIT)
         return forgo_windows(net);
     if (status != RDMA_ERR_UNSUPPORTED)
@@ -97,6 +120,7 @@ rdma_status_t rdmai_network_decide(struct network *net)
         net->far_reason = "messages were faster";
         return rdmai_rma_close(net);
     }
+    /* Endpoints stay with messages, as one of them does what takes a put, a flush and a signal. */
     net->far_reason = "windows were faster";
     net->transports[DISTANCE_FAR] = &rdmai_rma_transport;
     return RDMA_SUCCESS;
@@ -120,8 +144,9 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
     net->node.comm = MPI_COMM_NULL;
     net->gather = MPI_REQUEST_NULL;
     net->arenas.node = &net->node;
-    net->pools.node = &net->node;
-    net->pools.enabled = choice == TRANSPORT_RMA && job->nprocs > 1;
+
+    net->one_sided_only = choice == TRANSPORT_RMA;
+    net->far_endpoint = net->fallback_endpoint = rdmai_msg_transport.endpoint;
     net->transports[DISTANCE_SELF] = &rdmai_self_transport;
     rdmai_keeps_pages = rdmai_mpi_has(QUIRK_KEEPS_REMOVED_PAGES);
     TRY(rdmai_share_status(job, open_phases(net)));
@@ -145,7 +170,7 @@ rdma_status_t rdmai_network_close(struct network *net)
         return RDMA_SUCCESS;
     rdmai_bounce_pool_close(&net->bounce_pool);
     rdmai_pinning_close(&net->pinning);
-    TRY(rdmai_pools_close(&net->pools));
+    TRY(rdmai_rma_endpoints_close(net));
     TRY(rdmai_rma_close(net));
     TRY(rdmai_msg_close(net));
     rdmai_arenas_close(&net->arenas);

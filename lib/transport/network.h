@@ -4,7 +4,6 @@
 
 #include "device/bounce.h"
 #include "transport/pinning.h"
-#include "transport/rma/pool.h"
 #include "transport/rma/trial.h"
 #include "transport/shm/arena.h"
 #include "transport/transport.h"
@@ -31,6 +30,14 @@ struct deferred {
     struct buffer landed[PHASE_CTS]; /* for each lane whose parcels can be held */
 };
 
+#define INBOX_WINDOWS_MAX 48
+
+/* The memory of rma/endpoint.c. */
+struct inbox_windows {
+    struct pool pool;
+    struct window windows[INBOX_WINDOWS_MAX]; /* one for each chunk */
+};
+
 struct network {
     struct job *job;
     const struct transport *transports[DISTANCE_COUNT]; /* NULL where no peer needs one */
@@ -43,12 +50,19 @@ struct network {
     struct deferred deferred;
     struct node node;
     struct arenas arenas;
-    struct pools pools;
+    struct inbox_windows inboxes;
     struct bounce_pool bounce_pool;
     struct shm *shm;
     struct msg *msg;
     struct rma *rma;
     struct pinning pinning;
+
+    /* The user has asked for one-sided MPI. The caller's bytes then go through windows whenever
+     * they can, although MPI's calls on those block and take no device memory. */
+    bool one_sided_only;
+    const struct endpoint_protocol *far_endpoint;      /* for far peers */
+    const struct endpoint_protocol *fallback_endpoint; /* for an inbox that no pool has room for */
+
     bool undecided;         /* ROUTE_FAR sends messages until rdmai_network_decide has run */
     struct trial trial;     /* zeros unless it has been run */
     const char *far_reason; /* why ROUTE_FAR is what it is */
@@ -105,8 +119,9 @@ static inline const struct transport *transport_to(const struct network *net, in
 {
     if (pid == net->job->pid)
         return net->transports[DISTANCE_SELF];
-    return net
-        ->transports[net->shm && node_rank_of(&net->node, pid) >= 0 ? DISTANCE_NEAR : DISTANCE_FAR];
+    return net->transports[net->transports[DISTANCE_NEAR] && node_rank_of(&net->node, pid) >= 0
+                               ? DISTANCE_NEAR
+                               : DISTANCE_FAR];
 }
 
 /* Up to this size, a transfer to `pid` is cheaper inside a parcel than as a move. */
@@ -140,5 +155,12 @@ static inline struct round *round_start(struct network *net, enum phase phase)
     round->in.count = 0;
     return round;
 }
+
+/* The statistics' counters for the bytes of an eager message in a round or not, and for those of a
+ * rendezvous that has just finished. */
+rdma_stat_t rdmai_eager_counter(const struct network *net, int pid, bool in_round);
+rdma_stat_t rdmai_rndv_counter(const struct network *net, const struct rendezvous *rndv);
+
+extern const struct transport rdmai_self_transport;
 
 #endif

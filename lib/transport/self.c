@@ -1,4 +1,5 @@
 /* The transport from a process to itself. */
+#include "transport/endpoint.h"
 #include "transport/network.h"
 
 /* A parcel arrives by being admitted, so there is nothing to post or to poll. */
@@ -35,6 +36,37 @@ static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, boo
     return RDMA_SUCCESS;
 }
 
+static bool self_connect(struct network *net, struct endpoint *endpoint)
+{
+    (void)net;
+    endpoint->outbox = endpoint->inbox;
+    return true;
+}
+
+static rdma_status_t self_signal(struct network *net, const struct endpoints *all,
+                                 struct endpoint *endpoint)
+{
+    (void)net, (void)all, (void)endpoint;
+    return RDMA_SUCCESS;
+}
+
+/* A process polls only after it has sent. */
+static rdma_status_t self_poll(struct network *net, const struct endpoints *all,
+                               struct endpoint *endpoint)
+{
+    (void)net, (void)all;
+    endpoint->arrived = true;
+    return RDMA_SUCCESS;
+}
+
+static const struct endpoint_protocol self_endpoint = {
+    .in_place = true,
+    .counter = RDMA_STAT_DIRECT,
+    .connect = self_connect,
+    .signal = self_signal,
+    .poll = self_poll,
+};
+
 const struct transport rdmai_self_transport = {
     .name = "self",
     .eager_max = 2 * KIB,
@@ -42,4 +74,6 @@ const struct transport rdmai_self_transport = {
     .admit = self_admit,
     .locate = self_locate,
     .carry = self_carry,
+    .endpoint = &self_endpoint,
+    .eager_counter = RDMA_STAT_STAGED,
 };

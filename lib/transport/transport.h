@@ -11,7 +11,10 @@
 #include "transport/consensus.h"
 #include "transport/rendezvous.h"
 #include "util/buffer.h"
+#include "util/pool.h"
 
+struct endpoint;
+struct endpoints;
 struct network;
 
 /* What a round delivers stays readable until the next round on the same lane or on LANE_FIRST,
@@ -56,7 +59,7 @@ struct round {
 
 /* A parcel on its way to or from one peer. A pair's letters on a lane match in order; each end
  * finishes one on LANE_FIRST before the next on LANE_ANSWER, and both before any move. */
-struct message {
+struct peer_message {
     struct eager_message eager; /* only its pid is set for one that is still to come */
     enum phase phase;
     bool complete;
@@ -65,6 +68,37 @@ struct message {
     size_t piece; /* of the message in flight */
     MPI_Request request;
     struct buffer landed; /* for one that cannot be read in place */
+};
+
+/* How a transport serves a channel: it takes the bytes of one step to one peer's inbox, and
+ * signals. See endpoint.h. An operation is NULL where there is nothing to do. */
+struct endpoint_protocol {
+    bool in_place;       /* the sender's outbox is the receiver's inbox, mapped */
+    bool by_message;     /* MPI sends and receives the buffers themselves, wherever they are */
+    rdma_stat_t counter; /* under which the statistics count its bytes */
+
+    /* A pool for inboxes that peers reach. `grow` is collective, and clears `*usable` on all
+     * processes if the pool cannot serve this channel. */
+    bool (*lacks)(const struct network *net, size_t size);
+    rdma_status_t (*grow)(struct network *net, size_t size, bool *usable);
+    char *(*take)(struct network *net, size_t size);
+    void (*give)(struct network *net, struct stretch inboxes);
+
+    /* The receiver says where its inbox is, and the sender gets ready to write to that `target`.
+     * `connect` is false if there is no such place. */
+    void (*describe)(const struct network *net, const struct endpoint *endpoint,
+                     struct descriptor *inbox);
+    bool (*connect)(struct network *net, struct endpoint *endpoint);
+
+    /* A step. None of these waits for the peer's step. `poll` sets `arrived`. */
+    rdma_status_t (*listen)(struct network *net, const struct endpoints *all,
+                            struct endpoint *endpoint);
+    rdma_status_t (*write)(struct network *net, const struct endpoints *all,
+                           struct endpoint *endpoint);
+    rdma_status_t (*signal)(struct network *net, const struct endpoints *all,
+                            struct endpoint *endpoint);
+    rdma_status_t (*poll)(struct network *net, const struct endpoints *all,
+                          struct endpoint *endpoint);
 };
 
 struct transport {
@@ -99,15 +133,22 @@ struct transport {
                                     const struct consensus *consensus);
 
     /* Advance a letter without waiting. After RDMA_ERR_NO_MEMORY, `receive` can be called again. */
-    rdma_status_t (*send)(struct network *net, struct message *message);
-    rdma_status_t (*receive)(struct network *net, struct message *message);
+    rdma_status_t (*send)(struct network *net, struct peer_message *message);
+    rdma_status_t (*receive)(struct network *net, struct peer_message *message);
 
     /* The letters from `pid` have been read. */
     void (*release)(struct network *net, int pid);
+
+    const struct endpoint_protocol *endpoint;
+
+    /* For the statistics: how the bytes of an eager message travel, and those of a finished
+     * rendezvous that took RNDV_NATIVE; without `rndv_counter`, as those of an endpoint do. */
+    rdma_stat_t eager_counter;
+    rdma_stat_t (*rndv_counter)(const struct network *net, const struct rendezvous *rndv);
 };
 
 /* Keeps the pid and the buffer of the last letter that had this place. */
-static inline void peer_message_start(struct message *message, enum phase phase, char *bytes,
+static inline void peer_message_start(struct peer_message *message, enum phase phase, char *bytes,
                                       size_t length)
 {
     message->eager.bytes = bytes;
@@ -119,7 +160,7 @@ static inline void peer_message_start(struct message *message, enum phase phase,
         buffer_clear(&message->landed);
 }
 
-static inline rdma_status_t peer_message_reserve(struct message *message, struct job *job,
+static inline rdma_status_t peer_message_reserve(struct peer_message *message, struct job *job,
                                                  size_t more)
 {
     if (!buffer_reserve(&message->landed, more))
@@ -133,11 +174,6 @@ static inline char *payload_of(const struct round *round, int pid)
 {
     return round->payload.table + (size_t)pid * round->payload.size;
 }
-
-extern const struct transport rdmai_self_transport;
-extern const struct transport rdmai_shm_transport;
-extern const struct transport rdmai_msg_transport;
-extern const struct transport rdmai_rma_transport;
 
 static inline struct eager_message *eager_add(struct eager_list *list, int pid, char *bytes,
                                               size_t length)

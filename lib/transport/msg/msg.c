@@ -117,7 +117,7 @@ rdma_status_t rdmai_msg_open(struct network *net)
     if (!msg)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the message transport");
     net->sparse = job->nprocs > job_choice(job, SETTING_DENSE_MAX);
-    msg->encloses_data = job_choice(job, SETTING_TRANSPORT) != TRANSPORT_RMA;
+    msg->encloses_data = !net->one_sided_only;
     msg->inbox_max = net->pinning.limited ? ALWAYS_PINNED : INBOX_MAX;
     TRY_MPI(job, MPI_Type_contiguous, (int)sizeof(struct consensus), MPI_BYTE,
             &msg->consensus_type);
@@ -367,4 +367,6 @@ const struct transport rdmai_msg_transport = {
     .lacks = rdmai_msg_lacks,
     .send = rdmai_msg_send,
     .receive = rdmai_msg_receive,
+    .endpoint = &rdmai_msg_endpoint,
+    .eager_counter = RDMA_STAT_MPI_MESSAGE,
 };

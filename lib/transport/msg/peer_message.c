@@ -2,7 +2,7 @@
  * unless it is too long for that: a message of the largest size means that another follows. */
 #include "transport/msg/msg.h"
 
-static rdma_status_t post_piece(struct network *net, struct message *message, bool sending,
+static rdma_status_t post_piece(struct network *net, struct peer_message *message, bool sending,
                                 char *bytes)
 {
     return post_bytes(net->job, sending, net->pinning.limited && message->piece > ALWAYS_PINNED,
@@ -10,7 +10,7 @@ static rdma_status_t post_piece(struct network *net, struct message *message, bo
                       &message->request);
 }
 
-static rdma_status_t finish_piece(struct job *job, struct message *message)
+static rdma_status_t finish_piece(struct job *job, struct peer_message *message)
 {
     int done = 0;
     TRY_MPI(job, MPI_Test, &message->request, &done, MPI_STATUS_IGNORE);
@@ -20,7 +20,7 @@ static rdma_status_t finish_piece(struct job *job, struct message *message)
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_msg_send(struct network *net, struct message *message)
+rdma_status_t rdmai_msg_send(struct network *net, struct peer_message *message)
 {
     struct job *job = net->job;
     const struct eager_message *eager = &message->eager;
@@ -31,7 +31,7 @@ rdma_status_t rdmai_msg_send(struct network *net, struct message *message)
     return finish_piece(job, message);
 }
 
-rdma_status_t rdmai_msg_receive(struct network *net, struct message *message)
+rdma_status_t rdmai_msg_receive(struct network *net, struct peer_message *message)
 {
     struct job *job = net->job;
     struct eager_message *eager = &message->eager;

@@ -223,4 +223,6 @@ const struct transport rdmai_rma_transport = {
     .carry_together = rma_rndv,
     .send = rdmai_msg_send,
     .receive = rdmai_msg_receive,
+    .endpoint = &rdmai_rma_endpoint,
+    .eager_counter = RDMA_STAT_MPI_MESSAGE,
 };

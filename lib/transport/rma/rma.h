@@ -17,4 +17,10 @@ bool rdmai_rma_has_vacancy(const struct network *net);
 /* Collective. Leaves `*window` alone if there is no vacancy. */
 rdma_status_t rdmai_rma_expose(struct network *net, char *base, size_t size, int *window);
 
+/* Collective. Frees the windows that hold the inboxes of endpoints. */
+rdma_status_t rdmai_rma_endpoints_close(struct network *net);
+
+extern const struct endpoint_protocol rdmai_rma_endpoint;
+extern const struct transport rdmai_rma_transport;
+
 #endif

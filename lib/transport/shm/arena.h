@@ -4,20 +4,16 @@
 #define RDMAI_TRANSPORT_SHM_ARENA_H
 
 #include "transport/shm/segment.h"
+#include "util/pool.h"
 
 /* A word has a bit for each. */
 #define ARENAS_MAX 63
 
-struct arena {
-    struct segment segment; /* closed while the index is vacant, which it is on all or on none */
-    struct heap heap;       /* over the caller's part */
-};
-
 struct arenas {
     struct node *node;
     bool enabled;
-    int count; /* all from here on are vacant */
-    struct arena items[ARENAS_MAX];
+    struct pool pool; /* of the caller's parts; a number is vacant on all processes or on none */
+    struct segment segments[ARENAS_MAX];
 };
 
 /* Whether a new arena would let the caller carve `size` bytes that it cannot carve now. */
@@ -34,14 +30,6 @@ rdma_status_t rdmai_arenas_trim(struct arenas *arenas);
  * them are zeroed and backed by memory. Local. */
 char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim);
 void rdmai_arenas_release(struct arenas *arenas, char *block, size_t claim);
-
-static inline char *rdmai_arenas_carve(struct arenas *arenas, size_t size)
-{
-    return rdmai_arenas_claim(arenas, size, size);
-}
-
-/* The arena whose local part holds all these bytes, with their offset there; or -1. */
-int rdmai_arenas_find(const struct arenas *arenas, const char *bytes, size_t size, size_t *offset);
 
 /* Where the caller sees `size` bytes at `offset` in `rank`'s part of an arena; NULL if it has none.
  */

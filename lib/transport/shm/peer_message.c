@@ -29,7 +29,7 @@ static uint32_t lend_inject(struct network *net, int rank, const struct eager_me
     return ENTRY_DEFERRED;
 }
 
-rdma_status_t rdmai_shm_send(struct network *net, struct message *message)
+rdma_status_t rdmai_shm_send(struct network *net, struct peer_message *message)
 {
     const struct eager_message *eager = &message->eager;
     const int rank = node_rank_of(&net->node, eager->pid);
@@ -58,7 +58,7 @@ rdma_status_t rdmai_shm_send(struct network *net, struct message *message)
 }
 
 static rdma_status_t open_peer_message(struct network *net, struct neighbour *from,
-                                       struct message *message, struct mailbox_entry *entry)
+                                       struct peer_message *message, struct mailbox_entry *entry)
 {
     struct eager_message *eager = &message->eager;
     eager->length = (size_t)entry->length;
@@ -77,7 +77,7 @@ static rdma_status_t open_peer_message(struct network *net, struct neighbour *fr
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_shm_receive(struct network *net, struct message *message)
+rdma_status_t rdmai_shm_receive(struct network *net, struct peer_message *message)
 {
     const struct eager_message *eager = &message->eager;
     const int rank = node_rank_of(&net->node, eager->pid);

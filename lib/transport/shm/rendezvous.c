@@ -29,7 +29,8 @@ void rdmai_shm_locate(struct network *net, struct rendezvous *rndv, struct conse
 {
     (void)consensus;
     size_t offset = 0;
-    const int arena = rdmai_arenas_find(&net->arenas, rndv->bytes, rndv->size, &offset);
+    const int arena =
+        rdmai_pool_find(&net->arenas.pool, (struct stretch){rndv->bytes, rndv->size}, &offset);
     rndv->local.area = arena < 0 ? UNMAPPED : (uint32_t)arena + 1;
     rndv->local.offset = arena < 0 ? (uintptr_t)rndv->bytes : offset;
     if (rndv->size <= PULL_MAX && atomic_load_explicit(net->shm->pulls, memory_order_relaxed))
@@ -181,10 +182,10 @@ static void hear_share(struct network *net, struct neighbour *peer, struct rndv_
     pair->state = peer->failed & FAILED_ATTACH ? PAIR_STREAMING : PAIR_MESSAGES;
 }
 
-bool rdmai_shm_took_ring(const struct network *net, const struct rendezvous *rndv)
+rdma_stat_t rdmai_shm_rndv_counter(const struct network *net, const struct rendezvous *rndv)
 {
     const struct neighbour *peer = &net->shm->neighbours[node_rank_of(&net->node, rndv->pid)];
-    return rndv->protocol == RNDV_NATIVE && is_unmapped(rndv) && peer->failed & FAILED_ATTACH;
+    return is_unmapped(rndv) && peer->failed & FAILED_ATTACH ? RDMA_STAT_STAGED : RDMA_STAT_DIRECT;
 }
 
 /* Whether the last of the flow's unmapped moves has passed. */

@@ -223,4 +223,7 @@ const struct transport rdmai_shm_transport = {
     .send = rdmai_shm_send,
     .receive = rdmai_shm_receive,
     .release = rdmai_shm_release,
+    .endpoint = &rdmai_shm_endpoint,
+    .eager_counter = RDMA_STAT_STAGED,
+    .rndv_counter = rdmai_shm_rndv_counter,
 };

@@ -102,16 +102,18 @@ void rdmai_shm_close(struct network *net);
 void rdmai_shm_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus);
 rdma_status_t rdmai_shm_carry(struct network *net, struct rndv_pair *pair, bool *progress);
 
-/* For one of the last moves that were carried. */
-bool rdmai_shm_took_ring(const struct network *net, const struct rendezvous *rndv);
+rdma_stat_t rdmai_shm_rndv_counter(const struct network *net, const struct rendezvous *rndv);
 
-rdma_status_t rdmai_shm_send(struct network *net, struct message *message);
-rdma_status_t rdmai_shm_receive(struct network *net, struct message *message);
+rdma_status_t rdmai_shm_send(struct network *net, struct peer_message *message);
+rdma_status_t rdmai_shm_receive(struct network *net, struct peer_message *message);
 void rdmai_shm_release(struct network *net, int pid);
 
 /* A ring carries a stream of bytes to each peer, whose reads must have the sizes of the writes.
  * Both calls do what they can without waiting, and give the number of bytes. */
 size_t rdmai_ring_write(struct network *net, int rank, const char *bytes, size_t size);
 size_t rdmai_ring_read(struct network *net, int rank, char *bytes, size_t size);
+
+extern const struct endpoint_protocol rdmai_shm_endpoint;
+extern const struct transport rdmai_shm_transport;
 
 #endif
