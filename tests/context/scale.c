@@ -67,8 +67,8 @@ static size_t own_part(const struct segment *segment)
 static size_t shared_bytes(void)
 {
     size_t bytes = ctx && ctx->net.shm ? own_part(&ctx->net.shm->segment) : 0;
-    for (int i = 0; ctx && i < ctx->net.arenas.count; i++)
-        bytes += own_part(&ctx->net.arenas.items[i].segment);
+    for (int i = 0; ctx && i < ARENAS_MAX; i++)
+        bytes += own_part(&ctx->net.arenas.segments[i]);
     return bytes;
 }
 
