@@ -149,6 +149,21 @@ RDMA_API const char *rdma_transport_name(const rdma_t *ctx, int pid);
 /** The version of the library that is running, as "major.minor.patch". */
 RDMA_API const char *rdma_version(void);
 
+/** Is called with each fact of rdma_describe(). The strings last until it returns. */
+typedef void (*rdma_fact_visitor_t)(const char *group, const char *name, const char *value,
+                                    void *data);
+
+/** Calls @p visit with each fact that a log or a bug report needs, group by group. Local.
+ *
+ *  With a NULL @p ctx, the facts are about this build, its MPI and the settings in the environment.
+ *  With a context, they tell how it reaches each kind of peer and why, and @p visit makes no call
+ *  on it. A value is "" where its fact does not apply. The text is for people, and later versions
+ *  may change it and add facts.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p visit is NULL. Or @p ctx is NULL and a setting is invalid: its
+ *                             fact says why, and no error is reported. */
+RDMA_API rdma_status_t rdma_describe(rdma_t *ctx, rdma_fact_visitor_t visit, void *data);
+
 /** @}
  *  @name Regions
  *  @{ */

@@ -1,3 +1,4 @@
+lib_libinternal_la_CFLAGS += -DBUILT_WITH='"$(CC) for $(host)"'
 lib_libinternal_la_SOURCES += \
 	lib/runtime/connections.c \
 	lib/runtime/connections.h \
@@ -7,6 +8,7 @@ lib_libinternal_la_SOURCES += \
 	lib/runtime/departure.h \
 	lib/runtime/dependency.c \
 	lib/runtime/dependency.h \
+	lib/runtime/describe.c \
 	lib/runtime/init.c \
 	lib/runtime/mpi_life.c \
 	lib/runtime/mpi_life.h \

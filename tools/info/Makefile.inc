@@ -1,4 +1,3 @@
-# It asks the library's insides why they chose a path, so it has a copy of them.
 bin_PROGRAMS += tools/info/rdma-info
 tools_info_rdma_info_SOURCES = \
 	tools/info/facts.c \
@@ -8,8 +7,7 @@ tools_info_rdma_info_SOURCES = \
 	tools/info/selftest.h \
 	tools/info/table.c \
 	tools/info/table.h
-tools_info_rdma_info_CPPFLAGS = $(AM_CPPFLAGS) -DBUILT_WITH='"$(CC) for $(host)"'
-tools_info_rdma_info_LDADD = lib/libinternal.la
+tools_info_rdma_info_LDADD = lib/librdma.la
 
 TESTS += tools/info/test.sh
 EXTRA_DIST += tools/info/test.sh

@@ -1,39 +1,70 @@
 #include "facts.h"
 
-#include "context/context.h"
-#include "diag/profiler.h"
-#include "job/quota.h"
-#include "mpi/quirks.h"
 #include "table.h"
 
 #include <rdma_device.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
-#define TEXT_MAX 300
+struct fact {
+    char group[64];
+    char name[64];
+    char value[TEXT_MAX];
+};
 
-static void append(char text[TEXT_MAX], const char *item)
+struct facts {
+    struct fact *items;
+    int count;
+};
+
+static void keep_fact(const char *group, const char *name, const char *value, void *data)
 {
-    const size_t used = strlen(text);
-    snprintf(text + used, TEXT_MAX - used, "%s%.*s", used ? ", " : "", (int)strcspn(item, "="),
-             item);
+    struct facts *facts = data;
+    facts->items = reallocate(facts->items, ((size_t)facts->count + 1) * sizeof *facts->items);
+    struct fact *fact = memset(&facts->items[facts->count++], 0, sizeof *fact);
+    snprintf(fact->group, sizeof fact->group, "%s", group);
+    snprintf(fact->name, sizeof fact->name, "%s", name);
+    snprintf(fact->value, sizeof fact->value, "%s", value);
 }
 
-void print_build(void)
+static const char *find_value(const struct facts *facts, const struct fact *wanted)
 {
-    print_heading("Build");
-    print_row("librdma", "%s", rdma_version());
-    print_row("compiler", "%s (%s)", BUILT_WITH, __VERSION__);
-    print_row("NVTX ranges", "%s", rdmai_has_nvtx ? "yes" : "no: configure found no nvtx3 header");
+    for (int i = 0; i < facts->count; i++) {
+        const struct fact *fact = &facts->items[i];
+        if (strcmp(fact->group, wanted->group) == 0 && strcmp(fact->name, wanted->name) == 0)
+            return fact->value;
+    }
+    return "";
+}
+
+/* Pid 0 names the rows, because a node that loads another librdma may have other facts. */
+rdma_status_t print_library(rdma_t *ctx)
+{
+    struct facts facts = {0};
+    const rdma_status_t status = rdma_describe(ctx, keep_fact, &facts);
+    int rows = facts.count;
+    MPI_Bcast(&rows, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    struct fact previous = {0};
+    for (int i = 0; i < rows; i++) {
+        struct fact row = i < facts.count ? facts.items[i] : previous;
+        MPI_Bcast(&row, sizeof row, MPI_BYTE, 0, MPI_COMM_WORLD);
+        if (strcmp(row.group, previous.group) != 0)
+            print_heading(row.group);
+        print_row(row.name, "%s", find_value(&facts, &row));
+        previous = row;
+    }
+    free(facts.items);
+    return status;
 }
 
 /* The launcher of another MPI starts processes that each believe they are alone. */
 static bool is_launched_wrongly(int nprocs)
 {
     static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"};
-    for (size_t i = 0; nprocs == 1 && i < COUNT_OF(sizes); i++) {
+    for (size_t i = 0; nprocs == 1 && i < sizeof sizes / sizeof *sizes; i++) {
         const char *size = getenv(sizes[i]);
         if (size && strtol(size, NULL, 10) > 1)
             return true;
@@ -41,149 +72,38 @@ static bool is_launched_wrongly(int nprocs)
     return false;
 }
 
-void print_mpi(void)
+void print_nodes(void)
 {
-    static const char *const faults[] = {[QUIRK_WINDOWS_COLLIDE] = "windows that collide",
-                                         [QUIRK_WINDOWS_RACE] = "a race in creating windows",
-                                         [QUIRK_PUT_NEEDS_ATTACH] = "puts that need process_vm_*",
-                                         [QUIRK_WINDOWS_NEED_FILE] = "windows that need a file",
-                                         [QUIRK_FINALIZE_HANGS] = "a hang in MPI_Finalize",
-                                         [QUIRK_KEEPS_REMOVED_PAGES] =
-                                             "a cache that misses madvise"};
-    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
-    char known[TEXT_MAX] = "";
-    int length = 0;
-    int version = 0;
-    int subversion = 0;
+    MPI_Comm node;
     int nprocs = 0;
-    MPI_Get_library_version(library, &length);
-    MPI_Get_version(&version, &subversion);
+    int rank = 0;
+    int size = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &nprocs);
-    for (size_t fault = 0; fault < COUNT_OF(faults); fault++) {
-        if (rdmai_mpi_has((enum quirk)fault))
-            append(known, faults[fault]);
-    }
-    print_heading("MPI");
-    print_row("library", "%.*s", (int)strcspn(library, "\n"), library);
-    print_row("standard", "%d.%d", version, subversion);
-    print_row("worked around", "%s", *known ? known : "nothing");
+    print_heading("Nodes");
     print_row("processes", "%d%s", nprocs,
               is_launched_wrongly(nprocs)
                   ? ", but the launcher started more: it belongs to another MPI"
                   : "");
-}
 
-static void print_setting(enum setting setting)
-{
-    const struct setting_rule *rule = &rdmai_setting_rules[setting];
-    const char *text = getenv(rule->name);
-    double value = 0;
-    if (text && !rdmai_setting_parse(setting, text, &value))
-        print_row(rule->name, "\"%.100s\" is invalid: it must be %s", text, rule->allowed);
-    else if (text && *text)
-        print_row(rule->name, "%s", text);
-    else if ((size_t)rule->initial < COUNT_OF(rule->words) && rule->words[(size_t)rule->initial])
-        print_row(rule->name, "%s (default)", rule->words[(size_t)rule->initial]);
-    else if (rule->is_path)
-        print_row(rule->name, "off (default)");
-    else
-        print_row(rule->name, "%g (default)", rule->initial);
-}
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &rank);
+    MPI_Comm_size(node, &size);
+    int nodes = rank == 0;
+    MPI_Allreduce(MPI_IN_PLACE, &nodes, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    /* The processes of a node take one figure, so that they share a line. */
+    struct statvfs shm;
+    unsigned long long shm_free = 0;
+    if (statvfs("/dev/shm", &shm) == 0 && !(shm.f_flag & ST_RDONLY))
+        shm_free = (unsigned long long)shm.f_bavail * shm.f_frsize;
+    MPI_Bcast(&shm_free, 1, MPI_UNSIGNED_LONG_LONG, 0, node);
+    MPI_Comm_free(&node);
 
-static bool is_setting(const char *assignment)
-{
-    const size_t length = strcspn(assignment, "=");
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
-        const char *name = rdmai_setting_rules[i].name;
-        if (strlen(name) == length && strncmp(name, assignment, length) == 0)
-            return true;
-    }
-    return false;
-}
-
-void print_settings(void)
-{
-    char unknown[TEXT_MAX] = "";
-    print_heading("Settings");
-    for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
-        print_setting(setting);
-    for (char **assignment = environ; *assignment; assignment++) {
-        if (strncmp(*assignment, "RDMA_", strlen("RDMA_")) == 0 && !is_setting(*assignment))
-            append(unknown, *assignment);
-    }
-    print_row("set, but unknown", "%s", unknown);
-}
-
-void print_nodes(const rdma_t *ctx)
-{
-    const struct node *node = &ctx->net.node;
     struct utsname system;
     uname(&system);
-    int nodes = node->rank == 0;
-    int64_t shm_free = (int64_t)(rdmai_shm_free() / MIB);
-    MPI_Allreduce(MPI_IN_PLACE, &nodes, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    MPI_Bcast(&shm_free, 1, MPI_INT64_T, 0, node->comm);
-    print_heading("Nodes");
     print_row("count", "%d", nodes);
     print_row("system", "%s %s %s", system.sysname, system.release, system.machine);
-    print_row("hosts", "%s: %d process%s%s, %lld MiB free in /dev/shm", system.nodename, node->size,
-              node->size == 1 ? "" : "es", ctx->job.crowded ? " on fewer cores" : "",
-              (long long)shm_free);
-}
-
-static const char *single_copy(const rdma_t *ctx, int rank)
-{
-    if (job_choice(&ctx->job, SETTING_SINGLE_COPY) == SWITCH_OFF)
-        return "two copies, as RDMA_SINGLE_COPY is off";
-    return rdmai_node_can_read(&ctx->net.node, rank)
-               ? "one copy, as process_vm_readv works"
-               : "two copies, as process_vm_readv is denied (memory from rdma_alloc takes one)";
-}
-
-static const char *why_not_shared(const rdma_t *ctx)
-{
-    return job_choice(&ctx->job, SETTING_TRANSPORT) == TRANSPORT_AUTO
-               ? "/dev/shm is too small or not common to all, or a ulimit is too low"
-               : ctx->net.far_reason;
-}
-
-static void print_windows(const rdma_t *ctx)
-{
-    const struct network *net = &ctx->net;
-    if (net->windows_failed)
-        print_row("MPI's windows", "%s", ctx->job.cause);
-    else if (net->trial.windows > 0)
-        print_row("timed", "windows %.1f us, messages %.1f us for %zu KiB each way",
-                  (double)net->trial.windows / 2e3, (double)net->trial.messages / 2e3,
-                  TRIAL_SIZE / KIB);
-    print_row("registration", "%s",
-              net->pinning.limited ? "ulimit -l applies; what exceeds it is copied" : "");
-}
-
-void print_paths(rdma_t *ctx)
-{
-    const struct network *net = &ctx->net;
-    if (rdmai_network_decide(&ctx->net)) {
-        fprintf(stderr, "rdma-info: timing MPI's windows FAILED: %s\n", ctx->job.cause);
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    }
-    const int rank = (net->node.rank + 1) % net->node.size;
-    const char *near = rdma_transport_name(ctx, net->node.members[rank].pid);
-    print_heading("Paths");
-    print_row("to itself", "self: plain copies");
-    if (net->node.size == 1)
-        print_row("on the node", "no such peer");
-    else if (net->shm)
-        print_row("on the node", "%s: memory can be shared; a large transfer is %s", near,
-                  single_copy(ctx, rank));
-    else
-        print_row("on the node", "%s: %s", near, why_not_shared(ctx));
-
-    if (net->node.size == ctx->job.nprocs)
-        print_row("to other nodes", "no such peer");
-    else
-        print_row("to other nodes", "%s: %s", net->transports[DISTANCE_FAR]->name, net->far_reason);
-    print_windows(ctx);
+    print_row("hosts", "%s: %d process%s, %llu MiB free in /dev/shm", system.nodename, size,
+              size == 1 ? "" : "es", shm_free >> 20);
 }
 
 bool print_devices(void)

@@ -5,13 +5,12 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-void print_build(void);
-void print_mpi(void);
-void print_settings(void);
-void print_nodes(const rdma_t *ctx);
-void print_paths(rdma_t *ctx);
+/* Prints what rdma_describe tells, and returns this process's status from it. */
+rdma_status_t print_library(rdma_t *ctx);
 
-/* True if every process has a device. */
+void print_nodes(void);
+
+/* Returns whether every process has a device. */
 bool print_devices(void);
 
 #endif

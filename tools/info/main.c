@@ -1,55 +1,54 @@
 /* rdma-info: what a bug report needs to know about a job, and a self-test. */
 #include "facts.h"
-#include "job/job.h"
 #include "selftest.h"
 #include "table.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char usage[] =
     "usage: mpiexec -n PROCESSES rdma-info\n\n"
-    "Prints the build, the MPI, the settings, the nodes, the path to each kind of peer and the\n"
-    "devices, and then runs a self-test. Start it as you start your own job. The exit status is\n"
-    "0 if the self-test passed.\n";
+    "Prints which librdma is loaded, the MPI, the settings, the nodes, the path to each kind of\n"
+    "peer and the devices, and then runs a self-test. Start it as you start your own job. The\n"
+    "exit status is 0 if the self-test passed.\n";
 
-/* Leaves an invalid value for rdma_init to refuse, as it would in the job. */
-static void replace_setting(enum setting setting, const char *replacement)
+static void print_error(rdma_status_t status, const char *message, void *unused)
 {
-    const char *name = rdmai_setting_rules[setting].name;
-    const char *text = getenv(name);
-    double value = 0;
-    if (text && rdmai_setting_parse(setting, text, &value))
-        setenv(name, replacement, 1);
+    (void)status, (void)unused;
+    fprintf(stderr, "%s\n", message);
 }
 
-/* An error must neither go unsaid nor cut the report short, and the job's traces must survive. */
-static void adapt_settings(void)
+/* An error must neither go unsaid nor cut the report short, and the job's traces must survive.
+ * Invalid settings stay, for rdma_init to refuse as it would in the job. */
+static void adapt_settings(bool valid)
 {
     setenv("RDMA_TIMEOUT", "60", 0);
-    replace_setting(SETTING_ON_ERROR, "print");
-    replace_setting(SETTING_TRACE, "");
+    if (valid) {
+        unsetenv("RDMA_ON_ERROR");
+        unsetenv("RDMA_TRACE");
+    }
 }
 
 /* What needs no context comes first, so that it is there even if rdma_init fails or hangs. */
 static bool report(void)
 {
-    print_build();
-    print_mpi();
-    print_settings();
-    adapt_settings();
+    adapt_settings(print_library(NULL) == RDMA_SUCCESS);
+    print_nodes();
 
     rdma_t *ctx = NULL;
-    const rdma_status_t status = rdma_init(MPI_COMM_WORLD, &ctx);
-    if (is_final(status))
+    const rdma_status_t status = rdma_init_with_handler(MPI_COMM_WORLD, print_error, NULL, &ctx);
+    /* After a final error, the other processes may be anywhere. */
+    if (status == RDMA_ERR_TIMEOUT || status == RDMA_ERR_MPI || status == RDMA_ERR_DEVICE)
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     if (status) {
         print_heading("rdma_init FAILED");
+        /* Without the first word, which holds the pid, equal causes share a line. */
         print_row("cause", "%s", strchr(rdma_last_error(NULL), ' ') + 1);
         return false;
     }
-    print_nodes(ctx);
-    print_paths(ctx);
+    prepare_selftest(ctx);
+    print_library(ctx);
     const bool passed = run_selftest(ctx, print_devices());
     print_heading(passed ? "The self-test passed." : "The self-test FAILED.");
     return rdma_finalize(ctx) == RDMA_SUCCESS && passed;

@@ -1,13 +1,15 @@
 #include "selftest.h"
 
-#include "job/report.h"
 #include "table.h"
 
 #include <rdma_device.h>
 #include <rdma_halo.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define CELLS ((size_t)40000) /* large on every transport */
+#define KIB ((size_t)1024)
 
 /* Each trial leaves the first cells of `to` as those of `from` on the process `prev`. */
 struct trial {
@@ -22,10 +24,12 @@ static void must(const struct trial *trial, rdma_status_t status)
     if (!status)
         return;
     const char *cause = rdma_last_error(trial->ctx);
-    char message[MESSAGE_MAX];
-    snprintf(message, sizeof message, "rdma-info: the self-test FAILED: %s",
+    char message[2 * TEXT_MAX];
+    snprintf(message, sizeof message, "the self-test FAILED: %s",
              *cause ? cause : rdma_last_error(NULL));
-    rdmai_handle_by_default(ON_ERROR_ABORT, message);
+    /* The library's abort waits until the launcher has read the output, as MPI_Abort does not. */
+    setenv("RDMA_ON_ERROR", "abort", 1);
+    rdma_report_error(NULL, status, "rdma-info", message);
 }
 
 static size_t put_small(const struct trial *trial)
@@ -121,6 +125,16 @@ static bool passes(rdma_t *ctx, size_t (*run)(const struct trial *), int shift)
     return right;
 }
 
+void prepare_selftest(rdma_t *ctx)
+{
+    const struct trial setup = {.ctx = ctx, .next = (rdma_pid(ctx) + 1) % rdma_nprocs(ctx)};
+    for (size_t i = 0; i < CELLS; i++)
+        from[i] = cell_of(rdma_pid(ctx), i);
+    must(&setup, rdma_register_global(ctx, from, sizeof from, NULL));
+    must(&setup, rdma_register_global(ctx, to, sizeof to, NULL));
+    put_large(&setup);
+}
+
 bool run_selftest(rdma_t *ctx, bool on_devices)
 {
     static const struct {
@@ -134,15 +148,10 @@ bool run_selftest(rdma_t *ctx, bool on_devices)
                   {"message", send_message},
                   {"halo", swap_halo},
                   {"device memory", put_to_device}};
-    const struct trial setup = {.ctx = ctx};
     print_heading("Self-test");
-    for (size_t i = 0; i < CELLS; i++)
-        from[i] = cell_of(rdma_pid(ctx), i);
-    must(&setup, rdma_register_global(ctx, from, sizeof from, NULL));
-    must(&setup, rdma_register_global(ctx, to, sizeof to, NULL));
 
     int passed = 1;
-    for (size_t i = 0; i < COUNT_OF(trials); i++) {
+    for (size_t i = 0; i < sizeof trials / sizeof *trials; i++) {
         if (trials[i].run == put_to_device && !on_devices) {
             print_row(trials[i].name, "skipped: not every process has a device");
             continue;

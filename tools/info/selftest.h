@@ -5,8 +5,14 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-/* Collective. Prints a row for each trial, and is true if all passed on all processes. Ends the job
- * if a call fails, as the others may then be anywhere. */
+/* Both functions are collective. They end the job if a call fails, because the other processes may
+ * then be anywhere. */
+
+/* Registers the trials' memory and makes one large put, at which the library times MPI's windows
+ * and chooses its transport between nodes. */
+void prepare_selftest(rdma_t *ctx);
+
+/* Prints a row for each trial, and returns whether all passed on all processes. */
 bool run_selftest(rdma_t *ctx, bool on_devices);
 
 #endif

@@ -1,27 +1,57 @@
 #include "table.h"
 
-#include "util/pids.h"
-
+#include <mpi.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LABEL_WIDTH 22
 #define VALUES_MAX 64 /* printed for one row */
+#define RANGES_MAX 8  /* of pids, printed for one value */
 
 struct cell {
-    char text[320];
+    char text[TEXT_MAX];
 };
 
-struct column {
-    const struct cell *cells;
-    int model;
-};
-
-static bool is_like_model(void *data, int pid)
+void *reallocate(void *memory, size_t size)
 {
-    const struct column *column = data;
-    return strcmp(column->cells[pid].text, column->cells[column->model].text) == 0;
+    void *larger = realloc(memory, size);
+    if (!larger) {
+        fputs("rdma-info: out of memory\n", stderr);
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        _Exit(EXIT_FAILURE); /* MPICH 5's MPI_Abort can return */
+    }
+    return larger;
+}
+
+/* Prints which pids have the text of pid `first`, as in "[pids 1, 4-6]", unless all have. Empties
+ * their cells, so that the text is not printed again. */
+static void take_pids(struct cell *cells, int nprocs, int first)
+{
+    const struct cell model = cells[first];
+    int count = 0;
+    for (int pid = first; pid < nprocs; pid++)
+        count += strcmp(cells[pid].text, model.text) == 0;
+    const bool prints = count < nprocs;
+    if (prints)
+        printf("  [pid%s", count == 1 ? "" : "s");
+
+    for (int pid = first, ranges = 0; pid < nprocs; pid++) {
+        const int start = pid;
+        while (pid < nprocs && strcmp(cells[pid].text, model.text) == 0)
+            cells[pid++].text[0] = '\0';
+        if (!prints || pid == start || ranges == RANGES_MAX)
+            continue;
+        printf("%s %d", ranges++ ? "," : "", start);
+        if (pid - start > 1)
+            printf("-%d", pid - 1);
+        count -= pid - start;
+    }
+    if (prints && count > 0)
+        printf(" and %d more", count);
+    puts(prints ? "]" : "");
 }
 
 static void print_cells(const char *label, struct cell *cells, int nprocs)
@@ -34,16 +64,8 @@ static void print_cells(const char *label, struct cell *cells, int nprocs)
             printf("  %-*s and more\n", LABEL_WIDTH, "");
             break;
         }
-        struct column column = {cells, pid};
-        const struct pid_list pids = rdmai_list_pids(nprocs, is_like_model, &column);
         printf("  %-*s %s", LABEL_WIDTH, printed++ ? "" : label, cells[pid].text);
-        if (pids.count < nprocs)
-            printf("  [%s]", pids.text);
-        putchar('\n');
-        for (int other = pid + 1; other < nprocs; other++) {
-            if (is_like_model(&column, other))
-                cells[other].text[0] = '\0';
-        }
+        take_pids(cells, nprocs, pid);
     }
     fflush(stdout);
 }
@@ -64,11 +86,7 @@ void print_row(const char *label, const char *format, ...)
     int nprocs = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &pid);
     MPI_Comm_size(MPI_COMM_WORLD, &nprocs);
-    struct cell *cells = pid == 0 ? calloc((size_t)nprocs, sizeof *cells) : NULL;
-    if (pid == 0 && !cells) {
-        fputs("rdma-info: out of memory\n", stderr);
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    }
+    struct cell *cells = pid == 0 ? reallocate(NULL, (size_t)nprocs * sizeof *cells) : NULL;
     MPI_Gather(&own, sizeof own, MPI_CHAR, cells, sizeof own, MPI_CHAR, 0, MPI_COMM_WORLD);
     if (cells)
         print_cells(label, cells, nprocs);

@@ -2,11 +2,16 @@
 #ifndef INFO_TABLE_H
 #define INFO_TABLE_H
 
-#include "util/common.h"
+#include <stddef.h>
+
+#define TEXT_MAX 320
 
 /* Collective over the world. A process whose text is empty is left out. */
-void print_row(const char *label, const char *format, ...) PRINTF_LIKE(2, 3);
+__attribute__((format(printf, 2, 3))) void print_row(const char *label, const char *format, ...);
 
 void print_heading(const char *heading);
+
+/* This is realloc, but it ends the job if there is no memory. */
+void *reallocate(void *memory, size_t size);
 
 #endif

@@ -35,7 +35,18 @@ on_one_node() {
     <(grep -oP '^\| .\KRDMA_\w+(?=. \|.* \| (yes|no) \|)' "$top_srcdir/doc/settings.md" | sort)
 }
 
+# The copy of the library differs in one of its strings. Libtool keeps the real program in .libs.
+loads_another_library() {
+  local built=$top_builddir/lib/.libs/librdma.so.0 info=$top_builddir/tools/info/.libs/rdma-info
+  [[ -e $built ]] || skip "configured without a shared library"
+  mkdir "$work/other"
+  LC_ALL=C sed 's/plain copies/other copies/' "$built" >"$work/other/librdma.so.0"
+  LD_LIBRARY_PATH=$work/other${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} reports 0 alone \
+    "file +$work/other/librdma.so.0\$" 'to itself +self: other copies$' 'self-test passed'
+}
+
 check "on one node" on_one_node
+check "reports on the library that is loaded" loads_another_library
 check "a wrong argument" ends_with 2 "usage: mpiexec" "$info" --frobnicate
 if [[ -z ${TEST_QUICK:-} ]]; then
   RDMA_ON_ERROR=abort RDMA_TRANSPORT=$'tcp\e' check "a bad setting" reports 1 alone \
