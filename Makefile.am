@@ -48,6 +48,7 @@ include examples/fortran/Makefile.inc
 include tools/Makefile.inc
 include tools/info/Makefile.inc
 include tools/bench/Makefile.inc
+include benchmarks/Makefile.inc
 include tests/Makefile.inc
 include cmake/Makefile.inc
 include doc/Makefile.inc

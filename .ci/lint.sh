@@ -5,15 +5,15 @@
 # Functions that need no build and start no MPI job. One that returns 77 counts as skipped.
 LINTS=(check_format check_scripts check_tidy_petsc check_tidy_shmem check_tidy)
 # PETSc would bring some hundred packages more, so it is used only where it is already installed.
-readonly PETSC_SOURCE=tools/bench/dmda.c
-readonly SHMEM_SOURCE=tools/bench/shmem.c
+readonly PETSC_SOURCE=benchmarks/petsc.c
+readonly SHMEM_SOURCE=benchmarks/shmem.c
 # More flags for clang-tidy, and patterns of the C files that another function checks.
 TIDY_FLAGS=()
 TIDY_SKIP=("$PETSC_SOURCE" "$SHMEM_SOURCE")
 linter=''
 
 sources() {
-  find bindings include lib tests tools examples -type f -name "$1" -print0 | sort -z
+  find benchmarks bindings include lib tests tools examples -type f -name "$1" -print0 | sort -z
 }
 
 check_format() {
@@ -21,7 +21,7 @@ check_format() {
 }
 
 check_scripts() {
-  grep -rlIZE '^#(!.*\<(ba)?sh$| shellcheck shell=)' .ci examples tests tools |
+  grep -rlIZE '^#(!.*\<(ba)?sh$| shellcheck shell=)' .ci benchmarks examples tests tools |
     xargs -0 shellcheck --external-sources
 }
 
@@ -30,7 +30,7 @@ tidy() {
   local includes
   read -ra includes <<<"$(pkg-config --cflags-only-I "$1" | sed 's/\(^\| \)-I/ -isystem /g')"
   xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE -Iinclude -Ilib -Ibindings \
-    -Itests "${includes[@]}" "${TIDY_FLAGS[@]}" "${@:2}" 2>&1 |
+    -Itests -Itools "${includes[@]}" "${TIDY_FLAGS[@]}" "${@:2}" 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
@@ -49,7 +49,7 @@ check_tidy() {
 # Debian's PETSc compiles only with Open MPI.
 check_tidy_petsc() {
   pkg-config --exists PETSc || { echo "libpetsc-real-dev is not installed" && return 77; }
-  printf '%s\0' "$PETSC_SOURCE" | tidy 'PETSc ompi-c' -DPETSC_LIBRARY='"libpetsc.so"'
+  printf '%s\0' "$PETSC_SOURCE" | tidy 'PETSc ompi-c'
 }
 
 # <shmem.h> comes with Open MPI.

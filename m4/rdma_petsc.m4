@@ -1,10 +1,10 @@
 # RDMA_WITH_PETSC
-# Looks for a PETSc that rdma-bench can compare with. Sets PETSC_CPPFLAGS, which defines
-# PETSC_LIBRARY as the file to load, DLOPEN_LIBS and the conditional HAVE_PETSC.
+# Looks for a PETSc that the benchmarks can compare with. Sets PETSC_CPPFLAGS, PETSC_LIBS and the
+# conditional HAVE_PETSC.
 AC_DEFUN([RDMA_WITH_PETSC], [
   AC_REQUIRE([RDMA_WITH_CHECK])dnl for PKG_CONFIG
   AC_ARG_WITH([petsc],
-    [AS_HELP_STRING([--without-petsc], [do not compare with PETSc in rdma-bench])],
+    [AS_HELP_STRING([--without-petsc], [do not compare with PETSc in the benchmarks])],
     [], [with_petsc=auto])
 
   rdma_no_petsc=
@@ -12,7 +12,7 @@ AC_DEFUN([RDMA_WITH_PETSC], [
     [$PKG_CONFIG --exists PETSc 2>&AS_MESSAGE_LOG_FD], [_RDMA_TRY_PETSC],
     [rdma_no_petsc="pkg-config does not find it"])
   AS_IF([test -z "$rdma_no_petsc"],
-    [rdma_petsc_summary="`$PKG_CONFIG --modversion PETSc`, for rdma-bench only"],
+    [rdma_petsc_summary="`$PKG_CONFIG --modversion PETSc`, for the benchmarks only"],
     [rdma_petsc_summary="no ($rdma_no_petsc)" PETSC_CPPFLAGS=])
   AC_MSG_CHECKING([for PETSc])
   AC_MSG_RESULT([$rdma_petsc_summary])
@@ -20,7 +20,7 @@ AC_DEFUN([RDMA_WITH_PETSC], [
     [AC_MSG_ERROR([cannot use PETSc: $rdma_no_petsc])])
 
   AC_SUBST([PETSC_CPPFLAGS])
-  AC_SUBST([DLOPEN_LIBS])
+  AC_SUBST([PETSC_LIBS])
   AM_CONDITIONAL([HAVE_PETSC], [test -z "$rdma_no_petsc"])
 ])
 
@@ -43,7 +43,5 @@ AC_DEFUN([_RDMA_TRY_PETSC], [
   CPPFLAGS=$rdma_saved_flags
   AS_IF([test -z "$rdma_no_petsc" && test ! -r "$rdma_path"],
     [rdma_no_petsc="there is no $rdma_path"])
-  PETSC_CPPFLAGS="$PETSC_CPPFLAGS -DPETSC_LIBRARY='\"$rdma_path\"'"
-
-  AC_CHECK_FUNC([dlopen], [], [DLOPEN_LIBS=-ldl])
+  PETSC_LIBS=`$PKG_CONFIG --libs PETSc`
 ])

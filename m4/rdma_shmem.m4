@@ -1,9 +1,9 @@
 # RDMA_WITH_SHMEM
-# Looks for an OpenSHMEM that rdma-bench can compare with. It has to share the job with MPI, so only
-# Open MPI's own, the one of oshcc, will do. Sets SHMEM_LIBS and the conditional HAVE_SHMEM.
+# Looks for an OpenSHMEM that the benchmarks can compare with. It has to share the job with MPI, so
+# only Open MPI's own, the one of oshcc, will do. Sets SHMEM_LIBS and the conditional HAVE_SHMEM.
 AC_DEFUN([RDMA_WITH_SHMEM], [
   AC_ARG_WITH([shmem],
-    [AS_HELP_STRING([--without-shmem], [do not compare with OpenSHMEM in rdma-bench])],
+    [AS_HELP_STRING([--without-shmem], [do not compare with OpenSHMEM in the benchmarks])],
     [], [with_shmem=auto])
 
   rdma_no_shmem=
@@ -11,7 +11,7 @@ AC_DEFUN([RDMA_WITH_SHMEM], [
     [test "$rdma_cv_mpi_vendor" != "Open MPI"], [rdma_no_shmem="this is not Open MPI"],
     [_RDMA_TRY_SHMEM])
   AS_IF([test -z "$rdma_no_shmem"],
-    [rdma_shmem_summary="Open MPI's, for rdma-bench only" SHMEM_LIBS=-loshmem],
+    [rdma_shmem_summary="Open MPI's, for the benchmarks only" SHMEM_LIBS=-loshmem],
     [rdma_shmem_summary="no ($rdma_no_shmem)"])
   AC_MSG_CHECKING([for OpenSHMEM])
   AC_MSG_RESULT([$rdma_shmem_summary])

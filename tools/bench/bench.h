@@ -1,64 +1,108 @@
-/* What every table is given, and what it gives. */
+/* What a benchmark program is made of. A table has a row for each kind of work, and a column for
+ * each variant, which is one way of doing that work. */
 #ifndef BENCH_BENCH_H
 #define BENCH_BENCH_H
 
-#include "options.h"
-
 #include <rdma.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-enum { LINE_BYTES = 64, PAGE_BYTES = 4096 };
+enum { LINE_BYTES = 64, PAGE_BYTES = 4096, KIB = 1 << 10, MIB = 1 << 20, COLUMNS_MAX = 10 };
 
+/* One run of one table. */
 struct bench {
-    const struct options *options;
-    MPI_Comm comm; /* the processes that are timed: all, unless a table chooses some */
+    const struct program *program;
+    const struct table *table;
+    MPI_Comm comm; /* the processes that are timed: all, unless the table chooses some */
     rdma_t *ctx;
     int pid;
     int nprocs;
     int peer; /* the other one of two processes */
     bool one_node;
-    char mpi[MPI_MAX_LIBRARY_VERSION_STRING]; /* the first line of its version */
-    double row_seconds;                       /* what each selected row may take */
+    bool csv;
+    bool no_baselines;
+    double row_seconds; /* what each selected row may take */
 };
 
-/* A new table defines one of these in a file of its own, and is listed in main.c. */
 struct table {
     const char *name;
-    const char *summary;
-    int nprocs;   /* 0 for any number */
+    const char *summary; /* for --help */
+    const char *caption;
+    int nprocs;
     bool or_more; /* `nprocs` is only the fewest */
     double seconds;
-    const char *(*row_name)(int row); /* NULL past the last */
-    void (*run)(const struct bench *bench);
 
-    /* Optional. Runs before MPI starts, and gives NULL or why the table cannot be had. */
-    const char *(*prepare)(void);
-    /* Optional. Runs once the context is closed, and may finalise MPI. */
+    const char *const *columns; /* first the times, then the ratios */
+    int ncolumns;
+    int ratios;
+    int baselines;    /* how many of the last variants do not use librdma */
+    const char *unit; /* of the times; NULL means microseconds */
+    bool has_means;   /* the table ends with each ratio's geometric mean and worst case */
+
+    const void *rows; /* structs whose first member is the row's name */
+    size_t row_size;
+    int nrows;
+
+    /* Fills in a figure for each column, or NAN where there is none. Collective. */
+    void (*measure)(const struct bench *bench, const void *row, double *figures);
+
+    /* These are optional. `prepare` runs before MPI starts, and `start` before the first row.
+     * `finish` runs once the context is closed, and may finalise MPI. */
+    void (*prepare)(void);
+    void (*start)(const struct bench *bench);
     void (*finish)(void);
 };
 
-extern const struct table supersteps_table, halos_table, crowd_table, growth_table, shmem_table,
-    rma_table, peers_table, strided_table, parameters_table, overlap_table, programs_table,
-    devices_table;
+#define COLUMNS(array) .columns = (array), .ncolumns = COUNT(array)
+#define ROWS(array) .rows = (array), .row_size = sizeof((array)[0]), .nrows = COUNT(array)
 
-/* Collective. */
-void bench_open(struct bench *bench, const struct options *options);
-void bench_close(struct bench *bench);
+static inline const void *row_at(const struct table *table, int index)
+{
+    return (const char *)table->rows + (size_t)index * table->row_size;
+}
+
+static inline const char *row_name(const struct table *table, int index)
+{
+    return *(const char *const *)row_at(table, index);
+}
+
+struct program {
+    const char *name;
+    const struct table *const *tables; /* ends with NULL; the first is the default */
+
+    /* These are optional, and let two jobs take turns. `join` runs once MPI has started.
+     * `next_round` runs before each round of timing, and may overrule whether there is one. */
+    void (*join)(void);
+    bool (*next_round)(bool wanted);
+};
+
+extern const struct table supersteps_table, halos_table, bsp_table, devices_table;
+
+/* Reads the command line, starts MPI, runs one table and returns the exit status. */
+int bench_main(const struct program *program, int argc, char **argv);
 
 /* Ends the whole job with status 1. */
 _Noreturn void die(const char *subject, const char *problem);
 
-/* Zeroed memory of the malloc family, on a page boundary so that no variant is luckier than another
- * in how its buffers fall on cache lines. Dies if there is none. */
+/* Returns zeroed memory for free(), or dies. It starts on a page boundary, so that no variant is
+ * luckier than another in how its buffers fall on cache lines. */
 void *allocate(size_t size);
 
-/* From rdma_alloc. Collective. */
+/* Returns memory from rdma_alloc. Collective. */
 void *allocate_globally(const struct bench *bench, size_t size);
+
+/* The word that a step sends. It differs by step, sender and place, so that a stale, reflected or
+ * misplaced word is found to be wrong. */
+static inline uint64_t stamp(uint64_t serial, int sender, size_t place)
+{
+    return (2 * serial + (uint64_t)sender) * UINT64_C(0x9e3779b97f4a7c15) + place;
+}
 
 static inline void wait_for_all(int count, MPI_Request *requests)
 {
-    /* Through a volatile, or GCC takes MPICH's sentinel for an array with no room in it. */
+    /* Without the volatile, GCC takes MPICH's constant for an array that is too short. */
     MPI_Status *volatile ignore = MPI_STATUSES_IGNORE;
     MPI_Waitall(count, requests, ignore);
 }

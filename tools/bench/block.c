@@ -1,8 +1,32 @@
 #include "block.h"
 
-#include "stamp.h"
-
 #include <stdlib.h>
+
+const struct shape shapes[] = {
+    {"slowest w1 8^3", 8, 1, SLOWEST},   {"slowest w1 32^3", 32, 1, SLOWEST},
+    {"slowest w1 64^3", 64, 1, SLOWEST}, {"slowest w1 128^3", 128, 1, SLOWEST},
+    {"slowest w2 8^3", 8, 2, SLOWEST},   {"slowest w2 32^3", 32, 2, SLOWEST},
+    {"slowest w2 64^3", 64, 2, SLOWEST}, {"slowest w2 128^3", 128, 2, SLOWEST},
+    {"fastest w1 8^3", 8, 1, FASTEST},   {"fastest w1 32^3", 32, 1, FASTEST},
+    {"fastest w1 64^3", 64, 1, FASTEST}, {"fastest w1 128^3", 128, 1, FASTEST},
+    {"fastest w2 8^3", 8, 2, FASTEST},   {"fastest w2 32^3", 32, 2, FASTEST},
+    {"fastest w2 64^3", 64, 2, FASTEST}, {"fastest w2 128^3", 128, 2, FASTEST},
+};
+
+static rdma_halo_t *create_plan(const struct block *block)
+{
+    rdma_grid_t grid = {.ndims = DIMS};
+    rdma_field_t field = {.elem_size = sizeof(double)};
+    for (int d = 0; d < DIMS; d++) {
+        grid.procs[d] = d == block->shape.split ? 2 : 1;
+        grid.periodic[d] = 1;
+        field.interior[d] = (size_t)block->shape.cells;
+        field.lo[d] = field.hi[d] = (size_t)block->shape.width;
+    }
+    rdma_halo_t *halo = NULL;
+    check(rdma_halo_create(block->bench->ctx, &grid, 1, &field, RDMA_HALO_BOX, &halo));
+    return halo;
+}
 
 void block_open(struct block *block, const struct bench *bench, struct shape shape)
 {
@@ -17,28 +41,15 @@ void block_open(struct block *block, const struct bench *bench, struct shape sha
                             .array = allocate(size * sizeof(double)),
                             .stamped = allocate(ghosts * sizeof(uint32_t)),
                             .probes = allocate(ghosts * sizeof(struct probe))};
+    block->halo = create_plan(block);
 }
 
 void block_close(struct block *block)
 {
+    check(rdma_halo_destroy(block->halo));
     free(block->probes);
     free(block->stamped);
     free(block->array);
-}
-
-rdma_halo_t *block_plan(const struct block *block)
-{
-    rdma_grid_t grid = {.ndims = DIMS};
-    rdma_field_t field = {.elem_size = sizeof(double)};
-    for (int d = 0; d < DIMS; d++) {
-        grid.procs[d] = d == block->shape.split ? 2 : 1;
-        grid.periodic[d] = 1;
-        field.interior[d] = (size_t)block->shape.cells;
-        field.lo[d] = field.hi[d] = (size_t)block->shape.width;
-    }
-    rdma_halo_t *halo = NULL;
-    check(rdma_halo_create(block->bench->ctx, &grid, 1, &field, RDMA_HALO_BOX, &halo));
-    return halo;
 }
 
 static struct probe probe_at(const struct block *block, const int *at)
@@ -114,13 +125,14 @@ void block_set_grain(struct block *block, size_t grain)
     free(probed);
 }
 
-/* Below 2^52, so that adding a cell's index to it is exact. */
+/* The stamp is below 2^52, so that adding a cell's index to it is exact. */
 static double step_stamp(uint64_t serial)
 {
     return (double)(stamp(serial, 0, 0) >> 12);
 }
 
-/* This and the next are never inlined, so that all variants run the very same instructions. */
+/* This function and the next are never inlined, so that all variants run the very same
+ * instructions. */
 __attribute__((noinline)) void block_write(const struct block *block, uint64_t serial)
 {
     const double first = step_stamp(serial) + block->bench->pid * (double)block->size;
@@ -135,4 +147,32 @@ __attribute__((noinline)) bool block_arrived(const struct block *block, uint64_t
     for (size_t i = 0; i < block->nprobes; i++)
         right &= block->array[block->probes[i].ghost] == first + block->probes[i].source;
     return right;
+}
+
+void block_exchange(void *state)
+{
+    const struct block *block = state;
+    check(rdma_halo_exchange(block->halo, (void *[]){block->array}));
+}
+
+static bool step(void *state, uint64_t serial)
+{
+    const struct method *method = state;
+    block_write(method->block, serial);
+    method->exchange(method->state);
+    return block_arrived(method->block, serial);
+}
+
+void time_methods(struct block *block, struct method *methods, int count, double *micros)
+{
+    struct variant variants[COLUMNS_MAX];
+    for (int i = 0; i < count; i++) {
+        methods[i].block = block;
+        variants[i] = (struct variant){block->bench->table->columns[i], step, &methods[i]};
+    }
+    /* A timed step checks one ghost in each cache line, so an untimed one checks every ghost. */
+    block_set_grain(block, sizeof(double));
+    verify_variants(block->bench, variants, count);
+    block_set_grain(block, LINE_BYTES);
+    time_variants(block->bench, variants, count, micros);
 }

@@ -8,9 +8,7 @@
 #include <rdma_device.h>
 #include <stdlib.h>
 
-#define MIB ((size_t)1 << 20)
-
-enum { LIBRDMA, DEVICE, PINNED, VARIANTS };
+enum { LIBRDMA, DEVICE, PINNED, VARIANTS, TO_DEVICE = VARIANTS, TO_PINNED };
 enum { FIELDS_MAX = 4 };
 
 static const struct row {
@@ -23,21 +21,10 @@ static const struct row {
             {"halo 1 x 32^3", 1, 32, true, false},
             {"halo 4 x 32^3", 4, 32, true, false},
             {"halo 4 x 128^3", 4, 128, true, false},
-            {"put 1 x 16 MiB", 1, 16 * MIB, false, true},
-            {"put 1 x 256 MiB", 1, 256 * MIB, false, true}};
+            {"put 1 x 16 MiB", 1, (size_t)16 * MIB, false, true},
+            {"put 1 x 256 MiB", 1, (size_t)256 * MIB, false, true}};
 
 static const char *const columns[] = {"librdma", "device", "pinned", "to device", "to pinned"};
-
-static const struct section section = {
-    .caption =
-        "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
-        "  device   the driver's copies, a wait and a barrier; from 16 MiB, to pid 1's device\n"
-        "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
-        "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
-    .unit = "us",
-    .columns = columns,
-    .times = VARIANTS,
-    .ratios = 2};
 
 struct trial {
     const struct bench *bench;
@@ -50,12 +37,7 @@ struct trial {
     rdma_halo_t *halo;
 };
 
-static const char *row_name(int row)
-{
-    return row < COUNT(rows) ? rows[row].name : NULL;
-}
-
-static int stamp(uint64_t serial, int pid)
+static int fill_byte(uint64_t serial, int pid)
 {
     return (int)(serial % 100) * 2 + pid + 1;
 }
@@ -78,7 +60,7 @@ static bool holds(const char *array, size_t count, size_t size, int byte)
 static void write_source(const struct trial *t, uint64_t serial)
 {
     if (t->checks) {
-        check(rdma_device_fill(t->source, stamp(serial, 0), t->span));
+        check(rdma_device_fill(t->source, fill_byte(serial, 0), t->span));
         check(rdma_device_copy(t->pinned, t->source, t->span));
     }
 }
@@ -86,7 +68,7 @@ static void write_source(const struct trial *t, uint64_t serial)
 static bool has_arrived(const struct trial *t, int pid, const char *array, uint64_t serial)
 {
     return !t->checks || t->bench->pid != pid ||
-           holds(array, t->row->count, t->row->size, stamp(serial, 0));
+           holds(array, t->row->count, t->row->size, fill_byte(serial, 0));
 }
 
 static void copy_blocks(const struct trial *t, char *to, const char *from)
@@ -133,13 +115,13 @@ static bool by_halo(void *state, uint64_t serial)
     const struct trial *t = state;
     const size_t plane = t->span / (t->row->size + 2);
     for (size_t i = 0; t->checks && i < t->row->count; i++)
-        check(rdma_device_fill(t->fields[i], stamp(serial + i, t->bench->pid), t->span));
+        check(rdma_device_fill(t->fields[i], fill_byte(serial + i, t->bench->pid), t->span));
     check(rdma_halo_exchange(t->halo, t->fields));
     check(rdma_stream_synchronize(t->stream));
     bool right = true;
     for (size_t i = 0; t->checks && i < t->row->count; i++) {
         const char *field = t->fields[i];
-        const int byte = stamp(serial + i, t->bench->peer);
+        const int byte = fill_byte(serial + i, t->bench->peer);
         right &= holds(field, 1, plane, byte) && holds(field + t->span - plane, 1, plane, byte);
     }
     return right;
@@ -162,8 +144,8 @@ static char *on_device(size_t size)
     return array;
 }
 
-/* Where it can, pid 0 copies to the device that pid 1 uses. Only in the last rows, as the library
- * batches no small copies in a process that has used several devices. */
+/* Where it can, pid 0 copies to the device that pid 1 uses. It does so only in the last rows,
+ * because the library batches no small copies in a process that has used several devices. */
 static char *on_far_device(const struct trial *t)
 {
     const int own = rdma_device_index();
@@ -223,25 +205,22 @@ static void time_halo(struct trial *t, double *micros)
         check(rdma_device_free(t->fields[i]));
 }
 
-static void measure(const struct bench *bench, int row)
+static void measure(const struct bench *bench, const void *row, double *figures)
 {
-    struct trial t = {.bench = bench, .row = &rows[row]};
-    double micros[VARIANTS];
+    struct trial t = {.bench = bench, .row = row};
     check(rdma_stream_create(RDMA_STREAM_NON_BLOCKING, RDMA_PRIORITY_NORMAL, &t.stream));
-    (t.row->is_halo ? time_halo : time_puts)(&t, micros);
+    (t.row->is_halo ? time_halo : time_puts)(&t, figures);
     check(rdma_stream_destroy(t.stream));
-
-    const double ratios[] = {micros[LIBRDMA] / micros[DEVICE], micros[LIBRDMA] / micros[PINNED]};
-    report_row(bench, &section, row_name(row), micros, ratios);
+    figures[TO_DEVICE] = figures[LIBRDMA] / figures[DEVICE];
+    figures[TO_PINNED] = figures[LIBRDMA] / figures[PINNED];
 }
 
-static void run(const struct bench *bench)
+static void start(const struct bench *bench)
 {
     char name[256];
     check(rdma_device_init(MPI_COMM_WORLD));
     check(rdma_device_name(rdma_device_index(), name, sizeof name));
-    report_rows(bench, &section, row_name, measure);
-    report_note(bench, "Device of pid 0", name);
+    report_fact(bench, "device", name);
 }
 
 static void finish(void)
@@ -251,10 +230,19 @@ static void finish(void)
 
 const struct table devices_table = {
     .name = "devices",
-    .summary = "device memory beside the driver's copies; 2 processes and a device",
+    .summary = "device memory beside the driver's copies",
+    .caption =
+        "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
+        "  device   the driver's copies, a wait and a barrier; from 16 MiB, to pid 1's device\n"
+        "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
+        "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
     .nprocs = 2,
     .seconds = 10,
-    .row_name = row_name,
-    .run = run,
+    COLUMNS(columns),
+    .ratios = 2,
+    .baselines = 2,
+    ROWS(rows),
+    .measure = measure,
+    .start = start,
     .finish = finish,
 };

@@ -7,7 +7,7 @@
 enum { MIN_ROUNDS = 3, PLANNED_ROUNDS = 41, MAX_ROUNDS = 255 };
 
 struct record {
-    long steps; /* in a batch */
+    long steps; /* in a batch; 0 if the variant is not timed */
     double seconds[MAX_ROUNDS];
 };
 
@@ -20,7 +20,7 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-/* Yields, because a process that spins here takes the core from one that is still being timed. */
+/* This yields, because spinning would take the core from a process that is still being timed. */
 static double slowest(MPI_Comm comm, double seconds)
 {
     MPI_Request request;
@@ -74,32 +74,39 @@ static double median(double *values, int count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+static bool next_round(const struct bench *bench, int rounds, double start)
+{
+    const bool wanted =
+        rounds < MIN_ROUNDS ||
+        (rounds < MAX_ROUNDS && slowest(bench->comm, now() - start) < bench->row_seconds);
+    return bench->program->next_round ? bench->program->next_round(wanted) : wanted;
+}
+
 void time_variants(const struct bench *bench, const struct variant *variants, int count,
                    double *micros)
 {
-    MPI_Comm comm = bench->comm;
-    const double seconds = bench->row_seconds;
+    const int timed = count - (bench->no_baselines ? bench->table->baselines : 0);
+    const double batch_seconds = bench->row_seconds / PLANNED_ROUNDS / timed;
     struct record *records = allocate((size_t)count * sizeof *records);
-    double batch_seconds = seconds / PLANNED_ROUNDS / count;
-    double start = now();
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < timed; i++)
         if (variants[i].step)
-            records[i].steps = calibrate(comm, &variants[i], batch_seconds);
+            records[i].steps = calibrate(bench->comm, &variants[i], batch_seconds);
 
     int rounds = 0;
-    while (rounds < MIN_ROUNDS || (rounds < MAX_ROUNDS && slowest(comm, now() - start) < seconds)) {
-        for (int turn = 0; turn < count; turn++) {
-            /* Backwards in every other round, so that none always follows the same variant. */
-            int i = rounds % 2 ? count - 1 - turn : turn;
-            if (variants[i].step)
-                records[i].seconds[rounds] = time_batch(comm, &variants[i], records[i].steps);
+    for (double start = 0; next_round(bench, rounds, start); rounds++) {
+        start = rounds ? start : now();
+        for (int turn = 0; turn < timed; turn++) {
+            /* Every other round goes backwards, so that no variant always follows the same one. */
+            int i = rounds % 2 ? timed - 1 - turn : turn;
+            if (records[i].steps)
+                records[i].seconds[rounds] =
+                    time_batch(bench->comm, &variants[i], records[i].steps);
         }
-        rounds++;
     }
 
     for (int i = 0; i < count; i++) {
-        double batch = median(records[i].seconds, rounds);
-        micros[i] = variants[i].step ? 1e6 * batch / (double)records[i].steps : NAN;
+        const double batch = median(records[i].seconds, rounds);
+        micros[i] = records[i].steps ? 1e6 * batch / (double)records[i].steps : NAN;
     }
     free(records);
 }

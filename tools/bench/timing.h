@@ -5,8 +5,6 @@
 #include "bench.h"
 
 #include <math.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 struct variant {
     const char *name;
@@ -25,7 +23,7 @@ void time_variants(const struct bench *bench, const struct variant *variants, in
 /* Runs one untimed step of each variant. Collective. Dies on wrong data. */
 void verify_variants(const struct bench *bench, const struct variant *variants, int count);
 
-/* The lesser of two times, where NAN is no time. */
+/* Returns the lesser of two times. If one is NAN, it returns the other. */
 static inline double faster(double a, double b)
 {
     return a < b || isnan(b) ? a : b;

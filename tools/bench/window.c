@@ -43,7 +43,7 @@ static void align_and_clear(const struct bench *bench, struct window *window, si
                  MPI_STATUS_IGNORE);
 }
 
-/* True of all these windows, and MPI may be faster for knowing it. */
+/* These hints are true of all our windows, and MPI may be faster for knowing them. */
 static MPI_Info hints(void)
 {
     MPI_Info info;
@@ -64,9 +64,7 @@ struct window window_create(void *base, size_t size)
     return window;
 }
 
-typedef int allocator_t(MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *);
-
-static struct window allocate_with(allocator_t *allocator, const struct bench *bench, size_t size)
+struct window window_allocate(const struct bench *bench, allocator_t *allocator, size_t size)
 {
     struct window window = {.win = MPI_WIN_NULL};
     size_t padded = size + PAGE_BYTES;
@@ -79,26 +77,6 @@ static struct window allocate_with(allocator_t *allocator, const struct bench *b
     if (granted(&window, error))
         align_and_clear(bench, &window, size);
     MPI_Info_free(&info);
-    return window;
-}
-
-struct window window_allocate(const struct bench *bench, size_t size)
-{
-    return allocate_with(MPI_Win_allocate, bench, size);
-}
-
-struct window window_allocate_shared(const struct bench *bench, size_t size)
-{
-    /* Across hosts, MPICH 4.0 grants the window and then crashes. */
-    if (!bench->one_node)
-        return (struct window){.win = MPI_WIN_NULL};
-    struct window window = allocate_with(MPI_Win_allocate_shared, bench, size);
-    if (window_exists(&window)) {
-        MPI_Aint peer_size = 0;
-        int unit = 0;
-        MPI_Win_shared_query(window.win, bench->peer, &peer_size, &unit, (void *)&window.peer_base);
-        window.peer_base += window.peer_disp;
-    }
     return window;
 }
 

@@ -1,8 +1,8 @@
-#include "twins.h"
+#include "programs.h"
 
 __attribute__((unused)) static int heat_main(int argc, char **argv);
 #define main heat_main
-#include "../../examples/heat.c" /* NOLINT(bugprone-suspicious-include): see twins.h */
+#include "../examples/heat.c" /* NOLINT(bugprone-suspicious-include): see programs.h */
 #undef main
 
 /* Face 2d is the low one of dimension d, and face 2d + 1 the high one. */
@@ -82,7 +82,7 @@ static void copy_face(const struct face *face, struct view to, struct view from)
     }
 }
 
-/* Where a process is its own neighbour, both twins copy within the array. */
+/* Where a process is its own neighbour, both versions copy within the array. */
 static void step_by_hand(struct solver *s, bool packs)
 {
     struct block *b = &s->block;
@@ -169,16 +169,16 @@ static void close_solver(struct solver *s)
     check(rdma_halo_destroy(s->halo));
 }
 
-void time_heat(const struct bench *bench, size_t size, double micros[TWINS])
+void time_heat(const struct bench *bench, size_t size, double micros[VERSIONS])
 {
     struct solver s;
     open_solver(&s, bench, size);
-    const struct variant variants[TWINS] = {{"heat", by_example, &s},
-                                            {"heat by packing", by_packing, &s},
-                                            {"heat by subarrays", by_subarrays, &s}};
+    const struct variant variants[VERSIONS] = {{"heat", by_example, &s},
+                                               {"heat by packing", by_packing, &s},
+                                               {"heat by subarrays", by_subarrays, &s}};
 
     /* The waves die down while they are timed, and would then hide a mistake. */
-    for (int i = 0; i < TWINS; i++) {
+    for (int i = 0; i < VERSIONS; i++) {
         uint64_t checksum = 0;
         set_exact(&s.block, 0, s.block.now);
         for (int done = 0; done < CHECKED_STEPS; done++)
@@ -186,6 +186,6 @@ void time_heat(const struct bench *bench, size_t size, double micros[TWINS])
         if (count_wrong(&s.block, CHECKED_STEPS, &checksum))
             die(variants[i].name, "the result is wrong");
     }
-    time_variants(bench, variants, TWINS, micros);
+    time_variants(bench, variants, VERSIONS, micros);
     close_solver(&s);
 }

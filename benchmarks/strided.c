@@ -1,8 +1,7 @@
 /* The table of strided puts: a block of one matrix of words goes to the peer's. */
-#include "report.h"
-#include "stamp.h"
-#include "timing.h"
-#include "window.h"
+#include "bench/timing.h"
+#include "bench/window.h"
+#include "tables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,23 +22,10 @@ static const struct row {
     {"transposed 256", 256, 256, true},
 };
 
-enum { MALLOC, ALLOC, CREATE, ALLOCATE, PACKED, VARIANTS };
+enum { MALLOC, ALLOC, CREATE, ALLOCATE, PACKED, VARIANTS, MALLOC_TO_MPI = VARIANTS, ALLOC_TO_MPI };
 
 static const char *const columns[] = {"malloc", "rdma_alloc", "create",   "allocate",
                                       "packed", "malloc/MPI", "alloc/MPI"};
-
-static const struct section section = {
-    .caption =
-        "Microseconds to put a block of a 1000 x 1000 matrix of 8-byte words, both ways at once,\n"
-        "writing and reading the data. A transposed tile lands with rows and columns swapped.\n"
-        "  malloc, rdma_alloc   rdma_put_strided and a fence, on each kind of memory\n"
-        "  create, allocate     one MPI_Put with vector types, between two fences\n"
-        "  packed               the rows, packed by hand into one message\n"
-        "MPI is the faster of create and packed, and for rdma_alloc memory also of allocate.",
-    .unit = "us",
-    .columns = columns,
-    .times = VARIANTS,
-    .ratios = COUNT(columns) - VARIANTS};
 
 struct copy {
     const struct bench *bench;
@@ -57,7 +43,8 @@ static int first_column(const struct copy *c, int i)
     return c->block.width < c->grain ? 0 : i & (c->grain - 1);
 }
 
-/* This and the next are never inlined, so that all variants run the very same instructions. */
+/* This function and the next are never inlined, so that all variants run the very same
+ * instructions. */
 __attribute__((noinline)) static void write_block(const struct copy *c, uint64_t serial)
 {
     const uint64_t first = stamp(serial, c->bench->pid, 0);
@@ -106,7 +93,8 @@ static bool by_vector_type(void *state, uint64_t serial)
 }
 
 /* A program knows a narrow block's width when it is compiled, and calls no memcpy for a row.
- * Goes backwards, to start with the rows that were written last and end with those read first. */
+ * The copy goes backwards, to start with the rows that were written last and to end with those
+ * that are read first. */
 static void copy_rows(uint64_t *to, size_t to_pitch, const uint64_t *from, size_t from_pitch,
                       struct row block)
 {
@@ -145,7 +133,7 @@ static bool by_packing(void *state, uint64_t serial)
         unpack_transposed(c->to, c->incoming, c->block);
     else
         copy_rows(c->to, ORDER, c->incoming, (size_t)c->block.width, c->block);
-    /* The buffers change places, for the reason given in packed.c. */
+    /* The buffers change places, for the reason given in step_by_packing. */
     uint64_t *sent = c->outgoing;
     c->outgoing = c->incoming;
     c->incoming = sent;
@@ -182,32 +170,32 @@ static void time_copies(const struct bench *bench, struct copy *copies, double *
     time_variants(bench, variants, VARIANTS, micros);
 }
 
-static void measure(const struct bench *bench, int row)
+static void measure(const struct bench *bench, const void *data, double *t)
 {
-    const size_t packed_size = (size_t)rows[row].height * (size_t)rows[row].width * WORD;
+    const struct row row = *(const struct row *)data;
+    const size_t packed_size = (size_t)row.height * (size_t)row.width * WORD;
     struct copy plain = {.bench = bench,
-                         .block = rows[row],
+                         .block = row,
                          .grain = 1,
                          .from = allocate(MATRIX),
                          .to = allocate(MATRIX),
                          .outgoing = allocate(packed_size),
                          .incoming = allocate(packed_size),
-                         .from_type = vector_type(rows[row], false),
-                         .to_type = vector_type(rows[row], rows[row].transposes)};
+                         .from_type = vector_type(row, false),
+                         .to_type = vector_type(row, row.transposes)};
     struct copy c[VARIANTS] = {plain, plain, plain, plain, plain};
     rdma_slot_t slot = 0;
     check(rdma_register_global(bench->ctx, plain.to, MATRIX, &slot));
     c[ALLOC].from = allocate_globally(bench, MATRIX);
     c[ALLOC].to = allocate_globally(bench, MATRIX);
     c[CREATE].window = window_create(plain.to, MATRIX);
-    c[ALLOCATE].window = window_allocate(bench, MATRIX);
+    c[ALLOCATE].window = window_allocate(bench, MPI_Win_allocate, MATRIX);
     c[ALLOCATE].to = (void *)c[ALLOCATE].window.base;
 
-    double t[VARIANTS];
     time_copies(bench, c, t);
     const double on_malloc = faster(t[CREATE], t[PACKED]);
-    report_row(bench, &section, rows[row].name, t,
-               (double[]){t[MALLOC] / on_malloc, t[ALLOC] / faster(on_malloc, t[ALLOCATE])});
+    t[MALLOC_TO_MPI] = t[MALLOC] / on_malloc;
+    t[ALLOC_TO_MPI] = t[ALLOC] / faster(on_malloc, t[ALLOCATE]);
 
     window_free(&c[ALLOCATE].window);
     window_free(&c[CREATE].window);
@@ -222,21 +210,21 @@ static void measure(const struct bench *bench, int row)
     free(plain.from);
 }
 
-static const char *row_name(int row)
-{
-    return row < COUNT(rows) ? rows[row].name : NULL;
-}
-
-static void run(const struct bench *bench)
-{
-    report_rows(bench, &section, row_name, measure);
-}
-
 const struct table strided_table = {
     .name = "strided",
-    .summary = "strided puts beside vector types and packing; 2 processes",
+    .summary = "strided puts beside vector types and packing",
+    .caption =
+        "Microseconds to put a block of a 1000 x 1000 matrix of 8-byte words, both ways at once,\n"
+        "writing and reading the data. A transposed tile lands with rows and columns swapped.\n"
+        "  malloc, rdma_alloc   rdma_put_strided and a fence, on each kind of memory\n"
+        "  create, allocate     one MPI_Put with vector types, between two fences\n"
+        "  packed               the rows, packed by hand into one message\n"
+        "MPI is the faster of create and packed, and for rdma_alloc memory also of allocate.",
     .nprocs = 2,
     .seconds = 8,
-    .row_name = row_name,
-    .run = run,
+    COLUMNS(columns),
+    .ratios = 2,
+    .baselines = 3,
+    ROWS(rows),
+    .measure = measure,
 };

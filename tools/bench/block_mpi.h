@@ -1,12 +1,12 @@
 /* A block's halo exchange in the ways that it is written by hand on MPI. Where a process is its own
  * neighbour, each of them copies within the array. */
-#ifndef BENCH_MESSAGES_H
-#define BENCH_MESSAGES_H
+#ifndef BENCH_BLOCK_MPI_H
+#define BENCH_BLOCK_MPI_H
 
 #include "block.h"
 
 /* Each pair is for the face that travels down and the one that travels up. */
-struct messages {
+struct block_mpi {
     const struct block *block;
     double *outgoing[2];
     double *incoming[2];
@@ -14,15 +14,15 @@ struct messages {
     MPI_Request requests[4];
 };
 
-void messages_open(struct messages *messages, const struct block *block);
-void messages_close(struct messages *messages);
+void block_mpi_open(struct block_mpi *m, const struct block *block);
+void block_mpi_close(struct block_mpi *m);
 
-/* Exchanges, whose state is a struct messages. The first two go one dimension at a time from the
+/* Exchanges, whose state is a struct block_mpi. The first two go one dimension at a time from the
  * fastest, and each face takes along the ghosts that are already filled. */
-void messages_packed(void *state);
-void messages_subarray(void *state);
+void block_mpi_packed(void *state);
+void block_mpi_subarray(void *state);
 
 /* Sends the interior's faces first, and makes the local copies while they travel. */
-void messages_overlapped(void *state);
+void block_mpi_overlapped(void *state);
 
 #endif

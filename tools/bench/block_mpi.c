@@ -1,4 +1,4 @@
-#include "messages.h"
+#include "block_mpi.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -102,34 +102,34 @@ static void wrap(const struct block *block, struct box face, int d)
     copy(ghosts(block, face, d), sources(block, face, d), face);
 }
 
-static void post_receives(struct messages *m, double *const *start, int count, MPI_Datatype type)
+static void post_receives(struct block_mpi *m, double *const *start, int count, MPI_Datatype type)
 {
     for (int way = 0; way < 2; way++)
         MPI_Irecv(start[way], count, type, m->block->bench->peer, way, MPI_COMM_WORLD,
                   &m->requests[way]);
 }
 
-static void post_sends(struct messages *m, double *const *start, int count, MPI_Datatype type)
+static void post_sends(struct block_mpi *m, double *const *start, int count, MPI_Datatype type)
 {
     for (int way = 0; way < 2; way++)
         MPI_Isend(start[way], count, type, m->block->bench->peer, way, MPI_COMM_WORLD,
                   &m->requests[2 + way]);
 }
 
-static void begin_packed(struct messages *m, struct box face)
+static void begin_packed(struct block_mpi *m, struct box face)
 {
     post_receives(m, m->incoming, volume(face), MPI_DOUBLE);
     copy(in_buffers(m->outgoing, face), sources(m->block, face, m->block->shape.split), face);
     post_sends(m, m->outgoing, volume(face), MPI_DOUBLE);
 }
 
-static void end_packed(struct messages *m, struct box face)
+static void end_packed(struct block_mpi *m, struct box face)
 {
     wait_for_all(COUNT(m->requests), m->requests);
     copy(ghosts(m->block, face, m->block->shape.split), in_buffers(m->incoming, face), face);
 }
 
-static void swap_in_place(struct messages *m, struct box face, int count, MPI_Datatype type)
+static void swap_in_place(struct block_mpi *m, struct box face, int count, MPI_Datatype type)
 {
     const struct faces to = ghosts(m->block, face, m->block->shape.split);
     const struct faces from = sources(m->block, face, m->block->shape.split);
@@ -138,7 +138,7 @@ static void swap_in_place(struct messages *m, struct box face, int count, MPI_Da
     wait_for_all(COUNT(m->requests), m->requests);
 }
 
-static void swap_packed(struct messages *m, struct box face)
+static void swap_packed(struct block_mpi *m, struct box face)
 {
     /* Whole planes are contiguous, so packing them would only add two copies. */
     if (m->block->shape.split == SLOWEST) {
@@ -149,12 +149,12 @@ static void swap_packed(struct messages *m, struct box face)
     }
 }
 
-static void swap_subarray(struct messages *m, struct box face)
+static void swap_subarray(struct block_mpi *m, struct box face)
 {
     swap_in_place(m, face, 1, m->face);
 }
 
-static void sweep(struct messages *m, void (*swap)(struct messages *m, struct box face))
+static void sweep(struct block_mpi *m, void (*swap)(struct block_mpi *m, struct box face))
 {
     const struct block *block = m->block;
     struct box filled = interior(block);
@@ -167,12 +167,12 @@ static void sweep(struct messages *m, void (*swap)(struct messages *m, struct bo
     }
 }
 
-void messages_packed(void *state)
+void block_mpi_packed(void *state)
 {
     sweep(state, swap_packed);
 }
 
-void messages_subarray(void *state)
+void block_mpi_subarray(void *state)
 {
     sweep(state, swap_subarray);
 }
@@ -189,9 +189,9 @@ static void wrap_layers(const struct block *block, int first, int count)
     }
 }
 
-void messages_overlapped(void *state)
+void block_mpi_overlapped(void *state)
 {
-    struct messages *m = state;
+    struct block_mpi *m = state;
     const struct block *block = m->block;
     const struct shape shape = block->shape;
     const struct box face = face_of(block, interior(block), shape.split);
@@ -202,29 +202,28 @@ void messages_overlapped(void *state)
     wrap_layers(block, shape.width + shape.cells, shape.width);
 }
 
-void messages_open(struct messages *messages, const struct block *block)
+void block_mpi_open(struct block_mpi *m, const struct block *block)
 {
     struct box face = face_of(block, interior(block), block->shape.split);
     for (int d = FASTEST; d > block->shape.split; d--)
         face = with_ghosts(block, face, d);
 
-    *messages = (struct messages){.block = block};
+    *m = (struct block_mpi){.block = block};
     for (int way = 0; way < 2; way++) {
-        messages->outgoing[way] = allocate((size_t)volume(face) * sizeof(double));
-        messages->incoming[way] = allocate((size_t)volume(face) * sizeof(double));
+        m->outgoing[way] = allocate((size_t)volume(face) * sizeof(double));
+        m->incoming[way] = allocate((size_t)volume(face) * sizeof(double));
     }
     const int sides[DIMS] = {block->side, block->side, block->side};
     const int origin[DIMS] = {0};
-    MPI_Type_create_subarray(DIMS, sides, face.count, origin, MPI_ORDER_C, MPI_DOUBLE,
-                             &messages->face);
-    MPI_Type_commit(&messages->face);
+    MPI_Type_create_subarray(DIMS, sides, face.count, origin, MPI_ORDER_C, MPI_DOUBLE, &m->face);
+    MPI_Type_commit(&m->face);
 }
 
-void messages_close(struct messages *messages)
+void block_mpi_close(struct block_mpi *m)
 {
-    MPI_Type_free(&messages->face);
+    MPI_Type_free(&m->face);
     for (int way = 0; way < 2; way++) {
-        free(messages->incoming[way]);
-        free(messages->outgoing[way]);
+        free(m->incoming[way]);
+        free(m->outgoing[way]);
     }
 }

@@ -1,10 +1,10 @@
-#include "twins.h"
+#include "programs.h"
 
 #include <string.h>
 
 __attribute__((unused)) static int transpose_main(void);
 #define main transpose_main
-#include "../../examples/transpose.c" /* NOLINT(bugprone-suspicious-include): see twins.h */
+#include "../examples/transpose.c" /* NOLINT(bugprone-suspicious-include): see programs.h */
 #undef main
 
 struct matrix {
@@ -58,7 +58,7 @@ static bool by_alltoall(void *state, uint64_t serial)
     return true;
 }
 
-void time_transpose(const struct bench *bench, size_t size, double micros[TWINS])
+void time_transpose(const struct bench *bench, size_t size, double micros[VERSIONS])
 {
     const size_t nprocs = (size_t)bench->nprocs;
     const size_t side = (size + nprocs - 1) / nprocs;
@@ -68,16 +68,16 @@ void time_transpose(const struct bench *bench, size_t size, double micros[TWINS]
                        {bench->pid, bench->nprocs, side, allocate(bytes)},
                        (int)(side * side),
                        allocate(2 * nprocs * sizeof(MPI_Request))};
-    const struct variant variants[TWINS] = {{"transpose", by_example, &m},
-                                            {"transpose by messages", by_messages, &m},
-                                            {"transpose by MPI_Alltoall", by_alltoall, &m}};
-    for (int i = 0; i < TWINS; i++) {
+    const struct variant variants[VERSIONS] = {{"transpose", by_example, &m},
+                                               {"transpose by messages", by_messages, &m},
+                                               {"transpose by MPI_Alltoall", by_alltoall, &m}};
+    for (int i = 0; i < VERSIONS; i++) {
         fill(&m.band);
         variants[i].step(&m, 0);
         if (count_wrong(&m.band))
             die(variants[i].name, "the result is wrong");
     }
-    time_variants(bench, variants, TWINS, micros);
+    time_variants(bench, variants, VERSIONS, micros);
     free(m.requests);
     free(m.spare.tiles);
     check(rdma_free(bench->ctx, m.band.tiles));
