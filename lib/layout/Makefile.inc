@@ -1,28 +1,27 @@
-lib_libinternal_la_SOURCES += \
-	lib/layout/bypass.c \
-	lib/layout/bypass.h \
+# The Fortran library links these too, as it sees only the public symbols of librdma.
+noinst_LTLIBRARIES += lib/layout/libstrided.la
+lib_layout_libstrided_la_CFLAGS = $(AM_CFLAGS) $(LIB_CFLAGS)
+lib_layout_libstrided_la_SOURCES = \
 	lib/layout/copy.c \
 	lib/layout/copy.h \
-	lib/layout/fold.c \
-	lib/layout/fold.h \
-	lib/layout/grid_kernel.h \
-	lib/layout/index_kernel.h \
-	lib/layout/kernel.h \
-	lib/layout/kernel_bytes.h \
+	lib/layout/indices.h \
 	lib/layout/layout.c \
-	lib/layout/layout.h \
+	lib/layout/layout.h
+
+lib_libinternal_la_LIBADD += lib/layout/libstrided.la
+lib_libinternal_la_SOURCES += \
 	lib/layout/precision.c \
 	lib/layout/precision.h \
-	lib/layout/precision_codes.h \
 	lib/layout/reduce.c \
-	lib/layout/reduce.h \
-	lib/layout/tile_kernel.h
+	lib/layout/reduce.h
 
-# The device module is these headers, joined in this order.
+# The device module is these headers, joined in this order. kernel.h says how to add one.
 kernel_sources = \
 	lib/layout/kernel.h \
-	lib/layout/tile_kernel.h \
 	lib/layout/kernel_bytes.h \
-	lib/layout/precision_codes.h \
+	lib/layout/description.h \
+	lib/layout/precision_kernel.h \
+	lib/layout/reduce_kernel.h \
+	lib/layout/tile_kernel.h \
 	lib/layout/grid_kernel.h \
 	lib/layout/index_kernel.h

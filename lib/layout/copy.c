@@ -1,41 +1,29 @@
+/* Every loop is an instance of an inline function below, with constants for the choices that would
+ * otherwise be made at each block. */
 #include "layout/copy.h"
 
-#include "layout/reduce.h"
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#define HAS_NONTEMPORAL_STORES 1
+#else
+#define HAS_NONTEMPORAL_STORES 0
+#endif
 
 /* Up to this size, a loop beats the call of memcpy. */
-#define SHORT_ROW ((size_t)128)
+#define SHORT_BLOCK ((size_t)128)
 
-/* Each short row is a cache miss of its own, once there are more than the first-level cache holds.
- */
-#define MANY_ROWS 512
+/* Short blocks defeat the hardware's prefetching. Each is a cache miss of its own once there are
+ * more than the first-level cache holds, so such a loop prefetches BLOCKS_AHEAD. */
+#define MANY_BLOCKS 512
+#define BLOCKS_AHEAD 16
 
-struct shape rdmai_shape_of(const struct wire *wire, int ndims, const size_t *count,
-                            const size_t *stride)
-{
-    struct shape shape = {.row = 1};
-    for (int d = 0; d < ndims; d++) {
-        const size_t last = shape.levels - 1;
-        if (count[d] == 1)
-            continue;
-        if (shape.levels == 0 && stride[d] == shape.row * wire->cell_size) {
-            shape.row *= count[d];
-        } else if (shape.levels > 0 && stride[d] == shape.stride[last] * shape.count[last]) {
-            shape.count[last] *= count[d];
-        } else {
-            shape.count[shape.levels] = count[d];
-            shape.stride[shape.levels++] = stride[d];
-        }
-    }
-    while (shape.levels < 2)
-        shape.count[shape.levels++] = 1;
-    size_t packed = shape.row * wire->packed_size;
-    for (size_t level = 0; level < shape.levels; packed *= shape.count[level++])
-        shape.packed_stride[level] = packed;
-    return shape;
-}
+/* Non-temporal stores to a few cache lines would leave most of them half written. */
+#define PAST_CACHE_MIN (4 * KIB)
 
-/* `unit` is a constant: the row's size, or the size of the moves that cover it, or 0 for memcpy. */
-static ALWAYS_INLINE void copy_row(char *to, const char *from, size_t size, size_t unit)
+enum manner { PLAIN, PREFETCHING, PAST_CACHE };
+
+/* `unit` is a constant: the size of the moves that cover the block, or 0 for memcpy. */
+static ALWAYS_INLINE void copy_block(char *to, const char *from, size_t size, size_t unit)
 {
     if (unit == 0) {
         memcpy(to, from, size);
@@ -46,120 +34,259 @@ static ALWAYS_INLINE void copy_row(char *to, const char *from, size_t size, size
     memcpy(to + size - unit, from + size - unit, unit);
 }
 
-static ALWAYS_INLINE void copy_rows(struct plane plane, struct ends ends, size_t size, size_t unit,
-                                    bool twins, bool ahead)
+/* `unit` is 8 or 16, and divides `size`. */
+static ALWAYS_INLINE void copy_block_past_cache(char *to, const char *from, size_t size,
+                                                size_t unit)
 {
-    for (size_t slab = 0; slab < plane.slabs; slab++) {
-        size_t to = slab * plane.to_slab;
-        size_t from = slab * plane.from_slab;
+    for (size_t at = 0; at < size; at += unit) {
+#if HAS_NONTEMPORAL_STORES
+        long long word;
+        memcpy(&word, from + at, sizeof word);
+        if (unit == 16)
+            _mm_stream_si128((void *)(to + at), _mm_loadu_si128((const void *)(from + at)));
+        else
+            _mm_stream_si64((void *)(to + at), word);
+#else
+        memcpy(to + at, from + at, unit);
+#endif
+    }
+}
+
+/* The two innermost levels of a copy, in locals that no store of the loop can change. */
+struct plane {
+    size_t rows, columns; /* the counts of levels 0 and 1 */
+    ptrdiff_t to_row, to_column;
+    ptrdiff_t from_row, from_column;
+};
+
+static ALWAYS_INLINE struct plane plane_of(const struct layout *to, const struct layout *from)
+{
+    struct plane plane = {1, 1, 0, 0, 0, 0};
+    if (LIKELY(from->levels > 0)) {
+        plane.rows = from->level[0].count;
+        plane.to_row = to->level[0].stride;
+        plane.from_row = from->level[0].stride;
+    }
+    if (from->levels > 1) {
+        plane.columns = from->level[1].count;
+        plane.to_column = to->level[1].stride;
+        plane.from_column = from->level[1].stride;
+    }
+    return plane;
+}
+
+static ALWAYS_INLINE void copy_plane(struct plane plane, struct copy_ends ends, size_t size,
+                                     size_t unit, int nboxes, enum manner manner)
+{
+    for (size_t column = 0; column < plane.columns; column++) {
+        ptrdiff_t to = (ptrdiff_t)column * plane.to_column;
+        ptrdiff_t from = (ptrdiff_t)column * plane.from_column;
         for (size_t row = 0; row < plane.rows; row++, to += plane.to_row, from += plane.from_row) {
-            for (int twin = 0; twin <= twins; twin++) {
-                if (ahead) {
-                    prefetch_to_write((uintptr_t)ends.to[twin] + to + ROWS_AHEAD * plane.to_row);
-                    prefetch_to_read((uintptr_t)ends.from[twin] + from +
-                                     ROWS_AHEAD * plane.from_row);
-                }
-                copy_row(ends.to[twin] + to, ends.from[twin] + from, size, unit);
+            for (int box = 0; box < nboxes; box++) {
+                char *target = ends.to[box] + to;
+                const char *source = ends.from[box] + from;
+                if (manner == PREFETCHING)
+                    prefetch_to_write((uintptr_t)target + BLOCKS_AHEAD * (uintptr_t)plane.to_row);
+                if (manner != PLAIN)
+                    prefetch_to_read((uintptr_t)source + BLOCKS_AHEAD * (uintptr_t)plane.from_row);
+                if (manner == PAST_CACHE)
+                    copy_block_past_cache(target, source, size, unit);
+                else
+                    copy_block(target, source, size, unit);
             }
         }
     }
 }
 
-#define KERNEL(name, size, unit, twins, ahead)                                                     \
-    static void name(const struct plane *plane, char *to, const char *from, char *twin_to,         \
-                     const char *twin_from)                                                        \
-    {                                                                                              \
-        copy_rows(*plane, (struct ends){{to, twin_to}, {from, twin_from}}, size, unit, twins,      \
-                  ahead);                                                                          \
-    }
-
-/* For one size of row: a box or twins, each without and with prefetching. */
-#define KERNELS(name, size, unit)                                                                  \
-    KERNEL(name##_single, size, unit, false, false)                                                \
-    KERNEL(name##_single_ahead, size, unit, false, true)                                           \
-    KERNEL(name##_twins, size, unit, true, false)                                                  \
-    KERNEL(name##_twins_ahead, size, unit, true, true)                                             \
-    static const kernel_t name[2][2] = {{name##_single, name##_single_ahead},                      \
-                                        {name##_twins, name##_twins_ahead}}
-
-KERNELS(rows_of_4, 4, 4);
-KERNELS(rows_of_8, 8, 8);
-KERNELS(rows_of_16, 16, 16);
-KERNELS(rows_of_64, 64, 64);
-KERNELS(rows_by_8, plane->size, 8);
-KERNELS(rows_by_16, plane->size, 16);
-KERNELS(rows_by_memcpy, plane->size, 0);
-
-static kernel_t kernel_for(const struct plane *plane, bool twins)
+/* Copies the blocks of one cache line together. In order, each would bring that line in again. */
+static ALWAYS_INLINE void copy_by_lines(struct plane plane, char *to, const char *from, size_t size,
+                                        size_t unit, bool scatters)
 {
-    const size_t size = plane->size;
-    const bool ahead = plane->rows * plane->slabs >= MANY_ROWS && size <= SHORT_ROW;
-    switch (size) {
-    case 4:
-        return rows_of_4[twins][ahead];
-    case 8:
-        return rows_of_8[twins][ahead];
-    case 16:
-        return rows_of_16[twins][ahead];
-    case 64:
-        return rows_of_64[twins][ahead];
-    default:
-        return (size < 8 || size > SHORT_ROW ? rows_by_memcpy
-                : size < 16                  ? rows_by_8
-                                             : rows_by_16)[twins][ahead];
-    }
-}
+    const size_t width = max_size(CACHE_LINE / size, 1);
 
-static const size_t *strides_of(const struct shape *shape, bool packed)
-{
-    return packed ? shape->packed_stride : shape->stride;
-}
-
-struct routine rdmai_routine_for(const struct shape *shape, const struct wire *wire,
-                                 enum direction direction, bool twins)
-{
-    const size_t *to = strides_of(shape, direction == TO_BUFFER);
-    const size_t *from = strides_of(shape, direction == FROM_BUFFER);
-    struct routine routine = {.plane = {shape->row * wire->cell_size, shape->count[0],
-                                        shape->count[1], to[0], to[1], from[0], from[1]}};
-    if (wire->kind == RDMA_WIRE_EXACT)
-        routine.kernel = kernel_for(&routine.plane, twins);
-    routine.flat = routine.kernel && shape->levels == 2;
-    return routine;
-}
-
-static void convert_rows(const struct plane *plane, char *to, const char *from,
-                         const struct wire *wire, enum direction direction)
-{
-    float_state_t callers;
-    hold_float_exceptions(&callers);
-    for (size_t slab = 0; slab < plane->slabs; slab++) {
-        for (size_t row = 0; row < plane->rows; row++)
-            (direction == TO_BUFFER ? rdmai_wire_encode : rdmai_wire_decode)(
-                wire, to + slab * plane->to_slab + row * plane->to_row,
-                from + slab * plane->from_slab + row * plane->from_row,
-                plane->size / wire->cell_size);
-    }
-    restore_float_exceptions(&callers);
-}
-
-void rdmai_run_routine(const struct routine *routine, const struct shape *shape,
-                       const struct wire *wire, enum direction direction, const struct ends *ends)
-{
-    size_t index[RDMA_MAX_DIMS] = {0};
-    for (size_t level = 0; level < shape->levels;) {
-        size_t to = 0;
-        size_t from = 0;
-        for (size_t outer = 2; outer < shape->levels; outer++) {
-            to += index[outer] * strides_of(shape, direction == TO_BUFFER)[outer];
-            from += index[outer] * strides_of(shape, direction == FROM_BUFFER)[outer];
+    /* These two strides equal `size` already. Saying so makes them constants. */
+    *(scatters ? &plane.to_column : &plane.from_column) = (ptrdiff_t)size;
+    *(scatters ? &plane.from_row : &plane.to_row) = (ptrdiff_t)size;
+    for (size_t column = 0; column < plane.columns; column += width) {
+        const ptrdiff_t count = (ptrdiff_t)min_size(width, plane.columns - column);
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)plane.rows; row++) {
+            char *target = to + row * plane.to_row + (ptrdiff_t)column * plane.to_column;
+            const char *source =
+                from + row * plane.from_row + (ptrdiff_t)column * plane.from_column;
+            if (scatters)
+                prefetch_to_write((uintptr_t)target + CACHE_LINE);
+            else
+                prefetch_to_read((uintptr_t)source + CACHE_LINE);
+            for (ptrdiff_t i = 0; i < count; i++)
+                copy_block(target + i * plane.to_column, source + i * plane.from_column, size,
+                           unit);
         }
-        if (routine->kernel)
-            routine->kernel(&routine->plane, ends->to[0] + to, ends->from[0] + from,
-                            ends->to[1] + to, ends->from[1] + from);
-        else
-            convert_rows(&routine->plane, ends->to[0] + to, ends->from[0] + from, wire, direction);
-        for (level = 2; level < shape->levels && ++index[level] == shape->count[level]; level++)
-            index[level] = 0;
     }
+}
+
+static ALWAYS_INLINE void copy_transposed(struct plane plane, struct copy_ends ends, size_t size,
+                                          size_t unit)
+{
+    if (plane.to_column == (ptrdiff_t)size && plane.from_row == (ptrdiff_t)size)
+        copy_by_lines(plane, ends.to[0], ends.from[0], size, unit, true);
+    else
+        copy_by_lines(plane, ends.to[0], ends.from[0], size, unit, false);
+}
+
+/* The loops for one class of block sizes. */
+struct copy_loops {
+    copy_loop_t strided[2][2]; /* for one box or two, and then PLAIN or PREFETCHING */
+    copy_loop_t transposed;
+    indexed_loop_t indexed;
+};
+
+/* `size` is the constant size of a block, or 0 if the loop takes any. */
+#define LOOP(name, size, body)                                                                     \
+    static void name(const struct layout *to_layout, const struct layout *from_layout, char *to,   \
+                     const char *from, char *second_to, const char *second_from)                   \
+    {                                                                                              \
+        const struct plane plane = plane_of(to_layout, from_layout);                               \
+        const struct copy_ends ends = {{to, second_to}, {from, second_from}};                      \
+        const size_t block = (size) ? (size) : from_layout->block;                                 \
+        body;                                                                                      \
+    }
+
+#define STRIDED_LOOP(name, size, unit, nboxes, manner)                                             \
+    LOOP(name, size, copy_plane(plane, ends, block, unit, nboxes, manner))
+
+#define LOOPS(name, size, unit)                                                                    \
+    STRIDED_LOOP(name##_one, size, unit, 1, PLAIN)                                                 \
+    STRIDED_LOOP(name##_one_ahead, size, unit, 1, PREFETCHING)                                     \
+    STRIDED_LOOP(name##_two, size, unit, 2, PLAIN)                                                 \
+    STRIDED_LOOP(name##_two_ahead, size, unit, 2, PREFETCHING)                                     \
+    LOOP(name##_transposed, size, copy_transposed(plane, ends, block, unit))                       \
+    static void name##_indexed(const struct index_list *list, enum index_side written,             \
+                               size_t block, char *to, const char *from)                           \
+    {                                                                                              \
+        block = (size) ? (size) : block;                                                           \
+        EACH_INDEX (list, item)                                                                    \
+            copy_block(to + item->at[written] * block, from + item->at[!written] * block, block,   \
+                       unit);                                                                      \
+    }                                                                                              \
+    static const struct copy_loops name = {                                                        \
+        {{name##_one, name##_one_ahead}, {name##_two, name##_two_ahead}},                          \
+        name##_transposed,                                                                         \
+        name##_indexed}
+
+LOOPS(blocks_of_4, 4, 4);
+LOOPS(blocks_of_8, 8, 8);
+LOOPS(blocks_of_16, 16, 16);
+LOOPS(blocks_of_24, 24, 24);
+LOOPS(blocks_of_32, 32, 32);
+LOOPS(blocks_of_64, 64, 64);
+LOOPS(blocks_by_4, 0, 4);
+LOOPS(blocks_by_8, 0, 8);
+LOOPS(blocks_by_16, 0, 16);
+LOOPS(blocks_by_memcpy, 0, 0);
+
+STRIDED_LOOP(one_past_cache_by_8, 0, 8, 1, PAST_CACHE)
+STRIDED_LOOP(one_past_cache_by_16, 0, 16, 1, PAST_CACHE)
+STRIDED_LOOP(two_past_cache_by_8, 0, 8, 2, PAST_CACHE)
+STRIDED_LOOP(two_past_cache_by_16, 0, 16, 2, PAST_CACHE)
+
+static ALWAYS_INLINE const struct copy_loops *loops_for(size_t block)
+{
+    static const struct copy_loops *const constant[] = {
+        [1] = &blocks_of_4,  [2] = &blocks_of_8,  [4] = &blocks_of_16,
+        [6] = &blocks_of_24, [8] = &blocks_of_32, [16] = &blocks_of_64};
+    if (block % 4 == 0 && block / 4 < COUNT_OF(constant) && constant[block / 4])
+        return constant[block / 4];
+    if (block < 4 || block > SHORT_BLOCK)
+        return &blocks_by_memcpy;
+    return block < 8 ? &blocks_by_4 : block < 16 ? &blocks_by_8 : &blocks_by_16;
+}
+
+/* Whether the two innermost levels of `matrix` are a transposed matrix, and those of `packed` have
+ * no gaps. No two blocks of either overlap, so the order of the copies does not matter. */
+static bool is_transposed(const struct layout *matrix, const struct layout *packed)
+{
+    const size_t block = matrix->block;
+    return matrix->level[1].stride == (int64_t)block && block <= CACHE_LINE / 2 &&
+           stride_length(matrix->level[0].stride) >= matrix->level[1].count * block &&
+           packed->level[0].stride == (int64_t)block &&
+           stride_length(packed->level[1].stride) >= packed->level[0].count * block;
+}
+
+static ALWAYS_INLINE copy_loop_t choose_loop(const struct layout *to, const struct layout *from,
+                                             int nboxes)
+{
+    const struct copy_loops *loops = loops_for(from->block);
+    if (nboxes == 1 && from->levels >= 2 && (is_transposed(to, from) || is_transposed(from, to)))
+        return loops->transposed;
+    const size_t blocks = layout_level(from, 0).count * layout_level(from, 1).count;
+    return loops->strided[nboxes - 1][blocks >= MANY_BLOCKS && from->block <= SHORT_BLOCK];
+}
+
+copy_loop_t rdmai_copy_loop(const struct layout *to, const struct layout *from, int nboxes)
+{
+    return choose_loop(to, from, nboxes);
+}
+
+copy_loop_t rdmai_copy_loop_past_cache(const struct layout *from, int nboxes)
+{
+    static const copy_loop_t loops[2][2] = {{one_past_cache_by_8, one_past_cache_by_16},
+                                            {two_past_cache_by_8, two_past_cache_by_16}};
+    const size_t size = from->block * layout_level(from, 0).count * layout_level(from, 1).count;
+    if (!HAS_NONTEMPORAL_STORES || from->block % 8 != 0 || size < PAST_CACHE_MIN)
+        return NULL;
+    return loops[nboxes - 1][from->block % 16 == 0];
+}
+
+void rdmai_copy_drain(void)
+{
+#if HAS_NONTEMPORAL_STORES
+    _mm_sfence();
+#endif
+}
+
+void rdmai_copy_outer_levels(copy_loop_t loop, const struct layout *to, const struct layout *from,
+                             const struct copy_ends *ends)
+{
+    struct block_walk target = {0}, source = {0};
+    do {
+        loop(to, from, ends->to[0] + target.offset, ends->from[0] + source.offset,
+             ends->to[1] + target.offset, ends->from[1] + source.offset);
+    } while (next_block(to, 2, &target) && next_block(from, 2, &source));
+}
+
+static ALWAYS_INLINE void copy_packed(const struct layout *layout, char *to, const char *from,
+                                      bool gathers)
+{
+    if (layout->levels == 0) {
+        memcpy(to, from, layout->block);
+        return;
+    }
+    struct layout packed;
+    layout_packed(layout, layout->block, &packed);
+    const struct layout *to_layout = gathers ? &packed : layout;
+    const struct layout *from_layout = gathers ? layout : &packed;
+    copy_boxes(choose_loop(to_layout, from_layout, 1), to_layout, from_layout,
+               (struct copy_ends){{to, to}, {from, from}});
+}
+
+void rdmai_layout_gather(const struct layout *layout, const char *first, char *packed)
+{
+    copy_packed(layout, packed, first, true);
+}
+
+void rdmai_layout_scatter(const struct layout *layout, char *first, const char *packed)
+{
+    copy_packed(layout, first, packed, false);
+}
+
+void rdmai_copy_indexed(const struct index_list *list, enum index_side written, size_t size,
+                        char *to, const char *from)
+{
+    if (list->count == 0)
+        return;
+    if (list->contiguous)
+        memcpy(to + list->items->at[written] * size, from + list->items->at[!written] * size,
+               list->count * size);
+    else
+        loops_for(size)->indexed(list, written, size, to, from);
 }

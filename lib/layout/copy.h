@@ -1,59 +1,52 @@
-/* Copies a strided box of cells: into a buffer, out of one, or within its array. */
+/* The loops that copy strided and indexed cells on the host. For a single strided copy, use
+ * rdmai_layout_gather or rdmai_layout_scatter, which run the same loops. */
 #ifndef RDMAI_LAYOUT_COPY_H
 #define RDMAI_LAYOUT_COPY_H
 
-#include "layout/precision.h"
+#include "layout/indices.h"
+#include "layout/layout.h"
 
-/* Rows of adjacent cells. Levels run from the innermost; there are at least two. */
-struct shape {
-    size_t row; /* in cells */
-    size_t levels;
-    size_t count[RDMA_MAX_DIMS];
-    size_t stride[RDMA_MAX_DIMS];        /* in the array, in bytes */
-    size_t packed_stride[RDMA_MAX_DIMS]; /* in a buffer, where the rows have no gaps */
-};
+/* A caller that repeats a copy chooses its loop once, and passes that to copy_boxes each time.
+ *
+ * A box is a layout at an address. A loop copies one box, or two of the same layout together. The
+ * two faces across an array's fastest dimension have short blocks in neighbouring cache lines, so
+ * copying them together saves a pass over the array. */
+typedef void (*copy_loop_t)(const struct layout *to_layout, const struct layout *from_layout,
+                            char *to, const char *from, char *second_to, const char *second_from);
 
-/* The shape of `count[d]` cells `stride[d]` bytes apart, fastest dimension first. Its rows are as
- * long and its levels as few as they can be, and equal shapes have equal bytes. */
-struct shape rdmai_shape_of(const struct wire *wire, int ndims, const size_t *count,
-                            const size_t *stride);
+/* The two layouts have equal blocks and counts, and `nboxes` is 1 or 2. Blocks are written in
+ * order, unless one side is a transposed matrix and the other has no gaps. */
+copy_loop_t rdmai_copy_loop(const struct layout *to, const struct layout *from, int nboxes);
 
-enum direction { TO_BUFFER, FROM_BUFFER, WITHIN_ARRAY };
+/* A loop that packs with non-temporal stores, or NULL if the layout or the processor has none. Its
+ * buffer is aligned to 16 bytes. rdmai_copy_drain orders its stores before any later store. */
+copy_loop_t rdmai_copy_loop_past_cache(const struct layout *from, int nboxes);
+void rdmai_copy_drain(void);
 
-/* How far ahead a kernel prefetches. */
-#define ROWS_AHEAD 16
-
-/* The two innermost levels of a copy. */
-struct plane {
-    size_t size; /* of a row in the array */
-    size_t rows, slabs;
-    size_t to_row, to_slab;
-    size_t from_row, from_slab;
-};
-
-/* Copies one box, or two of the same shape. The two faces across the fastest dimension are narrow
- * rows in neighbouring cache lines, so copying such twins together saves a pass over the array. */
-typedef void (*kernel_t)(const struct plane *plane, char *to, const char *from, char *twin_to,
-                         const char *twin_from);
-
-/* A copy of a shape in one direction, with all choices made. */
-struct routine {
-    kernel_t kernel; /* NULL if the wire is not exact */
-    bool flat;       /* one call of the kernel does it all */
-    struct plane plane;
-};
-
-/* Twins and WITHIN_ARRAY need an exact wire. */
-struct routine rdmai_routine_for(const struct shape *shape, const struct wire *wire,
-                                 enum direction direction, bool twins);
-
-struct ends {
+/* The first block of each box. For a loop of one box, the second is the same as the first. */
+struct copy_ends {
     char *to[2];
     const char *from[2];
 };
 
-/* Runs any routine, flat or not. Without twins, both ends of each pair are the same. */
-void rdmai_run_routine(const struct routine *routine, const struct shape *shape,
-                       const struct wire *wire, enum direction direction, const struct ends *ends);
+/* A loop covers the two innermost levels. This runs it at each step of the others. */
+void rdmai_copy_outer_levels(copy_loop_t loop, const struct layout *to, const struct layout *from,
+                             const struct copy_ends *ends);
+
+static ALWAYS_INLINE void copy_boxes(copy_loop_t loop, const struct layout *to,
+                                     const struct layout *from, struct copy_ends ends)
+{
+    if (LIKELY(from->levels <= 2))
+        loop(to, from, ends.to[0], ends.from[0], ends.to[1], ends.from[1]);
+    else
+        rdmai_copy_outer_levels(
+            loop, to, from,
+            &(struct copy_ends){{ends.to[0], ends.to[1]}, {ends.from[0], ends.from[1]}});
+}
+
+/* Copies each cell of the list, in order, into `to` on the side `written`. A cell has `size` bytes,
+ * and none is both read and written. */
+void rdmai_copy_indexed(const struct index_list *list, enum index_side written, size_t size,
+                        char *to, const char *from);
 
 #endif

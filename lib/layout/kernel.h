@@ -1,32 +1,41 @@
-/* The dialect in which a kernel is written once, and compiled as C, CUDA, HIP and OpenCL.
+/* The dialect in which a device kernel is written once, and compiled as C, CUDA, HIP and OpenCL.
  *
- * The build joins this file and the headers in `kernel_sources` into one module, in that order and
- * without their quoted includes. A header of structs can thus serve the host and the kernels; give
- * them members of fixed width, and no pointers.
+ * To add a kernel:
  *
- *     KERNEL(double_all)
- *     {
- *         FOR_EACH (i, VALUE(0))
- *             *(GLOBAL uint32_t *)AT(0, 4 * i, 4) *= 2;
- *     }
+ * 1. Write it in a header of this folder, with the structs that it shares with the host. Give those
+ *    members of fixed width, and no pointers.
  *
- * KERNEL(name)             starts a line, and defines a kernel.
- * VALUE(i)                 is a number of the call.
+ *        KERNEL(double_all)
+ *        {
+ *            FOR_EACH (i, VALUE(0))
+ *                *(GLOBAL uint32_t *)AT(0, 4 * i, 4) *= 2;
+ *        }
+ *
+ * 2. Add the header to `kernel_sources` in Makefile.inc, after those that it includes. The build
+ *    joins that list into one module, and drops the quoted includes.
+ * 3. On the host, get the kernel by name with rdmai_kernel_find, and pass its values and buffers to
+ *    rdmai_kernel_launch (device/device.h). A kernel can fail to load, so keep a way without it.
+ * 4. Test it without a GPU. The stand-in drivers in tests/ run every kernel of the module as C, and
+ *    check each access.
+ *
+ * KERNEL(name)             defines a kernel. It must start its line.
+ * VALUE(i)                 is the call's ith number.
  * AT(buffer, offset, size) points to `size` bytes, at least 1, at a signed offset from a buffer of
  *                          the call. OpenCL has no other way to make a pointer.
  * FOR_EACH (i, count)      shares the indices below `count` among the threads.
  * GLOBAL                   qualifies every pointer to a buffer's bytes.
- * KERNEL_HELPER            starts a function that kernels call. VALUE, AT and FOR_EACH are for
- *                          the kernel's own body.
+ * KERNEL_HELPER            starts a function that kernels and the host's loops can call. VALUE, AT
+ *                          and FOR_EACH work only in a kernel's own body.
+ * UNFUSED                  qualifies a product that must be rounded before it is added.
  * KERNEL_DOUBLES           is 0 on a device that has no `double`.
  *
  * Write what is both C99 and C++, with no library calls, shared memory or barriers, and with every
- * access aligned to its type. A product and a sum are never fused, so bits equal the host's. */
+ * access aligned to its type. */
 #ifndef RDMAI_LAYOUT_KERNEL_H
 #define RDMAI_LAYOUT_KERNEL_H
 
 #if defined(__OPENCL_VERSION__) || defined(__CUDACC__) || defined(__CUDA__) || defined(__HIP__)
-/* Macros, as a compiler may have defined some of these types already, and differently. */
+/* These are macros, because a compiler may have its own, different typedefs for some of them. */
 #define uint8_t unsigned char
 #define uint16_t unsigned short
 #define uint32_t unsigned int
@@ -43,7 +52,8 @@
 #define KERNEL_VALUES 8
 #define KERNEL_BUFFERS 48
 
-/* A kernel's one parameter. OpenCL has each buffer's handle after it, and here the offset. */
+/* A kernel's one parameter. In OpenCL, `buffer` holds offsets, and each buffer's handle follows as
+ * a parameter of its own. */
 struct kernel_arguments {
     uint64_t value[KERNEL_VALUES];
     uint64_t buffer[KERNEL_BUFFERS];
@@ -81,6 +91,7 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 }
 
 #define GLOBAL __global
+#define UNFUSED
 #define KERNEL_HELPER static inline
 #define KERNEL(name)                                                                               \
     __kernel void name(const struct kernel_arguments arguments ALL_BUFFERS(BUFFER_PARAMETER))
@@ -94,6 +105,7 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 
 #define KERNEL_DOUBLES 1
 #define GLOBAL
+#define UNFUSED /* the module is compiled with fusing turned off */
 #define KERNEL_HELPER static inline __attribute__((device))
 #define KERNEL(name)                                                                               \
     extern "C" __attribute__((global)) void name(const struct kernel_arguments arguments)
@@ -120,7 +132,8 @@ struct kernel_thread {
 
 #define KERNEL_DOUBLES 1
 #define GLOBAL
-#define KERNEL_HELPER static inline
+#define UNFUSED volatile /* whatever flags the library is compiled with */
+#define KERNEL_HELPER static inline __attribute__((always_inline))
 #define KERNEL(name)                                                                               \
     static inline void kernel_##name(const struct kernel_arguments arguments,                      \
                                      const struct kernel_thread *thread)

@@ -1,43 +1,66 @@
-/* One side of a strided transfer: equal blocks at regular distances from the first. */
+/* Builds, measures, walks and packs layouts. */
 #ifndef RDMAI_LAYOUT_LAYOUT_H
 #define RDMAI_LAYOUT_LAYOUT_H
 
-#include "util/common.h"
+#include "layout/description.h"
 
-/* Made of words, as it travels in batches. With no levels it is one block. */
-struct layout {
-    uint64_t block;
-    uint64_t levels;
-    struct level {
-        uint64_t count; /* above 0 */
-        int64_t stride;
-    } level[RDMA_MAX_DIMS]; /* the innermost first */
-};
+_Static_assert(LAYOUT_LEVELS == RDMA_MAX_DIMS, "a layout has a level for each dimension");
 
-/* The bytes that a pattern covers, counted from the start of its first block. */
+/* The bytes that a layout covers, counted from the start of its first block. */
 struct reach {
     size_t below;
     size_t above;
     size_t total; /* of all blocks */
 };
 
-/* False if a count is 0, or a figure would be `limit` or more. */
+/* Returns false if a count is 0, or if a member of `reach` would be `limit` or more. */
 bool rdmai_layout_measure(const struct layout *layout, size_t limit, struct reach *reach);
 
-/* Joins blocks and levels that follow on from each other. The bytes keep their order. */
+/* Adds an outermost level. If that only continues the block or the last level, it lengthens those
+ * instead. Returns false, and changes nothing, if it needs a level and all are in use. */
+bool rdmai_layout_append(struct layout *layout, struct level level);
+
+/* The same for the two sides of a copy, which keep equal counts: a level is joined in both or in
+ * neither. */
+bool rdmai_layout_append_both(struct layout *to, struct level to_level, struct layout *from,
+                              struct level from_level);
+
+/* Makes the blocks as long and the levels as few as they can be. The bytes keep their order. */
 void rdmai_layout_simplify(struct layout *layout);
 
-/* Copy between the blocks, in order, and a buffer without gaps. */
+/* These copy between the blocks, in order, and a buffer without gaps. They are in copy.c. */
 void rdmai_layout_gather(const struct layout *layout, const char *first, char *packed);
 void rdmai_layout_scatter(const struct layout *layout, char *first, const char *packed);
 
-/* The bytes of the struct that are in use. */
+/* Sets `packed` to the counts of `layout` over blocks of `block` bytes that have no gaps between
+ * them, and returns the bytes of all those blocks. */
+static inline size_t layout_packed(const struct layout *layout, size_t block, struct layout *packed)
+{
+    size_t size = packed->block = block;
+    packed->levels = layout->levels;
+    for (size_t d = 0; d < layout->levels; size *= layout->level[d++].count)
+        packed->level[d] = (struct level){layout->level[d].count, (int64_t)size};
+    return size;
+}
+
+/* Level `d`, or one of count 1 if the layout has fewer. */
+static inline struct level layout_level(const struct layout *layout, size_t d)
+{
+    return d < layout->levels ? layout->level[d] : (struct level){1, 0};
+}
+
+static inline size_t stride_length(int64_t stride)
+{
+    return stride < 0 ? -(size_t)stride : (size_t)stride;
+}
+
+/* The bytes of the struct that a layout with this many levels uses. */
 static inline size_t layout_size(size_t levels)
 {
     return offsetof(struct layout, level) + levels * sizeof(struct level);
 }
 
-/* Reads a pattern of which only those bytes were stored, and gives where they end. */
+/* Reads a layout of which only those bytes were stored, and returns where they end. */
 static inline const char *layout_load(struct layout *layout, const char *stored)
 {
     memcpy(layout, stored, layout_size(0));
@@ -45,14 +68,14 @@ static inline const char *layout_load(struct layout *layout, const char *stored)
     return stored + layout_size(layout->levels);
 }
 
-/* A position among the blocks. All zeros is the first. */
+/* A position among the blocks. All zeros is the first block. */
 struct block_walk {
-    uint64_t index[RDMA_MAX_DIMS];
+    uint64_t index[LAYOUT_LEVELS];
     ptrdiff_t offset;
     bool ended;
 };
 
-/* Steps on, leaving out the levels below `from`. False after the last block. */
+/* Steps to the next block, leaving out the levels below `from`. Returns false after the last. */
 static inline bool next_block(const struct layout *layout, size_t from, struct block_walk *walk)
 {
     for (size_t d = from; d < layout->levels; d++) {

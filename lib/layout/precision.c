@@ -1,114 +1,76 @@
+#define KERNEL_ON_CPU
+
 #include "layout/precision.h"
 
-#include "layout/precision_codes.h"
+#include "util/float_env.h"
 
-#include <math.h>
-
-struct wire rdmai_wire_of(const rdma_field_t *field)
+struct precision rdmai_precision_of(const rdma_field_t *field)
 {
-    struct wire wire = {.kind = field->wire,
-                        .doubles = field->type == RDMA_TYPE_DOUBLE,
-                        .scale = field->scale,
-                        .cell_size = field->elem_size,
-                        .packed_size = field->elem_size};
-    if (wire.kind == RDMA_WIRE_FLOAT && !wire.doubles)
-        wire.kind = RDMA_WIRE_EXACT;
-    if (wire.kind == RDMA_WIRE_EXACT)
-        return wire;
-    wire.numbers = field->elem_size / (wire.doubles ? sizeof(double) : sizeof(float));
-    wire.packed_size =
-        wire.numbers * wire_code_size(&wire) + (wire_has_own_scale(&wire) ? sizeof(float) : 0);
-    return wire;
+    const uint32_t real_size = field->type == RDMA_TYPE_DOUBLE ? sizeof(double) : sizeof(float);
+    const uint32_t code_size = field->wire == RDMA_WIRE_FIXED8    ? 1
+                               : field->wire == RDMA_WIRE_FIXED16 ? 2
+                                                                  : sizeof(float);
+    if (field->wire == RDMA_WIRE_EXACT || code_size == real_size)
+        return (struct precision){.size = 1, .packed_size = 1};
+    const uint64_t scale = bits_of_double(field->scale) & ~DOUBLE_SIGN;
+    if (field->wire == RDMA_WIRE_FLOAT || scale != 0)
+        return (struct precision){real_size, code_size, scale, real_size, code_size};
+    return (struct precision){field->elem_size,
+                              sizeof(float) + field->elem_size / real_size * code_size, 0,
+                              real_size, code_size};
 }
 
-bool rdmai_wire_scale_is_valid(double scale)
+/* The last three arguments are constants. */
+static ALWAYS_INLINE void convert_blocks(const struct precision *precision,
+                                         const struct layout *layout, char *first, char *packed,
+                                         uint32_t real_size, uint32_t code_size, bool gathers)
 {
-    const uint64_t bits = bits_of_double(scale);
-    return bits < DOUBLE_INFINITY || bits == DOUBLE_SIGN;
+    const double scale = double_of(precision->scale);
+    const bool by_cell = code_size < sizeof(float) && precision->scale == 0;
+    const size_t block = layout->block;
+    const size_t step = by_cell ? precision->size : block;
+    const size_t packed_step = by_cell ? precision->packed_size : block / real_size * code_size;
+    const struct level rows = layout_level(layout, 0);
+    struct block_walk walk = {0};
+    do {
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++) {
+            char *reals = first + walk.offset + row * rows.stride;
+            for (size_t at = 0; at < block; at += step, packed += packed_step) {
+                if (gathers)
+                    encode_reals(packed, reals + at, step, real_size, code_size, scale);
+                else
+                    decode_reals(reals + at, packed, step, real_size, code_size, scale);
+            }
+        }
+    } while (next_block(layout, 1, &walk));
 }
 
-static double load(const char *numbers, size_t index, bool doubles)
+static ALWAYS_INLINE void convert(const struct precision *precision, const struct layout *layout,
+                                  char *first, char *packed, bool gathers)
 {
-    double wide;
-    float narrow;
-    if (doubles) {
-        memcpy(&wide, numbers + index * sizeof wide, sizeof wide);
-        return wide;
-    }
-    memcpy(&narrow, numbers + index * sizeof narrow, sizeof narrow);
-    return narrow;
-}
-
-static void store(char *numbers, size_t index, bool doubles, double value)
-{
-    if (doubles)
-        memcpy(numbers + index * sizeof value, &value, sizeof value);
+    float_state_t callers;
+    hold_float_exceptions(&callers);
+    if (precision->code_size == 4)
+        convert_blocks(precision, layout, first, packed, 8, 4, gathers);
+    else if (precision->code_size == 2 && precision->real_size == 8)
+        convert_blocks(precision, layout, first, packed, 8, 2, gathers);
+    else if (precision->code_size == 2)
+        convert_blocks(precision, layout, first, packed, 4, 2, gathers);
+    else if (precision->real_size == 8)
+        convert_blocks(precision, layout, first, packed, 8, 1, gathers);
     else
-        memcpy(numbers + index * sizeof(float), &(float){(float)value}, sizeof(float));
+        convert_blocks(precision, layout, first, packed, 4, 1, gathers);
+    restore_float_exceptions(&callers);
 }
 
-static double scale_of(const struct wire *wire, const char *cell)
+void rdmai_precision_gather(const struct precision *precision, const struct layout *layout,
+                            const char *first, char *packed)
 {
-    double largest = SCALE_MIN;
-    for (size_t i = 0; i < wire->numbers; i++) {
-        const double magnitude = fabs(load(cell, i, wire->doubles));
-        largest = magnitude > largest ? magnitude : largest;
-    }
-    return scale_for(largest);
+    convert(precision, layout, (char *)first, packed, true);
 }
 
-static void encode_cell(const struct wire *wire, char *packed, const char *cell)
+void rdmai_precision_scatter(const struct precision *precision, const struct layout *layout,
+                             char *first, const char *packed)
 {
-    double scale = wire->scale;
-    if (wire_has_own_scale(wire)) {
-        scale = scale_of(wire, cell);
-        store(packed, 0, false, scale);
-        packed += sizeof(float);
-    }
-    for (size_t i = 0; i < wire->numbers; i++) {
-        const int code =
-            to_code(load(cell, i, wire->doubles) / scale, top_code(wire_code_size(wire)));
-        if (wire->kind == RDMA_WIRE_FIXED8)
-            memcpy(packed + i, &(int8_t){(int8_t)code}, 1);
-        else
-            memcpy(packed + 2 * i, &(int16_t){(int16_t)code}, 2);
-    }
-}
-
-static void decode_cell(const struct wire *wire, char *cell, const char *packed)
-{
-    double scale = wire->scale;
-    if (wire_has_own_scale(wire)) {
-        scale = load(packed, 0, false);
-        packed += sizeof(float);
-    }
-    const int top = top_code(wire_code_size(wire));
-    for (size_t i = 0; i < wire->numbers; i++) {
-        int16_t code = (int16_t)((const int8_t *)packed)[i];
-        if (wire->kind == RDMA_WIRE_FIXED16)
-            memcpy(&code, packed + 2 * i, 2);
-        store(cell, i, wire->doubles, from_code(code, top, scale));
-    }
-}
-
-void rdmai_wire_encode(const struct wire *wire, char *packed, const char *cells, size_t count)
-{
-    if (wire->kind == RDMA_WIRE_FLOAT) {
-        for (size_t i = 0, numbers = count * wire->numbers; i < numbers; i++)
-            store(packed, i, false, load(cells, i, true));
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        encode_cell(wire, packed + i * wire->packed_size, cells + i * wire->cell_size);
-}
-
-void rdmai_wire_decode(const struct wire *wire, char *cells, const char *packed, size_t count)
-{
-    if (wire->kind == RDMA_WIRE_FLOAT) {
-        for (size_t i = 0, numbers = count * wire->numbers; i < numbers; i++)
-            store(cells, i, true, load(packed, i, false));
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        decode_cell(wire, cells + i * wire->cell_size, packed + i * wire->packed_size);
+    convert(precision, layout, first, (char *)packed, false);
 }

@@ -1,39 +1,30 @@
-/* Cells at the precision at which they travel. */
+/* Packs and unpacks reals at a lower precision, on the host. */
 #ifndef RDMAI_LAYOUT_PRECISION_H
 #define RDMAI_LAYOUT_PRECISION_H
 
-#include "util/common.h"
+#include "layout/layout.h"
+#include "layout/precision_kernel.h"
 
 #include <rdma_halo.h>
 
-struct wire {
-    rdma_wire_t kind;
-    bool doubles;
-    size_t numbers; /* in a cell */
-    double scale;   /* 0 if each cell has its own */
-    size_t cell_size;
-    size_t packed_size; /* of a cell */
-};
+struct precision rdmai_precision_of(const rdma_field_t *field);
 
-/* Both are for a wire that is not exact. */
-static inline size_t wire_code_size(const struct wire *wire)
+static inline bool is_exact(const struct precision *precision)
 {
-    return wire->kind == RDMA_WIRE_FIXED8 ? 1 : wire->kind == RDMA_WIRE_FIXED16 ? 2 : sizeof(float);
+    return precision->real_size == 0;
 }
 
-static inline bool wire_has_own_scale(const struct wire *wire)
+/* Whether a field's scale is finite and not negative. No NaN traps here. */
+static inline bool is_valid_scale(double scale)
 {
-    return wire->kind != RDMA_WIRE_FLOAT && wire->scale == 0;
+    return bits_of_double(scale) < DOUBLE_INFINITY || bits_of_double(scale) == DOUBLE_SIGN;
 }
 
-struct wire rdmai_wire_of(const rdma_field_t *field);
-
-/* Whether it is finite and not negative. No NaN traps here. */
-bool rdmai_wire_scale_is_valid(double scale);
-
-/* For a wire that is not exact. Neither side need be aligned. Both raise floating-point exceptions,
- * which the caller holds. */
-void rdmai_wire_encode(const struct wire *wire, char *packed, const char *cells, size_t count);
-void rdmai_wire_decode(const struct wire *wire, char *cells, const char *packed, size_t count);
+/* These are rdmai_layout_gather and rdmai_layout_scatter for a precision that is not exact. Neither
+ * side need be aligned. No value traps or leaves a floating-point flag raised. */
+void rdmai_precision_gather(const struct precision *precision, const struct layout *layout,
+                            const char *first, char *packed);
+void rdmai_precision_scatter(const struct precision *precision, const struct layout *layout,
+                             char *first, const char *packed);
 
 #endif

@@ -1,5 +1,12 @@
 #include "layout/reduce.h"
 
+#include "layout/reduce_kernel.h"
+
+#define SAME(op) ((int)ARITH_##op == (int)RDMA_OP_##op)
+_Static_assert(SAME(COPY) && SAME(SUM) && SAME(PRODUCT) && SAME(MIN) && SAME(MAX) && SAME(AND) &&
+                   SAME(OR) && SAME(XOR),
+               "the kernels number the operations as rdma.h does");
+
 #define NAME(constant) [constant] = #constant
 
 const char *const rdmai_type_names[TYPE_COUNT] = {
@@ -13,13 +20,22 @@ const char *const rdmai_op_names[OP_COUNT] = {
     NAME(RDMA_OP_COPY), NAME(RDMA_OP_SUM), NAME(RDMA_OP_PRODUCT), NAME(RDMA_OP_MIN),
     NAME(RDMA_OP_MAX),  NAME(RDMA_OP_AND), NAME(RDMA_OP_OR),      NAME(RDMA_OP_XOR)};
 
-typedef void (*loop_t)(char *restrict to, const char *restrict from, size_t size);
+/* The loops for one operation on one type. */
+struct reduce_loops {
+    void (*contiguous)(char *restrict to, const char *restrict from, size_t size);
+    indexed_loop_t indexed;
+};
 
-/* Numbers are taken in runs of a constant length, which compilers vectorise even at -O2. */
+/* Numbers are taken in runs of this many bytes. Compilers vectorise a loop of constant length even
+ * at -O2. */
 #define RUN 64
 
-/* Defines the loop `name`, which stores `result` of the numbers `a` and `b`. */
-#define LOOP(name, number, result)                                                                 \
+#define ON_EACH_CELL(loop, size)                                                                   \
+    EACH_INDEX (list, item)                                                                        \
+    loop(to + item->at[written] * (size), from + item->at[!written] * (size), size)
+
+/* Defines the loops `name`, which store `result` of the numbers `a` and `b`. */
+#define LOOPS(name, number, result)                                                                \
     static ALWAYS_INLINE void name##_run(char *restrict to, const char *restrict from,             \
                                          size_t size)                                              \
     {                                                                                              \
@@ -31,80 +47,105 @@ typedef void (*loop_t)(char *restrict to, const char *restrict from, size_t size
             memcpy(to + at, &a, sizeof a);                                                         \
         }                                                                                          \
     }                                                                                              \
-    static void name(char *restrict to, const char *restrict from, size_t size)                    \
+    static void name##_contiguous(char *restrict to, const char *restrict from, size_t size)       \
     {                                                                                              \
         for (; size >= RUN; to += RUN, from += RUN, size -= RUN)                                   \
             name##_run(to, from, RUN);                                                             \
         name##_run(to, from, size);                                                                \
-    }
-
-#define INTEGER_LOOP(number, op)                                                                   \
-    LOOP(number##_##op, number,                                                                    \
-         (number)combine_integers(RDMA_OP_##op, (uint64_t)a, (uint64_t)b, a < b))
-#define REAL_LOOP(number, op) LOOP(number##_##op, number, combine_##number##s(RDMA_OP_##op, a, b))
-
-/* Only the order of integers depends on their sign. */
-#define INTEGER_LOOPS(bits)                                                                        \
-    INTEGER_LOOP(uint##bits##_t, SUM)                                                              \
-    INTEGER_LOOP(uint##bits##_t, PRODUCT)                                                          \
-    INTEGER_LOOP(uint##bits##_t, MIN)                                                              \
-    INTEGER_LOOP(uint##bits##_t, MAX)                                                              \
-    INTEGER_LOOP(int##bits##_t, MIN) INTEGER_LOOP(int##bits##_t, MAX)
-
-/* A volatile product is rounded, and cannot be fused with the sum that follows. */
-#define REAL_LOOPS(number)                                                                         \
-    REAL_LOOP(number, SUM)                                                                         \
-    REAL_LOOP(number, PRODUCT)                                                                     \
-    REAL_LOOP(number, MIN) REAL_LOOP(number, MAX) struct number##_pair {                           \
-        number re, im;                                                                             \
-    };                                                                                             \
-    static struct number##_pair number##_pair_times(struct number##_pair a,                        \
-                                                    struct number##_pair b)                        \
-    {                                                                                              \
-        volatile const number terms[] = {a.re * b.re, a.im * b.im, a.re * b.im, a.im * b.re};      \
-        return (struct number##_pair){(number)one_nan(terms[0] - terms[1]),                        \
-                                      (number)one_nan(terms[2] + terms[3])};                       \
     }                                                                                              \
-    LOOP(complex_##number##_PRODUCT, struct number##_pair, number##_pair_times(a, b))
+    static void name##_indexed(const struct index_list *list, enum index_side written,             \
+                               size_t size, char *to, const char *from)                            \
+    {                                                                                              \
+        if (size == sizeof(number))                                                                \
+            ON_EACH_CELL(name##_run, sizeof(number));                                              \
+        else if (size < RUN)                                                                       \
+            ON_EACH_CELL(name##_run, size);                                                        \
+        else                                                                                       \
+            ON_EACH_CELL(name##_contiguous, size);                                                 \
+    }                                                                                              \
+    static const struct reduce_loops name = {name##_contiguous, name##_indexed};
 
-INTEGER_LOOPS(8)
-INTEGER_LOOPS(16)
-INTEGER_LOOPS(32)
-INTEGER_LOOPS(64)
-INTEGER_LOOP(uint8_t, AND)
-INTEGER_LOOP(uint8_t, OR)
-INTEGER_LOOP(uint8_t, XOR)
-REAL_LOOPS(float)
-REAL_LOOPS(double)
+#define INTEGER_LOOPS(number, op)                                                                  \
+    LOOPS(number##_##op, number,                                                                   \
+          (number)reduce_integers(ARITH_##op, (uint64_t)a, (uint64_t)b, a < b))
+#define REAL_LOOPS(number, op) LOOPS(number##_##op, number, reduce_##number##s(ARITH_##op, a, b))
 
-#define BITWISE [RDMA_OP_AND] = uint8_t_AND, uint8_t_OR, uint8_t_XOR
+/* Only min and max depend on an integer's sign. */
+#define ALL_INTEGER_LOOPS(bits)                                                                    \
+    INTEGER_LOOPS(uint##bits##_t, SUM)                                                             \
+    INTEGER_LOOPS(uint##bits##_t, PRODUCT)                                                         \
+    INTEGER_LOOPS(uint##bits##_t, MIN)                                                             \
+    INTEGER_LOOPS(uint##bits##_t, MAX)                                                             \
+    INTEGER_LOOPS(int##bits##_t, MIN)                                                              \
+    INTEGER_LOOPS(int##bits##_t, MAX)
+
+#define ALL_REAL_LOOPS(number)                                                                     \
+    REAL_LOOPS(number, SUM)                                                                        \
+    REAL_LOOPS(number, PRODUCT)                                                                    \
+    REAL_LOOPS(number, MIN)                                                                        \
+    REAL_LOOPS(number, MAX)                                                                        \
+    LOOPS(complex_##number##_PRODUCT, struct complex_##number, multiply_complex_##number##s(a, b))
+
+ALL_INTEGER_LOOPS(8)
+ALL_INTEGER_LOOPS(16)
+ALL_INTEGER_LOOPS(32)
+ALL_INTEGER_LOOPS(64)
+INTEGER_LOOPS(uint8_t, AND)
+INTEGER_LOOPS(uint8_t, OR)
+INTEGER_LOOPS(uint8_t, XOR)
+ALL_REAL_LOOPS(float)
+ALL_REAL_LOOPS(double)
+
+#define BITWISE [ARITH_AND] = &uint8_t_AND, &uint8_t_OR, &uint8_t_XOR
 #define ARITHMETIC(wrapping, ordered)                                                              \
-    [RDMA_OP_SUM] = wrapping##_SUM, wrapping##_PRODUCT, ordered##_MIN, ordered##_MAX
+    [ARITH_SUM] = &wrapping##_SUM, &wrapping##_PRODUCT, &ordered##_MIN, &ordered##_MAX
 
-/* NULL where an operation does not suit a type. */
-static const loop_t loops[TYPE_COUNT][OP_COUNT] = {
-    [RDMA_TYPE_DOUBLE] = {ARITHMETIC(double, double)},
-    [RDMA_TYPE_FLOAT] = {ARITHMETIC(float, float)},
-    [RDMA_TYPE_BYTE] = {BITWISE},
-    [RDMA_TYPE_INT8] = {ARITHMETIC(uint8_t, int8_t), BITWISE},
-    [RDMA_TYPE_INT16] = {ARITHMETIC(uint16_t, int16_t), BITWISE},
-    [RDMA_TYPE_INT32] = {ARITHMETIC(uint32_t, int32_t), BITWISE},
-    [RDMA_TYPE_INT64] = {ARITHMETIC(uint64_t, int64_t), BITWISE},
-    [RDMA_TYPE_UINT8] = {ARITHMETIC(uint8_t, uint8_t), BITWISE},
-    [RDMA_TYPE_UINT16] = {ARITHMETIC(uint16_t, uint16_t), BITWISE},
-    [RDMA_TYPE_UINT32] = {ARITHMETIC(uint32_t, uint32_t), BITWISE},
-    [RDMA_TYPE_UINT64] = {ARITHMETIC(uint64_t, uint64_t), BITWISE},
-    [RDMA_TYPE_COMPLEX_FLOAT] = {[RDMA_OP_SUM] = float_SUM, complex_float_PRODUCT},
-    [RDMA_TYPE_COMPLEX_DOUBLE] = {[RDMA_OP_SUM] = double_SUM, complex_double_PRODUCT},
+static const struct {
+    uint32_t kind;
+    const struct reduce_loops *loops[OP_COUNT]; /* NULL where an operation does not suit */
+} types[TYPE_COUNT] = {
+    [RDMA_TYPE_DOUBLE] = {NUMBER_REAL, {ARITHMETIC(double, double)}},
+    [RDMA_TYPE_FLOAT] = {NUMBER_REAL, {ARITHMETIC(float, float)}},
+    [RDMA_TYPE_BYTE] = {NUMBER_UNSIGNED, {BITWISE}},
+    [RDMA_TYPE_INT8] = {NUMBER_SIGNED, {ARITHMETIC(uint8_t, int8_t), BITWISE}},
+    [RDMA_TYPE_INT16] = {NUMBER_SIGNED, {ARITHMETIC(uint16_t, int16_t), BITWISE}},
+    [RDMA_TYPE_INT32] = {NUMBER_SIGNED, {ARITHMETIC(uint32_t, int32_t), BITWISE}},
+    [RDMA_TYPE_INT64] = {NUMBER_SIGNED, {ARITHMETIC(uint64_t, int64_t), BITWISE}},
+    [RDMA_TYPE_UINT8] = {NUMBER_UNSIGNED, {ARITHMETIC(uint8_t, uint8_t), BITWISE}},
+    [RDMA_TYPE_UINT16] = {NUMBER_UNSIGNED, {ARITHMETIC(uint16_t, uint16_t), BITWISE}},
+    [RDMA_TYPE_UINT32] = {NUMBER_UNSIGNED, {ARITHMETIC(uint32_t, uint32_t), BITWISE}},
+    [RDMA_TYPE_UINT64] = {NUMBER_UNSIGNED, {ARITHMETIC(uint64_t, uint64_t), BITWISE}},
+    [RDMA_TYPE_COMPLEX_FLOAT] = {NUMBER_COMPLEX,
+                                 {[ARITH_SUM] = &float_SUM, &complex_float_PRODUCT}},
+    [RDMA_TYPE_COMPLEX_DOUBLE] = {NUMBER_COMPLEX,
+                                  {[ARITH_SUM] = &double_SUM, &complex_double_PRODUCT}},
 };
 
 bool rdmai_op_suits(unsigned op, unsigned type)
 {
-    return type < TYPE_COUNT && op < OP_COUNT && (op == RDMA_OP_COPY || loops[type][op]);
+    return type < TYPE_COUNT && op < OP_COUNT && (op == RDMA_OP_COPY || types[type].loops[op]);
+}
+
+uint32_t rdmai_number_kind(rdma_type_t type)
+{
+    return types[type].kind;
 }
 
 void rdmai_accumulate(char *restrict to, const char *restrict from, size_t size, rdma_type_t type,
                       rdma_op_t op)
 {
-    loops[type][op](to, from, size);
+    types[type].loops[op]->contiguous(to, from, size);
+}
+
+void rdmai_accumulate_indexed(const struct index_list *list, enum index_side written, size_t size,
+                              char *to, const char *from, rdma_type_t type, rdma_op_t op)
+{
+    if (list->count == 0)
+        return;
+    const struct reduce_loops *loops = types[type].loops[op];
+    if (list->contiguous)
+        loops->contiguous(to + list->items->at[written] * size,
+                          from + list->items->at[!written] * size, list->count * size);
+    else
+        loops->indexed(list, written, size, to, from);
 }

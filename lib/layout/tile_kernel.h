@@ -1,17 +1,18 @@
-/* The kernel that makes many small copies. */
+/* The kernel that makes many small contiguous copies, called tiles, in one launch. */
 #ifndef RDMAI_LAYOUT_TILE_KERNEL_H
 #define RDMAI_LAYOUT_TILE_KERNEL_H
 
 #include "layout/kernel.h"
 
-/* Each side is an offset from a buffer of the call. */
+/* `dst` and `src` are offsets, each from one of the call's buffers. */
 struct tile {
     uint64_t dst, src;
     uint32_t size;
     uint16_t dst_buffer, src_buffer;
 };
 
-/* Neighbouring lanes take neighbouring words, so that a device merges their accesses. */
+/* The threads that share a tile are its lanes. Neighbouring lanes take neighbouring words, so that
+ * the device merges their accesses. */
 #define COPY_WORDS(type, to, from, size, lane, lanes)                                              \
     for (uint32_t word = (lane); word < (size) / sizeof(type); word += (lanes))                    \
     ((GLOBAL type *)(to))[word] = ((GLOBAL const type *)(from))[word]

@@ -8,32 +8,31 @@ static void watch_boxes(struct grid_plan *plan, enum list list)
     for (size_t i = 0; i < BUFFER_COUNT(&plan->lists[list], struct copy); i++) {
         const struct copy *copy = &BUFFER_ITEMS(&plan->lists[list], struct copy)[i];
         const struct grid_field *field = &plan->fields[copy->field];
-        struct layout layout = {copy->shape.row * field->wire.cell_size, copy->shape.levels, {{0}}};
-        for (size_t d = 0; d < layout.levels; d++)
-            layout.level[d] = (struct level){copy->shape.count[d], (int64_t)copy->shape.stride[d]};
-        for (int twin = 0; twin <= copy->twins; twin++)
+        for (int k = 0; k < copy->nboxes; k++)
             rdmai_ghosts_watch(plan->halo.ctx, &plan->halo.ghosts, copy->field, field->data,
-                               copy->boxes[twin].ghost, &layout);
+                               copy->boxes[k].ghost, &copy->layouts.array);
     }
 }
 
-static void watch_cells(struct index_plan *plan, const struct pairs *cells)
+static void watch_cells(struct index_plan *plan, const struct index_list *cells)
 {
-    const size_t run = cells->is_run ? cells->count : 1;
-    const struct layout layout = {.block = run * plan->cell.size};
+    const size_t run = cells->contiguous ? cells->count : 1;
+    const struct layout layout = {.block = run * plan->cell_size};
     for (size_t i = 0; i < cells->count; i += run)
         rdmai_ghosts_watch(plan->halo.ctx, &plan->halo.ghosts, 0, plan->array,
-                           cells->items[i].at[SIDE_ARRAY] * plan->cell.size, &layout);
+                           cells->items[i].at[SIDE_ARRAY] * plan->cell_size, &layout);
 }
 
-/* A fold into owners takes their cells as they are at the end, so those may be written. */
+/* A reduction into owners reads their cells at the end, so the caller may write those until then.
+ */
 static void watch_index(struct index_plan *plan, bool shared)
 {
     if (!shared && plan->op != RDMA_OP_COPY)
         return;
     for (size_t i = 0; i < plan->npeers; i++) {
-        const struct fold_list *list = shared ? &plan->peers[i].targets : &plan->peers[i].copies;
-        watch_cells(plan, &list->starts);
+        const struct operand_lists *list =
+            shared ? &plan->peers[i].targets : &plan->peers[i].copies;
+        watch_cells(plan, &list->firsts);
         watch_cells(plan, &list->others);
     }
     watch_cells(plan, &plan->repeats);

@@ -35,8 +35,6 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/self.c \
 	lib/transport/shm/arena.c \
 	lib/transport/shm/arena.h \
-	lib/transport/shm/copier.c \
-	lib/transport/shm/copier.h \
 	lib/transport/shm/device_ipc.c \
 	lib/transport/shm/device_ipc.h \
 	lib/transport/shm/endpoint.c \

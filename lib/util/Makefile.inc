@@ -21,4 +21,6 @@ lib_libinternal_la_SOURCES += \
 	lib/util/settings.c \
 	lib/util/settings.h \
 	lib/util/sort.c \
-	lib/util/sort.h
+	lib/util/sort.h \
+	lib/util/tuner.c \
+	lib/util/tuner.h

@@ -1,6 +1,5 @@
 tests_check_rdma_SOURCES += \
 	tests/transport/confinement.c \
-	tests/transport/copy_tuning.c \
 	tests/transport/incast.c \
 	tests/transport/peer_identity.c \
 	tests/transport/pinning.c \

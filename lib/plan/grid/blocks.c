@@ -11,8 +11,8 @@ struct search {
     double least;
 };
 
-/* The area cut, over the volume. A dimension with more processes than cells costs more than any
- * without, as the first part is at most 1 for each. */
+/* The area of the cuts divided by the volume, which is at most 1 for each dimension that has enough
+ * cells. A dimension with more processes than cells adds a penalty above that. */
 static double cost_of(const struct search *search, bool sized)
 {
     double cost = 0;

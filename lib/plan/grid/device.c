@@ -1,4 +1,5 @@
-/* A grid plan on a device: its copies as the kernel's boxes, or as the driver's copies. */
+/* A grid plan on a device. Its copies become a table of boxes for the kernel. Where that does not
+ * load, they become the driver's copies to and from a mirror on the host. */
 #include "plan/device.h"
 #include "layout/grid_kernel.h"
 #include "plan/grid/grid.h"
@@ -7,7 +8,6 @@
 
 #define FIELDS_PER_LAUNCH (KERNEL_BUFFERS - GRID_ARRAYS)
 
-_Static_assert(BOX_LEVELS == RDMA_MAX_DIMS + 1, "a box has a level for each of a shape's");
 _Static_assert(FIELDS_PER_LAUNCH <= 64, "one value has a bit for each array");
 
 struct grid_launch {
@@ -23,7 +23,8 @@ struct box_lister {
     size_t group;
 };
 
-/* A side of `enum list` that the device works on. The edges are unpacked from the arrivals. */
+/* The lists that the device unpacks, and those that it packs. The wrapped boxes take the place of
+ * LIST_EDGES. */
 static const enum list lists_by_packing[2][3] = {{LIST_UNPACKS, LIST_LOCALS, LIST_FACES},
                                                  {LIST_PACKS, LIST_LOCALS, LIST_FACES}};
 
@@ -32,64 +33,30 @@ static size_t count_groups(const struct grid_plan *plan)
     return ((size_t)plan->nfields + FIELDS_PER_LAUNCH - 1) / FIELDS_PER_LAUNCH;
 }
 
-static void add_level(struct kernel_box *box, struct box_level level)
+/* Where nothing is converted, an item is the widest unit to which all blocks are aligned. A wider
+ * one would be moved byte by byte. */
+static void choose_items(struct kernel_box *box)
 {
-    struct box_level *last = &box->level[box->levels - 1];
-    if (level.count == 1)
-        return;
-    if (last->count == 1)
-        *last = level;
-    else if (level.stride == last->stride * last->count &&
-             level.packed_stride == last->packed_stride * last->count)
-        last->count *= level.count;
-    else
-        box->level[box->levels++] = level;
+    uint64_t all = box->layout.block | box->offset | box->packed_offset;
+    for (size_t d = 0; d < box->layout.levels; d++)
+        all |= (uint64_t)(box->layout.level[d].stride | box->packed_layout.level[d].stride);
+    if (is_exact(&box->precision))
+        box->precision.size = box->precision.packed_size = UNIT_DIVIDING(all);
+    box->block_items = box->layout.block / box->precision.size;
 }
 
-/* A box of `cells` adjacent cells. Only a cell with a scale of its own needs a single thread. */
-static struct kernel_box start_box(const struct wire *wire, size_t cells)
-{
-    struct kernel_box box = {.levels = 1};
-    if (wire->kind == RDMA_WIRE_EXACT) {
-        box.size = box.packed_size = unit_for(cells * wire->cell_size);
-    } else {
-        box.number_size = wire->doubles ? sizeof(double) : sizeof(float);
-        box.code_size = (uint32_t)wire_code_size(wire);
-        box.scale = bits_of_double(wire->scale);
-        box.numbers = wire_has_own_scale(wire) ? wire->numbers : 1;
-        box.size = box.numbers * box.number_size;
-        box.packed_size = wire_has_own_scale(wire) ? wire->packed_size : box.code_size;
-    }
-    box.level[0] =
-        (struct box_level){cells * wire->cell_size / box.size, box.size, box.packed_size};
-    return box;
-}
-
-/* Narrows the units of bytes to what the box's rows are aligned to, as wider ones would be moved
- * byte by byte. */
-static void fit_units(struct kernel_box *box)
-{
-    uint64_t all = box->size | box->offset | box->packed;
-    for (size_t k = 0; k < box->levels; k++)
-        all |= box->level[k].stride | box->level[k].packed_stride;
-    const uint64_t unit = unit_for(all);
-    const bool adjacent = box->level[0].stride == box->size;
-    if (box->numbers > 0 || unit == box->size || !adjacent)
-        return;
-    box->level[0] = (struct box_level){box->level[0].count * (box->size / unit), unit, unit};
-    box->size = box->packed_size = unit;
-}
-
+/* `box` has its layouts and offsets. */
 static rdma_status_t add_box(struct box_lister *lister, int field, int pid, struct kernel_box box)
 {
     if ((size_t)field / FIELDS_PER_LAUNCH != lister->group)
         return RDMA_SUCCESS;
     if (!buffer_reserve(&lister->boxes, sizeof box))
         return no_memory_for_tables(&lister->plan->halo);
-    fit_units(&box);
-    uint64_t items = 1;
-    for (size_t k = 0; k < box.levels; k++)
-        items *= box.level[k].count;
+    box.precision = lister->plan->fields[field].precision;
+    choose_items(&box);
+    uint64_t items = box.block_items;
+    for (size_t d = 0; d < box.layout.levels; d++)
+        items *= box.layout.level[d].count;
     box.first = lister->launch->items;
     box.array = (uint32_t)field % FIELDS_PER_LAUNCH;
     box.endpoint = (uint32_t)rdmai_channel_find(&lister->plan->halo.channel, pid);
@@ -101,42 +68,40 @@ static rdma_status_t add_box(struct box_lister *lister, int field, int pid, stru
 
 static rdma_status_t add_copy(struct box_lister *lister, const struct copy *copy, bool packing)
 {
-    const struct shape *shape = &copy->shape;
-    struct kernel_box box = start_box(&lister->plan->fields[copy->field].wire, shape->row);
-    for (size_t k = 0; k < shape->levels; k++)
-        add_level(&box,
-                  (struct box_level){shape->count[k], shape->stride[k], shape->packed_stride[k]});
-    for (int twin = 0; twin <= copy->twins; twin++) {
-        box.offset = packing ? copy->boxes[twin].source : copy->boxes[twin].ghost;
-        box.packed = copy->boxes[twin].packed;
-        TRY(add_box(lister, copy->field, copy->boxes[twin].pid, box));
-    }
+    for (const struct box *box = copy->boxes; box < copy->boxes + copy->nboxes; box++)
+        TRY(add_box(lister, copy->field, box->pid,
+                    (struct kernel_box){.offset = packing ? box->source : box->ghost,
+                                        .packed_offset = box->packed,
+                                        .layout = copy->layouts.array,
+                                        .packed_layout = copy->layouts.packed}));
     return RDMA_SUCCESS;
 }
 
-/* Each digit of `part` in base 3 picks an axis's own cells, its low ghosts or its high ones. */
-static rdma_status_t add_part(struct box_lister *lister, const struct arrival *arrival, size_t part)
+/* Each digit of `part` in base 3 picks an axis's own cells, its low ghosts or its high ghosts. */
+static rdma_status_t add_part(struct box_lister *lister, const struct wrapped_box *wrapped,
+                              size_t part)
 {
-    const struct wire *wire = &lister->plan->fields[arrival->field].wire;
-    struct kernel_box box = start_box(wire, 1);
-    size_t packed_stride = wire->packed_size;
-    box.offset = arrival->box.ghost;
-    box.packed = arrival->box.packed;
-    for (const struct axis *axis = arrival->axes; axis < arrival->axes + arrival->naxes; axis++) {
-        const size_t counts[] = {axis->count, axis->lo, axis->hi};
-        if (counts[part % 3] == 0)
+    size_t packed_stride = wrapped->axes[0].stride;
+    struct kernel_box box = {.offset = wrapped->box.ghost,
+                             .packed_offset = wrapped->box.packed,
+                             .layout.block = packed_stride,
+                             .packed_layout.block = packed_stride};
+    for (const struct axis *axis = wrapped->axes; axis < wrapped->axes + wrapped->naxes; axis++) {
+        const size_t count = part % 3 == 0 ? axis->count : part % 3 == 1 ? axis->lo : axis->hi;
+        if (count == 0)
             return RDMA_SUCCESS;
         if (part % 3 == 1) {
             box.offset -= axis->lo * axis->stride;
-            box.packed += (axis->count - axis->lo) * packed_stride;
+            box.packed_offset += (axis->count - axis->lo) * packed_stride;
         } else if (part % 3 == 2) {
             box.offset += axis->count * axis->stride;
         }
-        add_level(&box, (struct box_level){counts[part % 3], axis->stride, packed_stride});
+        rdmai_layout_append_both(&box.layout, (struct level){count, (int64_t)axis->stride},
+                                 &box.packed_layout, (struct level){count, (int64_t)packed_stride});
         packed_stride *= axis->count;
         part /= 3;
     }
-    return add_box(lister, arrival->field, arrival->box.pid, box);
+    return add_box(lister, wrapped->field, wrapped->box.pid, box);
 }
 
 static rdma_status_t list_launch(struct box_lister *lister, bool packing)
@@ -149,13 +114,15 @@ static rdma_status_t list_launch(struct box_lister *lister, bool packing)
         for (size_t k = 0; k < BUFFER_COUNT(copies, struct copy); k++)
             TRY(add_copy(lister, &BUFFER_ITEMS(copies, struct copy)[k], packing));
     }
-    for (size_t i = 0; !packing && i < BUFFER_COUNT(&plan->arrivals, struct arrival); i++) {
-        const struct arrival *arrival = &BUFFER_ITEMS(&plan->arrivals, struct arrival)[i];
+    for (size_t i = 0; !packing && i < BUFFER_COUNT(&plan->wrapped_boxes, struct wrapped_box);
+         i++) {
+        const struct wrapped_box *wrapped =
+            &BUFFER_ITEMS(&plan->wrapped_boxes, struct wrapped_box)[i];
         size_t parts = 1;
-        for (int axis = 0; axis < arrival->naxes; axis++)
+        for (int axis = 0; axis < wrapped->naxes; axis++)
             parts *= 3;
         for (size_t part = 1; part < parts; part++)
-            TRY(add_part(lister, arrival, part));
+            TRY(add_part(lister, wrapped, part));
     }
     return RDMA_SUCCESS;
 }
@@ -180,8 +147,10 @@ static rdma_status_t prepare(rdma_halo_t *halo)
     struct box_lister lister = {.plan = (struct grid_plan *)halo};
     bool converts = false;
     for (int field = 0; field < lister.plan->nfields; field++)
-        converts |= lister.plan->fields[field].wire.kind != RDMA_WIRE_EXACT;
-    if (converts) /* a device that lacks doubles lacks that kernel, and this one's conversions */
+        converts |= !is_exact(&lister.plan->fields[field].precision);
+
+    /* On a device without doubles, halo_boxes cannot convert, and halo_fold is missing. */
+    if (converts)
         rdmai_halo_find_kernel(halo, "halo_fold");
     if (!halo->device->mirrored)
         rdmai_halo_find_kernel(halo, "halo_boxes");
@@ -209,7 +178,7 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
             .buffers = GRID_ARRAYS + narrays,
             .buffer = {[GRID_TABLE] =
                            halo->device->tables + boxes->first * sizeof(struct kernel_box),
-                       [GRID_BLOCK] = buffers->block}};
+                       [GRID_CHANNEL] = buffers->block}};
         for (size_t i = 0; i < narrays; i++) {
             call.buffer[GRID_ARRAYS + i] = device_array(halo, first + i)->address;
             call.value[GRID_PRESENT] |= (uint64_t)(call.buffer[GRID_ARRAYS + i] != NULL) << i;
@@ -220,22 +189,17 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
     return RDMA_SUCCESS;
 }
 
-/* One copy of the driver's for each plane of the shape. */
-static rdma_status_t mirror_box(rdma_halo_t *halo, const struct shape *shape, size_t cell_size,
-                                char *to, const char *from)
+/* The driver copies the innermost level in one call. */
+static rdma_status_t mirror_box(rdma_halo_t *halo, const struct layout *layout, char *to,
+                                const char *from)
 {
-    const size_t size = shape->row * cell_size;
-    size_t planes = 1;
-    for (size_t k = 1; k < shape->levels; k++)
-        planes *= shape->count[k];
-    for (size_t plane = 0; plane < planes; plane++) {
-        size_t at = 0;
-        for (size_t k = 1, rest = plane; k < shape->levels; rest /= shape->count[k++])
-            at += rest % shape->count[k] * shape->stride[k];
-        TRY(rdmai_device_copy_rows(&halo->ctx->job, halo->channel.device_buffers->stream, to + at,
-                                   from + at, size, shape->count[0],
-                                   max_size(shape->stride[0], size)));
-    }
+    const struct level rows = layout_level(layout, 0);
+    struct block_walk walk = {0};
+    do {
+        TRY(rdmai_device_copy_rows(&halo->ctx->job, halo->channel.device_buffers->stream,
+                                   to + walk.offset, from + walk.offset, layout->block, rows.count,
+                                   max_size((size_t)rows.stride, layout->block)));
+    } while (next_block(layout, 1, &walk));
     return RDMA_SUCCESS;
 }
 
@@ -244,9 +208,9 @@ static rdma_status_t mirror_list(struct grid_plan *plan, enum list list, bool pa
     for (size_t i = 0; i < BUFFER_COUNT(&plan->lists[list], struct copy); i++) {
         const struct copy *copy = &BUFFER_ITEMS(&plan->lists[list], struct copy)[i];
         const struct device_array *array = device_array(&plan->halo, (size_t)copy->field);
-        for (int twin = 0; array->address && twin <= copy->twins; twin++) {
-            const size_t at = packing ? copy->boxes[twin].source : copy->boxes[twin].ghost;
-            TRY(mirror_box(&plan->halo, &copy->shape, plan->fields[copy->field].wire.cell_size,
+        for (int k = 0; array->address && k < copy->nboxes; k++) {
+            const size_t at = packing ? copy->boxes[k].source : copy->boxes[k].ghost;
+            TRY(mirror_box(&plan->halo, &copy->layouts.array,
                            (packing ? array->mirror : array->address) + at,
                            (packing ? array->address : array->mirror) + at));
         }

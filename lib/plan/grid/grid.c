@@ -1,9 +1,16 @@
-/* An exchange of a grid plan. */
+/* One exchange of a grid plan, on the host. */
 #include "plan/grid/grid.h"
 
 #include "plan/device.h"
 
 #include <stdlib.h>
+
+/* A plan can pack long buffers for its node with non-temporal stores. Between cores that share no
+ * cache, taking each line from the neighbour and giving it back costs twice as much as a trip
+ * through memory. Between cores that share one, memory is slower. Packing past the cache must be
+ * 1.3 times as fast, because it also makes the neighbour read from memory. */
+const struct tuner_rules rdmai_past_cache_rules = {
+    .period = 16, .settling = 1, .margin = {1 / 1.3, 1.3}};
 
 static rdma_status_t grid_bind(rdma_halo_t *halo, void *const *data)
 {
@@ -17,65 +24,72 @@ static rdma_status_t grid_bind(rdma_halo_t *halo, void *const *data)
 }
 
 static ALWAYS_INLINE void run_copy(const struct grid_plan *plan, const struct copy *copy,
-                                   enum direction direction)
+                                   enum direction direction, bool past_cache)
 {
     const struct channel *channel = &plan->halo.channel;
     const struct grid_field *field = &plan->fields[copy->field];
-    const struct routine *routine = direction == TO_BUFFER && plan->bypass.active
-                                        ? &copy->past_cache
-                                        : &copy->routines[direction];
-    char *to[2];
-    const char *from[2];
-    if (UNLIKELY(!field->data))
+    const struct layout *array = &copy->layouts.array, *packed = &copy->layouts.packed;
+    const copy_loop_t loop = past_cache ? copy->pack_past_cache : copy->loops[direction];
+    char *data = field->data;
+    struct copy_ends ends;
+    if (UNLIKELY(!data))
         return;
-    for (int twin = 0; twin < 2; twin++) {
-        const struct box *box = &copy->boxes[twin];
-        to[twin] = direction == TO_BUFFER ? channel_outbox(channel, box->endpoint) + box->packed
-                                          : field->data + box->ghost;
-        from[twin] = direction == FROM_BUFFER ? channel_inbox(channel, box->endpoint) + box->packed
-                                              : field->data + box->source;
+    for (int i = 0; i < 2; i++) {
+        const struct box *box = &copy->boxes[i];
+        ends.to[i] = direction == TO_BUFFER ? channel_outbox(channel, box->endpoint) + box->packed
+                                            : data + box->ghost;
+        ends.from[i] = direction == FROM_BUFFER
+                           ? channel_inbox(channel, box->endpoint) + box->packed
+                           : data + box->source;
     }
-    if (LIKELY(routine->flat))
-        routine->kernel(&routine->plane, to[0], from[0], to[1], from[1]);
+    if (LIKELY(loop))
+        copy_boxes(loop, direction == TO_BUFFER ? packed : array,
+                   direction == FROM_BUFFER ? packed : array, ends);
+    else if (direction == TO_BUFFER)
+        rdmai_precision_gather(&field->precision, array, ends.from[0], ends.to[0]);
     else
-        rdmai_run_routine(routine, &copy->shape, &field->wire, direction,
-                          &(struct ends){{to[0], to[1]}, {from[0], from[1]}});
+        rdmai_precision_scatter(&field->precision, array, ends.to[0], ends.from[0]);
 }
 
 static ALWAYS_INLINE void run_copies(const struct grid_plan *plan, enum list list,
-                                     enum direction direction)
+                                     enum direction direction, bool past_cache)
 {
     const struct copy *copies = BUFFER_ITEMS(&plan->lists[list], struct copy);
     const size_t count = BUFFER_COUNT(&plan->lists[list], struct copy);
     for (size_t i = 0; i < count; i++)
-        run_copy(plan, &copies[i], direction);
+        run_copy(plan, &copies[i], direction, past_cache);
 }
 
 static void grid_pack(rdma_halo_t *halo)
 {
     struct grid_plan *plan = (struct grid_plan *)halo;
-    if (plan->may_bypass)
-        rdmai_bypass_begin(&plan->bypass);
-    run_copies(plan, LIST_PACKS, TO_BUFFER);
-    if (plan->may_bypass)
-        rdmai_bypass_end(&plan->bypass);
+    if (!plan->tuned) {
+        run_copies(plan, LIST_PACKS, TO_BUFFER, false);
+        return;
+    }
+    const bool past_cache = rdmai_tuner_method(&plan->tuner, &rdmai_past_cache_rules, 0);
+    tuner_start(&plan->tuner, rdmai_nanoseconds());
+    run_copies(plan, LIST_PACKS, TO_BUFFER, past_cache);
+    if (past_cache) /* the neighbour must see the cells before the signal that follows */
+        rdmai_copy_drain();
+    rdmai_tuner_stop(&plan->tuner, &rdmai_past_cache_rules, rdmai_nanoseconds());
 }
 
 static void grid_overlap(rdma_halo_t *halo, bool whole)
 {
     const struct grid_plan *plan = (struct grid_plan *)halo;
     if (!whole) {
-        run_copies(plan, LIST_LOCALS, TO_BUFFER);
-        run_copies(plan, LIST_FACES, TO_BUFFER);
+        run_copies(plan, LIST_LOCALS, TO_BUFFER, false);
+        run_copies(plan, LIST_FACES, TO_BUFFER, false);
         return;
     }
     for (size_t i = 0; i < BUFFER_COUNT(&plan->lists[LIST_LOCALS], struct copy); i++) {
         const struct copy *copy = &BUFFER_ITEMS(&plan->lists[LIST_LOCALS], struct copy)[i];
-        if (plan->fields[copy->field].wire.kind == RDMA_WIRE_EXACT) {
-            run_copy(plan, copy, WITHIN_ARRAY);
+        if (is_exact(&plan->fields[copy->field].precision)) {
+            run_copy(plan, copy, WITHIN_ARRAY, false);
         } else {
-            run_copy(plan, copy, TO_BUFFER);
-            run_copy(plan, copy, FROM_BUFFER);
+            run_copy(plan, copy, TO_BUFFER, false);
+            run_copy(plan, copy, FROM_BUFFER, false);
         }
     }
 }
@@ -83,12 +97,12 @@ static void grid_overlap(rdma_halo_t *halo, bool whole)
 static rdma_status_t grid_unpack(rdma_halo_t *halo, bool whole)
 {
     const struct grid_plan *plan = (struct grid_plan *)halo;
-    run_copies(plan, LIST_UNPACKS, FROM_BUFFER);
+    run_copies(plan, LIST_UNPACKS, FROM_BUFFER, false);
     if (!whole) {
-        run_copies(plan, LIST_LOCALS, FROM_BUFFER);
-        run_copies(plan, LIST_FACES, FROM_BUFFER);
+        run_copies(plan, LIST_LOCALS, FROM_BUFFER, false);
+        run_copies(plan, LIST_FACES, FROM_BUFFER, false);
     }
-    run_copies(plan, whole ? LIST_SWEEPS : LIST_EDGES, WITHIN_ARRAY);
+    run_copies(plan, whole ? LIST_WRAPS : LIST_EDGES, WITHIN_ARRAY, false);
     return RDMA_SUCCESS;
 }
 
@@ -97,7 +111,7 @@ static void grid_release(rdma_halo_t *halo)
     struct grid_plan *plan = (struct grid_plan *)halo;
     free(plan->fields);
     free(plan->launches);
-    rdmai_buffer_free(&plan->arrivals);
+    rdmai_buffer_free(&plan->wrapped_boxes);
     for (enum list list = 0; list < LIST_COUNT; list++)
         rdmai_buffer_free(&plan->lists[list]);
 }

@@ -1,62 +1,82 @@
 /* A grid plan, and the steps that build it.
  *
- * After a survey of the blocks along its grid lines, each process cuts its ghosts into boxes that
- * have one owner, and asks the owners for them. Both ends then hold lists of strided copies. */
+ * 1. Each process checks its own arguments (spec.c).
+ * 2. It compares them with the others', and learns the sizes of the blocks that its ghosts reach
+ *    (survey.c).
+ * 3. It cuts its ghosts into boxes that have one owner each, and sends each owner a request for
+ *    its boxes (setup.c).
+ *
+ * Both ends then hold lists of strided copies, which every exchange runs (grid.c, device.c). */
 #ifndef RDMAI_PLAN_GRID_GRID_H
 #define RDMAI_PLAN_GRID_GRID_H
 
-#include "layout/bypass.h"
+#include "layout/copy.h"
+#include "layout/precision.h"
 #include "plan/plan.h"
+#include "util/tuner.h"
 
+/* Where a box of cells lies. */
 struct box {
-    int pid;
-    size_t endpoint;
-    size_t packed; /* offsets in the link's buffers, ... */
-    size_t source; /* ... of the interior cells in the array, ... */
-    size_t ghost;  /* ... and of the ghosts */
+    int pid;         /* at the other end */
+    size_t endpoint; /* for that pid */
+    size_t packed;   /* the box's offset in the endpoint's buffers */
+    size_t source;   /* the offset in the array of the interior cells that are sent */
+    size_t ghost;    /* the offset in the array of the ghosts that are written */
 };
 
+/* How a box's cells lie in the array, and in an endpoint's buffer. */
+struct box_layouts {
+    struct layout array, packed;
+    size_t packed_size;
+};
+
+enum direction { TO_BUFFER, FROM_BUFFER, WITHIN_ARRAY, DIRECTIONS };
+
+/* One box, or two with the same layouts that one loop copies together. */
 struct copy {
     int field;
-    bool twins;
-    struct box boxes[2]; /* the same twice, without twins */
-    struct routine routines[WITHIN_ARRAY + 1];
-    struct routine past_cache; /* TO_BUFFER past the cache, if that suits */
-    struct shape shape;
+    int nboxes;
+    struct box boxes[2];           /* a single box is there twice */
+    copy_loop_t loops[DIRECTIONS]; /* NULL unless the field's precision is exact */
+    copy_loop_t pack_past_cache;   /* the same as loops[TO_BUFFER] where that does not suit */
+    struct box_layouts layouts;
 };
 
 struct grid_field {
-    struct wire wire;
+    struct precision precision;
     bool used;
     size_t size; /* of the array */
     char *data;  /* of the exchange in flight; NULL if a kernel has the array */
 };
 
-/* One dimension of an arrival. Unless it wraps, `lo` and `hi` are 0. */
+/* One dimension of a wrapped box. `lo` and `hi` are 0 unless the dimension is wrapped. */
 struct axis {
     size_t count;
     size_t stride; /* in the array */
     size_t lo, hi;
 };
 
-/* A box in an inbox, parts of which also belong in the ghosts of wrapped dimensions. A device
- * unpacks those from there, as one launch cannot copy ghosts that it has yet to write. */
-struct arrival {
+/* A received box, parts of which also belong in the ghosts of wrapped dimensions. The host copies
+ * those parts within the array. A device unpacks them from the inbox a second time, because one
+ * launch cannot read ghosts that it has yet to write. */
+struct wrapped_box {
     int field;
     struct box box;
     int naxes;
-    struct axis axes[RDMA_MAX_DIMS]; /* the fastest first */
+    struct axis axes[RDMA_MAX_DIMS]; /* the fastest first, whose stride is the size of a cell */
 };
 
-/* A wrapped dimension is a periodic one with a single process. No ghost along it is ordered from
- * anyone: the array wraps round by itself, once the other ghosts are in. */
+/* A wrapped dimension is a periodic one with a single process. The process requests no ghosts along
+ * it, and fills them from its own array once the other ghosts have arrived (wrap.c).
+ * rdma_halo_exchange does that with LIST_WRAPS. A split exchange uses LIST_FACES and LIST_EDGES
+ * instead, because rdma_halo_begin must read the interior. */
 enum list {
     LIST_PACKS,   /* to other processes */
-    LIST_UNPACKS, /* from them */
+    LIST_UNPACKS, /* from other processes */
     LIST_LOCALS,  /* from the process to itself */
-    LIST_SWEEPS,  /* in a whole exchange: all ghosts of each wrapped dimension in turn */
-    LIST_FACES,   /* otherwise: those of them that copy the interior, which begin must read, ... */
-    LIST_EDGES,   /* ... and those that copy other ghosts */
+    LIST_WRAPS,   /* all ghosts of each wrapped dimension in turn */
+    LIST_FACES,   /* those of them that are copies of the interior */
+    LIST_EDGES,   /* those of them that are copies of other ghosts */
     LIST_COUNT
 };
 
@@ -65,13 +85,14 @@ struct grid_plan {
     int nfields;
     struct grid_field *fields;
     struct buffer lists[LIST_COUNT]; /* of copies */
-    struct buffer arrivals;
+    struct buffer wrapped_boxes;
     struct grid_launch *launches; /* on a device */
-    bool may_bypass;
-    struct bypass_choice bypass;
+    bool tuned;                   /* some copy can pack past the cache */
+    struct tuner tuner;           /* whose method true does so */
 };
 
 extern const struct halo_kind rdmai_grid_kind;
+extern const struct tuner_rules rdmai_past_cache_rules;
 
 /* What the caller described, with defaults filled in and unused members zero. */
 struct grid_spec {
@@ -82,12 +103,12 @@ struct grid_spec {
     rdma_field_t *fields;
     int coords[RDMA_MAX_DIMS];
 
-    /* For each dimension, the interior of each field at each coordinate: all that the ghosts reach,
-     * or all of them if a field has a parity. */
+    /* For each dimension, each field's interior extent at each coordinate. Only the coordinates
+     * that the ghosts reach are filled in, or all of them if a field has a parity. */
     size_t *blocks[RDMA_MAX_DIMS];
 };
 
-/* Checks the arguments on this process. The layout needs rdmai_layout_free even if it fails. */
+/* Checks the arguments on this process. Call rdmai_grid_spec_free even if this fails. */
 rdma_status_t rdmai_grid_spec_read(struct grid_spec *spec, const rdma_grid_t *grid, int nfields,
                                    const rdma_field_t *fields, unsigned flags);
 void rdmai_grid_spec_free(struct grid_spec *spec);
@@ -95,7 +116,7 @@ void rdmai_grid_spec_free(struct grid_spec *spec);
 /* Checks `ndims` and `procs`, where a 0 is allowed if `open`. */
 rdma_status_t rdmai_grid_check(rdma_t *ctx, const rdma_grid_t *grid, bool open);
 
-/* Collective. Compares the layouts and fills in `blocks`. */
+/* Collective. Compares the processes' specs, and fills in `blocks`. */
 rdma_status_t rdmai_survey(struct grid_spec *spec);
 
 static inline size_t block_at(const struct grid_spec *spec, int field, int d, int coord)

@@ -1,4 +1,4 @@
-/* Cuts the ghosts into boxes that have one owner, and orders those. */
+/* Cuts the ghosts into boxes that have one owner, and requests each box from its owner. */
 #include "plan/grid/builder.h"
 
 #include <stdlib.h>
@@ -13,11 +13,12 @@ struct owner_run {
     size_t start; /* in the owner's interior */
     int coord;
     bool ghost;
-    unsigned odd; /* whether the global index of its first cell is */
+    unsigned odd; /* 1 if its first cell's global index is odd */
 };
 
-/* What an owner is asked for. In a dimension with a parity, every other cell from the start. */
-struct order {
+/* A box of its interior that an owner is to send. In a dimension with a parity, the box has every
+ * other cell from `start`. */
+struct box_request {
     size_t field;
     size_t start[RDMA_MAX_DIMS];
     size_t count[RDMA_MAX_DIMS];
@@ -53,7 +54,7 @@ static rdma_status_t add_run(struct builder *builder, int field, int d, struct o
     return RDMA_SUCCESS;
 }
 
-/* Counts in `*filled` the ghosts on that side that have an owner. */
+/* Adds the runs of one side's ghosts, and sets `*filled` to how many ghosts have an owner. */
 static rdma_status_t add_ghost_runs(struct builder *builder, int index, int d, int direction,
                                     size_t *filled)
 {
@@ -61,7 +62,7 @@ static rdma_status_t add_ghost_runs(struct builder *builder, int index, int d, i
     const rdma_field_t *field = &spec->fields[index];
     const size_t width = direction < 0 ? field->lo[d] : field->hi[d];
     int coord = spec->coords[d];
-    int empty = 0; /* blocks in a row; a whole ring of them owns nothing */
+    int empty = 0; /* consecutive empty blocks; if all are empty, the ghosts have no owner */
     for (size_t done = 0; done < width && empty < spec->grid.procs[d];) {
         coord = next_coord(&spec->grid, d, coord, direction);
         if (coord < 0)
@@ -79,62 +80,63 @@ static rdma_status_t add_ghost_runs(struct builder *builder, int index, int d, i
     return RDMA_SUCCESS;
 }
 
-static size_t locate_order(const struct builder *builder, const struct order *order,
-                           struct shape *shape)
+static size_t locate_request(const struct builder *builder, const struct box_request *request,
+                             struct box_layouts *layouts)
 {
     size_t at[RDMA_MAX_DIMS];
     for (int d = 0; d < RDMA_MAX_DIMS; d++)
-        at[d] = builder->spec->fields[order->field].lo[d] + order->start[d];
-    return rdmai_locate_box(builder, order->field, at, order->count, shape);
+        at[d] = builder->spec->fields[request->field].lo[d] + request->start[d];
+    return rdmai_locate_box(builder, request->field, at, request->count, layouts);
 }
 
-/* Plans to receive the ghosts at `at`, and orders them from their owner. */
-static rdma_status_t place_order(struct builder *builder, int pid, const struct order *order,
-                                 const size_t *at)
+/* Plans to receive the ghosts at `at`, and requests them from their owner. */
+static rdma_status_t add_request(struct builder *builder, int pid,
+                                 const struct box_request *request, const size_t *at)
 {
-    struct shape shape;
+    struct box_layouts layouts;
     struct box box = {.pid = pid,
-                      .ghost = rdmai_locate_box(builder, order->field, at, order->count, &shape)};
-    TRY(rdmai_reserve_box(builder, &shape, false, &box));
-    TRY(rdmai_add_arrival(builder, (int)order->field, box, order->count, 0));
+                      .ghost =
+                          rdmai_locate_box(builder, request->field, at, request->count, &layouts)};
+    TRY(rdmai_reserve_box(builder, &layouts, false, &box));
+    TRY(rdmai_add_wrapped_box(builder, (int)request->field, box, request->count, 0));
     if (pid != builder->spec->ctx->job.pid) {
-        rdmai_sparse_add(&builder->sparse, pid, order, sizeof *order);
-        return rdmai_add_copy(builder, LIST_UNPACKS, order->field, &shape, box);
+        rdmai_sparse_add(&builder->sparse, pid, request, sizeof *request);
+        return rdmai_add_copy(builder, LIST_UNPACKS, request->field, &layouts, box);
     }
-    box.source = locate_order(builder, order, &shape);
-    TRY(rdmai_reserve_box(builder, &shape, true, &box));
-    return rdmai_add_copy(builder, LIST_LOCALS, order->field, &shape, box);
+    box.source = locate_request(builder, request, &layouts);
+    TRY(rdmai_reserve_box(builder, &layouts, true, &box));
+    return rdmai_add_copy(builder, LIST_LOCALS, request->field, &layouts, box);
 }
 
 /* The cells of one parity in a box are half of its sublattices of step 2. `shifts` picks one, with
  * a bit for each dimension in which it starts at the second cell. */
-static rdma_status_t order_sublattice(struct builder *builder, int index,
-                                      const struct owner_run *const *runs, unsigned shifts)
+static rdma_status_t request_sublattice(struct builder *builder, int index,
+                                        const struct owner_run *const *runs, unsigned shifts)
 {
     const struct grid_spec *spec = builder->spec;
     const rdma_field_t *field = &spec->fields[index];
-    struct order order = {.field = (size_t)index};
+    struct box_request request = {.field = (size_t)index};
     size_t at[RDMA_MAX_DIMS] = {0};
     int coords[RDMA_MAX_DIMS] = {0};
     unsigned odd = 0;
     for (int d = 0; d < spec->grid.ndims; d++) {
         const unsigned shift = shifts >> d & 1;
-        order.start[d] = runs[d]->start + shift;
-        order.count[d] =
+        request.start[d] = runs[d]->start + shift;
+        request.count[d] =
             field->parity_dims >> d & 1 ? (runs[d]->count + 1 - shift) / 2 : runs[d]->count;
         at[d] = runs[d]->at + shift;
         coords[d] = runs[d]->coord;
         odd ^= runs[d]->odd ^ shift;
-        if (order.count[d] == 0)
+        if (request.count[d] == 0)
             return RDMA_SUCCESS;
     }
     if (odd != (field->parity == RDMA_PARITY_ODD))
         return RDMA_SUCCESS;
-    return place_order(builder, pid_at(&spec->grid, coords), &order, at);
+    return add_request(builder, pid_at(&spec->grid, coords), &request, at);
 }
 
 /* Box `number` takes one run from each dimension, the fastest in memory changing first. */
-static rdma_status_t order_box(struct builder *builder, int index, size_t number)
+static rdma_status_t request_box(struct builder *builder, int index, size_t number)
 {
     const struct grid_spec *spec = builder->spec;
     const rdma_field_t *field = &spec->fields[index];
@@ -151,12 +153,12 @@ static rdma_status_t order_box(struct builder *builder, int index, size_t number
         return RDMA_SUCCESS;
     for (unsigned shifts = 0; shifts <= field->parity_dims; shifts++) {
         if ((shifts & field->parity_dims) == shifts)
-            TRY(order_sublattice(builder, index, runs, shifts));
+            TRY(request_sublattice(builder, index, runs, shifts));
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t order_field(struct builder *builder, int index)
+static rdma_status_t request_field(struct builder *builder, int index)
 {
     const struct grid_spec *spec = builder->spec;
     const rdma_field_t *field = &spec->fields[index];
@@ -183,11 +185,11 @@ static rdma_status_t order_field(struct builder *builder, int index)
             return too_many(builder, index, d);
     }
     for (size_t number = 0; number < boxes; number++)
-        TRY(order_box(builder, index, number));
+        TRY(request_box(builder, index, number));
     return rdmai_wrap_field(builder, index, filled);
 }
 
-static rdma_status_t order_ghosts(struct builder *builder)
+static rdma_status_t request_ghosts(struct builder *builder)
 {
     const struct grid_spec *spec = builder->spec;
     struct grid_plan *plan = builder->plan;
@@ -196,25 +198,26 @@ static rdma_status_t order_ghosts(struct builder *builder)
         return builder_no_memory(builder);
     plan->nfields = spec->nfields;
     for (int field = 0; field < spec->nfields; field++) {
-        plan->fields[field].wire = rdmai_wire_of(&spec->fields[field]);
+        plan->fields[field].precision = rdmai_precision_of(&spec->fields[field]);
         plan->fields[field].size = spec->fields[field].elem_size;
         for (int d = 0; d < spec->grid.ndims; d++)
             plan->fields[field].size *= stored_extent(&spec->fields[field], spec->grid.ndims, d);
-        TRY(order_field(builder, field));
+        TRY(request_field(builder, field));
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t take_orders(struct builder *builder, const struct eager_list *in)
+static rdma_status_t accept_requests(struct builder *builder, const struct eager_list *in)
 {
     for (const struct eager_message *eager = in->items; eager < in->items + in->count; eager++) {
-        for (size_t at = 0; at < eager->length; at += sizeof(struct order)) {
-            struct order order;
-            struct shape shape;
-            memcpy(&order, eager->bytes + at, sizeof order);
-            struct box box = {.pid = eager->pid, .source = locate_order(builder, &order, &shape)};
-            TRY(rdmai_reserve_box(builder, &shape, true, &box));
-            TRY(rdmai_add_copy(builder, LIST_PACKS, order.field, &shape, box));
+        for (size_t at = 0; at < eager->length; at += sizeof(struct box_request)) {
+            struct box_request request;
+            struct box_layouts layouts;
+            memcpy(&request, eager->bytes + at, sizeof request);
+            struct box box = {.pid = eager->pid,
+                              .source = locate_request(builder, &request, &layouts)};
+            TRY(rdmai_reserve_box(builder, &layouts, true, &box));
+            TRY(rdmai_add_copy(builder, LIST_PACKS, request.field, &layouts, box));
         }
     }
     rdmai_finish_copies(builder->plan);
@@ -226,14 +229,15 @@ static rdma_status_t build(struct grid_spec *spec, rdma_status_t own, rdma_halo_
     rdma_halo_t *halo = NULL;
     TRY(rdmai_halo_new(spec->ctx, &rdmai_grid_kind, own, result, &halo));
     struct builder builder = {.spec = spec, .plan = (struct grid_plan *)halo};
-    const struct eager_list *orders = NULL;
+    const struct eager_list *requests = NULL;
     rdma_status_t agreed = rdmai_survey(spec);
     if (!agreed)
-        agreed = rdmai_sparse_exchange(spec->ctx, PLAN_GRID, order_ghosts(&builder),
-                                       &builder.sparse, NULL, &orders);
+        agreed = rdmai_sparse_exchange(spec->ctx, PLAN_GRID, request_ghosts(&builder),
+                                       &builder.sparse, NULL, &requests);
     for (int d = 0; d < RDMA_MAX_DIMS; d++)
         rdmai_buffer_free(&builder.runs[d]);
-    return rdmai_halo_open(halo, agreed, agreed ? agreed : take_orders(&builder, orders), result);
+    return rdmai_halo_open(halo, agreed, agreed ? agreed : accept_requests(&builder, requests),
+                           result);
 }
 
 static rdma_status_t create(rdma_t *ctx, const rdma_grid_t *grid, int nfields,

@@ -43,7 +43,7 @@ static rdma_status_t check_wire(rdma_t *ctx, const rdma_field_t *field, int inde
     if ((unsigned)field->type > RDMA_TYPE_FLOAT || field->elem_size % unit != 0)
         return INVALID(ctx, "field %d has a reduced wire, so its cells must be doubles or floats",
                        index);
-    if (!rdmai_wire_scale_is_valid(field->scale))
+    if (!is_valid_scale(field->scale))
         return INVALID(ctx, "field %d has a scale that is negative or not finite", index);
     return RDMA_SUCCESS;
 }

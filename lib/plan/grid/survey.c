@@ -3,7 +3,7 @@
 
 #define DISAGREE(spec, ...) FAIL(&(spec)->ctx->job, RDMA_ERR_MISMATCH, __VA_ARGS__)
 
-struct grid_heading {
+struct grid_header {
     rdma_grid_t grid;
     unsigned flags;
     int nfields;
@@ -31,8 +31,8 @@ static const char *differing_member(const rdma_field_t *a, const rdma_field_t *b
     return NULL;
 }
 
-static rdma_status_t compare_headings(struct grid_spec *spec, const struct grid_heading *other,
-                                      int pid)
+static rdma_status_t compare_headers(struct grid_spec *spec, const struct grid_header *other,
+                                     int pid)
 {
     const rdma_grid_t *grid = &spec->grid;
     const int own = spec->ctx->job.pid;
@@ -55,14 +55,14 @@ static rdma_status_t compare_headings(struct grid_spec *spec, const struct grid_
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t compare_layouts(struct grid_spec *spec, const struct eager_message *eager)
+static rdma_status_t compare_specs(struct grid_spec *spec, const struct eager_message *eager)
 {
-    struct grid_heading heading;
-    memcpy(&heading, eager->bytes, sizeof heading);
-    TRY(compare_headings(spec, &heading, eager->pid));
+    struct grid_header header;
+    memcpy(&header, eager->bytes, sizeof header);
+    TRY(compare_headers(spec, &header, eager->pid));
     for (int i = 0; i < spec->nfields; i++) {
         rdma_field_t field;
-        memcpy(&field, eager->bytes + sizeof heading + (size_t)i * sizeof field, sizeof field);
+        memcpy(&field, eager->bytes + sizeof header + (size_t)i * sizeof field, sizeof field);
         const char *member = differing_member(&field, &spec->fields[i]);
         if (member)
             return DISAGREE(spec, "field %d's %s differs between pid %d and pid %d", i, member,
@@ -72,23 +72,23 @@ static rdma_status_t compare_layouts(struct grid_spec *spec, const struct eager_
 }
 
 /* If each process agrees with the one before it, all agree. */
-static rdma_status_t agree_on_layout(struct grid_spec *spec)
+static rdma_status_t agree_on_spec(struct grid_spec *spec)
 {
     rdma_t *ctx = spec->ctx;
-    const struct grid_heading heading = {spec->grid, spec->flags, spec->nfields};
+    const struct grid_header header = {spec->grid, spec->flags, spec->nfields};
     const struct eager_list *in = NULL;
     struct sparse_list sparse = {0};
     if (ctx->job.pid + 1 < ctx->job.nprocs) {
-        rdmai_sparse_add(&sparse, ctx->job.pid + 1, &heading, sizeof heading);
+        rdmai_sparse_add(&sparse, ctx->job.pid + 1, &header, sizeof header);
         rdmai_sparse_add(&sparse, ctx->job.pid + 1, spec->fields,
                          (size_t)spec->nfields * sizeof *spec->fields);
     }
     TRY(rdmai_sparse_exchange(ctx, PLAN_GRID, RDMA_SUCCESS, &sparse, NULL, &in));
-    const rdma_status_t own = in->count ? compare_layouts(spec, &in->items[0]) : RDMA_SUCCESS;
+    const rdma_status_t own = in->count ? compare_specs(spec, &in->items[0]) : RDMA_SUCCESS;
     return rdmai_sparse_exchange(ctx, PLAN_GRID, own, NULL, NULL, NULL);
 }
 
-static void note_block(struct grid_spec *spec, int field, int d, int coord, size_t cells)
+static void set_block(struct grid_spec *spec, int field, int d, int coord, size_t cells)
 {
     spec->blocks[d][(size_t)coord * (size_t)spec->nfields + (size_t)field] = cells;
 }
@@ -102,7 +102,7 @@ static bool reaches_further(const struct grid_spec *spec, int field, int d, int 
     return width > 0 && coord >= 0;
 }
 
-/* Whether we need to know more than the blocks up to `hops` away. */
+/* Whether this process needs the extents of blocks that are more than `hops` away. */
 static bool needs_more(const struct grid_spec *spec, int hops)
 {
     for (int d = 0; d < spec->grid.ndims; d++) {
@@ -116,8 +116,8 @@ static bool needs_more(const struct grid_spec *spec, int hops)
     return false;
 }
 
-/* Writes to the processes `hops` away on each of our grid lines, taken as rings. */
-static void announce(const struct grid_spec *spec, int hops, struct sparse_list *sparse)
+/* Sends our interior extents to the processes `hops` away along each dimension, taken as a ring. */
+static void send_blocks(const struct grid_spec *spec, int hops, struct sparse_list *sparse)
 {
     for (int d = 0; d < spec->grid.ndims; d++) {
         const int procs = spec->grid.procs[d];
@@ -133,7 +133,7 @@ static void announce(const struct grid_spec *spec, int hops, struct sparse_list 
     }
 }
 
-static rdma_status_t take_note(struct grid_spec *spec, const struct eager_message *eager)
+static rdma_status_t receive_blocks(struct grid_spec *spec, const struct eager_message *eager)
 {
     int coords[RDMA_MAX_DIMS] = {0};
     coords_of(&spec->grid, eager->pid, coords);
@@ -144,7 +144,7 @@ static rdma_status_t take_note(struct grid_spec *spec, const struct eager_messag
         const size_t *own = spec->fields[field].interior;
         size_t other[RDMA_MAX_DIMS];
         memcpy(other, eager->bytes + (size_t)field * sizeof other, sizeof other);
-        note_block(spec, field, along, coords[along], other[along]);
+        set_block(spec, field, along, coords[along], other[along]);
         for (int d = 0; d < spec->grid.ndims; d++) {
             if (d != along && other[d] != own[d])
                 return DISAGREE(
@@ -159,20 +159,20 @@ static rdma_status_t take_note(struct grid_spec *spec, const struct eager_messag
 
 rdma_status_t rdmai_survey(struct grid_spec *spec)
 {
-    TRY(agree_on_layout(spec));
+    TRY(agree_on_spec(spec));
     for (int field = 0; field < spec->nfields; field++) {
         for (int d = 0; d < spec->grid.ndims; d++)
-            note_block(spec, field, d, spec->coords[d], spec->fields[field].interior[d]);
+            set_block(spec, field, d, spec->coords[d], spec->fields[field].interior[d]);
     }
     bool more = true;
     for (int hops = 1; more; hops++) {
         const struct eager_list *in = NULL;
         struct sparse_list sparse = {0};
-        announce(spec, hops, &sparse);
+        send_blocks(spec, hops, &sparse);
         TRY(rdmai_sparse_exchange(spec->ctx, PLAN_GRID, RDMA_SUCCESS, &sparse, NULL, &in));
         rdma_status_t own = RDMA_SUCCESS;
         for (size_t i = 0; !own && i < in->count; i++)
-            own = take_note(spec, &in->items[i]);
+            own = receive_blocks(spec, &in->items[i]);
         more = needs_more(spec, hops);
         TRY(rdmai_sparse_exchange(spec->ctx, PLAN_GRID, own, NULL, &more, NULL));
     }

@@ -1,7 +1,7 @@
-/* Ghosts along periodic dimensions with a single process.
+/* Ghosts along wrapped dimensions, which are periodic and have a single process.
  *
- * Their edges and corners are copies of ghosts that have arrived already. That keeps them off the
- * wire, and makes a few long copies of what would be many short ones. */
+ * Their edges and corners are copies of ghosts that have arrived already. So no other process sends
+ * them, and a few long copies do the work of many short ones. */
 #include "plan/grid/builder.h"
 
 struct cell_range {
@@ -14,22 +14,21 @@ bool rdmai_is_wrapped(const struct builder *builder, int index, int d)
     const struct grid_spec *spec = builder->spec;
     const rdma_field_t *field = &spec->fields[index];
     return spec->grid.procs[d] == 1 && spec->grid.periodic[d] && spec->flags == RDMA_HALO_BOX &&
-           field->parity == RDMA_PARITY_ALL &&
-           builder->plan->fields[index].wire.kind == RDMA_WIRE_EXACT &&
+           field->parity == RDMA_PARITY_ALL && is_exact(&builder->plan->fields[index].precision) &&
            field->interior[d] >= max_size(field->lo[d], field->hi[d]);
 }
 
-rdma_status_t rdmai_add_arrival(struct builder *builder, int index, struct box box,
-                                const size_t *count, int first)
+rdma_status_t rdmai_add_wrapped_box(struct builder *builder, int index, struct box box,
+                                    const size_t *count, int first)
 {
     const rdma_field_t *field = &builder->spec->fields[index];
     const int ndims = builder->spec->grid.ndims;
-    struct arrival arrival = {.field = index, .box = box, .naxes = ndims};
+    struct wrapped_box wrapped = {.field = index, .box = box, .naxes = ndims};
     bool wraps = false;
     size_t stride = field->elem_size;
     for (int rank = 0; rank < ndims; rank++) {
         const int d = dimension_by_speed(field, ndims, rank);
-        struct axis *axis = &arrival.axes[rank];
+        struct axis *axis = &wrapped.axes[rank];
         *axis = (struct axis){.count = count[d], .stride = stride};
         stride *= stored_extent(field, ndims, d);
         if (rank < first || !rdmai_is_wrapped(builder, index, d))
@@ -40,9 +39,9 @@ rdma_status_t rdmai_add_arrival(struct builder *builder, int index, struct box b
     }
     if (!wraps)
         return RDMA_SUCCESS;
-    if (!buffer_reserve(&builder->plan->arrivals, sizeof arrival))
+    if (!buffer_reserve(&builder->plan->wrapped_boxes, sizeof wrapped))
         return builder_no_memory(builder);
-    *BUFFER_PUSH(&builder->plan->arrivals, struct arrival) = arrival;
+    *BUFFER_PUSH(&builder->plan->wrapped_boxes, struct wrapped_box) = wrapped;
     return RDMA_SUCCESS;
 }
 
@@ -51,10 +50,11 @@ static rdma_status_t wrap(struct builder *builder, int index, int d, enum list l
                           struct cell_range range)
 {
     const rdma_field_t *field = &builder->spec->fields[index];
-    const int rank = dimension_by_speed(field, builder->spec->grid.ndims, d); /* its own inverse */
+    /* This mapping is its own inverse, so it also gives a dimension's rank. */
+    const int rank = dimension_by_speed(field, builder->spec->grid.ndims, d);
     for (int high = 0; high < 2; high++) {
         struct box box = {.pid = builder->spec->ctx->job.pid};
-        struct shape shape;
+        struct box_layouts layouts;
         range.count[d] = high ? field->hi[d] : field->lo[d];
         bool empty = false;
         for (int e = 0; e < builder->spec->grid.ndims; e++)
@@ -62,21 +62,21 @@ static rdma_status_t wrap(struct builder *builder, int index, int d, enum list l
         if (empty)
             continue;
         range.at[d] = high ? field->lo[d] + field->interior[d] : 0;
-        box.ghost = rdmai_locate_box(builder, (size_t)index, range.at, range.count, &shape);
+        box.ghost = rdmai_locate_box(builder, (size_t)index, range.at, range.count, &layouts);
         range.at[d] = high ? field->lo[d] : field->interior[d];
-        box.source = rdmai_locate_box(builder, (size_t)index, range.at, range.count, &shape);
+        box.source = rdmai_locate_box(builder, (size_t)index, range.at, range.count, &layouts);
         if (list == LIST_FACES) {
-            TRY(rdmai_reserve_box(builder, &shape, false, &box));
-            TRY(rdmai_reserve_box(builder, &shape, true, &box));
-            TRY(rdmai_add_arrival(builder, index, box, range.count, rank + 1));
+            TRY(rdmai_reserve_box(builder, &layouts, false, &box));
+            TRY(rdmai_reserve_box(builder, &layouts, true, &box));
+            TRY(rdmai_add_wrapped_box(builder, index, box, range.count, rank + 1));
         }
-        TRY(rdmai_add_copy(builder, list, (size_t)index, &shape, box));
+        TRY(rdmai_add_copy(builder, list, (size_t)index, &layouts, box));
     }
     return RDMA_SUCCESS;
 }
 
-/* The sweep covers all that is filled. Peeling off each other dimension's ghosts leaves the face.
- */
+/* The copy for LIST_WRAPS spans the interior and all ghosts that are filled so far. The loop cuts
+ * off the other dimensions' ghosts for LIST_EDGES, and what remains is the copy for LIST_FACES. */
 static rdma_status_t wrap_dimension(struct builder *builder, int index, int d,
                                     const struct widths *filled)
 {
@@ -87,7 +87,7 @@ static rdma_status_t wrap_dimension(struct builder *builder, int index, int d,
         rest.at[e] = field->lo[e] - filled->lo[e];
         rest.count[e] = filled->lo[e] + field->interior[e] + filled->hi[e];
     }
-    TRY(wrap(builder, index, d, LIST_SWEEPS, rest));
+    TRY(wrap(builder, index, d, LIST_WRAPS, rest));
     for (int rank = ndims; rank-- > 0;) {
         const int e = dimension_by_speed(field, ndims, rank);
         rest.count[e] = filled->lo[e];
@@ -111,8 +111,7 @@ rdma_status_t rdmai_wrap_field(struct builder *builder, int index, struct widths
         const int d = dimension_by_speed(field, ndims, rank);
         if (!rdmai_is_wrapped(builder, index, d))
             continue;
-        builder->settled[LIST_SWEEPS] =
-            BUFFER_COUNT(&builder->plan->lists[LIST_SWEEPS], struct copy);
+        builder->settled[LIST_WRAPS] = BUFFER_COUNT(&builder->plan->lists[LIST_WRAPS], struct copy);
         builder->settled[LIST_EDGES] = BUFFER_COUNT(&builder->plan->lists[LIST_EDGES], struct copy);
         TRY(wrap_dimension(builder, index, d, &filled));
         filled.lo[d] = field->lo[d];

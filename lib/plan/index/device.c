@@ -1,101 +1,101 @@
-/* An index plan on a device: its lists as the kernel's gathers, or as the driver's copies. */
+/* An index plan on a device. Its lists become a table of reductions for the kernel. Where that does
+ * not load, they become the driver's copies to and from a mirror on the host. */
 #include "plan/device.h"
 #include "layout/index_kernel.h"
 #include "plan/index/directory.h"
 #include "plan/index/index.h"
 
-#define SAME(op) ((int)FOLD_##op == (int)RDMA_OP_##op)
-_Static_assert(SAME(COPY) && SAME(SUM) && SAME(PRODUCT) && SAME(MIN) && SAME(MAX) && SAME(AND) &&
-                   SAME(OR) && SAME(XOR) && FOLD_XOR + 1 == OP_COUNT,
-               "the kernel numbers the operations as rdma.h does");
-
-/* One spot of the gather into `key`. Sorted, a gather's operands come in the host's order. */
+/* One cell that is reduced into `key`, or with the role REPEATS, that gets a copy of the result.
+ * Sorted by key and order, the operands of a reduction come in the host's order. */
 struct operand {
-    struct spot key;
+    struct cell_address key;
     uint32_t order;
     enum { STARTS, FOLLOWS, REPEATS } role;
-    struct spot spot;
+    struct cell_address address;
 };
 
 struct lister {
     struct index_plan *plan;
     struct buffer operands;
-    struct buffer gathers, spots; /* of the launch being listed */
+    struct buffer reductions, cells; /* of the launch being listed */
     struct buffer tables;
 };
 
-static uint64_t rank_of(struct spot spot)
+static uint64_t sort_key(struct cell_address address)
 {
-    return (uint64_t)spot.place << 32 | spot.cell;
+    return (uint64_t)address.buffer << 32 | address.cell;
 }
 
 static int by_key_and_order(const void *first, const void *second)
 {
     const struct operand *a = first;
     const struct operand *b = second;
-    if (rank_of(a->key) != rank_of(b->key))
-        return rank_of(a->key) < rank_of(b->key) ? -1 : 1;
+    if (sort_key(a->key) != sort_key(b->key))
+        return sort_key(a->key) < sort_key(b->key) ? -1 : 1;
     return compare_numbers(a->order, b->order);
 }
 
-/* Each pair's cell on the side `written` is the key. `place` is where the box's side lies. */
-static rdma_status_t add_pairs(struct lister *lister, const struct pairs *pairs, uint32_t place,
-                               enum side written, int role)
+/* The cells on the side `written` are the keys. Those on SIDE_PACKED lie in `buffer`. */
+static rdma_status_t add_operands(struct lister *lister, const struct index_list *list,
+                                  uint32_t buffer, enum index_side written, int role)
 {
     const size_t before = BUFFER_COUNT(&lister->operands, struct operand);
-    if (!fits(before, pairs->count, UINT32_MAX / 3))
+    if (!fits(before, list->count, UINT32_MAX / 3))
         return HALO_FAIL(&lister->plan->halo, RDMA_ERR_LIMIT,
                          "on a device, a plan moves %u cells at most", UINT32_MAX / 3);
-    if (!buffer_reserve(&lister->operands, pairs->count * sizeof(struct operand)))
+    if (!buffer_reserve(&lister->operands, list->count * sizeof(struct operand)))
         return no_memory_for_tables(&lister->plan->halo);
-    for (size_t i = 0; i < pairs->count; i++) {
-        const struct spot spots[] = {[SIDE_ARRAY] = {PLACE_ARRAY, pairs->items[i].at[SIDE_ARRAY]},
-                                     [SIDE_BOX] = {place, pairs->items[i].at[SIDE_BOX]}};
+    for (size_t i = 0; i < list->count; i++) {
+        const struct cell_address cells[] = {
+            [SIDE_ARRAY] = {INDEX_ARRAY, list->items[i].at[SIDE_ARRAY]},
+            [SIDE_PACKED] = {buffer, list->items[i].at[SIDE_PACKED]}};
         *BUFFER_PUSH(&lister->operands, struct operand) =
-            (struct operand){spots[written], (uint32_t)(before + i), role, spots[!written]};
+            (struct operand){cells[written], (uint32_t)(before + i), role, cells[!written]};
     }
     return RDMA_SUCCESS;
 }
 
-/* What fill_box or empty_box does for each peer, and then the repeats. */
+/* Lists the operands in the order in which the host's pack or unpack takes them. */
 static rdma_status_t add_lists(struct lister *lister, bool backwards, bool packing)
 {
     const struct index_plan *plan = lister->plan;
-    const enum side written = packing ? SIDE_BOX : SIDE_ARRAY;
+    const enum index_side written = packing ? SIDE_PACKED : SIDE_ARRAY;
     for (const struct index_peer *peer = plan->peers; peer < plan->peers + plan->npeers; peer++) {
-        const struct fold_list *list = backwards == packing ? &peer->targets : &peer->copies;
-        const uint32_t place =
-            peer == plan->self ? PLACE_OWN_BOX : PLACE_ENDPOINTS + (uint32_t)peer->endpoint;
-        TRY(add_pairs(lister, &list->starts, place, written, STARTS));
-        TRY(add_pairs(lister, &list->others, place, written, backwards ? STARTS : FOLLOWS));
+        const struct operand_lists *list = lists_for(peer, backwards, written);
+        const uint32_t buffer =
+            peer == plan->self ? INDEX_SELF : INDEX_CHANNEL + (uint32_t)peer->endpoint;
+        TRY(add_operands(lister, &list->firsts, buffer, written, STARTS));
+        TRY(add_operands(lister, &list->others, buffer, written, backwards ? STARTS : FOLLOWS));
     }
     if (!packing)
-        TRY(add_pairs(lister, &plan->repeats, PLACE_ARRAY, SIDE_BOX, REPEATS));
+        TRY(add_operands(lister, &plan->repeats, INDEX_ARRAY, SIDE_PACKED, REPEATS));
     sort_buffer(&lister->operands, sizeof(struct operand), by_key_and_order);
     return RDMA_SUCCESS;
 }
 
-static uint32_t add_spot(struct lister *lister, struct spot spot)
+static uint32_t add_cell(struct lister *lister, struct cell_address address)
 {
-    *BUFFER_PUSH(&lister->spots, struct spot) = spot;
-    return (uint32_t)BUFFER_COUNT(&lister->spots, struct spot) - 1;
+    *BUFFER_PUSH(&lister->cells, struct cell_address) = address;
+    return (uint32_t)BUFFER_COUNT(&lister->cells, struct cell_address) - 1;
 }
 
-/* A fold that nothing starts begins with what its target holds. Gives the next gather's operand. */
-static const struct operand *add_gather(struct lister *lister, const struct operand *operand,
-                                        const struct operand *end)
+/* Without an operand that STARTS it, a reduction begins with what its target holds. Returns the
+ * first operand of the next reduction. */
+static const struct operand *add_reduction(struct lister *lister, const struct operand *operand,
+                                           const struct operand *end)
 {
-    const struct spot key = operand->key;
-    struct gather gather = {.sources = (uint32_t)BUFFER_COUNT(&lister->spots, struct spot)};
+    const struct cell_address key = operand->key;
+    struct reduction reduction = {.sources =
+                                      (uint32_t)BUFFER_COUNT(&lister->cells, struct cell_address)};
     if (operand->role != STARTS)
-        add_spot(lister, key);
-    for (; operand < end && rank_of(operand->key) == rank_of(key) && operand->role != REPEATS;
+        add_cell(lister, key);
+    for (; operand < end && sort_key(operand->key) == sort_key(key) && operand->role != REPEATS;
          operand++)
-        add_spot(lister, operand->spot);
-    gather.targets = add_spot(lister, key);
-    for (; operand < end && rank_of(operand->key) == rank_of(key); operand++)
-        add_spot(lister, operand->spot);
-    *BUFFER_PUSH(&lister->gathers, struct gather) = gather;
+        add_cell(lister, operand->address);
+    reduction.targets = add_cell(lister, key);
+    for (; operand < end && sort_key(operand->key) == sort_key(key); operand++)
+        add_cell(lister, operand->address);
+    *BUFFER_PUSH(&lister->reductions, struct reduction) = reduction;
     return operand;
 }
 
@@ -110,32 +110,32 @@ static size_t append(struct buffer *tables, const struct buffer *table)
 static rdma_status_t list_launch(struct lister *lister, bool backwards, bool packing)
 {
     buffer_clear(&lister->operands);
-    buffer_clear(&lister->gathers);
-    buffer_clear(&lister->spots);
+    buffer_clear(&lister->reductions);
+    buffer_clear(&lister->cells);
     TRY(add_lists(lister, backwards, packing));
     const size_t count = BUFFER_COUNT(&lister->operands, struct operand);
     if (count == 0)
         return RDMA_SUCCESS;
-    if (!buffer_reserve(&lister->gathers, (count + 1) * sizeof(struct gather)) ||
-        !buffer_reserve(&lister->spots, 3 * count * sizeof(struct spot)))
+    if (!buffer_reserve(&lister->reductions, (count + 1) * sizeof(struct reduction)) ||
+        !buffer_reserve(&lister->cells, 3 * count * sizeof(struct cell_address)))
         return no_memory_for_tables(&lister->plan->halo);
     const struct operand *operand = BUFFER_ITEMS(&lister->operands, struct operand);
     for (const struct operand *end = operand + count; operand < end;)
-        operand = add_gather(lister, operand, end);
+        operand = add_reduction(lister, operand, end);
 
     struct index_launch *launch = &lister->plan->launches[backwards][packing];
-    launch->count = BUFFER_COUNT(&lister->gathers, struct gather);
-    *BUFFER_PUSH(&lister->gathers, struct gather) =
-        (struct gather){.sources = (uint32_t)BUFFER_COUNT(&lister->spots, struct spot)};
-    if (!buffer_reserve(&lister->tables, lister->gathers.used + lister->spots.used))
+    launch->count = BUFFER_COUNT(&lister->reductions, struct reduction);
+    *BUFFER_PUSH(&lister->reductions, struct reduction) =
+        (struct reduction){.sources = (uint32_t)BUFFER_COUNT(&lister->cells, struct cell_address)};
+    if (!buffer_reserve(&lister->tables, lister->reductions.used + lister->cells.used))
         return no_memory_for_tables(&lister->plan->halo);
-    launch->gathers = append(&lister->tables, &lister->gathers);
-    launch->spots = append(&lister->tables, &lister->spots);
+    launch->reductions = append(&lister->tables, &lister->reductions);
+    launch->cells = append(&lister->tables, &lister->cells);
     return RDMA_SUCCESS;
 }
 
-/* Without a kernel: the runs of cells that an unpack writes. No other byte may be copied back, as
- * work on other streams may be writing it. */
+/* For a mirror, lists the runs of cells that an unpack writes. No other byte may be copied back,
+ * because work on other streams may be writing it. */
 static rdma_status_t list_runs(struct lister *lister, bool backwards)
 {
     struct buffer *runs = &lister->plan->written[backwards];
@@ -145,7 +145,7 @@ static rdma_status_t list_runs(struct lister *lister, bool backwards)
     struct operand *operands = BUFFER_ITEMS(&lister->operands, struct operand);
     const size_t count = BUFFER_COUNT(&lister->operands, struct operand);
     for (size_t i = 0; i < count; i++)
-        operands[i].key = operands[i].role == REPEATS ? operands[i].spot : operands[i].key;
+        operands[i].key = operands[i].role == REPEATS ? operands[i].address : operands[i].key;
     sort_buffer(&lister->operands, sizeof(struct operand), by_key_and_order);
     struct cell_run *last = NULL;
     for (size_t i = 0; i < count; i++) {
@@ -171,10 +171,11 @@ static rdma_status_t list_all(struct lister *lister)
         for (int packing = 0; !mirrored && packing < 2; packing++)
             TRY(list_launch(lister, backwards, packing));
     }
-    plan->own_box_offset = round_up(lister->tables.used, CACHE_LINE);
-    return mirrored ? RDMA_SUCCESS
-                    : rdmai_halo_upload_tables(&plan->halo, &lister->tables,
-                                               plan->own_box_offset + plan->own_box_size + 1);
+    plan->self_buffer_offset = round_up(lister->tables.used, CACHE_LINE);
+    return mirrored
+               ? RDMA_SUCCESS
+               : rdmai_halo_upload_tables(&plan->halo, &lister->tables,
+                                          plan->self_buffer_offset + plan->self_buffer_size + 1);
 }
 
 static rdma_status_t prepare(rdma_halo_t *halo)
@@ -183,56 +184,37 @@ static rdma_status_t prepare(rdma_halo_t *halo)
     rdmai_halo_find_kernel(halo, "halo_fold");
     const rdma_status_t status = list_all(&lister);
     rdmai_buffer_free(&lister.operands);
-    rdmai_buffer_free(&lister.gathers);
-    rdmai_buffer_free(&lister.spots);
+    rdmai_buffer_free(&lister.reductions);
+    rdmai_buffer_free(&lister.cells);
     rdmai_buffer_free(&lister.tables);
     return status;
-}
-
-static uint64_t family_of(rdma_type_t type)
-{
-    switch (type) {
-    case RDMA_TYPE_DOUBLE:
-    case RDMA_TYPE_FLOAT:
-        return FOLD_REAL;
-    case RDMA_TYPE_COMPLEX_DOUBLE:
-    case RDMA_TYPE_COMPLEX_FLOAT:
-        return FOLD_COMPLEX;
-    case RDMA_TYPE_INT8:
-    case RDMA_TYPE_INT16:
-    case RDMA_TYPE_INT32:
-    case RDMA_TYPE_INT64:
-        return FOLD_SIGNED;
-    default:
-        return FOLD_UNSIGNED;
-    }
 }
 
 static rdma_status_t launch(rdma_halo_t *halo, bool packing)
 {
     const struct index_plan *plan = (struct index_plan *)halo;
-    const struct index_launch *gathers = &plan->launches[runs_backwards(plan)][packing];
+    const struct index_launch *table = &plan->launches[runs_backwards(plan)][packing];
     const struct device_buffers *buffers = halo->channel.device_buffers;
     const char *tables = halo->device->tables;
     const bool copies = plan->op == RDMA_OP_COPY;
     const size_t size =
-        copies ? min_size(unit_for(plan->cell.size), sizeof(uint64_t)) : type_size(plan->cell.type);
+        copies ? min_size(UNIT_DIVIDING(plan->cell_size), sizeof(uint64_t)) : type_size(plan->type);
     const struct kernel_call call = {
-        .threads = gathers->count * (plan->cell.size / size),
-        .value = {[FOLD_COUNT] = gathers->count,
-                  [FOLD_WIDTH] = plan->cell.size / size,
-                  [FOLD_SIZE] = size,
-                  [FOLD_ROW] = device_table_row(&halo->channel, packing),
-                  [FOLD_HEADING] = buffers->heading,
-                  [FOLD_OP] = plan->op,
-                  [FOLD_FAMILY] = copies ? FOLD_UNSIGNED : family_of(plan->cell.type)},
-        .buffers = FOLD_SPOTS + 1,
-        .buffer = {[FOLD_ARRAY] = device_array(halo, 0)->address,
-                   [FOLD_OWN_BOX] = tables + plan->own_box_offset,
-                   [FOLD_BLOCK] = buffers->block,
-                   [FOLD_GATHERS] = tables + gathers->gathers,
-                   [FOLD_SPOTS] = tables + gathers->spots}};
-    return gathers->count == 0
+        .threads = table->count * (plan->cell_size / size),
+        .value = {[INDEX_COUNT] = table->count,
+                  [INDEX_WIDTH] = plan->cell_size / size,
+                  [INDEX_SIZE] = size,
+                  [INDEX_ROW] = device_table_row(&halo->channel, packing),
+                  [INDEX_HEADER] = buffers->heading,
+                  [INDEX_OP] = plan->op,
+                  [INDEX_KIND] = copies ? NUMBER_UNSIGNED : rdmai_number_kind(plan->type)},
+        .buffers = INDEX_CELLS + 1,
+        .buffer = {[INDEX_ARRAY] = device_array(halo, 0)->address,
+                   [INDEX_SELF] = tables + plan->self_buffer_offset,
+                   [INDEX_CHANNEL] = buffers->block,
+                   [INDEX_REDUCTIONS] = tables + table->reductions,
+                   [INDEX_CELLS] = tables + table->cells}};
+    return table->count == 0
                ? RDMA_SUCCESS
                : rdmai_kernel_launch(&halo->ctx->job, buffers->stream, halo->device->kernel, &call);
 }
@@ -243,7 +225,7 @@ static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_phase phase)
     const struct device_array *array = device_array(halo, 0);
     struct job *job = &halo->ctx->job;
     rdma_stream_t *stream = halo->channel.device_buffers->stream;
-    const size_t size = plan->cell.size;
+    const size_t size = plan->cell_size;
     const bool into_owners = halo->kind == &rdmai_index_kind && !runs_backwards(plan);
     if (phase == MIRROR_BEFORE_PACK || (phase == MIRROR_BEFORE_UNPACK && into_owners))
         return rdmai_device_copy(job, stream, array->mirror, array->address, plan->ncells * size);
@@ -280,7 +262,7 @@ static const void *array(const rdma_halo_t *halo, size_t index, size_t *size)
 {
     const struct index_plan *plan = (const struct index_plan *)halo;
     (void)index;
-    *size = plan->ncells * plan->cell.size;
+    *size = plan->ncells * plan->cell_size;
     return plan->array;
 }
 

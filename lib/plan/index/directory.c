@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-/* An answer's value is a pid to exchange with, or a fault. That goes back to a process which has
- * the id, as the message of a collective error blames the one that raises it. */
+/* An answer's value is a pid to exchange with, or one of these errors. The home does not raise the
+ * error itself, because the message names the process that raises it, which should have the id. */
 enum { NO_OWNER = -1, OWNED_BY_PID_0 = -2 /* and downwards for higher pids */ };
 
 /* Mixes all the bits, so that ids in strides or blocks spread evenly too. */
@@ -14,72 +14,72 @@ static int home_of(int64_t id, int nprocs)
 
 static int by_pid(const void *first, const void *second)
 {
-    const struct note *a = first;
-    const struct note *b = second;
+    const struct id_message *a = first;
+    const struct id_message *b = second;
     return compare_numbers(a->pid, b->pid);
 }
 
 static int by_id_and_pid(const void *first, const void *second)
 {
-    const struct note *a = first;
-    const struct note *b = second;
+    const struct id_message *a = first;
+    const struct id_message *b = second;
     return a->id != b->id ? compare_numbers(a->id, b->id) : by_pid(a, b);
 }
 
-/* Sorted first, the notes for one pid make one letter. */
-static void write_notes(struct sparse_list *sparse, struct buffer *notes)
+/* Sorting them first puts all that go to one pid into one eager message. */
+static void write_messages(struct sparse_list *sparse, struct buffer *messages)
 {
-    sort_buffer(notes, sizeof(struct note), by_pid);
-    const struct note *items = BUFFER_ITEMS(notes, struct note);
-    for (size_t i = 0; i < BUFFER_COUNT(notes, struct note); i++)
+    sort_buffer(messages, sizeof(struct id_message), by_pid);
+    const struct id_message *items = BUFFER_ITEMS(messages, struct id_message);
+    for (size_t i = 0; i < BUFFER_COUNT(messages, struct id_message); i++)
         rdmai_sparse_add(sparse, items[i].pid, &items[i], sizeof *items);
 }
 
-static rdma_status_t read_notes(rdma_t *ctx, const struct eager_message *eager,
-                                struct buffer *notes)
+static rdma_status_t read_messages(rdma_t *ctx, const struct eager_message *eager,
+                                   struct buffer *messages)
 {
-    if (!buffer_reserve(notes, eager->length))
+    if (!buffer_reserve(messages, eager->length))
         return no_memory_for_ids(ctx);
-    for (size_t i = 0; i < eager->length / sizeof(struct note); i++) {
-        struct note *note = BUFFER_PUSH(notes, struct note);
-        memcpy(note, eager->bytes + i * sizeof *note, sizeof *note);
-        note->pid = eager->pid;
+    for (size_t i = 0; i < eager->length / sizeof(struct id_message); i++) {
+        struct id_message *message = BUFFER_PUSH(messages, struct id_message);
+        memcpy(message, eager->bytes + i * sizeof *message, sizeof *message);
+        message->pid = eager->pid;
     }
     return RDMA_SUCCESS;
 }
 
-/* Sends each note to its pid, and replaces them with those that arrive, whose pid is the sender. */
-static rdma_status_t swap_notes(rdma_t *ctx, unsigned kind, rdma_status_t *own,
-                                struct buffer *notes)
+/* Sends each message to its pid, and replaces the messages with those that arrive. */
+static rdma_status_t exchange_messages(rdma_t *ctx, unsigned kind, rdma_status_t *own,
+                                       struct buffer *messages)
 {
     struct sparse_list sparse = {0};
     const struct eager_list *in = NULL;
     if (!*own)
-        write_notes(&sparse, notes);
-    buffer_clear(notes);
+        write_messages(&sparse, messages);
+    buffer_clear(messages);
     TRY(rdmai_sparse_exchange(ctx, kind, *own, &sparse, NULL, &in));
     for (size_t i = 0; !*own && i < (size_t)in->count; i++)
-        *own = read_notes(ctx, &in->items[i], notes);
+        *own = read_messages(ctx, &in->items[i], messages);
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t answer(rdma_t *ctx, const struct note *claim, int value,
+static rdma_status_t answer(rdma_t *ctx, const struct id_message *claim, int value,
                             struct buffer *answers)
 {
-    if (!buffer_reserve(answers, sizeof(struct note)))
+    if (!buffer_reserve(answers, sizeof(struct id_message)))
         return no_memory_for_ids(ctx);
-    *BUFFER_PUSH(answers, struct note) = (struct note){claim->id, claim->pid, value};
+    *BUFFER_PUSH(answers, struct id_message) = (struct id_message){claim->id, claim->pid, value};
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t introduce(rdma_t *ctx, const struct note *a, const struct note *b,
+static rdma_status_t introduce(rdma_t *ctx, const struct id_message *a, const struct id_message *b,
                                struct buffer *answers)
 {
     TRY(answer(ctx, a, b->pid, answers));
     return answer(ctx, b, a->pid, answers);
 }
 
-static rdma_status_t answer_sharers(rdma_t *ctx, const struct note *claims, size_t count,
+static rdma_status_t answer_sharers(rdma_t *ctx, const struct id_message *claims, size_t count,
                                     struct buffer *answers)
 {
     for (size_t i = 1; i < count; i++) {
@@ -89,29 +89,29 @@ static rdma_status_t answer_sharers(rdma_t *ctx, const struct note *claims, size
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t answer_ghosts(rdma_t *ctx, const struct note *claims, size_t count,
+static rdma_status_t answer_ghosts(rdma_t *ctx, const struct id_message *claims, size_t count,
                                    struct buffer *answers)
 {
-    const struct note *owner = NULL;
-    for (const struct note *claim = claims; claim < claims + count; claim++) {
+    const struct id_message *owner = NULL;
+    for (const struct id_message *claim = claims; claim < claims + count; claim++) {
         if (claim->value == CLAIM_OWNS && owner)
             return answer(ctx, claim, OWNED_BY_PID_0 - owner->pid, answers);
         owner = claim->value == CLAIM_OWNS ? claim : owner;
     }
     if (!owner)
         return answer(ctx, claims, NO_OWNER, answers);
-    for (const struct note *claim = claims; claim < claims + count; claim++) {
+    for (const struct id_message *claim = claims; claim < claims + count; claim++) {
         if (claim != owner)
             TRY(introduce(ctx, owner, claim, answers));
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t answer_all(rdma_t *ctx, struct buffer *notes, struct buffer *answers)
+static rdma_status_t answer_all(rdma_t *ctx, struct buffer *messages, struct buffer *answers)
 {
-    sort_buffer(notes, sizeof(struct note), by_id_and_pid);
-    const struct note *claims = BUFFER_ITEMS(notes, struct note);
-    const size_t count = BUFFER_COUNT(notes, struct note);
+    sort_buffer(messages, sizeof(struct id_message), by_id_and_pid);
+    const struct id_message *claims = BUFFER_ITEMS(messages, struct id_message);
+    const size_t count = BUFFER_COUNT(messages, struct id_message);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && claims[end].id == claims[first].id)
             end++;
@@ -122,13 +122,13 @@ static rdma_status_t answer_all(rdma_t *ctx, struct buffer *notes, struct buffer
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t read_answers(struct job *job, struct buffer *notes)
+static rdma_status_t read_answers(struct job *job, struct buffer *messages)
 {
-    struct note *items = BUFFER_ITEMS(notes, struct note);
-    const size_t count = BUFFER_COUNT(notes, struct note);
+    struct id_message *items = BUFFER_ITEMS(messages, struct id_message);
+    const size_t count = BUFFER_COUNT(messages, struct id_message);
     for (size_t i = 0; i < count; i++)
         items[i].pid = items[i].value;
-    sort_buffer(notes, sizeof(struct note), by_id_and_pid);
+    sort_buffer(messages, sizeof(struct id_message), by_id_and_pid);
     for (size_t i = 0; i < count; i++) {
         if (items[i].value == NO_OWNER)
             return FAIL(job, RDMA_ERR_MISMATCH,
@@ -141,19 +141,19 @@ static rdma_status_t read_answers(struct job *job, struct buffer *notes)
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_directory_meet(rdma_t *ctx, unsigned kind, rdma_status_t *own,
-                                   struct buffer *notes)
+rdma_status_t rdmai_directory_lookup(rdma_t *ctx, unsigned kind, rdma_status_t *own,
+                                     struct buffer *messages)
 {
-    struct note *items = BUFFER_ITEMS(notes, struct note);
-    for (size_t i = 0; i < BUFFER_COUNT(notes, struct note); i++)
+    struct id_message *items = BUFFER_ITEMS(messages, struct id_message);
+    for (size_t i = 0; i < BUFFER_COUNT(messages, struct id_message); i++)
         items[i].pid = home_of(items[i].id, ctx->job.nprocs);
-    TRY(swap_notes(ctx, kind, own, notes));
+    TRY(exchange_messages(ctx, kind, own, messages));
 
     struct buffer answers = {0};
-    *own = *own ? *own : answer_all(ctx, notes, &answers);
-    rdmai_buffer_free(notes);
-    *notes = answers;
-    TRY(swap_notes(ctx, kind, own, notes));
-    *own = *own ? *own : read_answers(&ctx->job, notes);
+    *own = *own ? *own : answer_all(ctx, messages, &answers);
+    rdmai_buffer_free(messages);
+    *messages = answers;
+    TRY(exchange_messages(ctx, kind, own, messages));
+    *own = *own ? *own : read_answers(&ctx->job, messages);
     return RDMA_SUCCESS;
 }

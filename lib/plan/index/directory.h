@@ -1,4 +1,5 @@
-/* Finds who else has an id. Each id hashes to a home process, where all who have it meet. */
+/* Finds which other processes have an id. Each id hashes to a home process. Every process that has
+ * the id sends a claim there, and the home answers with the pids that it must exchange with. */
 #ifndef RDMAI_PLAN_INDEX_DIRECTORY_H
 #define RDMAI_PLAN_INDEX_DIRECTORY_H
 
@@ -8,19 +9,20 @@
 
 enum claim { CLAIM_OWNS, CLAIM_GHOST, CLAIM_SHARES };
 
-struct note {
+/* A claim or an answer. */
+struct id_message {
     int64_t id;
-    int pid;
-    int value;
+    int pid;   /* the receiver before it is sent, and the sender after */
+    int value; /* an enum claim, or the answer */
 };
 
-/* Collective. On entry `notes` has one note for each distinct id, whose value is its claim. On
- * return it has, by id and then pid, one for each other process that the caller exchanges that id
- * with: an owner's ghosts, a ghost's owner, or all other sharers.
+/* Collective. On entry, `messages` has a claim for each distinct id. On return, it has a message
+ * for each id and each other pid that the caller exchanges that id with: an owner's ghosts, a
+ * ghost's owner, or all other sharers. They are sorted by id and then by pid.
  *
- * Gives the agreed status, and sets `*own` to that of the local work after the last agreement. */
-rdma_status_t rdmai_directory_meet(rdma_t *ctx, unsigned kind, rdma_status_t *own,
-                                   struct buffer *notes);
+ * Returns the agreed status, and sets `*own` to that of the local work after the last agreement. */
+rdma_status_t rdmai_directory_lookup(rdma_t *ctx, unsigned kind, rdma_status_t *own,
+                                     struct buffer *messages);
 
 static inline rdma_status_t no_memory_for_ids(rdma_t *ctx)
 {
@@ -32,7 +34,8 @@ static inline int compare_numbers(int64_t a, int64_t b)
     return (a > b) - (a < b);
 }
 
-/* qsort takes no NULL, and takes its time over items that are in order, as ids often are. */
+/* This skips qsort for an empty buffer, which is NULL, and for items that are in order already, as
+ * ids often are. */
 static inline void sort_buffer(struct buffer *buffer, size_t size,
                                int (*compare)(const void *, const void *))
 {

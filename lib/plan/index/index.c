@@ -1,4 +1,4 @@
-/* One exchange of an index plan. */
+/* One exchange of an index plan, on the host. */
 #include "plan/index/index.h"
 
 #include "plan/device.h"
@@ -10,36 +10,17 @@ static struct index_plan *plan_of(rdma_halo_t *halo)
     return (struct index_plan *)halo;
 }
 
-static void copy_list(const struct index_plan *plan, const struct fold_list *list,
-                      enum side written, char *to, const char *from)
+/* Backwards, every cell is copied. Forwards, RDMA_OP_COPY keeps a reduction's first operand. */
+static void apply_lists(const struct index_plan *plan, const struct index_peer *peer,
+                        enum index_side written, char *to, const char *from)
 {
-    rdmai_fold(&plan->cell, RDMA_OP_COPY, &list->starts, written, to, from);
-    rdmai_fold(&plan->cell, RDMA_OP_COPY, &list->others, written, to, from);
-}
-
-/* As a fold, RDMA_OP_COPY keeps its first operand. */
-static void fold_list(const struct index_plan *plan, const struct fold_list *list,
-                      enum side written, char *to, const char *from)
-{
-    rdmai_fold(&plan->cell, RDMA_OP_COPY, &list->starts, written, to, from);
-    if (plan->op != RDMA_OP_COPY)
-        rdmai_fold(&plan->cell, plan->op, &list->others, written, to, from);
-}
-
-static void fill_box(const struct index_plan *plan, const struct index_peer *peer, char *box)
-{
+    const struct operand_lists *lists = lists_for(peer, runs_backwards(plan), written);
+    rdmai_copy_indexed(&lists->firsts, written, plan->cell_size, to, from);
     if (runs_backwards(plan))
-        copy_list(plan, &peer->targets, SIDE_BOX, box, plan->array);
-    else
-        fold_list(plan, &peer->copies, SIDE_BOX, box, plan->array);
-}
-
-static void empty_box(const struct index_plan *plan, const struct index_peer *peer, const char *box)
-{
-    if (runs_backwards(plan))
-        copy_list(plan, &peer->copies, SIDE_ARRAY, plan->array, box);
-    else
-        fold_list(plan, &peer->targets, SIDE_ARRAY, plan->array, box);
+        rdmai_copy_indexed(&lists->others, written, plan->cell_size, to, from);
+    else if (plan->op != RDMA_OP_COPY)
+        rdmai_accumulate_indexed(&lists->others, written, plan->cell_size, to, from, plan->type,
+                                 plan->op);
 }
 
 static rdma_status_t bind_array(rdma_halo_t *halo, void *const *data)
@@ -63,19 +44,20 @@ static void pack(rdma_halo_t *halo)
         char *outbox = channel_outbox(&halo->channel, peer->endpoint);
         memcpy(outbox, &header, sizeof header);
         if (LIKELY(plan->array))
-            fill_box(plan, peer, outbox + sizeof header);
+            apply_lists(plan, peer, SIDE_PACKED, outbox + sizeof header, plan->array);
         channel_set_length(&halo->channel, peer->endpoint,
                            message_size(plan, peer, runs_backwards(plan)));
     }
 }
 
-/* Even a whole exchange goes through the box, as a mismatch must find the array unwritten. */
+/* Even rdma_halo_exchange sends the process's own cells through a buffer, because the array must
+ * stay unwritten if a neighbour turns out to have chosen another operation. */
 static void overlap(rdma_halo_t *halo, bool whole)
 {
     (void)whole;
     const struct index_plan *plan = plan_of(halo);
     if (plan->self && plan->array)
-        fill_box(plan, plan->self, plan->own_box);
+        apply_lists(plan, plan->self, SIDE_PACKED, plan->self_buffer, plan->array);
 }
 
 static rdma_status_t check_headers(struct index_plan *plan)
@@ -103,13 +85,12 @@ static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
         return RDMA_SUCCESS;
     for (size_t i = 0; i < plan->npeers; i++) {
         const struct index_peer *peer = &plan->peers[i];
-        if (peer == plan->self)
-            empty_box(plan, peer, plan->own_box);
-        else
-            empty_box(plan, peer,
-                      channel_inbox(&halo->channel, peer->endpoint) + sizeof(index_header_t));
+        const char *packed = peer == plan->self ? plan->self_buffer
+                                                : channel_inbox(&halo->channel, peer->endpoint) +
+                                                      sizeof(index_header_t);
+        apply_lists(plan, peer, SIDE_ARRAY, plan->array, packed);
     }
-    rdmai_fold(&plan->cell, RDMA_OP_COPY, &plan->repeats, SIDE_ARRAY, plan->array, plan->array);
+    rdmai_copy_indexed(&plan->repeats, SIDE_ARRAY, plan->cell_size, plan->array, plan->array);
     return RDMA_SUCCESS;
 }
 
@@ -117,8 +98,8 @@ static void release(rdma_halo_t *halo)
 {
     struct index_plan *plan = plan_of(halo);
     free(plan->peers);
-    free(plan->own_box);
-    free(plan->pairs);
+    free(plan->self_buffer);
+    free(plan->indices);
     rdmai_buffer_free(&plan->written[false]);
     rdmai_buffer_free(&plan->written[true]);
 }
@@ -147,7 +128,7 @@ static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "only an index plan has an operation");
     if ((unsigned)op >= OP_COUNT)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "op is %d, which is no rdma_op_t", (int)op);
-    const rdma_type_t type = plan_of(halo)->cell.type;
+    const rdma_type_t type = plan_of(halo)->type;
     if (!rdmai_op_suits(op, type))
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s does not apply to the plan's %s",
                          rdmai_op_names[op], rdmai_type_names[type]);

@@ -1,36 +1,41 @@
-/* Index plans, with owners or with shared points.
+/* Index plans, with owners or with shared points. A point is all the cells that have one id.
  *
- * Both fold in the same way. A process folds its `copies` of each point into one partial, and sends
- * that. The receiver folds the partials, by ascending pid, into the point's `target`. With owners,
- * the ghosts are the copies and the owned cell is the target, and RDMA_OP_COPY runs the same lists
- * backwards. With shared points, every cell is a copy, and each sharer's first is also a target. */
+ * Both kinds reduce in the same way. A process reduces its `copies` of each point into one partial
+ * result, and sends that. The receiver reduces the partial results, by ascending pid, into the
+ * point's `target` cell.
+ *
+ * - With owners, the ghosts are the copies and the owned cell is the target. RDMA_OP_COPY runs the
+ *   same lists backwards, from the target to the copies.
+ * - With shared points, every cell is a copy, and each process's first is also a target. */
 #ifndef RDMAI_PLAN_INDEX_INDEX_H
 #define RDMAI_PLAN_INDEX_INDEX_H
 
-#include "layout/fold.h"
+#include "layout/copy.h"
+#include "layout/reduce.h"
 #include "plan/plan.h"
 
 /* Every message starts with its sender's operation, in a size that keeps the cells aligned. */
 typedef uint64_t index_header_t;
 
-/* Two flat loops, where one over each point's few cells would mispredict its length. */
-struct fold_list {
-    struct pairs starts; /* the first operand of a fold, which is copied */
-    struct pairs others;
+/* Two flat lists are faster than a loop over each point's few cells, whose length the processor
+ * would mispredict. */
+struct operand_lists {
+    struct index_list firsts; /* the first operand of each reduction, which is copied */
+    struct index_list others;
 };
 
 /* Both ends order the cells of a message by id. */
 struct index_peer {
     int pid;
     size_t endpoint; /* unless it is the process itself */
-    struct fold_list copies;
-    struct fold_list targets;
+    struct operand_lists copies;
+    struct operand_lists targets;
 };
 
-/* Offsets in the tables on a device. */
+/* The number of reductions in a launch, and the offsets of its two tables on the device. */
 struct index_launch {
     size_t count;
-    size_t gathers, spots;
+    size_t reductions, cells;
 };
 
 struct cell_run {
@@ -39,7 +44,8 @@ struct cell_run {
 
 struct index_plan {
     struct rdma_halo halo;
-    struct cell_type cell;
+    rdma_type_t type;
+    size_t cell_size;
     size_t ncells;
     rdma_op_t op;
     char *array; /* of the exchange in flight; NULL if a kernel has it */
@@ -47,14 +53,14 @@ struct index_plan {
     struct index_peer *peers; /* by ascending pid, with the process itself if it has work */
     size_t npeers;
     const struct index_peer *self;
-    char *own_box;        /* what the process sends to itself */
-    struct pairs repeats; /* a shared point's later cells, with its first in place of a box's */
-    struct pair *pairs;   /* holds all the lists */
+    char *self_buffer;          /* what the process sends to itself */
+    struct index_list repeats;  /* copies from each shared point's first cell to its later ones */
+    struct cell_index *indices; /* holds all the lists */
 
     /* On a device. The first index is whether the lists run backwards. */
     struct index_launch launches[2][2]; /* then whether it packs */
-    struct buffer written[2];           /* of runs, for a mirror */
-    size_t own_box_size, own_box_offset;
+    struct buffer written[2];           /* the cell_runs to copy back from a mirror */
+    size_t self_buffer_size, self_buffer_offset;
 };
 
 extern const struct halo_kind rdmai_index_kind, rdmai_shared_kind;
@@ -64,13 +70,20 @@ static inline bool runs_backwards(const struct index_plan *plan)
     return plan->op == RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
 }
 
-/* With a cell for each of the peer's targets, or else for each point of its copies. */
+/* The lists that pack a peer's cells if SIDE_PACKED is written, and else those that unpack them. */
+static inline const struct operand_lists *lists_for(const struct index_peer *peer, bool backwards,
+                                                    enum index_side written)
+{
+    return backwards == (written == SIDE_PACKED) ? &peer->targets : &peer->copies;
+}
+
+/* A message has a cell for each of the peer's targets, or else for each point of its copies. */
 static inline size_t message_size(const struct index_plan *plan, const struct index_peer *peer,
                                   bool targets)
 {
-    const size_t cells = targets ? peer->targets.starts.count + peer->targets.others.count
-                                 : peer->copies.starts.count;
-    return sizeof(index_header_t) + cells * plan->cell.size;
+    const size_t cells = targets ? peer->targets.firsts.count + peer->targets.others.count
+                                 : peer->copies.firsts.count;
+    return sizeof(index_header_t) + cells * plan->cell_size;
 }
 
 #endif

@@ -133,17 +133,28 @@ static size_t bytes_of(const struct pipeline *pipeline)
     return bytes;
 }
 
+/* Where either end of a rendezvous can make the copy, a tuner picks the end. Between cores that
+ * share no cache, one end can take 1.4 times as long as the other, and which depends on the
+ * processor. Part of the cost falls on the caller's next use of the data, and the caches take two
+ * steps to settle after a change. So the node's first process times whole steps, from one first
+ * copy to the next. All processes follow its choice, because ends that chose for themselves would
+ * leave some processes with two copies to make. */
+const struct tuner_rules rdmai_pull_rules = {.period = 64, .settling = 3, .margin = {1.08, 1.08}};
+
 /* A global fence takes its pairs by ascending rank. Other orders cut steps into unlike parts, which
- * the copier does not compare. */
+ * the tuner does not compare. */
 static void time_steps(struct shm *shm, int rank, const struct rndv_pair *pair)
 {
     if (rank <= shm->last_copied) {
-        const bool pulls = rdmai_copier_step(&shm->copier, rdmai_nanoseconds());
+        const int64_t now = rdmai_nanoseconds();
+        rdmai_tuner_stop(&shm->pull_tuner, &rdmai_pull_rules, now);
+        tuner_start(&shm->pull_tuner, now);
+        const bool pulls = rdmai_tuner_method(&shm->pull_tuner, &rdmai_pull_rules, 1);
         if (pulls != atomic_load_explicit(shm->pulls, memory_order_relaxed))
             atomic_store_explicit(shm->pulls, pulls, memory_order_relaxed);
     }
     shm->last_copied = rank;
-    shm->copier.bytes += bytes_of(&pair->sends) + bytes_of(&pair->receives);
+    shm->pull_tuner.work += bytes_of(&pair->sends) + bytes_of(&pair->receives);
 }
 
 /* Does our share of the single copies, and tells the peer. */

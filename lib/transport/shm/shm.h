@@ -7,7 +7,7 @@
 #define RDMAI_TRANSPORT_SHM_SHM_H
 
 #include "transport/network.h"
-#include "transport/shm/copier.h"
+#include "util/tuner.h"
 
 #include <stdatomic.h>
 
@@ -86,8 +86,8 @@ struct shm {
         uint64_t message;
     } loans[INJECT_BUFFERS];
     _Atomic bool *pulls;
-    struct copier copier;
-    int last_copied; /* the rank in the copier's latest pair */
+    struct tuner pull_tuner; /* whose method true has the receivers copy */
+    int last_copied;         /* the rank in the latest pair that it timed */
     size_t outbox_next;
     size_t outbox_end;
     uint64_t outbox_call;          /* the call that the current half serves */
@@ -115,5 +115,7 @@ size_t rdmai_ring_read(struct network *net, int rank, char *bytes, size_t size);
 
 extern const struct endpoint_protocol rdmai_shm_endpoint;
 extern const struct transport rdmai_shm_transport;
+
+extern const struct tuner_rules rdmai_pull_rules;
 
 #endif

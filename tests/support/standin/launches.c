@@ -3,7 +3,7 @@
 #include "engine.h"
 
 #include "layout/kernel.h"
-#include "layout/reduce.h"
+#include "util/float_env.h"
 
 #include <stdio.h>
 #include <stdlib.h>
