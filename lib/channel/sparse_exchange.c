@@ -1,7 +1,6 @@
 /* Sparse exchanges between any processes, for setting up plans. */
 #include "channel/channel.h"
 #include "transport/agree.h"
-#include "transport/deferred.h"
 #include "util/sort.h"
 
 struct sparse_item {
@@ -76,8 +75,7 @@ rdma_status_t rdmai_sparse_exchange(rdma_t *ctx, unsigned kind, rdma_status_t ow
         sparse->failed = false;
     }
     TRY(rdmai_run_round(&ctx->net, round, own));
-    if (round->consensus.flags & CONSENSUS_DEFERRED)
-        TRY(rdmai_deferred_run(&ctx->net, round));
+
     if (more)
         *more = round->consensus.flags & CONSENSUS_MORE;
     if (in)

@@ -3,8 +3,8 @@
 #define RDMAI_CONTEXT_CONTEXT_H
 
 #include "context/devices.h"
+#include "context/events.h"
 #include "context/memtype.h"
-#include "diag/hooks.h"
 #include "job/report.h"
 #include "job/threads.h"
 #include "job/wait.h"

@@ -6,13 +6,11 @@ lib_libinternal_la_SOURCES += \
 	lib/diag/check_report.c \
 	lib/diag/diag.c \
 	lib/diag/diag.h \
-	lib/diag/ghosts.c \
+	lib/diag/events.h \
 	lib/diag/ghosts.h \
-	lib/diag/hooks.h \
 	lib/diag/json.c \
 	lib/diag/json.h \
 	lib/diag/profiler.h \
-	lib/diag/records.h \
 	lib/diag/snapshot.c \
 	lib/diag/snapshot.h \
 	lib/diag/stats.c \

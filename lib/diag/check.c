@@ -3,13 +3,7 @@
  * Which bytes the others will write is not known when a split fence begins, so all global regions
  * are copied then, and compared only where the batches turn out to write. */
 #include "diag/diag.h"
-#include "diag/records.h"
-
-/* Work that is still on the caller's stream may write host memory, and the fence waits for it. */
-static bool may_compare(const struct diag *diag)
-{
-    return !diag->ctx->net.bounce_pool.callers;
-}
+#include "job/report.h"
 
 static void copy(struct diag *diag, struct snapshots *snapshots, struct snapshot *snapshot)
 {
@@ -17,33 +11,25 @@ static void copy(struct diag *diag, struct snapshots *snapshots, struct snapshot
         rdmai_check_report_too_much(diag);
 }
 
-/* The queue has read a small source already. The fence reports a large one that is not mapped. */
-static bool is_readable(const struct snapshot *source, const struct transfer *transfer)
-{
-    return transfer->size <= ALWAYS_SMALL ||
-           rdmai_snapshot_is_mapped(source, &(struct page_probe){0});
-}
-
-void rdmai_check_queued(struct diag *diag, const struct transfer *transfer,
-                        const struct layout *local)
+void rdmai_diag_queued(struct diag *diag, const struct transfer_event *transfer, bool was_read)
 {
     struct check *check = &diag->check;
-    const struct noted noted = {transfer->kind, transfer->pid, transfer->region, transfer->offset,
-                                transfer->size};
-    if (check->queued++ == 0)
-        check->first = noted;
-    if (transfer->device || (transfer->kind != TRANSFER_GET && !is_borrowed(*transfer)))
+    if (!diag->checks)
         return;
-
+    if (check->queued++ == 0)
+        check->first = *transfer;
+    if (!transfer->first)
+        return;
     diag->call = "a transfer";
-    const struct layout whole = {.block = transfer->size};
     struct snapshot *snapshot = NULL;
-    if (buffer_reserve(&check->noted, sizeof noted))
-        snapshot = rdmai_snapshot_add(&check->locals, transfer->local, local ? local : &whole,
+    if (buffer_reserve(&check->transfers, sizeof *transfer))
+        snapshot = rdmai_snapshot_add(&check->locals, transfer->first, transfer->blocks,
                                       snapshot_count(&check->locals));
     if (snapshot)
-        *BUFFER_PUSH(&check->noted, struct noted) = noted;
-    if (!snapshot || (transfer->kind != TRANSFER_GET && is_readable(snapshot, transfer)))
+        *BUFFER_PUSH(&check->transfers, struct transfer_event) = *transfer;
+    /* The fence reports a source that is not mapped. */
+    if (!snapshot || (!transfer->writes &&
+                      (was_read || rdmai_snapshot_is_mapped(snapshot, &(struct page_probe){0}))))
         copy(diag, &check->locals, snapshot);
 }
 
@@ -53,13 +39,13 @@ static void compare_locals(struct diag *diag, bool destinations)
     struct check *check = &diag->check;
     for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
         struct snapshot *snapshot = snapshot_at(&check->locals, i);
-        const struct noted *noted = noted_of(check, snapshot);
-        const bool is_source = noted->kind != TRANSFER_GET;
+        const struct transfer_event *transfer = transfer_of(check, snapshot);
+        const bool is_source = !transfer->writes;
         const char *change =
             is_source || destinations ? rdmai_snapshot_change(&check->locals, snapshot) : NULL;
         if (!change)
             continue;
-        const struct phrase what = rdmai_describe_transfer(noted);
+        const struct phrase what = rdmai_describe_transfer(check, transfer);
         if (is_source)
             rdmai_check_report(diag, FOUND_SOURCE,
                                "the source of %s changed at its byte %td before the fence was "
@@ -77,16 +63,15 @@ static void compare_locals(struct diag *diag, bool destinations)
 static void copy_regions(struct diag *diag)
 {
     struct check *check = &diag->check;
-    const struct table *global = &diag->ctx->slots.global;
-    rdmai_snapshots_clear(&check->regions);
-    for (size_t i = 0; i < BUFFER_COUNT(&global->entries, struct region *); i++) {
-        const struct region *region = region_at(global, i);
-        const bool readable = region && !region->device && !rdmai_check_is_lost(check, region);
-        const struct layout whole = {.block = readable ? region_size(region) : 0};
+    rdmai_snapshots_clear(&check->globals);
+    for (size_t i = 0; i < count_regions(check, true); i++) {
+        const struct known_region *region = known_region(check, true, i);
+        const bool readable = region->is.live && region->is.on_host && !region->lost;
+        const struct layout whole = {.block = readable ? region->is.size : 0};
         struct snapshot *snapshot =
-            rdmai_snapshot_add(&check->regions, readable ? region_base(region) : NULL, &whole, i);
+            rdmai_snapshot_add(&check->globals, readable ? region->is.base : NULL, &whole, i);
         if (!snapshot || whole.block > 0)
-            copy(diag, &check->regions, snapshot);
+            copy(diag, &check->globals, snapshot);
         if (!snapshot)
             return;
     }
@@ -97,94 +82,90 @@ static void copy_destinations(struct diag *diag)
     struct check *check = &diag->check;
     for (size_t i = 0; !check->lost_local && i < snapshot_count(&check->locals); i++) {
         struct snapshot *snapshot = snapshot_at(&check->locals, i);
-        if (noted_of(check, snapshot)->kind == TRANSFER_GET)
+        if (transfer_of(check, snapshot)->writes)
             copy(diag, &check->locals, snapshot);
     }
     copy_regions(diag);
 }
 
-bool rdmai_check_departure(struct diag *diag)
+bool rdmai_diag_posting(struct diag *diag, bool split, bool busy)
 {
+    if (!diag->checks)
+        return true;
     const bool mapped = rdmai_check_mapped(diag);
-    if (may_compare(diag) && !diag->check.lost_local)
+    if (!busy && !diag->check.lost_local)
         compare_locals(diag, false);
-    diag->check.split = may_compare(diag) && diag->ctx->fence_open;
+    diag->check.split = split && !busy;
     if (diag->check.split)
         copy_destinations(diag);
     return mapped;
 }
 
-static void compare_record(struct diag *diag, int pid, const struct records *records)
+static bool compare_incoming(void *data, const struct transfer_event *transfer)
 {
-    const struct check *check = &diag->check;
-    const struct region *region = records->record.region;
-    const size_t index = slot_index(region->slot);
-    if (index >= snapshot_count(&check->regions) || rdmai_check_is_lost(check, region))
-        return;
-    struct layout layout;
-    record_layout(&records->record, &layout);
-    EACH_BLOCK (&layout, walk) {
+    struct diag *diag = data;
+    const struct snapshots *globals = &diag->check.globals;
+    const struct known_region *region = known_region(&diag->check, true, transfer->region);
+    if (!transfer->writes || transfer->region >= snapshot_count(globals) || region->lost)
+        return true;
+    EACH_BLOCK (transfer->blocks, walk) {
         const char *change =
-            rdmai_snapshot_change_in(&check->regions, snapshot_at(&check->regions, index),
-                                     records->record.bytes + walk.offset, layout.block);
+            rdmai_snapshot_change_in(globals, snapshot_at(globals, transfer->region),
+                                     transfer->first + walk.offset, transfer->blocks->block);
         if (!change)
             continue;
         rdmai_check_report(diag, FOUND_DESTINATION,
                            "the destination of %zu bytes from pid %d was written at %s, offset "
                            "%td, between rdma_fence_begin and rdma_fence_end",
-                           records->record.size, pid, rdmai_label(region).text,
-                           change - region_base(region));
-        return;
+                           transfer->size, transfer->pid, region->is.label,
+                           change - region->is.base);
+        break;
     }
+    return true;
 }
 
-static void compare_destinations(struct diag *diag, const struct round *batches)
+static void compare_destinations(struct diag *diag, struct incoming incoming)
 {
     rdmai_check_mapped(diag);
     if (!diag->check.lost_local)
         compare_locals(diag, true);
-    for (size_t i = 0; i < batches->in.count; i++) {
-        const struct eager_message *batch = &batches->in.items[i];
-        for (struct records all = open_records(diag->ctx, batch, false); next_record(&all);) {
-            if (writes_region(all.record.kind))
-                compare_record(diag, batch->pid, &all);
-        }
-    }
+    incoming.each(incoming.source, compare_incoming, diag);
 }
 
-/* Whether the fence would touch memory that is gone, and is past the last step that can refuse it.
- * Without a plan, a global fence touches only regions. */
-static bool is_doomed(struct diag *diag, const struct round *batches)
+/* For a fence that can no longer be refused. Going on would crash with less to say. */
+static void end_job_unless_reachable(struct diag *diag, struct incoming incoming, bool locals)
 {
-    if (diag->ctx->peer_fence_open)
-        return rdmai_check_reachable(diag, batches) != RDMA_SUCCESS;
-    return !(batches->consensus.flags & CONSENSUS_MORE) &&
-           rdmai_check_regions_reachable(diag, batches) != RDMA_SUCCESS;
-}
-
-/* Going on would crash with less to say. */
-static void end_job(const struct diag *diag)
-{
-    const struct job *job = &diag->ctx->job;
     char message[MESSAGE_MAX];
-    rdmai_compose(message, job->pid, diag->call, "RDMA_CHECK ends the job: ", job->cause);
+    if (rdmai_check_reachable(diag, incoming, locals) == RDMA_SUCCESS)
+        return;
+    rdmai_compose(message, diag->job->pid, diag->call,
+                  "RDMA_CHECK ends the job: ", diag->job->cause);
     rdmai_handle_by_default(ON_ERROR_ABORT, message);
 }
 
-void rdmai_check_arrival(struct diag *diag, const struct round *batches)
+void rdmai_diag_arrived(struct diag *diag, struct incoming incoming, bool among_peers,
+                        bool schedules)
 {
+    if (!diag->checks)
+        return;
     if (diag->check.split)
-        compare_destinations(diag, batches);
-    rdmai_check_overlaps(diag, batches);
-    if (is_doomed(diag, batches))
-        end_job(diag);
+        compare_destinations(diag, incoming);
+    rdmai_check_overlaps(diag, incoming);
+    /* A global fence without a schedule touches only regions. */
+    if (among_peers || !schedules)
+        end_job_unless_reachable(diag, incoming, among_peers);
+}
+
+rdma_status_t rdmai_diag_scheduling(struct diag *diag, struct incoming incoming)
+{
+    return rdmai_check_reachable(diag, incoming, true);
 }
 
 /* The moves have written some destinations, and may have written sources that were read already. */
-void rdmai_check_moved(struct diag *diag)
+void rdmai_diag_moved(struct diag *diag, bool open)
 {
     struct check *check = &diag->check;
-    check->split &= diag->ctx->fence_open;
+    check->split &= open;
     if (!check->split)
         return;
     rdmai_check_mapped(diag);
@@ -193,13 +174,12 @@ void rdmai_check_moved(struct diag *diag)
     copy_regions(diag);
 }
 
-void rdmai_check_resumption(struct diag *diag, const struct round *batches)
+void rdmai_diag_resumed(struct diag *diag, struct incoming incoming)
 {
     if (!diag->check.split)
         return;
-    compare_destinations(diag, batches);
-    if (rdmai_check_reachable(diag, batches) != RDMA_SUCCESS)
-        end_job(diag);
+    compare_destinations(diag, incoming);
+    end_job_unless_reachable(diag, incoming, true);
 }
 
 void rdmai_check_leftovers(struct diag *diag)
@@ -209,21 +189,49 @@ void rdmai_check_leftovers(struct diag *diag)
         rdmai_check_report(diag, FOUND_LEFTOVER,
                            "%zu queued transfer%s discarded, as no fence followed; the first is %s",
                            check->queued, check->queued == 1 ? " is" : "s are",
-                           rdmai_describe_transfer(&check->first).text);
+                           rdmai_describe_transfer(check, &check->first).text);
 }
 
-void rdmai_check_clear(struct check *check)
+void rdmai_diag_discarded(struct diag *diag)
 {
+    struct check *check = &diag->check;
     check->queued = 0;
-    buffer_clear(&check->noted);
+    buffer_clear(&check->transfers);
     rdmai_snapshots_clear(&check->locals);
 }
 
 void rdmai_check_free(struct check *check)
 {
-    rdmai_buffer_free(&check->noted);
-    rdmai_buffer_free(&check->lost);
+    rdmai_buffer_free(&check->transfers);
+    rdmai_buffer_free(&check->regions[false]);
+    rdmai_buffer_free(&check->regions[true]);
     rdmai_buffer_free(&check->writes);
     rdmai_snapshots_free(&check->locals);
-    rdmai_snapshots_free(&check->regions);
+    rdmai_snapshots_free(&check->globals);
+}
+
+void rdmai_diag_ghosts(struct diag *diag, struct snapshots *ghosts, int field, const char *array,
+                       size_t offset, const struct layout *blocks)
+{
+    struct snapshot *snapshot = rdmai_snapshot_add(ghosts, array + offset, blocks, (size_t)field);
+    if (snapshot)
+        snapshot->array = array;
+    copy(diag, ghosts, snapshot);
+}
+
+void rdmai_diag_ghosts_due(struct diag *diag, struct snapshots *ghosts)
+{
+    for (size_t i = 0; i < snapshot_count(ghosts); i++) {
+        const struct snapshot *snapshot = snapshot_at(ghosts, i);
+        const char *change = rdmai_snapshot_change(ghosts, snapshot);
+        if (!change)
+            continue;
+        rdmai_check_report(diag, FOUND_GHOST,
+                           "a ghost of field %zu was written at offset %td of its array (%s) "
+                           "between rdma_halo_begin and rdma_halo_end",
+                           snapshot->subject, change - snapshot->array,
+                           rdmai_describe_address(&diag->check, FOUND_GHOST, change).text);
+        break;
+    }
+    rdmai_snapshots_clear(ghosts);
 }

@@ -2,10 +2,7 @@
 #ifndef RDMAI_DIAG_CHECK_H
 #define RDMAI_DIAG_CHECK_H
 
-#include "diag/snapshot.h"
-#include "queue/queue.h"
-
-struct diag;
+#include "diag/events.h"
 
 enum finding {
     FOUND_SOURCE,
@@ -18,49 +15,38 @@ enum finding {
     FINDING_COUNT
 };
 
-/* A transfer of the caller's, as reports name it. */
-struct noted {
-    enum transfer_kind kind;
-    int pid;
-    const struct region *region; /* cannot be released while the transfer is queued */
-    size_t offset;
-    size_t size;
+struct known_region {
+    struct region_event is;
+    uint64_t serial; /* a later registration has a larger one */
+    bool lost;       /* part of it has been unmapped; whatever is mapped there later is not it */
 };
 
 struct check {
+    struct buffer regions[2]; /* of known_region by index: the local ones, then the global ones */
+    uint64_t serial;
+
     size_t queued;
-    struct noted first;
-    struct buffer noted;      /* the transfers whose local side the fence still needs */
-    struct snapshots locals;  /* those sides, in the same order */
-    struct snapshots regions; /* in a split fence: the global ones, by index */
+    struct transfer_event first; /* of those queued */
+    struct buffer transfers;     /* those whose local side the fence still needs */
+    struct snapshots locals;     /* those sides, in the same order */
+    struct snapshots globals;    /* in a split fence: the global regions, by index */
     bool split;
     bool lost_local;      /* one of `locals` is not mapped */
-    struct buffer lost;   /* of the slots of regions that are not */
+    bool lost_region;     /* nor is a live region */
     struct buffer writes; /* scratch of check_overlaps.c */
     int printed[FINDING_COUNT];
 };
 
-void rdmai_check_queued(struct diag *diag, const struct transfer *transfer,
-                        const struct layout *local);
-
-/* Before the batches leave. False if memory has been unmapped. */
-bool rdmai_check_departure(struct diag *diag);
-void rdmai_check_arrival(struct diag *diag, const struct round *batches);
-void rdmai_check_moved(struct diag *diag);
-void rdmai_check_resumption(struct diag *diag, const struct round *batches);
 void rdmai_check_leftovers(struct diag *diag);
-void rdmai_check_clear(struct check *check);
 void rdmai_check_free(struct check *check);
 
 /* Reports what has been unmapped. False if anything has. */
 bool rdmai_check_mapped(struct diag *diag);
-bool rdmai_check_is_lost(const struct check *check, const struct region *region);
+/* Refuses a fence that would touch such memory: in a region, or with `locals` in a local side too.
+ */
+rdma_status_t rdmai_check_reachable(struct diag *diag, struct incoming incoming, bool locals);
 
-/* Refuse a fence that would touch such memory: in a region, and anywhere. */
-rdma_status_t rdmai_check_regions_reachable(struct diag *diag, const struct round *batches);
-rdma_status_t rdmai_check_reachable(struct diag *diag, const struct round *batches);
-
-void rdmai_check_overlaps(struct diag *diag, const struct round *batches);
+void rdmai_check_overlaps(struct diag *diag, struct incoming incoming);
 
 /* Counts a finding, and prints it unless many of its kind came before. */
 void rdmai_check_report(struct diag *diag, enum finding finding, const char *format, ...)
@@ -72,14 +58,33 @@ struct phrase {
 };
 
 /* "a put of 8 bytes to pid 1 (slot 0, offset 16)" */
-struct phrase rdmai_describe_transfer(const struct noted *noted);
+struct phrase rdmai_describe_transfer(const struct check *check,
+                                      const struct transfer_event *transfer);
 
-/* "slot 0, offset 16", or the address if it is in no region. */
-struct phrase rdmai_describe_address(rdma_t *ctx, const char *address);
+/* "slot 0, offset 16", or the address if it is in no region. It searches all regions, but only
+ * while reports of this finding are still printed. */
+struct phrase rdmai_describe_address(const struct check *check, enum finding finding,
+                                     const char *address);
 
-static inline const struct noted *noted_of(const struct check *check, const struct snapshot *local)
+static inline size_t count_regions(const struct check *check, bool global)
 {
-    return &BUFFER_ITEMS(&check->noted, struct noted)[local->subject];
+    return BUFFER_COUNT(&check->regions[global], struct known_region);
+}
+
+/* A region that there was no memory to remember has no bytes. */
+static inline const struct known_region *known_region(const struct check *check, bool global,
+                                                      size_t index)
+{
+    static const struct known_region forgotten = {.is.label = "a region"};
+    return index < count_regions(check, global)
+               ? &BUFFER_ITEMS(&check->regions[global], struct known_region)[index]
+               : &forgotten;
+}
+
+static inline const struct transfer_event *transfer_of(const struct check *check,
+                                                       const struct snapshot *local)
+{
+    return &BUFFER_ITEMS(&check->transfers, struct transfer_event)[local->subject];
 }
 
 #endif

@@ -1,7 +1,6 @@
 /* Finds bytes that two processes write in one superstep. That has a defined result, but is seldom
  * meant, unless both accumulate. O(writes log writes). */
 #include "diag/diag.h"
-#include "diag/records.h"
 #include "util/sort.h"
 
 struct write {
@@ -24,30 +23,23 @@ static bool list_blocks(struct buffer *writes, const struct layout *layout, cons
     return true;
 }
 
-static bool list_writes(struct diag *diag, const struct round *batches)
+static bool list_incoming(void *writes, const struct transfer_event *transfer)
+{
+    return !transfer->writes ||
+           list_blocks(writes, transfer->blocks, transfer->first, transfer->pid, transfer->reduces);
+}
+
+static bool list_writes(struct diag *diag, struct incoming incoming)
 {
     struct check *check = &diag->check;
     buffer_clear(&check->writes);
     for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
         const struct snapshot *snapshot = snapshot_at(&check->locals, i);
-        if (noted_of(check, snapshot)->kind == TRANSFER_GET &&
-            !list_blocks(&check->writes, &snapshot->layout, snapshot->first, diag->ctx->job.pid,
-                         false))
+        if (transfer_of(check, snapshot)->writes &&
+            !list_blocks(&check->writes, &snapshot->layout, snapshot->first, diag->job->pid, false))
             return false;
     }
-    for (size_t i = 0; i < batches->in.count; i++) {
-        const struct eager_message *batch = &batches->in.items[i];
-        for (struct records all = open_records(diag->ctx, batch, false); next_record(&all);) {
-            const enum record_kind kind = all.record.kind;
-            struct layout layout;
-            record_layout(&all.record, &layout);
-            if (writes_region(kind) &&
-                !list_blocks(&check->writes, &layout, all.record.bytes, batch->pid,
-                             kind == RECORD_ACCUMULATE || kind == RECORD_LARGE_ACCUMULATE))
-                return false;
-        }
-    }
-    return true;
+    return incoming.each(incoming.source, list_incoming, &check->writes);
 }
 
 static bool starts_earlier(const void *a, const void *b)
@@ -82,15 +74,16 @@ static const struct write *rival_of(const struct frontier *frontier, const struc
 static void report(struct diag *diag, const struct write *write, const struct write *rival)
 {
     const bool in_order = rival->pid < write->pid;
-    rdmai_check_report(diag, FOUND_OVERLAP, "pids %d and %d both write the %zu bytes at %s",
-                       in_order ? rival->pid : write->pid, in_order ? write->pid : rival->pid,
-                       min_size(write->end, rival->end) - write->start,
-                       rdmai_describe_address(diag->ctx, (const char *)write->start).text);
+    rdmai_check_report(
+        diag, FOUND_OVERLAP, "pids %d and %d both write the %zu bytes at %s",
+        in_order ? rival->pid : write->pid, in_order ? write->pid : rival->pid,
+        min_size(write->end, rival->end) - write->start,
+        rdmai_describe_address(&diag->check, FOUND_OVERLAP, (const char *)write->start).text);
 }
 
-void rdmai_check_overlaps(struct diag *diag, const struct round *batches)
+void rdmai_check_overlaps(struct diag *diag, struct incoming incoming)
 {
-    if (!list_writes(diag, batches))
+    if (!list_writes(diag, incoming))
         rdmai_check_report_too_much(diag);
     struct write *writes = BUFFER_ITEMS(&diag->check.writes, struct write);
     const size_t count = BUFFER_COUNT(&diag->check.writes, struct write);

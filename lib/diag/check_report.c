@@ -1,6 +1,7 @@
 /* The words of RDMA_CHECK's reports. They bypass the error handler, as no call has failed. */
 #include "diag/diag.h"
 #include "diag/trace.h"
+#include "job/report.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -11,7 +12,7 @@
 
 void rdmai_check_report(struct diag *diag, enum finding finding, const char *format, ...)
 {
-    const struct job *job = &diag->ctx->job;
+    const struct job *job = diag->job;
     const bool warns = finding >= FOUND_OVERLAP;
     diag->stats.value[warns ? RDMA_STAT_CHECK_WARNINGS : RDMA_STAT_CHECK_ERRORS]++;
     if (diag->check.printed[finding] == PRINTED_MAX)
@@ -20,11 +21,10 @@ void rdmai_check_report(struct diag *diag, enum finding finding, const char *for
     char preamble[100];
     char cause[CAUSE_MAX];
     char message[MESSAGE_MAX];
-    snprintf(preamble, sizeof preamble,
-             "RDMA_CHECK %s in superstep %" PRIu64 "%s: ", warns ? "warning" : "error",
-             diag->ctx->queue.superstep,
-             ++diag->check.printed[finding] == PRINTED_MAX ? " (more of its kind are not shown)"
-                                                           : "");
+    snprintf(
+        preamble, sizeof preamble,
+        "RDMA_CHECK %s in superstep %" PRIu64 "%s: ", warns ? "warning" : "error", diag->superstep,
+        ++diag->check.printed[finding] == PRINTED_MAX ? " (more of its kind are not shown)" : "");
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
@@ -45,31 +45,43 @@ void rdmai_check_report_too_much(struct diag *diag)
                            SNAPSHOTS_MAX / MIB);
 }
 
-struct phrase rdmai_describe_transfer(const struct noted *noted)
+struct phrase rdmai_describe_transfer(const struct check *check,
+                                      const struct transfer_event *transfer)
 {
-    static const char *const kinds[] = {
-        [TRANSFER_PUT] = "a put",         [TRANSFER_PUT_COPY] = "a put",
-        [TRANSFER_GET] = "a get",         [TRANSFER_ACCUMULATE] = "an accumulate",
-        [TRANSFER_MESSAGE] = "a message",
-    };
     struct phrase phrase;
     const int length =
-        snprintf(phrase.text, sizeof phrase.text, "%s of %zu bytes %s pid %d", kinds[noted->kind],
-                 noted->size, noted->kind == TRANSFER_GET ? "from" : "to", noted->pid);
-    if (noted->region)
+        snprintf(phrase.text, sizeof phrase.text, "%s of %zu bytes %s pid %d", transfer->noun,
+                 transfer->size, transfer->writes ? "from" : "to", transfer->pid);
+    if (transfer->region != NO_REGION)
         snprintf(phrase.text + length, sizeof phrase.text - (size_t)length, " (%s, offset %zu)",
-                 rdmai_label(noted->region).text, noted->offset);
+                 known_region(check, true, transfer->region)->is.label, transfer->offset);
     return phrase;
 }
 
-struct phrase rdmai_describe_address(rdma_t *ctx, const char *address)
+/* The latest region that contains `address`, or NULL. */
+static const struct region_event *region_around(const struct check *check, const char *address)
+{
+    const struct known_region *latest = NULL;
+    for (int global = 0; global < 2; global++) {
+        for (size_t i = 0; i < count_regions(check, global); i++) {
+            const struct known_region *known = known_region(check, global, i);
+            if (known->is.live && (uintptr_t)address - (uintptr_t)known->is.base < known->is.size &&
+                (!latest || known->serial > latest->serial))
+                latest = known;
+        }
+    }
+    return latest ? &latest->is : NULL;
+}
+
+struct phrase rdmai_describe_address(const struct check *check, enum finding finding,
+                                     const char *address)
 {
     struct phrase phrase;
-    const struct region *region = rdmai_slots_find(&ctx->slots, address);
+    const struct region_event *region =
+        check->printed[finding] < PRINTED_MAX ? region_around(check, address) : NULL;
     if (region)
-        snprintf(phrase.text, sizeof phrase.text, "%s%s, offset %zu",
-                 region->slot & SLOT_GLOBAL ? "" : "local ", rdmai_label(region).text,
-                 (size_t)((uintptr_t)address - region->span.start));
+        snprintf(phrase.text, sizeof phrase.text, "%s%s, offset %td",
+                 region->global ? "" : "local ", region->label, address - region->base);
     else
         snprintf(phrase.text, sizeof phrase.text, "address %p", (const void *)address);
     return phrase;

@@ -1,51 +1,57 @@
-/* Hands each hook on to the diagnostics that are in use. */
+/* Starts and ends the diagnostics, and takes the events of the trace, the profiler and the
+ * counters. check*.c take those of RDMA_CHECK. */
 #include "diag/diag.h"
 
 #include "diag/profiler.h"
 #include "diag/trace.h"
+#include "job/wait.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-rdma_status_t rdmai_diag_create(rdma_t *ctx)
+static rdma_status_t create(struct diag **result, struct job *job)
 {
-    if (ctx->diag)
-        return RDMA_SUCCESS;
     struct diag *diag = calloc(1, sizeof *diag);
-    int64_t *blame = calloc((size_t)ctx->job.nprocs, sizeof *blame);
+    int64_t *blame = calloc((size_t)job->nprocs, sizeof *blame);
     if (!diag || !blame) {
         free(diag);
         free(blame);
-        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for the diagnostics");
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the diagnostics");
     }
-    diag->ctx = ctx;
+    diag->job = job;
+    diag->superstep = 1;
     diag->stats.blame = blame;
-    rdmai_stats_clear(&diag->stats, ctx->job.nprocs);
-    ctx->diag = diag;
+    rdmai_stats_clear(&diag->stats, job->nprocs);
+    *result = diag;
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_diag_open(rdma_t *ctx)
+rdma_status_t rdmai_diag_open(struct diag **diag, struct job *job)
 {
-    struct job *job = &ctx->job;
     const bool profiled = rdmai_profiler_attached();
     if (!profiled && !job_choice(job, SETTING_CHECK) && !job_choice(job, SETTING_STATS) &&
         !job_choice(job, SETTING_TRACE))
         return RDMA_SUCCESS;
-    TRY(rdmai_diag_create(ctx));
-    struct diag *diag = ctx->diag;
-    diag->checks = job_choice(job, SETTING_CHECK);
-    diag->stats.readable = job_choice(job, SETTING_STATS);
-    diag->profiled = profiled;
-    ctx->memtype.diverted = diag->checks;
-    rdmai_memtype_reset(ctx);
-    TRY_MPI(job, MPI_Comm_rank, rdmai_widest_comm(job), &diag->rank);
+    TRY(create(diag, job));
+    struct diag *opened = *diag;
+    opened->checks = job_choice(job, SETTING_CHECK);
+    opened->stats.readable = job_choice(job, SETTING_STATS);
+    opened->profiled = profiled;
+    TRY_MPI(job, MPI_Comm_rank, rdmai_widest_comm(job), &opened->rank);
     if (profiled)
-        rdmai_profiler_name_thread(diag->rank);
-    if (!job_choice(job, SETTING_TRACE))
-        return RDMA_SUCCESS;
-    return rdmai_trace_join(job, diag->rank, &diag->track);
+        rdmai_profiler_name_thread(opened->rank);
+    return job_choice(job, SETTING_TRACE) ? rdmai_trace_join(job, opened->rank, &opened->track)
+                                          : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_diag_start_counting(struct diag **diag, struct job *job)
+{
+    if (!*diag)
+        TRY(create(diag, job));
+    rdmai_stats_clear(&(*diag)->stats, job->nprocs);
+    (*diag)->stats.readable = true;
+    return RDMA_SUCCESS;
 }
 
 static void leave_trace(struct diag *diag)
@@ -55,36 +61,41 @@ static void leave_trace(struct diag *diag)
     diag->track = 0;
 }
 
-rdma_status_t rdmai_diag_finish(rdma_t *ctx)
+rdma_status_t rdmai_diag_finish(struct diag *diag)
 {
-    struct diag *diag = ctx->diag;
     diag->call = "rdma_finalize";
-    if (diag->checks)
-        rdmai_check_leftovers(diag);
+    rdmai_check_leftovers(diag);
     leave_trace(diag);
-    return job_choice(&ctx->job, SETTING_STATS) ? rdmai_stats_print(&diag->stats, &ctx->job)
+    return job_choice(diag->job, SETTING_STATS) ? rdmai_stats_print(&diag->stats, diag->job)
                                                 : RDMA_SUCCESS;
 }
 
-void rdmai_diag_close(rdma_t *ctx)
+void rdmai_diag_close(struct diag *diag)
 {
-    struct diag *diag = ctx->diag;
     leave_trace(diag);
     rdmai_check_free(&diag->check);
     free(diag->stats.blame);
     free(diag);
-    ctx->diag = NULL;
 }
 
-void rdmai_diag_enter(rdma_t *ctx, const char *call)
+bool rdmai_diag_checks(const struct diag *diag)
 {
-    struct diag *diag = ctx->diag;
+    return diag && diag->checks;
+}
+
+const int64_t *rdmai_diag_counters(const struct diag *diag)
+{
+    return diag && diag->stats.readable ? diag->stats.value : NULL;
+}
+
+void rdmai_diag_enter(struct diag *diag, const char *call)
+{
     diag->call = call;
     if (diag->profiled)
         rdmai_profiler_push(diag->rank, call);
     if (!diag->track)
         return;
-    diag->superstep = ctx->queue.superstep;
+    diag->entered_in = diag->superstep;
     diag->sent_before = diag->stats.value[RDMA_STAT_SENT];
     diag->received_before = diag->stats.value[RDMA_STAT_RECEIVED];
     diag->entered = rdmai_nanoseconds();
@@ -97,8 +108,9 @@ void rdmai_diag_leave(struct diag *diag)
     if (!diag->track)
         return;
     char members[128];
-    const int length = snprintf(members, sizeof members, "\"superstep\":%" PRIu64, diag->superstep);
-    if (diag->superstep != diag->ctx->queue.superstep)
+    const int length =
+        snprintf(members, sizeof members, "\"superstep\":%" PRIu64, diag->entered_in);
+    if (diag->entered_in != diag->superstep)
         snprintf(members + length, sizeof members - (size_t)length,
                  ",\"sent\":%" PRId64 ",\"received\":%" PRId64,
                  diag->stats.value[RDMA_STAT_SENT] - diag->sent_before,
@@ -106,16 +118,14 @@ void rdmai_diag_leave(struct diag *diag)
     rdmai_trace_span(diag->track, diag->call, diag->entered, rdmai_nanoseconds(), members);
 }
 
-void rdmai_diag_wait(rdma_t *ctx)
+void rdmai_diag_wait(struct diag *diag)
 {
-    ctx->job.last_awaited = UNKNOWN_PID;
-    ctx->diag->waits_since = rdmai_nanoseconds();
+    diag->waits_since = rdmai_nanoseconds();
 }
 
-void rdmai_diag_waited(struct diag *diag)
+void rdmai_diag_waited(struct diag *diag, int pid)
 {
     const int64_t now = rdmai_nanoseconds();
-    const int pid = diag->ctx->job.last_awaited;
     rdmai_stats_wait(&diag->stats, pid, now - diag->waits_since);
     if (!diag->track)
         return;
@@ -125,62 +135,20 @@ void rdmai_diag_waited(struct diag *diag)
     rdmai_trace_span(diag->track, "wait", diag->waits_since, now, members);
 }
 
-void rdmai_diag_error(rdma_t *ctx)
+void rdmai_diag_mark(struct diag *diag, const char *what, const char *text, bool urgent)
 {
-    if (ctx->diag->track)
-        rdmai_trace_mark(ctx->diag->track, "error", ctx->message, true);
+    if (diag->track)
+        rdmai_trace_mark(diag->track, what, text, urgent);
 }
 
-void rdmai_diag_queued(rdma_t *ctx, const struct transfer *transfer, const struct layout *local)
+void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received)
 {
-    if (ctx->diag->checks)
-        rdmai_check_queued(ctx->diag, transfer, local);
+    rdmai_stats_superstep(&diag->stats, sent, received);
+    rdmai_diag_discarded(diag);
+    diag->superstep++;
 }
 
-void rdmai_diag_discarded(rdma_t *ctx)
+void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount)
 {
-    if (ctx->diag->checks)
-        rdmai_check_clear(&ctx->diag->check);
-}
-
-void rdmai_diag_post(rdma_t *ctx, struct consensus *consensus)
-{
-    /* Only a fence with a plan can still be refused once it is known what the batches touch. */
-    if (ctx->diag->checks && !rdmai_check_departure(ctx->diag) && consensus)
-        consensus->flags |= CONSENSUS_MORE;
-}
-
-void rdmai_diag_arrived(rdma_t *ctx, const struct round *batches)
-{
-    if (ctx->diag->checks)
-        rdmai_check_arrival(ctx->diag, batches);
-}
-
-rdma_status_t rdmai_diag_schedule(rdma_t *ctx, const struct round *batches)
-{
-    return ctx->diag->checks ? rdmai_check_reachable(ctx->diag, batches) : RDMA_SUCCESS;
-}
-
-void rdmai_diag_moved(rdma_t *ctx)
-{
-    if (ctx->diag->checks)
-        rdmai_check_moved(ctx->diag);
-}
-
-void rdmai_diag_resumed(rdma_t *ctx, const struct round *batches)
-{
-    if (ctx->diag->checks)
-        rdmai_check_resumption(ctx->diag, batches);
-}
-
-void rdmai_diag_applied(rdma_t *ctx, const struct round *batches, bool scheduled)
-{
-    rdmai_stats_superstep(&ctx->diag->stats, ctx, batches, scheduled);
-    if (ctx->diag->checks)
-        rdmai_check_clear(&ctx->diag->check);
-}
-
-void rdmai_diag_exchange(rdma_t *ctx, const struct endpoints *endpoints)
-{
-    rdmai_stats_exchange(&ctx->diag->stats, endpoints);
+    diag->stats.value[counter] += amount;
 }

@@ -2,12 +2,12 @@
 #ifndef RDMAI_DIAG_DIAG_H
 #define RDMAI_DIAG_DIAG_H
 
-#include "context/context.h"
 #include "diag/check.h"
 #include "diag/stats.h"
 
 struct diag {
-    rdma_t *ctx;
+    struct job *job;
+    uint64_t superstep; /* counted from 1, if a setting turned the diagnostics on */
     bool checks;
     bool profiled;
     int track; /* in the trace, or 0 */
@@ -15,7 +15,7 @@ struct diag {
 
     /* The public call under way. */
     const char *call;
-    uint64_t superstep;
+    uint64_t entered_in; /* this superstep */
     int64_t entered;
     int64_t sent_before;
     int64_t received_before;
@@ -24,8 +24,5 @@ struct diag {
     struct check check;
     struct stats stats;
 };
-
-/* Makes `ctx->diag` if there is none yet. */
-rdma_status_t rdmai_diag_create(rdma_t *ctx);
 
 #endif

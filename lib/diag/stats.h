@@ -2,9 +2,7 @@
 #ifndef RDMAI_DIAG_STATS_H
 #define RDMAI_DIAG_STATS_H
 
-#include "transport/endpoint.h"
-
-#define STAT_COUNT (RDMA_STAT_CHECK_WARNINGS + 1)
+#include "diag/events.h"
 
 struct stats {
     bool readable; /* the caller has asked for counting, not only for what counts on the side */
@@ -14,9 +12,7 @@ struct stats {
 
 void rdmai_stats_clear(struct stats *stats, int nprocs);
 void rdmai_stats_wait(struct stats *stats, int pid, int64_t nanoseconds);
-void rdmai_stats_superstep(struct stats *stats, const rdma_t *ctx, const struct round *batches,
-                           bool scheduled);
-void rdmai_stats_exchange(struct stats *stats, const struct endpoints *endpoints);
+void rdmai_stats_superstep(struct stats *stats, int64_t sent, int64_t received);
 
 /* Collective. Pid 0 prints a summary of all processes. */
 rdma_status_t rdmai_stats_print(const struct stats *stats, struct job *job);

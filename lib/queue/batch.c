@@ -21,54 +21,61 @@ static bool read_head(struct batch_reader *reader, struct record_head *head)
 {
     uint64_t word = 0;
     read_bytes(reader, &word, WORD);
-    *head = (struct record_head){word_kind(word), word_index(word), word >> RECORD_OFFSET_SHIFT,
-                                 word_size(word), false};
+    *head = (struct record_head){.operation = word_operation(word),
+                                 .index = word_index(word),
+                                 .offset = word >> RECORD_OFFSET_SHIFT,
+                                 .size = word_size(word)};
+    if (head->operation >= OPERATION_COUNT)
+        return false;
     if (head->size > 0)
         return true;
-    head->index = word >> RECORD_INDEX_SHIFT;
-    return read_bytes(reader, &head->size, WORD) && read_bytes(reader, &head->offset, WORD) &&
+    head->index = word % ((uint64_t)1 << RECORD_LAYOUT_SHIFT) >> RECORD_INDEX_SHIFT;
+    head->layout = (uint8_t)(word >> RECORD_LAYOUT_SHIFT);
+    head->protocol = (uint8_t)(word >> RECORD_PROTOCOL_SHIFT);
+    return head->layout < LAYOUT_COUNT && head->protocol < PROTOCOL_COUNT &&
+           read_bytes(reader, &head->size, WORD) && read_bytes(reader, &head->offset, WORD) &&
            head->size > 0 && head->size < REGION_SIZE_LIMIT;
 }
 
-/* Gives the bytes that the record covers in its region. */
-static bool read_detail(struct batch_reader *reader, const struct record *record,
-                        struct reach *reach)
+/* A rendezvous is one block, which ends in a region or in the inbox. */
+static bool is_possible(struct record_head head)
 {
-    struct layout layout;
-    struct arithmetic how;
-    *reach = (struct reach){.above = record->size};
-    if (is_strided(record->kind))
-        return read_bytes(reader, &layout, layout_size(0)) && layout.levels <= RDMA_MAX_DIMS &&
-               read_bytes(reader, layout.level, layout.levels * sizeof(struct level)) &&
-               rdmai_layout_measure(&layout, REGION_SIZE_LIMIT, reach) &&
-               reach->total == record->size;
-    if (record->kind == RECORD_ACCUMULATE || record->kind == RECORD_LARGE_ACCUMULATE)
-        return read_bytes(reader, &how, sizeof how) && how.op != RDMA_OP_COPY &&
-               rdmai_op_suits(how.op, how.type) &&
-               (record->size & (type_size((rdma_type_t)how.type) - 1)) == 0;
-    return record->kind <= RECORD_NOTICE;
+    const struct operation_traits traits = traits_of(head.operation);
+    if (head.protocol == PROTOCOL_RENDEZVOUS)
+        return head.layout == LAYOUT_CONTIGUOUS && (traits.in_region || traits.to_inbox);
+    return head.layout == LAYOUT_CONTIGUOUS || traits.in_region;
 }
 
-static bool read_record(struct batch_reader *reader, struct record *record)
+/* Gives the bytes that the record covers in its region. */
+static bool read_blocks(struct batch_reader *reader, struct record *record, struct reach *reach)
 {
-    struct record_head head;
-    struct reach reach;
-    if (!read_head(reader, &head))
-        return false;
-    *record = (struct record){.kind = head.kind, .size = head.size, .detail = reader->at};
-    if (!read_detail(reader, record, &reach))
-        return false;
-    record->payload = reader->at;
-    if (has_payload(head.kind) && head.size > left_in(reader))
-        return false;
-    reader->at += has_payload(head.kind) ? round_up(head.size, WORD) : 0;
-    if (head.kind == RECORD_NOTICE) {
-        reader->notice = record->payload;
-        reader->notice_size = head.size;
-    }
-    if (is_message(head.kind) || head.kind == RECORD_NOTICE)
-        return true;
-    record->region = region_at(&reader->slots->global, head.index);
+    struct layout *blocks = &record->blocks;
+    blocks->block = record->head.size;
+    blocks->levels = 0;
+    *reach = (struct reach){.above = record->head.size};
+    return record->head.layout == LAYOUT_CONTIGUOUS ||
+           (read_bytes(reader, blocks, layout_size(0)) && blocks->levels <= RDMA_MAX_DIMS &&
+            read_bytes(reader, blocks->level, blocks->levels * sizeof(struct level)) &&
+            rdmai_layout_measure(blocks, REGION_SIZE_LIMIT, reach) &&
+            reach->total == record->head.size);
+}
+
+static bool read_detail(struct batch_reader *reader, struct record *record, struct reach *reach)
+{
+    struct arithmetic *how = &record->how;
+    *how = (struct arithmetic){0};
+    if (!traits_of(record->head.operation).reduces)
+        return read_blocks(reader, record, reach);
+    return read_bytes(reader, how, sizeof *how) && how->op != RDMA_OP_COPY &&
+           rdmai_op_suits(how->op, how->type) && read_blocks(reader, record, reach) &&
+           (record->blocks.block & (type_size((rdma_type_t)how->type) - 1)) == 0;
+}
+
+static bool find_bytes(struct batch_reader *reader, struct record *record,
+                       const struct reach *reach)
+{
+    const size_t offset = record->head.offset;
+    record->region = region_at(&reader->slots->global, record->head.index);
     if (!record->region || reader->outgoing)
         return record->region != NULL;
     if (record->region->abandoned) {
@@ -76,18 +83,39 @@ static bool read_record(struct batch_reader *reader, struct record *record)
         record->region = NULL;
         return true;
     }
-    if (reach.below > head.offset || !fits(head.offset, reach.above, region_size(record->region)))
+    if (reach->below > offset || !fits(offset, reach->above, region_size(record->region)))
         return false;
-    record->bytes = region_base(record->region) + head.offset;
+    record->bytes = region_base(record->region) + offset;
     return true;
+}
+
+static bool read_record(struct batch_reader *reader, struct record *record)
+{
+    struct reach reach;
+    if (!read_head(reader, &record->head) || !is_possible(record->head) ||
+        !read_detail(reader, record, &reach))
+        return false;
+    const size_t payload_size = has_payload(record->head) ? round_up(record->head.size, WORD) : 0;
+    if (payload_size > left_in(reader))
+        return false;
+    record->region = NULL;
+    record->bytes = NULL;
+    record->payload = reader->at;
+    reader->at += payload_size;
+    return !traits_of(record->head.operation).in_region || find_bytes(reader, record, &reach);
 }
 
 bool rdmai_batch_read(struct batch_reader *reader, struct record *record)
 {
     while (reader->at != reader->end && !reader->damaged) {
-        reader->damaged = !read_record(reader, record);
-        if (!reader->damaged && !(is_stray(record) && has_payload(record->kind)))
+        if (!read_record(reader, record)) {
+            reader->damaged = true;
+        } else if (record->head.operation == OPERATION_NOTICE) {
+            reader->notice = record->payload;
+            reader->notice_size = record->head.size;
+        } else if (!is_stray(record) || !has_payload(record->head)) {
             return true;
+        }
     }
     return false;
 }

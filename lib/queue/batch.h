@@ -1,66 +1,51 @@
 /* A batch: the transfers that one process has queued for another, as records in call order.
  *
- * A short record starts with one word: from the top, an offset, the region's index, a size and the
- * kind. A long one has 0 for the size and gives the index the rest of the word; the size and the
- * offset follow in words of their own. Next comes the detail, which is a strided transfer's pattern
- * or an accumulate's arithmetic, and then any payload, padded to whole words. */
+ * A record is a head, a detail and a payload. Most have a short head of one word, which implies
+ * LAYOUT_CONTIGUOUS and PROTOCOL_EAGER. A size of 0 in the first word marks a long head.
+ *
+ *     short   | offset: 34                 | region's index: 15 | size: 11 | operation: 4 |
+ *     long    | protocol: 8 | layout: 8 | region's index: 33    | 0: 11    | operation: 4 |
+ *             | size: 64 | offset: 64 |
+ *
+ * The detail is the `struct arithmetic` of an operation that reduces, and then the `struct layout`
+ * of a strided record. The payload is the bytes that an eager record sends, padded to whole words.
+ */
 #ifndef RDMAI_QUEUE_BATCH_H
 #define RDMAI_QUEUE_BATCH_H
 
 #include "layout/layout.h"
 #include "layout/reduce.h"
 #include "memory/slots.h"
-
-/* The bytes of a large transfer are a move; those of a small one travel in parcels. */
-enum record_kind {
-    RECORD_PUT,
-    RECORD_GET,
-    RECORD_LARGE_PUT,
-    RECORD_LARGE_GET,
-    RECORD_STRIDED_PUT,
-    RECORD_STRIDED_GET,
-    RECORD_ACCUMULATE,
-    RECORD_LARGE_ACCUMULATE,
-    RECORD_MESSAGE,
-    RECORD_LARGE_MESSAGE,
-    RECORD_NOTICE, /* the slots that the sender has abandoned; see abandon.h */
-};
-
-static ALWAYS_INLINE bool has_payload(enum record_kind kind)
-{
-    return kind == RECORD_PUT || kind == RECORD_STRIDED_PUT || kind == RECORD_ACCUMULATE ||
-           kind == RECORD_MESSAGE || kind == RECORD_NOTICE;
-}
-
-static inline bool is_message(enum record_kind kind)
-{
-    return kind == RECORD_MESSAGE || kind == RECORD_LARGE_MESSAGE;
-}
+#include "queue/operation.h"
 
 #define WORD sizeof(uint64_t)
-#define RECORD_KIND_BITS 4
+#define RECORD_OPERATION_BITS 4
 #define RECORD_OFFSET_SHIFT (64 - SHORT_OFFSET_BITS)
 #define RECORD_INDEX_SHIFT (RECORD_OFFSET_SHIFT - SHORT_INDEX_BITS)
-#define RECORD_SHORT_MAX (((size_t)1 << (RECORD_INDEX_SHIFT - RECORD_KIND_BITS)) - 1)
+#define RECORD_SHORT_MAX (((size_t)1 << (RECORD_INDEX_SHIFT - RECORD_OPERATION_BITS)) - 1)
+
+#define RECORD_LAYOUT_SHIFT 48
+#define RECORD_PROTOCOL_SHIFT 56
+_Static_assert(OPERATION_COUNT <= 1 << RECORD_OPERATION_BITS, "a head has room for the operation");
 
 /* The most that one transfer adds to a batch beside its detail and its payload. */
 #define RECORD_OVERHEAD (4 * WORD)
 
-static ALWAYS_INLINE uint64_t record_word(enum record_kind kind, size_t index, size_t offset,
+static ALWAYS_INLINE uint64_t record_word(enum operation operation, size_t index, size_t offset,
                                           size_t size)
 {
     return (uint64_t)offset << RECORD_OFFSET_SHIFT | index << RECORD_INDEX_SHIFT |
-           size << RECORD_KIND_BITS | kind;
+           size << RECORD_OPERATION_BITS | operation;
 }
 
-static ALWAYS_INLINE enum record_kind word_kind(uint64_t word)
+static ALWAYS_INLINE enum operation word_operation(uint64_t word)
 {
-    return (enum record_kind)(word & ((1U << RECORD_KIND_BITS) - 1));
+    return (enum operation)(word & ((1U << RECORD_OPERATION_BITS) - 1));
 }
 
 static ALWAYS_INLINE size_t word_size(uint64_t word)
 {
-    return word >> RECORD_KIND_BITS & RECORD_SHORT_MAX;
+    return word >> RECORD_OPERATION_BITS & RECORD_SHORT_MAX;
 }
 
 static ALWAYS_INLINE size_t word_index(uint64_t word)
@@ -69,31 +54,48 @@ static ALWAYS_INLINE size_t word_index(uint64_t word)
 }
 
 struct record_head {
-    enum record_kind kind;
-    size_t index;
+    enum operation operation;
+    enum record_layout layout;
+    enum record_protocol protocol;
+    size_t index; /* of the region */
     size_t offset;
-    size_t size;
-    bool is_short; /* known to be */
+    size_t size;   /* of all blocks */
+    bool is_short; /* the writer knows that it fits one word */
 };
 
-/* Gives the room for the payload, if the kind has one. */
-static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_head head,
-                                            const void *detail, size_t detail_size)
+static ALWAYS_INLINE bool has_payload(struct record_head head)
 {
-    const bool is_short = head.is_short || (head.size <= RECORD_SHORT_MAX &&
-                                            head.offset < short_reach(head.index, SIZE_MAX));
-    const uint64_t words[] = {
-        record_word(head.kind, head.index, is_short ? head.offset : 0, is_short ? head.size : 0),
-        head.size, head.offset};
-    const size_t head_size = is_short ? WORD : sizeof words;
-    char *at = buffer_take(batch, head_size + detail_size +
-                                      (has_payload(head.kind) ? round_up(head.size, WORD) : 0));
+    return traits_of(head.operation).sends && head.protocol == PROTOCOL_EAGER;
+}
+
+/* Appends a record in reserved room, and gives the room for its payload. `how` and `blocks` are
+ * read only if the head calls for them. */
+static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_head head,
+                                            struct arithmetic how, const struct layout *blocks)
+{
+    const bool is_short =
+        head.is_short ||
+        (head.layout == LAYOUT_CONTIGUOUS && head.protocol == PROTOCOL_EAGER &&
+         head.size <= RECORD_SHORT_MAX && head.offset < short_reach(head.index, SIZE_MAX));
+    const uint64_t words[] = {is_short
+                                  ? record_word(head.operation, head.index, head.offset, head.size)
+                                  : record_word(head.operation, head.index, 0, 0) |
+                                        (uint64_t)head.layout << RECORD_LAYOUT_SHIFT |
+                                        (uint64_t)head.protocol << RECORD_PROTOCOL_SHIFT,
+                              head.size, head.offset};
+    const size_t how_at = is_short ? WORD : sizeof words;
+    const size_t blocks_at = how_at + (traits_of(head.operation).reduces ? sizeof how : 0);
+    const size_t payload_at =
+        blocks_at + (head.layout == LAYOUT_STRIDED ? layout_size(blocks->levels) : 0);
+    char *at = buffer_take(batch, payload_at + (has_payload(head) ? round_up(head.size, WORD) : 0));
     memcpy(at, words, WORD);
     if (!is_short)
         memcpy(at + WORD, words + 1, 2 * WORD);
-    if (detail_size > 0)
-        memcpy(at + head_size, detail, detail_size);
-    return at + head_size + detail_size;
+    if (traits_of(head.operation).reduces)
+        memcpy(at + how_at, &how, sizeof how);
+    if (head.layout == LAYOUT_STRIDED)
+        memcpy(at + blocks_at, blocks, payload_at - blocks_at);
+    return at + payload_at;
 }
 
 /* Before the payload is written. Its padding must not carry old bytes to a peer. */
@@ -104,38 +106,20 @@ static ALWAYS_INLINE char *pad_payload(char *at, size_t size)
     return at;
 }
 
+/* A record as its target reads it. */
 struct record {
-    enum record_kind kind;
-    char *bytes; /* in the reader's region; of the first block, if strided */
-    size_t size; /* of all blocks */
+    struct record_head head;
+    struct region *region; /* NULL if the operation names none, and for a stray transfer */
+    char *bytes;           /* where its first block lies in that region */
     const char *payload;
-    const char *detail;
-    struct region *region; /* NULL for a message and a stray transfer */
+    struct arithmetic how; /* all zeros, which is a copy, unless the operation reduces */
+    struct layout blocks;
 };
 
-static inline struct arithmetic record_arithmetic(const struct record *record)
-{
-    struct arithmetic how;
-    memcpy(&how, record->detail, sizeof how);
-    return how;
-}
-
+/* Whether it names a region that its target has abandoned. */
 static inline bool is_stray(const struct record *record)
 {
-    return !record->region && !is_message(record->kind);
-}
-
-static inline bool is_strided(enum record_kind kind)
-{
-    return kind == RECORD_STRIDED_PUT || kind == RECORD_STRIDED_GET;
-}
-
-static inline void record_layout(const struct record *record, struct layout *layout)
-{
-    layout->block = record->size;
-    layout->levels = 0;
-    if (is_strided(record->kind))
-        layout_load(layout, record->detail);
+    return !record->region && traits_of(record->head.operation).in_region;
 }
 
 struct batch_reader {
@@ -188,7 +172,7 @@ static ALWAYS_INLINE struct plain_run plain_run_from(const struct batch_reader *
 static ALWAYS_INLINE bool plain_take_head(struct plain_run *run, uint64_t head)
 {
     const size_t size = word_size(head);
-    if (UNLIKELY(word_kind(head) > RECORD_GET || size == 0 ||
+    if (UNLIKELY(word_operation(head) > OPERATION_GET || size == 0 ||
                  !has_summary(run->slots, word_index(head))))
         return false;
     const struct region_summary *summary = summary_at(run->slots, word_index(head));
@@ -197,12 +181,12 @@ static ALWAYS_INLINE bool plain_take_head(struct plain_run *run, uint64_t head)
     run->head = head;
     run->base = summary->base;
     run->offset_max = summary->own - size;
-    run->length = WORD + (word_kind(head) == RECORD_PUT ? round_up(size, WORD) : 0);
+    run->length = WORD + (word_operation(head) == OPERATION_PUT ? round_up(size, WORD) : 0);
     return true;
 }
 
-/* Gives the kind, `bytes`, `size` and `payload`. False at any other record, and then leaves it to
- * rdmai_batch_read. */
+/* Gives the operation, the size, `bytes` and `payload`. False at any other record, and then leaves
+ * it to rdmai_batch_read. */
 static ALWAYS_INLINE bool plain_read(struct plain_run *run, struct record *record)
 {
     uint64_t word;
@@ -214,8 +198,8 @@ static ALWAYS_INLINE bool plain_read(struct plain_run *run, struct record *recor
     if ((UNLIKELY(head != run->head) && !plain_take_head(run, head)) ||
         UNLIKELY(offset > run->offset_max || run->length > (size_t)(run->end - run->at)))
         return false;
-    record->kind = word_kind(head);
-    record->size = word_size(head);
+    record->head.operation = word_operation(head);
+    record->head.size = word_size(head);
     record->payload = run->at + WORD;
     record->bytes = run->base + offset;
     run->at += run->length;

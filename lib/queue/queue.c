@@ -20,7 +20,7 @@ static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
 {
     for (size_t i = 0; i < queue->nknown; i++) {
         visit(&queue->to[queue->known[i]].batch);
-        visit(&queue->to[queue->known[i]].larges);
+        visit(&queue->to[queue->known[i]].rndvs);
     }
     visit(&queue->gets);
     visit(&queue->layouts);
@@ -68,7 +68,7 @@ void rdmai_queue_clear(struct queue *queue, bool delivered)
     while (queue->npids > 0) {
         struct outgoing *to = &queue->to[queue->pids[--queue->npids]];
         buffer_clear(&to->batch);
-        buffer_clear(&to->larges);
+        buffer_clear(&to->rndvs);
         to->reply_size = 0;
         if (delivered)
             to->allowance = allowance_after(to->allowance, to->message_cost);
@@ -101,7 +101,7 @@ bool rdmai_queue_borrows(const struct queue *queue)
 {
     bool borrows = queue->gets.used > 0;
     for (size_t p = 0; p < queue->npids; p++)
-        borrows |= queue->to[queue->pids[p]].larges.used > 0;
+        borrows |= queue->to[queue->pids[p]].rndvs.used > 0;
     return borrows;
 }
 
@@ -112,8 +112,9 @@ char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size)
         return NULL;
     if (to->batch.used == 0)
         queue->pids[queue->npids++] = pid;
-    return batch_add_record(&to->batch, (struct record_head){.kind = RECORD_NOTICE, .size = size},
-                            NULL, 0);
+    return batch_add_record(&to->batch,
+                            (struct record_head){.operation = OPERATION_NOTICE, .size = size},
+                            (struct arithmetic){0}, NULL);
 }
 
 static bool overlaps(const struct span *span, const char *bytes, size_t size)
@@ -136,10 +137,10 @@ bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
     for (size_t i = 0; i < BUFFER_COUNT(&queue->fetches, struct fetch); i++)
         used |= overlaps(span, fetches[i].source, fetches[i].size);
     for (size_t p = 0; p < queue->npids; p++) {
-        const struct buffer *list = &queue->to[queue->pids[p]].larges;
-        const struct large *larges = BUFFER_ITEMS(list, struct large);
-        for (size_t i = 0; i < BUFFER_COUNT(list, struct large); i++)
-            used |= larges[i].bytes && overlaps(span, larges[i].bytes, larges[i].size);
+        const struct buffer *list = &queue->to[queue->pids[p]].rndvs;
+        const struct queued_rndv *rndvs = BUFFER_ITEMS(list, struct queued_rndv);
+        for (size_t i = 0; i < BUFFER_COUNT(list, struct queued_rndv); i++)
+            used |= rndvs[i].bytes && overlaps(span, rndvs[i].bytes, rndvs[i].size);
     }
     return used;
 }

@@ -4,14 +4,15 @@
 
 #include "device/bounce_batch.h"
 #include "queue/batch.h"
+#include "queue/inbox.h"
 #include "queue/scratch.h"
 #include "transport/network.h"
 
 /* Every transport carries a transfer of this size in a parcel. */
-#define ALWAYS_SMALL KIB
+#define ALWAYS_EAGER KIB
 
 /* The local side of a large transfer. */
-struct large {
+struct queued_rndv {
     char *bytes; /* NULL if the source is captured */
     size_t captured_at;
     size_t size;
@@ -25,7 +26,7 @@ struct queued_get {
     int pid;
 };
 
-enum { GET_LARGE = 1 << 28, GET_DEVICE = 1 << 29, GET_STRIDED = 1 << 30 };
+enum { GET_RNDV = 1 << 28, GET_DEVICE = 1 << 29, GET_STRIDED = 1 << 30 };
 
 struct extent {
     const char *bytes;
@@ -43,7 +44,7 @@ struct outgoing {
     bool known;
     bool has_data;
     bool asks; /* for a plan: it has a get, a large transfer, or messages past the allowance */
-    struct buffer larges;
+    struct buffer rndvs;
 };
 
 struct queue {
@@ -73,13 +74,8 @@ struct transfer {
     size_t offset;
     size_t size;
     int pid;
-    enum transfer_kind {
-        TRANSFER_PUT,
-        TRANSFER_PUT_COPY,
-        TRANSFER_GET,
-        TRANSFER_ACCUMULATE,
-        TRANSFER_MESSAGE
-    } kind;
+    enum operation operation;
+    bool captures; /* the source is copied at the call, whatever its size */
     struct arithmetic how;
     bool device; /* the local side */
 };
@@ -145,76 +141,93 @@ static inline bool next_get(struct get_walk *gets, struct layout *layout)
     if (gets->next == BUFFER_COUNT(&gets->queue->gets, struct queued_get))
         return false;
     gets->get = &BUFFER_ITEMS(&gets->queue->gets, struct queued_get)[gets->next++];
-    layout->block = gets->get->size % GET_LARGE;
+    layout->block = gets->get->size % GET_RNDV;
     layout->levels = 0;
     if (gets->get->size & GET_STRIDED)
         gets->layouts = layout_load(layout, gets->layouts);
     return true;
 }
 
+/* Whether the caller must leave the source unchanged until the fence, although it is host memory.
+ */
 static ALWAYS_INLINE bool is_borrowed(struct transfer transfer)
 {
-    return (transfer.kind == TRANSFER_PUT || transfer.kind == TRANSFER_ACCUMULATE) &&
+    return traits_of(transfer.operation).sends && !transfer.captures &&
            transfer.size > RDMA_INLINE_MAX && !transfer.device;
 }
 
 /* The functions below fill room that has been reserved. */
 
-/* Gives the room for the payload, if the kind has one. */
+/* Gives the room for the payload. `blocks` is NULL unless the remote side is strided. */
 static ALWAYS_INLINE char *queue_add_record(struct queue *queue, struct transfer transfer,
-                                            enum record_kind kind, const void *detail,
-                                            size_t detail_size)
+                                            enum record_protocol protocol,
+                                            const struct layout *blocks)
 {
-    struct buffer *batch = &queue->to[transfer.pid].batch;
-    if (UNLIKELY(batch->used == 0))
+    const struct operation_traits traits = traits_of(transfer.operation);
+    struct outgoing *to = &queue->to[transfer.pid];
+    const struct record_head head = {.operation = transfer.operation,
+                                     .layout = blocks ? LAYOUT_STRIDED : LAYOUT_CONTIGUOUS,
+                                     .protocol = protocol,
+                                     .index = transfer.index,
+                                     .offset = transfer.offset,
+                                     .size = transfer.size,
+                                     .is_short = traits.in_region && !transfer.region};
+    if (UNLIKELY(to->batch.used == 0))
         queue->pids[queue->npids++] = transfer.pid;
-    if (!is_message(kind))
+    if (traits.in_region)
         transfer.summary->named_in = queue->generation;
-    const bool is_short = !transfer.region && !is_message(kind);
-    return batch_add_record(
-        batch, (struct record_head){kind, transfer.index, transfer.offset, transfer.size, is_short},
-        detail, detail_size);
+    if (has_payload(head))
+        to->has_data = true;
+    if (traits.fetches || protocol == PROTOCOL_RENDEZVOUS)
+        to->asks = true;
+    if (traits.fetches && protocol == PROTOCOL_EAGER)
+        to->reply_size += transfer.size;
+    char *payload = batch_add_record(&to->batch, head, transfer.how, blocks);
+    return has_payload(head) ? pad_payload(payload, transfer.size) : NULL;
 }
 
-static ALWAYS_INLINE void queue_add_small(struct queue *queue, struct transfer transfer)
+/* `size` is that of `struct queued_get`, without the mark for a device. */
+static ALWAYS_INLINE void queue_add_get(struct queue *queue, struct transfer transfer,
+                                        uint32_t size)
 {
+    *BUFFER_PUSH(&queue->gets, struct queued_get) = (struct queued_get){
+        transfer.local, size | (transfer.device ? GET_DEVICE : 0), transfer.pid};
+}
+
+/* An eager transfer with both sides contiguous. */
+static ALWAYS_INLINE void queue_add_eager(struct queue *queue, struct transfer transfer)
+{
+    const struct operation_traits traits = traits_of(transfer.operation);
     struct outgoing *to = &queue->to[transfer.pid];
-    if (transfer.kind == TRANSFER_GET) {
-        *BUFFER_PUSH(&queue->gets, struct queued_get) = (struct queued_get){
-            transfer.local, (uint32_t)transfer.size | (transfer.device ? GET_DEVICE : 0),
-            transfer.pid};
-        to->reply_size += transfer.size;
-        to->asks = true;
-        queue_add_record(queue, transfer, RECORD_GET, NULL, 0);
-        return;
-    }
+    if (traits.fetches)
+        queue_add_get(queue, transfer, (uint32_t)transfer.size);
     if (is_borrowed(transfer))
         *BUFFER_PUSH(&queue->borrowed, struct extent) =
             (struct extent){transfer.local, transfer.size};
-    to->has_data = true;
-    char *payload = transfer.kind == TRANSFER_ACCUMULATE
-                        ? queue_add_record(queue, transfer, RECORD_ACCUMULATE, &transfer.how,
-                                           sizeof transfer.how)
-                        : queue_add_record(queue, transfer, RECORD_PUT, NULL, 0);
-    pad_payload(payload, transfer.size);
-    if (transfer.device)
+    if (traits.to_inbox) {
+        to->message_cost += message_cost(transfer.size);
+        to->asks |= to->message_cost > to->allowance;
+    }
+    char *payload = queue_add_record(queue, transfer, PROTOCOL_EAGER, NULL);
+    if (traits.sends && transfer.device)
         *BUFFER_PUSH(&queue->fetches, struct fetch) = (struct fetch){
             transfer.local, transfer.size, &to->batch, (size_t)(payload - to->batch.bytes)};
-    else
+    else if (traits.sends)
         copy_bytes(payload, transfer.local, transfer.size);
 }
 
-/* The common case of rdmai_queue_add: at most ALWAYS_SMALL bytes of host memory in a short record,
- * with room at hand. False, and nothing done, if there is none. */
+/* The common case of rdmai_queue_add: at most ALWAYS_EAGER bytes of host memory in a short record,
+ * with room at hand. False, and nothing done, if there is no room. */
 static ALWAYS_INLINE bool queue_add_quickly(struct queue *queue, struct transfer transfer)
 {
-    const size_t detail = transfer.kind == TRANSFER_ACCUMULATE ? sizeof transfer.how : 0;
-    const size_t payload = transfer.kind == TRANSFER_GET ? 0 : transfer.size;
-    if (buffer_room(&queue->to[transfer.pid].batch) < RECORD_OVERHEAD + detail + payload ||
-        (transfer.kind == TRANSFER_GET && buffer_room(&queue->gets) < sizeof(struct queued_get)) ||
+    const struct operation_traits traits = traits_of(transfer.operation);
+    const size_t size = RECORD_OVERHEAD + (traits.reduces ? sizeof transfer.how : 0) +
+                        (traits.sends ? transfer.size : 0);
+    if (buffer_room(&queue->to[transfer.pid].batch) < size ||
+        (traits.fetches && buffer_room(&queue->gets) < sizeof(struct queued_get)) ||
         (is_borrowed(transfer) && buffer_room(&queue->borrowed) < sizeof(struct extent)))
         return false;
-    queue_add_small(queue, transfer);
+    queue_add_eager(queue, transfer);
     return true;
 }
 

@@ -3,10 +3,10 @@
 #include "queue/inbox.h"
 #include "queue/queue.h"
 
-static bool is_large(const struct network *net, const struct transfer *transfer, size_t size)
+static bool needs_rndv(const struct network *net, const struct transfer *transfer, size_t size)
 {
     const bool mapped = transfer->region && region_is_allocated(transfer->region);
-    return size > ALWAYS_SMALL && size > rdmai_eager_max(net, transfer->pid, mapped);
+    return size > ALWAYS_EAGER && size > rdmai_eager_max(net, transfer->pid, mapped);
 }
 
 static rdma_status_t no_memory(const struct network *net, const struct transfer *transfer)
@@ -15,95 +15,65 @@ static rdma_status_t no_memory(const struct network *net, const struct transfer 
                 transfer->size, transfer->pid);
 }
 
-static bool is_captured(const struct transfer *transfer)
-{
-    return transfer->kind == TRANSFER_PUT_COPY || transfer->kind == TRANSFER_MESSAGE;
-}
-
-static uint32_t device_mark(const struct transfer *transfer)
-{
-    return transfer->device ? GET_DEVICE : 0;
-}
-
-static bool reserve_large(struct queue *queue, const struct transfer *transfer, size_t count)
+static bool reserve_rndvs(struct queue *queue, const struct transfer *transfer, size_t count)
 {
     struct outgoing *to = queue_meet(queue, transfer->pid);
-    return buffer_reserve(&to->batch, count * RECORD_OVERHEAD) &&
-           buffer_reserve(&to->larges, count * sizeof(struct large)) &&
-           (transfer->kind != TRANSFER_GET ||
+    return buffer_reserve(&to->batch, count * (RECORD_OVERHEAD + sizeof transfer->how)) &&
+           buffer_reserve(&to->rndvs, count * sizeof(struct queued_rndv)) &&
+           (!traits_of(transfer->operation).fetches ||
             buffer_reserve(&queue->gets, count * sizeof(struct queued_get))) &&
-           (!is_captured(transfer) || buffer_reserve(&queue->captured, transfer->size));
+           (!transfer->captures || buffer_reserve(&queue->captured, transfer->size));
 }
 
-static bool reserve_small(struct queue *queue, const struct transfer *transfer, size_t detail,
+/* The local side has this many `blocks`. */
+static bool reserve_eager(struct queue *queue, const struct transfer *transfer, size_t detail,
                           size_t blocks)
 {
-    const bool is_get = transfer->kind == TRANSFER_GET;
-    return buffer_reserve(&queue_meet(queue, transfer->pid)->batch,
-                          RECORD_OVERHEAD + detail + (is_get ? 0 : transfer->size)) &&
-           (!is_get || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
-           (is_get || !transfer->device ||
+    const struct operation_traits traits = traits_of(transfer->operation);
+    const size_t size =
+        RECORD_OVERHEAD + sizeof transfer->how + detail + (traits.sends ? transfer->size : 0);
+    return buffer_reserve(&queue_meet(queue, transfer->pid)->batch, size) &&
+           (!traits.fetches || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
+           (!traits.sends || !transfer->device ||
             buffer_reserve(&queue->fetches, blocks * sizeof(struct fetch))) &&
            (!is_borrowed(*transfer) || buffer_reserve(&queue->borrowed, sizeof(struct extent)));
 }
 
-static void add_large(struct queue *queue, const struct network *net,
-                      const struct transfer *transfer)
+static void add_rndv(struct queue *queue, const struct network *net,
+                     const struct transfer *transfer)
 {
-    static const enum record_kind records[] = {[TRANSFER_PUT] = RECORD_LARGE_PUT,
-                                               [TRANSFER_PUT_COPY] = RECORD_LARGE_PUT,
-                                               [TRANSFER_GET] = RECORD_LARGE_GET,
-                                               [TRANSFER_ACCUMULATE] = RECORD_LARGE_ACCUMULATE,
-                                               [TRANSFER_MESSAGE] = RECORD_LARGE_MESSAGE};
-    struct outgoing *to = &queue->to[transfer->pid];
-    struct large large = {.bytes = transfer->local,
-                          .size = transfer->size,
-                          .is_get = transfer->kind == TRANSFER_GET,
-                          .device = transfer->device};
-    if (is_captured(transfer)) {
-        large.bytes = NULL;
-        large.captured_at = queue->captured.used;
-        memcpy(buffer_take(&queue->captured, large.size), transfer->local, large.size);
+    const struct operation_traits traits = traits_of(transfer->operation);
+    struct queued_rndv rndv = {.bytes = transfer->local,
+                               .size = transfer->size,
+                               .is_get = traits.fetches,
+                               .device = transfer->device};
+    if (transfer->captures) {
+        rndv.bytes = NULL;
+        rndv.captured_at = queue->captured.used;
+        memcpy(buffer_take(&queue->captured, rndv.size), transfer->local, rndv.size);
     }
-    *BUFFER_PUSH(&to->larges, struct large) = large;
-    if (large.is_get)
-        *BUFFER_PUSH(&queue->gets, struct queued_get) =
-            (struct queued_get){large.bytes, GET_LARGE | device_mark(transfer), transfer->pid};
+    *BUFFER_PUSH(&queue->to[transfer->pid].rndvs, struct queued_rndv) = rndv;
+    if (traits.fetches)
+        queue_add_get(queue, *transfer, GET_RNDV);
+    queue_add_record(queue, *transfer, PROTOCOL_RENDEZVOUS, NULL);
 
-    struct region *region = transfer->region;
-
-    const bool accumulates = transfer->kind == TRANSFER_ACCUMULATE;
-    queue_add_record(queue, *transfer, records[transfer->kind], &transfer->how,
-                     accumulates ? sizeof transfer->how : 0);
-    to->asks = true;
-    if (region && !accumulates && region->window == NO_WINDOW &&
+    /* What is reduced never goes straight into its region, so a window on that would not help. */
+    const struct region *region = transfer->region;
+    if (region && !traits.reduces && region->window == NO_WINDOW &&
         rdmai_network_wants_window(net, transfer->pid))
         queue->wanted_window = slot_index(region->slot) + 1;
-}
-
-static void add_message(struct queue *queue, const struct transfer *transfer)
-{
-    struct outgoing *to = &queue->to[transfer->pid];
-    char *payload = queue_add_record(queue, *transfer, RECORD_MESSAGE, NULL, 0);
-    copy_bytes(pad_payload(payload, transfer->size), transfer->local, transfer->size);
-    to->has_data = true;
-    to->message_cost += message_cost(transfer->size);
-    to->asks |= to->message_cost > to->allowance;
 }
 
 rdma_status_t rdmai_queue_add(struct queue *queue, const struct network *net,
                               const struct transfer *transfer)
 {
-    const bool large = is_large(net, transfer, transfer->size);
-    if (large ? !reserve_large(queue, transfer, 1)
-              : !reserve_small(queue, transfer, sizeof transfer->how, 1))
+    const bool rndv = needs_rndv(net, transfer, transfer->size);
+    if (rndv ? !reserve_rndvs(queue, transfer, 1) : !reserve_eager(queue, transfer, 0, 1))
         return no_memory(net, transfer);
-    if (large)
-        add_large(queue, net, transfer);
-    else if (transfer->kind == TRANSFER_MESSAGE)
-        add_message(queue, transfer);
+    if (rndv)
+        add_rndv(queue, net, transfer);
     else
-        queue_add_small(queue, *transfer);
+        queue_add_eager(queue, *transfer);
     return RDMA_SUCCESS;
 }
 
@@ -132,35 +102,27 @@ static void add_pieces(struct queue *queue, const struct network *net, const str
     for (size_t done = 0; done < whole->size; done += size) {
         piece.local = whole->local + take_piece(&strided->local, &local, size);
         piece.offset = whole->offset + (size_t)take_piece(&strided->remote, &remote, size);
-        add_large(queue, net, &piece);
+        add_rndv(queue, net, &piece);
     }
 }
 
 static void add_packed(struct queue *queue, const struct transfer *transfer,
                        const struct strided *strided)
 {
-    struct outgoing *to = &queue->to[transfer->pid];
-    const bool is_get = transfer->kind == TRANSFER_GET;
-    char *payload =
-        queue_add_record(queue, *transfer, is_get ? RECORD_STRIDED_GET : RECORD_STRIDED_PUT,
-                         &strided->remote, layout_size(strided->remote.levels));
-    if (is_get) {
+    const struct operation_traits traits = traits_of(transfer->operation);
+    char *payload = queue_add_record(queue, *transfer, PROTOCOL_EAGER, &strided->remote);
+    if (traits.fetches) {
         const size_t size = layout_size(strided->local.levels);
         memcpy(buffer_take(&queue->layouts, size), &strided->local, size);
-        *BUFFER_PUSH(&queue->gets, struct queued_get) = (struct queued_get){
-            transfer->local, GET_STRIDED | device_mark(transfer), transfer->pid};
-        to->reply_size += transfer->size;
-        to->asks = true;
-        return;
+        queue_add_get(queue, *transfer, GET_STRIDED);
     }
     if (is_borrowed(*transfer))
         *BUFFER_PUSH(&queue->borrowed, struct extent) = (struct extent){
             transfer->local - strided->reach.below, strided->reach.below + strided->reach.above};
-    to->has_data = true;
-    pad_payload(payload, transfer->size);
-    if (transfer->device)
-        rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local, &to->batch, payload);
-    else
+    if (traits.sends && transfer->device)
+        rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local,
+                           &queue->to[transfer->pid].batch, payload);
+    else if (traits.sends)
         rdmai_layout_gather(&strided->local, transfer->local, payload);
 }
 
@@ -169,15 +131,16 @@ rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct network 
                                       const struct strided *strided)
 {
     const size_t piece = min_size(strided->local.block, strided->remote.block);
-    if (is_large(net, transfer, piece)) {
-        if (!reserve_large(queue, transfer, transfer->size / piece))
+    if (needs_rndv(net, transfer, piece)) {
+        if (!reserve_rndvs(queue, transfer, transfer->size / piece))
             return no_memory(net, transfer);
         add_pieces(queue, net, transfer, strided, piece);
         return RDMA_SUCCESS;
     }
-    if (!reserve_small(queue, transfer, sizeof(struct layout),
+    if (!reserve_eager(queue, transfer, sizeof(struct layout),
                        transfer->size / strided->local.block) ||
-        (transfer->kind == TRANSFER_GET && !buffer_reserve(&queue->layouts, sizeof(struct layout))))
+        (traits_of(transfer->operation).fetches &&
+         !buffer_reserve(&queue->layouts, sizeof(struct layout))))
         return no_memory(net, transfer);
     add_packed(queue, transfer, strided);
     return RDMA_SUCCESS;

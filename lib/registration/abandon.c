@@ -18,6 +18,7 @@ void rdmai_abandon_region(rdma_t *ctx, struct region *region)
 {
     if (rdmai_queue_uses(&ctx->queue, &region->span))
         rdmai_queue_spoil(&ctx->queue);
+    rdmai_emit_region(ctx, region, false);
     if (region->slot & SLOT_GLOBAL) {
         rdmai_slots_abandon(&ctx->slots, region);
         rdmai_abandoned_count(&ctx->abandoned, region);
@@ -40,8 +41,10 @@ void rdmai_abandon_memory(rdma_t *ctx)
         rdmai_queue_spoil(&ctx->queue);
     for (size_t i = 0; i < BUFFER_COUNT(&global->entries, struct region *); i++) {
         struct region *region = region_at(global, i);
-        if (region && !region->abandoned)
-            rdmai_slots_abandon(&ctx->slots, region);
+        if (!region || region->abandoned)
+            continue;
+        rdmai_emit_region(ctx, region, false);
+        rdmai_slots_abandon(&ctx->slots, region);
     }
 }
 

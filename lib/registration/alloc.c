@@ -150,6 +150,7 @@ static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void
     rdmai_map_add(&ctx->slots.blocks, &region->block);
     rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
     rdmai_memtype_reset(ctx);
+    rdmai_emit_region(ctx, region, true);
     *addr = block.base;
     if (slot)
         *slot = region->slot;

@@ -1,6 +1,4 @@
 /* Names of regions. */
-#include "diag/diag.h"
-#include "diag/trace.h"
 #include "registration/register.h"
 
 #include <stdlib.h>
@@ -16,8 +14,8 @@ static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a name");
     free(region->name);
     region->name = copy ? memcpy(copy, name, length + 1) : NULL;
-    if (ctx->diag && ctx->diag->track)
-        rdmai_trace_mark(ctx->diag->track, "rdma_set_region_name", rdmai_label(region).text, false);
+    rdmai_emit_region(ctx, region, true);
+    DIAG(ctx, rdmai_diag_mark(ctx->diag, "rdma_set_region_name", rdmai_label(region).text, false));
     return RDMA_SUCCESS;
 }
 

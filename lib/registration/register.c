@@ -5,7 +5,24 @@
 #include "registration/abandon.h"
 #include "registration/extents.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+void rdmai_emit_region(rdma_t *ctx, const struct region *region, bool live)
+{
+    if (!rdmai_diag_checks(ctx->diag))
+        return;
+    struct region_event event = {.slot = region->slot,
+                                 .global = region->slot & SLOT_GLOBAL,
+                                 .index = slot_index(region->slot),
+                                 .base = region_base(region),
+                                 .size = region_size(region),
+                                 .live = live,
+                                 .on_host = !region->device,
+                                 .allocated = region_is_allocated(region)};
+    snprintf(event.label, sizeof event.label, "%s", rdmai_label(region).text);
+    rdmai_diag_region(ctx->diag, &event);
+}
 
 static rdma_status_t check_region(rdma_t *ctx, const void *addr, size_t size)
 {
@@ -103,6 +120,7 @@ static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t
     if (global)
         rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
     region->held = size > 0 && devices_possible(ctx) && rdmai_device_hold(addr);
+    rdmai_emit_region(ctx, region, true);
     rdmai_memtype_reset(ctx);
     if (slot)
         *slot = region->slot;
@@ -178,6 +196,7 @@ rdma_status_t rdmai_dissociate(rdma_t *ctx, struct consensus consensus, rdma_sta
         TRY(rdmai_network_conceal(&ctx->net, region->window));
     if (region_is_allocated(region))
         rdmai_map_remove(&ctx->slots.blocks, &region->block);
+    rdmai_emit_region(ctx, region, false);
     rdmai_slots_remove(&ctx->slots, region);
     rdmai_memtype_reset(ctx);
     return RDMA_SUCCESS;
@@ -201,6 +220,7 @@ static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
         return rdmai_dissociate(ctx, (struct consensus){.call = CALL_DEREGISTER, .subject = slot},
                                 own, region);
     TRY(own);
+    rdmai_emit_region(ctx, region, false);
     rdmai_slots_remove(&ctx->slots, region);
     rdmai_memtype_reset(ctx);
     return RDMA_SUCCESS;

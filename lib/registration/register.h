@@ -23,4 +23,8 @@ rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region);
 rdma_status_t rdmai_dissociate(rdma_t *ctx, struct consensus consensus, rdma_status_t own,
                                struct region *region);
 
+/* Tells the diagnostics  of a region that is new, has a new name, or
+ * with `live` false is about to go. */
+void rdmai_emit_region(rdma_t *ctx, const struct region *region, bool live);
+
 #endif

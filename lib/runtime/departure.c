@@ -136,7 +136,7 @@ static rdma_status_t wind_up(rdma_t *ctx, const struct consensus *consensus)
     if (consensus->flags & CONSENSUS_MORE)
         TRY(rdmai_channels_detach(ctx));
     ctx->open_pids = 0;
-    TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx)));
+    TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx->diag)));
     return rdmai_devices_unmap(ctx, consensus);
 }
 
@@ -227,7 +227,7 @@ static rdma_status_t answer(rdma_t *ctx)
     bool done = false;
     if (ctx->departure->presence == LEFT)
         TRY(rdmai_fence_advance(ctx, &progress));
-    if (ctx->departure->presence == LEFT && ctx->fence->step == FENCE_OVER)
+    if (ctx->departure->presence == LEFT && ctx->fence->step == FENCE_APPLY)
         TRY(end_fence(ctx));
     if (ctx->departure->presence == ANNOUNCED)
         TRY(rdmai_round_poll(&ctx->net, &ctx->net.phases[PHASE_FIRST], &done));

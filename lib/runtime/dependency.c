@@ -32,14 +32,15 @@ static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint6
 
 static uint64_t pair_position(const rdma_t *ctx, int pid)
 {
-    const bool before_answers = ctx->peers->step == PEERS_BATCHES && rdmai_peers_has(ctx, pid);
+    const bool before_answers =
+        ctx->peer_fence_open && !ctx->fence->scheduled && rdmai_peers_has(ctx, pid);
     return 2 * ctx->queue.to[pid].peer_fences - before_answers;
 }
 
 /* An answer that is still leaving after so long a wait is one that the peer has to ask for. */
 static rdma_status_t each_peer(rdma_t *ctx, dependency_visitor_t visit, void *data)
 {
-    const bool answers = ctx->peers->step == PEERS_ANSWERS;
+    const bool answers = ctx->fence->scheduled;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         const struct peer *peer = peer_at(ctx->peers, i);
         const int pid = pid_of(peer);

@@ -126,7 +126,7 @@ static rdma_t *new_context(void)
 
 void rdmai_context_free(rdma_t *ctx)
 {
-    DIAG(ctx, rdmai_diag_close(ctx));
+    DIAG(ctx, rdmai_diag_close(ctx->diag));
     rdmai_slots_free(&ctx->slots);
     rdmai_queue_close(&ctx->queue);
     rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_free);
@@ -151,12 +151,13 @@ static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
     TRY(rdmai_share_status(job, valid ? open_tables(ctx) : RDMA_ERR_ARGUMENT));
     TRY(rdmai_report_misspellings(job));
     TRY(compare_settings(job));
-    TRY(rdmai_share_status(job, rdmai_diag_open(ctx)));
+    TRY(rdmai_share_status(job, rdmai_diag_open(&ctx->diag, job)));
     TRY(choose_tag(ctx));
     TRY(rdmai_network_open(&ctx->net, job));
     TRY(rdmai_mpi_guard_finalize(job));
     TRY(rdmai_departure_prepare(ctx));
     ctx->memtype.epoch = 1;
+    ctx->memtype.diverted = rdmai_diag_checks(ctx->diag);
     rdmai_memtype_reset(ctx);
     ctx->open_pids = (unsigned)job->nprocs;
     return rdmai_progress_open(ctx);

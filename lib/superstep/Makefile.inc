@@ -2,6 +2,8 @@ lib_libinternal_la_SOURCES += \
 	lib/superstep/apply.c \
 	lib/superstep/conflict_buffer.c \
 	lib/superstep/conflicts.c \
+	lib/superstep/events.c \
+	lib/superstep/events.h \
 	lib/superstep/fence.c \
 	lib/superstep/fence.h \
 	lib/superstep/peer_list.c \

@@ -1,5 +1,6 @@
 /* The last step of a fence: small and staged writes, in the promised order. */
 #include "layout/reduce.h"
+#include "superstep/events.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
 #include "superstep/superstep.h"
@@ -10,7 +11,7 @@ static const struct rendezvous *next_receive(const rdma_t *ctx, size_t *next)
     return &BUFFER_ITEMS(&ctx->schedule->lists.receives, struct rendezvous)[(*next)++];
 }
 
-static void apply_large(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
+static void apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
 {
     if (rndv->buffered && device)
         rdmai_bounce_batch_copy(ctx->devices.bounce_batch, dst, rndv->bytes, rndv->size);
@@ -46,12 +47,12 @@ static rdma_status_t find_replies(rdma_t *ctx, const struct round *answers)
 static __attribute__((noinline)) size_t apply_get(rdma_t *ctx, struct queued_get get,
                                                   const char *reply, const char **layouts)
 {
-    if (get.size & GET_LARGE) {
-        apply_large(ctx, next_receive(ctx, &ctx->schedule->from[get.pid].next_get), get.dst,
-                    get.size & GET_DEVICE);
+    if (get.size & GET_RNDV) {
+        apply_rndv(ctx, next_receive(ctx, &ctx->schedule->from[get.pid].next_get), get.dst,
+                   get.size & GET_DEVICE);
         return 0;
     }
-    struct layout layout = {.block = get.size % GET_LARGE};
+    struct layout layout = {.block = get.size % GET_RNDV};
     struct reach reach;
     if (get.size & GET_STRIDED)
         *layouts = layout_load(&layout, *layouts);
@@ -72,7 +73,7 @@ static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
         const char *reply = from->reply;
         for (; i < count && gets[i].pid == pid; i++) {
             const struct queued_get get = gets[i];
-            if (UNLIKELY(get.size >= GET_LARGE)) {
+            if (UNLIKELY(get.size >= GET_RNDV)) {
                 const size_t used = apply_get(ctx, get, reply, &layouts);
                 reply = used > 0 ? reply + used : reply;
                 continue;
@@ -85,52 +86,44 @@ static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
     return RDMA_SUCCESS;
 }
 
-static bool apply_message(struct inbox *inbox, int pid, const struct record *record)
+static rdma_status_t apply_message(rdma_t *ctx, int pid, const struct record *record)
 {
-    char *data = rdmai_inbox_take(inbox, &inbox->current, record->size);
-    if (!data)
-        return false;
-    copy_bytes(data, record->payload, record->size);
-    rdmai_inbox_list(inbox, pid, data, record->size);
-    return true;
-}
-
-static void apply_write(rdma_t *ctx, const struct record *record, bool device)
-{
-    struct layout layout;
-    const bool accumulates =
-        record->kind == RECORD_ACCUMULATE || record->kind == RECORD_LARGE_ACCUMULATE;
-    record_layout(record, &layout);
-    apply_blocks(ctx, &layout, record->bytes, record->payload,
-                 accumulates ? record_arithmetic(record) : (struct arithmetic){0}, device);
-}
-
-static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record record, bool scheduled)
-{
-    const bool device = record.region && record.region->device;
-    const struct rendezvous *rndv = NULL;
-    if (!has_payload(record.kind)) {
-        if (!scheduled)
+    const char *data = record->payload; /* a rendezvous has landed in the inbox already */
+    if (record->head.protocol == PROTOCOL_EAGER) {
+        char *copy = rdmai_inbox_take(&ctx->inbox, &ctx->inbox.current, record->head.size);
+        if (!copy)
             return batch_damaged(&ctx->job, pid);
-        if (record.kind == RECORD_GET || record.kind == RECORD_LARGE_GET ||
-            record.kind == RECORD_STRIDED_GET)
-            return RDMA_SUCCESS;
-        rndv = next_receive(ctx, &ctx->schedule->from[pid].next_put);
-        record.payload = rndv->bytes;
+        copy_bytes(copy, data, record->head.size);
+        data = copy;
     }
-    if (is_stray(&record))
+    rdmai_inbox_list(&ctx->inbox, pid, data, record->head.size);
+    return RDMA_SUCCESS;
+}
+
+/* Gives each operation its effect on the target. What an operation fetches has been read before. */
+static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record *record, bool scheduled)
+{
+    const struct operation_traits traits = traits_of(record->head.operation);
+    const bool device = record->region && record->region->device;
+    const struct rendezvous *rndv = NULL;
+    if (!scheduled && (traits.fetches || record->head.protocol == PROTOCOL_RENDEZVOUS))
+        return batch_damaged(&ctx->job, pid);
+    if (!traits.sends)
+        return RDMA_SUCCESS;
+    if (record->head.protocol == PROTOCOL_RENDEZVOUS) {
+        rndv = next_receive(ctx, &ctx->schedule->from[pid].next_put);
+        record->payload = rndv->bytes;
+    }
+    if (traits.to_inbox)
+        return apply_message(ctx, pid, record);
+    if (is_stray(record))
         return RDMA_SUCCESS;
     if (device)
-        TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
-    if (record.kind == RECORD_MESSAGE)
-        return apply_message(&ctx->inbox, pid, &record) ? RDMA_SUCCESS
-                                                        : batch_damaged(&ctx->job, pid);
-    if (record.kind == RECORD_LARGE_MESSAGE)
-        rdmai_inbox_list(&ctx->inbox, pid, record.payload, record.size);
-    else if (record.kind == RECORD_LARGE_PUT)
-        apply_large(ctx, rndv, record.bytes, device);
+        TRY(rdmai_check_live(ctx, record->region, RDMA_ERR_DEVICE));
+    if (rndv && !traits.reduces)
+        apply_rndv(ctx, rndv, record->bytes, device);
     else
-        apply_write(ctx, &record, device);
+        apply_blocks(ctx, &record->blocks, record->bytes, record->payload, record->how, device);
     return RDMA_SUCCESS;
 }
 
@@ -139,8 +132,8 @@ static __attribute__((noinline)) void apply_plain(struct batch_reader *reader, b
 {
     struct plain_run run = plain_run_from(reader);
     for (struct record record; plain_read(&run, &record);) {
-        if (record.kind == RECORD_PUT)
-            copy_bytes(record.bytes, record.payload, record.size);
+        if (record.head.operation == OPERATION_PUT)
+            copy_bytes(record.bytes, record.payload, record.head.size);
         else if (UNLIKELY(!scheduled))
             reader->damaged = true;
     }
@@ -153,7 +146,7 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     for (struct record record; apply_plain(&reader, scheduled),
                                reader.at != reader.end && rdmai_batch_read(&reader, &record);)
-        TRY(apply_record(ctx, batch->pid, record, scheduled));
+        TRY(apply_record(ctx, batch->pid, &record, scheduled));
     if (scheduled) {
         struct cursor *from = &ctx->schedule->from[batch->pid];
         from->allowance = allowance_after(from->allowance, from->message_cost);
@@ -180,7 +173,7 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
         TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, &dropped));
     if (has_devices(ctx))
         TRY(as_final(rdmai_bounce_batch_finish(ctx->devices.bounce_batch)));
-    DIAG(ctx, rdmai_diag_applied(ctx, batches, answers != NULL));
+    DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
     superstep_next(ctx);
     return dropped;
 }

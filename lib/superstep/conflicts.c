@@ -76,8 +76,8 @@ static void mark_plain(struct accesses alone, struct batch_reader *reader)
 {
     struct plain_run run = plain_run_from(reader);
     for (struct record record; plain_read(&run, &record);) {
-        if (record.kind == RECORD_PUT)
-            mark_small_write(alone, record.bytes, record.size);
+        if (record.head.operation == OPERATION_PUT)
+            mark_small_write(alone, record.bytes, record.head.size);
     }
     reader->at = run.at;
 }
@@ -94,10 +94,8 @@ static void mark_small_writes(const rdma_t *ctx, const struct round *batches, st
         struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
         for (struct record record;
              mark_plain(alone, &reader), rdmai_batch_read(&reader, &record);) {
-            if (!has_payload(record.kind) || is_message(record.kind))
-                continue;
-            record_layout(&record, &layout);
-            mark_blocks(alone, &layout, record.bytes);
+            if (has_payload(record.head) && record.region)
+                mark_blocks(alone, &record.blocks, record.bytes);
         }
     }
 }

@@ -1,200 +1,125 @@
-/* The global fence. With only small puts it is one round: post, vote, apply. In full it is
- *
- *     batches -> [grants -> moves] -> plan -> answers -> [grants -> moves] -> moves -> apply
- *
- * where the steps in brackets deliver parcels that were too long for their round. Each step before
- * the last can be left and resumed, so a split fence goes on while its thread waits for other
- * things. */
 #include "superstep/fence.h"
-#include "context/context.h"
+
+#include "superstep/events.h"
+#include "superstep/peers.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
 #include "transport/agree.h"
+#include "transport/phase.h"
 
-/* `own` is the caller's vote. The parcels go only if that is success. */
-static ALWAYS_INLINE rdma_status_t post_round(rdma_t *ctx, struct round *round, rdma_status_t own)
+static struct round *round_of(rdma_t *ctx, enum phase phase)
 {
-    struct fence *fence = ctx->fence;
-    if (UNLIKELY(own))
-        memcpy(fence->cause, ctx->job.cause, CAUSE_MAX);
-    fence->step = FENCE_ROUND;
-    fence->round = round;
-    return post_consensus(&ctx->net, round, own);
+    return &ctx->net.phases[phase];
 }
 
-/* Sends each partner its batch, and everybody our vote. Waits for no process. */
-static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, uint8_t flags)
+/* `own` is the caller's status. Only a global fence can tell the others of a refusal. */
+static ALWAYS_INLINE rdma_status_t post_phase(rdma_t *ctx, struct round *round, rdma_status_t own)
+{
+    if (ctx->peer_fence_open)
+        return own ? own : rdmai_peers_post(ctx, round);
+    return rdmai_phase_post(&ctx->net, round, own,
+                            round->phase == PHASE_ANSWER ? &ctx->schedule->lists : NULL);
+}
+
+/* With `progress` NULL, waits for the end of the phase. Else only polls it, and sets `*done`. */
+static ALWAYS_INLINE rdma_status_t complete_phase(rdma_t *ctx, struct round *round, bool *progress,
+                                                  bool *done)
+{
+    const bool is_first = round->phase == PHASE_FIRST; /* where a late process is waited for */
+    *done = true;
+    if (progress)
+        return rdmai_phase_poll(&ctx->net, progress, done);
+    if (ctx->peer_fence_open)
+        return is_first ? WAITED(ctx, rdmai_peers_finish(ctx, round))
+                        : rdmai_peers_finish(ctx, round);
+    if (is_first && ctx->net.phase.step == STEP_ROUND && ctx->net.phase.round == round)
+        TRY(WAITED(ctx, rdmai_round_finish(&ctx->net, round)));
+    return rdmai_phase_finish(&ctx->net);
+}
+
+/* Sends each partner its batch. Waits for no process. */
+static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
 {
     const rdma_status_t own = devices_possible(ctx) ? rdmai_devices_begin(ctx) : RDMA_SUCCESS;
-    if (UNLIKELY(is_final(own)))
+    if (UNLIKELY(own) && (among_peers || is_final(own)))
         return own;
     struct round *batches = round_start(&ctx->net, PHASE_FIRST);
     batches->consensus.call = CALL_FENCE;
-    batches->consensus.flags = flags;
+    batches->consensus.flags = ctx->fence_open ? CONSENSUS_SPLIT : 0;
     rdmai_queue_pack(&ctx->queue, batches);
-    if (UNLIKELY(ctx->abandoned.digest))
+    if (UNLIKELY(ctx->abandoned.digest) && !among_peers)
         rdmai_abandoned_consensus(ctx, &batches->consensus);
-    DIAG(ctx, rdmai_diag_post(ctx, &batches->consensus));
-    ctx->fence->carrier = batches;
-    ctx->fence->status = RDMA_SUCCESS;
-    return post_round(ctx, batches, own);
+    ctx->peer_fence_open = among_peers;
+    ctx->fence->step = FENCE_BATCHES;
+    ctx->fence->scheduled = false;
+    DIAG(ctx, rdmai_emit_posting(ctx, batches));
+    return post_phase(ctx, batches, own);
 }
 
-static struct round *batches_of(rdma_t *ctx)
-{
-    return &ctx->net.phases[PHASE_FIRST];
-}
-
-/* MPI's calls on windows block. RDMA_TRANSPORT=rma promises to use them, so there a split fence
- * rests after its first round. Under the other settings it does without them. */
-static bool insists_on_windows(const rdma_t *ctx)
-{
-    return ctx->net.one_sided_only;
-}
-
-static bool is_split_anywhere(rdma_t *ctx)
-{
-    return batches_of(ctx)->consensus.flags & CONSENSUS_SPLIT;
-}
-
-static bool may_use_windows(rdma_t *ctx)
-{
-    return !is_split_anywhere(ctx) || insists_on_windows(ctx);
-}
-
-/* One region a fence may get a window: the one that the vote chose. */
+/* In each global fence, one region may get a window: the one that the consensus chose. */
 static rdma_status_t open_wanted_window(rdma_t *ctx, const struct consensus *agreed)
 {
     struct region *region = agreed->value ? region_at(&ctx->slots.global, agreed->value - 1) : NULL;
-    if (!region || region->window != NO_WINDOW || !may_use_windows(ctx))
+    if (!region || region->window != NO_WINDOW || !may_use_windows(&ctx->net))
         return RDMA_SUCCESS;
-    /* A process that never ends its split fence must be missed in a round, where that can be told.
-     */
-    if (is_split_anywhere(ctx))
+    /* Creating a window blocks in MPI, where no deadlock can be found. So first wait in a round for
+     * any process that never ends its split fence. */
+    if (agreed->flags & CONSENSUS_SPLIT)
         TRY(rdmai_run_round(&ctx->net, round_start(&ctx->net, PHASE_ANSWER), RDMA_SUCCESS));
     return rdmai_network_expose(&ctx->net, region->device ? NULL : region_base(region),
                                 region->device ? 0 : region_size(region), &region->window);
 }
 
-/* The last step that can be refused. Its round also tells each process that its partners have
- * read the sources of small gets, and where their ends of the moves are. */
-static rdma_status_t post_answers(rdma_t *ctx)
+/* The last step that can be refused. An answer also tells its receiver that the sources of small
+ * gets have been read, and where the sender's ends of the rendezvous are. */
+static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
 {
-    const struct round *batches = batches_of(ctx);
-    DIAG(ctx, rdmai_diag_arrived(ctx, batches));
-    TRY(open_wanted_window(ctx, &batches->consensus));
+    if (!ctx->peer_fence_open)
+        TRY(open_wanted_window(ctx, &batches->consensus));
     struct round *answers = round_start(&ctx->net, PHASE_ANSWER);
-    ctx->fence->carrier = answers;
-    return post_round(ctx, answers, rdmai_schedule(ctx, batches, answers));
-}
-
-static rdma_status_t post_cts(rdma_t *ctx)
-{
-    struct round *cts = round_start(&ctx->net, PHASE_CTS);
-    return post_round(ctx, cts, rdmai_deferred_prepare(&ctx->net, ctx->fence->carrier, cts));
-}
-
-static struct rndv_set arranged_rndvs(rdma_t *ctx)
-{
-    return rndvs_of(ctx->fence->round->phase == PHASE_CTS ? &ctx->net.deferred.lists
-                                                          : &ctx->schedule->lists);
-}
-
-static rdma_status_t start_rndvs(rdma_t *ctx, struct round *round)
-{
-    ctx->fence->step = FENCE_RNDVS;
-    ctx->fence->round = round;
-    const struct rndv_set rndvs = arranged_rndvs(ctx);
-    TRY(rdmai_read_descriptors(&ctx->net, &rndvs, round));
-    rdmai_rndvs_start(&ctx->net, &rndvs, may_use_windows(ctx));
+    TRY(post_phase(ctx, answers, rdmai_schedule(ctx, batches, answers)));
+    ctx->fence->step = FENCE_ANSWERS;
+    ctx->fence->scheduled = true;
     return RDMA_SUCCESS;
 }
 
-/* All the batches, or all the answers, are here. */
-static ALWAYS_INLINE rdma_status_t after_eager(rdma_t *ctx)
-{
-    struct round *carrier = ctx->fence->carrier;
-    if (carrier->phase == PHASE_ANSWER)
-        return start_rndvs(ctx, carrier);
-    if (carrier->consensus.flags & CONSENSUS_MORE)
-        return post_answers(ctx);
-    ctx->fence->step = FENCE_OVER;
-    return RDMA_SUCCESS;
-}
-
-static COLD rdma_status_t after_refusal(rdma_t *ctx)
+/* Takes the fence to FENCE_APPLY, or with `progress` as far as it goes without waiting. */
+static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
 {
     struct fence *fence = ctx->fence;
-    const struct consensus *consensus = &fence->round->consensus;
-    if (consensus->flags & CONSENSUS_CALLS_DIFFER)
-        return rdmai_explain_consensus(&ctx->job, consensus, RDMA_SUCCESS);
-    fence->step = FENCE_CAUSE;
-    return rdmai_cause_post(&ctx->job, consensus_culprit(consensus), fence->cause, &fence->request);
-}
-
-static ALWAYS_INLINE rdma_status_t after_round(rdma_t *ctx)
-{
-    struct round *round = ctx->fence->round;
-    if (UNLIKELY(!is_accepted(&round->consensus)))
-        return after_refusal(ctx);
-    if (round->phase == PHASE_CTS)
-        return start_rndvs(ctx, round);
-    return UNLIKELY(round->consensus.flags & CONSENSUS_DEFERRED) ? post_cts(ctx) : after_eager(ctx);
-}
-
-static rdma_status_t after_cause(rdma_t *ctx)
-{
-    const struct consensus *consensus = &ctx->fence->round->consensus;
-    rdmai_cause_adopt(&ctx->job, consensus_culprit(consensus), ctx->fence->cause);
-    return consensus_status(consensus);
-}
-
-static rdma_status_t after_rndvs(rdma_t *ctx)
-{
-    if (ctx->fence->round->phase == PHASE_CTS) {
-        rdmai_deferred_end(ctx->fence->carrier);
-        return after_eager(ctx);
+    struct round *batches = round_of(ctx, PHASE_FIRST);
+    bool done = false;
+    if (LIKELY(fence->step == FENCE_BATCHES)) {
+        TRY(complete_phase(ctx, batches, progress, &done));
+        if (done)
+            fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE : FENCE_APPLY;
+        if (fence->step == FENCE_SCHEDULE)
+            DIAG(ctx, rdmai_emit_arrived(ctx));
     }
-    ctx->fence->step = FENCE_OVER;
-    DIAG(ctx, rdmai_diag_moved(ctx));
+    if (fence->step == FENCE_SCHEDULE)
+        TRY(post_answers(ctx, batches));
+    if (fence->step == FENCE_ANSWERS) {
+        TRY(complete_phase(ctx, round_of(ctx, PHASE_ANSWER), progress, &done));
+        if (done) {
+            fence->step = FENCE_APPLY;
+            DIAG(ctx, rdmai_diag_moved(ctx->diag, ctx->fence_open));
+        }
+    }
     return RDMA_SUCCESS;
-}
-
-static rdma_status_t finish_step(rdma_t *ctx)
-{
-    struct fence *fence = ctx->fence;
-    if (fence->step == FENCE_CAUSE) {
-        TRY(rdmai_complete(&ctx->job, &fence->request));
-        return after_cause(ctx);
-    }
-    if (fence->step == FENCE_ROUND) {
-        TRY(rdmai_round_finish(&ctx->net, fence->round));
-        return after_round(ctx);
-    }
-    const struct rndv_set rndvs = arranged_rndvs(ctx);
-    TRY(rdmai_rndvs_finish(&ctx->net, &rndvs,
-                           may_use_windows(ctx) ? &fence->round->consensus : NULL));
-    return after_rndvs(ctx);
 }
 
 static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
 {
-    struct fence *fence = ctx->fence;
-    struct round *batches = batches_of(ctx);
-    if (LIKELY(fence->step == FENCE_ROUND && fence->round == batches)) {
-        TRY(WAITED(ctx, rdmai_round_finish(&ctx->net, batches)));
-        TRY(after_round(ctx));
-    }
-    while (fence->step != FENCE_OVER)
-        TRY(finish_step(ctx));
-    const bool scheduled = fence->carrier != batches;
-    DIAG(ctx, scheduled ? rdmai_diag_resumed(ctx, batches) : rdmai_diag_arrived(ctx, batches));
-    return rdmai_apply(ctx, batches, scheduled ? fence->carrier : NULL);
+    TRY(take_steps(ctx, NULL));
+    const bool scheduled = ctx->fence->scheduled;
+    DIAG(ctx, scheduled ? rdmai_emit_resumed(ctx) : rdmai_emit_arrived(ctx));
+    return rdmai_apply(ctx, round_of(ctx, PHASE_FIRST),
+                       scheduled ? round_of(ctx, PHASE_ANSWER) : NULL);
 }
 
 static rdma_status_t fence(rdma_t *ctx)
 {
-    TRY(post_batches(ctx, 0));
+    TRY(post_batches(ctx, false));
     return complete(ctx);
 }
 
@@ -203,40 +128,34 @@ rdma_status_t rdma_fence(rdma_t *ctx)
     return PUBLIC_CALL(ctx, OBSERVED(ctx, fence(ctx)));
 }
 
+static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
+{
+    if (UNLIKELY(ctx->peer_fence_open)) {
+        TRY(rdmai_peers_check_same(ctx, pids, count));
+    } else {
+        TRY(rdmai_peers_list(ctx, pids, count));
+        TRY(post_batches(ctx, true));
+    }
+    rdma_status_t status = complete(ctx);
+    ctx->peer_fence_open = status == RDMA_ERR_NO_MEMORY;
+    ctx->open_pids = ctx->peer_fence_open ? 0 : (unsigned)ctx->job.nprocs;
+    if (ctx->peer_fence_open)
+        return status;
+    if (status != RDMA_ERR_UNREGISTERED) /* with which a fence is complete but for a stray */
+        status = as_final(status);
+    rdmai_peers_end(ctx, status);
+    return status;
+}
+
+rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
+{
+    return GUARDED_CALL(ctx, __func__, !ctx->fence_open, leave,
+                        OBSERVED(ctx, fence_peers(ctx, pids, count)));
+}
+
 bool rdmai_fence_runs_unattended(const rdma_t *ctx)
 {
-    return ctx->fence_open && !insists_on_windows(ctx) && !is_final(ctx->fence->status);
-}
-
-/* Sets `*done` if the step is over and the next has begun. */
-static rdma_status_t poll_step(rdma_t *ctx, bool *progress, bool *done)
-{
-    struct fence *fence = ctx->fence;
-    if (fence->step == FENCE_CAUSE) {
-        int told = 0;
-        TRY_MPI(&ctx->job, MPI_Test, &fence->request, &told, MPI_STATUS_IGNORE);
-        return told ? after_cause(ctx) : RDMA_SUCCESS;
-    }
-    if (fence->step == FENCE_ROUND) {
-        TRY(rdmai_round_poll(&ctx->net, fence->round, done));
-        fence->entered |= *done;
-        *done = *done && !(insists_on_windows(ctx) && is_accepted(&fence->round->consensus));
-        return *done ? after_round(ctx) : RDMA_SUCCESS;
-    }
-    const struct rndv_set rndvs = arranged_rndvs(ctx);
-    int awaited = UNKNOWN_PID;
-    TRY(rdmai_rndvs_advance(&ctx->net, &rndvs, progress, &awaited));
-    *done = awaited == UNKNOWN_PID;
-    return *done ? after_rndvs(ctx) : RDMA_SUCCESS;
-}
-
-static rdma_status_t poll_steps(rdma_t *ctx, bool *progress)
-{
-    for (bool done = true; done && ctx->fence->step != FENCE_OVER; *progress |= done) {
-        done = false;
-        TRY(poll_step(ctx, progress, &done));
-    }
-    return RDMA_SUCCESS;
+    return ctx->fence_open && !ctx->net.one_sided_only && !is_final(ctx->fence->status);
 }
 
 static rdma_status_t recall_status(rdma_t *ctx)
@@ -249,16 +168,16 @@ rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
 {
     struct fence *fence = ctx->fence;
     struct job *job = &ctx->job;
-    if (!fence->advancing && fence->step != FENCE_OVER) {
+    if (!fence->advancing && fence->step != FENCE_APPLY) {
         /* The call that is waiting may have a refusal of its own to report afterwards. */
         char cause[CAUSE_MAX];
         const int awaited = job->last_awaited;
         memcpy(cause, job->cause, CAUSE_MAX);
         fence->advancing = true;
-        fence->status = poll_steps(ctx, progress);
+        fence->status = take_steps(ctx, progress);
         fence->advancing = false;
         if (fence->status) {
-            fence->step = FENCE_OVER;
+            fence->step = FENCE_APPLY;
             memcpy(fence->cause, job->cause, CAUSE_MAX);
         }
         memcpy(job->cause, cause, CAUSE_MAX);
@@ -280,11 +199,11 @@ rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
 {
     const struct fence *fence = ctx->fence;
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
-    if (!ctx->fence_open || fence->carrier == batches_of(ctx) ||
+    if (!ctx->fence_open || !fence->scheduled ||
         !(any_within(rndvs.sends, rndvs.nsends, start, end) ||
           any_within(rndvs.receives, rndvs.nreceives, start, end)))
         return RDMA_SUCCESS;
-    for (struct wait wait = {0}; fence->step != FENCE_OVER;) /* which advances the fence */
+    for (struct wait wait = {0}; fence->step != FENCE_APPLY;) /* which advances the fence */
         TRY(keep_waiting(&ctx->job, &wait, UNKNOWN_PID));
     return RDMA_SUCCESS;
 }
@@ -299,12 +218,11 @@ static void set_fence_open(rdma_t *ctx, bool open)
 static rdma_status_t begin(rdma_t *ctx)
 {
     struct fence *fence = ctx->fence;
-    fence->step = FENCE_OVER; /* for the waits for a device that precede the post */
+    fence->step = FENCE_APPLY; /* a wait for the device before the post has nothing to advance */
     fence->status = RDMA_SUCCESS;
-    fence->entered = false;
     fence->tests = (struct wait){0};
     set_fence_open(ctx, true);
-    return post_batches(ctx, CONSENSUS_SPLIT);
+    return post_batches(ctx, false);
 }
 
 rdma_status_t rdma_fence_begin(rdma_t *ctx)
@@ -324,14 +242,14 @@ static rdma_status_t test(rdma_t *ctx, int *ready)
     if (!ready)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "ready is NULL");
     TRY(check_open(ctx));
-    struct fence *fence = ctx->fence;
+    const struct round *batches = round_of(ctx, PHASE_FIRST);
     bool progress = false;
     TRY(rdmai_fence_advance(ctx, &progress));
-    if (!fence->entered)
+    if (ctx->fence->step == FENCE_BATCHES && !ctx->net.phase.met)
         TRY(rdmai_round_explain(
-            &ctx->net, fence->round,
-            rdmai_poll_missed(&ctx->job, &fence->tests, fence->round->awaited)));
-    *ready = fence->entered;
+            &ctx->net, batches,
+            rdmai_poll_missed(&ctx->job, &ctx->fence->tests, batches->awaited)));
+    *ready = ctx->fence->step != FENCE_BATCHES || ctx->net.phase.met;
     return RDMA_SUCCESS;
 }
 

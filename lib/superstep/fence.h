@@ -1,27 +1,32 @@
-/* How far a global fence has come. */
+/* The fence. Every kind takes the same steps:
+ *
+ *     batches -> [schedule -> answers and rendezvous] -> apply
+ *
+ * The steps in brackets are needed only if a batch asks for a schedule. A global fence sends
+ * batches and answers in rounds (transport/phase.h), and a peer fence pair by pair (peers.h). A
+ * fence can be left between steps: a split one goes on in its thread's waits, and a peer fence that
+ * has run out of memory in the next call of rdma_fence_peers. */
 #ifndef RDMAI_SUPERSTEP_FENCE_H
 #define RDMAI_SUPERSTEP_FENCE_H
 
-#include "job/wait.h"
-#include "transport/transport.h"
+#include "context/context.h"
 
 enum fence_step {
-    FENCE_ROUND, /* `round` has been posted */
-    FENCE_CAUSE, /* it was refused, and the process at fault is telling why */
-    FENCE_RNDVS, /* the moves that it arranged are under way */
-    FENCE_OVER,  /* only the writes in order are left, unless `status` is an error */
+    FENCE_BATCHES,  /* they have been posted */
+    FENCE_SCHEDULE, /* they have all arrived */
+    FENCE_ANSWERS,  /* these have been posted, and the rendezvous follow them */
+    FENCE_APPLY,    /* only the writes in order are left, unless `status` is an error */
 };
 
 struct fence {
     enum fence_step step;
-    struct round *round;
-    struct round *carrier; /* the latest round with batches or answers, not grants */
-    bool entered;          /* every process is known to be in it */
+    bool scheduled; /* it has gone past FENCE_SCHEDULE */
+
+    /* Only for a split fence. */
     bool advancing;        /* a call further up the stack is at work on it */
-    rdma_status_t status;
-    struct wait tests; /* of a loop over rdma_fence_test */
-    MPI_Request request;
-    char cause[CAUSE_MAX]; /* apart from the job's, as other calls may fail in a split fence */
+    struct wait tests;     /* of a loop over rdma_fence_test */
+    rdma_status_t status;  /* what stopped it while it advanced, ... */
+    char cause[CAUSE_MAX]; /* ... and why */
 };
 
 /* Takes the open split fence as far as it goes without waiting. Returns only a final error; the

@@ -1,16 +1,11 @@
-/* The peer fence: the steps of a fence, with letters in place of rounds and no vote.
- *
- * A process plans once it has all its peers' batches. After that it serves each peer as that one
- * answers, so nobody waits for a process more than two lists away. A batch has one byte more than
- * its words if it asks for a plan. */
 #include "superstep/peers.h"
-#include "context/context.h"
+
+#include "superstep/fence.h"
 #include "superstep/schedule.h"
 
-static rdma_status_t post(rdma_t *ctx)
+/* A batch that asks for a schedule says so with one more byte after its words. */
+static rdma_status_t post_batches(rdma_t *ctx)
 {
-    ctx->peers->step = PEERS_BATCHES;
-    ctx->peer_fence_open = true;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         struct outgoing *to = &ctx->queue.to[pid_of(peer)];
@@ -61,7 +56,7 @@ static ALWAYS_INLINE rdma_status_t advance(rdma_t *ctx, struct peer *peer, enum 
 static bool is_missing(void *data, int pid)
 {
     const rdma_t *ctx = data;
-    const enum phase phase = ctx->peers->step == PEERS_BATCHES ? PHASE_FIRST : PHASE_ANSWER;
+    const enum phase phase = ctx->fence->scheduled ? PHASE_ANSWER : PHASE_FIRST;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         if (pid_of(peer_at(ctx->peers, i)) == pid)
             return !peer_at(ctx->peers, i)->in[phase].complete;
@@ -119,24 +114,6 @@ static void collect_own(rdma_t *ctx, struct round *round)
     round->in.items[at] = *own;
 }
 
-/* Whether the fence needs a plan. */
-static bool collect_batches(rdma_t *ctx)
-{
-    struct round *batches = round_start(&ctx->net, PHASE_FIRST);
-    bool scheduled = false;
-    collect(ctx, batches, PHASE_FIRST);
-    for (struct eager_message *batch = batches->in.items;
-         batch < batches->in.items + batches->in.count; batch++) {
-        scheduled |= batch->length % WORD == 1;
-        batch->length -= batch->length % WORD == 1;
-    }
-    if (ctx->queue.npids == 0)
-        return scheduled;
-    rdmai_queue_pack(&ctx->queue, batches);
-    collect_own(ctx, batches);
-    return scheduled || batches->consensus.flags & CONSENSUS_MORE;
-}
-
 /* The last step that can be refused, as a peer that has our answer may write at once. */
 static rdma_status_t expect_answers(rdma_t *ctx)
 {
@@ -166,10 +143,9 @@ static void post_answers(rdma_t *ctx, const struct round *answers)
                            answer ? answer->length : 0);
         out->complete = !answer;
     }
-    ctx->peers->step = PEERS_ANSWERS;
 }
 
-static rdma_status_t rndv_own(rdma_t *ctx, struct round *answers)
+static rdma_status_t copy_own_rndvs(rdma_t *ctx, struct round *answers)
 {
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     size_t next_pair = 0, next_answer = 0;
@@ -182,37 +158,41 @@ static rdma_status_t rndv_own(rdma_t *ctx, struct round *answers)
     return rdmai_pair_advance(&ctx->net, own, &progress);
 }
 
-static rdma_status_t complete(rdma_t *ctx)
+rdma_status_t rdmai_peers_post(rdma_t *ctx, const struct round *round)
 {
-    struct round *batches = &ctx->net.phases[PHASE_FIRST];
-    struct round *answers = &ctx->net.phases[PHASE_ANSWER];
-    if (ctx->peers->step == PEERS_BATCHES) {
-        TRY(WAITED(ctx, finish_step(ctx, PHASE_FIRST)));
-        const bool scheduled = collect_batches(ctx);
-        DIAG(ctx, rdmai_diag_arrived(ctx, batches));
-        if (!scheduled)
-            return rdmai_apply(ctx, batches, NULL);
-        TRY(rdmai_schedule(ctx, batches, round_start(&ctx->net, PHASE_ANSWER)));
-        TRY(expect_answers(ctx));
-        post_answers(ctx, answers);
-    }
-    TRY(finish_step(ctx, PHASE_ANSWER));
-    collect(ctx, answers, PHASE_ANSWER);
-    collect_own(ctx, answers);
-    TRY(rndv_own(ctx, answers));
-    return rdmai_apply(ctx, batches, answers);
+    if (round->phase == PHASE_FIRST)
+        return post_batches(ctx);
+    TRY(expect_answers(ctx));
+    post_answers(ctx, round);
+    return RDMA_SUCCESS;
 }
 
-static rdma_status_t run(rdma_t *ctx)
+static rdma_status_t finish_batches(rdma_t *ctx, struct round *batches)
 {
-    rdma_status_t status = complete(ctx);
-    ctx->open_pids = status == RDMA_ERR_NO_MEMORY ? 0 : (unsigned)ctx->job.nprocs;
-    if (status == RDMA_ERR_NO_MEMORY)
-        return status;
-    if (status != RDMA_ERR_UNREGISTERED) /* which a fence gives that is complete but for a stray */
-        status = as_final(status);
-    ctx->peers->step = PEERS_IDLE;
-    ctx->peer_fence_open = false;
+    TRY(finish_step(ctx, PHASE_FIRST));
+    collect(ctx, batches, PHASE_FIRST);
+    for (struct eager_message *batch = batches->in.items;
+         batch < batches->in.items + batches->in.count; batch++) {
+        const bool asks = batch->length % WORD == 1;
+        batches->consensus.flags |= asks ? CONSENSUS_MORE : 0;
+        batch->length -= asks;
+    }
+    collect_own(ctx, batches);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_peers_finish(rdma_t *ctx, struct round *round)
+{
+    if (round->phase == PHASE_FIRST)
+        return finish_batches(ctx, round);
+    TRY(finish_step(ctx, PHASE_ANSWER));
+    collect(ctx, round, PHASE_ANSWER);
+    collect_own(ctx, round);
+    return copy_own_rndvs(ctx, round);
+}
+
+void rdmai_peers_end(rdma_t *ctx, rdma_status_t status)
+{
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         if (status && peer->pair)
@@ -220,28 +200,4 @@ static rdma_status_t run(rdma_t *ctx)
         if (peer->transport->release)
             peer->transport->release(&ctx->net, pid_of(peer));
     }
-    return status;
-}
-
-static rdma_status_t start(rdma_t *ctx, const int *pids, int count)
-{
-    TRY(rdmai_peers_list(ctx, pids, count));
-    if (devices_possible(ctx))
-        TRY(rdmai_devices_begin(ctx));
-    DIAG(ctx, rdmai_diag_post(ctx, NULL));
-    TRY(post(ctx));
-    return run(ctx);
-}
-
-static rdma_status_t resume(rdma_t *ctx, const int *pids, int count)
-{
-    TRY(rdmai_peers_check_same(ctx, pids, count));
-    return run(ctx);
-}
-
-rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
-{
-    return GUARDED_CALL(ctx, __func__, !ctx->fence_open, leave,
-                        OBSERVED(ctx, LIKELY(!ctx->peer_fence_open) ? start(ctx, pids, count)
-                                                                    : resume(ctx, pids, count)));
 }

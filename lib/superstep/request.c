@@ -2,7 +2,7 @@
 
 static const char *side_name(const struct request *request, bool local)
 {
-    return (request->kind == TRANSFER_GET) == local ? "destination" : "source";
+    return traits_of(request->operation).sends != local ? "destination" : "source";
 }
 
 static COLD rdma_status_t explain_address(rdma_t *ctx, const struct request *request)
@@ -103,13 +103,12 @@ static rdma_status_t check_sides(rdma_t *ctx, const struct request *request,
     TRY(check_pid(&ctx->job, request->pid));
     TRY(check_local(ctx, request, local));
     TRY(rdmai_locate_side(ctx, request->local, local, &transfer->device));
-    if (transfer->device &&
-        (request->kind == TRANSFER_PUT_COPY || request->kind == TRANSFER_MESSAGE))
+    if (transfer->device && request->captures)
         return FAIL(
             &ctx->job, RDMA_ERR_ARGUMENT,
             "the source %p is device memory, which cannot be captured at the call; use rdma_put",
             request->local);
-    if (request->kind == TRANSFER_MESSAGE)
+    if (!traits_of(request->operation).in_region)
         return RDMA_SUCCESS;
     TRY(find_remote(ctx, request, transfer));
     transfer->index = slot_index(transfer->region->slot);
@@ -124,7 +123,8 @@ rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
     *transfer = (struct transfer){.local = (char *)request->local,
                                   .size = local->total,
                                   .pid = request->pid,
-                                  .kind = request->kind,
+                                  .operation = request->operation,
+                                  .captures = request->captures,
                                   .how = request->how};
     const rdma_status_t status = check_sides(ctx, request, local, remote, transfer);
     if (UNLIKELY(status) && transfer->device)

@@ -6,7 +6,8 @@
 
 struct request {
     const char *call;
-    enum transfer_kind kind;
+    enum operation operation;
+    bool captures;
     bool by_slot;
     const void *local;
     int pid;
@@ -18,10 +19,22 @@ struct request {
 };
 
 /* For public calls whose parameters have the usual names. */
-#define BY_ADDRESS(kind, local, remote, size)                                                      \
-    ((struct request){__func__, kind, false, local, pid, remote, 0, 0, size, {0, 0}})
-#define BY_SLOT(kind, local, size)                                                                 \
-    ((struct request){__func__, kind, true, local, pid, NULL, slot, offset, size, {0, 0}})
+#define BY_ADDRESS(what, local_side, remote_side, bytes)                                           \
+    ((struct request){.call = __func__,                                                            \
+                      .operation = (what),                                                         \
+                      .local = (local_side),                                                       \
+                      .pid = pid,                                                                  \
+                      .remote = (remote_side),                                                     \
+                      .size = (bytes)})
+#define BY_SLOT(what, local_side, bytes)                                                           \
+    ((struct request){.call = __func__,                                                            \
+                      .operation = (what),                                                         \
+                      .by_slot = true,                                                             \
+                      .local = (local_side),                                                       \
+                      .pid = pid,                                                                  \
+                      .slot = slot,                                                                \
+                      .offset = offset,                                                            \
+                      .size = (bytes)})
 
 /* Checks the pid and both sides, which cover these bytes, and fills in `transfer`. A message has no
  * remote side. */

@@ -1,5 +1,6 @@
 #include "superstep/schedule.h"
 #include "context/context.h"
+#include "superstep/events.h"
 #include "superstep/strays.h"
 
 static rdma_status_t no_memory(rdma_t *ctx, int pid)
@@ -11,10 +12,10 @@ static rdma_status_t no_memory(rdma_t *ctx, int pid)
 /* Lists the caller's own large puts to `pid`, or its large gets. */
 static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
 {
-    const struct buffer *queued = &ctx->queue.to[pid].larges;
+    const struct buffer *queued = &ctx->queue.to[pid].rndvs;
     struct buffer *list = gets ? &ctx->schedule->lists.receives : &ctx->schedule->lists.sends;
-    for (size_t i = 0; i < BUFFER_COUNT(queued, struct large); i++) {
-        const struct large *large = &BUFFER_ITEMS(queued, struct large)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(queued, struct queued_rndv); i++) {
+        const struct queued_rndv *large = &BUFFER_ITEMS(queued, struct queued_rndv)[i];
         if (large->is_get != gets)
             continue;
         char *bytes = large->bytes ? large->bytes : ctx->queue.captured.bytes + large->captured_at;
@@ -31,47 +32,41 @@ static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
 
 static bool reply(struct schedule *schedule, const struct record *record, bool device)
 {
-    struct layout layout;
-    record_layout(record, &layout);
-    if (!buffer_reserve(&schedule->answers, record->size) ||
+    const size_t size = record->head.size;
+    if (!buffer_reserve(&schedule->answers, size) ||
         (device &&
-         !buffer_reserve(&schedule->fetches, record->size / layout.block * sizeof(struct fetch))))
+         !buffer_reserve(&schedule->fetches, size / record->blocks.block * sizeof(struct fetch))))
         return false;
-    char *packed = buffer_take(&schedule->answers, record->size);
+    char *packed = buffer_take(&schedule->answers, size);
     if (device)
-        rdmai_list_fetches(&schedule->fetches, &layout, record->bytes, &schedule->answers, packed);
+        rdmai_list_fetches(&schedule->fetches, &record->blocks, record->bytes, &schedule->answers,
+                           packed);
     else
-        rdmai_layout_gather(&layout, record->bytes, packed);
+        rdmai_layout_gather(&record->blocks, record->bytes, packed);
     return true;
 }
 
 /* False if memory is short. */
-static bool schedule_record(rdma_t *ctx, int pid, struct record record)
+static bool schedule_record(rdma_t *ctx, int pid, const struct record *record)
 {
     struct schedule *schedule = ctx->schedule;
-    const struct region *region = record.region;
+    const struct operation_traits traits = traits_of(record->head.operation);
+    const struct region *region = record->region;
     const bool device = region && region->device;
-    const bool accumulates = record.kind == RECORD_LARGE_ACCUMULATE; /* from the host's stage */
-    const struct rendezvous rndv = {.pid = pid,
-                                    .buffered = accumulates,
-                                    .device = device && !accumulates,
-                                    .window = region && !device ? region->window : NO_WINDOW,
-                                    .bytes = record.bytes,
-                                    .size = record.size};
-    if (is_message(record.kind))
-        ctx->inbox.needed = min_size(ctx->inbox.needed + message_cost(record.size), PTRDIFF_MAX);
-    switch (record.kind) {
-    case RECORD_GET:
-    case RECORD_STRIDED_GET:
-        return reply(schedule, &record, device);
-    case RECORD_LARGE_GET:
-        return add_rndv(&schedule->lists.sends, rndv);
-    case RECORD_MESSAGE:
-        schedule->from[pid].message_cost += message_cost(record.size);
-        return true;
-    default:
-        return has_payload(record.kind) || add_rndv(&schedule->lists.receives, rndv);
+    const size_t cost = traits.to_inbox ? message_cost(record->head.size) : 0;
+    ctx->inbox.needed = min_size(ctx->inbox.needed + cost, PTRDIFF_MAX);
+    if (record->head.protocol == PROTOCOL_EAGER) {
+        schedule->from[pid].message_cost += cost;
+        return !traits.fetches || reply(schedule, record, device);
     }
+    /* What is reduced lands in the host's conflict buffer, and is combined in its turn. */
+    const struct rendezvous rndv = {.pid = pid,
+                                    .buffered = traits.reduces,
+                                    .device = device && !traits.reduces,
+                                    .window = region && !device ? region->window : NO_WINDOW,
+                                    .bytes = record->bytes,
+                                    .size = record->head.size};
+    return add_rndv(traits.fetches ? &schedule->lists.sends : &schedule->lists.receives, rndv);
 }
 
 /* Replies to the plain gets that come next, as far as the answers have room. */
@@ -81,11 +76,11 @@ static __attribute__((noinline)) void serve_plain(struct batch_reader *reader, s
     struct plain_run run = plain_run_from(reader);
     const char *served = run.at;
     for (struct record record; plain_read(&run, &record); served = run.at) {
-        if (record.kind == RECORD_PUT)
+        if (record.head.operation == OPERATION_PUT)
             continue;
-        if (UNLIKELY(record.size > buffer_room(&answers)))
+        if (UNLIKELY(record.head.size > buffer_room(&answers)))
             break;
-        copy_bytes(buffer_take(&answers, record.size), record.bytes, record.size);
+        copy_bytes(buffer_take(&answers, record.head.size), record.bytes, record.head.size);
     }
     into->used = answers.used;
     reader->at = served;
@@ -105,7 +100,7 @@ static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
             break;
         if (UNLIKELY(is_stray(&record)))
             TRY(rdmai_redirect_stray(ctx, batch->pid, &record));
-        if (!schedule_record(ctx, batch->pid, record))
+        if (!schedule_record(ctx, batch->pid, &record))
             return no_memory(ctx, batch->pid);
     }
     if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
@@ -180,7 +175,7 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     struct schedule *schedule = ctx->schedule;
     if (UNLIKELY(ctx->queue.spoiled))
         return rdmai_queue_explain_spoiled(&ctx->job);
-    TRY(DIAG_STATUS(ctx, rdmai_diag_schedule(ctx, batches)));
+    TRY(DIAG_STATUS(ctx, rdmai_emit_scheduling(ctx)));
     rdmai_schedule_each_buffer(schedule, NULL);
     ctx->inbox.needed = ctx->inbox.raised = 0;
     TRY(follow_stream(ctx));

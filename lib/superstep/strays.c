@@ -58,11 +58,11 @@ rdma_status_t rdmai_refuse_stray(rdma_t *ctx, int pid, const struct region *regi
 
 rdma_status_t rdmai_redirect_stray(rdma_t *ctx, int pid, struct record *record)
 {
-    record->bytes = rdmai_scratch_take(&ctx->queue.scratch, record->size);
+    record->bytes = rdmai_scratch_take(&ctx->queue.scratch, record->head.size);
     if (!record->bytes)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to drop a transfer of pid %d", pid);
-    memset(record->bytes, 0, record->size);
-    record->kind = record->kind == RECORD_STRIDED_GET ? RECORD_GET : record->kind;
+    memset(record->bytes, 0, record->head.size);
+    record->blocks = (struct layout){.block = record->head.size};
     return RDMA_SUCCESS;
 }
 

@@ -1,4 +1,5 @@
 /* Strided puts and gets. */
+#include "superstep/events.h"
 #include "superstep/request.h"
 
 static rdma_status_t describe(rdma_t *ctx, const struct request *request, int ndims,
@@ -9,8 +10,8 @@ static rdma_status_t describe(rdma_t *ctx, const struct request *request, int nd
                     RDMA_MAX_DIMS);
     if (ndims > 0 && !dims)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "dims is NULL");
-    struct layout *src = request->kind == TRANSFER_GET ? &strided->remote : &strided->local;
-    struct layout *dst = request->kind == TRANSFER_GET ? &strided->local : &strided->remote;
+    struct layout *src = traits_of(request->operation).fetches ? &strided->remote : &strided->local;
+    struct layout *dst = traits_of(request->operation).fetches ? &strided->local : &strided->remote;
     src->block = request->size;
     src->levels = (size_t)ndims;
     for (int d = 0; d < ndims; d++) {
@@ -42,30 +43,30 @@ static rdma_status_t submit(rdma_t *ctx, struct request request, int ndims, cons
     rdmai_layout_simplify(&strided.local);
     rdmai_layout_simplify(&strided.remote);
     TRY(rdmai_queue_add_strided(&ctx->queue, &ctx->net, &transfer, &strided));
-    DIAG(ctx, rdmai_diag_queued(ctx, &transfer, &strided.local));
+    DIAG(ctx, rdmai_emit_queued(ctx, &transfer, &strided.local));
     return RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_put_strided(rdma_t *ctx, const void *src, int pid, void *dst, size_t size,
                                int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_ADDRESS(TRANSFER_PUT, src, dst, size), ndims, dims));
+    return RESTING_CALL(ctx, submit(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, size), ndims, dims));
 }
 
 rdma_status_t rdma_get_strided(rdma_t *ctx, int pid, const void *src, void *dst, size_t size,
                                int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_ADDRESS(TRANSFER_GET, dst, src, size), ndims, dims));
+    return RESTING_CALL(ctx, submit(ctx, BY_ADDRESS(OPERATION_GET, dst, src, size), ndims, dims));
 }
 
 rdma_status_t rdma_put_strided_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
                                   size_t offset, size_t size, int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_SLOT(TRANSFER_PUT, src, size), ndims, dims));
+    return RESTING_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_PUT, src, size), ndims, dims));
 }
 
 rdma_status_t rdma_get_strided_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
                                   size_t size, int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_SLOT(TRANSFER_GET, dst, size), ndims, dims));
+    return RESTING_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_GET, dst, size), ndims, dims));
 }

@@ -18,7 +18,7 @@ static rdma_status_t discard(rdma_t *ctx)
 {
     rdmai_queue_clear(&ctx->queue, false);
     forget_memory_kinds(ctx);
-    DIAG(ctx, rdmai_diag_discarded(ctx));
+    DIAG(ctx, rdmai_diag_discarded(ctx->diag));
     return RDMA_SUCCESS;
 }
 

@@ -4,6 +4,7 @@
  * and gets have a second copy of it for 8 bytes. `transfer` tries it again once the address's
  * region is in the lookaside. `check_and_queue` takes the rest, and checks everything afresh. */
 #include "layout/reduce.h"
+#include "superstep/events.h"
 #include "superstep/request.h"
 
 static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
@@ -14,13 +15,13 @@ static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
     struct transfer transfer;
     TRY(rdmai_check_request(ctx, request, &reach, &reach, &transfer));
     TRY(rdmai_queue_add(&ctx->queue, &ctx->net, &transfer));
-    DIAG(ctx, rdmai_diag_queued(ctx, &transfer, NULL));
+    DIAG(ctx, rdmai_emit_queued(ctx, &transfer, NULL));
     return RDMA_SUCCESS;
 }
 
 static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
 {
-    if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_SMALL ||
+    if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_EAGER ||
         !request.local || !is_plain(&ctx->memtype, request.local, request.size))
         return false;
 
@@ -46,7 +47,8 @@ static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
                                       .offset = request.offset,
                                       .size = request.size,
                                       .pid = request.pid,
-                                      .kind = request.kind,
+                                      .operation = request.operation,
+                                      .captures = request.captures,
                                       .how = request.how};
     return queue_add_quickly(&ctx->queue, transfer);
 }
@@ -88,7 +90,7 @@ static ALWAYS_INLINE rdma_status_t submit(rdma_t *ctx, struct request request)
 static __attribute__((noinline)) rdma_status_t put_any(rdma_t *ctx, const void *src, int pid,
                                                        void *dst, size_t size)
 {
-    struct request request = BY_ADDRESS(TRANSFER_PUT, src, dst, size);
+    struct request request = BY_ADDRESS(OPERATION_PUT, src, dst, size);
     request.call = "rdma_put";
     return submit(ctx, request);
 }
@@ -96,27 +98,33 @@ static __attribute__((noinline)) rdma_status_t put_any(rdma_t *ctx, const void *
 /* The commonest size has code of its own, which needs no stack frame. */
 rdma_status_t rdma_put(rdma_t *ctx, const void *src, int pid, void *dst, size_t size)
 {
-    if (LIKELY(size == WORD && transfer_quickly(ctx, BY_ADDRESS(TRANSFER_PUT, src, dst, WORD))))
+    if (LIKELY(size == WORD && transfer_quickly(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, WORD))))
         return RDMA_SUCCESS;
     return put_any(ctx, src, pid, dst, size);
 }
 
+static ALWAYS_INLINE struct request captured(struct request request)
+{
+    request.captures = true;
+    return request;
+}
+
 rdma_status_t rdma_put_copy(rdma_t *ctx, const void *src, int pid, void *dst, size_t size)
 {
-    return submit(ctx, BY_ADDRESS(TRANSFER_PUT_COPY, src, dst, size));
+    return submit(ctx, captured(BY_ADDRESS(OPERATION_PUT, src, dst, size)));
 }
 
 static __attribute__((noinline)) rdma_status_t get_any(rdma_t *ctx, int pid, const void *src,
                                                        void *dst, size_t size)
 {
-    struct request request = BY_ADDRESS(TRANSFER_GET, dst, src, size);
+    struct request request = BY_ADDRESS(OPERATION_GET, dst, src, size);
     request.call = "rdma_get";
     return submit(ctx, request);
 }
 
 rdma_status_t rdma_get(rdma_t *ctx, int pid, const void *src, void *dst, size_t size)
 {
-    if (LIKELY(size == WORD && transfer_quickly(ctx, BY_ADDRESS(TRANSFER_GET, dst, src, WORD))))
+    if (LIKELY(size == WORD && transfer_quickly(ctx, BY_ADDRESS(OPERATION_GET, dst, src, WORD))))
         return RDMA_SUCCESS;
     return get_any(ctx, pid, src, dst, size);
 }
@@ -124,19 +132,19 @@ rdma_status_t rdma_get(rdma_t *ctx, int pid, const void *src, void *dst, size_t 
 rdma_status_t rdma_put_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot, size_t offset,
                           size_t size)
 {
-    return submit(ctx, BY_SLOT(TRANSFER_PUT, src, size));
+    return submit(ctx, BY_SLOT(OPERATION_PUT, src, size));
 }
 
 rdma_status_t rdma_put_copy_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
                                size_t offset, size_t size)
 {
-    return submit(ctx, BY_SLOT(TRANSFER_PUT_COPY, src, size));
+    return submit(ctx, captured(BY_SLOT(OPERATION_PUT, src, size)));
 }
 
 rdma_status_t rdma_get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
                           size_t size)
 {
-    return submit(ctx, BY_SLOT(TRANSFER_GET, dst, size));
+    return submit(ctx, BY_SLOT(OPERATION_GET, dst, size));
 }
 
 static COLD rdma_status_t explain_arithmetic(rdma_t *ctx, size_t count, rdma_type_t type,
@@ -166,20 +174,20 @@ static ALWAYS_INLINE rdma_status_t accumulate(rdma_t *ctx, struct request reques
     if (LIKELY(op != RDMA_OP_COPY))
         return submit(ctx, request);
     struct request put = request;
-    put.kind = TRANSFER_PUT;
+    put.operation = OPERATION_PUT;
     return transfer(ctx, &put);
 }
 
 rdma_status_t rdma_accumulate(rdma_t *ctx, const void *src, int pid, void *dst, size_t count,
                               rdma_type_t type, rdma_op_t op)
 {
-    return accumulate(ctx, BY_ADDRESS(TRANSFER_ACCUMULATE, src, dst, count), type, op);
+    return accumulate(ctx, BY_ADDRESS(OPERATION_ACCUMULATE, src, dst, count), type, op);
 }
 
 rdma_status_t rdma_accumulate_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
                                  size_t offset, size_t count, rdma_type_t type, rdma_op_t op)
 {
-    return accumulate(ctx, BY_SLOT(TRANSFER_ACCUMULATE, src, count), type, op);
+    return accumulate(ctx, BY_SLOT(OPERATION_ACCUMULATE, src, count), type, op);
 }
 
 static rdma_status_t send_message(rdma_t *ctx, struct request request)
@@ -192,5 +200,6 @@ static rdma_status_t send_message(rdma_t *ctx, struct request request)
 
 rdma_status_t rdma_send(rdma_t *ctx, const void *src, int pid, size_t size)
 {
-    return RESTING_CALL(ctx, send_message(ctx, BY_ADDRESS(TRANSFER_MESSAGE, src, NULL, size)));
+    return RESTING_CALL(ctx,
+                        send_message(ctx, captured(BY_ADDRESS(OPERATION_SEND, src, NULL, size))));
 }

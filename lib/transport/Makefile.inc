@@ -16,6 +16,8 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/msg/rendezvous.c \
 	lib/transport/network.c \
 	lib/transport/network.h \
+	lib/transport/phase.c \
+	lib/transport/phase.h \
 	lib/transport/pinning.c \
 	lib/transport/pinning.h \
 	lib/transport/rendezvous.c \

@@ -1,6 +1,7 @@
 #include "transport/agree.h"
 
 #include "job/wait.h"
+#include "transport/phase.h"
 
 #include <stdio.h>
 
@@ -46,10 +47,9 @@ rdma_status_t rdmai_explain_consensus(struct job *job, const struct consensus *c
 
 rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own)
 {
-    TRY(post_consensus(net, round, own));
-    TRY(rdmai_round_finish(net, round));
-    const rdma_status_t status = consensus_outcome(net->job, &round->consensus, own);
-    return status ? status : own;
+    TRY(rdmai_phase_post(net, round, own, NULL));
+    TRY(rdmai_phase_finish(net));
+    return own;
 }
 
 rdma_status_t rdmai_agree(struct network *net, struct consensus *consensus, rdma_status_t own)

@@ -17,18 +17,7 @@ static inline rdma_status_t consensus_outcome(struct job *job, const struct cons
     return rdmai_explain_consensus(job, consensus, own);
 }
 
-/* Posts a round with the caller's status `own`. Its eager messages go only if that is success. */
-static inline rdma_status_t post_consensus(struct network *net, struct round *round,
-                                           rdma_status_t own)
-{
-    if (UNLIKELY(own)) {
-        round->consensus.failure = consensus_failure(net->job->pid, own);
-        round->out.count = 0;
-    }
-    return rdmai_round_post(net, round);
-}
-
-/* Posts the round in that way, waits for its end, and gives its outcome. */
+/* Runs a whole phase (see phase.h) with the caller's status `own`, and gives its outcome. */
 rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own);
 
 /* A round with nothing but a consensus: the caller's on entry, and the merged one on return. */

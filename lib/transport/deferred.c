@@ -1,7 +1,5 @@
 #include "transport/deferred.h"
 
-#include "transport/agree.h"
-
 static bool is_deferred(const struct eager_message *eager)
 {
     return eager && eager->deferred;
@@ -63,19 +61,6 @@ void rdmai_deferred_end(struct round *round)
 {
     for (size_t i = 0; i < round->in.count; i++)
         round->in.items[i].deferred = false;
-}
-
-rdma_status_t rdmai_deferred_run(struct network *net, struct round *round)
-{
-    struct round *cts = round_start(net, PHASE_CTS);
-    TRY(rdmai_run_round(net, cts, rdmai_deferred_prepare(net, round, cts)));
-
-    const struct rndv_set rndvs = rndvs_of(&net->deferred.lists);
-    TRY(rdmai_read_descriptors(net, &rndvs, cts));
-    rdmai_rndvs_start(net, &rndvs, true);
-    TRY(rdmai_rndvs_finish(net, &rndvs, &cts->consensus));
-    rdmai_deferred_end(round);
-    return RDMA_SUCCESS;
 }
 
 void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer *))

@@ -4,10 +4,6 @@
 
 #include "transport/descriptors.h"
 
-/* Collective when the round's vote has VOTE_HELD. Afterwards every incoming parcel has its bytes.
- */
-rdma_status_t rdmai_deferred_run(struct network *net, struct round *round);
-
 /* Its first and its last step. Between them come the round of `grants`, and the moves in `lists`.
  */
 rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, struct round *cts);

@@ -38,6 +38,23 @@ struct inbox_windows {
     struct window windows[INBOX_WINDOWS_MAX]; /* one for each chunk */
 };
 
+/* How far the phase that was posted last has come. See phase.h. */
+struct phase_state {
+    enum {
+        STEP_ROUND, /* `round` has been posted */
+        STEP_CAUSE, /* it was refused, and the process at fault is telling why */
+        STEP_RNDVS, /* the rendezvous that it arranged are under way */
+        STEP_DONE,
+    } step;
+    struct round *own_round;        /* the one that the caller posted */
+    struct round *round;            /* that one, or the round of its clear-to-sends */
+    const struct rndv_lists *lists; /* the caller's, or NULL */
+    rdma_status_t own;              /* the caller's status in `round` */
+    bool met;                       /* a poll has seen every process in the phase */
+    MPI_Request request;
+    char cause[CAUSE_MAX]; /* apart from the job's, as other calls may fail in a split fence */
+};
+
 struct network {
     struct job *job;
     const struct transport *transports[DISTANCE_COUNT]; /* NULL where no peer needs one */
@@ -48,6 +65,7 @@ struct network {
     bool sparse;        /* headers go only to the far peers that have an eager message */
     MPI_Request gather; /* of a payload that the headers do not carry */
     struct deferred deferred;
+    struct phase_state phase;
     struct node node;
     struct arenas arenas;
     struct inbox_windows inboxes;

@@ -7,6 +7,7 @@ static bool read_either_way(struct batch_reader *reader, struct record *record)
 {
     struct plain_run run = plain_run_from(reader);
     const bool plain = plain_read(&run, record);
+    record->head.protocol = PROTOCOL_EAGER;
     reader->at = run.at;
     return plain || rdmai_batch_read(reader, record);
 }
@@ -18,8 +19,13 @@ START_TEST(a_damaged_batch_stays_in_bounds)
     char memory[100];
     ck_assert(!rdmai_slots_reserve(&slots, &slots.global, &job));
     rdmai_slots_summarise(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
-    const uint64_t good[] = {record_word(RECORD_PUT, 0, 90, 10),     0,   0,
-                             record_word(RECORD_LARGE_GET, 0, 0, 0), 100, 0};
+    const uint64_t good[] = {record_word(OPERATION_PUT, 0, 90, 10),
+                             0,
+                             0,
+                             record_word(OPERATION_GET, 0, 0, 0) | (uint64_t)PROTOCOL_RENDEZVOUS
+                                                                       << RECORD_PROTOCOL_SHIFT,
+                             100,
+                             0};
     int refused = 0;
     for (size_t bit = 0; bit < 8 * sizeof good; bit++) {
         for (size_t length = 0; length <= sizeof good; length++) {
@@ -28,10 +34,12 @@ START_TEST(a_damaged_batch_stays_in_bounds)
             ((unsigned char *)bytes)[bit / 8] ^= 1U << bit % 8;
             struct batch_reader reader = batch_open(&slots, bytes, length);
             for (struct record record; read_either_way(&reader, &record);) {
-                EXPECT(is_message(record.kind) ||
-                           fits((size_t)(record.bytes - memory), record.size, sizeof memory),
+                EXPECT(!traits_of(record.head.operation).in_region ||
+                           fits((size_t)(record.bytes - memory), record.head.size, sizeof memory),
                        "region");
-                EXPECT(record.kind != RECORD_PUT || record.payload + record.size <= bytes + length,
+                EXPECT(record.head.operation != OPERATION_PUT ||
+                           record.head.protocol != PROTOCOL_EAGER ||
+                           record.payload + record.head.size <= bytes + length,
                        "payload");
             }
             refused += reader.damaged && length == sizeof good;

@@ -15,9 +15,9 @@ START_TEST(a_damaged_batch_is_refused)
         struct buffer *batch = &ctx->queue.to[right].batch;
         uint64_t *words = BUFFER_ITEMS(batch, uint64_t);
         if (damage == PAST_THE_END)
-            words[0] = record_word(RECORD_PUT, 0, sizeof bytes[1] - 15, 16);
+            words[0] = record_word(OPERATION_PUT, 0, sizeof bytes[1] - 15, 16);
         else if (damage == NO_SUCH_REGION)
-            words[0] = record_word(RECORD_PUT, 1, 0, 16);
+            words[0] = record_word(OPERATION_PUT, 1, 0, 16);
         else
             batch->used -= damage == CUT_SHORT ? WORD : 1;
         REFUSED(rdma_fence(ctx), RDMA_ERR_MPI, "is damaged");

@@ -1,11 +1,12 @@
-/* Any bytes as a peer's batch: planning and applying them stays inside the regions, each of which
+/* Any bytes as a peer's batch: scheduling and applying them stays inside the regions, each of which
  * is an allocation of its own for AddressSanitizer to guard. */
 #include "context/context.h"
+#include "superstep/schedule.h"
 
 #include "support/fuzz.h"
 #include "support/thread_mpi.h"
 
-enum { PLANNED = 1, ON_A_SOUND_BATCH = 2, CUT = 4, CUT_SHIFT = 3 };
+enum { SCHEDULED = 1, ON_A_SOUND_BATCH = 2, CUT = 4, CUT_SHIFT = 3 };
 
 static const size_t sizes[] = {5000, 100, 1, 0};
 
@@ -25,10 +26,11 @@ static void queue_all_kinds(rdma_t *ctx, char *const *regions)
             !rdma_accumulate(ctx, local, 0, regions[0], 625, RDMA_TYPE_INT64, RDMA_OP_MAX));
 }
 
-static struct parcel make_batch(rdma_t *ctx, char *const *regions, const uint8_t *data, size_t size)
+static struct eager_message make_batch(rdma_t *ctx, char *const *regions, const uint8_t *data,
+                                       size_t size)
 {
     const unsigned mode = *data++;
-    struct parcel batch = {.length = --size};
+    struct eager_message batch = {.length = --size};
     const struct buffer *sound = &ctx->queue.to[0].batch;
     if (mode & ON_A_SOUND_BATCH) {
         queue_all_kinds(ctx, regions);
@@ -44,23 +46,23 @@ static struct parcel make_batch(rdma_t *ctx, char *const *regions, const uint8_t
 }
 
 /* Touches what a transport would. */
-static void move(const rdma_t *ctx)
+static void touch_rndvs(const rdma_t *ctx)
 {
-    const struct moves moves = moves_of(&ctx->plan.lists);
-    for (size_t i = 0; i < moves.nsends; i++)
-        memset(moves.sends[i].bytes, 1, moves.sends[i].size);
-    for (size_t i = 0; i < moves.nreceives; i++)
-        memset(moves.receives[i].bytes, 2, moves.receives[i].size);
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
+    for (size_t i = 0; i < rndvs.nsends; i++)
+        memset(rndvs.sends[i].bytes, 1, rndvs.sends[i].size);
+    for (size_t i = 0; i < rndvs.nreceives; i++)
+        memset(rndvs.receives[i].bytes, 2, rndvs.receives[i].size);
 }
 
-static rdma_status_t receive(rdma_t *ctx, struct parcel batch, bool planned)
+static rdma_status_t receive(rdma_t *ctx, struct eager_message batch, bool scheduled)
 {
     struct round *batches = round_start(&ctx->net, PHASE_FIRST);
-    struct round *answers = planned ? round_start(&ctx->net, LANE_ANSWER) : NULL;
+    struct round *answers = scheduled ? round_start(&ctx->net, PHASE_ANSWER) : NULL;
     batches->in.items[batches->in.count++] = batch;
-    if (planned) {
+    if (scheduled) {
         TRY(rdmai_schedule(ctx, batches, answers));
-        move(ctx);
+        touch_rndvs(ctx);
     }
     TRY(rdmai_apply(ctx, batches, answers));
 
@@ -93,8 +95,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             !rdma_deregister(ctx, released));
 
     /* The second time, messages use the allowance that the first has left. */
-    const struct parcel batch = make_batch(ctx, regions, data, size);
-    rdma_status_t status = receive(ctx, batch, *data & PLANNED);
+    const struct eager_message batch = make_batch(ctx, regions, data, size);
+    rdma_status_t status = receive(ctx, batch, *data & SCHEDULED);
     if (!status)
         status = receive(ctx, batch, false);
     require(!status || status == RDMA_ERR_NO_MEMORY || strstr(ctx->job.cause, "damaged"));

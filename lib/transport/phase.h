@@ -1,0 +1,30 @@
+/* One phase of a collective call, from its post until all its bytes have arrived:
+ *
+ *     round -> [round of clear-to-sends -> rendezvous of deferred messages] -> [caller's
+ * rendezvous]
+ *
+ * Either round can be refused. The phase then gives every process the same status and cause. It can
+ * be left and resumed between any two steps, so a split fence goes on while its thread waits for
+ * other things. A network runs one phase at a time. */
+#ifndef RDMAI_TRANSPORT_PHASE_H
+#define RDMAI_TRANSPORT_PHASE_H
+
+#include "transport/network.h"
+
+/* Posts a round with the caller's status `own`; its eager messages go only if that is success.
+ * `lists` is NULL, or the rendezvous whose descriptors end those messages. */
+rdma_status_t rdmai_phase_post(struct network *net, struct round *round, rdma_status_t own,
+                               const struct rndv_lists *lists);
+/* Takes the phase as far as it goes without waiting. */
+rdma_status_t rdmai_phase_poll(struct network *net, bool *progress, bool *done);
+rdma_status_t rdmai_phase_finish(struct network *net);
+
+/* MPI's calls on windows block, so a call that any process has split does without them. If the user
+ * has asked for one-sided MPI, they are used all the same, and polling rests after the first round.
+ */
+static inline bool may_use_windows(const struct network *net)
+{
+    return !(net->phases[PHASE_FIRST].consensus.flags & CONSENSUS_SPLIT) || net->one_sided_only;
+}
+
+#endif
