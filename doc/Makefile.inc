@@ -1,4 +1,4 @@
-EXTRA_DIST += Doxyfile
+EXTRA_DIST += CONTRIBUTING.md Doxyfile README.md
 
 # Automake wants each hook under one condition in all fragments, so the condition is in variables.
 if ENABLE_MANUAL

@@ -22,7 +22,7 @@ bool rdmai_region_cache_reserve(struct region_cache *region_cache)
     if (region_cache->regions * CACHED_RANGES_PER_REGION < region_cache->mask)
         return true;
     const size_t count = max_size(2 * (region_cache->mask + 1), CACHED_RANGES_MIN);
-    struct range *table = calloc(1, (count + 1) * sizeof *table + count / GROUP + 1);
+    struct cached_range *table = calloc(1, (count + 1) * sizeof *table + count / GROUP + 1);
     if (!table)
         return false;
     rdmai_region_cache_close(region_cache);
@@ -79,9 +79,9 @@ void rdmai_region_cache_insert(struct region_cache *region_cache, const struct a
 {
     const size_t into = (uintptr_t)address - map->hit.start;
     const size_t skipped = into - min_size(into, UINT32_MAX / 2);
-    region_cache->last =
-        (struct range){map->hit.start + skipped,
-                       (uint32_t)min_size(map->hit.length - skipped, UINT32_MAX), (uint32_t)index};
+    region_cache->last = (struct cached_range){
+        map->hit.start + skipped, (uint32_t)min_size(map->hit.length - skipped, UINT32_MAX),
+        (uint32_t)index};
     const size_t granule = (uintptr_t)address >> region_cache->shift;
     const bool begins_later = map->hit.start > granule << region_cache->shift;
     const size_t descriptor = (granule & region_cache->mask) + begins_later;

@@ -9,21 +9,21 @@
 #include "util/address_map.h"
 
 /* Addresses that all name one region. All zeros is none. */
-struct range {
+struct cached_range {
     uintptr_t start;
     uint32_t length;
     uint32_t index;
 };
 
 struct region_cache {
-    struct range last;
-    struct range *table; /* mask + 2 places; `none` until there is a region */
+    struct cached_range last;
+    struct cached_range *table; /* mask + 2 places; `none` until there is a region */
     size_t mask;
     unsigned shift; /* a granule is about as large as a typical region */
     bool *noted;    /* for each group of places, whether it may hold a sight */
     size_t regions;
     size_t size_bits; /* of all of them together */
-    struct range none[2];
+    struct cached_range none[2];
 };
 
 void rdmai_region_cache_open(struct region_cache *region_cache);
@@ -40,7 +40,7 @@ void rdmai_region_cache_update(struct region_cache *region_cache, const struct s
 void rdmai_region_cache_insert(struct region_cache *region_cache, const struct address_map *map,
                                const void *address, size_t index);
 
-static ALWAYS_INLINE bool is_in_range(const struct range *range, const void *address)
+static ALWAYS_INLINE bool is_in_range(const struct cached_range *range, const void *address)
 {
     return (uintptr_t)address - range->start < range->length;
 }
@@ -48,7 +48,7 @@ static ALWAYS_INLINE bool is_in_range(const struct range *range, const void *add
 static ALWAYS_INLINE bool region_cache_find(const struct region_cache *region_cache,
                                             const void *address, size_t *index)
 {
-    const struct range *range = &region_cache->last;
+    const struct cached_range *range = &region_cache->last;
     if (UNLIKELY(!is_in_range(range, address))) {
         range =
             &region_cache->table[(uintptr_t)address >> region_cache->shift & region_cache->mask];

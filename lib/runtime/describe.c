@@ -138,7 +138,7 @@ static void describe_node(const struct visitor *to, const struct network *net)
     else if (!is_far(net, pid))
         tell(to, "on the node", "%s: memory can be shared; a large transfer is %s", name,
              copies_on_node(net, rank));
-    else if (job_choice(net->job, SETTING_TRANSPORT) == TRANSPORT_AUTO)
+    else if (net->lacks_shared_memory)
         tell(to, "on the node",
              "%s: /dev/shm is too small or not common to all, or a ulimit is too low", name);
     else
@@ -152,8 +152,8 @@ static void describe_network(const struct visitor *to, const struct network *net
     else
         tell(to, "to other nodes", "%s: %s", net->transports[DISTANCE_FAR]->name,
              net->undecided ? "no large transfer has timed the windows yet" : net->far_reason);
-    tell(to, "MPI's windows", "%s", net->windows_failed ? net->job->cause : "");
-    if (net->windows_failed || net->trial.windows == 0)
+    tell(to, "MPI's windows", "%s", net->window_failure);
+    if (net->window_failure[0] || net->trial.windows == 0)
         tell(to, "timed", "%s", "");
     else
         tell(to, "timed", "windows %.1f us, messages %.1f us for %zu KiB each way",

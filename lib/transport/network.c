@@ -63,7 +63,7 @@ static rdma_status_t open_phases(struct network *net)
 /* Leaves ROUTE_FAR to messages, because of the cause in the job. */
 static rdma_status_t forgo_windows(struct network *net)
 {
-    net->windows_failed = true;
+    memcpy(net->window_failure, net->job->cause, CAUSE_MAX);
     net->far_reason = "MPI's windows cannot be used";
 
     return rdmai_rma_close(net);
@@ -156,6 +156,7 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
         TRY(rdmai_share_status(job, net->node.size > 1 ? rdmai_shm_open(net) : RDMA_SUCCESS));
     if (net->shm)
         net->transports[DISTANCE_NEAR] = &rdmai_shm_transport;
+    net->lacks_shared_memory = choice == TRANSPORT_AUTO && !net->shm;
     net->arenas.enabled = net->shm != NULL;
     TRY(open_far_transport(net, choice));
 

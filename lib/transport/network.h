@@ -81,10 +81,11 @@ struct network {
     const struct endpoint_protocol *far_endpoint;      /* for far peers */
     const struct endpoint_protocol *fallback_endpoint; /* for an inbox that no pool has room for */
 
-    bool undecided;         /* ROUTE_FAR sends messages until rdmai_network_decide has run */
-    struct trial trial;     /* zeros unless it has been run */
-    const char *far_reason; /* why ROUTE_FAR is what it is */
-    bool windows_failed;    /* which has left the cause in the job */
+    bool lacks_shared_memory; /* the node would have used it, but could not get any */
+    bool undecided;           /* ROUTE_FAR sends messages until rdmai_network_decide has run */
+    struct trial trial;       /* zeros unless it has been run */
+    const char *far_reason;   /* why ROUTE_FAR is what it is */
+    char window_failure[CAUSE_MAX]; /* why MPI's windows cannot be used, or "" */
 };
 
 /* Both are collective. A failed open needs a close, unless its status is final. */

@@ -1,24 +1,24 @@
 #include "util/address_map.h"
 
 /* Runs to the start of the next. The first starts at 0, and neighbours have different winners. */
-struct piece {
+struct map_piece {
     uintptr_t start;
     struct span *winner;
 };
 
-static struct piece *pieces_of(const struct address_map *map)
+static struct map_piece *pieces_of(const struct address_map *map)
 {
-    return BUFFER_ITEMS(&map->pieces, struct piece);
+    return BUFFER_ITEMS(&map->pieces, struct map_piece);
 }
 
 static size_t count_of(const struct address_map *map)
 {
-    return BUFFER_COUNT(&map->pieces, struct piece);
+    return BUFFER_COUNT(&map->pieces, struct map_piece);
 }
 
 static size_t index_of(const struct address_map *map, uintptr_t address)
 {
-    const struct piece *first = pieces_of(map);
+    const struct map_piece *first = pieces_of(map);
     for (size_t count = count_of(map); count > 1; count -= count / 2)
         first += first[count / 2].start <= address ? count / 2 : 0;
     return (size_t)(first - pieces_of(map));
@@ -27,7 +27,7 @@ static size_t index_of(const struct address_map *map, uintptr_t address)
 /* Programs often go through their regions in order: the next one is at most two pieces on. */
 static size_t index_near_hit(const struct address_map *map, uintptr_t address)
 {
-    const struct piece *pieces = pieces_of(map);
+    const struct map_piece *pieces = pieces_of(map);
     const size_t last = map->hit.index;
     if (last + 3 < count_of(map) && pieces[last + 1].start <= address &&
         address < pieces[last + 3].start)
@@ -39,7 +39,7 @@ static void write_pieces(struct address_map *map)
 {
     for (uintptr_t address = 0; address < UINTPTR_MAX;) {
         const struct territory found = rdmai_intervals_find(&map->tree, address);
-        *BUFFER_PUSH(&map->pieces, struct piece) = (struct piece){address, found.winner};
+        *BUFFER_PUSH(&map->pieces, struct map_piece) = (struct map_piece){address, found.winner};
         address = found.end;
     }
 }
@@ -52,7 +52,7 @@ static struct territory look_up(struct address_map *map, uintptr_t address)
         write_pieces(map);
     }
     const size_t index = map->hit.index = index_near_hit(map, address);
-    const struct piece *piece = pieces_of(map) + index;
+    const struct map_piece *piece = pieces_of(map) + index;
     return (struct territory){
         piece->start, index + 1 < count_of(map) ? piece[1].start : UINTPTR_MAX, piece->winner};
 }
@@ -70,7 +70,7 @@ bool rdmai_map_reserve(struct address_map *map)
 {
     /* Every piece but the first starts at an end of some span. */
     const size_t most = 2 * (map->spans + 1) + 1;
-    return buffer_reserve(&map->pieces, most * sizeof(struct piece) - map->pieces.used);
+    return buffer_reserve(&map->pieces, most * sizeof(struct map_piece) - map->pieces.used);
 }
 
 static void forget_answers(struct address_map *map)
