@@ -1,7 +1,5 @@
 #!/usr/bin/env bash
 # Runs BSPlib programs, right and wrong, and prints TAP. With TEST_QUICK=1, it runs a few.
-#
-# A job spends most of its time waiting for its launcher, so several run at once.
 set -uo pipefail
 : "${top_srcdir:?run this through make check}" "${top_builddir:?}" "${MPI_RUN:?}" "${MPICC:?}"
 
@@ -11,44 +9,9 @@ if [[ -z ${MPIEXEC:-} ]]; then
 fi
 
 export LC_ALL=C RUN_SECONDS=${RUN_SECONDS:-60} OMPI_MCA_ess_singleton_isolated=1
-readonly AT_ONCE=4 program=$top_builddir/tests/bindings/bsplib/check-bsp
-# shellcheck source=tests/support/tap.sh
-source "$top_srcdir/tests/support/tap.sh"
-output='' status=0
-
-# judge NAME COMMAND...
-judge() {
-  # Open MPI's jobs race to create and remove one directory in TMPDIR.
-  export TMPDIR=$work/$number
-  mkdir "$TMPDIR"
-  take_lap
-  "${@:2}" >"$TMPDIR/log" 2>&1
-  local result=$?
-  take_lap
-  case $result in
-    0) echo "ok $number - $1$lap" ;;
-    "$SKIPPED") echo "ok $number - $1 # SKIP $(tail -n 1 "$TMPDIR/log")" ;;
-    *) echo "not ok $number - $1$lap" && sed 's/^/# /' "$TMPDIR/log" ;;
-  esac
-}
-
-# check NAME COMMAND...: starts one test. The results are printed at the end, in order.
-check() {
-  ((++number <= AT_ONCE)) || wait -n
-  judge "$@" >"$work/$number.tap" &
-}
-
-skip() {
-  echo "$1"
-  return "$SKIPPED"
-}
-
-# launch COUNT PROGRAM [ARGS]: sets output and status.
-launch() {
-  output=$("$MPI_RUN" "$MPIEXEC" "$@")
-  status=$?
-  printf '%s\nexit status %d\n' "$output" "$status"
-}
+readonly program=$top_builddir/tests/bindings/bsplib/check-bsp
+# shellcheck source=tests/bindings/at_once.sh
+source "$top_srcdir/tests/bindings/at_once.sh"
 
 # ended STATUS LINE...: the job's status matches the pattern, and it said just these, in any order.
 ended() {
@@ -203,9 +166,4 @@ while read -r name count pattern; do
   [[ ${TEST_QUICK:-} != 1 || $name == *\* ]] || continue
   check "misuse: ${name%\*}" misuse "${name%\*}" "$count" "$pattern"
 done < <(misuses)
-
-wait
-for ((test = 1; test <= number; test++)); do
-  cat "$work/$test.tap"
-done
-echo "1..$number"
+finish

@@ -3,7 +3,8 @@ check_PROGRAMS += tests/bindings/cxx/check-cxx tests/bindings/cxx/exits
 endif
 TESTS += tests/bindings/cxx/test.sh tests/bindings/cxx/exits.sh
 EXTRA_DIST += tests/bindings/cxx/test.sh tests/bindings/cxx/exits.sh
-EXTRA_DIST += tests/bindings/cxx/refused.cpp tests/bindings/cxx/.clang-tidy tests/bindings/common.sh
+EXTRA_DIST += tests/bindings/cxx/refused.cpp tests/bindings/cxx/.clang-tidy
+EXTRA_DIST += tests/bindings/at_once.sh tests/bindings/common.sh
 AM_TESTS_ENVIRONMENT += export MPICXX='$(MPICXX)' MPIFC='$(MPIFC)';
 
 tests_bindings_cxx_check_cxx_SOURCES = \

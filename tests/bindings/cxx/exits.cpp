@@ -1,6 +1,7 @@
 /* Ways to end a process, one for each argument. exits.sh judges the job's status and output. */
 #include "checks.hpp"
 
+#include <cerrno>
 #include <csignal>
 #include <iostream>
 #include <sys/wait.h>
@@ -24,6 +25,7 @@ struct results {
 
 std::unique_ptr<rdma::context> global;
 rdma_t *ctx;
+bool stretches_long_sleeps;
 
 void check(rdma_status_t status)
 {
@@ -294,9 +296,24 @@ int use_session()
 
 } // namespace
 
+/* The library's sleeps come here. A process that failed first gives the others 250 ms before it
+ * ends the job, and one that followed gives them a second. Making only the longer sleep ten times
+ * as long keeps a loaded machine from reversing the order. */
+extern "C" int nanosleep(const timespec *duration, timespec *remaining)
+{
+    timespec time = *duration;
+    if (stretches_long_sleeps && (time.tv_sec > 0 || time.tv_nsec > 500000000))
+        time.tv_sec = 10;
+    const int error = clock_nanosleep(CLOCK_MONOTONIC, 0, &time, remaining);
+    if (error)
+        errno = error;
+    return error ? -1 : 0;
+}
+
 int main(int argc, char **argv)
 try {
     const std::string_view way = argc > 1 ? argv[1] : "";
+    stretches_long_sleeps = way.rfind("failure-first", 0) == 0;
     if (way == "failure")
         return fail_alone();
     if (way == "failure-first")
