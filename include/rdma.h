@@ -11,11 +11,13 @@
  *     wins.
  *
  *  A refused call changes nothing, leaves the context usable and goes to the error handler. Every
- *  process gets the same status from a refused collective call: #RDMA_ERR_MISMATCH if they met in
- *  different calls or named different slots, else that of the lowest pid that failed.
- *  #RDMA_ERR_TIMEOUT, #RDMA_ERR_MPI, #RDMA_ERR_DEVICE while data moves, and the #RDMA_ERR_MISMATCH
- *  that ends a deadlock, are final: every later call fails at once, and a late peer may still read
- *  or write the memory of the transfers that were under way.
+ *  process gets the same status from a refused collective call: #RDMA_ERR_MISMATCH if the processes
+ *  were in different calls or named different slots, else the status of the lowest pid that failed.
+ *
+ *  Some errors are final: #RDMA_ERR_TIMEOUT, #RDMA_ERR_INTERRUPTED, #RDMA_ERR_MPI, #RDMA_ERR_DEVICE
+ *  while data moves, and the #RDMA_ERR_MISMATCH that ends a deadlock. After one, every call on the
+ *  context fails at once, and a late peer may still read or write the memory of the transfers that
+ *  were under way.
  *
  *  One thread at a time may use a context; two at once end the job. Different contexts may be used
  *  concurrently when MPI gives `MPI_THREAD_MULTIPLE`.
@@ -41,7 +43,8 @@ extern "C" {
 #define RDMA_VERSION_MINOR 1
 #define RDMA_VERSION_PATCH 0
 
-/** A put's source in host memory of at most this many bytes is captured at the call. */
+/** A put's source in host memory of at most this many bytes is captured: the call copies it, and
+ *  the caller may then change it. */
 #define RDMA_INLINE_MAX 64
 
 /** The most dimensions of a strided transfer or a grid. */
@@ -62,14 +65,15 @@ typedef enum {
     RDMA_ERR_PID,          /**< No process has this pid. */
     RDMA_ERR_UNREGISTERED, /**< The address or slot names no suitable region. */
     RDMA_ERR_RANGE,        /**< The bytes pass the end of a region. */
-    RDMA_ERR_BUSY,         /**< Queued transfers or an open fence are in the way. */
+    RDMA_ERR_BUSY,         /**< Queued transfers or an open fence prevent the call. */
     RDMA_ERR_MISMATCH,     /**< The processes disagree. Final if they are deadlocked. */
     RDMA_ERR_NO_MEMORY,    /**< An allocation failed. */
-    RDMA_ERR_LIMIT,        /**< A documented limit was passed. */
+    RDMA_ERR_LIMIT,        /**< A documented limit was exceeded. */
     RDMA_ERR_TIMEOUT,      /**< A wait took longer than `RDMA_TIMEOUT`. Final. */
     RDMA_ERR_MPI,          /**< MPI failed. Final. */
     RDMA_ERR_DEVICE,       /**< A device failed. */
-    RDMA_ERR_UNSUPPORTED   /**< This build or this MPI cannot do it. */
+    RDMA_ERR_UNSUPPORTED,  /**< This build or this MPI cannot do it. */
+    RDMA_ERR_INTERRUPTED   /**< A hook ended a wait; see rdma_set_interrupt_hook(). Final. */
 } rdma_status_t;
 
 typedef enum { RDMA_HOST = 0, RDMA_DEVICE } rdma_memory_t;
@@ -80,7 +84,7 @@ typedef enum {
     RDMA_TYPE_FLOAT,
     RDMA_TYPE_INT32,
     RDMA_TYPE_INT64,
-    RDMA_TYPE_BYTE, /**< Opaque: it is no number. */
+    RDMA_TYPE_BYTE, /**< Opaque bytes, not numbers. */
     RDMA_TYPE_INT8,
     RDMA_TYPE_INT16,
     RDMA_TYPE_UINT8,
@@ -108,9 +112,9 @@ typedef enum {
 
 /** Creates a context on a duplicate of @p comm, and reads the settings. Collective.
  *
- *  Initialises MPI if nobody has, unless @p comm is a session's. From then on, a clean exit closes
- *  any context that is left and finalises MPI, and an exit status other than 0 ends the job. On
- *  failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
+ *  Initialises MPI if nobody has, unless @p comm comes from an MPI session. From then on, a clean
+ * exit closes any context that is left and finalises MPI, and an exit status other than 0 ends the
+ * job. On failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
  *
  *  MPICH stops buffering `stdout` when it starts, which mixes the lines of different processes.
  *  Where this call starts MPICH, it makes `stdout` line buffered, so flush after a prompt.
@@ -122,17 +126,10 @@ RDMA_API rdma_status_t rdma_init(MPI_Comm comm, rdma_t **ctx);
 
 /** Discards queued transfers and releases the context, its slots and its allocations. Collective.
  *
- *  After a final error it waits for nobody, gives the context up and returns that error.
+ *  After a final error it waits for nobody and returns that error; the context is not released.
  *
  *  @retval RDMA_ERR_BUSY  A split fence or a halo exchange is in flight. */
 RDMA_API rdma_status_t rdma_finalize(rdma_t *ctx);
-
-/** Gives the context up, with its regions and plans, and waits for nobody. Local; for destructors.
- *
- *  The others' collective calls are #RDMA_ERR_MISMATCH from now on, but for rdma_finalize(), which
- *  gives the context up too. It is released in the next rdma_init() that all its processes reach
- *  after giving it up, or else in `MPI_Finalize`. */
-RDMA_API rdma_status_t rdma_finalize_later(rdma_t *ctx);
 
 /** The caller's pid, which is its rank in the communicator; -1 if @p ctx is NULL. */
 RDMA_API int rdma_pid(const rdma_t *ctx);
@@ -182,10 +179,10 @@ RDMA_API rdma_status_t rdma_register_global(rdma_t *ctx, void *addr, size_t size
  *  Where regions overlap, the latest decides: if that is a global one, there is no check. */
 RDMA_API rdma_status_t rdma_register_local(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot);
 
-/** rdma_register_global() that takes the caller's word for the kind of memory.
+/** rdma_register_global() with the kind of memory stated by the caller, not detected.
  *
- *  With #RDMA_HOST no device driver is asked, and the host's own loads and stores reach the bytes,
- *  managed memory too.
+ *  With #RDMA_HOST no device driver is asked, and the library reads and writes the bytes from the
+ *  host, even if they are managed memory.
  *
  *  @retval RDMA_ERR_ARGUMENT  @p kind is #RDMA_DEVICE, and no back end knows the address. */
 RDMA_API rdma_status_t rdma_register_global_as(rdma_t *ctx, void *addr, size_t size,
@@ -195,16 +192,17 @@ RDMA_API rdma_status_t rdma_register_global_as(rdma_t *ctx, void *addr, size_t s
 RDMA_API rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size,
                                               rdma_memory_t kind, rdma_slot_t *slot);
 
-/** Forgets a region. Collective for a global slot, stale or not; local for any other value.
+/** Deregisters a region. Collective for a global slot, even a stale one; else local.
  *
  *  @retval RDMA_ERR_UNREGISTERED  @p slot is stale or another context's.
- *  @retval RDMA_ERR_BUSY          A queue names @p slot, or the caller's queue uses its bytes.
+ *  @retval RDMA_ERR_BUSY          Any process has queued a transfer that names @p slot, or the
+ *                                 caller has queued one that uses its bytes.
  *  @retval RDMA_ERR_ARGUMENT      @p slot came from rdma_alloc(): use rdma_free(). */
 RDMA_API rdma_status_t rdma_deregister(rdma_t *ctx, rdma_slot_t slot);
 
 /** Finds the latest region, global or local, that contains @p addr. Local; O(log regions).
  *
- *  @p slot and @p offset may be NULL. If both are, this is a test, and a miss is not reported.
+ *  @p slot and @p offset may be NULL. If both are, a miss does not go to the error handler.
  *
  *  @retval RDMA_ERR_UNREGISTERED  There is none. */
 RDMA_API rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_t *slot,
@@ -215,8 +213,9 @@ RDMA_API rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_
  *  Peers on the node map it where they can, which makes a large transfer one `memcpy`. Size 0 gives
  *  a unique address. @p slot may be NULL. The memory ends with the context, or with MPI.
  *
- *  No other block lies within the largest process's size from @p addr, or within twice @p size and
- *  64 KiB if that is less. Bytes that only a peer's block has need the `_at` calls.
+ *  No other block starts less than the largest of the processes' sizes after @p addr, or less than
+ *  twice @p size plus 64 KiB if that is smaller. To reach bytes of a peer's block beyond the end of
+ *  the caller's, use the `_at` calls.
  *
  *  @retval RDMA_ERR_UNSUPPORTED  @p kind is #RDMA_DEVICE and there is no device back end. */
 RDMA_API rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
@@ -226,25 +225,6 @@ RDMA_API rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, 
  *
  *  @retval RDMA_ERR_BUSY  As for rdma_deregister(), or another slot overlaps the block. */
 RDMA_API rdma_status_t rdma_free(rdma_t *ctx, void *addr);
-
-/** Gives up any region, or a block from rdma_alloc(), and waits for nobody. Local; for destructors.
- *
- *  The memory may be freed at once, as a block's is. Every process uses this call for the region,
- *  in any order with others. The next call that creates a global region or a plan after that
- *  releases the slot.
- *
- *  A transfer that names the region here makes a global fence #RDMA_ERR_UNREGISTERED. A peer fence,
- *  or a split one with only small puts, completes without the transfer and returns that error; the
- *  latter only here. Such a get yields zeros.
- *
- *  With @p force, it is never #RDMA_ERR_BUSY. If the caller's queue uses the bytes, fences are
- *  #RDMA_ERR_BUSY until rdma_discard().
- *
- *  @retval RDMA_ERR_BUSY  As for rdma_deregister() and rdma_free(), on this process. */
-RDMA_API rdma_status_t rdma_deregister_later(rdma_t *ctx, rdma_slot_t slot, int force);
-
-/** Has this process's messages count the region in elements of this size; 0 for bytes. Local. */
-RDMA_API rdma_status_t rdma_set_region_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size);
 
 /** Gives a region a name, which this process's messages and trace then use. Local.
  *
@@ -285,7 +265,7 @@ RDMA_API rdma_status_t rdma_put_at(rdma_t *ctx, const void *src, int pid, rdma_s
 RDMA_API rdma_status_t rdma_get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
                                    size_t size);
 
-/** rdma_put() that captures a host source of any size, which is free again when the call returns.
+/** rdma_put() that captures a host source of any size, which may be changed when it returns.
  *
  *  @retval RDMA_ERR_ARGUMENT  @p src is device memory. */
 RDMA_API rdma_status_t rdma_put_copy(rdma_t *ctx, const void *src, int pid, void *dst, size_t size);
@@ -304,8 +284,8 @@ typedef struct {
 /** Queues an rdma_put() of @p size bytes for every index in @p ndims dimensions, as one record.
  *
  *  The block at (i, j, ...) goes from `src + i * dims[0].src_stride + j * dims[1].src_stride + ...`
- *  to the like offset from @p dst. The blocks count as puts in that order, with i the fastest. All
- *  must lie in the region that @p dst names. @p dims is free again when the call returns, and so is
+ *  to the same sum over `dst_stride` from @p dst. The blocks count as puts in that order, with i
+ * the fastest. All must lie in the region that @p dst names. The call copies @p dims, and captures
  *  a host source of at most #RDMA_INLINE_MAX bytes in all. A count of 0 does nothing.
  *
  *  @retval RDMA_ERR_ARGUMENT  @p ndims is not in 0 to #RDMA_MAX_DIMS.
@@ -342,15 +322,9 @@ RDMA_API rdma_status_t rdma_accumulate_at(rdma_t *ctx, const void *src, int pid,
                                           size_t offset, size_t count, rdma_type_t type,
                                           rdma_op_t op);
 
-/** Gives @p size bytes of host memory that last until a fence succeeds, or until rdma_discard().
- *
- *  Pack a source here, and any transfer can take it without your keeping a buffer until the fence.
- *  The bytes are aligned as `malloc`'s are, and are not zeroed. */
-RDMA_API rdma_status_t rdma_scratch(rdma_t *ctx, size_t size, void **buffer);
-
 /** Drops all the transfers and messages that the caller has queued, and keeps the inbox.
  *
- *  It is the way on from a refused fence, or from an error that has freed a queued buffer.
+ *  Use it to go on after a refused fence, or after an error that has freed a queued buffer.
  *
  *  @retval RDMA_ERR_BUSY  A split fence is open, or a peer fence is unfinished. */
 RDMA_API rdma_status_t rdma_discard(rdma_t *ctx);
@@ -386,18 +360,18 @@ RDMA_API rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **mess
  *
  *  On return, all transfers to and from the caller's memory are complete. A refused fence has
  *  written nothing and keeps the queue, so it can be called again. With h bytes sent or received,
- *  it costs g h + L. */
+ *  it costs g h + L, where g is the time per byte and L the time of an empty fence. */
 RDMA_API rdma_status_t rdma_fence(rdma_t *ctx);
 
 /** Enters the fence without waiting. Collective; matches rdma_fence() on other processes.
  *
  *  Until rdma_fence_end(), the caller may read sources and call MPI, but writes no source and
  *  touches no destination. Transfers, fences, registration and rdma_finalize() are #RDMA_ERR_BUSY.
- *  The fence moves on whenever the thread waits in the library. If any process refuses it,
- *  rdma_fence_end() tells. */
+ *  The fence makes progress whenever the thread waits in the library. If any process refuses it,
+ *  rdma_fence_end() returns the error. */
 RDMA_API rdma_status_t rdma_fence_begin(rdma_t *ctx);
 
-/** Moves the open fence along without waiting.
+/** Makes progress on the open fence without waiting.
  *
  *  Sets `*ready` once every process is known to have entered the fence, which may need the
  *  others to call this or rdma_fence_end() too. Only rdma_fence_end() makes destinations valid. */
@@ -408,9 +382,10 @@ RDMA_API rdma_status_t rdma_fence_end(rdma_t *ctx);
 
 /** Ends the superstep among the caller and @p count @p pids, each of which lists the caller too.
  *
- *  It waits only for them and for those that they list. A pair's nth peer fences match each other,
- *  never a global fence; lists that are not mutual are a deadlock. Duplicates, the caller,
- *  `MPI_PROC_NULL` and an empty list are allowed. Errors are local.
+ *  It waits only for them and for those that they list. The nth peer fence in which a process lists
+ * a peer matches the nth in which that peer lists it, never a global fence; lists that are not
+ * mutual are a deadlock. Duplicates, the caller, `MPI_PROC_NULL` and an empty list are allowed.
+ * Errors are local.
  *
  *  @retval RDMA_ERR_BUSY       A transfer is queued for a pid that is not listed.
  *  @retval RDMA_ERR_NO_MEMORY  Nothing was written, and the peers wait. Call it again with the same
@@ -424,8 +399,9 @@ RDMA_API rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
  *  rdma_stats_start().
  *  @{ */
 
-/** Later versions add to the end. The four paths count a transfer at the process that it writes
- *  to, and a halo's bytes at their sender. */
+/** Later versions add to the end. The four counters from #RDMA_STAT_DIRECT to
+ *  #RDMA_STAT_MPI_MESSAGE count a transfer at the process that it writes to, and a halo's bytes at
+ *  their sender. */
 typedef enum {
     RDMA_STAT_SUPERSTEPS = 0, /**< Fences of any kind that succeeded. */
     RDMA_STAT_SENT,           /**< Bytes that they took from here to other processes. */
@@ -434,14 +410,14 @@ typedef enum {
     RDMA_STAT_H_MAX,          /**< The largest in any superstep. */
     RDMA_STAT_EXCHANGES,      /**< Halo exchanges. */
     RDMA_STAT_DIRECT,         /**< Bytes copied once, within a node. */
-    RDMA_STAT_STAGED,         /**< Bytes that went through a mailbox, a ring or the stage. */
-    RDMA_STAT_WINDOW,         /**< Bytes moved by `MPI_Put` and `MPI_Get`. */
-    RDMA_STAT_MPI_MESSAGE,    /**< Bytes moved by MPI's messages. */
-    RDMA_STAT_WAIT_NS,        /**< Nanoseconds waited for others to reach fences and exchanges. */
-    RDMA_STAT_SLOWEST_PID,    /**< The pid that ended most of that waiting, or -1 if unknown. */
-    RDMA_STAT_SLOWEST_NS,     /**< The part of the waiting that it ended. */
-    RDMA_STAT_CHECK_ERRORS,   /**< Errors that `RDMA_CHECK` has found. */
-    RDMA_STAT_CHECK_WARNINGS  /**< Its warnings. */
+    RDMA_STAT_STAGED,      /**< Bytes that went through a mailbox, a ring or the conflict buffer. */
+    RDMA_STAT_WINDOW,      /**< Bytes moved by `MPI_Put` and `MPI_Get`. */
+    RDMA_STAT_MPI_MESSAGE, /**< Bytes moved by MPI's messages. */
+    RDMA_STAT_WAIT_NS,     /**< Nanoseconds waited for others to reach fences and exchanges. */
+    RDMA_STAT_SLOWEST_PID, /**< The pid that was waited for longest, or -1 if unknown. */
+    RDMA_STAT_SLOWEST_NS,  /**< Nanoseconds waited for that pid. */
+    RDMA_STAT_CHECK_ERRORS,  /**< Errors that `RDMA_CHECK` has found. */
+    RDMA_STAT_CHECK_WARNINGS /**< Its warnings. */
 } rdma_stat_t;
 
 /** Sets the counters to zero and counts from here on. Local. */
@@ -462,7 +438,7 @@ RDMA_API const char *rdma_strerror(rdma_status_t status);
 
 /** The message of the context's latest error, or "". Valid until its next error.
  *
- *  With NULL, the message of this thread's latest error that left no context to ask. */
+ *  With NULL, the message of this thread's latest error that had no context, as in rdma_init(). */
 RDMA_API const char *rdma_last_error(const rdma_t *ctx);
 
 /** Is called with each error, before the failing call returns. @p message is one line without its
@@ -479,47 +455,12 @@ RDMA_API rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t 
 RDMA_API rdma_status_t rdma_init_with_handler(MPI_Comm comm, rdma_error_handler_t handler,
                                               void *data, rdma_t **ctx);
 
-/** For bindings and layers on top: reports a refusal of their own as the library does its own.
+/** Reports an error of a binding, or of another layer on top, as the library reports its own.
  *
- *  The context, which may be NULL, stays usable whatever the status. Returns @p status. */
+ *  The context, which may be NULL, stays usable whatever the status. Returns @p status.
+ *  <rdma_binding.h> has more calls for such layers. */
 RDMA_API rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *call,
                                          const char *cause);
-
-/** @}
- *  @name For bindings
- *  A language with array sections and temporaries needs these to keep the promise.
- *  @{ */
-
-/** rdma_register_global() of an array whose shape the processes compare; see rdma_find_remote().
- *
- *  `strides[d]` is the bytes of one step in dimension d, the fastest first. @p rank is 0 to 15, and
- *  0 states no shape. @p kind may be NULL. It matches rdma_register_global() on other processes,
- *  and has that name in messages. */
-RDMA_API rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size,
-                                           const rdma_memory_t *kind, int rank,
-                                           const size_t *strides, rdma_slot_t *slot);
-
-/** A place in a global region, and how a peer's region compares with the caller's. */
-typedef struct {
-    size_t offset;    /**< Of the address in the caller's region. */
-    size_t size;      /**< Of that region. */
-    size_t peer_size; /**< Of the peer's. */
-    /** Below this offset, an element has the same indices on both. `SIZE_MAX` unless both stated
-     *  shapes, and their leading extents differ. */
-    size_t alike;
-    int rank; /**< What the caller gave to rdma_register_array(), or 0. */
-} rdma_remote_t;
-
-/** Describes what a transfer to or from @p pid would name by @p addr. Local; O(log regions).
- *
- *  It reports no error: where it fails, so does that transfer, which says why. */
-RDMA_API rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid,
-                                        rdma_remote_t *remote);
-
-/** 1 if the bytes are host memory that no region holds, and so may be a temporary; else 0. Local.
- *
- *  Also 0 where the context takes no transfer now, which that transfer then reports. */
-RDMA_API int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size);
 
 /** @} */
 

@@ -12,8 +12,8 @@
 #error "<rdma.hpp> needs C++17 or later"
 #endif
 
-/* The classes that MPI-3 removed give warnings and need a library. For them, include <mpi.h> first.
- */
+/* MPI's own C++ classes, which MPI-3 removed, give warnings and need a library. A program that
+ * wants them includes <mpi.h> first. */
 #ifndef OMPI_SKIP_MPICXX
 #define OMPI_SKIP_MPICXX 1
 #endif

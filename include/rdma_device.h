@@ -58,7 +58,7 @@ RDMA_API rdma_status_t rdma_device_select(int index);
 /** Waits for the devices, and releases the layer's memory, streams, events and associations.
  *
  *  Optional; the layer can be started again. No other thread may be inside the library. A context
- *  that uses the device and was given to rdma_finalize_later() is closed first, which is
+ *  that uses the device and was given to rdma_finalize_later() is closed first, and that step is
  *  collective.
  *
  *  @retval RDMA_ERR_BUSY  A context or a plan still uses the device. */
@@ -70,7 +70,7 @@ RDMA_API rdma_status_t rdma_device_count(int *count);
 /** Copies the name of device @p index, cut to fit @p size bytes with its terminator. */
 RDMA_API rdma_status_t rdma_device_name(int index, char *name, size_t size);
 
-/** The back end in use; #RDMA_BACKEND_NONE until a device is. Loads nothing. */
+/** The back end in use; #RDMA_BACKEND_NONE until a device is used. Loads nothing. */
 RDMA_API rdma_backend_t rdma_device_backend(void);
 
 /** The selected device; -1 until the layer has started. Loads nothing. */
@@ -84,7 +84,7 @@ RDMA_API rdma_status_t rdma_device_synchronize(void);
 /** Tells the vendor's profiler to collect. Does nothing where the vendor has no such call. */
 RDMA_API rdma_status_t rdma_device_profiler_start(void);
 
-/** Tells it to stop. */
+/** Tells the vendor's profiler to stop collecting. */
 RDMA_API rdma_status_t rdma_device_profiler_stop(void);
 
 /** @}
@@ -124,7 +124,7 @@ RDMA_API rdma_status_t rdma_device_prefetch(const void *addr, size_t size, rdma_
  *  @retval RDMA_ERR_ARGUMENT  The two sides overlap. */
 RDMA_API rdma_status_t rdma_device_copy(void *dst, const void *src, size_t size);
 
-/** Queues that copy on @p stream. Leave a host side alone until the stream has passed it. */
+/** Queues rdma_device_copy() on @p stream. Leave a host side alone until the copy is complete. */
 RDMA_API rdma_status_t rdma_device_copy_async(void *dst, const void *src, size_t size,
                                               rdma_stream_t *stream);
 
@@ -132,13 +132,14 @@ RDMA_API rdma_status_t rdma_device_copy_async(void *dst, const void *src, size_t
  */
 RDMA_API rdma_status_t rdma_device_fill(void *dst, int byte, size_t size);
 
-/** Queues that on @p stream. */
+/** Queues rdma_device_fill() on @p stream. */
 RDMA_API rdma_status_t rdma_device_fill_async(void *dst, int byte, size_t size,
                                               rdma_stream_t *stream);
 
 /** @}
  *  @name Device twins of host arrays
- *  A table for the application's use. Nothing is copied, and transfers never consult it.
+ *  A table of host arrays and their device copies, or twins, for the application's use. Nothing is
+ * copied, and transfers never consult it.
  *  @{ */
 
 /** Allocates @p size bytes of device memory and associates @p host with them.
@@ -174,7 +175,7 @@ RDMA_API rdma_status_t rdma_device_lookup(const void *host, void **device);
 
 enum {
     RDMA_STREAM_BLOCKING = 0,    /**< Ordered against the NULL stream of CUDA or HIP. */
-    RDMA_STREAM_NON_BLOCKING = 1 /**< Not ordered against it. */
+    RDMA_STREAM_NON_BLOCKING = 1 /**< Not ordered against the NULL stream. */
 };
 
 /** A hint, which OpenCL ignores. */
@@ -204,10 +205,10 @@ RDMA_API rdma_status_t rdma_event_destroy(rdma_event_t *event);
 /** Makes @p event stand for the work queued so far on @p stream, which is on the same device. */
 RDMA_API rdma_status_t rdma_event_record(rdma_event_t *event, rdma_stream_t *stream);
 
-/** Sets `*done` to whether that work is complete, without waiting. */
+/** Sets `*done` to whether the work of @p event is complete, without waiting. */
 RDMA_API rdma_status_t rdma_event_query(rdma_event_t *event, int *done);
 
-/** Waits on the host for that work. */
+/** Waits on the host for the work of @p event. */
 RDMA_API rdma_status_t rdma_event_synchronize(rdma_event_t *event);
 
 /** @}

@@ -8,12 +8,13 @@
  *
  *  Constructors and rdma_halo_destroy() are collective, and give every process the same status and
  *  cause. Errors go to the context's handler. In every struct, zero is the default of each member
- *  marked optional, and `reserved` must be zero. So must `flags`, unless a call names some.
+ *  marked optional, and `reserved` must be zero. `flags` must be zero too, unless a call names
+ * some.
  *
- *  Any array or buffer passed to a plan may be host or device memory, whatever the others are and
- *  whatever it was in the last exchange; the results have the same bits. A plan stays on the device
- *  of its first device array. See rdma_halo_set_stream() in <rdma_device.h> for the order against
- *  the caller's device work.
+ *  Any array or buffer passed to a plan may be host or device memory, independently of the others
+ * and of the last exchange; the results have the same bits. A plan stays on the device of its first
+ * device array. See rdma_halo_set_stream() in <rdma_device.h> for the order against the caller's
+ * device work.
  */
 #ifndef LIBRDMA_RDMA_HALO_H
 #define LIBRDMA_RDMA_HALO_H
@@ -48,7 +49,7 @@ RDMA_API rdma_status_t rdma_halo_exchange(rdma_halo_t *halo, void *const *data);
  *  @retval RDMA_ERR_RANGE  An array passes the end of its device allocation. */
 RDMA_API rdma_status_t rdma_halo_begin(rdma_halo_t *halo, void *const *data);
 
-/** Moves the exchange along, and sets `*ready` if rdma_halo_end() would not wait. */
+/** Makes progress on the exchange, and sets `*ready` if rdma_halo_end() would not wait. */
 RDMA_API rdma_status_t rdma_halo_test(rdma_halo_t *halo, int *ready);
 
 /** Waits for the neighbours' cells and writes the ghosts. */
@@ -65,14 +66,6 @@ RDMA_API rdma_status_t rdma_halo_set_name(rdma_halo_t *halo, const char *name);
  *
  *  @retval RDMA_ERR_BUSY  It has an exchange in flight on some process. */
 RDMA_API rdma_status_t rdma_halo_destroy(rdma_halo_t *halo);
-
-/** Gives a plan up, and waits for nobody. Local; for destructors.
- *
- *  Once every process has used this call, the next one that creates a global region or a plan
- *  releases it. With @p force, an exchange in flight is given up too, and writes no more ghosts.
- *
- *  @retval RDMA_ERR_BUSY  It has an exchange in flight here. */
-RDMA_API rdma_status_t rdma_halo_destroy_later(rdma_halo_t *halo, int force);
 
 /** @}
  *  @name Grid plans
@@ -120,7 +113,7 @@ typedef struct {
     int compact;
 
     rdma_wire_t wire; /**< Optional. */
-    rdma_type_t type; /**< Optional: unless `wire` is exact, a cell is doubles or floats. */
+    rdma_type_t type; /**< Optional: double or float. It matters only if `wire` is not exact. */
     /** Optional: the scale of fixed point. With 0, each cell travels with a scale of its own, in
      *  four more bytes: its largest magnitude, rounded up to a normal, finite float. */
     double scale;
@@ -141,7 +134,8 @@ enum {
  *  @retval RDMA_ERR_ARGUMENT  The grid does not multiply to the number of processes, a member is
  *                             invalid, or a size overflows.
  *  @retval RDMA_ERR_MISMATCH  Processes describe the grid, a field or a common face differently.
- *  @retval RDMA_ERR_LIMIT     The blocks that one field's array spans multiply to more than 2^22.
+ *  @retval RDMA_ERR_LIMIT     One field's array, with its ghosts, spans more than 2^22 blocks of
+ * the grid.
  */
 RDMA_API rdma_status_t rdma_halo_create(rdma_t *ctx, const rdma_grid_t *grid, int nfields,
                                         const rdma_field_t *fields, unsigned flags,
@@ -157,7 +151,7 @@ RDMA_API rdma_status_t rdma_grid_choose(rdma_t *ctx, const size_t *extents, rdma
 RDMA_API rdma_status_t rdma_grid_from_cart(rdma_t *ctx, MPI_Comm cart, rdma_grid_t *grid);
 
 /** Splits global @p extents into blocks that differ by one cell at most, the larger ones first, and
- *  gives the first global index and the cells of @p pid's in each dimension. Local.
+ *  gives the first global index and the cells of @p pid's block in each dimension. Local.
  *
  *  @p first and @p count may be NULL. */
 RDMA_API rdma_status_t rdma_grid_block(rdma_t *ctx, const rdma_grid_t *grid, int pid,
@@ -207,7 +201,8 @@ RDMA_API rdma_status_t rdma_halo_send_buffer(rdma_halo_t *halo, int face, void *
  *  @retval RDMA_ERR_BUSY  It has not arrived. */
 RDMA_API rdma_status_t rdma_halo_receive_buffer(rdma_halo_t *halo, int face, void **buffer);
 
-/** Moves the exchange along, and sets `*arrived` if @p face can be read before rdma_halo_end(). */
+/** Makes progress on the exchange, and sets `*arrived` if @p face can be read before
+ * rdma_halo_end(). */
 RDMA_API rdma_status_t rdma_halo_test_face(rdma_halo_t *halo, int face, int *arrived);
 
 /** Creates a plan for rdma_halo_swap() along a line of processes, each the `prev` of its `next`.
@@ -222,8 +217,8 @@ RDMA_API rdma_status_t rdma_halo_create_line(rdma_t *ctx, int prev, int next, si
  *  `send_end[i]` to `next`'s `receive_start[i]`; each has @p size bytes. Waits for both neighbours,
  *  even with no bytes.
  *
- *  At a wall, that side's arguments are ignored and may be NULL. After either error below, the
- *  neighbours have been told and the plan can be used again.
+ *  Towards `MPI_PROC_NULL`, that side's arguments are ignored and may be NULL. After either error
+ * below, the neighbours have been told and the plan can be used again.
  *
  *  @retval RDMA_ERR_LIMIT     The fields exceed the plan's capacity.
  *  @retval RDMA_ERR_MISMATCH  A neighbour passed other numbers; nothing was written. */
@@ -241,7 +236,7 @@ RDMA_API rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t siz
 /** Creates a plan for an array of @p nowned cells followed by @p nghosts copies of cells that some
  *  process owns. @p ids has the global id of each. It starts with #RDMA_OP_COPY.
  *
- *  @retval RDMA_ERR_MISMATCH  An id has two owners, or a ghost's has none. */
+ *  @retval RDMA_ERR_MISMATCH  An id has two owners, or a ghost's id has none. */
 RDMA_API rdma_status_t rdma_halo_create_index(rdma_t *ctx, size_t nowned, size_t nghosts,
                                               const int64_t *ids, rdma_type_t type, size_t width,
                                               unsigned flags, rdma_halo_t **halo);

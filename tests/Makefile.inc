@@ -28,6 +28,7 @@ include tests/registration/Makefile.inc
 include tests/runtime/Makefile.inc
 include tests/plan/Makefile.inc
 include tests/bindings/bsplib/Makefile.inc
+include tests/bindings/c/Makefile.inc
 include tests/bindings/cxx/Makefile.inc
 include tests/bindings/fortran/Makefile.inc
 include tests/packaging/Makefile.inc

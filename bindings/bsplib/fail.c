@@ -5,8 +5,6 @@
 #include <bsp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { CAUSE_MAX = 512, PATIENCE_SECONDS = 10 };
@@ -58,17 +56,6 @@ void rdmai_bsp_defer_to_first(void)
     rdmai_flush_output();
     if (world_rank() > 0)
         sleep(PATIENCE_SECONDS);
-}
-
-void rdmai_bsp_fail_as(const rdma_t *ctx, const char *call)
-{
-    /* The message starts with the pid and a call that the program never made. */
-    const char *cause = rdma_last_error(ctx);
-    for (int field = 0; field < 2; field++) {
-        const char *end = strstr(cause, ": ");
-        cause = end ? end + 2 : cause;
-    }
-    rdmai_bsp_fail(call, "%s", cause);
 }
 
 void *rdmai_bsp_resize(const char *call, void *items, size_t count, size_t size)

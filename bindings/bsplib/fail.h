@@ -2,7 +2,7 @@
 #ifndef RDMAI_BSP_FAIL_H
 #define RDMAI_BSP_FAIL_H
 
-#include <rdma.h>
+#include <rdma_binding.h>
 
 #define FATAL __attribute__((noreturn, cold))
 
@@ -10,16 +10,15 @@
 void rdmai_bsp_fail(const char *call, const char *format, ...) FATAL
     __attribute__((format(printf, 2, 3)));
 
-/* For a cause that all processes know of: returns on pid 0, which is to report it. */
+/* For an error that all processes have found. It returns at once on pid 0, which reports the error.
+ * The others sleep first, so the job ends before they repeat the message. */
 void rdmai_bsp_defer_to_first(void);
 
-/* Passes on the context's latest error. */
-void rdmai_bsp_fail_as(const rdma_t *ctx, const char *call) FATAL;
-
+/* Reports an error of librdma under the name of the BSPlib call that the program made. */
 static inline void require(const rdma_t *ctx, const char *call, rdma_status_t status)
 {
     if (status != RDMA_SUCCESS)
-        rdmai_bsp_fail_as(ctx, call);
+        rdmai_bsp_fail(call, "%s", rdma_last_cause(ctx));
 }
 
 static inline void require_pointer(const char *call, const char *name, const void *pointer)

@@ -12,8 +12,8 @@
 
 enum { ALIGNMENT = 16, LONGEST_JOINED = 256 };
 
-struct mailroom rdmai_bsp_mailroom;
-static struct mailroom *const room = &rdmai_bsp_mailroom;
+struct messaging rdmai_bsp_messaging;
+static struct messaging *const state = &rdmai_bsp_messaging;
 
 struct message {
     const void *tag;
@@ -27,7 +27,7 @@ static size_t padded(size_t tag_size)
     return (tag_size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
-/* The pointers to nothing may be NULL. */
+/* memcpy, but the pointers may be NULL if the size is 0. */
 static void copy(void *to, const void *from, size_t size)
 {
     if (size > 0)
@@ -39,35 +39,35 @@ void bsp_set_tagsize(bsp_size_t *tag_nbytes)
     spmd_context(__func__);
     require_pointer(__func__, "tag_nbytes", tag_nbytes);
     const size_t size = require_size(__func__, "the tag size", *tag_nbytes);
-    *tag_nbytes = (bsp_size_t)room->next_tag_size;
-    room->next_tag_size = size;
-    room->tag_sizes_set++;
+    *tag_nbytes = (bsp_size_t)state->next_tag_size;
+    state->next_tag_size = size;
+    state->tag_sizes_set++;
 }
 
 static char *reserve_head(size_t size)
 {
-    if (size > room->head_capacity) {
-        room->head = rdmai_bsp_resize("bsp_send", room->head, size, 1);
-        room->head_capacity = size;
-        memset(room->head, 0, size); /* the padding travels too */
+    if (size > state->head_capacity) {
+        state->head = rdmai_bsp_resize("bsp_send", state->head, size, 1);
+        state->head_capacity = size;
+        memset(state->head, 0, size); /* the padding travels too */
     }
-    return room->head;
+    return state->head;
 }
 
 void bsp_send(bsp_pid_t pid, const void *tag, const void *payload, bsp_size_t payload_nbytes)
 {
     rdma_t *ctx = spmd_context(__func__);
     const size_t size = require_size(__func__, "payload_nbytes", payload_nbytes);
-    if (room->sent_tag_size > 0)
+    if (state->sent_tag_size > 0)
         require_pointer(__func__, "tag", tag);
     if (size > 0)
         require_pointer(__func__, "payload", payload);
 
     const bool follows = size > LONGEST_JOINED;
-    const size_t start = padded(room->sent_tag_size);
+    const size_t start = padded(state->sent_tag_size);
     const size_t joined = follows ? 0 : size;
     char *head = reserve_head(start + LONGEST_JOINED + 1);
-    copy(head, tag, room->sent_tag_size);
+    copy(head, tag, state->sent_tag_size);
     copy(head + start, payload, joined);
     head[start + joined] = (char)follows;
     require(ctx, __func__, rdma_send(ctx, head, pid, start + joined + 1));
@@ -78,7 +78,7 @@ void bsp_send(bsp_pid_t pid, const void *tag, const void *payload, bsp_size_t pa
 static struct message message_at(const rdma_message_t *head)
 {
     const char *bytes = head->data;
-    const size_t start = padded(room->received_tag_size);
+    const size_t start = padded(state->received_tag_size);
     if (bytes[head->size - 1])
         return (struct message){bytes, head[1].data, head[1].size, 2};
     return (struct message){bytes, bytes + start, head->size - start - 1, 1};
@@ -87,25 +87,25 @@ static struct message message_at(const rdma_message_t *head)
 static void open_queue(const char *call)
 {
     rdma_t *ctx = spmd_context(call);
-    if (room->opened)
+    if (state->opened)
         return;
     size_t parts = 0;
-    require(ctx, call, rdma_inbox(ctx, &room->first, &parts));
-    room->count = room->payload_bytes = 0;
-    for (size_t part = 0; part < parts; room->count++) {
-        const struct message message = message_at(&room->first[part]);
-        room->payload_bytes += message.size;
+    require(ctx, call, rdma_inbox(ctx, &state->first, &parts));
+    state->count = state->payload_bytes = 0;
+    for (size_t part = 0; part < parts; state->count++) {
+        const struct message message = message_at(&state->first[part]);
+        state->payload_bytes += message.size;
         part += message.parts;
     }
-    room->opened = true;
+    state->opened = true;
 }
 
 static struct message take_first(void)
 {
-    const struct message message = message_at(room->first);
-    room->first += message.parts;
-    room->count--;
-    room->payload_bytes -= message.size;
+    const struct message message = message_at(state->first);
+    state->first += message.parts;
+    state->count--;
+    state->payload_bytes -= message.size;
     return message;
 }
 
@@ -114,27 +114,27 @@ void bsp_qsize(bsp_nprocs_t *nmessages, bsp_size_t *accum_nbytes)
     open_queue(__func__);
     require_pointer(__func__, "nmessages", nmessages);
     require_pointer(__func__, "accum_nbytes", accum_nbytes);
-    if (room->count > INT_MAX || room->payload_bytes > INT_MAX)
+    if (state->count > INT_MAX || state->payload_bytes > INT_MAX)
         rdmai_bsp_fail(__func__,
                        "%zu messages with %zu bytes are more than an int counts; read the queue "
                        "until bsp_get_tag or bsp_hpmove gives -1",
-                       room->count, room->payload_bytes);
-    *nmessages = (bsp_nprocs_t)room->count;
-    *accum_nbytes = (bsp_size_t)room->payload_bytes;
+                       state->count, state->payload_bytes);
+    *nmessages = (bsp_nprocs_t)state->count;
+    *accum_nbytes = (bsp_size_t)state->payload_bytes;
 }
 
 void bsp_get_tag(bsp_size_t *status, void *tag)
 {
     open_queue(__func__);
     require_pointer(__func__, "status", status);
-    if (room->received_tag_size > 0)
+    if (state->received_tag_size > 0)
         require_pointer(__func__, "tag", tag);
-    if (room->count == 0) {
+    if (state->count == 0) {
         *status = -1;
         return;
     }
-    const struct message message = message_at(room->first);
-    copy(tag, message.tag, room->received_tag_size);
+    const struct message message = message_at(state->first);
+    copy(tag, message.tag, state->received_tag_size);
     *status = (bsp_size_t)message.size;
 }
 
@@ -144,7 +144,7 @@ void bsp_move(void *payload, bsp_size_t reception_nbytes)
     const size_t most = require_size(__func__, "reception_nbytes", reception_nbytes);
     if (most > 0)
         require_pointer(__func__, "payload", payload);
-    if (room->count == 0)
+    if (state->count == 0)
         rdmai_bsp_fail(__func__, "the queue is empty; ask bsp_qsize or bsp_get_tag first");
     const struct message message = take_first();
     copy(payload, message.payload, most < message.size ? most : message.size);
@@ -155,7 +155,7 @@ bsp_size_t bsp_hpmove(void **tag_ptr, void **payload_ptr)
     open_queue(__func__);
     require_pointer(__func__, "tag_ptr", tag_ptr);
     require_pointer(__func__, "payload_ptr", payload_ptr);
-    if (room->count == 0)
+    if (state->count == 0)
         return -1;
     const struct message message = take_first();
     *tag_ptr = (void *)message.tag;

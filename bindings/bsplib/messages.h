@@ -5,12 +5,12 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-struct mailroom {
+struct messaging {
     size_t received_tag_size;
     size_t sent_tag_size;
     size_t next_tag_size;
     size_t tag_sizes_set; /* calls in this superstep */
-    char *head;           /* room to put one together */
+    char *head;           /* a buffer in which bsp_send assembles a message's head */
     size_t head_capacity;
 
     bool opened; /* the members below are set only in a superstep that looks at the queue */
@@ -19,16 +19,16 @@ struct mailroom {
     size_t payload_bytes;
 };
 
-extern __attribute__((visibility("hidden"))) struct mailroom rdmai_bsp_mailroom;
+extern __attribute__((visibility("hidden"))) struct messaging rdmai_bsp_messaging;
 
 /* To be called after each fence. */
 static inline void replace_queue(void)
 {
-    struct mailroom *room = &rdmai_bsp_mailroom;
-    room->received_tag_size = room->sent_tag_size;
-    room->sent_tag_size = room->next_tag_size;
-    room->tag_sizes_set = 0;
-    room->opened = false;
+    struct messaging *state = &rdmai_bsp_messaging;
+    state->received_tag_size = state->sent_tag_size;
+    state->sent_tag_size = state->next_tag_size;
+    state->tag_sizes_set = 0;
+    state->opened = false;
 }
 
 #endif

@@ -107,8 +107,8 @@ void bsp_pop_reg(const void *ident)
     note(__func__, &registry->pops, item);
 }
 
-/* The greatest `value` that any process has for each of the changes, and then whether any has a
- * transfer. The caller frees it. */
+/* For each of the changes, the greatest `value` on any process. One more entry tells whether any
+ * process has queued a transfer. The caller frees the array. */
 static int64_t *greatest(const struct changes *changes,
                          int64_t (*value)(const struct registration *))
 {
@@ -161,7 +161,8 @@ static void release_popped(rdma_t *ctx)
     }
 }
 
-/* A process that finds no fault goes on to a collective call, and stays there if another does. */
+/* A process that finds no error goes on to a collective call, and waits there while a process that
+ * has found one ends the job. */
 void rdmai_bsp_match_pops(rdma_t *ctx)
 {
     int64_t *serials = greatest(&registry->pops, serial_of);
@@ -182,7 +183,8 @@ void rdmai_bsp_match_pops(rdma_t *ctx)
                            "another process; all must pop in the same order",
                            i + 1);
     }
-    /* Programs free an area as soon as they have popped it, and RDMA_CHECK looks in the fence. */
+    /* Programs free an area as soon as they have popped it, and RDMA_CHECK would object to that in
+     * the fence. So the regions are deregistered first, unless a transfer may still name them. */
     if (!serials[registry->pops.count])
         release_popped(ctx);
     free(serials);

@@ -5,15 +5,16 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-/* The registrations of one address. A NULL that stands for the others' areas has a stack to itself,
- * under its serial number, because their pops name it by that. */
+/* The registrations of one address. Where this process pushed NULL and others pushed an area, that
+ * registration has a stack of its own under its serial number, by which the others' pops name it.
+ */
 struct stack {
     const void *address;
-    int64_t serial;           /* 0 for any other stack */
+    int64_t serial;           /* 0 except for such a NULL */
     rdma_slot_t slot;         /* of the registration in force; 0 until there is one */
     struct stack *next;       /* in its bucket */
     struct registration *top; /* the latest that has not been popped */
-    size_t members;           /* also those that this superstep has popped */
+    size_t members;           /* registrations, including those that this superstep has popped */
 };
 
 struct registration {

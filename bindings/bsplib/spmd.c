@@ -1,8 +1,8 @@
 /* The SPMD part and its supersteps.
  *
  * A plain bsp_sync, one with pushes, pops or a tag size, and bsp_end each start with a different
- * collective call of librdma. If they meet, all get RDMA_ERR_MISMATCH, and only then work out who
- * did what. So a plain bsp_sync is one fence, and pays nothing for the check. */
+ * collective call of librdma. If processes make different ones, all get RDMA_ERR_MISMATCH, and only
+ * then work out who did what. So a plain bsp_sync is one fence, and pays nothing for the check. */
 #include "bsplib/messages.h"
 #include "bsplib/registry.h"
 #include "bsplib/world.h"
@@ -37,8 +37,8 @@ static void survey(int pid, bool ends, struct spread spreads[FACT_COUNT])
     const size_t own[FACT_COUNT] = {[ENDS] = ends,
                                     [PUSHES] = rdmai_bsp_registry.pushes.count,
                                     [POPS] = rdmai_bsp_registry.pops.count,
-                                    [TAG_SIZES_SET] = rdmai_bsp_mailroom.tag_sizes_set,
-                                    [TAG_SIZE] = rdmai_bsp_mailroom.next_tag_size};
+                                    [TAG_SIZES_SET] = rdmai_bsp_messaging.tag_sizes_set,
+                                    [TAG_SIZE] = rdmai_bsp_messaging.next_tag_size};
     int64_t words[2 * FACT_COUNT];
     for (int fact = 0; fact < FACT_COUNT; fact++) {
         words[fact] = (int64_t)((uint64_t)own[fact] << PID_BITS) | pid;
@@ -100,7 +100,7 @@ void bsp_sync(void)
 {
     rdma_t *ctx = spmd_context(__func__);
     if (rdmai_bsp_registry.pushes.count || rdmai_bsp_registry.pops.count ||
-        rdmai_bsp_mailroom.tag_sizes_set) {
+        rdmai_bsp_messaging.tag_sizes_set) {
         sync_with_changes(ctx);
     } else {
         const rdma_status_t status = rdma_fence(ctx);
@@ -126,14 +126,15 @@ void bsp_end(void)
     if (status != RDMA_SUCCESS)
         require_agreement(ctx, __func__, true, status);
 
-    /* The last changes never take effect, so they may differ. A lost allocation is still news. */
+    /* The last pushes and pops never take effect, so they may differ. But a push that is NULL on
+     * every process is still reported, as it shows that an allocation failed. */
     struct spread spreads[FACT_COUNT];
     survey(pid, true, spreads);
     if (is_unanimous(spreads[PUSHES]))
         rdmai_bsp_match_pushes();
 
     rdmai_bsp_free_registry();
-    free(rdmai_bsp_mailroom.head);
+    free(rdmai_bsp_messaging.head);
     rdmai_bsp_leave();
 }
 

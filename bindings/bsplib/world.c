@@ -1,6 +1,7 @@
-/* All launched processes meet twice. At the start, each either begins or is finalising MPI, so one
- * that never gets to bsp_begin leaves nobody waiting. At the end, all wait for pid 0. Either wait
- * may last as long as a sequential part, so it sleeps where MPI would spin. */
+/* All launched processes take part in two collective calls of MPI. The first is a reduction, which
+ * each enters from bsp_begin or else from MPI_Finalize, so a process that never calls bsp_begin
+ * leaves nobody waiting. The second is a barrier in MPI_Finalize, where all wait for pid 0. Either
+ * wait may last as long as a sequential part of the program, so it sleeps where MPI would spin. */
 #include "bsplib/world.h"
 
 #include "mpi/identity.h"
@@ -21,11 +22,11 @@ rdma_t *rdmai_bsp_context;
 
 static struct {
     enum { BEFORE, INSIDE, AFTER, FINALISED } phase;
-    bool others_wait; /* in bsp_begin, where bsp_init has sent them */
+    bool others_wait; /* bsp_init has sent the other processes to bsp_begin */
     int rank;
     int size;          /* 0 until MPI has been asked */
     int nprocs;        /* of the SPMD part; 0 until it has begun */
-    pid_t initialiser; /* of MPI, if that was us; a forked child must not finalise it */
+    pid_t initialiser; /* the process in which we started MPI; a forked child must not end it */
     MPI_Comm spmd;
 } world;
 
@@ -49,7 +50,7 @@ static void require_mpi(const char *call, int code)
 
 #define REQUIRE_MPI(function, ...) require_mpi(#function, function(__VA_ARGS__))
 
-/* Naps grow with the time waited, and so add little to it. */
+/* Each sleep is a fraction of the time waited so far, and so adds little to it. */
 static void await(MPI_Request *request)
 {
     const double start = rdmai_bsp_seconds();
@@ -81,7 +82,7 @@ void rdmai_bsp_maximum(int64_t *values, size_t count)
         maximum(world.spmd, values, (int)count);
 }
 
-/* The first meeting. Returns the size of the SPMD part, which is 0 if pid 0 does not begin. */
+/* The first collective call. Returns the size of the SPMD part, or 0 if pid 0 does not begin. */
 static int meet(bool begins, int maxprocs)
 {
     enum { ASKED, QUITTER, COUNT };
@@ -111,13 +112,10 @@ static int before_finalize(MPI_Comm self, int key, void *data, void *extra)
     return MPI_SUCCESS;
 }
 
-/* The latest hook runs first, and only the first run does anything. */
+/* MPI_Finalize runs the latest hook first, and only the first run of this one does anything. */
 static void hook_finalize(void)
 {
-    int key = MPI_KEYVAL_INVALID;
-    REQUIRE_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, before_finalize, &key, NULL);
-    REQUIRE_MPI(MPI_Comm_set_attr, MPI_COMM_SELF, key, NULL);
-    REQUIRE_MPI(MPI_Comm_free_keyval, &key);
+    require_mpi("MPI_Comm_set_attr", rdmai_mpi_at_finalize(before_finalize));
 }
 
 /* A process that fails finalises MPI only if the others are known to wait for it. Otherwise that
@@ -149,8 +147,9 @@ static void start_mpi(const char *call)
 {
     int started = 0;
     int finished = 0;
-    if (rdmai_mpi_foreign())
-        open_context(call, MPI_COMM_WORLD); /* which is refused, with the explanation */
+    const char *foreign = rdmai_mpi_foreign();
+    if (foreign)
+        rdmai_bsp_fail(call, FOREIGN_MPI_CAUSE, foreign);
     MPI_Finalized(&finished);
     if (finished)
         rdmai_bsp_fail(call, "MPI has been finalised, and cannot start again");
@@ -194,7 +193,7 @@ void rdmai_bsp_enter(int maxprocs)
         rdmai_bsp_context = open_context("bsp_begin", world.spmd);
     world.nprocs = nprocs;
     world.phase = rdmai_bsp_context ? INSIDE : AFTER;
-    hook_finalize(); /* ahead of librdma's own, which spin */
+    hook_finalize(); /* to run before librdma's own hooks, whose waits spin */
     if (world.phase == AFTER)
         retire();
 }

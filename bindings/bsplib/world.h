@@ -23,7 +23,7 @@ void rdmai_bsp_enter(int maxprocs);
 void rdmai_bsp_leave(void);
 
 /* Replaces each value by its maximum over the SPMD part. A wait here never times out, so all
- * processes must have met in a call of the context just before. */
+ * processes must have just been in a collective call of the context. */
 void rdmai_bsp_maximum(int64_t *values, size_t count);
 
 double rdmai_bsp_seconds(void);

@@ -1,3 +1,6 @@
+# The C++ headers stand on this one, which is for all bindings.
+include_HEADERS += include/rdma_binding.h
+
 # The headers are installed even where there is no C++ compiler.
 include_HEADERS += include/rdma.hpp
 cxxpartsdir = $(includedir)/rdma_cxx

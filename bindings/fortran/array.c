@@ -1,14 +1,13 @@
 /* From the descriptors of Fortran arguments to addresses, sizes and strides. */
 #include "fortran/binding.h"
 
-/* gfortran describes an empty section such as a(3:1) in the same way. */
+/* gfortran gives an empty section such as a(3:1) the extent -1 too, so the two look the same. */
 static bool is_assumed_size(const CFI_cdesc_t *argument)
 {
     return argument && argument->rank > 0 && argument->dim[argument->rank - 1].extent == -1;
 }
 
-rdma_status_t rdmai_f_describe(struct call call, const char *role, const CFI_cdesc_t *argument,
-                               struct array *array)
+rdma_status_t rdmai_f_describe(const char *role, const CFI_cdesc_t *argument, struct array *array)
 {
     array->base = address_of(argument);
     array->size = is_address(argument) ? UNKNOWN_SIZE : argument->elem_len;
@@ -32,22 +31,21 @@ rdma_status_t rdmai_f_describe(struct call call, const char *role, const CFI_cde
         }
     }
     if (!argument->base_addr)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s is not allocated", role);
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s is not allocated", role);
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_f_contiguous(struct call call, const char *role, const CFI_cdesc_t *argument,
-                                 struct array *array)
+rdma_status_t rdmai_f_contiguous(const char *role, const CFI_cdesc_t *argument, struct array *array)
 {
-    TRY(rdmai_f_describe(call, role, argument, array));
+    TRY(rdmai_f_describe(role, argument, array));
     if (array->ndims > 1)
-        return REFUSE(call, RDMA_ERR_ARGUMENT,
+        return REFUSE(RDMA_ERR_ARGUMENT,
                       "%s is a section that is not contiguous; only rdma_put and rdma_get take one",
                       role);
     return RDMA_SUCCESS;
 }
 
-/* Not the descriptor's own, which are arbitrary where an extent is 1 or the array is empty. */
+/* The descriptor's own strides are arbitrary where an extent is 1 or the array is empty. */
 void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK])
 {
     size_t stride = argument->elem_len;
@@ -58,16 +56,16 @@ void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK])
 }
 
 /* Makes `array` have exactly `size` bytes. Only a contiguous one can be cut short. */
-static rdma_status_t fit(struct call call, const char *role, size_t size, struct array *array)
+static rdma_status_t fit(const char *role, size_t size, struct array *array)
 {
     if (size == UNKNOWN_SIZE)
-        return REFUSE(call, RDMA_ERR_ARGUMENT,
+        return REFUSE(RDMA_ERR_ARGUMENT,
                       "%s is a type(c_ptr), an assumed-size array or a section like a(n:n-2), so "
                       "its size is unknown; pass bytes=",
                       role);
     if (size > array->size || (array->ndims > 1 && size > 0 && size < array->size))
-        return REFUSE(call, RDMA_ERR_RANGE, "%s has %zu bytes, but the call names %zu", role,
-                      array->size, size);
+        return REFUSE(RDMA_ERR_RANGE, "%s has %zu bytes, but the call names %zu", role, array->size,
+                      size);
     array->size = size;
     if (array->ndims == 1)
         array->dims[0].count = size;
@@ -75,26 +73,26 @@ static rdma_status_t fit(struct call call, const char *role, size_t size, struct
 }
 
 /* Fortran's integer(c_size_t) is signed. */
-rdma_status_t rdmai_f_check_bytes(struct call call, const size_t *bytes)
+rdma_status_t rdmai_f_check_bytes(const size_t *bytes)
 {
     if (bytes && *bytes > PTRDIFF_MAX)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "bytes is %td", (ptrdiff_t)*bytes);
+        return REFUSE(RDMA_ERR_ARGUMENT, "bytes is %td", (ptrdiff_t)*bytes);
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_f_sized(struct call call, const char *role, const CFI_cdesc_t *argument,
-                            const size_t *bytes, struct array *array)
+rdma_status_t rdmai_f_sized(const char *role, const CFI_cdesc_t *argument, const size_t *bytes,
+                            struct array *array)
 {
-    TRY(rdmai_f_check_bytes(call, bytes));
-    TRY(rdmai_f_contiguous(call, role, argument, array));
-    return fit(call, role, bytes ? *bytes : array->size, array);
+    TRY(rdmai_f_check_bytes(bytes));
+    TRY(rdmai_f_contiguous(role, argument, array));
+    return fit(role, bytes ? *bytes : array->size, array);
 }
 
-static rdma_status_t describe_side(struct call call, const char *role, const CFI_cdesc_t *argument,
-                                   bool remote, bool strided, struct array *array)
+static rdma_status_t describe_side(const char *role, const CFI_cdesc_t *argument, bool remote,
+                                   bool strided, struct array *array)
 {
     if (argument && !(remote && argument->rank == 0))
-        return (strided ? rdmai_f_describe : rdmai_f_contiguous)(call, role, argument, array);
+        return (strided ? rdmai_f_describe : rdmai_f_contiguous)(role, argument, array);
     array->base = argument ? address_of(argument) : NULL;
     array->size = UNKNOWN_SIZE;
     array->ndims = 1;
@@ -111,8 +109,7 @@ static void consume(struct array *array, int *d, size_t count)
 }
 
 /* Splits the dimensions of two sides of one size until they have the same counts. */
-static rdma_status_t interleave(struct call call, struct array *src, struct array *dst,
-                                struct layout *layout)
+static rdma_status_t interleave(struct array *src, struct array *dst, struct layout *layout)
 {
     int s = 0;
     int d = 0;
@@ -121,13 +118,13 @@ static rdma_status_t interleave(struct call call, struct array *src, struct arra
         const size_t to = dst->dims[d].count;
         const size_t count = from < to ? from : to;
         if (from % count != 0 || to % count != 0)
-            return REFUSE(call, RDMA_ERR_ARGUMENT,
+            return REFUSE(RDMA_ERR_ARGUMENT,
                           "src and dst are sections of different shapes; give them the same, or "
                           "make one contiguous");
         if (first)
             layout->size = count;
         else if (layout->ndims == RDMA_MAX_DIMS)
-            return REFUSE(call, RDMA_ERR_LIMIT, "a section may have gaps in %d dimensions at most",
+            return REFUSE(RDMA_ERR_LIMIT, "a section may have gaps in %d dimensions at most",
                           RDMA_MAX_DIMS);
         else
             layout->dims[layout->ndims++] =
@@ -151,32 +148,33 @@ static size_t plain_size(const CFI_cdesc_t *argument)
                : 0;
 }
 
-static __attribute__((noinline)) rdma_status_t pair_any(struct call call, const CFI_cdesc_t *src,
+static __attribute__((noinline)) rdma_status_t pair_any(const CFI_cdesc_t *src,
                                                         const CFI_cdesc_t *dst, const size_t *bytes,
                                                         unsigned pairing, struct layout *layout)
 {
     struct array from;
     struct array to;
-    TRY(rdmai_f_check_bytes(call, bytes));
-    TRY(describe_side(call, "src", src, pairing & PAIR_REMOTE_SRC, pairing & PAIR_STRIDED, &from));
-    TRY(describe_side(call, "dst", dst, pairing & PAIR_REMOTE_DST, pairing & PAIR_STRIDED, &to));
+    TRY(rdmai_f_check_bytes(bytes));
+    TRY(describe_side("src", src, pairing & PAIR_REMOTE_SRC, pairing & PAIR_STRIDED, &from));
+    TRY(describe_side("dst", dst, pairing & PAIR_REMOTE_DST, pairing & PAIR_STRIDED, &to));
     if (!bytes && src && dst && !is_address(src) && !is_address(dst) &&
         (src->type != dst->type || src->elem_len != dst->elem_len))
-        return REFUSE(call, RDMA_ERR_ARGUMENT,
+        return REFUSE(RDMA_ERR_ARGUMENT,
                       "src and dst have different types, of %zu and %zu bytes an element",
                       src->elem_len, dst->elem_len);
 
-    /* Were it an empty section, the other side's size would overrun it. */
+    /* What seems to be of assumed size may be an empty section, which the other side would overrun.
+     */
     if (!bytes && (is_assumed_size(src) || is_assumed_size(dst)))
-        return fit(call, is_assumed_size(src) ? "src" : "dst", UNKNOWN_SIZE, &from);
+        return fit(is_assumed_size(src) ? "src" : "dst", UNKNOWN_SIZE, &from);
 
     const size_t size = bytes ? *bytes : from.size != UNKNOWN_SIZE ? from.size : to.size;
     if (pairing & PAIR_REMOTE_SRC) {
-        TRY(fit(call, "dst", size, &to));
-        TRY(fit(call, "src", size, &from));
+        TRY(fit("dst", size, &to));
+        TRY(fit("src", size, &from));
     } else {
-        TRY(fit(call, "src", size, &from));
-        TRY(fit(call, "dst", size, &to));
+        TRY(fit("src", size, &from));
+        TRY(fit("dst", size, &to));
     }
     layout->src = from.base;
     layout->dst = to.base;
@@ -184,17 +182,17 @@ static __attribute__((noinline)) rdma_status_t pair_any(struct call call, const 
     layout->ndims = 0;
     if (size == 0 || (from.ndims == 1 && to.ndims == 1))
         return RDMA_SUCCESS;
-    return interleave(call, &from, &to, layout);
+    return interleave(&from, &to, layout);
 }
 
-/* Most often the two sides are plain and alike, which leaves nothing to refuse. */
-rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
-                           const size_t *bytes, unsigned pairing, struct layout *layout)
+/* Most often both sides are contiguous and have one type and size, which needs no further check. */
+rdma_status_t rdmai_f_pair(const CFI_cdesc_t *src, const CFI_cdesc_t *dst, const size_t *bytes,
+                           unsigned pairing, struct layout *layout)
 {
     const size_t size = bytes ? 0 : plain_size(src);
     if (size == 0 || size != plain_size(dst) || src->type != dst->type ||
         src->elem_len != dst->elem_len)
-        return pair_any(call, src, dst, bytes, pairing, layout);
+        return pair_any(src, dst, bytes, pairing, layout);
     layout->src = src->base_addr;
     layout->dst = dst->base_addr;
     layout->size = size;

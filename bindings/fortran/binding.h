@@ -10,44 +10,43 @@
 #include "fortran/descriptor.h"
 #include "util/common.h"
 
-#include <rdma_halo.h>
+#include <rdma_binding.h>
 
-struct call {
-    const char *name;
-    rdma_t *ctx; /* may be NULL */
-};
+/* Records why the binding refuses its arguments, and evaluates to `status`. FINISH reports it. */
+#define REFUSE(status, ...) (rdmai_f_record_cause(__VA_ARGS__), (status))
 
-/* Reports a refusal of the binding's own. */
-void rdmai_f_report(struct call call, rdma_status_t status, const char *format, ...) COLD
-    PRINTF_LIKE(3, 4);
+void rdmai_f_record_cause(const char *format, ...) COLD PRINTF_LIKE(1, 2);
 
-#define REFUSE(call, status, ...) (rdmai_f_report(call, status, __VA_ARGS__), (status))
+/* The cause that REFUSE has recorded in this call, or NULL. The caller must report it. */
+const char *rdmai_f_take_cause(void) COLD;
 
-/* After a refusal in a call that others wait for, the binding makes that call with an invalid
- * argument, so that they are refused too. This keeps the true cause, to be reported after. */
-struct cause {
-    char text[400];
-};
-struct cause rdmai_f_cause(struct call call) COLD;
+/* Every rdma_f_ function ends with one of these. They report a refusal of the binding's own, as the
+ * library has reported its errors already. Then they set `*status`, or stop the program if there is
+ * an error and no status. The second also tells the other processes, which are waiting in the
+ * collective call that the caller has not made. */
+#define FINISH(ctx, result, status) finish(ctx, result, status, __func__, rdma_report_error)
+#define FINISH_COLLECTIVE(ctx, result, status)                                                     \
+    finish(ctx, result, status, __func__, rdma_refuse_collective)
 
-_Noreturn void rdmai_f_stop(const rdma_t *ctx) COLD;
+typedef rdma_status_t (*reporter_t)(rdma_t *ctx, rdma_status_t status, const char *call,
+                                    const char *cause);
 
-/* Ends every call. */
-static inline void finish(const rdma_t *ctx, rdma_status_t result, int *status)
+void rdmai_f_fail(rdma_t *ctx, rdma_status_t result, int *status, const char *function,
+                  reporter_t report) COLD;
+
+static inline void finish(rdma_t *ctx, rdma_status_t result, int *status, const char *function,
+                          reporter_t report)
 {
-    if (status)
-        *status = (int)result;
-    else if (UNLIKELY(result))
-        rdmai_f_stop(ctx);
+    if (UNLIKELY(result))
+        rdmai_f_fail(ctx, result, status, function, report);
+    else if (status)
+        *status = RDMA_SUCCESS;
 }
-
-/* NULL stands for MPI_COMM_WORLD, which is known before MPI has started. */
-rdma_status_t rdmai_f_communicator(struct call call, const int *handle, MPI_Comm *comm);
 
 #define UNKNOWN_SIZE SIZE_MAX
 
-/* An argument's bytes in array element order. dims[0] has stride 1, and no other dimension goes on
- * where the one before it ends, so a contiguous argument has only that one. */
+/* An argument's bytes in array element order. dims[0] has stride 1, and dimensions with no gap
+ * between them are merged, so a contiguous argument has only dims[0]. */
 struct array {
     char *base;
     size_t size; /* unknown for a type(c_ptr) and for an assumed-size array */
@@ -75,18 +74,18 @@ static inline void *address_of(const CFI_cdesc_t *argument)
 }
 
 /* `role` names the argument in messages. */
-rdma_status_t rdmai_f_describe(struct call call, const char *role, const CFI_cdesc_t *argument,
-                               struct array *array);
+rdma_status_t rdmai_f_describe(const char *role, const CFI_cdesc_t *argument, struct array *array);
 
 /* The same, and refuses a section with gaps. */
-rdma_status_t rdmai_f_contiguous(struct call call, const char *role, const CFI_cdesc_t *argument,
+rdma_status_t rdmai_f_contiguous(const char *role, const CFI_cdesc_t *argument,
                                  struct array *array);
 
-/* The same, and sets the size to `*bytes` if that is given, or else requires one. */
-rdma_status_t rdmai_f_sized(struct call call, const char *role, const CFI_cdesc_t *argument,
-                            const size_t *bytes, struct array *array);
+/* The same, and sets the size to `*bytes`. Without `bytes`, the argument's own size must be known.
+ */
+rdma_status_t rdmai_f_sized(const char *role, const CFI_cdesc_t *argument, const size_t *bytes,
+                            struct array *array);
 
-rdma_status_t rdmai_f_check_bytes(struct call call, const size_t *bytes);
+rdma_status_t rdmai_f_check_bytes(const size_t *bytes);
 
 /* The bytes of one step in each dimension of a contiguous argument. */
 void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK]);
@@ -98,11 +97,10 @@ struct packed {
     size_t size;
     void *copy; /* for the caller to free, also after a refusal */
     CFI_CDESC_T(1) descriptor;
-    void *addendum; /* NULL, where flang's descriptor goes on */
+    void *addendum; /* NULL; flang's descriptors have this member after their dimensions */
 };
 
-rdma_status_t rdmai_f_pack(struct call call, const char *role, const CFI_cdesc_t *argument,
-                           struct packed *packed);
+rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct packed *packed);
 
 /* Both sides of a copy, as the strided calls take them. */
 struct layout {
@@ -118,9 +116,9 @@ enum pairing {
     PAIR_STRIDED = 4, /* sections with gaps are allowed */
 };
 
-/* A remote side that a slot names is NULL. */
-rdma_status_t rdmai_f_pair(struct call call, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
-                           const size_t *bytes, unsigned pairing, struct layout *layout);
+/* Checks the two sides of a copy against each other. A remote side that a slot names is NULL. */
+rdma_status_t rdmai_f_pair(const CFI_cdesc_t *src, const CFI_cdesc_t *dst, const size_t *bytes,
+                           unsigned pairing, struct layout *layout);
 
 /* The bytes that one side's blocks cover, around the start of the first. */
 struct reach {
@@ -130,10 +128,11 @@ struct reach {
 /* For a layout with blocks. False if they add up to, or span, more than any memory. */
 bool rdmai_f_measure(const struct layout *layout, bool of_src, struct reach *reach);
 
-/* Makes the source last until the fence, by a copy without gaps unless it is sure to. */
+/* Makes the source last until the fence: one that may be a temporary is replaced by a packed copy.
+ */
 rdma_status_t rdmai_f_capture(rdma_t *ctx, struct layout *layout);
 
-/* Whether the source could be a compiler's temporary, of which the library would keep no copy. */
+/* Whether the source may be a compiler's temporary that is too large for the library to capture. */
 static inline bool needs_capture(rdma_t *ctx, const void *src, size_t total)
 {
     return total > RDMA_INLINE_MAX && rdma_needs_capture(ctx, src, 1);
@@ -141,8 +140,8 @@ static inline bool needs_capture(rdma_t *ctx, const void *src, size_t total)
 
 /* Refuses a remote side whose elements lie elsewhere in `pid`'s array than in the caller's. Without
  * a layout, only the first element counts. */
-rdma_status_t rdmai_f_check_remote(struct call call, int pid, const CFI_cdesc_t *argument,
-                                   bool is_src, const struct layout *layout);
+rdma_status_t rdmai_f_check_remote(rdma_t *ctx, int pid, const CFI_cdesc_t *argument, bool is_src,
+                                   const struct layout *layout);
 
 /* RDMA_TYPE_BYTE for elements that the library cannot compute with. */
 rdma_type_t rdmai_f_type_of(const CFI_cdesc_t *argument);

@@ -1,47 +1,14 @@
 /* Contexts, regions, messages, fences and statistics. */
 #include "fortran/binding.h"
 
-#include "mpi/identity.h"
-#include "mpi/init.h"
-
 #include <stdlib.h>
-
-/* MPI converts a handle only once it runs. The world's is 0 in Open MPI, and else that of C. */
-#ifdef OPEN_MPI
-#define WORLD_HANDLE 0
-#else
-#define WORLD_HANDLE ((int)(intptr_t)MPI_COMM_WORLD)
-#endif
-
-/* The standard ABI has no MPI_Comm_f2c. */
-#ifdef MPI_ABI_VERSION
-#define COMM_OF_HANDLE MPI_Comm_fromint
-#else
-#define COMM_OF_HANDLE MPI_Comm_f2c
-#endif
-
-rdma_status_t rdmai_f_communicator(struct call call, const int *handle, MPI_Comm *comm)
-{
-    *comm = MPI_COMM_WORLD;
-    if (!handle || *handle == WORLD_HANDLE)
-        return RDMA_SUCCESS;
-    if (rdmai_mpi_foreign()) /* the library refuses another MPI, and says why */
-        return RDMA_SUCCESS;
-    if (!rdmai_mpi_has_world())
-        return REFUSE(call, RDMA_ERR_ARGUMENT,
-                      "MPI is not running, so the only communicator is MPI_COMM_WORLD");
-    *comm = COMM_OF_HANDLE(*handle);
-    if (!*comm)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "%d is not a communicator", *handle);
-    return RDMA_SUCCESS;
-}
 
 RDMA_API void rdma_f_init(const int *handle, rdma_t **ctx, int *status)
 {
-    MPI_Comm comm;
+    intptr_t comm = 0;
     *ctx = NULL;
-    const rdma_status_t own = rdmai_f_communicator((struct call){"rdma_init", NULL}, handle, &comm);
-    finish(NULL, own ? own : rdma_init(comm, ctx), status);
+    const rdma_status_t own = rdma_comm_from_handle(NULL, "rdma_init", handle, &comm);
+    FINISH(NULL, own ? own : rdma_init((MPI_Comm)comm, ctx), status);
 }
 
 RDMA_API void rdma_f_finalize(rdma_t **ctx, int *status)
@@ -49,7 +16,7 @@ RDMA_API void rdma_f_finalize(rdma_t **ctx, int *status)
     const rdma_status_t result = rdma_finalize(*ctx);
     if (result == RDMA_SUCCESS)
         *ctx = NULL;
-    finish(*ctx, result, status);
+    FINISH(*ctx, result, status);
 }
 
 RDMA_API int rdma_f_pid(rdma_t *const *ctx)
@@ -65,28 +32,23 @@ RDMA_API int rdma_f_nprocs(rdma_t *const *ctx)
 RDMA_API void rdma_f_set_error_handler(rdma_t *const *ctx, rdma_error_handler_t handler, void *data,
                                        int *status)
 {
-    finish(*ctx, rdma_set_error_handler(*ctx, handler, data), status);
+    FINISH(*ctx, rdma_set_error_handler(*ctx, handler, data), status);
 }
 
 RDMA_API void rdma_f_register_global(rdma_t *const *ctx, const CFI_cdesc_t *memory,
                                      rdma_slot_t *slot, const size_t *bytes, const int *kind,
                                      int *status)
 {
-    const struct call call = {"rdma_register_global", *ctx};
+    const rdma_memory_t stated = kind ? (rdma_memory_t)*kind : RDMA_HOST;
+    size_t strides[CFI_MAX_RANK];
     struct array array;
-    rdma_status_t result = rdmai_f_sized(call, "the array", memory, bytes, &array);
-    if (result) {
-        const struct cause cause = rdmai_f_cause(call);
-        result = rdma_report_error(*ctx, rdma_register_global(*ctx, NULL, 1, NULL), call.name,
-                                   cause.text);
-    } else {
-        const rdma_memory_t stated = kind ? (rdma_memory_t)*kind : RDMA_HOST;
-        size_t strides[CFI_MAX_RANK];
-        rdmai_f_strides(memory, strides);
-        result = rdma_register_array(*ctx, array.base, array.size, kind ? &stated : NULL,
-                                     memory->rank, strides, slot);
-    }
-    finish(*ctx, result, status);
+    rdmai_f_strides(memory, strides);
+    const rdma_status_t own = rdmai_f_sized("the array", memory, bytes, &array);
+    FINISH_COLLECTIVE(*ctx,
+                      own ? own
+                          : rdma_register_array(*ctx, array.base, array.size, kind ? &stated : NULL,
+                                                memory->rank, strides, slot),
+                      status);
 }
 
 RDMA_API void rdma_f_register_local(rdma_t *const *ctx, const CFI_cdesc_t *memory,
@@ -94,53 +56,51 @@ RDMA_API void rdma_f_register_local(rdma_t *const *ctx, const CFI_cdesc_t *memor
                                     int *status)
 {
     struct array array;
-    rdma_status_t result = rdmai_f_sized((struct call){"rdma_register_local", *ctx}, "the array",
-                                         memory, bytes, &array);
+    rdma_status_t result = rdmai_f_sized("the array", memory, bytes, &array);
     if (result == RDMA_SUCCESS)
         result =
             kind ? rdma_register_local_as(*ctx, array.base, array.size, (rdma_memory_t)*kind, slot)
                  : rdma_register_local(*ctx, array.base, array.size, slot);
-    finish(*ctx, result, status);
+    FINISH(*ctx, result, status);
 }
 
 RDMA_API void rdma_f_deregister(rdma_t *const *ctx, const rdma_slot_t *slot, int *status)
 {
-    finish(*ctx, rdma_deregister(*ctx, *slot), status);
+    FINISH(*ctx, rdma_deregister(*ctx, *slot), status);
 }
 
 RDMA_API void rdma_f_set_region_name(rdma_t *const *ctx, const rdma_slot_t *slot, const char *name,
                                      int *status)
 {
-    finish(*ctx, rdma_set_region_name(*ctx, *slot, name), status);
+    FINISH(*ctx, rdma_set_region_name(*ctx, *slot, name), status);
 }
 
 RDMA_API void rdma_f_find(rdma_t *const *ctx, const CFI_cdesc_t *memory, rdma_slot_t *slot,
                           size_t *offset, int *status)
 {
-    finish(*ctx, rdma_find(*ctx, address_of(memory), slot, offset), status);
+    FINISH(*ctx, rdma_find(*ctx, address_of(memory), slot, offset), status);
 }
 
 RDMA_API void rdma_f_alloc(rdma_t *const *ctx, size_t bytes, void **addr, rdma_slot_t *slot,
                            const int *kind, int *status)
 {
-    finish(*ctx, rdma_alloc(*ctx, bytes, kind ? (rdma_memory_t)*kind : RDMA_HOST, addr, slot),
+    FINISH(*ctx, rdma_alloc(*ctx, bytes, kind ? (rdma_memory_t)*kind : RDMA_HOST, addr, slot),
            status);
 }
 
 RDMA_API void rdma_f_free(rdma_t *const *ctx, const CFI_cdesc_t *memory, int *status)
 {
-    finish(*ctx, rdma_free(*ctx, address_of(memory)), status);
+    FINISH(*ctx, rdma_free(*ctx, address_of(memory)), status);
 }
 
 RDMA_API void rdma_f_send(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid, const size_t *bytes,
                           int *status)
 {
-    const struct call call = {"rdma_send", *ctx};
     struct packed packed;
     struct array array;
-    rdma_status_t own = rdmai_f_pack(call, "src", src, &packed);
-    own = own ? own : rdmai_f_sized(call, "src", packed.argument, bytes, &array);
-    finish(*ctx, own ? own : rdma_send(*ctx, array.base, pid, array.size), status);
+    rdma_status_t own = rdmai_f_pack("src", src, &packed);
+    own = own ? own : rdmai_f_sized("src", packed.argument, bytes, &array);
+    FINISH(*ctx, own ? own : rdma_send(*ctx, array.base, pid, array.size), status);
     free(packed.copy);
 }
 
@@ -148,46 +108,46 @@ RDMA_API void rdma_f_inbox(rdma_t *const *ctx, const rdma_message_t **messages, 
                            int *status)
 {
     *count = 0;
-    finish(*ctx, rdma_inbox(*ctx, messages, count), status);
+    FINISH(*ctx, rdma_inbox(*ctx, messages, count), status);
 }
 
 RDMA_API void rdma_f_discard(rdma_t *const *ctx, int *status)
 {
-    finish(*ctx, rdma_discard(*ctx), status);
+    FINISH(*ctx, rdma_discard(*ctx), status);
 }
 
 RDMA_API void rdma_f_fence(rdma_t *const *ctx, int *status)
 {
-    finish(*ctx, rdma_fence(*ctx), status);
+    FINISH(*ctx, rdma_fence(*ctx), status);
 }
 
 RDMA_API void rdma_f_fence_begin(rdma_t *const *ctx, int *status)
 {
-    finish(*ctx, rdma_fence_begin(*ctx), status);
+    FINISH(*ctx, rdma_fence_begin(*ctx), status);
 }
 
 RDMA_API void rdma_f_fence_test(rdma_t *const *ctx, int *ready, int *status)
 {
     *ready = 0;
-    finish(*ctx, rdma_fence_test(*ctx, ready), status);
+    FINISH(*ctx, rdma_fence_test(*ctx, ready), status);
 }
 
 RDMA_API void rdma_f_fence_end(rdma_t *const *ctx, int *status)
 {
-    finish(*ctx, rdma_fence_end(*ctx), status);
+    FINISH(*ctx, rdma_fence_end(*ctx), status);
 }
 
 RDMA_API void rdma_f_fence_peers(rdma_t *const *ctx, const int *pids, int count, int *status)
 {
-    finish(*ctx, rdma_fence_peers(*ctx, pids, count), status);
+    FINISH(*ctx, rdma_fence_peers(*ctx, pids, count), status);
 }
 
 RDMA_API void rdma_f_stats_start(rdma_t *const *ctx, int *status)
 {
-    finish(*ctx, rdma_stats_start(*ctx), status);
+    FINISH(*ctx, rdma_stats_start(*ctx), status);
 }
 
 RDMA_API void rdma_f_stats_get(rdma_t *const *ctx, int stat, int64_t *value, int *status)
 {
-    finish(*ctx, rdma_stats_get(*ctx, (rdma_stat_t)stat, value), status);
+    FINISH(*ctx, rdma_stats_get(*ctx, (rdma_stat_t)stat, value), status);
 }

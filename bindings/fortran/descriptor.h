@@ -1,4 +1,4 @@
-/* The compiler's descriptors of arguments. configure tries this header on the real ones. */
+/* The compiler's descriptors of arguments. configure tests this header against real ones. */
 #ifndef RDMAI_FORTRAN_DESCRIPTOR_H
 #define RDMAI_FORTRAN_DESCRIPTOR_H
 

@@ -1,17 +1,15 @@
-/* The device layer. Its errors leave their message with no context. */
+/* The calls of the device layer. Their errors have no context, and go to rdma_last_error(NULL). */
 #include "fortran/plan.h"
 
 #include <rdma_cuda.h>
 #include <rdma_hip.h>
 #include <rdma_opencl.h>
 
-#define ALONE(name) ((struct call){name, NULL})
-
 /* A call whose arguments need no more than a cast. */
 #define PLAIN(name, arguments, ...)                                                                \
     RDMA_API void rdma_f_##name(__VA_ARGS__)                                                       \
     {                                                                                              \
-        finish(NULL, rdma_##name arguments, status);                                               \
+        FINISH(NULL, rdma_##name arguments, status);                                               \
     }
 
 /* clang-format off */
@@ -55,18 +53,17 @@ PLAIN(opencl_buffer, (address_of(memory), buffer, offset),
 
 RDMA_API void rdma_f_device_init(const int *handle, int *status)
 {
-    MPI_Comm comm;
-    const rdma_status_t own = rdmai_f_communicator(ALONE("rdma_device_init"), handle, &comm);
-    finish(NULL, own ? own : rdma_device_init(comm), status);
+    intptr_t comm = 0;
+    const rdma_status_t own = rdma_comm_from_handle(NULL, "rdma_device_init", handle, &comm);
+    FINISH(NULL, own ? own : rdma_device_init((MPI_Comm)comm), status);
 }
 
 RDMA_API void rdma_f_device_prefetch(const CFI_cdesc_t *memory, int where,
                                      rdma_stream_t *const *stream, const size_t *bytes, int *status)
 {
     struct array a;
-    const rdma_status_t own =
-        rdmai_f_sized(ALONE("rdma_device_prefetch"), "the array", memory, bytes, &a);
-    finish(NULL, own ? own : rdma_device_prefetch(a.base, a.size, (rdma_memory_t)where, *stream),
+    const rdma_status_t own = rdmai_f_sized("the array", memory, bytes, &a);
+    FINISH(NULL, own ? own : rdma_device_prefetch(a.base, a.size, (rdma_memory_t)where, *stream),
            status);
 }
 
@@ -74,8 +71,8 @@ RDMA_API void rdma_f_device_copy(const CFI_cdesc_t *dst, const CFI_cdesc_t *src,
                                  const size_t *bytes, int *status)
 {
     struct layout how;
-    const rdma_status_t own = rdmai_f_pair(ALONE("rdma_device_copy"), src, dst, bytes, 0, &how);
-    finish(NULL, own ? own : rdma_device_copy(how.dst, how.src, how.size), status);
+    const rdma_status_t own = rdmai_f_pair(src, dst, bytes, 0, &how);
+    FINISH(NULL, own ? own : rdma_device_copy(how.dst, how.src, how.size), status);
 }
 
 RDMA_API void rdma_f_device_copy_async(const CFI_cdesc_t *dst, const CFI_cdesc_t *src,
@@ -83,16 +80,15 @@ RDMA_API void rdma_f_device_copy_async(const CFI_cdesc_t *dst, const CFI_cdesc_t
                                        int *status)
 {
     struct layout how;
-    const rdma_status_t own =
-        rdmai_f_pair(ALONE("rdma_device_copy_async"), src, dst, bytes, 0, &how);
-    finish(NULL, own ? own : rdma_device_copy_async(how.dst, how.src, how.size, *stream), status);
+    const rdma_status_t own = rdmai_f_pair(src, dst, bytes, 0, &how);
+    FINISH(NULL, own ? own : rdma_device_copy_async(how.dst, how.src, how.size, *stream), status);
 }
 
 RDMA_API void rdma_f_device_fill(const CFI_cdesc_t *dst, int byte, const size_t *bytes, int *status)
 {
     struct array a;
-    const rdma_status_t own = rdmai_f_sized(ALONE("rdma_device_fill"), "dst", dst, bytes, &a);
-    finish(NULL, own ? own : rdma_device_fill(a.base, byte, a.size), status);
+    const rdma_status_t own = rdmai_f_sized("dst", dst, bytes, &a);
+    FINISH(NULL, own ? own : rdma_device_fill(a.base, byte, a.size), status);
 }
 
 RDMA_API void rdma_f_device_fill_async(const CFI_cdesc_t *dst, int byte,
@@ -100,25 +96,24 @@ RDMA_API void rdma_f_device_fill_async(const CFI_cdesc_t *dst, int byte,
                                        int *status)
 {
     struct array a;
-    const rdma_status_t own = rdmai_f_sized(ALONE("rdma_device_fill_async"), "dst", dst, bytes, &a);
-    finish(NULL, own ? own : rdma_device_fill_async(a.base, byte, a.size, *stream), status);
+    const rdma_status_t own = rdmai_f_sized("dst", dst, bytes, &a);
+    FINISH(NULL, own ? own : rdma_device_fill_async(a.base, byte, a.size, *stream), status);
 }
 
 RDMA_API void rdma_f_device_map(const CFI_cdesc_t *host, void **device, const size_t *bytes,
                                 int *status)
 {
     struct array a;
-    const rdma_status_t own = rdmai_f_sized(ALONE("rdma_device_map"), "host", host, bytes, &a);
-    finish(NULL, own ? own : rdma_device_map(a.base, a.size, device), status);
+    const rdma_status_t own = rdmai_f_sized("host", host, bytes, &a);
+    FINISH(NULL, own ? own : rdma_device_map(a.base, a.size, device), status);
 }
 
 RDMA_API void rdma_f_device_associate(const CFI_cdesc_t *host, void *device, const size_t *bytes,
                                       int *status)
 {
     struct array a;
-    const rdma_status_t own =
-        rdmai_f_sized(ALONE("rdma_device_associate"), "host", host, bytes, &a);
-    finish(NULL, own ? own : rdma_device_associate(a.base, a.size, device), status);
+    const rdma_status_t own = rdmai_f_sized("host", host, bytes, &a);
+    FINISH(NULL, own ? own : rdma_device_associate(a.base, a.size, device), status);
 }
 
 RDMA_API bool rdma_f_device_is_associated(const CFI_cdesc_t *host)
@@ -131,7 +126,7 @@ RDMA_API void rdma_f_stream_destroy(rdma_stream_t **stream, int *status)
     const rdma_status_t result = rdma_stream_destroy(*stream);
     if (result == RDMA_SUCCESS)
         *stream = NULL;
-    finish(NULL, result, status);
+    FINISH(NULL, result, status);
 }
 
 RDMA_API void rdma_f_event_destroy(rdma_event_t **event, int *status)
@@ -139,22 +134,22 @@ RDMA_API void rdma_f_event_destroy(rdma_event_t **event, int *status)
     const rdma_status_t result = rdma_event_destroy(*event);
     if (result == RDMA_SUCCESS)
         *event = NULL;
-    finish(NULL, result, status);
+    FINISH(NULL, result, status);
 }
 
 RDMA_API void rdma_f_event_query(rdma_event_t *const *event, int *done, int *status)
 {
     *done = 0;
-    finish(NULL, rdma_event_query(*event, done), status);
+    FINISH(NULL, rdma_event_query(*event, done), status);
 }
 
 RDMA_API void rdma_f_set_stream(rdma_t *const *ctx, rdma_stream_t *const *stream, int *status)
 {
-    finish(*ctx, rdma_set_stream(*ctx, stream ? *stream : NULL), status);
+    FINISH(*ctx, rdma_set_stream(*ctx, stream ? *stream : NULL), status);
 }
 
-RDMA_API void rdma_f_halo_set_stream(const struct plan *plan, rdma_stream_t *const *stream,
+RDMA_API void rdma_f_halo_set_stream(const struct plan_handle *plan, rdma_stream_t *const *stream,
                                      int *status)
 {
-    finish(context_of(plan), rdma_halo_set_stream(plan->halo, stream ? *stream : NULL), status);
+    FINISH(context_of(plan), rdma_halo_set_stream(plan->halo, stream ? *stream : NULL), status);
 }

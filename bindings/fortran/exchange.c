@@ -8,8 +8,8 @@ static bool contains(const size_t *numbers, int count, size_t number)
     return count > 0;
 }
 
-/* An array of another rank than its field may split the field's dimensions and cells, or join
- * them. Either way, the one with more dimensions takes each step that the other takes. */
+/* An array of another rank than its field may split the field's dimensions and cells, or join them.
+ * Either way, every stride of the one with fewer dimensions is a stride of the other. */
 static bool is_reshaped(const CFI_cdesc_t *argument, const struct expected *expected)
 {
     size_t own[CFI_MAX_RANK + 1];
@@ -27,12 +27,12 @@ static bool is_reshaped(const CFI_cdesc_t *argument, const struct expected *expe
     return splits || joins;
 }
 
-static rdma_status_t check_field(struct call call, const char *role, const CFI_cdesc_t *argument,
+static rdma_status_t check_field(const char *role, const CFI_cdesc_t *argument,
                                  const struct expected *expected)
 {
     if (argument->rank != expected->rank) {
         if (expected->rank > 0 && expected->size > 0 && !is_reshaped(argument, expected))
-            return REFUSE(call, RDMA_ERR_RANGE,
+            return REFUSE(RDMA_ERR_RANGE,
                           "%s has rank %d, and its shape does not fit the plan's field of rank %d",
                           role, argument->rank, expected->rank);
         return RDMA_SUCCESS;
@@ -40,17 +40,18 @@ static rdma_status_t check_field(struct call call, const char *role, const CFI_c
     for (int d = 0; d < expected->rank; d++) {
         const ptrdiff_t extent = argument->dim[d].extent;
         if (extent >= 0 && (size_t)extent != expected->extents[d])
-            return REFUSE(call, RDMA_ERR_RANGE,
+            return REFUSE(RDMA_ERR_RANGE,
                           "%s has %td cells in dimension %d, but the plan's field has %zu", role,
                           extent, d + 1, expected->extents[d]);
     }
     return RDMA_SUCCESS;
 }
 
-/* Dimensions that the ids lack must make up a cell, or else the cells must fill the array: in a
- * longer one they would be components that no exchange reaches. */
-static rdma_status_t check_cells(struct call call, const char *role, const CFI_cdesc_t *argument,
-                                 size_t size, const struct expected *expected)
+/* If the array has more dimensions than the ids, its first ones must make up a cell. If it has more
+ * than that explains, the plan's cells must fill it, or it would have components that no exchange
+ * reaches. */
+static rdma_status_t check_cells(const char *role, const CFI_cdesc_t *argument, size_t size,
+                                 const struct expected *expected)
 {
     const int id_rank = expected->rank > 1 ? expected->rank : 1;
     const size_t cell = expected->extents[0];
@@ -62,55 +63,53 @@ static rdma_status_t check_cells(struct call call, const char *role, const CFI_c
     while (inner >= 0 && strides[inner] != cell)
         inner--;
     if (inner < 0 && size != cell)
-        return REFUSE(call, RDMA_ERR_RANGE,
+        return REFUSE(RDMA_ERR_RANGE,
                       "the first dimensions of %s do not make up the plan's cell of %zu bytes",
                       role, cell);
     if (argument->rank - inner > id_rank && size != expected->size && size != UNKNOWN_SIZE)
-        return REFUSE(call, RDMA_ERR_RANGE,
+        return REFUSE(RDMA_ERR_RANGE,
                       "%s has more dimensions than the ids, and %zu bytes where the plan's cells "
                       "have %zu; give the plan a width, or pass just those cells",
                       role, size, expected->size);
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t check_array(struct call call, int index, const CFI_cdesc_t *argument,
+static rdma_status_t check_array(int index, const CFI_cdesc_t *argument,
                                  const struct expected *expected, void **data)
 {
     char role[] = "array 1";
     role[sizeof role - 2] = (char)('1' + index);
     struct array array;
-    TRY(rdmai_f_contiguous(call, role, argument, &array));
+    TRY(rdmai_f_contiguous(role, argument, &array));
     *data = array.base;
     if (is_address(argument))
         return RDMA_SUCCESS;
     if (expected->type != RDMA_TYPE_BYTE && expected->type != (int)rdmai_f_type_of(argument))
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s has another type than the plan's mold", role);
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s has another type than the plan's mold", role);
     if (!expected->indexed)
-        TRY(check_field(call, role, argument, expected));
+        TRY(check_field(role, argument, expected));
     if (array.size != UNKNOWN_SIZE &&
         (expected->indexed ? array.size < expected->size : array.size != expected->size))
-        return REFUSE(call, RDMA_ERR_RANGE, "%s has %zu bytes, but the plan's field has %zu", role,
+        return REFUSE(RDMA_ERR_RANGE, "%s has %zu bytes, but the plan's field has %zu", role,
                       array.size, expected->size);
-    return expected->indexed ? check_cells(call, role, argument, array.size, expected)
-                             : RDMA_SUCCESS;
+    return expected->indexed ? check_cells(role, argument, array.size, expected) : RDMA_SUCCESS;
 }
 
-static rdma_status_t read_list(struct call call, const CFI_cdesc_t *argument, int count,
-                               void *const **list)
+static rdma_status_t read_list(const CFI_cdesc_t *argument, int count, void *const **list)
 {
     struct array array;
-    TRY(rdmai_f_contiguous(call, "a list of addresses", argument, &array));
+    TRY(rdmai_f_contiguous("a list of addresses", argument, &array));
     if (array.size != (size_t)count * sizeof(void *))
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "a list has %td addresses, but %d are needed",
+        return REFUSE(RDMA_ERR_ARGUMENT, "a list has %td addresses, but %d are needed",
                       argument->dim[0].extent, count);
     *list = (void *const *)array.base;
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t start(const char *name, rdma_status_t (*run)(rdma_halo_t *, void *const *),
-                           const struct plan *plan, const CFI_cdesc_t *const arrays[ARRAYS_MAX])
+static rdma_status_t start(rdma_status_t (*run)(rdma_halo_t *, void *const *),
+                           const struct plan_handle *plan,
+                           const CFI_cdesc_t *const arrays[ARRAYS_MAX])
 {
-    const struct call call = {name, plan->ctx};
     void *data[ARRAYS_MAX];
     void *const *list = data;
     int given = 0;
@@ -118,18 +117,17 @@ static rdma_status_t start(const char *name, rdma_status_t (*run)(rdma_halo_t *,
         return run(NULL, NULL);
     for (int i = 0; i < ARRAYS_MAX; i++) {
         if (arrays[i] && given++ != i)
-            return REFUSE(call, RDMA_ERR_ARGUMENT, "array %d is given, but not all before it",
-                          i + 1);
+            return REFUSE(RDMA_ERR_ARGUMENT, "array %d is given, but not all before it", i + 1);
     }
     if (given == 1 && is_address_list(arrays[0])) {
-        TRY(read_list(call, arrays[0], plan->narrays, &list));
+        TRY(read_list(arrays[0], plan->narrays, &list));
     } else if (given != plan->narrays) {
-        return REFUSE(call, RDMA_ERR_ARGUMENT,
+        return REFUSE(RDMA_ERR_ARGUMENT,
                       "the plan takes %d arrays, but %d are given (a status needs status=)",
                       plan->narrays, given);
     } else {
         for (int i = 0; i < given; i++)
-            TRY(check_array(call, i, arrays[i], &plan->arrays[i], &data[i]));
+            TRY(check_array(i, arrays[i], &plan->arrays[i], &data[i]));
     }
     return run(plan->halo, plan->narrays > 0 ? list : NULL);
 }
@@ -139,95 +137,96 @@ static rdma_status_t start(const char *name, rdma_status_t (*run)(rdma_halo_t *,
         const CFI_cdesc_t *a5, const CFI_cdesc_t *a6, const CFI_cdesc_t *a7, const CFI_cdesc_t *a8
 #define ARRAYS ((const CFI_cdesc_t *[ARRAYS_MAX]){a1, a2, a3, a4, a5, a6, a7, a8})
 
-RDMA_API void rdma_f_halo_exchange(const struct plan *plan, ARRAY_PARAMETERS, int *status)
+RDMA_API void rdma_f_halo_exchange(const struct plan_handle *plan, ARRAY_PARAMETERS, int *status)
 {
-    finish(context_of(plan), start("rdma_halo_exchange", rdma_halo_exchange, plan, ARRAYS), status);
+    FINISH(context_of(plan), start(rdma_halo_exchange, plan, ARRAYS), status);
 }
 
-RDMA_API void rdma_f_halo_begin(const struct plan *plan, ARRAY_PARAMETERS, int *status)
+RDMA_API void rdma_f_halo_begin(const struct plan_handle *plan, ARRAY_PARAMETERS, int *status)
 {
-    finish(context_of(plan), start("rdma_halo_begin", rdma_halo_begin, plan, ARRAYS), status);
+    FINISH(context_of(plan), start(rdma_halo_begin, plan, ARRAYS), status);
 }
 
-RDMA_API void rdma_f_halo_test(const struct plan *plan, int *ready, int *status)
+RDMA_API void rdma_f_halo_test(const struct plan_handle *plan, int *ready, int *status)
 {
     *ready = 0;
-    finish(context_of(plan), rdma_halo_test(plan->halo, ready), status);
+    FINISH(context_of(plan), rdma_halo_test(plan->halo, ready), status);
 }
 
-RDMA_API void rdma_f_halo_end(const struct plan *plan, int *status)
+RDMA_API void rdma_f_halo_end(const struct plan_handle *plan, int *status)
 {
-    finish(context_of(plan), rdma_halo_end(plan->halo), status);
+    FINISH(context_of(plan), rdma_halo_end(plan->halo), status);
 }
 
-RDMA_API void rdma_f_halo_set_op(const struct plan *plan, int op, int *status)
+RDMA_API void rdma_f_halo_set_op(const struct plan_handle *plan, int op, int *status)
 {
-    finish(context_of(plan), rdma_halo_set_op(plan->halo, (rdma_op_t)op), status);
+    FINISH(context_of(plan), rdma_halo_set_op(plan->halo, (rdma_op_t)op), status);
 }
 
-RDMA_API void rdma_f_halo_set_name(const struct plan *plan, const char *name, int *status)
+RDMA_API void rdma_f_halo_set_name(const struct plan_handle *plan, const char *name, int *status)
 {
-    finish(context_of(plan), rdma_halo_set_name(plan->halo, name), status);
+    FINISH(context_of(plan), rdma_halo_set_name(plan->halo, name), status);
 }
 
-static rdma_status_t check_face(const char *name, const struct plan *plan, int face)
+static rdma_status_t check_face(const struct plan_handle *plan, int face)
 {
     if (face < 1 || face > plan->nfaces)
-        return REFUSE(((struct call){name, context_of(plan)}), RDMA_ERR_ARGUMENT,
-                      "face is %d, but the plan has faces 1 to %d", face, plan->nfaces);
+        return REFUSE(RDMA_ERR_ARGUMENT, "face is %d, but the plan has faces 1 to %d", face,
+                      plan->nfaces);
     return RDMA_SUCCESS;
 }
 
-RDMA_API void rdma_f_halo_send_buffer(const struct plan *plan, int face, void **buffer, int *status)
+RDMA_API void rdma_f_halo_send_buffer(const struct plan_handle *plan, int face, void **buffer,
+                                      int *status)
 {
-    const rdma_status_t own = check_face("rdma_halo_send_buffer", plan, face);
-    finish(context_of(plan), own ? own : rdma_halo_send_buffer(plan->halo, face - 1, buffer),
+    const rdma_status_t own = check_face(plan, face);
+    FINISH(context_of(plan), own ? own : rdma_halo_send_buffer(plan->halo, face - 1, buffer),
            status);
 }
 
-RDMA_API void rdma_f_halo_receive_buffer(const struct plan *plan, int face, void **buffer,
+RDMA_API void rdma_f_halo_receive_buffer(const struct plan_handle *plan, int face, void **buffer,
                                          int *status)
 {
-    const rdma_status_t own = check_face("rdma_halo_receive_buffer", plan, face);
-    finish(context_of(plan), own ? own : rdma_halo_receive_buffer(plan->halo, face - 1, buffer),
+    const rdma_status_t own = check_face(plan, face);
+    FINISH(context_of(plan), own ? own : rdma_halo_receive_buffer(plan->halo, face - 1, buffer),
            status);
 }
 
-RDMA_API void rdma_f_halo_test_face(const struct plan *plan, int face, int *arrived, int *status)
+RDMA_API void rdma_f_halo_test_face(const struct plan_handle *plan, int face, int *arrived,
+                                    int *status)
 {
-    const rdma_status_t own = check_face("rdma_halo_test_face", plan, face);
+    const rdma_status_t own = check_face(plan, face);
     *arrived = 0;
-    finish(context_of(plan), own ? own : rdma_halo_test_face(plan->halo, face - 1, arrived),
+    FINISH(context_of(plan), own ? own : rdma_halo_test_face(plan->halo, face - 1, arrived),
            status);
 }
 
 enum { BUFFERS = 4, SWAP_FIELDS = 3 };
 
-struct swap {
+struct swap_buffers {
     int nfields;
     size_t size;
     void *const *lists[BUFFERS];
     void *addresses[BUFFERS][SWAP_FIELDS];
 };
 
-static rdma_status_t swap_of_lists(struct call call, const CFI_cdesc_t *const lists[BUFFERS],
-                                   const size_t *bytes, struct swap *swap)
+static rdma_status_t swap_of_lists(const CFI_cdesc_t *const lists[BUFFERS], const size_t *bytes,
+                                   struct swap_buffers *swap)
 {
     if (!bytes)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "lists of addresses need bytes=");
+        return REFUSE(RDMA_ERR_ARGUMENT, "lists of addresses need bytes=");
     swap->nfields = (int)lists[0]->dim[0].extent;
     swap->size = *bytes;
     for (int b = 0; b < BUFFERS; b++) {
         if (!is_address_list(lists[b]))
-            return REFUSE(call, RDMA_ERR_ARGUMENT, "pass four lists of addresses, or none");
-        TRY(read_list(call, lists[b], swap->nfields, &swap->lists[b]));
+            return REFUSE(RDMA_ERR_ARGUMENT, "pass four lists of addresses, or none");
+        TRY(read_list(lists[b], swap->nfields, &swap->lists[b]));
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t swap_of_arrays(struct call call,
-                                    const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS],
-                                    const size_t *bytes, struct swap *swap)
+static rdma_status_t swap_of_arrays(const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS],
+                                    const size_t *bytes, struct swap_buffers *swap)
 {
     static const char *const roles[] = {"send_start", "send_end", "receive_start", "receive_end"};
     for (int field = 0; field < SWAP_FIELDS; field++) {
@@ -237,11 +236,11 @@ static rdma_status_t swap_of_arrays(struct call call,
         for (int b = 0; b < BUFFERS; b++) {
             struct array array;
             if (!four[b])
-                return REFUSE(call, RDMA_ERR_ARGUMENT,
-                              "field %d has no %s (a status needs status=)", field + 1, roles[b]);
-            TRY(rdmai_f_sized(call, roles[b], four[b], bytes, &array));
+                return REFUSE(RDMA_ERR_ARGUMENT, "field %d has no %s (a status needs status=)",
+                              field + 1, roles[b]);
+            TRY(rdmai_f_sized(roles[b], four[b], bytes, &array));
             if (field + b > 0 && array.size != swap->size)
-                return REFUSE(call, RDMA_ERR_RANGE,
+                return REFUSE(RDMA_ERR_RANGE,
                               "field %d's %s has %zu bytes, but the first buffer has %zu",
                               field + 1, roles[b], array.size, swap->size);
             swap->size = array.size;
@@ -253,34 +252,31 @@ static rdma_status_t swap_of_arrays(struct call call,
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t run_swap(const struct plan *plan,
+static rdma_status_t run_swap(const struct plan_handle *plan,
                               const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS], const size_t *bytes)
 {
-    const struct call call = {"rdma_halo_swap", context_of(plan)};
-    struct swap swap = {0};
+    struct swap_buffers swap = {0};
     const rdma_status_t own = is_address_list(buffers[0][0]) && !buffers[1][0] && !buffers[2][0]
-                                  ? swap_of_lists(call, buffers[0], bytes, &swap)
-                                  : swap_of_arrays(call, buffers, bytes, &swap);
+                                  ? swap_of_lists(buffers[0], bytes, &swap)
+                                  : swap_of_arrays(buffers, bytes, &swap);
     if (own == RDMA_SUCCESS)
         return rdma_halo_swap(plan->halo, swap.nfields, swap.size,
                               (const void *const *)swap.lists[0],
                               (const void *const *)swap.lists[1], swap.lists[2], swap.lists[3]);
-    const struct cause cause = rdmai_f_cause(call);
-    const rdma_status_t told = rdma_halo_swap(plan->halo, -1, 0, NULL, NULL, NULL, NULL);
-    return told == RDMA_ERR_ARGUMENT ? rdma_report_error(call.ctx, own, call.name, cause.text)
-                                     : told;
+    return rdma_halo_refuse_swap(plan->halo, own, "rdma_halo_swap", rdmai_f_take_cause());
 }
 
 #define FIELD_PARAMETERS(n)                                                                        \
     const CFI_cdesc_t *send_start##n, const CFI_cdesc_t *send_end##n,                              \
         const CFI_cdesc_t *receive_start##n, const CFI_cdesc_t *receive_end##n
 
-RDMA_API void rdma_f_halo_swap(const struct plan *plan, FIELD_PARAMETERS(1), FIELD_PARAMETERS(2),
-                               FIELD_PARAMETERS(3), const size_t *bytes, int *status)
+RDMA_API void rdma_f_halo_swap(const struct plan_handle *plan, FIELD_PARAMETERS(1),
+                               FIELD_PARAMETERS(2), FIELD_PARAMETERS(3), const size_t *bytes,
+                               int *status)
 {
     const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS] = {
         {send_start1, send_end1, receive_start1, receive_end1},
         {send_start2, send_end2, receive_start2, receive_end2},
         {send_start3, send_end3, receive_start3, receive_end3}};
-    finish(context_of(plan), run_swap(plan, buffers, bytes), status);
+    FINISH(context_of(plan), run_swap(plan, buffers, bytes), status);
 }

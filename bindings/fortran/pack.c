@@ -24,18 +24,17 @@ static void gather(char *to, const struct array *array)
     }
 }
 
-rdma_status_t rdmai_f_pack(struct call call, const char *role, const CFI_cdesc_t *argument,
-                           struct packed *packed)
+rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct packed *packed)
 {
     struct array array;
     *packed = (struct packed){.argument = argument};
-    TRY(rdmai_f_describe(call, role, argument, &array));
+    TRY(rdmai_f_describe(role, argument, &array));
     packed->size = array.size;
     if (array.ndims == 1 || array.size == 0)
         return RDMA_SUCCESS;
     packed->copy = malloc(array.size);
     if (!packed->copy)
-        return REFUSE(call, RDMA_ERR_NO_MEMORY, "no memory to pack the %zu bytes of %s", array.size,
+        return REFUSE(RDMA_ERR_NO_MEMORY, "no memory to pack the %zu bytes of %s", array.size,
                       role);
     gather(packed->copy, &array);
 

@@ -7,17 +7,18 @@
 /* The most arrays that are arguments of one exchange. More come as a list of addresses. */
 #define ARRAYS_MAX 8
 
-/* For an index plan, `extents[0]` is the bytes of a cell and `rank` is that of the ids. */
+/* The array that a plan expects. For an index plan, `extents[0]` is the bytes of a cell and `rank`
+ * is the rank of the ids. */
 struct expected {
     size_t size;
     size_t extents[RDMA_MAX_DIMS];
     int rank;    /* of `extents`, or 0 if only the size is known */
     int type;    /* an rdma_type_t; RDMA_TYPE_BYTE takes any */
-    int indexed; /* whether it is an index plan's, for which a longer array may do */
+    int indexed; /* whether the plan is an index plan, which takes longer arrays too */
 };
 
-/* It owns no memory, as rdma_finalize may end the plan without a word. */
-struct plan {
+/* It owns no memory, as rdma_finalize destroys plans without telling the binding. */
+struct plan_handle {
     rdma_halo_t *halo;
     rdma_t *ctx;
     int narrays;
@@ -25,10 +26,11 @@ struct plan {
     struct expected arrays[ARRAYS_MAX];
 };
 
-_Static_assert(sizeof(struct plan) <= 75 * sizeof(int64_t), "rdma_halo_t in types.fi has room");
+_Static_assert(sizeof(struct plan_handle) <= 75 * sizeof(int64_t),
+               "rdma_halo_t in types.fi has room");
 
 /* Where a call on the plan leaves its message. */
-static inline rdma_t *context_of(const struct plan *plan)
+static inline rdma_t *context_of(const struct plan_handle *plan)
 {
     return plan->halo ? plan->ctx : NULL;
 }

@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* No constructor knows these, so with them it refuses on every process. */
-#define INVALID_FLAGS (~0U)
-
 /* The reserved word of a field in which rdma_field notes the rank of its array. */
 #define RANK_NOTE (COUNT_OF(((rdma_field_t *)NULL)->reserved) - 1)
 
@@ -14,7 +11,7 @@ static size_t extent_of(const rdma_field_t *field, int d)
     return field->lo[d] + field->interior[d] + field->hi[d];
 }
 
-/* For a field that rdma_halo_create has accepted. */
+/* The array of a field that rdma_halo_create has accepted. */
 static struct expected expected_of(const rdma_field_t *field, int ndims)
 {
     const bool fortran = field->order == RDMA_ORDER_FORTRAN;
@@ -31,8 +28,8 @@ static struct expected expected_of(const rdma_field_t *field, int ndims)
     return expected;
 }
 
-/* A field that was filled in by hand has no note, and one number may have been given to all the
- * dimensions of a member. */
+/* A field that did not come from rdma_field has no note of its rank. If all its dimensions have an
+ * interior, the program has probably assigned one scalar to them, so the grid's rank is taken. */
 static int rank_of(const rdma_field_t *field, int ndims)
 {
     if (field->reserved[RANK_NOTE])
@@ -45,13 +42,13 @@ static int rank_of(const rdma_field_t *field, int ndims)
 
 /* The library reads as many dimensions as the grid has. It would leave out further ones, and take
  * a field with fewer for an empty one. */
-static rdma_status_t check_rank(struct call call, int index, const rdma_field_t *field, int ndims)
+static rdma_status_t check_rank(int index, const rdma_field_t *field, int ndims)
 {
     const int rank = rank_of(field, ndims);
     for (int d = 0; d < RDMA_MAX_DIMS; d++) {
         const size_t cells = extent_of(field, d) + field->padding[d];
         if (d >= ndims ? d < rank && cells > 1 : d >= rank && cells == 0)
-            return REFUSE(call, RDMA_ERR_ARGUMENT,
+            return REFUSE(RDMA_ERR_ARGUMENT,
                           "field %d has rank %d, but the grid has %d dimensions; %s", index + 1,
                           rank, ndims,
                           rank > ndims ? "add dimensions of one process to the grid"
@@ -60,15 +57,15 @@ static rdma_status_t check_rank(struct call call, int index, const rdma_field_t 
     return RDMA_SUCCESS;
 }
 
-/* Copies the fields as the library takes them. Other faults are the library's to explain. */
-static rdma_status_t read_fields(struct call call, int ndims, int nfields,
-                                 const rdma_field_t *fields, rdma_field_t *plain)
+/* Copies the fields without their notes of rank. The library checks all else. */
+static rdma_status_t read_fields(int ndims, int nfields, const rdma_field_t *fields,
+                                 rdma_field_t *plain)
 {
     if (!plain)
-        return REFUSE(call, RDMA_ERR_NO_MEMORY, "no memory for %d fields", nfields);
+        return REFUSE(RDMA_ERR_NO_MEMORY, "no memory for %d fields", nfields);
     for (int i = 0; i < nfields; i++) {
         if (ndims >= 1 && ndims <= RDMA_MAX_DIMS)
-            TRY(check_rank(call, i, &fields[i], ndims));
+            TRY(check_rank(i, &fields[i], ndims));
         plain[i] = fields[i];
         plain[i].reserved[RANK_NOTE] = 0;
     }
@@ -76,118 +73,112 @@ static rdma_status_t read_fields(struct call call, int ndims, int nfields,
 }
 
 RDMA_API void rdma_f_halo_create(rdma_t *const *ctx, const rdma_grid_t *grid, int nfields,
-                                 const rdma_field_t *fields, struct plan *plan, const int *flags,
-                                 int *status)
+                                 const rdma_field_t *fields, struct plan_handle *plan,
+                                 const int *flags, int *status)
 {
-    const struct call call = {"rdma_halo_create", *ctx};
     rdma_field_t *plain = calloc(max_size((size_t)nfields, 1), sizeof *plain);
-    const rdma_status_t own = read_fields(call, grid->ndims, nfields, fields, plain);
-    const struct cause cause = own ? rdmai_f_cause(call) : (struct cause){""};
+    const rdma_status_t own = read_fields(grid->ndims, nfields, fields, plain);
     const unsigned wanted = flags ? (unsigned)*flags : RDMA_HALO_BOX;
-    *plan = (struct plan){.ctx = *ctx, .narrays = nfields};
-    const rdma_status_t agreed =
-        rdma_halo_create(*ctx, grid, nfields, plain, own ? INVALID_FLAGS : wanted, &plan->halo);
+    *plan = (struct plan_handle){.ctx = *ctx, .narrays = nfields};
+    const rdma_status_t result =
+        own ? own : rdma_halo_create(*ctx, grid, nfields, plain, wanted, &plan->halo);
     free(plain);
-    for (int i = 0; agreed == RDMA_SUCCESS && i < nfields && i < ARRAYS_MAX; i++)
+    for (int i = 0; result == RDMA_SUCCESS && i < nfields && i < ARRAYS_MAX; i++)
         plan->arrays[i] = expected_of(&fields[i], grid->ndims);
-    finish(*ctx, own ? rdma_report_error(*ctx, agreed, call.name, cause.text) : agreed, status);
+    FINISH_COLLECTIVE(*ctx, result, status);
 }
 
 RDMA_API void rdma_f_halo_create_faces(rdma_t *const *ctx, int nfaces, const rdma_face_t *faces,
-                                       struct plan *plan, const int *flags, int *status)
+                                       struct plan_handle *plan, const int *flags, int *status)
 {
-    *plan = (struct plan){.ctx = *ctx, .nfaces = nfaces};
-    finish(*ctx,
+    *plan = (struct plan_handle){.ctx = *ctx, .nfaces = nfaces};
+    FINISH(*ctx,
            rdma_halo_create_faces(*ctx, nfaces, faces, flags ? (unsigned)*flags : 0, &plan->halo),
            status);
 }
 
 RDMA_API void rdma_f_halo_create_line(rdma_t *const *ctx, int prev, int next, size_t capacity,
-                                      struct plan *plan, int *status)
+                                      struct plan_handle *plan, int *status)
 {
-    *plan = (struct plan){.ctx = *ctx};
-    finish(*ctx, rdma_halo_create_line(*ctx, prev, next, capacity, 0, &plan->halo), status);
+    *plan = (struct plan_handle){.ctx = *ctx};
+    FINISH(*ctx, rdma_halo_create_line(*ctx, prev, next, capacity, 0, &plan->halo), status);
 }
 
-static rdma_status_t read_ids(struct call call, const CFI_cdesc_t *list, int nowned,
-                              struct packed *ids)
+static rdma_status_t read_ids(const CFI_cdesc_t *list, int nowned, struct packed *ids)
 {
-    TRY(rdmai_f_pack(call, "ids", list, ids));
+    TRY(rdmai_f_pack("ids", list, ids));
     if (ids->size == UNKNOWN_SIZE)
-        return REFUSE(call, RDMA_ERR_ARGUMENT,
+        return REFUSE(RDMA_ERR_ARGUMENT,
                       "ids is an assumed-size array or a section like a(n:n-2); pass ids(1:n)");
     if (nowned < 0 || (size_t)nowned > ids->size / sizeof(int64_t))
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "nowned is %d, but there are %zu ids", nowned,
+        return REFUSE(RDMA_ERR_ARGUMENT, "nowned is %d, but there are %zu ids", nowned,
                       ids->size / sizeof(int64_t));
     return RDMA_SUCCESS;
 }
 
-/* A plan with owners if `nowned` is given, and else one of shared points. */
+/* Creates a plan with owners if `nowned` is given, and else one of shared points. */
 static rdma_status_t create_index(rdma_t *ctx, const CFI_cdesc_t *id_list, const int *nowned,
-                                  const CFI_cdesc_t *mold, int width, struct plan *plan)
+                                  const CFI_cdesc_t *mold, int width, struct plan_handle *plan)
 {
-    const struct call call = {nowned ? "rdma_halo_create_index" : "rdma_halo_create_shared_points",
-                              ctx};
     struct packed packed;
-    const rdma_status_t own = read_ids(call, id_list, nowned ? *nowned : 0, &packed);
-    const struct cause cause = own ? rdmai_f_cause(call) : (struct cause){""};
-    const unsigned flags = own ? INVALID_FLAGS : 0;
-    const size_t count = own ? 0 : packed.size / sizeof(int64_t);
-    const size_t owned = own || !nowned ? 0 : (size_t)*nowned;
+    rdma_status_t result = read_ids(id_list, nowned ? *nowned : 0, &packed);
+    const size_t count = packed.size / sizeof(int64_t);
     const int64_t *ids = packed.argument->base_addr;
     const rdma_type_t type = rdmai_f_type_of(mold);
     const size_t numbers = (size_t)width * (type == RDMA_TYPE_BYTE ? mold->elem_len : 1);
-    *plan = (struct plan){.ctx = ctx, .narrays = 1};
+    *plan = (struct plan_handle){.ctx = ctx, .narrays = 1};
     plan->arrays[0] = (struct expected){.size = count * (size_t)width * mold->elem_len,
                                         .extents = {(size_t)width * mold->elem_len},
                                         .rank = id_list->rank,
                                         .type = (int)type,
                                         .indexed = 1};
-    const rdma_status_t agreed =
-        nowned ? rdma_halo_create_index(ctx, owned, count - owned, ids, type, numbers, flags,
-                                        &plan->halo)
-               : rdma_halo_create_shared_points(ctx, count, ids, type, numbers, flags, &plan->halo);
+    if (result == RDMA_SUCCESS)
+        result =
+            nowned ? rdma_halo_create_index(ctx, (size_t)*nowned, count - (size_t)*nowned, ids,
+                                            type, numbers, 0, &plan->halo)
+                   : rdma_halo_create_shared_points(ctx, count, ids, type, numbers, 0, &plan->halo);
     free(packed.copy);
-    return own ? rdma_report_error(ctx, agreed, call.name, cause.text) : agreed;
+    return result;
 }
 
 RDMA_API void rdma_f_halo_create_index(rdma_t *const *ctx, const CFI_cdesc_t *ids, int nowned,
-                                       const CFI_cdesc_t *mold, struct plan *plan, const int *width,
-                                       int *status)
+                                       const CFI_cdesc_t *mold, struct plan_handle *plan,
+                                       const int *width, int *status)
 {
-    finish(*ctx, create_index(*ctx, ids, &nowned, mold, width ? *width : 1, plan), status);
+    FINISH_COLLECTIVE(*ctx, create_index(*ctx, ids, &nowned, mold, width ? *width : 1, plan),
+                      status);
 }
 
 RDMA_API void rdma_f_halo_create_shared_points(rdma_t *const *ctx, const CFI_cdesc_t *ids,
-                                               const CFI_cdesc_t *mold, struct plan *plan,
+                                               const CFI_cdesc_t *mold, struct plan_handle *plan,
                                                const int *width, int *status)
 {
-    finish(*ctx, create_index(*ctx, ids, NULL, mold, width ? *width : 1, plan), status);
+    FINISH_COLLECTIVE(*ctx, create_index(*ctx, ids, NULL, mold, width ? *width : 1, plan), status);
 }
 
-RDMA_API void rdma_f_halo_destroy(struct plan *plan, int *status)
+RDMA_API void rdma_f_halo_destroy(struct plan_handle *plan, int *status)
 {
     const rdma_status_t result = rdma_halo_destroy(plan->halo);
-    finish(context_of(plan), result, status);
+    FINISH(context_of(plan), result, status);
     if (result == RDMA_SUCCESS)
-        *plan = (struct plan){0};
+        *plan = (struct plan_handle){0};
 }
 
 /* Reads one number for each of `ndims` dimensions from a list, or from a scalar for all. */
-static rdma_status_t read_numbers(struct call call, const char *role, const CFI_cdesc_t *list,
-                                  int ndims, size_t numbers[RDMA_MAX_DIMS])
+static rdma_status_t read_numbers(const char *role, const CFI_cdesc_t *list, int ndims,
+                                  size_t numbers[RDMA_MAX_DIMS])
 {
     if (ndims < 1 || ndims > RDMA_MAX_DIMS)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "there are %d dimensions, not 1 to %d", ndims,
+        return REFUSE(RDMA_ERR_ARGUMENT, "there are %d dimensions, not 1 to %d", ndims,
                       RDMA_MAX_DIMS);
     if (list->rank > 1 || (list->rank == 1 && list->dim[0].extent != ndims))
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s must have one number for each of %d dimensions",
-                      role, ndims);
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s must have one number for each of %d dimensions", role,
+                      ndims);
     for (int d = 0; d < ndims; d++) {
         const char *at = (const char *)list->base_addr + (list->rank ? d * list->dim[0].sm : 0);
         const int number = *(const int *)at;
         if (number < 0)
-            return REFUSE(call, RDMA_ERR_ARGUMENT, "%s(%d) is %d", role, d + 1, number);
+            return REFUSE(RDMA_ERR_ARGUMENT, "%s(%d) is %d", role, d + 1, number);
         numbers[d] = (size_t)number;
     }
     return RDMA_SUCCESS;
@@ -197,15 +188,14 @@ static rdma_status_t describe_field(const CFI_cdesc_t *array, const CFI_cdesc_t 
                                     const CFI_cdesc_t *hi, const CFI_cdesc_t *padding,
                                     rdma_field_t *field)
 {
-    const struct call call = {"rdma_field", NULL};
-    TRY(read_numbers(call, "lo", lo, array->rank, field->lo));
-    TRY(read_numbers(call, "hi", hi ? hi : lo, array->rank, field->hi));
+    TRY(read_numbers("lo", lo, array->rank, field->lo));
+    TRY(read_numbers("hi", hi ? hi : lo, array->rank, field->hi));
     if (padding)
-        TRY(read_numbers(call, "padding", padding, array->rank, field->padding));
+        TRY(read_numbers("padding", padding, array->rank, field->padding));
     for (int d = 0; d < array->rank; d++) {
         const size_t outside = extent_of(field, d) + field->padding[d];
         if (array->dim[d].extent < (ptrdiff_t)outside)
-            return REFUSE(call, RDMA_ERR_ARGUMENT,
+            return REFUSE(RDMA_ERR_ARGUMENT,
                           "dimension %d has %td cells, too few for %zu of ghosts and padding",
                           d + 1, array->dim[d].extent, outside);
         field->interior[d] = (size_t)array->dim[d].extent - outside;
@@ -224,34 +214,32 @@ RDMA_API rdma_field_t rdma_f_field(const CFI_cdesc_t *array, const CFI_cdesc_t *
                                    const CFI_cdesc_t *hi, const CFI_cdesc_t *padding, int *status)
 {
     rdma_field_t field = {.order = RDMA_ORDER_FORTRAN};
-    finish(NULL, describe_field(array, lo, hi, padding, &field), status);
+    FINISH(NULL, describe_field(array, lo, hi, padding, &field), status);
     return field;
 }
 
 RDMA_API void rdma_f_grid_choose(rdma_t *const *ctx, rdma_grid_t *grid, const CFI_cdesc_t *extents,
                                  int *status)
 {
-    const struct call call = {"rdma_grid_choose", *ctx};
     size_t cells[RDMA_MAX_DIMS];
     const rdma_status_t own =
-        extents ? read_numbers(call, "extents", extents, grid->ndims, cells) : RDMA_SUCCESS;
-    finish(*ctx, own ? own : rdma_grid_choose(*ctx, extents ? cells : NULL, grid), status);
+        extents ? read_numbers("extents", extents, grid->ndims, cells) : RDMA_SUCCESS;
+    FINISH(*ctx, own ? own : rdma_grid_choose(*ctx, extents ? cells : NULL, grid), status);
 }
 
 RDMA_API void rdma_f_grid_from_cart(rdma_t *const *ctx, const int *handle, rdma_grid_t *grid,
                                     int *status)
 {
-    MPI_Comm cart;
-    const rdma_status_t own =
-        rdmai_f_communicator((struct call){"rdma_grid_from_cart", *ctx}, handle, &cart);
-    finish(*ctx, own ? own : rdma_grid_from_cart(*ctx, cart, grid), status);
+    intptr_t cart = 0;
+    const rdma_status_t own = rdma_comm_from_handle(*ctx, "rdma_grid_from_cart", handle, &cart);
+    FINISH(*ctx, own ? own : rdma_grid_from_cart(*ctx, (MPI_Comm)cart, grid), status);
 }
 
-static rdma_status_t write_numbers(struct call call, const char *role, const size_t *numbers,
-                                   int ndims, int origin, const CFI_cdesc_t *list)
+static rdma_status_t write_numbers(const char *role, const size_t *numbers, int ndims, int origin,
+                                   const CFI_cdesc_t *list)
 {
     if (list && list->dim[0].extent < ndims)
-        return REFUSE(call, RDMA_ERR_ARGUMENT, "%s has no room for %d dimensions", role, ndims);
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s has no room for %d dimensions", role, ndims);
     for (int d = 0; list && d < ndims; d++)
         *(int *)((char *)list->base_addr + d * list->dim[0].sm) = (int)numbers[d] + origin;
     return RDMA_SUCCESS;
@@ -261,19 +249,18 @@ static rdma_status_t grid_block(rdma_t *ctx, const rdma_grid_t *grid, int pid,
                                 const CFI_cdesc_t *extents, const CFI_cdesc_t *first,
                                 const CFI_cdesc_t *count)
 {
-    const struct call call = {"rdma_grid_block", ctx};
     size_t cells[RDMA_MAX_DIMS];
     size_t firsts[RDMA_MAX_DIMS];
     size_t counts[RDMA_MAX_DIMS];
-    TRY(read_numbers(call, "extents", extents, grid->ndims, cells));
+    TRY(read_numbers("extents", extents, grid->ndims, cells));
     TRY(rdma_grid_block(ctx, grid, pid, cells, firsts, counts));
-    TRY(write_numbers(call, "first", firsts, grid->ndims, 1, first));
-    return write_numbers(call, "count", counts, grid->ndims, 0, count);
+    TRY(write_numbers("first", firsts, grid->ndims, 1, first));
+    return write_numbers("count", counts, grid->ndims, 0, count);
 }
 
 RDMA_API void rdma_f_grid_block(rdma_t *const *ctx, const rdma_grid_t *grid, int pid,
                                 const CFI_cdesc_t *extents, const CFI_cdesc_t *first,
                                 const CFI_cdesc_t *count, int *status)
 {
-    finish(*ctx, grid_block(*ctx, grid, pid, extents, first, count), status);
+    FINISH(*ctx, grid_block(*ctx, grid, pid, extents, first, count), status);
 }

@@ -2,8 +2,8 @@
 ! doc/fortran.md gives the differences.
 !
 ! No procedure here takes an array that is communicated: those calls go straight to C, because
-! passing an array on can copy it. Each has an interface body of its own: given one through
-! "procedure(name)", gfortran 12 passes descriptors in a program's first call only.
+! passing an array on can copy it. Each has an interface body of its own, because with one from
+! "procedure(name)", gfortran 12 passes descriptors only in a program's first call.
 module rdma
   use, intrinsic :: iso_c_binding
   implicit none (type, external)

@@ -4,19 +4,18 @@
 #include <stdlib.h>
 
 /* `dst` is NULL where a slot names the place. */
-static rdma_status_t pair_put(struct call call, const CFI_cdesc_t *src, int pid,
-                              const CFI_cdesc_t *dst, const size_t *bytes, unsigned pairing,
-                              struct layout *how)
+static rdma_status_t pair_put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI_cdesc_t *dst,
+                              const size_t *bytes, unsigned pairing, struct layout *how)
 {
-    TRY(rdmai_f_pair(call, src, dst, bytes, PAIR_REMOTE_DST | pairing, how));
-    return dst ? rdmai_f_check_remote(call, pid, dst, false, how) : RDMA_SUCCESS;
+    TRY(rdmai_f_pair(src, dst, bytes, PAIR_REMOTE_DST | pairing, how));
+    return dst ? rdmai_f_check_remote(ctx, pid, dst, false, how) : RDMA_SUCCESS;
 }
 
 static rdma_status_t put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI_cdesc_t *dst,
                          const size_t *bytes)
 {
     struct layout how;
-    TRY(pair_put((struct call){"rdma_put", ctx}, src, pid, dst, bytes, PAIR_STRIDED, &how));
+    TRY(pair_put(ctx, src, pid, dst, bytes, PAIR_STRIDED, &how));
     if (how.ndims == 0)
         return (needs_capture(ctx, how.src, how.size) ? rdma_put_copy : rdma_put)(
             ctx, how.src, pid, how.dst, how.size);
@@ -27,16 +26,15 @@ static rdma_status_t put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI
 RDMA_API void rdma_f_put(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
                          const CFI_cdesc_t *dst, const size_t *bytes, int *status)
 {
-    finish(*ctx, put(*ctx, src, pid, dst, bytes), status);
+    FINISH(*ctx, put(*ctx, src, pid, dst, bytes), status);
 }
 
 static rdma_status_t get(rdma_t *ctx, int pid, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                          const size_t *bytes)
 {
-    const struct call call = {"rdma_get", ctx};
     struct layout how;
-    TRY(rdmai_f_pair(call, src, dst, bytes, PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
-    TRY(rdmai_f_check_remote(call, pid, src, true, &how));
+    TRY(rdmai_f_pair(src, dst, bytes, PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
+    TRY(rdmai_f_check_remote(ctx, pid, src, true, &how));
     if (how.ndims == 0)
         return rdma_get(ctx, pid, how.src, how.dst, how.size);
     return rdma_get_strided(ctx, pid, how.src, how.dst, how.size, how.ndims, how.dims);
@@ -45,14 +43,14 @@ static rdma_status_t get(rdma_t *ctx, int pid, const CFI_cdesc_t *src, const CFI
 RDMA_API void rdma_f_get(rdma_t *const *ctx, int pid, const CFI_cdesc_t *src,
                          const CFI_cdesc_t *dst, const size_t *bytes, int *status)
 {
-    finish(*ctx, get(*ctx, pid, src, dst, bytes), status);
+    FINISH(*ctx, get(*ctx, pid, src, dst, bytes), status);
 }
 
 static rdma_status_t put_at(rdma_t *ctx, const CFI_cdesc_t *src, int pid, rdma_slot_t slot,
                             size_t offset, const size_t *bytes)
 {
     struct layout how;
-    TRY(pair_put((struct call){"rdma_put_at", ctx}, src, pid, NULL, bytes, PAIR_STRIDED, &how));
+    TRY(pair_put(ctx, src, pid, NULL, bytes, PAIR_STRIDED, &how));
     if (how.ndims == 0)
         return (needs_capture(ctx, how.src, how.size) ? rdma_put_copy_at : rdma_put_at)(
             ctx, how.src, pid, slot, offset, how.size);
@@ -64,15 +62,14 @@ RDMA_API void rdma_f_put_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
                             const rdma_slot_t *slot, size_t offset, const size_t *bytes,
                             int *status)
 {
-    finish(*ctx, put_at(*ctx, src, pid, *slot, offset, bytes), status);
+    FINISH(*ctx, put_at(*ctx, src, pid, *slot, offset, bytes), status);
 }
 
 static rdma_status_t get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset,
                             const CFI_cdesc_t *dst, const size_t *bytes)
 {
     struct layout how;
-    TRY(rdmai_f_pair((struct call){"rdma_get_at", ctx}, NULL, dst, bytes,
-                     PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
+    TRY(rdmai_f_pair(NULL, dst, bytes, PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
     if (how.ndims == 0)
         return rdma_get_at(ctx, pid, slot, offset, how.dst, how.size);
     return rdma_get_strided_at(ctx, pid, slot, offset, how.dst, how.size, how.ndims, how.dims);
@@ -81,18 +78,17 @@ static rdma_status_t get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offse
 RDMA_API void rdma_f_get_at(rdma_t *const *ctx, int pid, const rdma_slot_t *slot, size_t offset,
                             const CFI_cdesc_t *dst, const size_t *bytes, int *status)
 {
-    finish(*ctx, get_at(*ctx, pid, *slot, offset, dst, bytes), status);
+    FINISH(*ctx, get_at(*ctx, pid, *slot, offset, dst, bytes), status);
 }
 
 RDMA_API void rdma_f_put_copy(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
                               const CFI_cdesc_t *dst, const size_t *bytes, int *status)
 {
-    const struct call call = {"rdma_put_copy", *ctx};
     struct packed packed;
     struct layout how;
-    rdma_status_t own = rdmai_f_pack(call, "src", src, &packed);
-    own = own ? own : pair_put(call, packed.argument, pid, dst, bytes, 0, &how);
-    finish(*ctx, own ? own : rdma_put_copy(*ctx, how.src, pid, how.dst, how.size), status);
+    rdma_status_t own = rdmai_f_pack("src", src, &packed);
+    own = own ? own : pair_put(*ctx, packed.argument, pid, dst, bytes, 0, &how);
+    FINISH(*ctx, own ? own : rdma_put_copy(*ctx, how.src, pid, how.dst, how.size), status);
     free(packed.copy);
 }
 
@@ -100,18 +96,17 @@ RDMA_API void rdma_f_put_copy_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int
                                  const rdma_slot_t *slot, size_t offset, const size_t *bytes,
                                  int *status)
 {
-    const struct call call = {"rdma_put_copy_at", *ctx};
     struct packed packed;
     struct array array;
-    rdma_status_t own = rdmai_f_pack(call, "src", src, &packed);
-    own = own ? own : rdmai_f_sized(call, "src", packed.argument, bytes, &array);
-    finish(*ctx, own ? own : rdma_put_copy_at(*ctx, array.base, pid, *slot, offset, array.size),
+    rdma_status_t own = rdmai_f_pack("src", src, &packed);
+    own = own ? own : rdmai_f_sized("src", packed.argument, bytes, &array);
+    FINISH(*ctx, own ? own : rdma_put_copy_at(*ctx, array.base, pid, *slot, offset, array.size),
            status);
     free(packed.copy);
 }
 
 /* `dst` is NULL where a slot names the place. */
-static rdma_status_t accumulate(struct call call, const CFI_cdesc_t *src, int pid,
+static rdma_status_t accumulate(rdma_t *ctx, const CFI_cdesc_t *src, int pid,
                                 const CFI_cdesc_t *dst, rdma_slot_t slot, size_t offset,
                                 rdma_op_t op)
 {
@@ -119,27 +114,25 @@ static rdma_status_t accumulate(struct call call, const CFI_cdesc_t *src, int pi
     struct layout how;
     if (type == RDMA_TYPE_BYTE)
         return REFUSE(
-            call, RDMA_ERR_ARGUMENT,
+            RDMA_ERR_ARGUMENT,
             "src must be integers of up to 8 bytes, or reals or complex numbers of single "
             "or double precision");
-    TRY(pair_put(call, src, pid, dst, NULL, 0, &how));
-    TRY(rdmai_f_capture(call.ctx, &how));
+    TRY(pair_put(ctx, src, pid, dst, NULL, 0, &how));
+    TRY(rdmai_f_capture(ctx, &how));
     const size_t count = how.size / src->elem_len;
     if (dst)
-        return rdma_accumulate(call.ctx, how.src, pid, how.dst, count, type, op);
-    return rdma_accumulate_at(call.ctx, how.src, pid, slot, offset, count, type, op);
+        return rdma_accumulate(ctx, how.src, pid, how.dst, count, type, op);
+    return rdma_accumulate_at(ctx, how.src, pid, slot, offset, count, type, op);
 }
 
 RDMA_API void rdma_f_accumulate(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
                                 const CFI_cdesc_t *dst, int op, int *status)
 {
-    const struct call call = {"rdma_accumulate", *ctx};
-    finish(*ctx, accumulate(call, src, pid, dst, 0, 0, (rdma_op_t)op), status);
+    FINISH(*ctx, accumulate(*ctx, src, pid, dst, 0, 0, (rdma_op_t)op), status);
 }
 
 RDMA_API void rdma_f_accumulate_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
                                    const rdma_slot_t *slot, size_t offset, int op, int *status)
 {
-    const struct call call = {"rdma_accumulate_at", *ctx};
-    finish(*ctx, accumulate(call, src, pid, NULL, *slot, offset, (rdma_op_t)op), status);
+    FINISH(*ctx, accumulate(*ctx, src, pid, NULL, *slot, offset, (rdma_op_t)op), status);
 }

@@ -32,7 +32,7 @@ template <class T> class [[nodiscard]] region : public detail::owner
         return held("rdma::region::slot").slot;
     }
 
-    /** For this process's messages and trace. */
+    /** Names the region in this process's error messages and trace. */
     void set_name(const std::string &name)
     {
         const rdma_slot_t own = slot();
@@ -118,8 +118,8 @@ struct message : rdma_message_t {
 
 /** A context. Its regions and plans keep it alive.
  *
- *  No destructor waits for another process. It gives its object up on this process, and a later
- *  collective call, or `MPI_Finalize`, releases what all have given up. */
+ *  No destructor waits for another process. It abandons its object on this process, and a later
+ *  collective call, or `MPI_Finalize`, releases what all processes have abandoned. */
 class context
 {
   public:
@@ -137,7 +137,8 @@ class context
         detail::alive(state_, "rdma_finalize").finalize();
     }
 
-    /** For the C calls, whose statuses check() takes. Fence through this class only. */
+    /** The context for C calls, whose statuses check() takes. Make fences through this class only.
+     */
     rdma_t *native(const char *call = "rdma::context") const
     {
         return detail::alive(state_, call).get(call);
@@ -173,7 +174,7 @@ class context
         return enrol<X>("rdma_register_global_as", memory, of_kind(rdma_register_global_as, kind));
     }
 
-    /** Local and optional. It has a container watched in the same way. */
+    /** Local and optional. A container is watched as by register_global(). */
     template <class X> [[nodiscard]] auto register_local(X &&memory)
     {
         return enrol<X>("rdma_register_local", memory, rdma_register_local);
@@ -262,8 +263,8 @@ class context
         empty_queue(rdma_discard(native("rdma_discard")));
     }
 
-    /** After an error, states that the destinations of the queued gets still exist. Until this or
-     *  discard(), fences throw if one of them lies in no region. */
+    /** After an error, states that the destinations of the queued gets still exist. If one of them
+     * lies in no region, fences throw until this or discard() is called. */
     void confirm()
     {
         detail::alive(state_, "rdma::context::confirm").gets.confirm();

@@ -24,7 +24,7 @@ class plan : public owner
         return held(call).plan;
     }
 
-    /** For messages about deadlocks and timeouts. */
+    /** Names the plan in messages about deadlocks and timeouts. */
     void set_name(const std::string &name)
     {
         run("rdma_halo_set_name", rdma_halo_set_name, name.c_str());
@@ -40,7 +40,7 @@ class plan : public owner
     template <class Call, class... Args> void run(const char *call, Call function, Args... args)
     {
         rdma_halo_t *const halo = native(call);
-        if (shared().fence_open) /* which a wait would advance */
+        if (shared().fence_open) /* the plan's waits would advance that fence */
             shared().verify_gets(call);
         const rdma_status_t status = function(halo, args...);
         shared().check(status);
@@ -179,10 +179,10 @@ template <class T> class index_plan : public detail::split_plan
             if (nowned <= count)
                 return rdma_halo_create_index(c, nowned, count - nowned, std::data(ids), type,
                                               width, 0, made);
-            /* Unknown flags have the call refused on the other processes too. */
-            detail::refuse(c, rdma_halo_create_index(c, 0, 0, nullptr, type, width, ~0U, made),
-                           "rdma_halo_create_index", "nowned is ", nowned, ", but there are ",
-                           count, " ids");
+            const auto cause =
+                detail::join("nowned is ", nowned, ", but there are ", count, " ids");
+            return rdma_refuse_collective(c, RDMA_ERR_ARGUMENT, "rdma_halo_create_index",
+                                          cause.c_str());
         };
         return {ctx, "rdma_halo_create_index", count, create};
     }
@@ -300,7 +300,7 @@ template <class T> class face_plan : public detail::split_plan
 template <class T> class line_plan : public detail::plan
 {
   public:
-    /** One field's buffers. Those towards a wall may be NULL. */
+    /** One field's buffers. Those towards `MPI_PROC_NULL` may be NULL. */
     struct ends {
         const T *send_start;
         const T *send_end;
@@ -326,10 +326,10 @@ template <class T> class line_plan : public detail::plan
     template <std::size_t N> void exchange(std::size_t count, const ends (&fields)[N])
     {
         if (count > capacity_ / N) {
-            held("rdma_halo_swap");
-            detail::refuse(shared().get("rdma_halo_swap"), RDMA_ERR_LIMIT, "rdma_halo_swap", N,
-                           " fields of ", count, " elements exceed the plan's capacity of ",
-                           capacity_);
+            const auto cause = detail::join(N, " fields of ", count,
+                                            " elements exceed the plan's capacity of ", capacity_);
+            return run("rdma_halo_swap", rdma_halo_refuse_swap, RDMA_ERR_LIMIT, "rdma_halo_swap",
+                       cause.c_str());
         }
         const void *send[2][N];
         void *receive[2][N];

@@ -4,7 +4,6 @@
 #ifndef LIBRDMA_CXX_OWNER_HPP
 #define LIBRDMA_CXX_OWNER_HPP
 
-#include "../rdma_halo.h"
 #include "view.hpp"
 
 #include <algorithm>
@@ -73,7 +72,8 @@ class watchlist
         watches_.erase(gone);
     }
 
-    /* A container that moves together with its region leaves a shell that will soon be gone. */
+    /* Is called when a region moves. If its container has lost its memory too, both were probably
+     * members of one moved object, and the old container must not be read again. */
     void forget_if_shell(handle moved) const noexcept
     {
         const watch::contents now = moved->now();
@@ -82,7 +82,8 @@ class watchlist
             moved->container = nullptr;
     }
 
-    /* One whose memory has moved or shrunk, or NULL. Takes linear time, and allocates nothing. */
+    /* A watch whose memory has moved or shrunk, or NULL. Takes linear time, and allocates nothing.
+     */
     const watch *find_lost() noexcept
     {
         const auto is_astray = [](const watch &w) { return !w.lies_in(w.now()); };
@@ -111,7 +112,8 @@ class watchlist
     std::uint64_t checks_ = 0;
 };
 
-/* Tells whether an address is registered, at the cost of a comparison while the region repeats. */
+/* Tells whether an address is registered. That takes one comparison if it lies in the same region
+ * as the address before it. */
 class region_cache
 {
   public:
@@ -127,7 +129,8 @@ class region_cache
         size_ = 0;
     }
 
-    /* The library knows of enclosing regions, and of those that C calls have registered. */
+    /* On a miss this asks the library, which also knows of enclosing regions and of those that C
+     * calls have registered. */
     bool contains(const rdma_t *ctx, const void *addr) noexcept
     {
         const auto at = reinterpret_cast<std::uintptr_t>(addr);
@@ -144,7 +147,8 @@ class region_cache
     std::size_t size_ = 0;
 };
 
-/* Gets into unregistered objects, which an exception may have destroyed on its way. */
+/* Tracks the queued gets into unregistered objects, which an exception may have destroyed while it
+ * unwound the stack. */
 class loose_gets
 {
   public:
@@ -162,7 +166,8 @@ class loose_gets
         suspect_ = exist();
     }
 
-    /* The count also covers errors that know no context, such as rdma::slice's. */
+    /* The thread's count of errors also covers those that know no context, such as rdma::slice's.
+     */
     bool are_suspect() const noexcept
     {
         return exist() && (suspect_ || (thread_ == &errors_thrown && seen_ != errors_thrown));
@@ -329,7 +334,7 @@ class owner
         return held_;
     }
 
-    /* Only after held(). */
+    /* Call held() first, which checks that there is a state. */
     state &shared() const noexcept
     {
         return *state_;

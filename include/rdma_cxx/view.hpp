@@ -4,7 +4,7 @@
 #ifndef LIBRDMA_CXX_VIEW_HPP
 #define LIBRDMA_CXX_VIEW_HPP
 
-#include "../rdma.h"
+#include "../rdma_binding.h"
 
 #include <array>
 #include <complex>
@@ -131,7 +131,7 @@ template <class T> inline constexpr bool is_view<strided_span<T>> = true;
 template <class T> struct place {
     rdma_slot_t slot;
     std::size_t offset; /**< In bytes. */
-    std::size_t count;  /**< Of the shape, if there is one. */
+    std::size_t count;  /**< The number of elements, if there is a shape. */
     detail::shape shape;
 };
 
@@ -162,18 +162,19 @@ void append(std::string &text, N number)
     text += digits;
 }
 
-/* Throws an error that this header has found, in the form of the library's own. */
+template <class... Parts> std::string join(Parts... parts)
+{
+    std::string text;
+    (append(text, parts), ...);
+    return text;
+}
+
+/* Throws an error that this header has found, with a message in the form of the library's own. */
 template <class... Parts>
 [[noreturn]] void refuse(const rdma_t *ctx, rdma_status_t status, const char *call, Parts... parts)
 {
-    std::string text = ctx ? "rdma[" : "rdma";
-    if (ctx)
-        append(text, rdma_pid(ctx));
-    append(text, ctx ? "]: " : ": ");
-    append(text, call);
-    append(text, ": ");
-    (append(text, parts), ...);
-    throw error(status, text);
+    const std::string who = ctx ? join("rdma[", rdma_pid(ctx), "]") : "rdma";
+    throw error(status, join(who.c_str(), ": ", call, ": ", parts...));
 }
 
 template <class X> using bare = std::remove_cv_t<std::remove_reference_t<X>>;
@@ -197,7 +198,7 @@ template <class T> constexpr span<T> checked(T *data, std::size_t size) noexcept
     return {data, size};
 }
 
-/* Any argument as a span. Of a strided one, it gives the first element and the count. */
+/* Any argument as a span. For a strided argument, it gives the first element and the count. */
 template <class X> constexpr auto elements(X &x)
 {
     if constexpr (is_strided<bare<X>>) {
@@ -221,7 +222,7 @@ template <class T> struct element_of<place<T>> {
 template <class T> struct element_of<const place<T>> : element_of<place<T>> {
 };
 
-/* The element type of an argument, with its const; and without. */
+/* The element type of an argument. `element` keeps its const, and `value` drops it. */
 template <class X> using element = typename element_of<std::remove_reference_t<X>>::type;
 template <class X> using value = std::remove_const_t<element<X>>;
 

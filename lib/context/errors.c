@@ -21,6 +21,7 @@ const char *rdma_strerror(rdma_status_t status)
         [RDMA_ERR_MPI] = "MPI failed",
         [RDMA_ERR_DEVICE] = "a device failed",
         [RDMA_ERR_UNSUPPORTED] = "not supported",
+        [RDMA_ERR_INTERRUPTED] = "interrupted",
     };
     return (size_t)status < COUNT_OF(texts) ? texts[status] : "unknown status";
 }
@@ -28,6 +29,11 @@ const char *rdma_strerror(rdma_status_t status)
 const char *rdma_last_error(const rdma_t *ctx)
 {
     return ctx ? ctx->message : rdmai_message_alone();
+}
+
+const char *rdma_last_cause(const rdma_t *ctx)
+{
+    return ctx ? ctx->message + ctx->cause_at : rdmai_cause_alone();
 }
 
 rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t handler, void *data)
@@ -65,8 +71,8 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
         rdmai_set_cause(&ctx->job, "in superstep %" PRIu64 ", %s", ctx->queue.superstep,
                         ctx->job.cause);
     /* Nothing records a cause after a final error, so that one is still there. */
-    rdmai_compose(ctx->message, ctx->job.pid, call, ctx->failure ? "the context is unusable: " : "",
-                  ctx->job.cause);
+    ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call,
+                                  ctx->failure ? "the context is unusable: " : "", ctx->job.cause);
     if (is_final(status) && !ctx->failure) {
         ctx->failure = status;
         ctx->open_pids = 0;
@@ -87,7 +93,7 @@ rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *c
         return status;
     if (!ctx)
         return rdmai_report_alone(-1, call, status, cause);
-    rdmai_compose(ctx->message, ctx->job.pid, call, "", cause);
+    ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call, "", cause);
     handle(ctx, status);
     return status;
 }

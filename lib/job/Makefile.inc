@@ -1,4 +1,6 @@
 lib_libinternal_la_SOURCES += \
+	lib/job/interrupt.c \
+	lib/job/interrupt.h \
 	lib/job/job.c \
 	lib/job/job.h \
 	lib/job/node.c \

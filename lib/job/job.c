@@ -24,6 +24,13 @@ void rdmai_set_mpi_cause(struct job *job, const char *call, int code)
     rdmai_set_cause(job, "%s failed: %s", call, text);
 }
 
+rdma_status_t rdmai_record_refusal(struct job *job, rdma_status_t status, const char *cause)
+{
+    if (status == RDMA_SUCCESS || (unsigned)status > LAST_STATUS || is_final(status))
+        status = RDMA_ERR_ARGUMENT;
+    return FAIL(job, status, "%s", cause ? cause : rdma_strerror(status));
+}
+
 MPI_Comm rdmai_widest_comm(const struct job *job)
 {
     return rdmai_mpi_has_world() ? MPI_COMM_WORLD : job->comm;
@@ -33,9 +40,6 @@ rdma_status_t rdmai_check_mpi_family(struct job *job, MPI_Comm comm)
 {
     const char *foreign = rdmai_mpi_foreign_to(comm);
     if (foreign)
-        return FAIL(job, RDMA_ERR_MPI,
-                    "the program uses %s, but librdma was built with " OWN_MPI "; build both with "
-                    "one MPI (`pkg-config --variable=mpicc rdma` names the library's compiler)",
-                    foreign);
+        return FAIL(job, RDMA_ERR_MPI, FOREIGN_MPI_CAUSE, foreign);
     return RDMA_SUCCESS;
 }

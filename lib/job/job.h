@@ -13,17 +13,22 @@ struct job {
     int nprocs;
     unsigned spins;         /* polls before a wait starts to yield */
     bool crowded;           /* the node has more processes than cores */
-    int last_awaited;       /* the pid that a wait missed last, which is the one that came last */
+    int last_awaited;       /* the pid that the latest wait was for: the last to arrive */
     rdma_t *context;        /* NULL except between rdmai_waits_open and rdmai_waits_close */
-    MPI_Request idle;       /* then: a receive that nothing matches */
+    MPI_Request idle;       /* meanwhile, a receive that nothing matches */
     bool drives_departures; /* its waits also end the split fences of contexts that were left */
+    double next_interrupt_check; /* by rdmai_seconds */
     struct settings settings;
     char cause[CAUSE_MAX];
-    int64_t reducing[REDUCE_MAX]; /* not on the stack: MPI may write here after a timeout */
+    int64_t reducing[REDUCE_MAX]; /* off the stack, as MPI may write here after a timeout */
 };
 
 void rdmai_set_cause(struct job *job, const char *format, ...) COLD PRINTF_LIKE(2, 3);
 void rdmai_set_mpi_cause(struct job *job, const char *call, int code) COLD;
+
+/* Records the cause of a binding's refusal, which may be NULL. Returns `status` if that is an error
+ * that is not final, and else RDMA_ERR_ARGUMENT. */
+rdma_status_t rdmai_record_refusal(struct job *job, rdma_status_t status, const char *cause) COLD;
 
 /* MPI_COMM_WORLD, or the job's own communicator in a program that has only MPI sessions. */
 MPI_Comm rdmai_widest_comm(const struct job *job);
@@ -53,7 +58,7 @@ static inline rdma_status_t check_pid(struct job *job, int pid)
                 job->nprocs - 1);
 }
 
-/* The name of a region or a plan. NULL is as long as "". */
+/* Checks the length of the name of a region or a plan. NULL counts as "". */
 static inline rdma_status_t measure_name(struct job *job, const char *name, size_t *length)
 {
     *length = name ? strnlen(name, RDMA_NAME_MAX + 1) : 0;
@@ -62,7 +67,9 @@ static inline rdma_status_t measure_name(struct job *job, const char *name, size
     return RDMA_SUCCESS;
 }
 
-/* The one RDMA_ERR_MISMATCH that is final. It gets that public value when it is reported. */
+#define LAST_STATUS RDMA_ERR_INTERRUPTED
+
+/* A deadlock. It is reported as RDMA_ERR_MISMATCH, but unlike other mismatches it is final. */
 #define ERR_DEADLOCK ((rdma_status_t)15)
 
 static inline rdma_status_t public_status(rdma_status_t status)
@@ -73,7 +80,7 @@ static inline rdma_status_t public_status(rdma_status_t status)
 static inline bool is_final(rdma_status_t status)
 {
     return status == RDMA_ERR_TIMEOUT || status == RDMA_ERR_MPI || status == RDMA_ERR_DEVICE ||
-           status == ERR_DEADLOCK;
+           status == RDMA_ERR_INTERRUPTED || status == ERR_DEADLOCK;
 }
 
 static inline int job_choice(const struct job *job, enum setting setting)

@@ -25,8 +25,9 @@ uint64_t rdmai_nonce(void)
     return random ^ (uint64_t)rdmai_nanoseconds();
 }
 
-/* In another PID namespace, our OS pid may name the reader itself, a third process of the job, or a
- * child of ours. The first two only ever see the complement, and a child does not get the page. */
+/* A peer reads the token to prove that our OS pid names this process in its PID namespace too. It
+ * might name the reader itself, a third process of the job, or a child of ours. None of them has
+ * the token: the first two only ever see its complement, and a child does not inherit its page. */
 static void place_token(struct node *node, struct member *self)
 {
     uint64_t *token =

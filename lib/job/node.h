@@ -1,4 +1,4 @@
-/* The processes that share this one's host. Their ranks here ascend with their pids. */
+/* The processes of the job that run on this one's node. Their ranks here ascend with their pids. */
 #ifndef RDMAI_JOB_NODE_H
 #define RDMAI_JOB_NODE_H
 
@@ -8,7 +8,7 @@ struct member {
     int pid;
     int os_pid;
     uintptr_t token_address; /* 0 if it has no token */
-    uint64_t complement;     /* of the token, which itself stands in that process and in no other */
+    uint64_t complement;     /* the token with all bits flipped; no other process has the token */
 };
 
 struct node {
@@ -16,9 +16,9 @@ struct node {
     MPI_Comm comm;
     int rank;
     int size;
-    uint64_t *token; /* in a page of its own; may be NULL */
+    uint64_t *token; /* a random number by which peers test cross-memory attach; may be NULL */
     struct member *members;
-    int *rank_after; /* by pid: the rank plus 1, or 0 */
+    int *rank_after; /* by pid: its rank here plus 1, or 0 on another node */
 };
 
 /* Collective over the job. */
@@ -32,7 +32,7 @@ bool rdmai_node_can_read(const struct node *node, int rank);
 /* A number that no other call gives, in any process, except by a very small chance. */
 uint64_t rdmai_nonce(void);
 
-/* -1 for a pid on another host. */
+/* -1 for a pid on another node. */
 static inline int node_rank_of(const struct node *node, int pid)
 {
     return node->rank_after[pid] - 1;

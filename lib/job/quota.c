@@ -9,8 +9,8 @@
 /* MPI maps its own queues sparsely and dies if their pages cannot be had later. */
 #define MPI_SHARE_PER_PROCESS (16 * MIB)
 
-/* It also dies if its pools cannot grow. Segments, which we can do without, leave it the first
- * amount; private blocks leave it the second. */
+/* MPI also dies if its pools cannot grow. So shared segments, which are optional, leave it the
+ * first amount of address space, and private blocks leave it the second. */
 #define MPI_ADDRESS_SPACE (32 * MIB)
 #define MPI_ADDRESS_SPACE_MIN (2 * MIB)
 

@@ -17,10 +17,11 @@ size_t rdmai_limit_on(int resource);
 size_t rdmai_shm_free(void);
 size_t rdmai_shm_spare(const struct node *node);
 
-/* Whether RLIMIT_AS leaves MPI enough to go on, and to tell all of a refusal. */
+/* Whether RLIMIT_AS leaves MPI enough to go on, and to tell all processes of a refusal. */
 bool rdmai_mpi_can_allocate(void);
 
-/* The largest segment that the limits allow a process whose segments have `mapped` bytes so far. */
+/* The size of the largest new segment that the limits allow, if segments take `mapped` bytes
+ * already. */
 size_t rdmai_segment_quota(size_t mapped);
 
 #endif

@@ -7,19 +7,25 @@
 #include <stdlib.h>
 
 static _Thread_local char message_alone[MESSAGE_MAX];
+static _Thread_local size_t cause_at;
 
 /* A cause can quote the user's settings and MPI's text; neither may break or forge a line. */
-void rdmai_compose(char message[MESSAGE_MAX], int pid, const char *call, const char *preamble,
-                   const char *cause)
+size_t rdmai_compose(char message[MESSAGE_MAX], int pid, const char *call, const char *preamble,
+                     const char *cause)
 {
     char who[16] = "";
+    char line[MESSAGE_MAX]; /* the cause may be a part of `message` */
     if (pid >= 0)
         snprintf(who, sizeof who, "[%d]", pid);
-    snprintf(message, MESSAGE_MAX, "rdma%s: %s: %s%s", who, call, preamble, cause);
+    snprintf(line, sizeof line, "rdma%s: %s: ", who, call);
+    const size_t start = strlen(line);
+    snprintf(line + start, sizeof line - start, "%s%s", preamble, cause);
+    memcpy(message, line, strlen(line) + 1);
     for (char *at = message; *at; at++) {
         if ((unsigned char)*at < ' ' || *at == '\x7f')
             *at = ' ';
     }
+    return start;
 }
 
 void rdmai_handle_by_default(int choice, const char *message)
@@ -37,7 +43,7 @@ rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status
 {
     struct settings settings;
     rdmai_settings_read(&settings, NULL, 0);
-    rdmai_compose(message_alone, pid, call, "", cause);
+    cause_at = rdmai_compose(message_alone, pid, call, "", cause);
     rdmai_handle_by_default((int)settings.value[SETTING_ON_ERROR], message_alone);
     return status;
 }
@@ -48,7 +54,7 @@ rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid,
     status = public_status(status);
     if (!handler)
         return rdmai_report_alone(pid, call, status, cause);
-    rdmai_compose(message_alone, pid, call, "", cause);
+    cause_at = rdmai_compose(message_alone, pid, call, "", cause);
     handler(status, message_alone, data);
     return status;
 }
@@ -56,6 +62,11 @@ rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid,
 const char *rdmai_message_alone(void)
 {
     return message_alone;
+}
+
+const char *rdmai_cause_alone(void)
+{
+    return message_alone + cause_at;
 }
 
 _Atomic double rdmai_noted_error_time;

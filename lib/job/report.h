@@ -6,14 +6,15 @@
 
 #define MESSAGE_MAX (CAUSE_MAX + 100)
 
-/* Writes one line, without its newline. `pid` is -1 if unknown. */
-void rdmai_compose(char message[MESSAGE_MAX], int pid, const char *call, const char *preamble,
-                   const char *cause);
+/* Writes "rdma[pid]: call: " and then the preamble and the cause, as one line without its newline.
+ * `pid` is -1 if unknown. Returns the position of the preamble. */
+size_t rdmai_compose(char message[MESSAGE_MAX], int pid, const char *call, const char *preamble,
+                     const char *cause);
 
 /* Does what a value of RDMA_ON_ERROR asks for. */
 void rdmai_handle_by_default(int choice, const char *message);
 
-/* Reports an error that has no context to keep the message. Returns `status`. */
+/* Reports an error that has no context, and keeps its message for the thread. Returns `status`. */
 rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status,
                                  const char *cause) COLD;
 
@@ -21,8 +22,9 @@ rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status
 rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid, const char *call,
                               rdma_status_t status, const char *cause) COLD;
 
-/* The last such message of this thread. */
+/* The last such message of this thread, and the cause in it. */
 const char *rdmai_message_alone(void);
+const char *rdmai_cause_alone(void);
 
 /* Remembers the time of an error that another process's failure can cause. If this process then
  * exits with a failure, it leaves the other one time to end the job with its own message. */

@@ -9,7 +9,7 @@
 
 enum { LETTERS_MAX = 32, PREFIX_LETTERS = 4, LONG_WORD = 7 };
 
-/* A name in lower case, without a leading "lib" and without what stands between its words. */
+/* A variable's name in lower case, without a leading "lib" and without separators between words. */
 struct name {
     char letters[LETTERS_MAX + 1];
     int words;
@@ -21,7 +21,7 @@ static bool is_in_word(char c)
     return (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z') || (c >= '0' && c <= '9');
 }
 
-/* What is cut off a long name would not bring it nearer to a setting's. */
+/* A long name is cut short, as it cannot be a misspelled setting anyway. */
 static struct name read_name(const char *text)
 {
     struct name name = {0};
@@ -46,19 +46,19 @@ static bool starts_swapped(const char *a, const char *b)
     return a[0] && b[0] && a[0] == b[1] && a[1] == b[0];
 }
 
-/* A slip adds, drops or changes a letter, or swaps two. */
-static bool within_slips(const char *a, const char *b, int slips)
+/* A typo adds, drops or changes a letter, or swaps two. */
+static bool within_typos(const char *a, const char *b, int typos)
 {
     while (*a && *a == *b)
         a++, b++;
-    if (*a == *b || slips-- == 0)
+    if (*a == *b || typos-- == 0)
         return *a == *b;
-    return (*a && within_slips(a + 1, b, slips)) || (*b && within_slips(a, b + 1, slips)) ||
-           (*a && *b && within_slips(a + 1, b + 1, slips)) ||
-           (starts_swapped(a, b) && within_slips(a + 2, b + 2, slips));
+    return (*a && within_typos(a + 1, b, typos)) || (*b && within_typos(a, b + 1, typos)) ||
+           (*a && *b && within_typos(a + 1, b + 1, typos)) ||
+           (starts_swapped(a, b) && within_typos(a + 2, b + 2, typos));
 }
 
-/* Any other slip in the prefix is another program's prefix: RDMAV_, XDMA_, RMA_. */
+/* Any other typo in the prefix is another program's prefix: RDMAV_, XDMA_, RMA_. */
 static bool has_our_prefix(const struct name *name)
 {
     static const char *const prefixes[] = {"rdma", "drma", "rmda", "rdam"};
@@ -69,7 +69,7 @@ static bool has_our_prefix(const struct name *name)
     return false;
 }
 
-/* These are a slip away from a setting, but mean something as they stand. */
+/* These are a typo away from a setting, but mean something as they stand. */
 static bool is_foreign(const struct name *name)
 {
     static const char *const names[] = {"rdmadeviceip", "rdmadeviceips", "rdmastate", "rdmastatus"};
@@ -80,8 +80,8 @@ static bool is_foreign(const struct name *name)
     return false;
 }
 
-/* Two slips must not add a word, as in RDMA_CM_TIMEOUT, or replace one, as in RDMA_DEVICE_ID. */
-static int slips_allowed(const struct name *name, const struct name *right)
+/* Two typos must not add a word, as in RDMA_CM_TIMEOUT, or replace one, as in RDMA_DEVICE_ID. */
+static int typos_allowed(const struct name *name, const struct name *right)
 {
     if (name->first_word != PREFIX_LETTERS)
         return 0;
@@ -93,12 +93,12 @@ enum setting rdmai_setting_meant(const char *variable)
     const struct name name = read_name(variable);
     if (!has_our_prefix(&name) || is_foreign(&name))
         return SETTING_COUNT;
-    for (int slips = 0; slips <= 2; slips++) {
+    for (int typos = 0; typos <= 2; typos++) {
         for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
             const char *text = rdmai_setting_rules[setting].name;
             const struct name right = read_name(text);
-            if (slips > slips_allowed(&name, &right) ||
-                !within_slips(name.letters + PREFIX_LETTERS, right.letters + PREFIX_LETTERS, slips))
+            if (typos > typos_allowed(&name, &right) ||
+                !within_typos(name.letters + PREFIX_LETTERS, right.letters + PREFIX_LETTERS, typos))
                 continue;
             const size_t length = strcspn(variable, "=");
             return length == strlen(text) && !memcmp(variable, text, length) ? SETTING_COUNT
@@ -120,9 +120,9 @@ static void suggest(const struct job *job, const char *variable, enum setting se
         rdmai_handle_by_default(ON_ERROR_PRINT, message);
 }
 
-/* For each setting, the lowest pid that has it misspelled speaks, unless a process has heard of it
- * in an earlier context. Contexts that share no process cannot ask each other, so only those speak
- * that hold rank 0 or most of the job. */
+/* For each setting, the lowest pid that has it misspelled prints a line, unless some process knows
+ * that one was printed in an earlier context. Contexts that share no process cannot ask each other,
+ * so a context prints only if it holds world rank 0 or most of the job. */
 rdma_status_t rdmai_report_misspellings(struct job *job)
 {
     enum { HEARD = -1, LOWEST_RANK = SETTING_COUNT };

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-/* The context's queue may be damaged already, so there is no status to go on from. */
+/* The context's queue may be corrupt already, so returning an error would not be safe. */
 static void end_job(const struct job *job, const char *call)
 {
     static atomic_flag ending = ATOMIC_FLAG_INIT;

@@ -1,9 +1,12 @@
-/* Which thread is in a context.
+/* Detects two threads in one context at the same time.
  *
- * The thread that made the latest call owns the context. While it goes on, a call only loads the
- * owner and sets a flag, with no atomic operation. Another thread takes the context over by an
- * atomic swap, and then looks at the flag. So one of two calls that overlap sees the other's mark,
- * unless they start within the few nanoseconds that a store takes to leave its core. */
+ * The thread that made the latest call owns the context. Its next calls only load `owner` and set
+ * `busy`, with no atomic read-modify-write. Another thread takes the context over by swapping
+ * `owner`, and then reads `busy`. So of two calls that overlap, one sees the other's store, unless
+ * they start within the few nanoseconds that a store takes to leave its core.
+ *
+ * A thread that waits in one context also makes progress on others that it owns. That is a visit.
+ */
 #ifndef RDMAI_JOB_THREADS_H
 #define RDMAI_JOB_THREADS_H
 
@@ -12,15 +15,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Added to a thread's identity, which is an aligned address. */
+/* Flags in the low bits of `owner`, which is otherwise a thread's identity, an aligned address. */
 enum {
-    THREAD_TAKING = 1,   /* it is in the call with which it took the context over */
-    THREAD_VISITING = 2, /* it waits elsewhere, and serves this context meanwhile */
+    THREAD_TAKING = 1,   /* the thread is in the call with which it took the context over */
+    THREAD_VISITING = 2, /* the thread waits in another context, and visits this one */
 };
 
 struct thread_guard {
     _Atomic uintptr_t owner;
-    _Atomic bool busy; /* the owner is in a later call */
+    _Atomic bool busy; /* the owner is in a call, other than the one that took over */
 };
 
 static ALWAYS_INLINE uintptr_t this_thread(void)
@@ -51,17 +54,18 @@ bool rdmai_guard_is_held(const struct thread_guard *guard);
 /* Makes the caller the owner of a new context, or ends its visit. */
 void rdmai_guard_own(struct thread_guard *guard);
 
-/* Relaxed: it is true only for a thread's own store. */
+/* Relaxed: only this thread's own store can make the comparison true. */
 static ALWAYS_INLINE bool guard_is_ours(const struct thread_guard *guard)
 {
     return LIKELY(atomic_load_explicit(&guard->owner, memory_order_relaxed) == this_thread());
 }
 
-/* For the owner. After false, the next guard_enter ends the job. */
+/* Marks the start of a call by the owner. It returns false if another thread has just taken over,
+ * and the next guard_enter then ends the job. */
 static ALWAYS_INLINE bool guard_mark(struct thread_guard *guard)
 {
     atomic_store_explicit(&guard->busy, true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst); /* holds back the compiler alone */
+    atomic_signal_fence(memory_order_seq_cst); /* orders the compiler only */
     return guard_is_ours(guard);
 }
 

@@ -1,5 +1,7 @@
 #include "job/wait.h"
 
+#include "job/interrupt.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -7,11 +9,8 @@
 
 /* A yield is much cheaper than a turn of MPI's progress engine, and usually enough. But Linux
  * yields only within a scheduling group, and MPICH's launcher gives each process its own. Where
- * cores are short, each check therefore also sleeps. */
+ * there are more processes than cores, each check therefore also sleeps. */
 #define YIELDS_PER_CHECK 8U
-
-/* No message has this tag, so a test of a receive for it always runs the progress engine. */
-#define TAG_UNUSED 0
 
 int64_t rdmai_nanoseconds(void)
 {
@@ -29,7 +28,8 @@ static _Atomic(wait_hook_t) other_work;
 
 rdma_status_t rdmai_waits_open(struct job *job, rdma_t *context, wait_hook_t hook)
 {
-    TRY_MPI(job, MPI_Irecv, NULL, 0, MPI_BYTE, job->pid, TAG_UNUSED, job->comm, &job->idle);
+    /* No process sends itself this tag, so a test of the receive always runs MPI's progress. */
+    TRY_MPI(job, MPI_Irecv, NULL, 0, MPI_BYTE, job->pid, TAG_INTERRUPTED, job->comm, &job->idle);
     job->context = context;
     atomic_store_explicit(&other_work, hook, memory_order_relaxed);
     return RDMA_SUCCESS;
@@ -42,7 +42,8 @@ rdma_status_t rdmai_waits_close(struct job *job)
     return CALL_MPI(job, MPI_Wait, &job->idle, MPI_STATUS_IGNORE);
 }
 
-/* Lets MPI's traffic move, the caller's too. A probe would not do that on Open MPI's PSM2. */
+/* Drives MPI's progress, for the caller's own messages too. MPI_Iprobe would not do that on Open
+ * MPI's PSM2. */
 static rdma_status_t advance_mpi(struct job *job)
 {
     int done = 0;
@@ -53,7 +54,7 @@ static rdma_status_t advance_mpi(struct job *job)
 
 static rdma_status_t do_other_work(struct job *job, struct wait *wait, bool *progress)
 {
-    /* Relaxed: it only ever gets one value, and a thread with other work has seen that. */
+    /* Relaxed: the hook only ever gets one value, and a thread with other work has seen it. */
     const wait_hook_t hook = atomic_load_explicit(&other_work, memory_order_relaxed);
     if (hook)
         TRY(hook(job, wait, progress));
@@ -76,6 +77,14 @@ static rdma_status_t check_deadline(struct job *job, struct wait *wait, int awai
         return FAIL(job, RDMA_ERR_TIMEOUT, "waited %g s (RDMA_TIMEOUT) for the other processes",
                     timeout);
     return FAIL(job, RDMA_ERR_TIMEOUT, "waited %g s (RDMA_TIMEOUT) for pid %d", timeout, awaited);
+}
+
+static bool is_interrupt_check_due(struct job *job, const struct wait *wait)
+{
+    if (wait->now < wait->since + INTERRUPT_PERIOD || wait->now < job->next_interrupt_check)
+        return false;
+    job->next_interrupt_check = wait->now + INTERRUPT_PERIOD;
+    return true;
 }
 
 void rdmai_name_missing(struct job *job, pid_test_t is_missing, void *data)
@@ -103,7 +112,11 @@ rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited)
         nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
 
     TRY(advance_mpi(job));
-    return check_deadline(job, wait, awaited);
+    TRY(check_deadline(job, wait, awaited));
+    if (!is_interrupt_check_due(job, wait))
+        return RDMA_SUCCESS;
+    TRY(rdmai_interrupt_listen(job));
+    return rdmai_interrupt_ask(job);
 }
 
 rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited)
@@ -113,7 +126,8 @@ rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited)
     if (job->crowded)
         sched_yield();
     TRY(advance_mpi(job));
-    return check_deadline(job, wait, awaited);
+    TRY(check_deadline(job, wait, awaited));
+    return is_interrupt_check_due(job, wait) ? rdmai_interrupt_listen(job) : RDMA_SUCCESS;
 }
 
 void rdmai_sleep_ms(long ms)

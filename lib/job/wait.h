@@ -1,7 +1,8 @@
-/* The one way to wait: spin briefly, then yield, keep MPI moving and watch the timeout.
+/* How the library waits: it spins briefly, and then yields, drives MPI's progress, and checks the
+ * timeout and the interrupt hook.
  *
  * MPICH's own waits never yield, so with more processes than cores each takes tens of
- * milliseconds. The collectives here are therefore MPI's non-blocking ones under this loop. */
+ * milliseconds. The collectives here therefore poll MPI's non-blocking ones in this way. */
 #ifndef RDMAI_JOB_WAIT_H
 #define RDMAI_JOB_WAIT_H
 
@@ -14,25 +15,26 @@
 /* What a wait is for, where that can be part of a deadlock. See runtime/dependency.h. */
 enum wait_kind { WAIT_OTHER, WAIT_ROUND, WAIT_PEERS, WAIT_ENDPOINTS, WAIT_INIT, WAIT_TEST };
 
-/* All zeros starts a wait. */
+/* The state of one wait. It starts as all zeros, except for `kind` and `subject`. */
 struct wait {
     unsigned polls;
     enum wait_kind kind;
     const void *subject; /* the round, the channel, or the communicator of rdma_init */
-    double since, now;   /* the first and the latest look at the clock; 0 in a short wait */
+    double since, now;   /* the clock's first and latest readings; 0 in a short wait */
 };
 
-/* After progress. */
+/* To be called when a wait has made progress, so that it spins and times out afresh. */
 static inline void restart_wait(struct wait *wait)
 {
     *wait = (struct wait){.kind = wait->kind, .subject = wait->subject};
 }
 
-/* The thread's other work, for which every wait that has stopped spinning makes time. */
+/* Does the thread's other work, such as open split fences. Every wait that has stopped spinning
+ * calls it. */
 typedef rdma_status_t (*wait_hook_t)(struct job *job, struct wait *wait, bool *progress);
 
-/* Between the two, the job's waits keep MPI moving even if they poll only shared memory. The hook
- * serves all the waits of the process. */
+/* Between these two calls, the job's waits drive MPI's progress even if they poll only shared
+ * memory. The hook serves all the waits of the process. */
 rdma_status_t rdmai_waits_open(struct job *job, rdma_t *context, wait_hook_t hook);
 rdma_status_t rdmai_waits_close(struct job *job);
 
@@ -40,8 +42,8 @@ rdma_status_t rdmai_waits_close(struct job *job);
 double rdmai_seconds(void);
 int64_t rdmai_nanoseconds(void);
 
-/* For a call that only tests, and found nothing: its caller is probably looping, and the
- * timeout runs from the first such call with this `wait`. */
+/* For a call that only tests and has found nothing. Its caller is probably looping, so the timeout
+ * runs from the first such call with this `wait`. */
 rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited);
 
 rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited);
@@ -68,7 +70,7 @@ static inline rdma_status_t keep_waiting(struct job *job, struct wait *wait, int
 
 void rdmai_name_missing(struct job *job, pid_test_t is_missing, void *data) COLD;
 
-/* Gives `status`. A timeout then names all the pids that are missing, not only one. */
+/* Returns `status`. If that is a timeout, its cause then names all the pids that are missing. */
 static inline rdma_status_t name_missing(struct job *job, rdma_status_t status,
                                          pid_test_t is_missing, void *data)
 {
@@ -80,7 +82,7 @@ static inline rdma_status_t name_missing(struct job *job, rdma_status_t status,
 rdma_status_t rdmai_complete(struct job *job, MPI_Request *request);
 rdma_status_t rdmai_barrier(struct job *job, MPI_Comm comm);
 
-/* Signals do not shorten it. */
+/* Sleeps for the whole time, even if signals arrive. */
 void rdmai_sleep_ms(long ms);
 
 /* The barrier with which rdma_init starts, on the caller's communicator. */
@@ -104,8 +106,8 @@ rdma_status_t rdmai_cause_post(struct job *job, int culprit, char cause[CAUSE_MA
                                MPI_Request *request);
 void rdmai_cause_adopt(struct job *job, int culprit, const char *cause);
 
-/* Gives every process the status and cause of the lowest pid that failed. For start-up, when the
- * transports cannot vote yet. */
+/* Gives every process the status and cause of the lowest pid that failed. It is for rdma_init,
+ * before the transports can run a consensus. */
 rdma_status_t rdmai_share_status(struct job *job, rdma_status_t status);
 
 #endif

@@ -1,4 +1,4 @@
-/* Ending the whole job. It is all inline, as BSPlib's library needs it too. */
+/* Ending the whole job. It is all inline, as the BSPlib library needs it too. */
 #ifndef RDMAI_MPI_ABORT_H
 #define RDMAI_MPI_ABORT_H
 

@@ -2,7 +2,7 @@
  * few calls and on no handle: Open MPI's are pointers, MPICH's are integers, and those of MPI 5's
  * standard ABI are pointers with small values.
  *
- * All is inline, as the libraries on top of the public API need it too. */
+ * It is all inline, as the BSPlib library needs it too. */
 #ifndef RDMAI_MPI_IDENTITY_H
 #define RDMAI_MPI_IDENTITY_H
 
@@ -27,6 +27,11 @@ enum mpi_family { FAMILY_NONE, FAMILY_OPEN_MPI, FAMILY_MPICH, FAMILY_ABI };
 #define OWN_MPI "another MPI"
 #endif
 
+/* The cause to report, as a format that takes the name of the other MPI. */
+#define FOREIGN_MPI_CAUSE                                                                          \
+    "the program uses %s, but librdma was built with " OWN_MPI "; build both with "                \
+    "one MPI (`pkg-config --variable=mpicc rdma` names the library's compiler)"
+
 #ifndef OPEN_MPI
 /* Their addresses are Open MPI's predefined handles, and NULL where it is not loaded. */
 extern char ompi_mpi_comm_world[] __attribute__((weak));
@@ -34,7 +39,8 @@ extern char ompi_mpi_comm_self[] __attribute__((weak));
 extern char ompi_mpi_comm_null[] __attribute__((weak));
 #endif
 
-/* The family that predefines `comm`. MPICH's handles keep 32 bits of the others'. */
+/* The family that predefines `comm`. Where our MPI_Comm is an int, it holds only the low 32 bits of
+ * another family's pointer. */
 static inline enum mpi_family family_of_handle(MPI_Comm comm)
 {
     const uintptr_t value = sizeof(MPI_Comm) == 4 ? (uint32_t)(uintptr_t)comm : (uintptr_t)comm;
@@ -52,7 +58,7 @@ static inline enum mpi_family family_of_handle(MPI_Comm comm)
     return FAMILY_NONE;
 }
 
-/* The family of the MPI that answers our calls, as the program's does when two are loaded. */
+/* The family of the MPI that our calls reach. If two are loaded, that is usually the program's. */
 static inline enum mpi_family family_that_answers(void)
 {
 #if MPI_VERSION >= 5
@@ -80,15 +86,16 @@ static inline const char *name_if_foreign(enum mpi_family family)
     return family == OWN_FAMILY || OWN_FAMILY == FAMILY_NONE ? NULL : names[family];
 }
 
-/* The name of another family if it answers our calls; else NULL. If it does, no call that takes a
+/* The name of another family if our calls reach it; else NULL. If they do, no call that takes a
  * handle is safe, not even MPI_Abort. */
 static inline const char *rdmai_mpi_foreign(void)
 {
     return name_if_foreign(family_that_answers());
 }
 
-/* The same, or if `comm` is predefined by another family. That is the only sign when the linker
- * has dropped the program's MPI, or put ours first; and then no other handle can be the other's. */
+/* The same, but it also names a family that predefines `comm`. That is the only sign when the
+ * linker has dropped the program's MPI or put ours first. The program's other handles then come
+ * from our MPI. */
 static inline const char *rdmai_mpi_foreign_to(MPI_Comm comm)
 {
     const char *foreign = name_if_foreign(family_of_handle(comm));

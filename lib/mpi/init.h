@@ -1,4 +1,4 @@
-/* Whether MPI runs, and starting it. It is inline, as the libraries on top need it too. */
+/* Whether MPI runs, and starting it. It is all inline, as the BSPlib library needs it too. */
 #ifndef RDMAI_MPI_INIT_H
 #define RDMAI_MPI_INIT_H
 
@@ -17,8 +17,8 @@ static inline bool rdmai_mpi_has_world(void)
     return started && !finished;
 }
 
-/* Returns MPI's code. MPICH takes stdout's buffer away, so that the lines of different processes
- * would run into each other. They are kept whole, as Open MPI keeps them. */
+/* Starts MPI, and returns its code. MPICH makes stdout unbuffered, which mixes the lines of
+ * different processes. Line buffering keeps them whole, as they are under Open MPI. */
 static inline int rdmai_mpi_init(void)
 {
     static char line[BUFSIZ];
@@ -28,6 +28,16 @@ static inline int rdmai_mpi_init(void)
     if (was_buffered && __fbufsize(stdout) == 1)
         (void)setvbuf(stdout, line, _IOLBF, sizeof line);
     return code;
+}
+
+/* Has MPI_Finalize call `callback` first, before those that were set earlier. Returns MPI's code.
+ */
+static inline int rdmai_mpi_at_finalize(MPI_Comm_delete_attr_function *callback)
+{
+    int key = MPI_KEYVAL_INVALID;
+    int code = MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, callback, &key, NULL);
+    code = code ? code : MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    return code ? code : MPI_Comm_free_keyval(&key);
 }
 
 #endif

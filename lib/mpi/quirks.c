@@ -6,7 +6,7 @@
 
 static const struct known_mpi {
     const char *version; /* how MPI_Get_library_version starts */
-    unsigned faults;
+    unsigned quirks;
     const char *window_advice;
 } known_mpis[] = {
     {"Open MPI v4.",
@@ -47,7 +47,7 @@ bool rdmai_mpi_has(enum quirk quirk)
 {
     if (quirk == QUIRK_PUT_NEEDS_ATTACH && puts_without_attach())
         return false;
-    return identify()->faults & HAS(quirk);
+    return identify()->quirks & HAS(quirk);
 }
 
 /* MPICH names UCX in its version, Open MPI in the window's name. Other MPIs are trusted. */

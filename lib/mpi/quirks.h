@@ -1,4 +1,4 @@
-/* Which known faults the MPI in use has. Each is worked around where it is asked for. */
+/* The known bugs, or quirks, of the MPI in use. The code that asks about one works around it. */
 #ifndef RDMAI_MPI_QUIRKS_H
 #define RDMAI_MPI_QUIRKS_H
 
@@ -9,15 +9,17 @@ enum quirk {
     QUIRK_WINDOWS_COLLIDE,
     /* Two threads that create windows of any kind at the same moment can crash. */
     QUIRK_WINDOWS_RACE,
-    /* With cross-memory attach denied, a window of its "rdma" component is created, and then a put
-     * retries for ever. Creating the window attaches too. */
+    /* Where cross-memory attach is denied, Open MPI's "rdma" component still creates a window, and
+       a put then retries for ever. Creating the window uses cross-memory attach too. */
     QUIRK_PUT_NEEDS_ATTACH,
-    /* Such a window keeps its state in a file that the processes of a node map. It crashes where
-     * two of them have one OS pid, and fails on that node alone where the file cannot be made. */
+    /* A window of that component keeps its state in a file that the processes of a node map. It
+       crashes if two of them have the same OS pid. If the file cannot be made, it fails on that
+       node alone. */
     QUIRK_WINDOWS_NEED_FILE,
     /* MPI_Finalize hangs over TCP. */
     QUIRK_FINALIZE_HANGS,
-    /* Its registration cache notices munmap but not madvise, so a card goes on using old pages. */
+    /* MPI's registration cache notices munmap but not madvise, so a network card goes on using the
+       old pages. */
     QUIRK_KEEPS_REMOVED_PAGES,
 };
 

@@ -185,7 +185,7 @@ static rdma_status_t run_swap(rdma_halo_t *halo, const struct swap *swap)
     struct line_plan *plan = (struct line_plan *)halo;
     count_step(halo->ctx, false);
     plan->swap = swap;
-    plan->own = check_swap(plan, swap);
+    plan->own = swap->refusal ? swap->refusal : check_swap(plan, swap);
     plan->total = plan->own ? 0 : (size_t)swap->nfields * swap->size;
     if (may_use_device(halo)) {
         const rdma_status_t located = rdmai_halo_locate(halo);
@@ -209,6 +209,25 @@ rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t size,
                              const void *const *send_start, const void *const *send_end,
                              void *const *receive_start, void *const *receive_end)
 {
-    const struct swap swap = {nfields, size, {send_start, send_end}, {receive_start, receive_end}};
+    const struct swap swap = {
+        nfields, size, {send_start, send_end}, {receive_start, receive_end}, RDMA_SUCCESS};
     return HALO_CALL(halo, OBSERVED(halo->ctx, run_swap(halo, &swap)));
+}
+
+static rdma_status_t refuse_swap(rdma_halo_t *halo, rdma_status_t status, const char *cause)
+{
+    const struct swap swap = {.refusal = rdmai_record_refusal(&halo->ctx->job, status, cause)};
+    return run_swap(halo, &swap);
+}
+
+/* The context keeps the name under which it is entered, and `call` may not outlive this call. */
+rdma_status_t rdma_halo_refuse_swap(rdma_halo_t *halo, rdma_status_t status, const char *call,
+                                    const char *cause)
+{
+    rdma_t *ctx = halo ? halo->ctx : NULL;
+    const bool works = enter(ctx, __func__);
+    status =
+        vacate(ctx, __func__, works ? OBSERVED(ctx, refuse_swap(halo, status, cause)) : status);
+    call = call ? call : __func__;
+    return works ? leave(ctx, call, status) : rdmai_halo_refuse(halo, call);
 }

@@ -14,6 +14,7 @@ struct swap {
     size_t size;
     const void *const *send[2];
     void *const *receive[2];
+    rdma_status_t refusal; /* set by rdma_halo_refuse_swap, which has recorded its cause */
 };
 
 struct line_plan {

@@ -1,5 +1,6 @@
 lib_libinternal_la_CFLAGS += -DBUILT_WITH='"$(CC) for $(host)"'
 lib_libinternal_la_SOURCES += \
+	lib/runtime/bindings.c \
 	lib/runtime/connections.c \
 	lib/runtime/connections.h \
 	lib/runtime/deadlock.c \

@@ -2,7 +2,7 @@
 #ifndef RDMAI_UTIL_COMMON_H
 #define RDMAI_UTIL_COMMON_H
 
-#include <rdma.h>
+#include <rdma_binding.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>

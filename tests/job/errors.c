@@ -112,7 +112,7 @@ START_TEST(a_null_context_gets_a_message)
     ck_assert_int_eq(rdma_fence_end(NULL), RDMA_ERR_ARGUMENT);
     ck_assert_int_eq(rdma_finalize(NULL), RDMA_ERR_ARGUMENT);
     ck_assert_int_eq(rdma_pid(NULL), -1);
-    for (int a = 0; a <= RDMA_ERR_UNSUPPORTED; a++) {
+    for (int a = 0; a <= RDMA_ERR_INTERRUPTED; a++) {
         for (int b = -1; b < a; b++)
             ck_assert_str_ne(rdma_strerror((rdma_status_t)a), rdma_strerror((rdma_status_t)b));
     }

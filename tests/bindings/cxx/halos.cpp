@@ -68,7 +68,9 @@ void indices(rdma::context &ctx)
     EXPECT(counts[0] == 11 && counts[1] == 11);
 
     /* Only one process is wrong, and the others must not wait for it. */
-    THROWS(RDMA_ERR_ARGUMENT, me == 0 ? "nowned is 3" : "rdma_halo_create_index",
+    THROWS(RDMA_ERR_ARGUMENT,
+           me == 0 ? "]: rdma_halo_create_index: nowned is 3"
+                   : "rdma_halo_create_index: because of pid 0: nowned is 3",
            rdma::index_plan<int>::with_owners(ctx, ids, me == 0 ? 3 : 1));
 }
 
@@ -94,6 +96,17 @@ void faces_and_lines(rdma::context &ctx)
     EXPECT(got[1] == series(left, 8)[3] && got[7] == series(right, 8)[5]);
     THROWS(RDMA_ERR_LIMIT, "5 elements exceed the plan's capacity of 4",
            line.exchange(5, {{&own[0], &own[0], &got[0], &got[0]}}));
+
+    /* Only one process is wrong, and its neighbours must not wait for it. */
+    const auto swap = [&] {
+        line.exchange(me == 0 ? 5 : 1, {{&own[0], &own[0], &got[0], &got[1]}});
+    };
+    if (me == 0 || left == 0 || right == 0) {
+        THROWS(me == 0 ? RDMA_ERR_LIMIT : RDMA_ERR_MISMATCH, me == 0 ? "5 elements" : "refused",
+               swap());
+    } else {
+        swap();
+    }
 }
 
 } // namespace

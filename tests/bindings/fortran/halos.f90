@@ -122,7 +122,7 @@ contains
     if (me == 0) field = rdma_field(u, [1, 1, 0])
     call rdma_halo_create(ctx, plane, field, halo, status=status)
     if (me == 0) call refused(RDMA_ERR_ARGUMENT, "field 1 has rank 3, but the grid has 2")
-    if (me /= 0) call refused(RDMA_ERR_ARGUMENT, "rdma_halo_create")
+    if (me /= 0) call refused(RDMA_ERR_ARGUMENT, "rdma_halo_create: because of pid 0: field 1 has")
     call rdma_halo_create(ctx, plane, rdma_field(flat, 1), halo, status=status)
     call refused(RDMA_ERR_ARGUMENT, "field 1 has rank 1")
     call rdma_halo_create(ctx, plane, rdma_field_t(8, interior=[2, 1, 3, 0, 0, 0]), halo, &
@@ -266,7 +266,7 @@ contains
     if (me == 0) then
       call refused(RDMA_ERR_ARGUMENT, "]: rdma_halo_create_index: nowned is 3")
     else
-      call refused(RDMA_ERR_ARGUMENT, "rdma_halo_create_index")
+      call refused(RDMA_ERR_ARGUMENT, "rdma_halo_create_index: because of pid 0: nowned is 3")
     end if
     call passed("index plans")
   end subroutine

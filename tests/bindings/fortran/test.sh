@@ -69,11 +69,10 @@ compare_values() {
 capture compare_values
 verdict "constants and sizes are those of C" succeeded_with "RDMA_ERR_RANGE 4"
 
-# Optional arguments stand for some calls, and others serve bindings like this one.
+# Optional arguments stand for some calls. Others serve bindings like this one, or rdma-info.
 {
   grep -oE '^RDMA_API .*\<rdma_[a-z0-9_]+\(' <<<"$declarations" | grep -oE 'rdma_[a-z0-9_]+\($' |
-    grep -vE '_(as|later|elem_size)\(|^rdma_(report_error|init_with_handler|scratch)\(' |
-    grep -vE '^rdma_(register_array|find_remote|needs_capture)\(' |
+    grep -vE '_as\(|^rdma_(report_error|init_with_handler|describe)\(' |
     sed 's/\(.*\)(/use rdma, only: \1/'
   echo end
 } >calls.f90

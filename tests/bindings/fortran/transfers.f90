@@ -306,7 +306,8 @@ contains
     if (me == nprocs - 1) then
       call refused(RDMA_ERR_ARGUMENT, "]: rdma_register_global: the array is a section")
     else
-      call refused(RDMA_ERR_ARGUMENT, "rdma_register_global")
+      call refused(RDMA_ERR_ARGUMENT, "because of pid "//achar(iachar("0") + nprocs - 1)// &
+                   ": the array is a section")
     end if
     call rdma_fence(ctx)
     call expect(all(a == 1) .and. all(other == 2), "refused calls change nothing")
