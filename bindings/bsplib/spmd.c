@@ -14,22 +14,22 @@
 /* What all processes must have in common at the end of a superstep. */
 enum fact { ENDS, PUSHES, POPS, TAG_SIZES_SET, TAG_SIZE, FACT_COUNT };
 
-struct claim {
+struct extreme {
     int pid;
     long long value;
 };
 
 struct spread {
-    struct claim most, least;
+    struct extreme most, least;
 };
 
 enum { PID_BITS = 30 };
 
 static double start_time;
 
-static struct claim decode(int64_t word)
+static struct extreme decode(int64_t word)
 {
-    return (struct claim){(int)(word & ((1 << PID_BITS) - 1)), word >> PID_BITS};
+    return (struct extreme){(int)(word & ((1 << PID_BITS) - 1)), word >> PID_BITS};
 }
 
 static void survey(int pid, bool ends, struct spread spreads[FACT_COUNT])

@@ -28,7 +28,7 @@ lib_librdma_fortran_la_SOURCES = \
 lib_librdma_fortran_la_CPPFLAGS = $(AM_CPPFLAGS) $(FORTRAN_CPPFLAGS)
 # The prototypes of the C functions are the module's interfaces.
 lib_librdma_fortran_la_CFLAGS = $(AM_CFLAGS) $(LIB_CFLAGS) -Wno-missing-prototypes
-lib_librdma_fortran_la_LIBADD = lib/librdma.la
+lib_librdma_fortran_la_LIBADD = lib/layout/libstrided.la lib/librdma.la
 lib_librdma_fortran_la_LDFLAGS = -version-info 0:0:0 -no-undefined $(LIB_LDFLAGS)
 
 # The compiler writes a module's file into the top directory, and leaves an unchanged one alone. So

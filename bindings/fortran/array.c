@@ -109,7 +109,7 @@ static void consume(struct array *array, int *d, size_t count)
 }
 
 /* Splits the dimensions of two sides of one size until they have the same counts. */
-static rdma_status_t interleave(struct array *src, struct array *dst, struct layout *layout)
+static rdma_status_t interleave(struct array *src, struct array *dst, struct copy_sides *sides)
 {
     int s = 0;
     int d = 0;
@@ -122,12 +122,12 @@ static rdma_status_t interleave(struct array *src, struct array *dst, struct lay
                           "src and dst are sections of different shapes; give them the same, or "
                           "make one contiguous");
         if (first)
-            layout->size = count;
-        else if (layout->ndims == RDMA_MAX_DIMS)
+            sides->size = count;
+        else if (sides->ndims == RDMA_MAX_DIMS)
             return REFUSE(RDMA_ERR_LIMIT, "a section may have gaps in %d dimensions at most",
                           RDMA_MAX_DIMS);
         else
-            layout->dims[layout->ndims++] =
+            sides->dims[sides->ndims++] =
                 (rdma_dim_t){count, src->dims[s].stride, dst->dims[d].stride};
         consume(src, &s, count);
         consume(dst, &d, count);
@@ -150,7 +150,7 @@ static size_t plain_size(const CFI_cdesc_t *argument)
 
 static __attribute__((noinline)) rdma_status_t pair_any(const CFI_cdesc_t *src,
                                                         const CFI_cdesc_t *dst, const size_t *bytes,
-                                                        unsigned pairing, struct layout *layout)
+                                                        unsigned pairing, struct copy_sides *sides)
 {
     struct array from;
     struct array to;
@@ -176,27 +176,27 @@ static __attribute__((noinline)) rdma_status_t pair_any(const CFI_cdesc_t *src,
         TRY(fit("src", size, &from));
         TRY(fit("dst", size, &to));
     }
-    layout->src = from.base;
-    layout->dst = to.base;
-    layout->size = size;
-    layout->ndims = 0;
+    sides->src = from.base;
+    sides->dst = to.base;
+    sides->size = size;
+    sides->ndims = 0;
     if (size == 0 || (from.ndims == 1 && to.ndims == 1))
         return RDMA_SUCCESS;
-    return interleave(&from, &to, layout);
+    return interleave(&from, &to, sides);
 }
 
 /* Most often both sides are contiguous and have one type and size, which needs no further check. */
 rdma_status_t rdmai_f_pair(const CFI_cdesc_t *src, const CFI_cdesc_t *dst, const size_t *bytes,
-                           unsigned pairing, struct layout *layout)
+                           unsigned pairing, struct copy_sides *sides)
 {
     const size_t size = bytes ? 0 : plain_size(src);
     if (size == 0 || size != plain_size(dst) || src->type != dst->type ||
         src->elem_len != dst->elem_len)
-        return pair_any(src, dst, bytes, pairing, layout);
-    layout->src = src->base_addr;
-    layout->dst = dst->base_addr;
-    layout->size = size;
-    layout->ndims = 0;
+        return pair_any(src, dst, bytes, pairing, sides);
+    sides->src = src->base_addr;
+    sides->dst = dst->base_addr;
+    sides->size = size;
+    sides->ndims = 0;
     return RDMA_SUCCESS;
 }
 

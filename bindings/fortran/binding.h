@@ -8,7 +8,7 @@
 #define RDMAI_FORTRAN_BINDING_H
 
 #include "fortran/descriptor.h"
-#include "util/common.h"
+#include "layout/layout.h"
 
 #include <rdma_binding.h>
 
@@ -51,10 +51,7 @@ struct array {
     char *base;
     size_t size; /* unknown for a type(c_ptr) and for an assumed-size array */
     int ndims;
-    struct {
-        size_t count;
-        ptrdiff_t stride;
-    } dims[CFI_MAX_RANK + 1];
+    struct level dims[CFI_MAX_RANK + 1];
 };
 
 /* A scalar type(c_ptr) stands for the memory that it points to. */
@@ -103,7 +100,7 @@ struct packed {
 rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct packed *packed);
 
 /* Both sides of a copy, as the strided calls take them. */
-struct layout {
+struct copy_sides {
     char *src, *dst;
     size_t size;
     int ndims;
@@ -118,19 +115,22 @@ enum pairing {
 
 /* Checks the two sides of a copy against each other. A remote side that a slot names is NULL. */
 rdma_status_t rdmai_f_pair(const CFI_cdesc_t *src, const CFI_cdesc_t *dst, const size_t *bytes,
-                           unsigned pairing, struct layout *layout);
+                           unsigned pairing, struct copy_sides *sides);
 
-/* The bytes that one side's blocks cover, around the start of the first. */
-struct reach {
-    size_t below, above;
-};
-
-/* For a layout with blocks. False if they add up to, or span, more than any memory. */
-bool rdmai_f_measure(const struct layout *layout, bool of_src, struct reach *reach);
+/* The bytes that one side of a copy covers. False if they are more than any memory has. */
+static inline bool measure_side(const struct copy_sides *sides, bool of_src, struct reach *reach)
+{
+    struct layout layout = {.block = sides->size, .levels = (size_t)sides->ndims};
+    for (int d = 0; d < sides->ndims; d++) {
+        const rdma_dim_t dim = sides->dims[d];
+        layout.level[d] = (struct level){dim.count, of_src ? dim.src_stride : dim.dst_stride};
+    }
+    return rdmai_layout_measure(&layout, (size_t)1 << 48, reach);
+}
 
 /* Makes the source last until the fence: one that may be a temporary is replaced by a packed copy.
  */
-rdma_status_t rdmai_f_capture(rdma_t *ctx, struct layout *layout);
+rdma_status_t rdmai_f_capture(rdma_t *ctx, struct copy_sides *sides);
 
 /* Whether the source may be a compiler's temporary that is too large for the library to capture. */
 static inline bool needs_capture(rdma_t *ctx, const void *src, size_t total)
@@ -139,9 +139,9 @@ static inline bool needs_capture(rdma_t *ctx, const void *src, size_t total)
 }
 
 /* Refuses a remote side whose elements lie elsewhere in `pid`'s array than in the caller's. Without
- * a layout, only the first element counts. */
+ * `sides`, only the first element counts. */
 rdma_status_t rdmai_f_check_remote(rdma_t *ctx, int pid, const CFI_cdesc_t *argument, bool is_src,
-                                   const struct layout *layout);
+                                   const struct copy_sides *sides);
 
 /* RDMA_TYPE_BYTE for elements that the library cannot compute with. */
 rdma_type_t rdmai_f_type_of(const CFI_cdesc_t *argument);

@@ -70,7 +70,7 @@ RDMA_API void rdma_f_device_prefetch(const CFI_cdesc_t *memory, int where,
 RDMA_API void rdma_f_device_copy(const CFI_cdesc_t *dst, const CFI_cdesc_t *src,
                                  const size_t *bytes, int *status)
 {
-    struct layout how;
+    struct copy_sides how;
     const rdma_status_t own = rdmai_f_pair(src, dst, bytes, 0, &how);
     FINISH(NULL, own ? own : rdma_device_copy(how.dst, how.src, how.size), status);
 }
@@ -79,7 +79,7 @@ RDMA_API void rdma_f_device_copy_async(const CFI_cdesc_t *dst, const CFI_cdesc_t
                                        rdma_stream_t *const *stream, const size_t *bytes,
                                        int *status)
 {
-    struct layout how;
+    struct copy_sides how;
     const rdma_status_t own = rdmai_f_pair(src, dst, bytes, 0, &how);
     FINISH(NULL, own ? own : rdma_device_copy_async(how.dst, how.src, how.size, *stream), status);
 }

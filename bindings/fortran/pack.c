@@ -3,25 +3,21 @@
 
 #include <stdlib.h>
 
-static void gather(char *to, const struct array *array)
+/* Packs the first `ndims` dimensions, which have `size` bytes. An array can have more dimensions
+ * than a layout, and is then packed in slices. */
+static void pack_dims(const struct level *dims, size_t ndims, const char *from, char *to,
+                      size_t size)
 {
-    const size_t run = array->dims[0].count;
-    const size_t runs = array->ndims > 1 ? array->dims[1].count : 1;
-    const ptrdiff_t stride = array->ndims > 1 ? array->dims[1].stride : 0;
-    size_t index[COUNT_OF(array->dims)] = {0};
-    ptrdiff_t offset = 0;
-    for (const char *end = to + array->size; to < end;) {
-        const char *from = array->base + offset;
-        for (size_t i = 0; i < runs; i++, to += run)
-            copy_bytes(to, from + (ptrdiff_t)i * stride, run);
-        for (int d = 2; d < array->ndims; d++) {
-            offset += array->dims[d].stride;
-            if (++index[d] < array->dims[d].count)
-                break;
-            offset -= (ptrdiff_t)index[d] * array->dims[d].stride;
-            index[d] = 0;
-        }
+    if (ndims - 1 <= LAYOUT_LEVELS) {
+        struct layout layout = {.block = dims[0].count, .levels = ndims - 1};
+        memcpy(layout.level, &dims[1], layout.levels * sizeof *dims);
+        rdmai_layout_gather(&layout, from, to);
+        return;
     }
+    const struct level last = dims[ndims - 1];
+    const size_t slice = size / last.count;
+    for (size_t i = 0; i < last.count; i++)
+        pack_dims(dims, ndims - 1, from + (ptrdiff_t)i * last.stride, to + i * slice, slice);
 }
 
 rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct packed *packed)
@@ -36,7 +32,7 @@ rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct
     if (!packed->copy)
         return REFUSE(RDMA_ERR_NO_MEMORY, "no memory to pack the %zu bytes of %s", array.size,
                       role);
-    gather(packed->copy, &array);
+    pack_dims(array.dims, (size_t)array.ndims, array.base, packed->copy, array.size);
 
     CFI_cdesc_t *descriptor = (CFI_cdesc_t *)&packed->descriptor;
     memcpy(descriptor, argument, sizeof *descriptor);
@@ -48,33 +44,26 @@ rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct
     return RDMA_SUCCESS;
 }
 
-/* A dimension that repeats its source is copied once. */
-rdma_status_t rdmai_f_capture(rdma_t *ctx, struct layout *layout)
+rdma_status_t rdmai_f_capture(rdma_t *ctx, struct copy_sides *sides)
 {
-    struct array array = {
-        .base = layout->src, .size = layout->size, .ndims = 1, .dims = {{layout->size, 1}}};
-    size_t total = layout->size;
-    for (int d = 0; d < layout->ndims; d++)
-        total *= layout->dims[d].count;
-    if (!needs_capture(ctx, layout->src, total))
+    size_t total = sides->size;
+    for (int d = 0; d < sides->ndims; d++)
+        total *= sides->dims[d].count;
+    if (!needs_capture(ctx, sides->src, total))
         return RDMA_SUCCESS;
 
-    for (int d = 0; d < layout->ndims; d++) {
-        rdma_dim_t *dim = &layout->dims[d];
-        if (dim->src_stride == 0)
+    struct layout source = {.block = sides->size};
+    size_t size = sides->size;
+    for (rdma_dim_t *dim = sides->dims; dim < sides->dims + sides->ndims; dim++) {
+        if (dim->src_stride == 0) /* it repeats its source, which is copied once */
             continue;
-        if (array.ndims == 1 && dim->src_stride == (ptrdiff_t)array.size) {
-            array.dims[0].count *= dim->count;
-        } else {
-            array.dims[array.ndims].count = dim->count;
-            array.dims[array.ndims++].stride = dim->src_stride;
-        }
-        dim->src_stride = (ptrdiff_t)array.size;
-        array.size *= dim->count;
+        rdmai_layout_append(&source, (struct level){dim->count, dim->src_stride});
+        dim->src_stride = (ptrdiff_t)size;
+        size *= dim->count;
     }
     void *copy;
-    TRY(rdma_scratch(ctx, array.size, &copy));
-    gather(copy, &array);
-    layout->src = copy;
+    TRY(rdma_scratch(ctx, size, &copy));
+    rdmai_layout_gather(&source, sides->src, copy);
+    sides->src = copy;
     return RDMA_SUCCESS;
 }

@@ -2,30 +2,6 @@
  * the same elements on the peer only as far as the two arrays have the same leading extents. */
 #include "fortran/binding.h"
 
-/* Neither an address space nor the library reaches further. */
-#define REACH_LIMIT ((size_t)1 << 48)
-
-static size_t magnitude(ptrdiff_t stride)
-{
-    return stride < 0 ? -(size_t)stride : (size_t)stride;
-}
-
-bool rdmai_f_measure(const struct layout *layout, bool of_src, struct reach *reach)
-{
-    size_t total = layout->size;
-    *reach = (struct reach){.above = layout->size};
-    for (int d = 0; d < layout->ndims; d++) {
-        const rdma_dim_t dim = layout->dims[d];
-        const ptrdiff_t stride = of_src ? dim.src_stride : dim.dst_stride;
-        size_t span;
-        if (__builtin_mul_overflow(total, dim.count, &total) ||
-            __builtin_mul_overflow(magnitude(stride), dim.count - 1, &span) || span >= REACH_LIMIT)
-            return false;
-        *(stride < 0 ? &reach->below : &reach->above) += span;
-    }
-    return total < REACH_LIMIT && reach->below + reach->above < REACH_LIMIT;
-}
-
 /* For a region that does not have the argument's shape: whether the sizes suggest that `stride`
  * goes from column to column here, and that the peer's columns have another length. */
 static bool may_differ(const rdma_remote_t *remote, const CFI_cdesc_t *argument, size_t stride)
@@ -42,7 +18,7 @@ static rdma_status_t check_sizes(int pid, const char *role, const CFI_cdesc_t *a
                                  const rdma_remote_t *remote, size_t end)
 {
     for (int d = 0; d < argument->rank; d++) {
-        const size_t stride = magnitude(argument->dim[d].sm);
+        const size_t stride = stride_length(argument->dim[d].sm);
         if (stride > argument->elem_len && stride < end && may_differ(remote, argument, stride))
             return REFUSE(RDMA_ERR_RANGE,
                           "%s steps by %zu bytes through a region of %zu, and pid %d's has %zu, so "
@@ -54,20 +30,20 @@ static rdma_status_t check_sizes(int pid, const char *role, const CFI_cdesc_t *a
 }
 
 rdma_status_t rdmai_f_check_remote(rdma_t *ctx, int pid, const CFI_cdesc_t *argument, bool is_src,
-                                   const struct layout *layout)
+                                   const struct copy_sides *sides)
 {
     const char *role = is_src ? "src" : "dst";
     rdma_remote_t remote;
-    if (is_address(argument) || (layout && layout->size == 0) ||
+    if (is_address(argument) || (sides && sides->size == 0) ||
         rdma_find_remote(ctx, argument->base_addr, pid, &remote) != RDMA_SUCCESS ||
         LIKELY(remote.alike == SIZE_MAX && remote.size == remote.peer_size))
         return RDMA_SUCCESS;
 
     /* A scalar says only where to start. */
     struct reach reach = {.above = 1};
-    const bool is_section = layout && argument->rank > 0;
+    const bool is_section = sides && argument->rank > 0;
     if (is_section)
-        rdmai_f_measure(layout, is_src, &reach);
+        measure_side(sides, is_src, &reach);
     const size_t end = remote.offset + reach.above;
     if (end > remote.alike)
         return REFUSE(RDMA_ERR_RANGE,

@@ -2,7 +2,7 @@
  */
 #include "fortran/binding.h"
 
-static rdma_status_t read_dims(const CFI_cdesc_t *dims, struct layout *how)
+static rdma_status_t read_dims(const CFI_cdesc_t *dims, struct copy_sides *how)
 {
     const ptrdiff_t ndims = dims->rank == 0 ? 1 : dims->dim[0].extent;
     if (dims->rank > 1 || ndims < 0 || ndims > RDMA_MAX_DIMS)
@@ -22,13 +22,14 @@ static rdma_status_t read_dims(const CFI_cdesc_t *dims, struct layout *how)
 }
 
 /* An array on the local side must hold all the blocks. A scalar says only where they start. */
-static rdma_status_t check_local(const CFI_cdesc_t *argument, bool is_src, const struct layout *how)
+static rdma_status_t check_local(const CFI_cdesc_t *argument, bool is_src,
+                                 const struct copy_sides *how)
 {
     const char *role = is_src ? "src" : "dst";
     struct array array;
     struct reach reach;
     TRY(rdmai_f_contiguous(role, argument, &array));
-    if (!rdmai_f_measure(how, is_src, &reach))
+    if (!measure_side(how, is_src, &reach))
         return REFUSE(RDMA_ERR_LIMIT,
                       "the blocks add up to, or span, 2^48 bytes or more; check the counts and "
                       "strides");
@@ -44,10 +45,10 @@ static rdma_status_t check_local(const CFI_cdesc_t *argument, bool is_src, const
 /* `remote` is NULL where a slot names the place. */
 static rdma_status_t prepare(rdma_t *ctx, bool is_put, const CFI_cdesc_t *local, int pid,
                              const CFI_cdesc_t *remote, size_t bytes, const CFI_cdesc_t *dims,
-                             struct layout *how)
+                             struct copy_sides *how)
 {
     struct array there = {0};
-    *how = (struct layout){.size = bytes};
+    *how = (struct copy_sides){.size = bytes};
     TRY(rdmai_f_check_bytes(&bytes));
     TRY(read_dims(dims, how));
     if (how->size == 0)
@@ -66,7 +67,7 @@ RDMA_API void rdma_f_put_strided(rdma_t *const *ctx, const CFI_cdesc_t *src, int
                                  const CFI_cdesc_t *dst, size_t bytes, const CFI_cdesc_t *dims,
                                  int *status)
 {
-    struct layout how;
+    struct copy_sides how;
     const rdma_status_t own = prepare(*ctx, true, src, pid, dst, bytes, dims, &how);
     FINISH(*ctx,
            own ? own : rdma_put_strided(*ctx, how.src, pid, how.dst, how.size, how.ndims, how.dims),
@@ -77,7 +78,7 @@ RDMA_API void rdma_f_get_strided(rdma_t *const *ctx, int pid, const CFI_cdesc_t 
                                  const CFI_cdesc_t *dst, size_t bytes, const CFI_cdesc_t *dims,
                                  int *status)
 {
-    struct layout how;
+    struct copy_sides how;
     const rdma_status_t own = prepare(*ctx, false, dst, pid, src, bytes, dims, &how);
     FINISH(*ctx,
            own ? own : rdma_get_strided(*ctx, pid, how.src, how.dst, how.size, how.ndims, how.dims),
@@ -88,7 +89,7 @@ RDMA_API void rdma_f_put_strided_at(rdma_t *const *ctx, const CFI_cdesc_t *src, 
                                     const rdma_slot_t *slot, size_t offset, size_t bytes,
                                     const CFI_cdesc_t *dims, int *status)
 {
-    struct layout how;
+    struct copy_sides how;
     const rdma_status_t own = prepare(*ctx, true, src, pid, NULL, bytes, dims, &how);
     FINISH(
         *ctx,
@@ -101,7 +102,7 @@ RDMA_API void rdma_f_get_strided_at(rdma_t *const *ctx, int pid, const rdma_slot
                                     size_t offset, const CFI_cdesc_t *dst, size_t bytes,
                                     const CFI_cdesc_t *dims, int *status)
 {
-    struct layout how;
+    struct copy_sides how;
     const rdma_status_t own = prepare(*ctx, false, dst, pid, NULL, bytes, dims, &how);
     FINISH(
         *ctx,

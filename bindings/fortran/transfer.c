@@ -5,7 +5,7 @@
 
 /* `dst` is NULL where a slot names the place. */
 static rdma_status_t pair_put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI_cdesc_t *dst,
-                              const size_t *bytes, unsigned pairing, struct layout *how)
+                              const size_t *bytes, unsigned pairing, struct copy_sides *how)
 {
     TRY(rdmai_f_pair(src, dst, bytes, PAIR_REMOTE_DST | pairing, how));
     return dst ? rdmai_f_check_remote(ctx, pid, dst, false, how) : RDMA_SUCCESS;
@@ -14,7 +14,7 @@ static rdma_status_t pair_put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, cons
 static rdma_status_t put(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI_cdesc_t *dst,
                          const size_t *bytes)
 {
-    struct layout how;
+    struct copy_sides how;
     TRY(pair_put(ctx, src, pid, dst, bytes, PAIR_STRIDED, &how));
     if (how.ndims == 0)
         return (needs_capture(ctx, how.src, how.size) ? rdma_put_copy : rdma_put)(
@@ -32,7 +32,7 @@ RDMA_API void rdma_f_put(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
 static rdma_status_t get(rdma_t *ctx, int pid, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                          const size_t *bytes)
 {
-    struct layout how;
+    struct copy_sides how;
     TRY(rdmai_f_pair(src, dst, bytes, PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
     TRY(rdmai_f_check_remote(ctx, pid, src, true, &how));
     if (how.ndims == 0)
@@ -49,7 +49,7 @@ RDMA_API void rdma_f_get(rdma_t *const *ctx, int pid, const CFI_cdesc_t *src,
 static rdma_status_t put_at(rdma_t *ctx, const CFI_cdesc_t *src, int pid, rdma_slot_t slot,
                             size_t offset, const size_t *bytes)
 {
-    struct layout how;
+    struct copy_sides how;
     TRY(pair_put(ctx, src, pid, NULL, bytes, PAIR_STRIDED, &how));
     if (how.ndims == 0)
         return (needs_capture(ctx, how.src, how.size) ? rdma_put_copy_at : rdma_put_at)(
@@ -68,7 +68,7 @@ RDMA_API void rdma_f_put_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
 static rdma_status_t get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset,
                             const CFI_cdesc_t *dst, const size_t *bytes)
 {
-    struct layout how;
+    struct copy_sides how;
     TRY(rdmai_f_pair(NULL, dst, bytes, PAIR_REMOTE_SRC | PAIR_STRIDED, &how));
     if (how.ndims == 0)
         return rdma_get_at(ctx, pid, slot, offset, how.dst, how.size);
@@ -85,7 +85,7 @@ RDMA_API void rdma_f_put_copy(rdma_t *const *ctx, const CFI_cdesc_t *src, int pi
                               const CFI_cdesc_t *dst, const size_t *bytes, int *status)
 {
     struct packed packed;
-    struct layout how;
+    struct copy_sides how;
     rdma_status_t own = rdmai_f_pack("src", src, &packed);
     own = own ? own : pair_put(*ctx, packed.argument, pid, dst, bytes, 0, &how);
     FINISH(*ctx, own ? own : rdma_put_copy(*ctx, how.src, pid, how.dst, how.size), status);
@@ -111,7 +111,7 @@ static rdma_status_t accumulate(rdma_t *ctx, const CFI_cdesc_t *src, int pid,
                                 rdma_op_t op)
 {
     const rdma_type_t type = rdmai_f_type_of(src);
-    struct layout how;
+    struct copy_sides how;
     if (type == RDMA_TYPE_BYTE)
         return REFUSE(
             RDMA_ERR_ARGUMENT,

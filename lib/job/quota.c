@@ -24,7 +24,7 @@ static void measure_shm(size_t *total, size_t *available)
     *available = shm.f_bavail * shm.f_frsize;
 }
 
-size_t rdmai_shm_free(void)
+size_t rdmai_dev_shm_free(void)
 {
     size_t total;
     size_t available;
@@ -32,7 +32,7 @@ size_t rdmai_shm_free(void)
     return available;
 }
 
-size_t rdmai_shm_spare(const struct node *node)
+size_t rdmai_dev_shm_spare(const struct node *node)
 {
     size_t total;
     size_t available;

@@ -14,8 +14,8 @@ static inline size_t excess(size_t size, size_t other)
 size_t rdmai_limit_on(int resource);
 
 /* The bytes of /dev/shm that are free, and those of them that rdma_alloc may take. */
-size_t rdmai_shm_free(void);
-size_t rdmai_shm_spare(const struct node *node);
+size_t rdmai_dev_shm_free(void);
+size_t rdmai_dev_shm_spare(const struct node *node);
 
 /* Whether RLIMIT_AS leaves MPI enough to go on, and to tell all processes of a refusal. */
 bool rdmai_mpi_can_allocate(void);

@@ -37,7 +37,7 @@ rdma_status_t rdmai_arenas_trim(struct arenas *arenas)
 bool rdmai_arenas_lack(const struct arenas *arenas, size_t size)
 {
     return arenas->enabled && !rdmai_pool_has(&arenas->pool, size) &&
-           size <= rdmai_shm_spare(arenas->node);
+           size <= rdmai_dev_shm_spare(arenas->node);
 }
 
 /* The caller's part of the arena at `number`: `size` bytes, and slack for the blocks to come. Those
@@ -56,7 +56,8 @@ static size_t choose_part(const struct arenas *arenas, size_t number, size_t siz
     /* Holes that keep failing to serve must not stop the growth until no number is left. */
     if (size == 0 || number < ARENAS_MAX / 2)
         slack = excess(slack, holes);
-    const size_t share = min_size(rdmai_shm_spare(node), rdmai_segment_max()) / (size_t)node->size;
+    const size_t share =
+        min_size(rdmai_dev_shm_spare(node), rdmai_segment_max()) / (size_t)node->size;
     slack = min_size(slack, excess(share, size + page_size()));
     /* The next blocks are likely to have this size, and could not use a remainder. */
     return size > 0 ? size + slack / size * size : slack;
@@ -81,11 +82,11 @@ rdma_status_t rdmai_arenas_grow(struct arenas *arenas, size_t size)
 
 char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim)
 {
-    if (pool_count(&arenas->pool) == 0 || size > rdmai_shm_spare(arenas->node))
+    if (pool_count(&arenas->pool) == 0 || size > rdmai_dev_shm_spare(arenas->node))
         return NULL;
     char *block = rdmai_pool_take(&arenas->pool, claim);
     /* The others have taken their pages meanwhile, and together we may have taken MPI's. */
-    if (!block || (rdmai_populate(block, size) && rdmai_shm_spare(arenas->node) > 0))
+    if (!block || (rdmai_populate(block, size) && rdmai_dev_shm_spare(arenas->node) > 0))
         return block;
     rdmai_arenas_release(arenas, block, claim);
     return NULL;

@@ -86,7 +86,7 @@ static rdma_status_t share_object(struct segment *segment, struct node *node, bo
     size_t size = 0;
     for (int rank = 0; rank < node->size; rank++)
         size += segment->parts[rank].size;
-    *open = size <= rdmai_shm_free() && size <= rdmai_segment_max();
+    *open = size <= rdmai_dev_shm_free() && size <= rdmai_segment_max();
 
     int64_t object[OBJECT_WORDS] = {0};
     if (*open && node->rank == 0)

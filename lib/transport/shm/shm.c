@@ -39,7 +39,8 @@ static size_t part_size(const struct node *node, size_t half)
  * if even the smallest layout is more. */
 static size_t choose_half(const struct node *node)
 {
-    const size_t budget = min_size(rdmai_shm_free() / 4, rdmai_segment_max()) / (size_t)node->size;
+    const size_t budget =
+        min_size(rdmai_dev_shm_free() / 4, rdmai_segment_max()) / (size_t)node->size;
     for (size_t half = HALF_MAX; half >= HALF_MIN; half /= 2) {
         if (round_up(part_size(node, half), page_size()) <= budget)
             return half;

@@ -25,7 +25,7 @@ struct results {
 
 std::unique_ptr<rdma::context> global;
 rdma_t *ctx;
-bool stretches_long_sleeps;
+bool stretches_grace;
 
 void check(rdma_status_t status)
 {
@@ -297,13 +297,14 @@ int use_session()
 } // namespace
 
 /* The library's sleeps come here. A process that failed first gives the others 250 ms before it
- * ends the job, and one that followed gives them a second. Making only the longer sleep ten times
- * as long keeps a loaded machine from reversing the order. */
+ * ends the job, and one that followed gives them a second. Stretching these to 1 s and 10 s keeps a
+ * loaded machine from reversing the order. */
 extern "C" int nanosleep(const timespec *duration, timespec *remaining)
 {
     timespec time = *duration;
-    if (stretches_long_sleeps && (time.tv_sec > 0 || time.tv_nsec > 500000000))
-        time.tv_sec = 10;
+    const auto ms = time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    if (stretches_grace && ms >= 200)
+        time = {ms > 500 ? 10 : 1, 0};
     const int error = clock_nanosleep(CLOCK_MONOTONIC, 0, &time, remaining);
     if (error)
         errno = error;
@@ -313,7 +314,7 @@ extern "C" int nanosleep(const timespec *duration, timespec *remaining)
 int main(int argc, char **argv)
 try {
     const std::string_view way = argc > 1 ? argv[1] : "";
-    stretches_long_sleeps = way.rfind("failure-first", 0) == 0;
+    stretches_grace = way.rfind("failure-first", 0) == 0;
     if (way == "failure")
         return fail_alone();
     if (way == "failure-first")

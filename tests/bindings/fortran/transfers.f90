@@ -215,6 +215,7 @@ contains
     type(rdma_message_t), pointer :: inbox(:)
     real(dp), pointer :: numbers(:)
     real(dp) :: own(2 * (me + 1))
+    real(dp), allocatable :: deep(:, :, :, :, :, :, :, :)
     integer :: i
     own(::2) = series(me, me + 1)
     call rdma_send(ctx, own(::2), 0)
@@ -226,6 +227,15 @@ contains
       call c_f_pointer(inbox(i)%data, numbers, [i])
       call expect(all(numbers == series(i - 1, i)), "a message")
     end do
+
+    ! Gaps in more dimensions than a strided transfer has.
+    deep = reshape(series(me, 3**8), [3, 3, 3, 3, 3, 3, 3, 3])
+    call rdma_send(ctx, deep(::2, ::2, ::2, ::2, ::2, ::2, ::2, 3:1:-2), me)
+    call rdma_fence(ctx)
+    call rdma_inbox(ctx, inbox)
+    call expect(inbox(1)%size == 8 * 2**8, "the size of a section of rank 8")
+    call c_f_pointer(inbox(1)%data, numbers, [2**8])
+    call expect(all(numbers == [deep(::2, ::2, ::2, ::2, ::2, ::2, ::2, 3:1:-2)]), "its elements")
     call passed("messages")
   end subroutine
 
