@@ -22,15 +22,14 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = rdma.pc
 
 # Every test prints TAP. Each starts parallel jobs of its own, so run "make check" without -j.
-# TEST_QUICK=1 shortens every test, and QUICK_TESTS those that it lists, without ".sh".
+# TEST_QUICK=1 shortens every test. doc/testing.md has the other variables.
 TEST_EXTENSIONS = .sh
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 SH_LOG_DRIVER = $(LOG_DRIVER)
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = export MPICC='$(MPICC)' MPIEXEC='$(MPIEXEC)' \
 	MPI_RUN='$(abs_top_srcdir)/tools/mpi-run' MAKE='$(MAKE)' PKG_CONFIG='$(PKG_CONFIG)' \
-	top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)'; \
-	for quick in $$QUICK_TESTS; do test "$$quick.log" != '$@' || export TEST_QUICK=1; done;
+	top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)';
 
 AM_DISTCHECK_CONFIGURE_FLAGS = MPICC='$(MPICC)' MPIEXEC='$(MPIEXEC)'
 

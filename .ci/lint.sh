@@ -1,96 +1,92 @@
-# shellcheck shell=bash disable=SC2154 # .ci/run sources this
-# The lint stage. It runs in the background at idle priority, and so fills the time in which other
-# stages configure, link, or wait for a launcher.
+# shellcheck shell=bash disable=SC2034,SC2154 # .ci/run sources this
+# The lint stage: clang-format, shellcheck and clang-tidy. None needs a build or starts an MPI job.
 
-# Functions that need no build and start no MPI job. One that returns 77 counts as skipped.
-LINTS=(check_format check_scripts check_tidy_petsc check_tidy_shmem check_tidy)
-# PETSc would bring some hundred packages more, so it is used only where it is already installed.
-readonly PETSC_SOURCE=benchmarks/petsc.c
-readonly SHMEM_SOURCE=benchmarks/shmem.c
-# More flags for clang-tidy, and patterns of the C files that another function checks.
-TIDY_FLAGS=()
-TIDY_SKIP=("$PETSC_SOURCE" "$SHMEM_SOURCE")
-linter=''
+LINTS=(check_format check_scripts tidy_petsc tidy_shmem tidy_cuda tidy_cxx tidy_library tidy_programs)
+SOURCE_FOLDERS=(benchmarks bindings examples include lib tests tools)
 
+# Files that need headers or flags of their own.
+readonly NEEDS_PETSC='^benchmarks/petsc\.c$' NEEDS_SHMEM='^benchmarks/shmem\.c$'
+readonly NEEDS_CUDA='^tests/.*cuda[^/]*\.c$|/nvtx\.c$|^tests/diag/profiler\.c$'
+readonly NEEDS_BUILD='^tests/support/standin/kernels\.c$' # see kernels.sh
+readonly LIBRARY='^(lib|bindings)/'
+
+# sources REGEX: the source files whose paths match.
 sources() {
-  find benchmarks bindings include lib tests tools examples -type f -name "$1" -print0 | sort -z
+  find "${SOURCE_FOLDERS[@]}" -type f | grep -E "$1" | sort
+}
+
+ordinary_c() {
+  sources '\.c$' | grep -vE "$NEEDS_PETSC|$NEEDS_SHMEM|$NEEDS_CUDA|$NEEDS_BUILD"
 }
 
 check_format() {
-  { sources '*.[ch]' && sources '*.[ch]pp'; } | xargs -0 clang-format --dry-run -Werror
+  sources '\.([ch]|[ch]pp|cu)$' | xargs clang-format --dry-run -Werror
 }
 
 check_scripts() {
-  grep -rlIZE '^#(!.*\<(ba)?sh$| shellcheck shell=)' .ci benchmarks examples tests tools |
+  grep -rlIZE '^#(!.*\<(ba)?sh$| shellcheck shell=)' .ci "${SOURCE_FOLDERS[@]}" |
     xargs -0 shellcheck --external-sources
 }
 
+# clang-tidy runs every check over every declaration, also those in system headers, and MPICH has
+# thousands. This writes a copy of its prototypes with only the functions that our sources name.
+write_short_mpi_header() {
+  local header
+  header=$(pkg-config --variable=includedir mpich)/mpi_proto.h
+  [[ -e $header && ! -e $builds/mpi/mpi_proto.h ]] || return 0
+  mkdir -p "$builds/mpi"
+  grep -rhoE 'MPIX?_[A-Z][a-z0-9_]+\>' "${SOURCE_FOLDERS[@]}" | sort -u >"$builds/mpi/names"
+  sed '/^#/d' "$header" | awk -v RS=';' -v names="$builds/mpi/names" '
+    BEGIN { getline all <names; split(all, list, "\n"); for (i in list) named[list[i]] }
+    /QMPI_/ || !match($0, /MPIX?_[A-Za-z0-9_]+\(/) { next }
+    substr($0, RSTART, RLENGTH - 1) in named { print $0 ";" }' >"$builds/mpi/mpi_proto.h"
+}
+
 # tidy PACKAGES [FLAG...]: checks the files named on standard input, with those packages' headers.
+# Most use MPICH, as Open MPI's handles are pointers, and sizeof on them looks suspicious.
 tidy() {
   local includes
+  write_short_mpi_header
   read -ra includes <<<"$(pkg-config --cflags-only-I "$1" | sed 's/\(^\| \)-I/ -isystem /g')"
-  xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE -Iinclude -Ilib -Ibindings \
-    -Itests -Itools "${includes[@]}" "${TIDY_FLAGS[@]}" "${@:2}" 2>&1 |
+  xargs -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE \
+    -I{include,lib,bindings,tests,tools} -isystem "$builds/mpi" "${includes[@]}" -DMPIO_INCLUDE \
+    -D__HIP_PLATFORM_AMD__= -DCL_TARGET_OPENCL_VERSION=120 -DBUILT_WITH='"cc"' "${@:2}" 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
-# MPICH's handles are integers; Open MPI's are pointers, which makes sizeof on them look suspicious.
-check_tidy() {
-  local file pattern
-  sources '*.c' | while read -r -d '' file; do
-    for pattern in "${TIDY_SKIP[@]}"; do
-      # shellcheck disable=SC2053 # it is a pattern
-      [[ $file != $pattern ]] || continue 2
-    done
-    printf '%s\0' "$file"
-  done | tidy mpich
+tidy_library() {
+  local descriptors
+  descriptors=$(gfortran -print-file-name=include/ISO_Fortran_binding.h) || return
+  ordinary_c | grep -E "$LIBRARY" | tidy mpich -idirafter "${descriptors%/*}"
 }
 
+# Each assertion of a test doubles the paths to explore, so the analyser gets a smaller budget here.
+SHORT_ANALYSIS=(-Xclang -analyzer-config -Xclang max-nodes=30000)
+
+tidy_programs() {
+  ordinary_c | grep -vE "$LIBRARY" | tidy mpich -fopenmp "${SHORT_ANALYSIS[@]}"
+}
+
+# The tests instantiate every template of the headers. One of them is meant not to compile.
+# The analyser would spend most of its time inside the standard library.
+tidy_cxx() {
+  sources '\.cpp$' | grep -vxF tests/bindings/cxx/refused.cpp |
+    tidy mpich -std=c++17 -DMPICH_SKIP_MPICXX -Xclang -analyzer-config -Xclang mode=shallow
+}
+
+tidy_cuda() {
+  toolkit >/dev/null || { echo "there is no CUDA toolkit" && return "$SKIPPED"; }
+  sources "$NEEDS_CUDA" | tidy mpich -isystem "$(toolkit)/include" "${SHORT_ANALYSIS[@]}"
+}
+
+# PETSc would bring some hundred packages more, so it is used only where it is already installed.
 # Debian's PETSc compiles only with Open MPI.
-check_tidy_petsc() {
-  pkg-config --exists PETSc || { echo "libpetsc-real-dev is not installed" && return 77; }
-  printf '%s\0' "$PETSC_SOURCE" | tidy 'PETSc ompi-c'
+tidy_petsc() {
+  pkg-config --exists PETSc || { echo "libpetsc-real-dev is not installed" && return "$SKIPPED"; }
+  sources "$NEEDS_PETSC" | tidy 'PETSc ompi-c'
 }
 
 # <shmem.h> comes with Open MPI.
-check_tidy_shmem() {
-  printf '%s\0' "$SHMEM_SOURCE" | tidy ompi-c
-}
-
-run_lints() {
-  local lint
-  chrt --idle --pid 0 "$BASHPID" || renice -n 19 -p "$BASHPID"
-  for lint in "${LINTS[@]}"; do
-    ("$lint") &>"$builds/lint/$lint.log"
-    echo $? >"$builds/lint/$lint.status"
-    echo "finished at ${SECONDS}s" >>"$builds/lint/$lint.log"
-  done
-}
-
-stage_lint() {
-  rm -rf "$builds/lint"
-  mkdir "$builds/lint"
-  # A process group of its own lets us end all of it.
-  set -m
-  run_lints </dev/null &
-  linter=$!
-  set +m
-  trap '[[ -z $linter ]] || kill -- "-$linter"' EXIT
-}
-
-finish_lint() {
-  [[ -n $linter ]] || return 0
-  local lint
-  echo "=== waiting for lint (at ${SECONDS}s)"
-  wait "$linter"
-  linter=''
-  for lint in "${LINTS[@]}"; do
-    echo "=== $lint"
-    cat "$builds/lint/$lint.log"
-    case $(<"$builds/lint/$lint.status") in
-      0) passed=$((passed + 1)) ;;
-      77) skipped=$((skipped + 1)) ;;
-      *) note_failure 1 "$lint" ;;
-    esac
-  done
+tidy_shmem() {
+  sources "$NEEDS_SHMEM" | tidy ompi-c
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs each example at several process counts on each transport, and prints TAP.
-# With TEST_QUICK=1, the loop over the transports runs only at 3 processes.
+# TEST_QUICK=1 runs fewer process counts, and TEST_SOAK=1 more.
 set -uo pipefail
 : "${top_builddir:?run this through make check}" "${top_srcdir:?}" "${MPI_RUN:?}"
 
@@ -94,8 +94,9 @@ check_refusal() {
   report "$3 says: $2" refused "$2"
 }
 
-jobs=("auto 1" "auto 2" "auto 3" "rma 1" "rma 2" "rma 3" "msg 2" "msg 3")
-[[ ${TEST_QUICK:-} == 1 ]] && jobs=("auto 3" "rma 3" "msg 3")
+jobs=("auto 3" "rma 3" "msg 3")
+[[ -n ${TEST_QUICK:-} ]] || jobs+=("auto 1" "rma 2")
+[[ -z ${TEST_SOAK:-} ]] || jobs+=("auto 2" "rma 1" "msg 2")
 for job in "${jobs[@]}"; do
   read -r transport count <<<"$job"
   for example in ring inner-product transpose; do

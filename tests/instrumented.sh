@@ -36,6 +36,9 @@ link() {
 
 # The device layer and NVTX are left out, as they need flags from configure.
 mapfile -t library < <(find lib -name '*.c' ! -path 'lib/device/*' ! -name 'nvtx*' | sort)
+# The layers that the fuzzers' input reaches.
+mapfile -t fuzzed < <(printf '%s\n' "${library[@]}" |
+  grep -E '^lib/(util|job|layout|diag|memory|queue|superstep)/')
 readonly FOR_FUZZING="-c -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
 
 has_no_races() {
@@ -92,7 +95,7 @@ orders_on_aarch64() {
 }
 
 check "two contexts and all signalling in shared memory, under ThreadSanitizer" has_no_races
-check "the library compiles for libFuzzer" compile library "$FOR_FUZZING" "${library[@]}"
+check "the library compiles for libFuzzer" compile library "$FOR_FUZZING" "${fuzzed[@]}"
 check "$runs damaged batches" fuzz batch tests/queue/fuzz_batch.c tests/support/thread_mpi.c
 check "$runs texts as settings" fuzz settings tests/util/fuzz_settings.c
 check "$runs files as matrices" fuzz_matrix

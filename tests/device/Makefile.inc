@@ -50,5 +50,5 @@ gpu-programs: $(BUILT_SOURCES)
 check-gpu: gpu-programs
 	@$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/device/check-gpu.sh
 check-devices: gpu-programs
-	@$(AM_TESTS_ENVIRONMENT) TEST_THOROUGH=1 RUN_SECONDS=$${RUN_SECONDS:-600} \
+	@$(AM_TESTS_ENVIRONMENT) TEST_SOAK=1 RUN_SECONDS=$${RUN_SECONDS:-600} \
 		tests/check-rdma TEST_DEVICE=

@@ -1,8 +1,8 @@
 /* Which groups run on which back end, on how many processes, with which settings.
  *
- * TEST_THOROUGH=1 adds the full cross of schedules, transports and IPC. TEST_GPU=cuda, hip or
- * opencl runs all that a real device can, on that alone. TEST_ONE_HOST=1 leaves out the
- * pretend hosts there. */
+ * The SOAK jobs are the full cross of schedules, transports and IPC. TEST_GPU=cuda, hip or opencl
+ * runs what a real device can run, and nothing on a stand-in. TEST_ONE_HOST=1 then leaves out the
+ * pretend hosts. */
 #include "support/vendor.h"
 
 #include <stdio.h>
@@ -63,7 +63,7 @@ static void everyday(void)
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES " device-halo-errors", "3",
         "STANDIN_SCHEDULE=late", QUICK);
     job(EXCHANGES, "2", "STANDIN_SCHEDULE=early RDMA_TRANSPORT=rma", 0);
-    job(EXCHANGES, "2", "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", 0);
+    job(EXCHANGES, "2", "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
     job("late-runtime float-traps stream-order own-context", "2", "", QUICK);
     job("ipc-exports device-protocols device-halo-protocols", "2", "", QUICK);
@@ -79,14 +79,15 @@ static void everyday(void)
     without_a_working_device();
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES, "2",
         "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
-    job("later-hip device-transfers device-faces device-halos", "2", "STANDIN_HIP_MAJOR=7", 0);
+    job("later-hip device-transfers device-faces device-halos", "2", "STANDIN_HIP_MAJOR=7",
+        ONE_MPI);
     job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
 
     use("opencl");
-    job(LAYER("opencl") " " EXCHANGES, "2", "", 0);
+    job(LAYER("opencl") " " EXCHANGES, "2", "", ONE_MPI);
 }
 
-static void across_settings(const char *more)
+static void across_settings(const char *more, unsigned flags)
 {
     static const char *const shapes[][2] = {
         {"alone", ""},
@@ -101,7 +102,7 @@ static void across_settings(const char *more)
         if (strchr(shapes[i][0], 'x') && getenv("TEST_ONE_HOST"))
             continue;
         snprintf(settings, sizeof settings, "TEST_SEED=%zu %s %s", 100 + i, shapes[i][1], more);
-        job(EXCHANGES MORE_HALOS, shapes[i][0], settings, 0);
+        job(EXCHANGES MORE_HALOS, shapes[i][0], settings, flags);
     }
 }
 
@@ -110,20 +111,20 @@ static void thorough(void)
     static const char *const standins[] = {"standin-cuda", "standin-hip"};
     for (size_t i = 0; i < COUNT_OF(standins); i++) {
         use(standins[i]);
-        across_settings("STANDIN_SCHEDULE=late");
-        across_settings("STANDIN_SCHEDULE=early");
-        across_settings("STANDIN_SCHEDULE=seeded");
-        job(EXCHANGES, "8", "STANDIN_SCHEDULE=seeded STANDIN_SEED=2", 0);
-        job(EXCHANGES, "3", "STANDIN_IPC=0", 0);
+        across_settings("STANDIN_SCHEDULE=late", SOAK);
+        across_settings("STANDIN_SCHEDULE=early", SOAK);
+        across_settings("STANDIN_SCHEDULE=seeded", SOAK);
+        job(EXCHANGES, "8", "STANDIN_SCHEDULE=seeded STANDIN_SEED=2", SOAK);
+        job(EXCHANGES, "3", "STANDIN_IPC=0", SOAK);
         /* Some pairs share a device and others cannot map, so no count of copies holds for all. */
         job("device-supersteps device-grids device-faces device-indices", "3", "STANDIN_PEERS=0",
-            0);
-        job(EXCHANGES, "3", "STANDIN_FAIL=open", 0);
-        job(EXCHANGES, "3", "STANDIN_FAIL=module", 0);
+            SOAK);
+        job(EXCHANGES, "3", "STANDIN_FAIL=open", SOAK);
+        job(EXCHANGES, "3", "STANDIN_FAIL=module", SOAK);
     }
     use("opencl");
-    job("huge-device-memory", "alone", "", NEEDS_MEMORY);
-    across_settings("");
+    job("huge-device-memory", "alone", "", NEEDS_MEMORY | SOAK);
+    across_settings("", SOAK);
 }
 
 /* Here a missing device is a failure. */
@@ -133,7 +134,7 @@ static void on_hardware(const char *name)
     job(strcmp(name, "opencl") != 0 ? LAYER("device-driver") : LAYER("opencl"), "2", "", QUICK);
     job("huge-device-memory", "alone", "", 0);
     job(EXCHANGES, "2", "", QUICK);
-    across_settings("");
+    across_settings("", 0);
     /* Last, as an MPI that says it takes device pointers may be wrong. */
     job(EXCHANGES, "2", "TEST_SEED=1 RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off RDMA_TRANSPORT=msg", 0);
     job(EXCHANGES, "2", "TEST_SEED=2 RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off RDMA_TRANSPORT=rma", 0);
@@ -147,7 +148,5 @@ JOBS()
         return;
     }
     everyday();
-    if (getenv("TEST_THOROUGH"))
-        thorough();
-    skip_reason = NULL;
+    thorough();
 }

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the library in a temporary directory, uses it as applications would, and prints TAP.
 # As that is not the prefix, all is also tried away from where it was meant to be.
-# With TEST_QUICK=1, only one program is built.
+# With TEST_QUICK=1, only one program is built. "make installcheck" and TEST_SOAK=1 add a CMake
+# project for each single language.
 # shellcheck source-path=SCRIPTDIR
 set -uo pipefail
 source "$(dirname "$0")/common.sh"
@@ -113,6 +114,7 @@ if [[ ${TEST_QUICK:-} == 1 ]]; then
   check "pkg-config: a C program runs" with_pkg_config C "${linkages[0]}"
 else
   check_users
+  [[ -z ${TEST_SOAK:-} ]] || check_cmake_users
   check "CMake: a project of all languages runs" with_cmake C CXX Fortran
   check "CMake: a version, component or language that is lacking is refused" cmake_judges_requests
 fi

@@ -6,4 +6,5 @@ DESTDIR=${DESTDIR:-}
 source "$(dirname "$0")/common.sh"
 source "$(dirname "$0")/users.sh"
 check_users
+check_cmake_users
 finish

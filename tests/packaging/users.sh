@@ -171,7 +171,7 @@ with_cmake() {
 }
 
 check_users() {
-  local ring linkage language
+  local ring linkage
   for ring in C BSPlib CXX Fortran; do
     for linkage in shared static; do
       check "pkg-config: a $ring program runs on the $linkage library" \
@@ -184,6 +184,10 @@ check_users() {
   check "bspcc knows C++ sources and objects" with_bspcc_and_cxx
   check "bsprun takes the count in each spelling, and leaves the program its own" bsprun_reads_options
   check "the installed tools start" tools_start
+}
+
+check_cmake_users() {
+  local language
   for language in C CXX Fortran; do
     check "CMake: a project of $language alone finds MPI, and runs shared and static" \
       with_cmake "$language"

@@ -264,21 +264,41 @@ START_TEST(a_slow_process_is_not_reported)
 }
 END_TEST
 
-/* All others have sent before anyone waits, and have left the barrier before pid 0 sleeps. So only
- * its two neighbours wait, however busy the machine is. */
+#define TAG_WAKE 1
+
+static void wake_pid_0(void)
+{
+    PMPI_Send(NULL, 0, MPI_BYTE, 0, TAG_WAKE, MPI_COMM_WORLD);
+}
+
+static void sleep_until_woken_by(int pid)
+{
+    MPI_Request request;
+    PMPI_Irecv(NULL, 0, MPI_BYTE, pid, TAG_WAKE, MPI_COMM_WORLD, &request);
+    for (int done = 0; PMPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;)
+        pause_ms(1);
+}
+
+/* Pid 0 stays out of the library until its two neighbours have waited for 30 s by their own clocks.
+ * All others have sent before anyone waits, so nobody else waits, however busy the machine is. */
 START_TEST(a_long_wait_sends_few_probes)
 {
     void *fields[] = {cells[1]};
+    const bool waits = left == 0 || right == 0;
     prepare();
     if (me != 0)
         OK(rdma_halo_begin(u, fields));
     meet();
-    PMPI_Reduce(&me, &(int){0}, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
-    if (me == 0)
-        pause_seconds(30);
+    hide_stalls(30, waits ? wake_pid_0 : NULL);
+    if (me == 0) {
+        sleep_until_woken_by(left);
+        sleep_until_woken_by(right);
+    }
     const long before = calls_of("MPI_Issend");
     OK(me == 0 ? rdma_halo_exchange(u, fields) : rdma_halo_end(u));
-    ck_assert_int_eq(calls_of("MPI_Issend") - before, me == 1 || me == nprocs - 1);
+    ck_assert_int_eq(calls_of("MPI_Issend") - before, waits);
+    show_stalls();
+    meet(); /* a neighbour whose probe pid 0 had received could send another */
     close_context();
 }
 END_TEST

@@ -13,6 +13,12 @@ void open_context_with(const char *name, const char *value);
 /* A short timeout from now on. Given to rdma_init, it could strike there on a busy machine. */
 void set_timeout(double seconds);
 
+/* Between these calls, the library's clock advances by 0.2 s at most from one reading to the next,
+ * so a process that was descheduled does not find a deadline suddenly passed. `alarm`, unless it is
+ * NULL, is called once when that clock has advanced by `seconds`. For one thread only. */
+void hide_stalls(double seconds, void (*alarm)(void));
+void show_stalls(void);
+
 /* A barrier that lets crowded processes run. */
 void meet(void);
 

@@ -114,22 +114,28 @@ void deny_attach(void)
     }
 }
 
+/* `count` bytes from within one word of the pattern. */
+static void fill_part(char *bytes, size_t count, uint64_t key, size_t position)
+{
+    if (count == 0)
+        return;
+    const uint64_t word = scramble(key + position / 8);
+    memcpy(bytes, (const char *)&word + position % 8, count);
+}
+
 void fill(void *bytes, size_t size, uint64_t key, size_t position)
 {
     char *at = bytes;
+    size_t done = min_size(size, -position % 8);
+    if (size == 0)
+        return;
     key = scramble(key + 1);
-    while (size > 0) {
-        const uint64_t word = scramble(key + position / 8);
-        const size_t skip = position % 8;
-        const size_t count = size < 8 - skip ? size : 8 - skip;
-        if (count == 8)
-            memcpy(at, &word, 8);
-        else
-            memcpy(at, (const char *)&word + skip, count);
-        at += count;
-        position += count;
-        size -= count;
+    fill_part(at, done, key, position);
+    for (uint64_t index = key + (position + done) / 8; size - done >= 8; done += 8) {
+        const uint64_t word = scramble(index++);
+        memcpy(at + done, &word, 8);
     }
+    fill_part(at + done, size - done, key, position + done);
 }
 
 bool is_filled(const void *bytes, size_t size, uint64_t key, size_t position)

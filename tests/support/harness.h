@@ -21,6 +21,7 @@ struct group {
     enum setup setup;
     const TTest **tests[24]; /* ends with NULL */
     struct group *next;
+    bool has_job;
 };
 
 /* GROUP("name", SETUP_CONTEXT, &first_test, &second_test); adds a group to the program. */
@@ -30,7 +31,7 @@ struct group {
     {                                                                                              \
         add_group(&ON_LINE(group));                                                                \
     }                                                                                              \
-    static struct group ON_LINE(group) = {name, setup, {__VA_ARGS__}, NULL}
+    static struct group ON_LINE(group) = {name, setup, {__VA_ARGS__}, NULL, false}
 
 void add_group(struct group *group);
 

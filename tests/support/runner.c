@@ -1,7 +1,7 @@
-/* check-rdma [TEXT]...   launches the jobs whose description has every TEXT in it
+/* check-rdma [TEXT]...           launches the jobs whose description contains every TEXT
  * check-rdma --inside GROUP...   is one process of a job
  *
- * The outer process never initialises MPI. */
+ * The launching process never initialises MPI. */
 #include "runner.h"
 
 #include "harness.h"
@@ -15,16 +15,16 @@
 
 const char *skip_reason;
 
-static struct group *groups;
+static struct group *all_groups;
 static void (*job_lists[100])(void);
 static size_t job_list_count;
 static char **filters;
 static char *self, *launcher;
 static int launched, failed;
 
-static const struct group *find_group(const char *name)
+static struct group *find_group(const char *name)
 {
-    const struct group *group = groups;
+    struct group *group = all_groups;
     while (group && strcmp(group->name, name) != 0)
         group = group->next;
     return group;
@@ -36,8 +36,8 @@ void add_group(struct group *group)
         fprintf(stderr, "two groups are named %s\n", group->name);
         abort();
     }
-    group->next = groups;
-    groups = group;
+    group->next = all_groups;
+    all_groups = group;
 }
 
 void add_jobs(void (*launch_jobs)(void))
@@ -125,18 +125,38 @@ static bool judge(const struct launch *job, int status, const char *output)
            !(job->never && strstr(output, job->never));
 }
 
+static void mark_groups(const char *groups)
+{
+    char names[1024];
+    snprintf(names, sizeof names, "%s", groups);
+    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+        struct group *group = find_group(name);
+        if (group)
+            group->has_job = true;
+    }
+}
+
+static bool is_wanted(const char *name, unsigned flags)
+{
+    for (char **filter = filters; *filter; filter++) {
+        if (!strstr(name, *filter))
+            return false;
+    }
+    if (getenv("TEST_QUICK"))
+        return flags & QUICK && !(flags & SOAK);
+    if (getenv("TEST_SECOND_MPI") && flags & (QUICK | ONE_MPI))
+        return false;
+    return !(flags & SOAK) || getenv("TEST_SOAK");
+}
+
 void launch(struct launch job)
 {
     static char text[MIB]; /* all that mpi-run passes on */
     char name[1024];
     snprintf(name, sizeof name, "%s, on %s%s%s", job.groups, job.processes,
              *job.settings ? ", " : "", job.settings);
-    for (char **filter = filters; *filter; filter++) {
-        if (!strstr(name, *filter))
-            return;
-    }
-    if ((getenv("TEST_QUICK") && !(job.flags & QUICK)) ||
-        (job.flags & SOAK && !getenv("TEST_SOAK")))
+    mark_groups(job.groups);
+    if (!is_wanted(name, job.flags))
         return;
     const char *reason = reason_to_skip(&job);
     if (reason) {
@@ -163,21 +183,42 @@ void launch(struct launch job)
         printf("# %s\n", line);
 }
 
-static const char *const transports[] = {"RDMA_TRANSPORT=auto", "RDMA_TRANSPORT=rma",
-                                         "RDMA_TRANSPORT=msg"};
-
-void plain(const char *names, const char *processes, const char *settings, unsigned flags)
+void plain(const char *groups, const char *processes, const char *settings, unsigned flags)
 {
-    launch((struct launch){
-        .groups = names, .processes = processes, .settings = settings, .flags = flags});
+    launch((struct launch){groups, processes, settings, .flags = flags});
 }
 
-void on_each_transport(const char *names, const char *processes, const char *more, unsigned flags)
+void on_one_transport(const char *transport, const char *groups, const char *processes,
+                      const char *settings, unsigned flags)
 {
+    static const char *const transports[] = {"auto", "rma", "msg"};
     for (size_t i = 0; i < COUNT_OF(transports); i++) {
-        char settings[200];
-        snprintf(settings, sizeof settings, "%s%s%s", transports[i], *more ? " " : "", more);
-        plain(names, processes, settings, flags);
+        char all[200];
+        snprintf(all, sizeof all, "RDMA_TRANSPORT=%s%s%s", transports[i], *settings ? " " : "",
+                 settings);
+        plain(groups, processes, all,
+              transport && strcmp(transport, transports[i]) != 0 ? flags | SOAK : flags);
+    }
+}
+
+void on_each_transport(const char *groups, const char *processes, const char *settings,
+                       unsigned flags)
+{
+    on_one_transport(NULL, groups, processes, settings, flags);
+}
+
+void scripts_launch(const char *groups)
+{
+    mark_groups(groups);
+}
+
+static void report_groups_without_jobs(void)
+{
+    for (const struct group *group = all_groups; group; group = group->next) {
+        if (group->has_job)
+            continue;
+        printf("not ok %d - no job runs the group %s\n", ++launched, group->name);
+        failed++;
     }
 }
 
@@ -205,8 +246,12 @@ int main(int argc, char **argv)
         printf("Bail out! Set MPI_RUN and MPIEXEC, as make check does.\n");
         return EXIT_FAILURE;
     }
-    for (size_t i = 0; i < job_list_count; i++)
+    for (size_t i = 0; i < job_list_count; i++) {
+        skip_reason = NULL;
         job_lists[i]();
+    }
+    if (!*filters)
+        report_groups_without_jobs();
     printf("1..%d\n", launched);
     return launched > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

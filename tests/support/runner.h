@@ -1,37 +1,31 @@
-/* The outside of a job: launches it, judges it, and prints one line of TAP. */
+/* Jobs. A job runs groups of tests on some processes, and gives one line of TAP. */
 #ifndef TESTS_RUNNER_H
 #define TESTS_RUNNER_H
 
 #include <stdbool.h>
 
+/* The flags of a job. */
 enum {
-    NEEDS_MEMORY = 1,
-    NEEDS_OPEN_MPI_4 = 2,
-    QUICK = 4, /* With TEST_QUICK set, only these jobs run. */
-    SOAK = 8,  /* These run only with TEST_SOAK set, as in "make soak". */
+    QUICK = 1,   /* TEST_QUICK=1 runs only these. They must pass under the sanitizers. */
+    SOAK = 2,    /* These run only with TEST_SOAK=1, as in "make soak". */
+    ONE_MPI = 4, /* A second MPI would show little more, so TEST_SECOND_MPI=1 leaves these out. */
+    NEEDS_MEMORY = 8,
+    NEEDS_OPEN_MPI_4 = 16,
 };
 
 #define ANY_FAILURE (-1)
 
 struct launch {
     const char *groups;    /* separated by spaces */
-    const char *processes; /* as tools/mpi-run takes them */
+    const char *processes; /* as tools/mpi-run takes them: "3", "2x2" or "alone" */
     const char *settings;  /* NAME=VALUE, separated by spaces */
     unsigned flags;
-    int status;
-    const char *says;  /* in the output; by default, that tests ran */
-    const char *never; /* not in the output */
+    int status;        /* the exit status that is expected, or ANY_FAILURE */
+    const char *says;  /* must be in the output; by default, the line that says that tests ran */
+    const char *never; /* must not be in the output */
 };
 
-/* While this is set, jobs are skipped, and it says why. */
-extern const char *skip_reason;
-
-void launch(struct launch job);
-void plain(const char *names, const char *processes, const char *settings, unsigned flags);
-void on_each_transport(const char *names, const char *processes, const char *more, unsigned flags);
-bool mpi_is(const char *version);
-
-/* JOBS() { plain(...); } adds jobs to the program. Any file may have one or more. */
+/* JOBS() { plain(...); } adds jobs to the program. Any file may have such blocks. */
 #define JOBS()                                                                                     \
     static void ON_LINE(jobs)(void);                                                               \
     __attribute__((constructor)) static void ON_LINE(add_jobs)(void)                               \
@@ -39,6 +33,27 @@ bool mpi_is(const char *version);
         add_jobs(ON_LINE(jobs));                                                                   \
     }                                                                                              \
     static void ON_LINE(jobs)(void)
+
+void launch(struct launch job);
+
+/* A job that must succeed. */
+void plain(const char *groups, const char *processes, const char *settings, unsigned flags);
+
+/* Three such jobs, with RDMA_TRANSPORT set to auto, rma and msg. */
+void on_each_transport(const char *groups, const char *processes, const char *settings,
+                       unsigned flags);
+
+/* The same, but the two other transports are left to "make soak". */
+void on_one_transport(const char *transport, const char *groups, const char *processes,
+                      const char *settings, unsigned flags);
+
+/* A group that no job names is an error, unless it is listed here. */
+void scripts_launch(const char *groups);
+
+/* While this is set, the block's jobs are skipped, and it says why. */
+extern const char *skip_reason;
+
+bool mpi_is(const char *version);
 
 void add_jobs(void (*launch_jobs)(void));
 

@@ -2,36 +2,14 @@
 # What "make check" cannot show of the device code: that the vendors' compilers take it. Debian has
 # no CUDA toolkit in main, so what needs one is checked where nvcc is on PATH, and else skipped.
 
-PACKAGES+=(clang libamdhip64-dev libomp-dev ocl-icd-opencl-dev pocl-opencl-icd)
-STAGES+=(devices)
-LINTS+=(check_format_cuda check_tidy_cuda check_tidy_openmp)
-
-CUDA_SOURCES=(tests/support/standin/cuda_*.c tests/device/cuda_abi.c tests/support/vendor_cuda.c)
-OPENMP_SOURCES=(tests/device/openmp.c examples/device/pencils.c)
-TIDY_FLAGS+=(-D__HIP_PLATFORM_AMD__= -DCL_TARGET_OPENCL_VERSION=120)
-TIDY_SKIP+=("${CUDA_SOURCES[@]}" "${OPENMP_SOURCES[@]}" tests/support/standin/kernels.c)
-
 toolkit() {
   local nvcc
   nvcc=$(command -v nvcc) && echo "$(dirname "$(realpath "$nvcc")")/.."
 }
 
-check_format_cuda() {
-  sources '*.cu' | xargs -0 clang-format --dry-run -Werror
-}
-
-check_tidy_cuda() {
-  toolkit >/dev/null || { echo "there is no CUDA toolkit" && return 77; }
-  printf '%s\0' "${CUDA_SOURCES[@]}" | tidy mpich -isystem "$(toolkit)/include"
-}
-
-check_tidy_openmp() {
-  printf '%s\0' "${OPENMP_SOURCES[@]}" | tidy mpich -fopenmp
-}
-
-# It includes the module, which the build joins.
+# The stand-in includes the kernels' source, which the build joins into one file.
 tidy_kernels() {
-  printf '%s\0' tests/support/standin/kernels.c | tidy mpich -I"$build"
+  sources "$NEEDS_BUILD" | tidy mpich -I"$build"
 }
 
 # has_every_kernel PATTERN FILE: the pattern, with % for the name, is found for each kernel.
@@ -64,7 +42,7 @@ embedded_ptx() {
 }
 
 # Uses the build of the mpich stage.
-stage_devices() {
+stage_kernels() {
   local build=$builds/mpich
   local module=$build/lib/device/module
   step "clang-tidy of the kernels" tidy_kernels
