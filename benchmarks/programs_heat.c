@@ -177,7 +177,8 @@ void time_heat(const struct bench *bench, size_t size, double micros[VERSIONS])
                                                {"heat by packing", by_packing, &s},
                                                {"heat by subarrays", by_subarrays, &s}};
 
-    /* The waves die down while they are timed, and would then hide a mistake. */
+    /* The results are checked first: the solution decays during the timing, which would hide a
+     * mistake. */
     for (int i = 0; i < VERSIONS; i++) {
         uint64_t checksum = 0;
         set_exact(&s.block, 0, s.block.now);

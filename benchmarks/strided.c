@@ -37,7 +37,8 @@ struct copy {
     MPI_Datatype from_type, to_type;
 };
 
-/* Diagonals meet every cache line of the block, transposed or not. */
+/* The checked words lie on diagonals, which meet every cache line of the block, transposed or not.
+ */
 static int first_column(const struct copy *c, int i)
 {
     return c->block.width < c->grain ? 0 : i & (c->grain - 1);

@@ -43,5 +43,5 @@ AC_DEFUN([_RDMA_TRY_PETSC], [
   CPPFLAGS=$rdma_saved_flags
   AS_IF([test -z "$rdma_no_petsc" && test ! -r "$rdma_path"],
     [rdma_no_petsc="there is no $rdma_path"])
-  PETSC_LIBS=`$PKG_CONFIG --libs PETSc`
+  PETSC_LIBS="`$PKG_CONFIG --libs PETSc` -R`$PKG_CONFIG --variable=libdir PETSc`"
 ])

@@ -14,7 +14,8 @@ struct faces {
     size_t plane, row; /* strides */
 };
 
-/* Takes both faces in one pass, since along the fastest dimension they share cache lines. */
+/* This copies both faces in one pass, because along the fastest dimension they share cache lines.
+ */
 __attribute__((always_inline)) static inline void copy_rows(struct faces to, struct faces from,
                                                             const int *count, size_t length)
 {
