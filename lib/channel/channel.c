@@ -1,13 +1,12 @@
-#include "channel/channel.h"
-
+/* Opening and closing channels, and a context's table of them. */
 #include "channel/device_buffers.h"
+#include "channel/sparse_exchange.h"
 #include "job/wait.h"
 #include "transport/agree.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-/* The index of the first link whose pid is not lower. */
 size_t rdmai_channel_find(const struct channel *channel, int pid)
 {
     size_t low = 0;
@@ -46,19 +45,12 @@ rdma_status_t rdmai_channel_reserve(rdma_t *ctx, struct channel *channel, int pi
     return RDMA_SUCCESS;
 }
 
-static struct channel **channels_of(const rdma_t *ctx, size_t *count)
-{
-    *count = BUFFER_COUNT(&ctx->channels, struct channel *);
-    return BUFFER_ITEMS(&ctx->channels, struct channel *);
-}
-
 const struct channel *rdmai_channel_with_serial(const rdma_t *ctx, uint64_t serial)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (channels[i] && channels[i]->serial == serial)
-            return channels[i];
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        const struct channel *channel = channel_at(ctx, i);
+        if (channel && channel->serial == serial)
+            return channel;
     }
     return NULL;
 }
@@ -75,10 +67,9 @@ struct label rdmai_channel_label(const struct channel *channel)
 /* The lowest free tag, which is the same on every process. */
 static rdma_status_t choose_tag(rdma_t *ctx, int *tag)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
+    const size_t count = count_channels(ctx);
     size_t index = 0;
-    while (index < count && channels[index])
+    while (index < count && channel_at(ctx, index))
         index++;
 
     const int *largest = NULL;
@@ -96,8 +87,8 @@ static rdma_status_t choose_tag(rdma_t *ctx, int *tag)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t aim(rdma_t *ctx, struct endpoints *endpoints,
-                         const struct eager_list *descriptors)
+static rdma_status_t connect_outboxes(rdma_t *ctx, struct endpoints *endpoints,
+                                      const struct eager_list *descriptors)
 {
     size_t next = 0;
     for (struct endpoint *endpoint = endpoints->items;
@@ -112,6 +103,7 @@ static rdma_status_t aim(rdma_t *ctx, struct endpoints *endpoints,
     return rdmai_endpoints_make_outboxes(&ctx->net, endpoints);
 }
 
+/* Each process makes its inboxes, and tells its neighbours where they are. */
 static rdma_status_t connect_endpoints(rdma_t *ctx, unsigned kind, rdma_status_t own,
                                        struct endpoints *endpoints)
 {
@@ -131,7 +123,8 @@ static rdma_status_t connect_endpoints(rdma_t *ctx, unsigned kind, rdma_status_t
         rdmai_sparse_add(&sparse, endpoints->items[i].pid, &descriptor, sizeof descriptor);
     }
     TRY(rdmai_sparse_exchange(ctx, kind, own, &sparse, NULL, &descriptors));
-    return rdmai_sparse_exchange(ctx, kind, aim(ctx, endpoints, descriptors), NULL, NULL, NULL);
+    return rdmai_sparse_exchange(ctx, kind, connect_outboxes(ctx, endpoints, descriptors), NULL,
+                                 NULL, NULL);
 }
 
 static struct channel **entry_of(const rdma_t *ctx, const struct channel *channel)
@@ -163,27 +156,17 @@ void rdmai_channel_discard(rdma_t *ctx, struct channel *channel)
 
 static rdma_status_t check_idle(rdma_t *ctx, const struct channel *channel)
 {
-    if (!channel || !channel->in_flight)
+    if (!channel->in_flight)
         return RDMA_SUCCESS;
     return FAIL(&ctx->job, RDMA_ERR_BUSY, "a halo exchange is in flight; call rdma_halo_end first");
 }
 
-/* Device memory may be freed only once every peer has closed its mapping. */
-static rdma_status_t await_detached(rdma_t *ctx, enum call call)
-{
-    return rdmai_agree(&ctx->net, &(struct consensus){.call = (uint8_t)call}, RDMA_SUCCESS);
-}
-
 rdma_status_t rdmai_channel_close(rdma_t *ctx, struct channel *channel)
 {
-    struct consensus consensus = {.call = CALL_PLAN_DESTROY,
-                                  .subject = channel->serial,
-                                  .flags = has_shared_device_buffers(channel) ? CONSENSUS_MORE : 0};
+    struct consensus consensus = {
+        .call = CALL_PLAN_DESTROY, .subject = channel->serial, .flags = unmap_flag(&channel->ipc)};
     TRY(rdmai_agree(&ctx->net, &consensus, check_idle(ctx, channel)));
-    if (consensus.flags & CONSENSUS_MORE) {
-        rdmai_device_buffers_detach(channel);
-        TRY(await_detached(ctx, CALL_PLAN_DESTROY));
-    }
+    TRY(rdmai_devices_unmap(ctx, &consensus, &channel->ipc));
     *entry_of(ctx, channel) = NULL;
     rdmai_channel_discard(ctx, channel);
     return RDMA_SUCCESS;
@@ -191,101 +174,48 @@ rdma_status_t rdmai_channel_close(rdma_t *ctx, struct channel *channel)
 
 rdma_status_t rdmai_channels_check_idle(rdma_t *ctx)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
-    for (size_t i = 0; i < count; i++)
-        TRY(channels[i] && channels[i]->abandoned ? RDMA_SUCCESS : check_idle(ctx, channels[i]));
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        const struct channel *channel = channel_at(ctx, i);
+        if (channel && !channel->abandoned)
+            TRY(check_idle(ctx, channel));
+    }
     return RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_channels_check_unused(rdma_t *ctx, const struct span *span)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (channels[i] && channels[i]->in_flight && channels[i]->uses(channels[i], span))
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        const struct channel *channel = channel_at(ctx, i);
+        if (channel && channel->in_flight && channel->uses(channel, span))
             return FAIL(&ctx->job, RDMA_ERR_BUSY,
                         "a halo exchange in flight uses the block; call rdma_halo_end first");
     }
     return RDMA_SUCCESS;
 }
 
-bool rdmai_channels_are_shared(const rdma_t *ctx)
+uint8_t rdmai_unmap_all_flag(const rdma_t *ctx)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (channels[i] && has_shared_device_buffers(channels[i]))
-            return true;
-    }
-    return false;
+    uint8_t flag = unmap_flag(&ctx->net.ipc);
+    for (size_t i = 0; i < count_channels(ctx); i++)
+        flag |= channel_at(ctx, i) ? unmap_flag(&channel_at(ctx, i)->ipc) : 0;
+    return flag;
 }
 
-rdma_status_t rdmai_channels_detach(rdma_t *ctx)
+/* The round for the fences' group serves the channels' too. */
+rdma_status_t rdmai_unmap_all(rdma_t *ctx, const struct consensus *consensus)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (channels[i])
-            rdmai_device_buffers_detach(channels[i]);
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        if (channel_at(ctx, i))
+            rdmai_ipc_unmap(&channel_at(ctx, i)->ipc);
     }
-    return await_detached(ctx, CALL_FINALIZE);
+    return rdmai_devices_unmap(ctx, consensus, &ctx->net.ipc);
 }
 
 void rdmai_channels_release_all(rdma_t *ctx)
 {
-    size_t count = 0;
-    struct channel **channels = channels_of(ctx, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (channels[i])
-            rdmai_channel_discard(ctx, channels[i]);
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        if (channel_at(ctx, i))
+            rdmai_channel_discard(ctx, channel_at(ctx, i));
     }
     buffer_clear(&ctx->channels);
-}
-
-static bool is_missing(void *data, int pid)
-{
-    const struct endpoints *endpoints = data;
-    for (size_t i = 0; i < endpoints->count; i++) {
-        if (endpoints->items[i].pid == pid)
-            return !endpoints->items[i].arrived;
-    }
-    return false;
-}
-
-rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)
-{
-    name_missing(&ctx->job, status, is_missing, &channel->endpoints);
-    if (status == RDMA_ERR_TIMEOUT && channel->name[0])
-        rdmai_set_cause(&ctx->job, "%s in %s", ctx->job.cause, rdmai_channel_label(channel).text);
-    return status;
-}
-
-rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, bool *done)
-{
-    int awaited = UNKNOWN_PID;
-    TRY(channel_look(ctx, channel, &awaited));
-    *done = awaited == UNKNOWN_PID;
-    if (*done)
-        return RDMA_SUCCESS;
-    return rdmai_channel_explain(ctx, channel,
-                                 rdmai_poll_missed(&ctx->job, &channel->polls, awaited));
-}
-
-static rdma_status_t await_endpoints(rdma_t *ctx, struct channel *channel)
-{
-    for (struct wait wait = channel_wait(channel);;) {
-        int awaited = UNKNOWN_PID;
-        TRY(channel_look(ctx, channel, &awaited));
-        if (awaited == UNKNOWN_PID)
-            return RDMA_SUCCESS;
-        TRY(rdmai_channel_explain(ctx, channel, keep_waiting(&ctx->job, &wait, awaited)));
-    }
-}
-
-rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel)
-{
-    channel->in_flight = false;
-    DIAG(ctx, rdmai_diag_exchange(ctx, &channel->endpoints));
-    return WAITED(ctx, await_endpoints(ctx, channel));
 }

@@ -1,5 +1,5 @@
-/* Sparse exchanges between any processes, for setting up plans. */
-#include "channel/channel.h"
+#include "channel/sparse_exchange.h"
+
 #include "transport/agree.h"
 #include "util/sort.h"
 
@@ -35,8 +35,9 @@ static bool sent_earlier(const void *first, const void *second)
     return a->pid != b->pid ? a->pid < b->pid : a->start < b->start;
 }
 
-/* The parcels lie in the context, as the one to ourselves is read where it is. */
-static rdma_status_t wrap(rdma_t *ctx, struct sparse_list *sparse, struct eager_list *out)
+/* Makes one message for each pid. They are kept in the context, because the caller reads the one to
+ * itself where it lies. */
+static rdma_status_t join_items(rdma_t *ctx, struct sparse_list *sparse, struct eager_list *out)
 {
     struct buffer *joined = &ctx->sparse_out;
     buffer_clear(joined);
@@ -69,7 +70,7 @@ rdma_status_t rdmai_sparse_exchange(rdma_t *ctx, unsigned kind, rdma_status_t ow
     round->consensus = (struct consensus){
         .call = CALL_PLAN_CREATE, .subject = kind, .flags = more && *more ? CONSENSUS_MORE : 0};
     if (sparse) {
-        own = own ? own : wrap(ctx, sparse, &round->out);
+        own = own ? own : join_items(ctx, sparse, &round->out);
         rdmai_buffer_free(&sparse->items);
         rdmai_buffer_free(&sparse->bytes);
         sparse->failed = false;

@@ -136,15 +136,13 @@ static inline bool devices_possible(rdma_t *ctx)
 
 static inline bool has_devices(const rdma_t *ctx)
 {
-    return UNLIKELY(ctx->devices.bounce_batch != NULL);
+    return UNLIKELY(ctx->devices.small != NULL);
 }
 
 /* Work on the caller's stream may use host memory too, so a fence touches none before it. */
 static inline rdma_status_t follow_stream(rdma_t *ctx)
 {
-    return UNLIKELY(ctx->net.bounce_pool.callers)
-               ? rdmai_bounce_pool_order(&ctx->net.bounce_pool, &ctx->job)
-               : RDMA_SUCCESS;
+    return UNLIKELY(ctx->devices.caller.stream) ? rdmai_devices_await_caller(ctx) : RDMA_SUCCESS;
 }
 
 #endif

@@ -1,71 +1,107 @@
 #include "context/context.h"
 #include "transport/agree.h"
-#include "transport/shm/device_ipc.h"
+
+#include <stdlib.h>
+
+static rdma_status_t open_parts(rdma_t *ctx, int device)
+{
+    struct network *net = &ctx->net;
+    TRY(rdmai_bounce_open(&ctx->job, &net->bounce_pool, device, BOUNCE_BUFFERS * BOUNCE_SIZE,
+                          BOUNCE_BUFFERS));
+    TRY(rdmai_ipc_open(&ctx->job, &net->ipc, device, (size_t)net->node.size, false));
+    return rdmai_small_open(&ctx->job, &net->bounce_pool, &ctx->devices.caller,
+                            &ctx->devices.small);
+}
+
+static void close_parts(rdma_t *ctx)
+{
+    rdmai_bounce_close(&ctx->net.bounce_pool);
+    rdmai_ipc_close(&ctx->net.ipc);
+    free(ctx->devices.small);
+}
 
 rdma_status_t rdmai_devices_open(rdma_t *ctx, int device)
 {
-    if (ctx->devices.bounce_batch)
-        return RDMA_SUCCESS;
-    TRY(rdmai_bounce_pool_open(&ctx->net.bounce_pool, &ctx->job, device));
-    const rdma_status_t status =
-        rdmai_bounce_batch_open(&ctx->devices.bounce_batch, &ctx->net.bounce_pool, &ctx->job);
+    const rdma_status_t status = has_devices(ctx) ? RDMA_SUCCESS : open_parts(ctx, device);
     if (status)
-        rdmai_bounce_pool_close(&ctx->net.bounce_pool);
+        close_parts(ctx);
     return status;
 }
 
 void rdmai_devices_close(rdma_t *ctx)
 {
     rdmai_slots_release_holds(&ctx->slots);
-    rdmai_bounce_batch_close(ctx->devices.bounce_batch);
-    rdmai_device_heap_close(&ctx->devices.heap);
+    close_parts(ctx);
+    rdmai_stream_release(ctx->devices.caller.stream);
+    rdmai_device_heap_free(&ctx->devices.heap, true);
     rdmai_buffer_free(&ctx->memtype.allocations);
     ctx->devices = (struct devices){0};
+}
+
+/* Without a stream, even a context that has met no device memory waits for the device: kernels and
+ * copies reach host memory too. */
+static rdma_status_t follow_caller(rdma_t *ctx)
+{
+    struct caller_work *caller = &ctx->devices.caller;
+    caller->awaited = !caller->stream;
+    if (!caller->stream)
+        return rdmai_device_sync(&ctx->job);
+    TRY(rdmai_stream_check_capture(&ctx->job, caller->stream));
+    return rdmai_stream_join(&ctx->job, ctx->net.bounce_pool.stream, caller->stream);
 }
 
 rdma_status_t rdmai_devices_begin(rdma_t *ctx)
 {
     ctx->memtype.epoch++;
-    TRY(rdmai_bounce_pool_begin(&ctx->net.bounce_pool, &ctx->job));
+    TRY(follow_caller(ctx));
     if (!has_devices(ctx))
         return RDMA_SUCCESS;
     TRY(rdmai_check_sides_live(ctx));
-    return rdmai_bounce_batch_fetch(ctx->devices.bounce_batch, &ctx->queue.fetches);
+    return rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches);
+}
+
+rdma_status_t rdmai_devices_await_caller(rdma_t *ctx)
+{
+    return await_caller_work(&ctx->job, &ctx->devices.caller, ctx->net.bounce_pool.stream);
+}
+
+static void free_empty_chunks(rdma_t *ctx)
+{
+    if (!ctx->net.ipc.offered)
+        rdmai_device_heap_free(&ctx->devices.heap, false);
+}
+
+void rdmai_devices_give(rdma_t *ctx, struct stretch block)
+{
+    if (block.base)
+        rdmai_device_heap_give(&ctx->devices.heap, block);
+    free_empty_chunks(ctx);
 }
 
 rdma_status_t rdmai_devices_reserve_conflicts(rdma_t *ctx, size_t size)
 {
-    struct devices *devices = &ctx->devices;
-    if (size <= devices->conflict_buffer.size)
+    struct stretch *buffer = &ctx->devices.conflict_buffer;
+    if (size <= buffer->size)
         return RDMA_SUCCESS;
-    size =
-        round_up(max_size(size, devices->conflict_buffer.size + devices->conflict_buffer.size / 2),
-                 CACHE_LINE);
-    if (devices->conflict_buffer.base)
-        rdmai_device_heap_give(&devices->heap, devices->conflict_buffer);
-    devices->conflict_buffer = (struct stretch){0};
-    if (!ctx->net.bounce_pool.exported)
-        rdmai_device_heap_sweep(&devices->heap);
-    char *block = NULL;
-    TRY(rdmai_device_heap_take(&devices->heap, &ctx->job,
-                               rdmai_stream_device(ctx->net.bounce_pool.stream), size, &block));
-    devices->conflict_buffer = (struct stretch){block, size};
+    size = round_up(max_size(size, buffer->size + buffer->size / 2), CACHE_LINE);
+    rdmai_devices_give(ctx, *buffer);
+    *buffer = (struct stretch){0};
+    TRY(rdmai_device_heap_take(&ctx->devices.heap, &ctx->job,
+                               rdmai_stream_device(ctx->net.bounce_pool.stream), size,
+                               &buffer->base));
+    buffer->size = size;
     return RDMA_SUCCESS;
 }
 
-uint8_t rdmai_devices_wish(const rdma_t *ctx)
-{
-    return ctx->net.bounce_pool.exported ? CONSENSUS_MAPPED : 0;
-}
-
-rdma_status_t rdmai_devices_unmap(rdma_t *ctx, const struct consensus *consensus)
+rdma_status_t rdmai_devices_unmap(rdma_t *ctx, const struct consensus *consensus,
+                                  struct ipc_group *group)
 {
     if (!(consensus->flags & CONSENSUS_MAPPED))
         return RDMA_SUCCESS;
-    rdmai_ipc_close_all(&ctx->net);
+    rdmai_ipc_unmap(group);
     TRY(rdmai_agree(&ctx->net, &(struct consensus){.call = consensus->call}, RDMA_SUCCESS));
-    ctx->net.bounce_pool.exported = false;
-    rdmai_device_heap_sweep(&ctx->devices.heap);
+    group->offered = false;
+    free_empty_chunks(ctx);
     return RDMA_SUCCESS;
 }
 
@@ -79,8 +115,8 @@ static rdma_status_t set_stream(rdma_t *ctx, rdma_stream_t *stream)
             return status;
         }
     }
-    rdmai_stream_release(ctx->net.bounce_pool.callers);
-    ctx->net.bounce_pool.callers = stream;
+    rdmai_stream_release(ctx->devices.caller.stream);
+    ctx->devices.caller.stream = stream;
     return RDMA_SUCCESS;
 }
 

@@ -40,7 +40,7 @@ rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t
                     region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
     region->checked_in = ctx->memtype.epoch;
     if (allocation.foreign) /* the fence's first wait may not have known of that context */
-        ctx->net.bounce_pool.ordered = false;
+        ctx->devices.caller.awaited = false;
     return RDMA_SUCCESS;
 }
 

@@ -6,8 +6,7 @@ lib_libinternal_la_SOURCES += \
 	lib/device/backend.h \
 	lib/device/bounce.c \
 	lib/device/bounce.h \
-	lib/device/bounce_batch.c \
-	lib/device/bounce_batch.h \
+	lib/device/caller.h \
 	lib/device/copies.c \
 	lib/device/cuda/cuda.c \
 	lib/device/cuda/cuda_driver.h \
@@ -22,6 +21,8 @@ lib_libinternal_la_SOURCES += \
 	lib/device/hip/hsa.c \
 	lib/device/hip/hsa.h \
 	lib/device/ipc.c \
+	lib/device/ipc_group.c \
+	lib/device/ipc_group.h \
 	lib/device/kernels.c \
 	lib/device/layer.c \
 	lib/device/layer.h \
@@ -30,6 +31,8 @@ lib_libinternal_la_SOURCES += \
 	lib/device/memory.c \
 	lib/device/pieces.c \
 	lib/device/runtime.c \
+	lib/device/small_transfers.c \
+	lib/device/small_transfers.h \
 	lib/device/streams.c \
 	lib/device/twins.c
 

@@ -1,54 +1,93 @@
 #include "device/bounce.h"
 
-static rdma_status_t open_parts(struct bounce_pool *bounce_pool, struct job *job, int device)
-{
-    void *pinned = NULL;
-    TRY(rdmai_stream_open(job, device, &bounce_pool->stream));
-    TRY(rdmai_device_alloc(job, device, MEMORY_PINNED, BOUNCE_SIZE * 2 * BOUNCES, &pinned));
-    for (size_t i = 0; i < (size_t)2 * BOUNCES; i++) {
-        struct bounce *bounce = &bounce_pool->bounces[i / BOUNCES][i % BOUNCES];
-        bounce->bytes = (char *)pinned + i * BOUNCE_SIZE;
-        TRY(rdmai_event_open(job, device, &bounce->copied));
-    }
-    bounce_pool->direct =
-        job_choice(job, SETTING_DEVICE_MPI) == SWITCH_ON && rdmai_device_mpi_aware();
-    return RDMA_SUCCESS;
-}
+/* Moving this many unused bytes costs less than starting another copy. */
+#define GAP_MAX (16 * KIB)
 
-rdma_status_t rdmai_bounce_pool_open(struct bounce_pool *bounce_pool, struct job *job, int device)
+rdma_status_t rdmai_bounce_open(struct job *job, struct bounce_pool *pool, int device, size_t size,
+                                size_t nevents)
 {
-    const rdma_status_t status = open_parts(bounce_pool, job, device);
+    void *bytes = NULL;
+    rdma_status_t status = rdmai_stream_open(job, device, &pool->stream);
+    for (pool->nevents = 0; !status && pool->nevents < nevents; pool->nevents++)
+        status = rdmai_event_open(job, device, &pool->events[pool->nevents]);
+    if (!status)
+        status = rdmai_device_alloc(job, device, MEMORY_PINNED, size, &bytes);
+    pool->bytes = bytes;
+    pool->gpu_aware_mpi =
+        job_choice(job, SETTING_DEVICE_MPI) == SWITCH_ON && rdmai_device_mpi_aware();
     if (status)
-        rdmai_bounce_pool_close(bounce_pool);
+        rdmai_bounce_close(pool);
     return status;
 }
 
-void rdmai_bounce_pool_close(struct bounce_pool *bounce_pool)
+void rdmai_bounce_close(struct bounce_pool *pool)
 {
-    if (!bounce_pool->stream)
-        return;
-    rdmai_stream_close(bounce_pool->stream);
-    rdmai_stream_release(bounce_pool->callers);
-    for (size_t i = 0; i < (size_t)2 * BOUNCES; i++)
-        rdmai_event_close(bounce_pool->bounces[i / BOUNCES][i % BOUNCES].copied);
-    rdmai_device_free(bounce_pool->bounces[0][0].bytes);
-    *bounce_pool = (struct bounce_pool){0};
+    rdmai_stream_close(pool->stream);
+    for (size_t i = 0; i < pool->nevents; i++)
+        rdmai_event_close(pool->events[i]);
+    rdmai_device_free(pool->bytes);
+    *pool = (struct bounce_pool){0};
 }
 
-rdma_status_t rdmai_bounce_pool_begin(struct bounce_pool *bounce_pool, struct job *job)
+rdma_status_t rdmai_bounce_flush(struct job *job, struct bounce_pool *pool)
 {
-    bounce_pool->ordered = !bounce_pool->callers;
-    if (!bounce_pool->callers)
-        return rdmai_device_sync(job);
-    TRY(rdmai_stream_check_capture(job, bounce_pool->callers));
-    return rdmai_stream_join(job, bounce_pool->stream, bounce_pool->callers);
+    const struct device_piece copy = pool->pending;
+    pool->pending.size = 0;
+    return rdmai_device_copy(job, pool->stream, copy.dst, copy.src, copy.size);
 }
 
-rdma_status_t rdmai_bounce_pool_order(struct bounce_pool *bounce_pool, struct job *job)
+rdma_status_t rdmai_bounce_copy(struct job *job, struct bounce_pool *pool, char *dst,
+                                const char *src, size_t size)
 {
-    if (bounce_pool->ordered)
+    struct device_piece *pending = &pool->pending;
+    const uintptr_t distance = (uintptr_t)dst - (uintptr_t)pending->dst;
+    if (pending->size > 0 && distance == (uintptr_t)src - (uintptr_t)pending->src &&
+        distance - pending->size <= GAP_MAX) {
+        pending->size = distance + size;
         return RDMA_SUCCESS;
-    bounce_pool->ordered = true;
-    return as_final(bounce_pool->callers ? rdmai_stream_await(job, bounce_pool->stream)
-                                         : rdmai_device_sync(job));
+    }
+    TRY(rdmai_bounce_flush(job, pool));
+    *pending = (struct device_piece){dst, src, size};
+    return RDMA_SUCCESS;
+}
+
+static rdma_event_t *event_of(const struct bounce_pool *pool, uint64_t checkpoint)
+{
+    return pool->events[checkpoint % pool->nevents];
+}
+
+rdma_status_t rdmai_bounce_checkpoint(struct job *job, struct bounce_pool *pool,
+                                      uint64_t *checkpoint)
+{
+    TRY(rdmai_bounce_flush(job, pool));
+    *checkpoint = ++pool->recorded;
+    return rdmai_event_record(job, event_of(pool, *checkpoint), pool->stream);
+}
+
+rdma_status_t rdmai_bounce_test(struct job *job, struct bounce_pool *pool, uint64_t checkpoint,
+                                bool *reached)
+{
+    *reached = checkpoint <= pool->reached;
+    if (*reached)
+        return RDMA_SUCCESS;
+    TRY(rdmai_event_query(job, event_of(pool, checkpoint), reached));
+    pool->reached = *reached ? checkpoint : pool->reached;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_bounce_await(struct job *job, struct bounce_pool *pool, uint64_t checkpoint)
+{
+    if (checkpoint <= pool->reached)
+        return RDMA_SUCCESS;
+    TRY(rdmai_event_await(job, event_of(pool, checkpoint)));
+    pool->reached = checkpoint;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_bounce_await_all(struct job *job, struct bounce_pool *pool)
+{
+    TRY(rdmai_bounce_flush(job, pool));
+    TRY(rdmai_stream_await(job, pool->stream));
+    pool->reached = pool->recorded;
+    return RDMA_SUCCESS;
 }

@@ -4,8 +4,8 @@
  * at a time. A failure leaves its cause in `job`, with the vendor's text. Devices are numbered as
  * this process sees them, so their numbers mean nothing to a peer.
  *
- * Each stream, event, allocation, mapping and hold from here makes rdma_device_finalize refuse
- * until it is given back. The calls that give back accept NULL and cannot fail. */
+ * rdma_device_finalize refuses while any stream, event, allocation, mapping or hold from here is
+ * outstanding. The calls that release them accept NULL and cannot fail. */
 #ifndef RDMAI_DEVICE_DEVICE_H
 #define RDMAI_DEVICE_DEVICE_H
 
@@ -15,13 +15,15 @@
 #include <rdma_device.h>
 #include <stdatomic.h>
 
+#define DEVICES_MAX 64
+
 /* ---- Starting ---- */
 
 /* Set once the layer has started or attached to a runtime, and never cleared. */
 extern atomic_bool rdmai_device_active __attribute__((visibility("hidden")));
 
-/* Points to a word that changes whenever the answer below may have: see device/loader_watch.h. It
- * is never 0. Once the layer is active it is a constant, which no earlier value equals. */
+/* Points to the stamp: a word that changes whenever the answer of rdmai_device_possible may have
+ * (see loader_watch.h). It is never 0. Once the layer is active, it stays at a new value. */
 extern _Atomic(const volatile uint64_t *) rdmai_device_stamp __attribute__((visibility("hidden")));
 
 /* Makes the loader's count of libraries the stamp, unless the layer is active. */
@@ -45,7 +47,7 @@ bool rdmai_device_mpi_aware(void);
  */
 rdma_status_t rdmai_device_sync(struct job *job);
 
-/* A step that is half taken cannot be taken again, whatever stopped it. */
+/* Makes any failure a final one, for work that has sent something and so cannot be repeated. */
 static inline rdma_status_t as_final(rdma_status_t status)
 {
     return status == RDMA_SUCCESS || is_final(status) ? status : RDMA_ERR_DEVICE;
@@ -57,11 +59,11 @@ struct device_allocation {
     char *base;
     size_t size;
     uint64_t id; /* never 0, and never reused in this process */
-    int device;  /* of managed memory, the selected or the current one */
+    int device;  /* for managed memory: the selected device, or else the current one */
     bool managed;
     bool exportable;
-    bool foreign; /* of a context that the application made; waits for the devices include it now */
-    bool unbounded; /* the driver knows no bounds, so these reach from the address to the end */
+    bool foreign;   /* in a driver context of the application's, which later waits include */
+    bool unbounded; /* the driver knows no bounds, so `size` reaches the end of memory */
 };
 
 /* Whether `address` is device or managed memory; pinned memory is the host's. Loads nothing, and
@@ -81,10 +83,13 @@ bool rdmai_device_is_live(const void *address, uint64_t id);
 bool rdmai_device_hold(const void *address);
 void rdmai_device_release(const void *address);
 
+/* A smaller allocation shares its page with others, which exporting it would expose. */
+#define DEVICE_PAGE (2 * MIB)
+
 enum device_memory {
     MEMORY_DEVICE,
     MEMORY_EXPORTABLE, /* device memory, rounded up to whole pages of the device */
-    MEMORY_PINNED,     /* for every device */
+    MEMORY_PINNED,     /* host memory that every device reaches */
     MEMORY_MANAGED,
 };
 
@@ -121,11 +126,12 @@ rdma_status_t rdmai_stream_query(struct job *job, rdma_stream_t *stream, bool *d
 /* Polls under keep_waiting, so MPI moves and the timeout holds. */
 rdma_status_t rdmai_stream_await(struct job *job, rdma_stream_t *stream);
 
-/* An event that was never recorded is complete. A wait takes the record that exists at the call. */
+/* An event that was never recorded is complete. A wait is for the latest record at its call. */
 rdma_status_t rdmai_event_open(struct job *job, int device, rdma_event_t **event);
 void rdmai_event_close(rdma_event_t *event);
 
-/* One that can be recorded on this stream of the application's, whatever its context. */
+/* Opens an event that can be recorded on this stream of the application's, in whichever driver
+ * context that is. */
 rdma_status_t rdmai_event_open_for(struct job *job, const rdma_stream_t *stream,
                                    rdma_event_t **event);
 
@@ -174,7 +180,7 @@ struct device_kernel;
 const struct device_kernel *rdmai_kernel_find(struct job *job, int device, const char *name);
 
 struct kernel_call {
-    size_t threads; /* that there is work for; fewer or more may run */
+    size_t threads; /* how many there is work for; fewer or more may run */
     uint64_t value[KERNEL_VALUES];
     size_t buffers;
     const void *buffer[KERNEL_BUFFERS]; /* anywhere in memory of the stream's device, or NULL */
@@ -186,8 +192,8 @@ rdma_status_t rdmai_kernel_launch(struct job *job, rdma_stream_t *stream,
 
 /* ---- Between the processes of a node ----
  *
- * These fail softly: false or NULL, with the reason in `job`, means that the caller stages. That is
- * so under OpenCL, with RDMA_DEVICE_IPC=off, and whenever the driver refuses. */
+ * Fences and plans use these through the handshake in ipc_group.h. False or NULL is a refusal, with
+ * the reason in `job`. */
 
 /* Plain bytes to send to a peer. It names a whole allocation, or an event. */
 struct device_handle {
@@ -199,11 +205,11 @@ struct device_handle {
     char handle[64];
 };
 
-/* For the allocation that `address` lies in, at the offset `address - ticket->base`. */
+/* Exports the whole allocation that `address` lies in, which starts at `ipc->base`. */
 bool rdmai_ipc_export(struct job *job, const void *address, struct device_handle *ipc);
 
-/* Gives the allocation's base as `device` reaches it, and holds the mapping. Mappings are cached,
- * and one of an earlier allocation at the same address of that peer is closed first. */
+/* Gives the allocation's base as `device` reaches it, and holds the mapping. Mappings are cached.
+ * If the peer had an earlier allocation at the same address, its mapping is closed first. */
 char *rdmai_ipc_import(struct job *job, int device, const struct device_handle *ipc);
 
 /* Gives up one hold; queued work may still use the mapping. It stays cached, unless `close` is set
@@ -222,8 +228,8 @@ rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_
 /* Close it with rdmai_event_close, before its owner does. */
 rdma_event_t *rdmai_ipc_event_import(struct job *job, int device, const struct device_handle *ipc);
 
-/* Unless NULL, rdma_device_finalize calls it to get back what has been lent to disowned contexts.
- */
+/* Unless it is NULL, rdma_device_finalize calls this first. It closes the contexts that were given
+ * to rdma_finalize_later and still hold something on a device. */
 extern void (*_Atomic rdmai_device_recall)(void);
 
 #endif

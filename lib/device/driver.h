@@ -19,7 +19,7 @@ static void leave(int saved);
 
 static const char *text_of(driver_result result);
 
-/* After any result but success, so that the application does not take it for one of its own. */
+/* Clears the runtime's last error, so that the application does not take it for its own. */
 static void clear_error(void);
 
 static rdma_status_t check(struct job *job, const char *call, driver_result result)
@@ -43,7 +43,7 @@ static rdma_status_t check(struct job *job, const char *call, driver_result resu
     } while (0)
 #define RETURN_ON(job, device, step) RETURN_IN(job, device, NULL, step)
 
-/* The same where a stream or an event belongs. */
+/* The same, on the device and in the context of a stream or an event. */
 #define RETURN_AT(job, owner, step) RETURN_IN(job, (owner)->device, (owner)->context, step)
 
 /* For the calls that give something back, whose failure nobody can act on. */

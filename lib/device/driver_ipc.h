@@ -7,7 +7,7 @@
 _Static_assert(sizeof(driver_memory_handle) <= sizeof((struct device_handle *)0)->handle,
                "a ticket holds a handle");
 
-/* The back end's: opens the handle with access from peer devices. */
+/* The back end defines this. It opens the handle with access from peer devices. */
 static driver_result open_memory(driver_pointer *start, driver_memory_handle handle);
 
 static rdma_status_t export_memory_here(struct job *job, struct device_handle *ipc)

@@ -1,4 +1,4 @@
-/* Memory and events that the processes of a node share. */
+/* Exports and imports device memory and events, and keeps the process's cache of mappings. */
 #include "device/layer.h"
 
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 struct mapping {
-    struct range far; /* in the exporter; the space tells of which process, and for which device */
+    struct range far; /* in the exporter, keyed by its process and by the importing device */
     struct range near;
     uint64_t process, id;
     int device;
@@ -15,12 +15,12 @@ struct mapping {
     LIST_ENTRY(mapping) others;
 };
 
-/* Not the layer's lock, as closing a mapping waits for its device. */
+/* The cache has its own lock, as closing a mapping waits for its device. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mapping) mappings;
 static struct ranges by_far, by_near;
 
-/* Asking the driver for a handle is a system call. Indexed by the allocation's id. */
+/* Asking the driver for a handle is a system call. So handles are cached by allocation id. */
 static struct device_handle exported[64];
 
 static pthread_once_t named = PTHREAD_ONCE_INIT;

@@ -9,7 +9,7 @@ struct device_kernel {
 
 struct module {
     void *native;
-    char cause[CAUSE_MAX];          /* of the last kernel that is missing */
+    char cause[CAUSE_MAX];          /* why the last missing kernel did not load */
     struct device_kernel kernels[]; /* in the order of their names; NULL if missing */
 };
 
@@ -26,8 +26,8 @@ static size_t count_kernels(void)
     return count;
 }
 
-/* All at once: a driver that loads a kernel at its first use may wait for the device then. One can
- * be missing by itself, as on a device without doubles. */
+/* Loads all kernels at once, as a driver that loads one at its first use may wait for the device
+ * then. A single kernel can be missing, as on a device without doubles. */
 static struct module *load(int device)
 {
     const size_t count = count_kernels();

@@ -41,7 +41,7 @@ static rdma_status_t open_device(struct job *job, const struct backend *found, i
     TRY(check_index(job, found, device));
     if (found->open)
         TRY(found->open(job, device));
-    rdmai_layer.backend = found; /* first: whoever sees the device open uses it without the lock */
+    rdmai_layer.backend = found; /* first: a thread that sees the device open takes no lock */
     rdmai_layer.open |= (uint64_t)1 << device;
     rdmai_runtime_activate();
     return RDMA_SUCCESS;
@@ -126,7 +126,7 @@ static rdma_status_t select_index(struct job *job, int index)
     TRY(rdmai_runtime_find(job, RDMA_BACKEND_NONE, &found));
     if (index != RDMA_DEVICE_CURRENT)
         return rdmai_layer_select(job, found, index);
-    /* Where threads have no device, the selected one is the current one. */
+    /* If the vendor has no current device for each thread, the selected one stands in for it. */
     return select_current(job, found, found->current || !backend() ? 0 : rdmai_layer.selected);
 }
 
@@ -200,7 +200,7 @@ static void close_devices(void)
 
 void (*_Atomic rdmai_device_recall)(void);
 
-/* A device that has failed is given up all the same. */
+/* Releases the layer even if a device has failed. */
 static rdma_status_t finalize(struct job *job)
 {
     if (rdmai_layer.lent > 0 && rdmai_device_recall)

@@ -15,7 +15,7 @@ extern struct device_layer {
     _Atomic uint64_t open;                   /* a bit for each device */
     atomic_int selected;
     atomic_long lent; /* what contexts and plans have yet to give back */
-    int count;        /* the devices of the back end that was found last */
+    int count;        /* how many devices rdmai_runtime_find found last */
 } rdmai_layer;
 
 static inline void lock_layer(void)
@@ -61,11 +61,11 @@ int rdmai_runtime_current(const struct backend *found);
 const struct backend *rdmai_runtime_owner(const void *address,
                                           struct device_allocation *allocation);
 
-/* Those runtimes, in a list that ends with NULL. */
+/* Lists the runtimes that the application has loaded. The list ends with NULL. */
 #define RUNTIMES_MAX 3
 void rdmai_runtime_list(const struct backend *attached[RUNTIMES_MAX + 1]);
 
-/* Sets rdmai_device_active, and stirs every watch. */
+/* Sets rdmai_device_active, and changes the stamp so that every context notices. */
 void rdmai_runtime_activate(void);
 
 void rdmai_runtime_reset(void);
@@ -113,11 +113,11 @@ struct allocation *rdmai_memory_find(const void *address);
 /* The bounds of that allocation; size 0 if there is none. */
 struct range rdmai_memory_bounds(const void *address);
 
-/* Makes memory from the back end the application's to free. Releases it on failure. */
+/* Lists memory from the back end, so that rdma_device_free accepts it. Releases it on failure. */
 rdma_status_t rdmai_memory_list(struct job *job, int device, enum device_memory kind, void *address,
                                 size_t size);
 
-/* rdma_device_alloc and rdma_device_free, and their like. */
+/* The work of the public calls that allocate and free. */
 rdma_status_t rdmai_memory_allocate(struct job *job, enum device_memory kind, size_t size,
                                     void **address);
 rdma_status_t rdmai_memory_free(struct job *job, void *address);
@@ -127,7 +127,7 @@ rdma_status_t rdmai_memory_free(struct job *job, void *address);
 rdma_status_t rdmai_memory_check(struct job *job, const char *role, const void *address,
                                  size_t size, struct device_allocation *on_device);
 
-/* Under the lock. */
+/* Under the lock: unmaps the host arrays whose twins lie in the allocation. */
 void rdmai_twins_end(struct allocation *allocation);
 
 /* ---- streams.c ---- */
@@ -145,7 +145,7 @@ rdma_status_t rdmai_stream_of_device(struct job *job, int device, rdma_stream_t 
 /* Tries once for each device. rdmai_kernel_find tells of a failure. */
 void rdmai_kernels_load(int device);
 
-/* Once the stream is idle. */
+/* Frees the stream's tables of copies. The stream is idle. */
 void rdmai_pieces_close(rdma_stream_t *stream);
 
 /* ---- For rdma_device_finalize, when the devices are idle and nothing is lent ---- */

@@ -1,7 +1,8 @@
-/* dl_iterate_phdr reports the loader's count as `dlpi_adds`, but takes a lock and costs several
- * puts. So the count is read where it lies, in the loader's own data, which is never unmapped. Its
- * place is found by trial: it is the one word there that follows `dlpi_adds` while a library comes
- * and goes. If there is no such word, as in a static program, every transfer asks the device layer.
+/* dl_iterate_phdr reports the loader's count as `dlpi_adds`, but takes a lock and costs as much as
+ * several puts. So the count is read where it lies, in the loader's own data, which is never
+ * unmapped. Its place is found by trial: it is the one word there that follows `dlpi_adds` while a
+ * library comes and goes. If there is no such word, as in a static program, every transfer asks the
+ * device layer.
  */
 #include "device/loader_watch.h"
 
@@ -72,7 +73,8 @@ void rdmai_watch_update(struct watch *watch)
     if (watch->possible)
         return;
     pthread_once(&once, find_count);
-    const uint64_t stamp = current_stamp(); /* first, so that a library that comes next stirs it */
+    /* The stamp is read first, so that a library which is loaded meanwhile changes it. */
+    const uint64_t stamp = current_stamp();
     if (stamp == watch->stamp)
         return;
     watch->possible = rdmai_device_possible();

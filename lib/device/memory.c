@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* A smaller allocation shares its page with others, which exporting it would expose. */
-#define DEVICE_PAGE (2 * MIB)
-
 static struct ranges allocations;
 
 struct allocation *rdmai_memory_find(const void *address)
@@ -143,7 +140,7 @@ static rdma_status_t list(struct job *job, struct allocation details)
     if (allocation) {
         *allocation = details;
         lock_layer();
-        /* What is in the way was freed behind our back, with the vendor's own call. */
+        /* An entry that overlaps the new one was freed with the vendor's own call. */
         for (struct allocation *gone; (gone = rdmai_ranges_find(&allocations, details.range));) {
             unlist(gone);
             free(gone);
@@ -234,7 +231,7 @@ rdma_status_t rdmai_memory_allocate(struct job *job, enum device_memory kind, si
     return size ? allocate(job, details, address) : RDMA_SUCCESS;
 }
 
-/* Takes it off the table only if `taken` is given. */
+/* Checks that the application may free `address`. Takes it off the table if `taken` is given. */
 static rdma_status_t claim(struct job *job, void *address, struct allocation **taken)
 {
     struct allocation *allocation = rdmai_memory_find(address);

@@ -1,15 +1,15 @@
 /* Many copies with one launch.
  *
  * The pieces become a table of tiles in pinned memory. Where kernels reach pinned memory and take
- * any address, that is all. Otherwise each side is named by a buffer of the call, and the table and
- * the pinned sides pass through a mirror on the device. */
+ * any address, that is all. Under OpenCL, each side is named by one of the launch's buffer
+ * arguments, and the table and the pinned sides pass through a mirror on the device. */
 #include "device/layer.h"
 
 #include "layout/tile_kernel.h"
 
 #include <stdlib.h>
 
-/* A larger piece takes longer than the driver's call for it. */
+/* A larger piece is left to the driver, as the cost of a call is small beside its copy. */
 #define SMALL_MAX (256 * KIB)
 #define TILE_MAX (4 * KIB)
 #define LANES_MAX 32
@@ -17,7 +17,8 @@
 
 enum { TABLE, ANYWHERE, PINNED_SOURCES = ANYWHERE, PINNED_DESTINATIONS, FIRST_ON_DEVICE };
 
-/* Filled from its start, launch after launch. `left` is recorded when it is full. */
+/* Launch after launch fills it from its start. `left` is recorded when it is full, and once that is
+ * complete the table can be used again. */
 struct tile_table {
     struct tile_table *next;
     char *bytes;
@@ -284,6 +285,6 @@ rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
             TRY(rdmai_device_copy(job, stream, piece->dst, piece->src, piece->size));
     }
     const rdma_status_t status = batch.count ? launch(&batch, kernel) : RDMA_SUCCESS;
-    /* Nor do they need a mirror. A piece that is copied twice comes to no harm. */
+    /* The driver's copies need no mirror either. Copying a piece twice does no harm. */
     return status == RDMA_ERR_NO_MEMORY ? copy_each_small(job, stream, pieces, count) : status;
 }

@@ -8,11 +8,11 @@
 
 struct runtime {
     const struct backend *backend;
-    int choice;    /* of RDMA_DEVICE_BACKEND */
-    void *library; /* the one that is bound */
+    int choice;    /* the value of RDMA_DEVICE_BACKEND that asks for it */
+    void *library; /* from dlopen, once its entry points are bound */
     void *base;    /* the library below it, once the application has loaded that */
     bool loaded_here;
-    bool attached; /* the application may have memory of it */
+    bool attached; /* the application may have allocated memory with it */
 };
 
 static struct runtime runtimes[RUNTIMES_MAX] = {
@@ -110,7 +110,7 @@ static rdma_status_t load(struct job *job, struct runtime *runtime, bool only_if
     runtime->library = NULL;
     runtime->attached = false;
     const rdma_status_t status = runtime->backend->bind(job, library);
-    if (status && !loading) /* it is the application's, and no runtime */
+    if (status && !loading) /* the application loaded it, but it is no runtime */
         dlclose(library);
     TRY(status);
     runtime->library = library;
@@ -244,8 +244,8 @@ rdma_status_t rdmai_runtime_find(struct job *job, rdma_backend_t wanted,
     struct settings settings;
     if (!rdmai_settings_read(&settings, job->cause, sizeof job->cause))
         return RDMA_ERR_ARGUMENT;
-    /* A runtime that the application has loaded comes first. OpenCL's proves little, as hwloc
-     * loads it. */
+    /* A runtime that the application has loaded comes first. OpenCL does not count, as hwloc
+     * loads it in programs that use no device. */
     *found = search(job, &settings, wanted, true);
     if (!*found)
         *found = search(job, &settings, wanted, false);

@@ -1,4 +1,5 @@
-/* The table from host arrays to their twins on a device. */
+/* The table from host arrays to their twins: the device arrays that rdma_device_map pairs them
+ * with. */
 #include "device/layer.h"
 
 #include <stdlib.h>
@@ -7,8 +8,8 @@ struct twin {
     struct range host;
     char *device;
     bool mapped;             /* by rdma_device_map */
-    bool in_allocation;      /* of the layer's, which then lists it */
-    LIST_ENTRY(twin) others; /* in that allocation */
+    bool in_allocation;      /* that holds the twin, if the layer allocated it */
+    LIST_ENTRY(twin) others; /* the twins in that allocation */
 };
 
 static struct ranges twins;

@@ -1,10 +1,11 @@
 include_HEADERS += include/rdma_halo.h
 lib_libinternal_la_SOURCES += \
-	lib/plan/abandon.c \
 	lib/plan/device.c \
 	lib/plan/device.h \
-	lib/plan/device_arrays.c \
+	lib/plan/device_setup.c \
+	lib/plan/exchange.c \
 	lib/plan/faces.c \
+	lib/plan/faces.h \
 	lib/plan/ghosts.c \
 	lib/plan/grid/blocks.c \
 	lib/plan/grid/builder.c \
@@ -23,7 +24,5 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/index/index.h \
 	lib/plan/index/setup.c \
 	lib/plan/line.c \
-	lib/plan/line.h \
-	lib/plan/line_device.c \
 	lib/plan/plan.c \
 	lib/plan/plan.h

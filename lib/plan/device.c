@@ -1,135 +1,149 @@
-/* One exchange of a plan that has ports, and its order against the caller's device work. */
+/* The device's part in an exchange, and its order against the caller's device work. */
 #include "plan/device.h"
 
-static rdma_stream_t *own_stream(const rdma_halo_t *halo)
+static rdma_status_t check_capture(rdma_halo_t *halo)
 {
-    return halo->channel.device_buffers->stream;
-}
-
-rdma_status_t rdmai_halo_check_capture(rdma_halo_t *halo)
-{
-    rdma_stream_t *stream = callers_stream(halo);
+    rdma_stream_t *stream = halo->device.callers_stream;
     return stream ? rdmai_stream_check_capture(&halo->ctx->job, stream) : RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_halo_await_caller(rdma_halo_t *halo)
+/* Waits on the host for the caller's stream, or without one for the device. Kernels and copies
+ * reach host memory too, so the host needs this before it packs or unpacks. */
+static rdma_status_t await_caller(rdma_halo_t *halo)
 {
     struct job *job = &halo->ctx->job;
-    rdma_stream_t *stream = callers_stream(halo);
-    if (!stream)
+    const struct halo_device *device = &halo->device;
+    if (!device->callers_stream)
         return rdmai_device_sync(job);
-    TRY(rdmai_stream_check_capture(job, stream));
-    TRY(rdmai_event_record(job, halo->device->passed, stream));
-    return rdmai_event_await(job, halo->device->passed);
+    TRY(rdmai_event_record(job, device->callers_event, device->callers_stream));
+    return rdmai_event_await(job, device->callers_event);
 }
 
-/* Orders the plan's stream after the caller's. Without that one, the host has to wait. */
+/* Makes the plan's stream wait for the caller's. Without that one, the host waits in its place. */
 static rdma_status_t follow_caller(rdma_halo_t *halo)
 {
-    const struct halo_device *device = halo->device;
-    return device->involved && device->stream
-               ? rdmai_stream_join(&halo->ctx->job, own_stream(halo), device->stream)
+    const struct halo_device *device = &halo->device;
+    return device->involved && device->callers_stream
+               ? rdmai_stream_join(&halo->ctx->job, halo_stream(halo), device->callers_stream)
                : RDMA_SUCCESS;
 }
 
-static rdma_status_t lead_caller(rdma_halo_t *halo)
+/* Makes the caller's stream wait for the plan's, or without one makes the host wait. */
+static rdma_status_t precede_caller(rdma_halo_t *halo)
 {
     struct job *job = &halo->ctx->job;
-    rdma_stream_t *stream = halo->device->stream;
-    return stream ? rdmai_stream_join(job, stream, own_stream(halo))
-                  : rdmai_stream_await(job, own_stream(halo));
+    rdma_stream_t *stream = halo->device.callers_stream;
+    return stream ? rdmai_stream_join(job, stream, halo_stream(halo))
+                  : rdmai_stream_await(job, halo_stream(halo));
 }
 
 static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_phase phase)
 {
-    if (!halo->device->involved || !halo->device->mirrored)
+    if (!halo->device.involved || !halo->device.mirrored)
         return RDMA_SUCCESS;
-    TRY(halo->kind->on_device->mirror(halo, phase));
-    return rdmai_stream_await(&halo->ctx->job, own_stream(halo));
+    TRY(halo->kind->mirror(halo, phase));
+    return rdmai_stream_await(&halo->ctx->job, halo_stream(halo));
 }
 
 static bool has_launches(const rdma_halo_t *halo)
 {
-    return halo->device->on_device && halo->kind->on_device->launch;
+    return halo->channel.device_buffers->on_device && halo->kind->launch;
 }
 
-static rdma_status_t begin(rdma_halo_t *halo, bool whole)
+/* Without a stream, the wait comes after the arrays are classified, which may find another driver
+ * context to wait for. */
+static rdma_status_t locate(rdma_halo_t *halo, bool *on_host)
 {
-    const struct halo_kind *kind = halo->kind;
-    const struct halo_device *device = halo->device;
+    const struct halo_device *device = &halo->device;
+    int index = -1;
+    TRY(check_capture(halo));
+    TRY(rdmai_halo_classify(halo, &index, on_host));
+    if (!device->callers_stream)
+        TRY(await_caller(halo));
+    if (device->involved)
+        TRY(rdmai_halo_prepare(halo, index));
+    return device->callers_stream && (*on_host || !device->involved) ? await_caller(halo)
+                                                                     : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_halo_locate(rdma_halo_t *halo)
+{
+    bool on_host = false;
+    const rdma_status_t status = locate(halo, &on_host);
+    halo->device.involved &= status == RDMA_SUCCESS;
+    const bool on_device = halo->device.involved && !halo->device.mirrored;
+    channel_set_memory(&halo->channel, on_host || !on_device, on_device);
+    return status;
+}
+
+/* Between begin and end the caller may overwrite the cells that are sent, so its stream waits for
+ * the pack. It does not wait for the copies that come next. */
+rdma_status_t rdmai_halo_device_pack(rdma_halo_t *halo, bool whole)
+{
     TRY(follow_caller(halo));
     TRY(mirror(halo, MIRROR_BEFORE_PACK));
-    rdmai_device_buffers_start(halo->ctx, &halo->channel, device->on_host, device->on_device);
-    if (kind->on_device->measure)
-        kind->on_device->measure(halo);
     if (has_launches(halo))
-        TRY(kind->on_device->launch(halo, true));
+        TRY(halo->kind->launch(halo, true));
+    if (has_launches(halo) && !whole && halo->device.callers_stream)
+        TRY(precede_caller(halo));
+    return rdmai_device_buffers_fetch(halo->ctx, &halo->channel);
+}
 
-    /* The caller's stream waits for the pack alone. Without one we wait, but not before sending. */
-    const bool lead = has_launches(halo) && !whole;
-    if (lead && device->stream)
-        TRY(lead_caller(halo));
-    TRY(rdmai_device_buffers_fetch(halo->ctx, &halo->channel));
-    if (kind->pack)
-        kind->pack(halo);
-    TRY(rdmai_device_buffers_send(halo->ctx, &halo->channel));
-    if (kind->overlap)
-        kind->overlap(halo, whole && !device->mirrored);
-    if (lead && !device->stream)
-        TRY(lead_caller(halo));
-
-    for (size_t i = 0; !whole && i < device->narrays; i++) {
-        struct device_array *array = device_array(halo, i);
-        array->held = array->address && rdmai_device_hold(array->address);
+/* Without a stream the host waits for the pack, but only now that it has sent. */
+rdma_status_t rdmai_halo_device_suspend(rdma_halo_t *halo)
+{
+    if (has_launches(halo) && !halo->device.callers_stream)
+        TRY(precede_caller(halo));
+    for (size_t i = 0; i < halo->narrays; i++) {
+        struct halo_array *array = &halo->arrays[i];
+        array->held = array->device && rdmai_device_hold(array->device);
     }
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_halo_device_begin(rdma_halo_t *halo, bool whole)
+/* The holds end here: freeing waits for the device, so work that is queued needs none. */
+rdma_status_t rdmai_halo_device_resume(rdma_halo_t *halo)
 {
-    return as_final(begin(halo, whole));
-}
-
-/* Freeing waits for the device, so queued work needs no hold. Gives the number of an array that the
- * application has freed behind the layer's back, or `narrays`. */
-static size_t release_arrays(rdma_halo_t *halo)
-{
-    size_t freed = halo->device->narrays;
-    for (size_t i = freed; i-- > 0;) {
-        const struct device_array *array = device_array(halo, i);
+    if (!has_device_buffers(halo) && !halo->kind->unpack)
+        return RDMA_SUCCESS;
+    TRY(check_capture(halo));
+    if (!has_device_buffers(halo))
+        return await_caller(halo);
+    for (size_t i = 0; i < halo->narrays; i++) {
+        struct halo_array *array = &halo->arrays[i];
         if (array->held)
-            rdmai_device_release(array->address);
-        else if (array->address && !rdmai_device_is_live(array->address, array->allocation))
-            freed = i;
+            rdmai_device_release(array->device);
+        array->freed = array->device && !array->held &&
+                       !rdmai_device_is_live(array->device, array->allocation);
+        array->held = false;
     }
-    return freed;
+    return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_halo_device_end(rdma_halo_t *halo, bool whole)
+/* The caller's work since rdma_halo_begin is waited for only now, so that it overlaps the uploads.
+ */
+rdma_status_t rdmai_halo_device_arrived(rdma_halo_t *halo, bool whole)
 {
-    const struct halo_kind *kind = halo->kind;
-    const struct halo_device *device = halo->device;
-    if (!whole)
-        TRY(rdmai_halo_check_capture(halo));
-    const size_t freed = whole ? device->narrays : release_arrays(halo);
-    TRY(as_final(rdmai_device_buffers_finish(halo->ctx, &halo->channel)));
-    if (freed < device->narrays)
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
-                         "%s %zu was freed before rdma_halo_end; nothing was written",
-                         kind->on_device->noun, freed);
-    if (!whole && !device->owns_buffers) {
-        TRY(follow_caller(halo));
-        if (device->on_host || !device->stream)
-            TRY(as_final(rdmai_halo_await_caller(halo)));
+    for (size_t i = 0; !whole && i < halo->narrays; i++) {
+        if (halo->arrays[i].freed)
+            return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
+                             "%s %zu was freed before rdma_halo_end; nothing was written",
+                             halo->kind->array_noun, i);
     }
-    TRY(mirror(halo, MIRROR_BEFORE_UNPACK));
-    const rdma_status_t status =
-        kind->unpack ? kind->unpack(halo, whole && !device->mirrored) : RDMA_SUCCESS;
-    if (!status)
+    if (!whole && halo->kind->unpack) {
+        TRY(follow_caller(halo));
+        if (halo->channel.device_buffers->on_host || !halo->device.callers_stream)
+            TRY(as_final(await_caller(halo)));
+    }
+    return mirror(halo, MIRROR_BEFORE_UNPACK);
+}
+
+/* Even after a mismatch, the caller has to wait for the pack, which may still be reading. */
+rdma_status_t rdmai_halo_device_unpack(rdma_halo_t *halo, bool matched)
+{
+    if (matched)
         TRY(mirror(halo, MIRROR_AFTER_UNPACK));
-    if (!status && has_launches(halo))
-        TRY(kind->on_device->launch(halo, false));
-    if (device->on_device) /* even after a mismatch, the pack may still be reading */
-        TRY(lead_caller(halo));
-    return status;
+    if (matched && has_launches(halo))
+        TRY(halo->kind->launch(halo, false));
+    return halo->channel.device_buffers->on_device ? precede_caller(halo) : RDMA_SUCCESS;
 }

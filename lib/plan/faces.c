@@ -1,4 +1,6 @@
-/* Face plans: the caller packs into the links' own buffers. */
+/* Matching faces, and the plans in which the caller packs into their buffers. */
+#include "plan/faces.h"
+
 #include "plan/device.h"
 #include "util/sort.h"
 
@@ -6,40 +8,19 @@
 
 enum { RECEIVING, SENDING };
 
-struct face {
-    int pid;
-    size_t endpoint;
-    bool has[2];
-    size_t offset[2];
-    uint64_t asked_for; /* the last exchange whose send buffer the caller has been given */
-};
-
-struct face_plan {
-    rdma_halo_t halo;
-    int nfaces;
-    struct face *faces;
-};
-
-/* One direction of a face. Sorted, a process's sends to a pid line up with that pid's receives. */
-struct side {
-    int pid;
-    int tag;
-    size_t face;
-    size_t size;
-};
-
-struct sides {
-    struct side *items;
+/* Sorted by pid, tag and face, a process's sends to a pid line up with that pid's receives. */
+struct face_sides {
+    struct face_side *items;
     size_t count;
 };
 
-static void release_faces(rdma_halo_t *halo)
+void rdmai_faces_release(rdma_halo_t *halo)
 {
     free(((struct face_plan *)halo)->faces);
 }
 
-/* A pointer kept from an earlier exchange would send stale bytes on a node, and the right ones
- * elsewhere. So it is refused everywhere. */
+/* A send buffer that was kept from an earlier exchange would send stale bytes to a neighbour on the
+ * node, and the right ones to any other. So it is refused with every transport. */
 static rdma_status_t check_asked(rdma_halo_t *halo, void *const *data)
 {
     const struct face_plan *plan = (struct face_plan *)halo;
@@ -55,13 +36,10 @@ static rdma_status_t check_asked(rdma_halo_t *halo, void *const *data)
     return RDMA_SUCCESS;
 }
 
-static const struct device_kind faces_on_device = {0};
-
 static const struct halo_kind face_kind = {.id = PLAN_FACES,
                                            .size = sizeof(struct face_plan),
                                            .bind = check_asked,
-                                           .release = release_faces,
-                                           .on_device = &faces_on_device};
+                                           .release = rdmai_faces_release};
 
 static rdma_status_t check_faces(struct job *job, int nfaces, const rdma_face_t *faces,
                                  unsigned flags)
@@ -82,27 +60,33 @@ static rdma_status_t check_faces(struct job *job, int nfaces, const rdma_face_t 
     return RDMA_SUCCESS;
 }
 
+static int compare_sides(const struct face_side *a, const struct face_side *b)
+{
+    if (a->pid != b->pid)
+        return a->pid < b->pid ? -1 : 1;
+    return (a->tag > b->tag) - (a->tag < b->tag);
+}
+
 static bool matches_earlier(const void *first, const void *second)
 {
-    const struct side *a = first;
-    const struct side *b = second;
-    if (a->pid != b->pid)
-        return a->pid < b->pid;
-    return a->tag != b->tag ? a->tag < b->tag : a->face < b->face;
+    const struct face_side *a = first;
+    const struct face_side *b = second;
+    const int order = compare_sides(a, b);
+    return order != 0 ? order < 0 : a->face < b->face;
 }
 
 static rdma_status_t lay_out_sides(struct face_plan *plan, const rdma_face_t *faces, int direction,
-                                   struct sides *sides)
+                                   struct face_sides *sides)
 {
     for (int i = 0; i < plan->nfaces; i++) {
         const rdma_face_t *face = &faces[i];
-        const struct side side = {face->pid, direction ? face->send_tag : face->receive_tag,
-                                  (size_t)i, direction ? face->send_size : face->receive_size};
+        const struct face_side side = {face->pid, direction ? face->send_tag : face->receive_tag,
+                                       (size_t)i, direction ? face->send_size : face->receive_size};
         if (side.pid != MPI_PROC_NULL && side.size > 0)
             sides->items[sides->count++] = side;
     }
-    sort_items(sides->items, sides->count, sizeof(struct side), matches_earlier);
-    for (const struct side *side = sides->items; side < sides->items + sides->count; side++) {
+    sort_items(sides->items, sides->count, sizeof(struct face_side), matches_earlier);
+    for (const struct face_side *side = sides->items; side < sides->items + sides->count; side++) {
         struct face *face = &plan->faces[side->face];
         face->pid = side->pid;
         face->has[direction] = true;
@@ -113,13 +97,13 @@ static rdma_status_t lay_out_sides(struct face_plan *plan, const rdma_face_t *fa
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t lay_out(struct face_plan *plan, const rdma_face_t *faces, struct sides *sides,
-                             struct sparse_list *sparse)
+static rdma_status_t lay_out(struct face_plan *plan, const rdma_face_t *faces,
+                             struct face_sides *sides, struct sparse_list *sparse)
 {
     const size_t room = (size_t)plan->nfaces + 1;
     plan->faces = calloc(room, sizeof *plan->faces);
-    sides[RECEIVING].items = calloc(room, sizeof(struct side));
-    sides[SENDING].items = calloc(room, sizeof(struct side));
+    sides[RECEIVING].items = calloc(room, sizeof(struct face_side));
+    sides[SENDING].items = calloc(room, sizeof(struct face_side));
     if (!plan->faces || !sides[RECEIVING].items || !sides[SENDING].items)
         return HALO_FAIL(&plan->halo, RDMA_ERR_NO_MEMORY, "no memory for %d faces", plan->nfaces);
     TRY(lay_out_sides(plan, faces, RECEIVING, &sides[RECEIVING]));
@@ -128,77 +112,82 @@ static rdma_status_t lay_out(struct face_plan *plan, const rdma_face_t *faces, s
         plan->faces[i].endpoint = rdmai_channel_find(&plan->halo.channel, plan->faces[i].pid);
     for (size_t i = 0; i < sides[SENDING].count; i++)
         rdmai_sparse_add(sparse, sides[SENDING].items[i].pid, &sides[SENDING].items[i],
-                         sizeof(struct side));
+                         sizeof(struct face_side));
     return RDMA_SUCCESS;
-}
-
-static rdma_status_t unmatched(struct job *job, const struct side *side, int direction)
-{
-    const int owner = direction ? side->pid : job->pid;
-    const int other = direction ? job->pid : side->pid;
-    return FAIL(job, RDMA_ERR_MISMATCH,
-                "pid %d's face %zu %s pid %d with tag %d, but no face there %s it", owner,
-                side->face, direction ? "sends to" : "receives from", other, side->tag,
-                direction ? "receives" : "sends");
 }
 
 /* `sent` has the sender for its pid. `awaited` is NULL if no receive is left. */
-static rdma_status_t match(struct job *job, struct side sent, const struct side *awaited)
+static rdma_status_t match(struct job *job, const struct face_request *request,
+                           const struct face_side *sent, const struct face_side *awaited)
 {
-    const size_t face = sent.face;
-    sent.face = awaited ? awaited->face : 0; /* so that only pids and tags are compared */
-    if (awaited && matches_earlier(awaited, &sent))
-        return unmatched(job, awaited, RECEIVING);
-    const bool found = awaited && !matches_earlier(&sent, awaited);
-    sent.face = face;
-    if (!found)
-        return unmatched(job, &sent, SENDING);
-    if (sent.size != awaited->size)
-        return FAIL(job, RDMA_ERR_MISMATCH,
-                    "pid %d's face %zu sends %zu bytes, but pid %d's face %zu receives %zu",
-                    sent.pid, sent.face, sent.size, job->pid, awaited->face, awaited->size);
-    return RDMA_SUCCESS;
+    const int order = awaited ? compare_sides(sent, awaited) : -1;
+    if (order == 0 && sent->size == awaited->size)
+        return RDMA_SUCCESS;
+    request->explain(job, order <= 0 ? sent : NULL, order >= 0 ? awaited : NULL);
+    return RDMA_ERR_MISMATCH;
 }
 
-static rdma_status_t match_all(struct job *job, const struct eager_list *in, struct sides receives)
+static rdma_status_t match_all(struct job *job, const struct face_request *request,
+                               const struct eager_list *in, struct face_sides receives)
 {
     size_t next = 0;
     for (const struct eager_message *eager = in->items; eager < in->items + in->count; eager++) {
-        for (size_t at = 0; at < eager->length; at += sizeof(struct side), next++) {
-            struct side sent;
+        for (size_t at = 0; at < eager->length; at += sizeof(struct face_side), next++) {
+            struct face_side sent;
             memcpy(&sent, eager->bytes + at, sizeof sent);
             sent.pid = eager->pid;
-            TRY(match(job, sent, next < receives.count ? &receives.items[next] : NULL));
+            TRY(match(job, request, &sent, next < receives.count ? &receives.items[next] : NULL));
         }
     }
-    return next < receives.count ? unmatched(job, &receives.items[next], RECEIVING) : RDMA_SUCCESS;
+    if (next == receives.count)
+        return RDMA_SUCCESS;
+    request->explain(job, NULL, &receives.items[next]);
+    return RDMA_ERR_MISMATCH;
 }
 
-static rdma_status_t create(rdma_t *ctx, int nfaces, const rdma_face_t *faces, unsigned flags,
-                            rdma_halo_t **result)
+rdma_status_t rdmai_faces_create(rdma_t *ctx, const struct face_request *request, rdma_status_t own,
+                                 rdma_halo_t **result)
 {
     rdma_halo_t *halo = NULL;
-    TRY(rdmai_halo_new(ctx, &face_kind, check_faces(&ctx->job, nfaces, faces, flags), result,
-                       &halo));
+    TRY(rdmai_halo_new(ctx, request->kind, own, result, &halo));
     struct face_plan *plan = (struct face_plan *)halo;
-    struct sides sides[2] = {0};
+    struct face_sides sides[2] = {0};
     struct sparse_list sparse = {0};
     const struct eager_list *in = NULL;
-    plan->nfaces = nfaces;
+    plan->nfaces = request->nfaces;
     const rdma_status_t agreed = rdmai_sparse_exchange(
-        ctx, PLAN_FACES, lay_out(plan, faces, sides, &sparse), &sparse, NULL, &in);
-    rdma_status_t own = agreed ? agreed : match_all(&ctx->job, in, sides[RECEIVING]);
-    if (!own && flags & RDMA_HALO_DEVICE)
+        ctx, request->kind->id, lay_out(plan, request->faces, sides, &sparse), &sparse, NULL, &in);
+    own = agreed ? agreed : match_all(&ctx->job, request, in, sides[RECEIVING]);
+    if (!own && request->on_device)
         own = rdmai_halo_own_device_buffers(halo);
     free(sides[RECEIVING].items);
     free(sides[SENDING].items);
     return rdmai_halo_open(halo, agreed, own, result);
 }
 
+static void explain(struct job *job, const struct face_side *sent, const struct face_side *awaited)
+{
+    if (sent && awaited)
+        rdmai_set_cause(job,
+                        "pid %d's face %zu sends %zu bytes, but pid %d's face %zu receives %zu",
+                        sent->pid, sent->face, sent->size, job->pid, awaited->face, awaited->size);
+    else if (sent)
+        rdmai_set_cause(
+            job, "pid %d's face %zu sends to pid %d with tag %d, but no face there receives it",
+            sent->pid, sent->face, job->pid, sent->tag);
+    else
+        rdmai_set_cause(
+            job, "pid %d's face %zu receives from pid %d with tag %d, but no face there sends it",
+            job->pid, awaited->face, awaited->pid, awaited->tag);
+}
+
 rdma_status_t rdma_halo_create_faces(rdma_t *ctx, int nfaces, const rdma_face_t *faces,
                                      unsigned flags, rdma_halo_t **halo)
 {
-    return RESTING_CALL(ctx, create(ctx, nfaces, faces, flags, halo));
+    const struct face_request request = {&face_kind, nfaces, faces, flags & RDMA_HALO_DEVICE,
+                                         explain};
+    return RESTING_CALL(
+        ctx, rdmai_faces_create(ctx, &request, check_faces(&ctx->job, nfaces, faces, flags), halo));
 }
 
 static ALWAYS_INLINE rdma_status_t find_face(rdma_halo_t *halo, int index, const void *result,
@@ -221,11 +210,10 @@ static bool has_arrived(const rdma_halo_t *halo, const struct face *face)
     return !face->has[RECEIVING] || halo->channel.endpoints.items[face->endpoint].arrived;
 }
 
-/* On a device, asking takes a poll: the link's signal comes ahead of its bytes. */
+/* On a device, the endpoint's signal comes ahead of its bytes, so only a poll can tell. */
 static bool needs_poll(const rdma_halo_t *halo, const struct face *face)
 {
-    return UNLIKELY(halo->channel.device_buffers) && halo->channel.in_flight &&
-           face->has[RECEIVING];
+    return has_device_buffers(halo) && halo->channel.in_flight && face->has[RECEIVING];
 }
 
 static rdma_status_t send_buffer(rdma_halo_t *halo, int index, void **buffer)
@@ -237,7 +225,7 @@ static rdma_status_t send_buffer(rdma_halo_t *halo, int index, void **buffer)
     face->asked_for = channel->endpoints.step + 1;
     if (!face->has[SENDING])
         *buffer = NULL;
-    else if (UNLIKELY(channel->device_buffers))
+    else if (has_device_buffers(halo))
         *buffer = device_outbox(channel->device_buffers, face->endpoint,
                                 channel->endpoints.step + 1, false) +
                   face->offset[SENDING];
@@ -253,14 +241,14 @@ static rdma_status_t receive_buffer(rdma_halo_t *halo, int index, void **buffer)
     bool complete = true;
     TRY(find_face(halo, index, buffer, &face));
     if (needs_poll(halo, face))
-        TRY(rdmai_device_buffers_poll(halo->ctx, channel, face->endpoint, &complete));
+        TRY(rdmai_channel_poll(halo->ctx, channel, face->endpoint, &complete));
     if (UNLIKELY(!complete || !has_arrived(halo, face)))
         return HALO_FAIL(halo, RDMA_ERR_BUSY,
                          "face %d has not arrived; call rdma_halo_test_face or rdma_halo_end",
                          index);
     if (!face->has[RECEIVING])
         *buffer = NULL;
-    else if (UNLIKELY(channel->device_buffers))
+    else if (has_device_buffers(halo))
         *buffer = device_inbox(channel->device_buffers, face->endpoint, channel->endpoints.step) +
                   face->offset[RECEIVING];
     else
@@ -272,16 +260,13 @@ static rdma_status_t test_face(rdma_halo_t *halo, int index, int *arrived)
 {
     struct face *face = NULL;
     bool complete = true;
-    bool all = false;
     TRY(find_face(halo, index, arrived, &face));
     *arrived = 0;
-    if (needs_poll(halo, face)) {
-        TRY(rdmai_device_buffers_poll(halo->ctx, &halo->channel, face->endpoint, &complete));
-    } else if (!has_arrived(halo, face)) {
+    if (needs_poll(halo, face) || !has_arrived(halo, face)) {
         TRY(rdmai_halo_check_in_flight(halo));
-        TRY(rdmai_channel_poll(halo->ctx, &halo->channel, &all));
+        TRY(rdmai_channel_poll(halo->ctx, &halo->channel, face->endpoint, &complete));
     }
-    *arrived = complete && has_arrived(halo, face);
+    *arrived = complete;
     return RDMA_SUCCESS;
 }
 

@@ -1,13 +1,175 @@
-/* Creating a line plan, and its swap on the host. */
-#include "plan/line.h"
-
+/* Line plans: buffers swapped with two neighbours, in amounts given at each call.
+ *
+ * A line plan is a face plan of two faces, START and END, into whose buffers the library packs. A
+ * message is a header and then the fields. Where one process is both neighbours, one message has
+ * the fields for its end and then those for its start, so that no unused capacity is sent. */
 #include "plan/device.h"
-#include "superstep/superstep.h"
+#include "plan/faces.h"
 
-struct introduction {
-    size_t side;
-    size_t capacity;
+enum { START, END };
+
+#define PIECES_MAX 128
+
+/* The arguments of rdma_halo_swap. */
+struct swap {
+    int nfields;
+    size_t size;
+    const void *const *send[2];
+    void *const *receive[2];
+    rdma_status_t refusal; /* set by rdma_halo_refuse_swap, which has recorded its cause */
 };
+
+struct line_plan {
+    struct face_plan base;
+    size_t capacity;
+
+    /* Of the call that is running. */
+    const struct swap *swap;
+    rdma_status_t refusal;
+    size_t total; /* the bytes for one side; 0 if the call is refused */
+};
+
+/* Lets a neighbour that passed other numbers be noticed. A refused call sends one too. */
+struct line_header {
+    size_t nfields;
+    size_t size;
+    size_t refused;
+    char padding[CACHE_LINE - 3 * sizeof(size_t)];
+};
+
+/* NULL at a wall. */
+static const struct face *face_at(const struct line_plan *plan, int side)
+{
+    return plan->base.faces[side].has[true] ? &plan->base.faces[side] : NULL;
+}
+
+static bool has_one_neighbour(const struct line_plan *plan)
+{
+    return face_at(plan, START) && face_at(plan, END) &&
+           plan->base.faces[START].pid == plan->base.faces[END].pid;
+}
+
+/* Where a side's fields start in its message. */
+static size_t fields_offset(const struct line_plan *plan, bool sending, int side)
+{
+    const bool second = has_one_neighbour(plan) && (side == END) == sending;
+    return sizeof(struct line_header) + (second ? plan->total : 0);
+}
+
+/* The plan's arrays are the call's buffers, in the order of its arguments. */
+static struct halo_array *array_of(const struct line_plan *plan, bool sending, int side, int field)
+{
+    const size_t argument = 2 * (size_t)!sending + (size_t)side;
+    return &plan->base.halo.arrays[argument * (size_t)plan->swap->nfields + (size_t)field];
+}
+
+static bool is_on_host(const struct line_plan *plan, bool sending, int side, int field)
+{
+    return LIKELY(!plan->base.halo.device.involved) ||
+           !array_of(plan, sending, side, field)->device;
+}
+
+static struct line_header header_of(const struct line_plan *plan)
+{
+    return (struct line_header){
+        (size_t)plan->swap->nfields, plan->swap->size, plan->refusal != RDMA_SUCCESS, {0}};
+}
+
+static void pack(rdma_halo_t *halo)
+{
+    const struct line_plan *plan = (struct line_plan *)halo;
+    const struct swap *swap = plan->swap;
+    const struct line_header header = header_of(plan);
+    for (int side = START; side <= END; side++) {
+        if (!face_at(plan, side))
+            continue;
+        char *at = channel_outbox(&halo->channel, face_at(plan, side)->endpoint);
+        memcpy(at, &header, sizeof header);
+        at += fields_offset(plan, true, side);
+        for (int i = 0; plan->total > 0 && i < swap->nfields; i++, at += swap->size) {
+            if (is_on_host(plan, true, side, i))
+                memcpy(at, swap->send[side][i], swap->size);
+        }
+    }
+}
+
+static rdma_status_t check_header(struct line_plan *plan, const struct face *face)
+{
+    rdma_halo_t *halo = &plan->base.halo;
+    const struct swap *swap = plan->swap;
+    struct line_header other;
+    memcpy(&other, channel_inbox(&halo->channel, face->endpoint), sizeof other);
+    if (LIKELY(!other.refused && other.nfields == (size_t)swap->nfields &&
+               other.size == swap->size))
+        return RDMA_SUCCESS;
+    return HALO_FAIL(halo, RDMA_ERR_MISMATCH,
+                     "pid %d passed %d fields of %zu bytes%s, and pid %d passed %d of %zu",
+                     face->pid, (int)other.nfields, other.size,
+                     other.refused ? " in a call that was refused" : "", halo->ctx->job.pid,
+                     swap->nfields, swap->size);
+}
+
+static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
+{
+    struct line_plan *plan = (struct line_plan *)halo;
+    const struct swap *swap = plan->swap;
+    (void)whole;
+    TRY(plan->refusal);
+    for (int side = START; side <= END; side++)
+        TRY(face_at(plan, side) ? check_header(plan, face_at(plan, side)) : RDMA_SUCCESS);
+    for (int side = START; plan->total > 0 && side <= END; side++) {
+        if (!face_at(plan, side))
+            continue;
+        const char *at = channel_inbox(&halo->channel, face_at(plan, side)->endpoint) +
+                         fields_offset(plan, false, side);
+        for (int i = 0; i < swap->nfields; i++, at += swap->size) {
+            if (is_on_host(plan, false, side, i))
+                memcpy(swap->receive[side][i], at, swap->size);
+        }
+    }
+    return RDMA_SUCCESS;
+}
+
+static bool overlaps_any(const struct device_piece *pieces, size_t count, struct device_piece piece)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uintptr_t distance = (uintptr_t)pieces[i].dst - (uintptr_t)piece.dst;
+        if (distance < piece.size || -distance < piece.size)
+            return true;
+    }
+    return false;
+}
+
+/* Where receive buffers overlap, the later one goes in a later launch, and wins as on the host. */
+static rdma_status_t launch(rdma_halo_t *halo, bool packing)
+{
+    const struct line_plan *plan = (struct line_plan *)halo;
+    const struct device_buffers *device = halo->channel.device_buffers;
+    const uint64_t step = halo->channel.endpoints.step;
+    const size_t size = plan->swap->size;
+    struct device_piece pieces[PIECES_MAX];
+    size_t count = 0;
+    for (int side = START; side <= END; side++) {
+        const struct face *face = face_at(plan, side);
+        if (!face)
+            continue;
+        char *at = packing ? device_outbox(device, face->endpoint, step, device->on_host)
+                           : device_inbox(device, face->endpoint, step);
+        at += fields_offset(plan, packing, side);
+        for (int i = 0; i < plan->swap->nfields; i++, at += size) {
+            char *buffer = array_of(plan, packing, side, i)->device;
+            const struct device_piece piece = {packing ? at : buffer, packing ? buffer : at, size};
+            if (!buffer)
+                continue;
+            if (count == PIECES_MAX || overlaps_any(pieces, count, piece)) {
+                TRY(rdmai_device_copy_pieces(&halo->ctx->job, halo_stream(halo), pieces, count));
+                count = 0;
+            }
+            pieces[count++] = piece;
+        }
+    }
+    return rdmai_device_copy_pieces(&halo->ctx->job, halo_stream(halo), pieces, count);
+}
 
 static rdma_status_t refuse_exchange(rdma_halo_t *halo, void *const *data)
 {
@@ -15,75 +177,52 @@ static rdma_status_t refuse_exchange(rdma_halo_t *halo, void *const *data)
     return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "a line plan runs by rdma_halo_swap only");
 }
 
-static void pack(rdma_halo_t *halo);
-static rdma_status_t unpack(rdma_halo_t *halo, bool whole);
-
 static const struct halo_kind line_kind = {.id = PLAN_LINE,
                                            .size = sizeof(struct line_plan),
+                                           .header_size = sizeof(struct line_header),
+                                           .lengths_vary = true,
+                                           .array_noun = "the call's buffer",
                                            .bind = refuse_exchange,
                                            .pack = pack,
                                            .unpack = unpack,
-                                           .on_device = &rdmai_line_on_device};
+                                           .launch = launch,
+                                           .release = rdmai_faces_release};
 
-static rdma_status_t introduce(struct line_plan *plan, struct sparse_list *sparse)
+static void explain(struct job *job, const struct face_side *sent, const struct face_side *awaited)
 {
-    rdma_t *ctx = plan->halo.ctx;
-    plan->halo.channel.endpoints.varies = true;
-    for (int side = START; side <= END; side++) {
-        if (!has_side(plan, side))
-            continue;
-        TRY(check_pid(&ctx->job, plan->pids[side]));
-        for (int sending = 0; sending < 2; sending++) {
-            size_t offset = 0;
-            TRY(rdmai_channel_reserve(ctx, &plan->halo.channel, plan->pids[side], sending,
-                                      sizeof(struct heading), &offset));
-            TRY(rdmai_channel_reserve(ctx, &plan->halo.channel, plan->pids[side], sending,
-                                      plan->capacity, &offset));
-        }
-        const struct introduction own = {(size_t)side, plan->capacity};
-        rdmai_sparse_add(sparse, plan->pids[side], &own, sizeof own);
-    }
-    for (int side = START; side <= END; side++)
-        plan->endpoints[side] = rdmai_channel_find(&plan->halo.channel, plan->pids[side]);
-    return RDMA_SUCCESS;
-}
-
-/* Every claim is checked by the process that it names, so together they are all mutual. */
-static rdma_status_t check_neighbours(struct line_plan *plan, const struct eager_list *in)
-{
-    static const char *const names[] = {"prev", "next"};
-    struct job *job = &plan->halo.ctx->job;
-    for (const struct eager_message *eager = in->items; eager < in->items + in->count; eager++) {
-        for (size_t at = 0; at < eager->length; at += sizeof(struct introduction)) {
-            struct introduction other;
-            memcpy(&other, eager->bytes + at, sizeof other);
-            const int facing = other.side == START ? END : START;
-            if (plan->pids[facing] != eager->pid)
-                return FAIL(job, RDMA_ERR_MISMATCH, "pid %d's %s is pid %d, whose %s is not pid %d",
-                            eager->pid, names[END - facing], job->pid, names[facing], eager->pid);
-            if (other.capacity != plan->capacity)
-                return FAIL(job, RDMA_ERR_MISMATCH,
-                            "the capacity is %zu on pid %d, but %zu on pid %d", other.capacity,
-                            eager->pid, plan->capacity, job->pid);
-        }
-    }
-    return RDMA_SUCCESS;
+    static const char *const names[] = {[START] = "prev", [END] = "next"};
+    const size_t face = sent ? sent->face : awaited->face;
+    const int pid = sent ? sent->pid : job->pid;
+    if (sent && awaited)
+        rdmai_set_cause(job, "the capacity is %zu on pid %d, but %zu on pid %d",
+                        sent->size - sizeof(struct line_header), pid,
+                        awaited->size - sizeof(struct line_header), job->pid);
+    else
+        rdmai_set_cause(job, "pid %d's %s is pid %d, whose %s is not pid %d", pid,
+                        names[face == END], sent ? job->pid : awaited->pid, names[face != END],
+                        pid);
 }
 
 static rdma_status_t create(rdma_t *ctx, int prev, int next, size_t capacity, unsigned flags,
                             rdma_halo_t **result)
 {
-    rdma_halo_t *halo = NULL;
-    TRY(rdmai_halo_new(ctx, &line_kind, check_no_flags(&ctx->job, flags), result, &halo));
-    struct line_plan *plan = (struct line_plan *)halo;
-    struct sparse_list sparse = {0};
-    const struct eager_list *in = NULL;
-    plan->pids[START] = prev;
-    plan->pids[END] = next;
-    plan->capacity = capacity;
-    const rdma_status_t agreed =
-        rdmai_sparse_exchange(ctx, PLAN_LINE, introduce(plan, &sparse), &sparse, NULL, &in);
-    return rdmai_halo_open(halo, agreed, agreed ? agreed : check_neighbours(plan, in), result);
+    /* A sum that overflows stays too large for the channel, which refuses it. */
+    const size_t size = max_size(sizeof(struct line_header) + capacity, capacity);
+    rdma_face_t faces[2];
+    rdma_status_t own = check_no_flags(&ctx->job, flags);
+    for (int side = START; side <= END; side++) {
+        faces[side] = (rdma_face_t){.pid = side == START ? prev : next,
+                                    .send_size = size,
+                                    .receive_size = size,
+                                    .send_tag = side,
+                                    .receive_tag = !side};
+        if (!own && faces[side].pid != MPI_PROC_NULL)
+            own = check_pid(&ctx->job, faces[side].pid);
+    }
+    const struct face_request request = {&line_kind, 2, faces, false, explain};
+    TRY(rdmai_faces_create(ctx, &request, own, result));
+    ((struct line_plan *)*result)->capacity = capacity;
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_halo_create_line(rdma_t *ctx, int prev, int next, size_t capacity,
@@ -94,87 +233,42 @@ rdma_status_t rdma_halo_create_line(rdma_t *ctx, int prev, int next, size_t capa
 
 static rdma_status_t check_swap(struct line_plan *plan, const struct swap *swap)
 {
+    rdma_halo_t *halo = &plan->base.halo;
     if (swap->nfields < 0)
-        return HALO_FAIL(&plan->halo, RDMA_ERR_ARGUMENT, "nfields is %d", swap->nfields);
+        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "nfields is %d", swap->nfields);
     if (swap->nfields > 0 && swap->size > plan->capacity / (size_t)swap->nfields)
-        return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,
+        return HALO_FAIL(halo, RDMA_ERR_LIMIT,
                          "%d fields of %zu bytes exceed the plan's capacity of %zu", swap->nfields,
                          swap->size, plan->capacity);
     for (int side = START; side <= END; side++) {
-        for (int i = 0; has_side(plan, side) && swap->size > 0 && i < swap->nfields; i++) {
+        for (int i = 0; face_at(plan, side) && swap->size > 0 && i < swap->nfields; i++) {
             if (!swap->send[side] || !swap->receive[side] || !swap->send[side][i] ||
                 !swap->receive[side][i])
-                return HALO_FAIL(&plan->halo, RDMA_ERR_ARGUMENT, "a %s buffer of field %d is NULL",
+                return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "a %s buffer of field %d is NULL",
                                  side == START ? "start" : "end", i);
         }
     }
     return RDMA_SUCCESS;
 }
 
-static bool is_on_host(const struct line_plan *plan, bool sending, int side, int field)
+/* Lists the call's buffers as the plan's arrays, or none if the call is refused. */
+static rdma_status_t locate_buffers(struct line_plan *plan)
 {
-    return LIKELY(!plan->halo.device) ||
-           !device_array(&plan->halo, buffer_number(plan, sending, side, field))->address;
-}
-
-static struct heading heading_of(const struct line_plan *plan)
-{
-    return (struct heading){
-        (size_t)plan->swap->nfields, plan->swap->size, plan->own != RDMA_SUCCESS, {0}};
-}
-
-static ALWAYS_INLINE void pack(rdma_halo_t *halo)
-{
-    const struct line_plan *plan = (struct line_plan *)halo;
     const struct swap *swap = plan->swap;
-    const struct heading heading = heading_of(plan);
-    for (int side = START; side <= END; side++) {
-        if (!has_side(plan, side))
-            continue;
-        char *at = channel_outbox(&halo->channel, plan->endpoints[side]);
-        channel_set_length(&halo->channel, plan->endpoints[side], swap_length(plan));
-        memcpy(at, &heading, sizeof heading);
-        at += fields_offset(plan, true, side);
-        for (int i = 0; plan->total > 0 && i < swap->nfields; i++, at += swap->size) {
-            if (is_on_host(plan, true, side, i))
-                memcpy(at, swap->send[side][i], swap->size);
+    rdma_halo_t *halo = &plan->base.halo;
+    const size_t count = !plan->refusal && swap->size > 0 ? 4 * (size_t)swap->nfields : 0;
+    const rdma_status_t listed = rdmai_halo_set_arrays(halo, count);
+    for (int side = START; halo->narrays > 0 && side <= END; side++) {
+        const size_t size = face_at(plan, side) ? swap->size : 0;
+        for (int i = 0; i < swap->nfields; i++) {
+            *array_of(plan, true, side, i) = (struct halo_array){
+                .host = size > 0 ? (char *)swap->send[side][i] : NULL, .size = size};
+            *array_of(plan, false, side, i) =
+                (struct halo_array){.host = size > 0 ? swap->receive[side][i] : NULL, .size = size};
         }
     }
-}
-
-static rdma_status_t check_headings(struct line_plan *plan, struct heading own)
-{
-    for (int side = START; side <= END; side++) {
-        struct heading other = own;
-        if (has_side(plan, side))
-            memcpy(&other, channel_inbox(&plan->halo.channel, plan->endpoints[side]), sizeof other);
-        if (other.refused || other.nfields != own.nfields || other.size != own.size)
-            return HALO_FAIL(&plan->halo, RDMA_ERR_MISMATCH,
-                             "pid %d passed %d fields of %zu bytes%s, and pid %d passed %d of %zu",
-                             plan->pids[side], (int)other.nfields, other.size,
-                             other.refused ? " in a call that was refused" : "",
-                             plan->halo.ctx->job.pid, (int)own.nfields, own.size);
-    }
-    return RDMA_SUCCESS;
-}
-
-static ALWAYS_INLINE rdma_status_t unpack(rdma_halo_t *halo, bool whole)
-{
-    struct line_plan *plan = (struct line_plan *)halo;
-    const struct swap *swap = plan->swap;
-    (void)whole;
-    TRY(plan->own ? plan->own : check_headings(plan, heading_of(plan)));
-    for (int side = START; plan->total > 0 && side <= END; side++) {
-        if (!has_side(plan, side))
-            continue;
-        const char *at =
-            channel_inbox(&halo->channel, plan->endpoints[side]) + fields_offset(plan, false, side);
-        for (int i = 0; i < swap->nfields; i++, at += swap->size) {
-            if (is_on_host(plan, false, side, i))
-                memcpy(swap->receive[side][i], at, swap->size);
-        }
-    }
-    return RDMA_SUCCESS;
+    TRY(rdmai_halo_locate(halo));
+    return listed ? listed : plan->refusal;
 }
 
 /* A call with bad arguments still takes its step, or its neighbours would wait for ever. */
@@ -183,26 +277,19 @@ static rdma_status_t run_swap(rdma_halo_t *halo, const struct swap *swap)
     if (halo->kind != &line_kind)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "the plan is not from rdma_halo_create_line");
     struct line_plan *plan = (struct line_plan *)halo;
-    count_step(halo->ctx, false);
     plan->swap = swap;
-    plan->own = swap->refusal ? swap->refusal : check_swap(plan, swap);
-    plan->total = plan->own ? 0 : (size_t)swap->nfields * swap->size;
-    if (may_use_device(halo)) {
-        const rdma_status_t located = rdmai_halo_locate(halo);
-        if (is_final(located))
-            return located;
-        plan->own = located ? located : plan->own;
-        plan->total = located ? 0 : plan->total;
+    plan->refusal = swap->refusal ? swap->refusal : check_swap(plan, swap);
+    if (devices_possible(halo->ctx)) {
+        plan->refusal = locate_buffers(plan);
+        if (is_final(plan->refusal))
+            return plan->refusal;
     }
-    if (UNLIKELY(halo->channel.device_buffers)) {
-        TRY(rdmai_halo_device_begin(halo, true));
-        return rdmai_halo_device_end(halo, true);
-    }
-    TRY(channel_start(halo->ctx, &halo->channel));
-    pack(halo);
-    TRY(channel_send(halo->ctx, &halo->channel));
-    TRY(rdmai_channel_finish(halo->ctx, &halo->channel));
-    return unpack(halo, true);
+    plan->total = plan->refusal ? 0 : (size_t)swap->nfields * swap->size;
+    const size_t length =
+        sizeof(struct line_header) + (has_one_neighbour(plan) ? 2 : 1) * plan->total;
+    for (size_t i = 0; i < halo->channel.endpoints.count; i++)
+        channel_set_lengths(&halo->channel, i, length, length);
+    return rdmai_halo_run(halo);
 }
 
 rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t size,

@@ -1,7 +1,6 @@
-/* The life of a plan, and the calls that run any kind. */
+/* Creating, naming and destroying a plan of any kind. */
 #include "plan/device.h"
 #include "registration/abandon.h"
-#include "superstep/superstep.h"
 
 #include <stdlib.h>
 
@@ -12,19 +11,17 @@ static void release_plan(struct channel *channel)
         halo->kind->release(halo);
     rdmai_halo_device_release(halo);
     rdmai_snapshots_free(&halo->ghosts);
+    free(halo->arrays);
     free(halo);
 }
 
 static bool uses(const struct channel *channel, const struct span *span)
 {
     const rdma_halo_t *halo = (const rdma_halo_t *)channel;
-    const struct device_kind *kind = halo->kind->on_device;
-    for (size_t i = 0; kind->count && i < kind->count(halo); i++) {
-        size_t size = 0;
-        uintptr_t start = (uintptr_t)kind->array(halo, i, &size);
-        if (halo->device && device_array(halo, i)->address)
-            start = (uintptr_t)device_array(halo, i)->address;
-        if (size > 0 && start >= span->start && start < span->end)
+    for (size_t i = 0; i < halo->narrays; i++) {
+        const struct halo_array *array = &halo->arrays[i];
+        const uintptr_t start = (uintptr_t)(array->device ? array->device : array->host);
+        if (array->size > 0 && start >= span->start && start < span->end)
             return true;
     }
     return false;
@@ -48,8 +45,25 @@ rdma_status_t rdmai_halo_new(rdma_t *ctx, const struct halo_kind *kind, rdma_sta
         free(*halo);
         return status ? status : own;
     }
-    **halo =
-        (rdma_halo_t){.channel = {.release = release_plan, .uses = uses}, .ctx = ctx, .kind = kind};
+    **halo = (rdma_halo_t){
+        .channel = {.endpoints.varies = kind->lengths_vary, .release = release_plan, .uses = uses},
+        .ctx = ctx,
+        .kind = kind};
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_halo_set_arrays(rdma_halo_t *halo, size_t count)
+{
+    halo->narrays = 0;
+    if (count > halo->arrays_room) {
+        struct halo_array *arrays = realloc(halo->arrays, count * sizeof *arrays);
+        if (!arrays)
+            return HALO_FAIL(halo, RDMA_ERR_NO_MEMORY, "no memory for a list of %zu arrays", count);
+        memset(arrays + halo->arrays_room, 0, (count - halo->arrays_room) * sizeof *arrays);
+        halo->arrays = arrays;
+        halo->arrays_room = count;
+    }
+    halo->narrays = count;
     return RDMA_SUCCESS;
 }
 
@@ -74,97 +88,6 @@ rdma_status_t rdmai_halo_refuse(rdma_halo_t *halo, const char *call)
                 : rdmai_report_alone(-1, call, RDMA_ERR_ARGUMENT, "the plan is NULL");
 }
 
-rdma_status_t rdmai_halo_check_idle(rdma_halo_t *halo)
-{
-    if (UNLIKELY(halo->channel.in_flight))
-        return HALO_FAIL(halo, RDMA_ERR_BUSY,
-                         "the plan has an exchange in flight; call rdma_halo_end first");
-    return RDMA_SUCCESS;
-}
-
-rdma_status_t rdmai_halo_check_in_flight(rdma_halo_t *halo)
-{
-    if (UNLIKELY(!halo->channel.in_flight))
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
-                         "the plan has no exchange in flight; call rdma_halo_begin first");
-    return RDMA_SUCCESS;
-}
-
-static ALWAYS_INLINE rdma_status_t begin(rdma_halo_t *halo, void *const *data, bool whole)
-{
-    const struct halo_kind *kind = halo->kind;
-    TRY(rdmai_halo_check_idle(halo));
-    if (kind->bind)
-        TRY(kind->bind(halo, data));
-    count_step(halo->ctx, false);
-    if (may_use_device(halo)) {
-        TRY(rdmai_halo_locate(halo));
-        if (halo->channel.device_buffers)
-            return rdmai_halo_device_begin(halo, whole);
-    }
-    TRY(channel_start(halo->ctx, &halo->channel));
-    if (kind->pack)
-        kind->pack(halo);
-    TRY(channel_send(halo->ctx, &halo->channel));
-    if (kind->overlap)
-        kind->overlap(halo, whole);
-    if (!whole)
-        DIAG(halo->ctx, rdmai_halo_watch_ghosts(halo));
-    return RDMA_SUCCESS;
-}
-
-static ALWAYS_INLINE rdma_status_t end(rdma_halo_t *halo, bool whole)
-{
-    TRY(rdmai_halo_check_in_flight(halo));
-    if (UNLIKELY(halo->channel.device_buffers))
-        return rdmai_halo_device_end(halo, whole);
-    if (!whole && may_use_device(halo) && halo->kind->unpack)
-        TRY(rdmai_halo_await_caller(halo));
-    DIAG(halo->ctx, rdmai_ghosts_compare(halo->ctx, &halo->ghosts));
-    TRY(rdmai_channel_finish(halo->ctx, &halo->channel));
-    return halo->kind->unpack ? halo->kind->unpack(halo, whole) : RDMA_SUCCESS;
-}
-
-static rdma_status_t exchange(rdma_halo_t *halo, void *const *data)
-{
-    TRY(begin(halo, data, true));
-    return end(halo, true);
-}
-
-static rdma_status_t test(rdma_halo_t *halo, int *ready)
-{
-    if (!ready)
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "ready is NULL");
-    bool done = false;
-    *ready = 0;
-    TRY(rdmai_halo_check_in_flight(halo));
-    TRY(halo->channel.device_buffers
-            ? rdmai_device_buffers_poll(halo->ctx, &halo->channel, ALL_ENDPOINTS, &done)
-            : rdmai_channel_poll(halo->ctx, &halo->channel, &done));
-    *ready = done;
-    return RDMA_SUCCESS;
-}
-
-rdma_status_t rdma_halo_exchange(rdma_halo_t *halo, void *const *data)
-{
-    return HALO_CALL(halo, OBSERVED(halo->ctx, exchange(halo, data)));
-}
-
-rdma_status_t rdma_halo_begin(rdma_halo_t *halo, void *const *data)
-{
-    return HALO_CALL(halo, OBSERVED(halo->ctx, begin(halo, data, false)));
-}
-
-rdma_status_t rdma_halo_test(rdma_halo_t *halo, int *ready)
-{
-    return HALO_CALL(halo, test(halo, ready));
-}
-
-rdma_status_t rdma_halo_end(rdma_halo_t *halo)
-{
-    return HALO_CALL(halo, OBSERVED(halo->ctx, end(halo, false)));
-}
-
 static rdma_status_t set_name(rdma_halo_t *halo, const char *name)
 {
     size_t length = 0;
@@ -186,4 +109,22 @@ rdma_status_t rdma_halo_destroy(rdma_halo_t *halo)
     if (is_inherited(ctx))
         return RDMA_SUCCESS;
     return PUBLIC_CALL(ctx, rdmai_channel_close(ctx, &halo->channel));
+}
+
+/* registration/reclaim.c releases the plan once all processes have abandoned it. */
+static rdma_status_t destroy_later(rdma_halo_t *halo, bool force)
+{
+    if (!force)
+        TRY(rdmai_halo_check_idle(halo));
+    if (halo->device.callers_stream && !halo->channel.in_flight)
+        rdma_halo_set_stream(halo, NULL); /* so that the caller can destroy it */
+    rdmai_abandon_channel(halo->ctx, &halo->channel);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_halo_destroy_later(rdma_halo_t *halo, int force)
+{
+    if (halo && is_inherited(halo->ctx))
+        return RDMA_SUCCESS;
+    return HALO_CALL(halo, destroy_later(halo, force));
 }

@@ -1,44 +1,100 @@
-/* What the kinds of plan have in common. Each embeds a `struct rdma_halo` as its first member. */
+/* What the kinds of plan have in common. Each embeds a `struct rdma_halo` as its first member.
+ *
+ * exchange.c runs every kind, on the host and on a device, by calling the kind's hooks:
+ *
+ *     begin:  bind, [prepare, mirror, launch], pack, send, overlap
+ *     end:    wait, [mirror], unpack, [mirror, launch]
+ *
+ * Those in brackets run only if an array is on a device. plan/device.h says how. */
 #ifndef RDMAI_PLAN_PLAN_H
 #define RDMAI_PLAN_PLAN_H
 
 #include "channel/channel.h"
-#include "diag/ghosts.h"
+#include "channel/sparse_exchange.h"
+#include "diag/events.h"
 
 #include <rdma_halo.h>
 
-/* For rdmai_mail_exchange, so that processes in different constructors get an error. */
+/* For rdmai_sparse_exchange, so that processes in different constructors get an error. */
 enum { PLAN_GRID = 1, PLAN_FACES, PLAN_LINE, PLAN_INDEX, PLAN_SHARED };
 
-/* Any operation may be NULL. `whole` says that the caller does nothing between begin and end. */
+enum mirror_phase { MIRROR_BEFORE_PACK, MIRROR_BEFORE_UNPACK, MIRROR_AFTER_UNPACK };
+
+/* Any hook but `bind` may be NULL. `whole` says that the caller does nothing between begin and end,
+ * so that cells may be copied within an array at any time. */
 struct halo_kind {
     unsigned id;
-    size_t size; /* of the struct that embeds the plan */
+    size_t size;        /* of the struct that embeds the plan */
+    size_t header_size; /* how much of each message the host writes and reads, even on a device */
+    bool lengths_vary;  /* its messages may be much shorter than their buffers */
+    const char *array_noun; /* how error messages name one of its arrays */
 
-    /* Checks the caller's arrays and remembers them. Nothing has been sent if it fails. */
+    /* Checks the caller's arrays, and stores each in `arrays[i].host`. */
     rdma_status_t (*bind)(rdma_halo_t *halo, void *const *data);
 
-    /* Fills the outboxes of the links to other processes, before they are sent. */
+    /* Fills the host's outboxes for other processes, from the arrays that have a `host`. */
     void (*pack)(rdma_halo_t *halo);
 
     /* Reads what the process needs from itself, while the rest travels. */
     void (*overlap)(rdma_halo_t *halo, bool whole);
 
-    /* Empties the inboxes. */
+    /* Checks the headers, and empties the host's inboxes. If it fails, nothing may be written. */
     rdma_status_t (*unpack)(rdma_halo_t *halo, bool whole);
+
+    /* Under RDMA_CHECK: lists the host's cells that the exchange in flight will overwrite. */
+    void (*watch_ghosts)(rdma_halo_t *halo);
+
+    /* Sets `device.kernel` and `device.tables`, or else `device.mirrored`. It runs before the first
+     * exchange on a device, and again if it has failed. */
+    rdma_status_t (*prepare)(rdma_halo_t *halo);
+
+    /* Queues the work that packs or unpacks the arrays that have a `device`. */
+    rdma_status_t (*launch)(rdma_halo_t *halo, bool packing);
+
+    /* In a mirrored plan: queues copies, between each array's `device` and its `host`, of the cells
+     * that the host is about to read or has written. */
+    rdma_status_t (*mirror)(rdma_halo_t *halo, enum mirror_phase phase);
 
     /* Frees what the kind has added to the plan, which may be half built. */
     void (*release)(rdma_halo_t *halo);
+};
 
-    const struct device_kind *on_device; /* see device.h */
+/* One of the caller's arrays, in the exchange in flight. An exchange may read it, write it, or
+ * both.
+ */
+struct halo_array {
+    char *host;   /* what the host's code uses: the array, its mirror, or NULL if a kernel has it */
+    char *device; /* the array if it is device memory, or else NULL */
+    size_t size;  /* 0 if the plan does not use it */
+
+    /* For plan/device*.c. */
+    char *mirror;
+    uint64_t allocation;
+    bool held;  /* rdma_device_free refuses it */
+    bool freed; /* with the vendor's call, since the exchange began */
+};
+
+/* All zeros until the plan meets device memory or a stream. */
+struct halo_device {
+    rdma_stream_t *callers_stream; /* from rdma_halo_set_stream */
+    rdma_event_t *callers_event;   /* with which the host waits for that */
+    bool owns_buffers;             /* a face plan that was created with RDMA_HALO_DEVICE */
+    bool involved;                 /* the exchange in flight has device memory */
+
+    bool prepared;
+    bool mirrored;
+    const struct device_kernel *kernel;
+    char *tables; /* the kind's, in device memory */
 };
 
 struct rdma_halo {
     struct channel channel;
     rdma_t *ctx;
     const struct halo_kind *kind;
-    struct halo_device *device; /* NULL until the plan meets device memory or a stream */
-    struct snapshots ghosts;    /* under RDMA_CHECK, between begin and end */
+    struct halo_array *arrays;
+    size_t narrays, arrays_room;
+    struct halo_device device;
+    struct snapshots ghosts; /* under RDMA_CHECK, between begin and end */
 };
 
 /* A constructor is rdmai_halo_new, any steps of its own, and rdmai_halo_open; all are collective.
@@ -47,14 +103,19 @@ struct rdma_halo {
 rdma_status_t rdmai_halo_new(rdma_t *ctx, const struct halo_kind *kind, rdma_status_t own,
                              rdma_halo_t **result, rdma_halo_t **halo);
 
+/* Local. Sets the number of arrays, whose sizes the kind then fills in. A failure leaves none. */
+rdma_status_t rdmai_halo_set_arrays(rdma_halo_t *halo, size_t count);
+
 /* `agreed` is the status of the collective steps so far, and `own` of the local work after them.
  * Sets `*result`, or frees the plan. */
 rdma_status_t rdmai_halo_open(rdma_halo_t *halo, rdma_status_t agreed, rdma_status_t own,
                               rdma_halo_t **result);
 
-rdma_status_t rdmai_halo_refuse(rdma_halo_t *halo, const char *call) COLD;
+/* A whole exchange, for a kind that has bound its arrays and located them by itself. */
+rdma_status_t rdmai_halo_run(rdma_halo_t *halo);
 
-void rdmai_halo_watch_ghosts(rdma_halo_t *halo);
+/* Why a plan that is NULL, or whose context has failed, refuses a call. */
+rdma_status_t rdmai_halo_refuse(rdma_halo_t *halo, const char *call) COLD;
 
 /* RDMA_ERR_BUSY if an exchange is in flight. */
 rdma_status_t rdmai_halo_check_idle(rdma_halo_t *halo);
@@ -64,14 +125,14 @@ rdma_status_t rdmai_halo_check_in_flight(rdma_halo_t *halo);
 #define HALO_CALL(halo, work)                                                                      \
     (LIKELY(halo) ? ANYTIME_CALL((halo)->ctx, work) : rdmai_halo_refuse(halo, __func__))
 
+#define HALO_FAIL(halo, status, ...) FAIL(&(halo)->ctx->job, status, __VA_ARGS__)
+
 /* For the constructors that know no flag yet. */
 static inline rdma_status_t check_no_flags(struct job *job, unsigned flags)
 {
     return flags ? FAIL(job, RDMA_ERR_ARGUMENT, "flags is %#x, but must be 0", flags)
                  : RDMA_SUCCESS;
 }
-
-#define HALO_FAIL(halo, status, ...) FAIL(&(halo)->ctx->job, status, __VA_ARGS__)
 
 static inline bool all_zero(const void *bytes, size_t size)
 {

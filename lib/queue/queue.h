@@ -2,7 +2,7 @@
 #ifndef RDMAI_QUEUE_QUEUE_H
 #define RDMAI_QUEUE_QUEUE_H
 
-#include "device/bounce_batch.h"
+#include "device/small_transfers.h"
 #include "queue/batch.h"
 #include "queue/inbox.h"
 #include "queue/scratch.h"

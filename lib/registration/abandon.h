@@ -23,7 +23,4 @@ void rdmai_abandon_memory(rdma_t *ctx);
 /* Collective. Releases what every process has abandoned. */
 rdma_status_t rdmai_reclaim(rdma_t *ctx);
 
-/* Collective. Completes the channel's steps that any process has begun, and unpacks nothing. */
-rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel);
-
 #endif

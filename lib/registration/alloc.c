@@ -103,9 +103,7 @@ static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *bl
 static void release(rdma_t *ctx, const struct block *block)
 {
     if (block->device) {
-        rdmai_device_heap_give(&ctx->devices.heap, (struct stretch){block->base, block->claim});
-        if (!ctx->net.bounce_pool.exported)
-            rdmai_device_heap_sweep(&ctx->devices.heap);
+        rdmai_devices_give(ctx, (struct stretch){block->base, block->claim});
     } else if (block->allocation) {
         free(block->allocation);
     } else if (block->base) {

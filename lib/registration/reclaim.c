@@ -1,5 +1,5 @@
 /* Finds the regions and plans that all processes have abandoned, and releases them together. */
-#include "channel/device_buffers.h"
+#include "channel/channel.h"
 #include "registration/abandon.h"
 #include "registration/register.h"
 
@@ -68,27 +68,6 @@ static rdma_status_t reclaim_regions(rdma_t *ctx)
     for (size_t i = 0; i < count; i++) {
         if (regions[i]->abandoned)
             rdmai_abandoned_count(abandoned, regions[i]);
-    }
-    return RDMA_SUCCESS;
-}
-
-static rdma_status_t finish_step(rdma_t *ctx, struct channel *channel)
-{
-    return channel->device_buffers ? rdmai_device_buffers_finish(ctx, channel)
-                                   : rdmai_channel_finish(ctx, channel);
-}
-
-/* A message that nobody received would match the next plan with the same tag. */
-rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel)
-{
-    int64_t last = channel->in_flight ? (int64_t)channel->endpoints.step : 0;
-    TRY(rdmai_allreduce(&ctx->job, ctx->job.comm, &last, 1, MPI_MAX));
-    if (channel->in_flight)
-        TRY(finish_step(ctx, channel));
-    while (channel->endpoints.step < (uint64_t)last) {
-        TRY(channel_start(ctx, channel));
-        TRY(channel_send(ctx, channel));
-        TRY(rdmai_channel_finish(ctx, channel));
     }
     return RDMA_SUCCESS;
 }

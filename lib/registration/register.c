@@ -187,9 +187,9 @@ rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region)
 rdma_status_t rdmai_dissociate(rdma_t *ctx, struct consensus consensus, rdma_status_t own,
                                struct region *region)
 {
-    consensus.flags = region && region->device ? rdmai_devices_wish(ctx) : 0;
+    consensus.flags = region && region->device ? unmap_flag(&ctx->net.ipc) : 0;
     TRY(rdmai_agree(&ctx->net, &consensus, own));
-    TRY(rdmai_devices_unmap(ctx, &consensus));
+    TRY(rdmai_devices_unmap(ctx, &consensus, &ctx->net.ipc));
     if (!region)
         return RDMA_SUCCESS;
     if (region->window != NO_WINDOW)

@@ -124,8 +124,7 @@ static rdma_status_t agree_to_close(rdma_t *ctx, rdma_status_t own, struct conse
 {
     *consensus = (struct consensus){.call = CALL_FINALIZE,
                                     .value = any_channel(ctx, is_in_flight),
-                                    .flags = rdmai_devices_wish(ctx)};
-    consensus->flags |= rdmai_channels_are_shared(ctx) ? CONSENSUS_MORE : 0;
+                                    .flags = rdmai_unmap_all_flag(ctx)};
     return rdmai_agree(&ctx->net, consensus, own);
 }
 
@@ -133,11 +132,9 @@ static rdma_status_t wind_up(rdma_t *ctx, const struct consensus *consensus)
 {
     if (consensus->value)
         TRY(drain_channels(ctx));
-    if (consensus->flags & CONSENSUS_MORE)
-        TRY(rdmai_channels_detach(ctx));
     ctx->open_pids = 0;
     TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx->diag)));
-    return rdmai_devices_unmap(ctx, consensus);
+    return rdmai_unmap_all(ctx, consensus);
 }
 
 static rdma_status_t announce(rdma_t *ctx)
@@ -280,7 +277,7 @@ static void recall_devices(void)
 
 static void disown(rdma_t *ctx)
 {
-    if (is_idle(ctx) && ctx->net.bounce_pool.callers)
+    if (is_idle(ctx) && ctx->devices.caller.stream)
         rdma_set_stream(ctx, NULL);
     rdmai_device_recall = recall_devices;
     ctx->departure->disowned = true;

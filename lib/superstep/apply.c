@@ -14,7 +14,7 @@ static const struct rendezvous *next_receive(const rdma_t *ctx, size_t *next)
 static void apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
 {
     if (rndv->buffered && device)
-        rdmai_bounce_batch_copy(ctx->devices.bounce_batch, dst, rndv->bytes, rndv->size);
+        rdmai_small_copy(ctx->devices.small, dst, rndv->bytes, rndv->size);
     else if (rndv->buffered)
         memcpy(dst, rndv->bytes, rndv->size);
 }
@@ -23,7 +23,7 @@ static void apply_blocks(rdma_t *ctx, const struct layout *layout, char *dst, co
                          struct arithmetic how, bool device)
 {
     if (device)
-        rdmai_bounce_batch_write(ctx->devices.bounce_batch, layout, dst, packed, how);
+        rdmai_small_write(ctx->devices.small, layout, dst, packed, how);
     else if (how.op == RDMA_OP_COPY)
         rdmai_layout_scatter(layout, dst, packed);
     else
@@ -172,7 +172,7 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
     for (size_t i = 0; i < batches->in.count; i++)
         TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, &dropped));
     if (has_devices(ctx))
-        TRY(as_final(rdmai_bounce_batch_finish(ctx->devices.bounce_batch)));
+        TRY(as_final(rdmai_small_finish(ctx->devices.small)));
     DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
     superstep_next(ctx);
     return dropped;

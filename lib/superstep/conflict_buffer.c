@@ -52,10 +52,10 @@ static rdma_status_t buffer_conflicts(rdma_t *ctx, const struct rndv_set *rndvs)
         struct rendezvous *rndv = &rndvs->sends[i];
         if (!rndv->buffered)
             continue;
-        rdmai_bounce_batch_copy(ctx->devices.bounce_batch, rooms[false], rndv->bytes, rndv->size);
+        rdmai_small_copy(ctx->devices.small, rooms[false], rndv->bytes, rndv->size);
         redirect(rndv, rooms);
     }
-    return has_devices(ctx) ? rdmai_bounce_batch_finish(ctx->devices.bounce_batch) : RDMA_SUCCESS;
+    return has_devices(ctx) ? rdmai_small_finish(ctx->devices.small) : RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_buffer_conflicts(rdma_t *ctx, const struct round *batches)

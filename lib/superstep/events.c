@@ -52,7 +52,7 @@ static bool each_incoming(const void *source, transfer_visitor_t visit, void *da
 void rdmai_emit_posting(rdma_t *ctx, struct round *batches)
 {
     const bool mapped =
-        rdmai_diag_posting(ctx->diag, ctx->fence_open, ctx->net.bounce_pool.callers != NULL);
+        rdmai_diag_posting(ctx->diag, ctx->fence_open, ctx->devices.caller.stream != NULL);
     /* Only a fence with a schedule can be refused once it is known what the batches touch. */
     if (!mapped && !ctx->peer_fence_open)
         batches->consensus.flags |= CONSENSUS_MORE;

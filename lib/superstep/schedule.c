@@ -166,8 +166,8 @@ static rdma_status_t prepare_device(rdma_t *ctx, const struct rndv_set *rndvs)
 {
     if (any_on_device(rndvs->sends, rndvs->nsends) ||
         any_on_device(rndvs->receives, rndvs->nreceives))
-        TRY(rdmai_bounce_pool_order(&ctx->net.bounce_pool, &ctx->job));
-    return rdmai_bounce_batch_fetch(ctx->devices.bounce_batch, &ctx->schedule->fetches);
+        TRY(rdmai_devices_await_caller(ctx));
+    return rdmai_small_fetch(ctx->devices.small, &ctx->schedule->fetches);
 }
 
 rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct round *answers)

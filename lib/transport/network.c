@@ -169,7 +169,6 @@ rdma_status_t rdmai_network_close(struct network *net)
 {
     if (!net->job)
         return RDMA_SUCCESS;
-    rdmai_bounce_pool_close(&net->bounce_pool);
     rdmai_pinning_close(&net->pinning);
     TRY(rdmai_rma_endpoints_close(net));
     TRY(rdmai_rma_close(net));

@@ -3,6 +3,7 @@
 #define RDMAI_TRANSPORT_NETWORK_H
 
 #include "device/bounce.h"
+#include "device/ipc_group.h"
 #include "transport/pinning.h"
 #include "transport/rma/trial.h"
 #include "transport/shm/arena.h"
@@ -69,7 +70,8 @@ struct network {
     struct node node;
     struct arenas arenas;
     struct inbox_windows inboxes;
-    struct bounce_pool bounce_pool;
+    struct bounce_pool bounce_pool; /* context/devices.c opens and closes these two */
+    struct ipc_group ipc;
     struct shm *shm;
     struct msg *msg;
     struct rma *rma;

@@ -14,9 +14,10 @@ void rdmai_locate_rndv(struct network *net, struct rendezvous *rndv, struct cons
         return;
     }
     rndv->local.offset = (uintptr_t)rndv->bytes;
-    rndv->local.flags = DESCRIPTOR_DEVICE | (net->bounce_pool.direct ? 0 : DESCRIPTOR_BOUNCES);
+    rndv->local.flags =
+        DESCRIPTOR_DEVICE | (net->bounce_pool.gpu_aware_mpi ? 0 : DESCRIPTOR_BOUNCES);
     if (has_handle(net, rndv->pid, rndv->device, rndv->origin) &&
-        rdmai_ipc_offer(net, rndv, handle))
+        rdmai_shm_offer_device(net, rndv, handle))
         rndv->local.flags |= DESCRIPTOR_EXPORTED;
 }
 

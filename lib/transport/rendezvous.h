@@ -57,7 +57,8 @@ struct pipeline {
     size_t started, halfway, finished;
     struct piece {
         MPI_Request request;
-        struct bounce *bounce; /* NULL if MPI has the bytes themselves */
+        char *bounce;    /* its bounce buffer, or NULL if MPI has the bytes themselves */
+        uint64_t copied; /* the checkpoint after its copy to or from that */
         char *bytes;
         size_t size;
         bool unpinned;

@@ -1,4 +1,5 @@
 tests_check_rdma_SOURCES += \
+	tests/device/bounce.c \
 	tests/device/common.h \
 	tests/device/conformance.c \
 	tests/device/copy_batches.c \

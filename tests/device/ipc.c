@@ -1,21 +1,21 @@
 /* Memory and events between processes. Needs two or more on one host, and the stand-in. */
 #include "common.h"
 
-/* Trades tickets round the ring. */
-static struct device_handle from_left(struct device_handle ticket)
+/* Trades handles round the ring. */
+static struct device_handle from_left(struct device_handle handle)
 {
-    MPI_Sendrecv_replace(&ticket, sizeof ticket, MPI_BYTE, right, 0, left, 0, MPI_COMM_WORLD,
+    MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, right, 0, left, 0, MPI_COMM_WORLD,
                          MPI_STATUS_IGNORE);
-    return ticket;
+    return handle;
 }
 
 static struct device_handle share(char *bytes, uint64_t key)
 {
-    struct device_handle ticket;
+    struct device_handle handle;
     put_key(bytes + 100, 100, key + me);
-    EXPECT(rdmai_ipc_export(&layer_job, bytes + 100, &ticket), "%s", layer_job.cause);
-    ck_assert_uint_eq(ticket.base, (uintptr_t)bytes);
-    return from_left(ticket);
+    EXPECT(rdmai_ipc_export(&layer_job, bytes + 100, &handle), "%s", layer_job.cause);
+    ck_assert_uint_eq(handle.base, (uintptr_t)bytes);
+    return from_left(handle);
 }
 
 START_TEST(mappings_are_cached_and_never_stale)
@@ -58,25 +58,25 @@ END_TEST
 
 START_TEST(what_cannot_be_shared_says_why)
 {
-    struct device_handle ticket;
+    struct device_handle handle;
     const int device = start_layer();
-    ck_assert(!rdmai_ipc_export(&layer_job, &ticket, &ticket));
+    ck_assert(!rdmai_ipc_export(&layer_job, &handle, &handle));
     SAYS("not device memory");
     for (enum app_memory kind = APP_MANAGED; kind <= APP_POOL; kind++) {
         void *bytes = app_alloc(kind, SMALL);
-        ck_assert(!rdmai_ipc_export(&layer_job, bytes, &ticket));
+        ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle));
         app_free(kind, bytes);
     }
     char *bytes = device_bytes(2 * MIB);
-    ck_assert(rdmai_ipc_export(&layer_job, bytes, &ticket));
-    ck_assert_ptr_null(rdmai_ipc_import(&layer_job, device, &ticket));
+    ck_assert(rdmai_ipc_export(&layer_job, bytes, &handle));
+    ck_assert_ptr_null(rdmai_ipc_import(&layer_job, device, &handle));
     SAYS("its own handle");
-    ticket = from_left(ticket);
+    handle = from_left(handle);
     standin()->fail_nth(STANDIN_OPEN, 1);
-    ck_assert_ptr_null(rdmai_ipc_import(&layer_job, device, &ticket));
+    ck_assert_ptr_null(rdmai_ipc_import(&layer_job, device, &handle));
     SAYS("IpcOpenMemHandle failed");
     layer_job.settings.value[SETTING_DEVICE_IPC] = SWITCH_OFF;
-    ck_assert(!rdmai_ipc_export(&layer_job, bytes, &ticket));
+    ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle));
     SAYS("RDMA_DEVICE_IPC is off");
     OK(rdma_device_free(bytes));
 }
@@ -84,7 +84,7 @@ END_TEST
 
 START_TEST(a_peers_event_orders_its_memory)
 {
-    struct device_handle ticket;
+    struct device_handle handle;
     const int device = start_layer();
     ck_assert_int_eq(rdmai_ipc_has_events(), app_backend() == RDMA_BACKEND_CUDA);
     if (!rdmai_ipc_has_events()) {
@@ -93,11 +93,11 @@ START_TEST(a_peers_event_orders_its_memory)
     }
     char *bytes = device_bytes(2 * MIB), *seen = pinned_bytes(SMALL);
     rdma_stream_t *writer = new_stream(), *reader = new_stream();
-    rdma_event_t *own = rdmai_ipc_event_export(&layer_job, device, &ticket);
-    ticket = from_left(ticket);
-    rdma_event_t *peers = rdmai_ipc_event_import(&layer_job, device, &ticket);
-    ticket = share(bytes, 0);
-    char *far = rdmai_ipc_import(&layer_job, device, &ticket);
+    rdma_event_t *own = rdmai_ipc_event_export(&layer_job, device, &handle);
+    handle = from_left(handle);
+    rdma_event_t *peers = rdmai_ipc_event_import(&layer_job, device, &handle);
+    handle = share(bytes, 0);
+    char *far = rdmai_ipc_import(&layer_job, device, &handle);
     EXPECT(own && peers && far, "%s", layer_job.cause);
     put_key_slowly(writer, bytes, 50 + me);
     DONE(rdmai_event_record(&layer_job, own, writer));

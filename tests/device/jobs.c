@@ -12,7 +12,8 @@
     "device-unloaded device-startup device-memory device-streams " vendors " copy-batches"
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
-    "device-transfers device-supersteps device-grids device-faces device-indices device-halos"
+    "device-transfers device-supersteps device-grids device-faces device-indices device-halos "    \
+    "bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"
 

@@ -123,14 +123,14 @@ START_TEST(a_pointer_is_unreadable_and_a_stray_one_is_refused)
 {
     char host[8] = "";
     int ends[2];
-    struct device_handle ticket;
+    struct device_handle handle;
     start_layer();
     char *bytes = device_bytes(SMALL);
     ck_assert_int_eq(pipe(ends), 0);
     ck_assert(write(ends[1], bytes, 1) == -1 && errno == EFAULT);
     close(ends[0]);
     close(ends[1]);
-    ck_assert(!rdmai_ipc_export(&layer_job, bytes, &ticket) && !rdmai_device_mpi_aware());
+    ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle) && !rdmai_device_mpi_aware());
     REFUSED(rdma_device_copy(host, bytes + SMALL + 8, 8), RDMA_ERR_RANGE, "pass the end");
     OK(rdma_device_free(bytes));
     REFUSED(rdma_device_copy(bytes, host, 8), RDMA_ERR_ARGUMENT, "was freed");

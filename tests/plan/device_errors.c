@@ -165,8 +165,8 @@ START_TEST(a_step_without_memory_is_refused_and_can_be_made_again)
 }
 END_TEST
 
-/* Whichever handle the last process fails to open or to export, its links are staged. */
-START_TEST(a_refusal_of_ipc_on_one_side_means_staging)
+/* Whichever handle the last process fails to open or to export, its messages are bounced. */
+START_TEST(a_refusal_of_ipc_on_one_side_means_bounce_buffers)
 {
     for (long turn = 0; turn < (standin() ? 6 : 1); turn++) {
         const enum standin_call call = turn % 2 ? STANDIN_EXPORT : STANDIN_OPEN;
@@ -198,7 +198,7 @@ GROUP("device-halo-errors", SETUP_CONTEXT, &what_an_exchange_uses_cannot_be_rele
       &a_block_of_the_context_outlives_its_exchange, &a_refused_stream_leaves_the_plan_usable,
       &an_array_freed_behind_the_librarys_back_is_noticed, &an_array_must_fit_its_allocation,
       &a_plan_stays_on_its_device, &a_step_without_memory_is_refused_and_can_be_made_again,
-      &a_refusal_of_ipc_on_one_side_means_staging,
+      &a_refusal_of_ipc_on_one_side_means_bounce_buffers,
       &finalize_destroys_plans_that_have_mapped_each_other);
 
 START_TEST(a_fault_of_the_device_is_final)

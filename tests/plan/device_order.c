@@ -156,7 +156,7 @@ START_TEST(one_launch_packs_all_faces_and_fields)
 }
 END_TEST
 
-/* Long enough to be staged in several chunks, which end in the middle of a link. */
+/* Long enough to be bounced in several chunks, which end in the middle of a message. */
 START_TEST(long_faces_arrive_whole)
 {
     struct model model = {.grid = {.ndims = 1, .procs = {nprocs}, .periodic = {1}}};

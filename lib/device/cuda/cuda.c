@@ -28,11 +28,12 @@ typedef CUipcMemHandle driver_memory_handle;
 #include "device/driver.h"
 #include "device/driver_ipc.h"
 
-/* Of the open devices. They are retained and released, never reset. */
+/* The primary contexts of the open devices. They are retained and released, never reset. */
 static _Atomic(CUcontext) primaries[DEVICES_MAX];
 
-/* The other contexts whose memory we have seen. Nothing can keep one alive or tells of its end, so
- * each has a witness: an address, which the driver attributes to it only while it lives. */
+/* The other contexts whose memory we have seen. The driver can neither keep one alive nor report
+ * its end. So each has a witness: an address that the driver attributes to it only while it lives.
+ */
 static struct {
     pthread_mutex_t lock;
     size_t count;
@@ -157,7 +158,7 @@ static void note_foreign(CUcontext context, const void *witness)
     pthread_mutex_unlock(&foreign.lock);
 }
 
-/* Gives those that live, and forgets the others. */
+/* Gives the foreign contexts that are alive, and forgets the others. */
 static size_t list_foreign(CUcontext *contexts)
 {
     size_t count = 0;
@@ -236,7 +237,7 @@ static rdma_status_t profile(struct job *job, int device, bool on)
                  : check(job, names.profiler_stop, driver.profiler_stop()));
 }
 
-/* The plural call succeeds on host memory, and needs no context. */
+/* cuPointerGetAttributes, unlike the call for one, accepts host memory and needs no context. */
 static bool inspect(const void *address, struct device_allocation *allocation)
 {
     unsigned type = 0;

@@ -41,7 +41,7 @@ typedef struct {
 } CUipcMemHandle, CUipcEventHandle;
 #endif
 
-/* Ours, the toolkit's, and the value. */
+/* Our name, the toolkit's, and the value. */
 #define CUDA_CONSTANTS(X)                                                                          \
     X(DRIVER_SUCCESS, CUDA_SUCCESS, 0)                                                             \
     X(DRIVER_NO_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                               \

@@ -146,8 +146,8 @@ static bool inspect_arena(const void *address, struct device_allocation *allocat
     return true;
 }
 
-/* HIP 5 refuses the first question about host memory, and later versions answer it with no pointer.
- * In all of them, device memory is what has only a device's pointer. */
+/* For host memory, hipPointerGetAttributes fails in HIP 5 and gives no pointer in later versions.
+ * In all of them, device memory has a device pointer and no host pointer. */
 static bool inspect(const void *address, struct device_allocation *allocation)
 {
     hipPointerAttribute_t attributes = {0};
@@ -178,7 +178,7 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     return true;
 }
 
-/* All in the arena has the id 0. */
+/* All memory in HIP's arena has the id 0, which therefore confirms nothing. */
 static bool confirms(const void *address, uint64_t id)
 {
     uint64_t found = 0;
@@ -200,7 +200,7 @@ static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst
                    stream->native));
 }
 
-/* The compiler has left the runtime for a library of its own. */
+/* In later versions of HIP, the compiler is a library of its own. */
 static rdma_status_t bind_compiler(struct job *job)
 {
     static const struct row rows[] = {HIP_COMPILER_ENTRIES(COMPILER_ROW)};

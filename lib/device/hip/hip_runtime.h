@@ -32,7 +32,7 @@ typedef struct {
 } hipIpcMemHandle_t;
 #endif
 
-/* Ours, the headers', and the value. */
+/* Our name, HIP's, and the value. */
 #define HIP_CONSTANTS(X)                                                                           \
     X(DRIVER_SUCCESS, hipSuccess, 0)                                                               \
     X(DRIVER_NO_MEMORY, hipErrorOutOfMemory, 2)                                                    \

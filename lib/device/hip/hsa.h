@@ -19,7 +19,7 @@ struct hsa_pointer {
     } agentOwner;
 };
 
-/* Ours, the headers', and the value. */
+/* Our name, HSA's, and the value. */
 #define HSA_CONSTANTS(X)                                                                           \
     X(HSA_UNKNOWN, HSA_EXT_POINTER_TYPE_UNKNOWN, 0)                                                \
     X(HSA_LOCKED, HSA_EXT_POINTER_TYPE_LOCKED, 2)                                                  \

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* Always the same, as PoCL compiles a kernel again for each size. */
+/* Every launch has this size of group, as PoCL compiles a kernel again for each size. */
 #define GROUP_SIZE 64
 
 static void add_build_log(struct job *job, cl_program program)

@@ -221,7 +221,7 @@ static rdma_status_t pass_through(struct job *job, cl_command_queue queue, cl_me
     return RDMA_SUCCESS;
 }
 
-/* Every command has a buffer on one side. This one lives until they are done. */
+/* OpenCL has no copy from host to host, so this goes through a buffer that lives until it ends. */
 static rdma_status_t copy_on_host(struct job *job, cl_command_queue queue, void *dst,
                                   const void *src, size_t size)
 {

@@ -53,9 +53,9 @@ static inline rdma_status_t check_cl(struct job *job, const char *call, cl_int c
 /* The size of any of OpenCL's handles. */
 #define HANDLE_SIZE sizeof(void *)
 
-/* ---- opencl_queues.c ---- */
+/* ---- queues.c ---- */
 
-/* After each command: sends it on its way. */
+/* Flushes the queue after each command, so that the command starts. */
 rdma_status_t rdmai_cl_submit(struct job *job, rdma_stream_t *stream);
 
 rdma_status_t rdmai_cl_finish(struct job *job, int device);
@@ -71,7 +71,7 @@ rdma_status_t rdmai_cl_event_record(struct job *job, rdma_event_t *event, rdma_s
 rdma_status_t rdmai_cl_event_finish(struct job *job, rdma_event_t *event);
 rdma_status_t rdmai_cl_event_query(struct job *job, rdma_event_t *event, bool *done);
 
-/* ---- opencl_memory.c ---- */
+/* ---- memory.c ---- */
 
 rdma_status_t rdmai_cl_allocate(struct job *job, int device, enum device_memory kind, size_t size,
                                 void **address);
@@ -89,7 +89,7 @@ rdma_status_t rdmai_cl_fill(struct job *job, rdma_stream_t *stream, void *dst, i
 /* Gives back the addresses of freed buffers. */
 void rdmai_cl_forget_freed(void);
 
-/* ---- opencl_kernels.c ---- */
+/* ---- kernels.c ---- */
 
 rdma_status_t rdmai_cl_module_load(struct job *job, int device, void **module);
 void rdmai_cl_module_unload(int device, void *module);

@@ -78,7 +78,7 @@ rdma_status_t rdmai_cl_stream_finish(struct job *job, rdma_stream_t *stream)
     return CALL_CL(job, clFinish, stream->native);
 }
 
-/* Flushed, or neither the host nor another queue need ever see it complete. */
+/* The marker is flushed. Otherwise the host and other queues might never see it complete. */
 static rdma_status_t mark(struct job *job, rdma_stream_t *stream, cl_event *marker)
 {
     TRY_CL(job, clEnqueueMarkerWithWaitList, stream->native, 0, NULL, marker);
@@ -88,7 +88,7 @@ static rdma_status_t mark(struct job *job, rdma_stream_t *stream, cl_event *mark
     return status;
 }
 
-/* Only a wait is a synchronisation point, after which the host sees what the commands wrote. */
+/* A complete marker is also waited for: only that lets the host see what the commands wrote. */
 static rdma_status_t poll_marker(struct job *job, cl_event marker, bool *done)
 {
     cl_int state = CL_COMPLETE;

@@ -38,7 +38,7 @@ rdma_status_t rdmai_add_copy(struct builder *builder, enum list list, size_t fie
     struct grid_field *use = &builder->plan->fields[field];
     struct buffer *copies = &builder->plan->lists[list];
     const size_t count = BUFFER_COUNT(copies, struct copy);
-    use->used = true;
+    builder->plan->halo.arrays[field].size = use->size;
     for (size_t i = count - min_size(count - builder->settled[list], JOINABLE_COPIES); i < count;
          i++) {
         struct copy *copy = &BUFFER_ITEMS(copies, struct copy)[i];

@@ -142,7 +142,7 @@ static rdma_status_t list_launches(struct box_lister *lister)
     return rdmai_halo_upload_tables(&plan->halo, &lister->boxes, lister->boxes.used);
 }
 
-static rdma_status_t prepare(rdma_halo_t *halo)
+rdma_status_t rdmai_grid_prepare(rdma_halo_t *halo)
 {
     struct box_lister lister = {.plan = (struct grid_plan *)halo};
     bool converts = false;
@@ -152,19 +152,18 @@ static rdma_status_t prepare(rdma_halo_t *halo)
     /* On a device without doubles, halo_boxes cannot convert, and halo_fold is missing. */
     if (converts)
         rdmai_halo_find_kernel(halo, "halo_fold");
-    if (!halo->device->mirrored)
+    if (!halo->device.mirrored)
         rdmai_halo_find_kernel(halo, "halo_boxes");
-    if (halo->device->mirrored)
+    if (halo->device.mirrored)
         return RDMA_SUCCESS;
     const rdma_status_t status = list_launches(&lister);
     rdmai_buffer_free(&lister.boxes);
     return status;
 }
 
-static rdma_status_t launch(rdma_halo_t *halo, bool packing)
+rdma_status_t rdmai_grid_launch(rdma_halo_t *halo, bool packing)
 {
     const struct grid_plan *plan = (struct grid_plan *)halo;
-    const struct device_buffers *buffers = halo->channel.device_buffers;
     for (size_t group = 0; group < count_groups(plan); group++) {
         const struct grid_launch *boxes = &plan->launches[2 * group + packing];
         const size_t first = group * FIELDS_PER_LAUNCH;
@@ -177,14 +176,15 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
                       [GRID_PACKING] = packing},
             .buffers = GRID_ARRAYS + narrays,
             .buffer = {[GRID_TABLE] =
-                           halo->device->tables + boxes->first * sizeof(struct kernel_box),
-                       [GRID_CHANNEL] = buffers->block}};
+                           halo->device.tables + boxes->first * sizeof(struct kernel_box),
+                       [GRID_CHANNEL] = halo->channel.device_buffers->block}};
         for (size_t i = 0; i < narrays; i++) {
-            call.buffer[GRID_ARRAYS + i] = device_array(halo, first + i)->address;
+            call.buffer[GRID_ARRAYS + i] = halo->arrays[first + i].device;
             call.value[GRID_PRESENT] |= (uint64_t)(call.buffer[GRID_ARRAYS + i] != NULL) << i;
         }
         if (boxes->items > 0 && call.value[GRID_PRESENT])
-            TRY(rdmai_kernel_launch(&halo->ctx->job, buffers->stream, halo->device->kernel, &call));
+            TRY(rdmai_kernel_launch(&halo->ctx->job, halo_stream(halo), halo->device.kernel,
+                                    &call));
     }
     return RDMA_SUCCESS;
 }
@@ -196,8 +196,8 @@ static rdma_status_t mirror_box(rdma_halo_t *halo, const struct layout *layout, 
     const struct level rows = layout_level(layout, 0);
     struct block_walk walk = {0};
     do {
-        TRY(rdmai_device_copy_rows(&halo->ctx->job, halo->channel.device_buffers->stream,
-                                   to + walk.offset, from + walk.offset, layout->block, rows.count,
+        TRY(rdmai_device_copy_rows(&halo->ctx->job, halo_stream(halo), to + walk.offset,
+                                   from + walk.offset, layout->block, rows.count,
                                    max_size((size_t)rows.stride, layout->block)));
     } while (next_block(layout, 1, &walk));
     return RDMA_SUCCESS;
@@ -207,18 +207,18 @@ static rdma_status_t mirror_list(struct grid_plan *plan, enum list list, bool pa
 {
     for (size_t i = 0; i < BUFFER_COUNT(&plan->lists[list], struct copy); i++) {
         const struct copy *copy = &BUFFER_ITEMS(&plan->lists[list], struct copy)[i];
-        const struct device_array *array = device_array(&plan->halo, (size_t)copy->field);
-        for (int k = 0; array->address && k < copy->nboxes; k++) {
+        const struct halo_array *array = &plan->halo.arrays[copy->field];
+        for (int k = 0; array->device && k < copy->nboxes; k++) {
             const size_t at = packing ? copy->boxes[k].source : copy->boxes[k].ghost;
             TRY(mirror_box(&plan->halo, &copy->layouts.array,
-                           (packing ? array->mirror : array->address) + at,
-                           (packing ? array->address : array->mirror) + at));
+                           (packing ? array->host : array->device) + at,
+                           (packing ? array->device : array->host) + at));
         }
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_phase phase)
+rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_phase phase)
 {
     struct grid_plan *plan = (struct grid_plan *)halo;
     const bool packing = phase == MIRROR_BEFORE_PACK;
@@ -228,28 +228,3 @@ static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_phase phase)
         TRY(mirror_list(plan, lists_by_packing[packing][i], packing));
     return packing ? RDMA_SUCCESS : mirror_list(plan, LIST_EDGES, false);
 }
-
-static size_t count(const rdma_halo_t *halo)
-{
-    return (size_t)((const struct grid_plan *)halo)->nfields;
-}
-
-static const void *array(const rdma_halo_t *halo, size_t index, size_t *size)
-{
-    const struct grid_field *field = &((const struct grid_plan *)halo)->fields[index];
-    *size = field->used ? field->size : 0;
-    return field->data;
-}
-
-static void redirect(rdma_halo_t *halo, size_t index, char *host)
-{
-    ((struct grid_plan *)halo)->fields[index].data = host;
-}
-
-const struct device_kind rdmai_grid_on_device = {.noun = "field",
-                                                 .count = count,
-                                                 .array = array,
-                                                 .prepare = prepare,
-                                                 .redirect = redirect,
-                                                 .mirror = mirror,
-                                                 .launch = launch};

@@ -1,8 +1,6 @@
 /* One exchange of a grid plan, on the host. */
 #include "plan/grid/grid.h"
 
-#include "plan/device.h"
-
 #include <stdlib.h>
 
 /* A plan can pack long buffers for its node with non-temporal stores. Between cores that share no
@@ -14,11 +12,10 @@ const struct tuner_rules rdmai_past_cache_rules = {
 
 static rdma_status_t grid_bind(rdma_halo_t *halo, void *const *data)
 {
-    struct grid_plan *plan = (struct grid_plan *)halo;
-    for (int field = 0; field < plan->nfields; field++) {
-        plan->fields[field].data = data ? data[field] : NULL;
-        if (UNLIKELY(plan->fields[field].used && !plan->fields[field].data))
-            return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "the array of field %d is NULL", field);
+    for (size_t field = 0; field < halo->narrays; field++) {
+        halo->arrays[field].host = data ? data[field] : NULL;
+        if (UNLIKELY(!halo->arrays[field].host && halo->arrays[field].size > 0))
+            return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "the array of field %zu is NULL", field);
     }
     return RDMA_SUCCESS;
 }
@@ -30,7 +27,7 @@ static ALWAYS_INLINE void run_copy(const struct grid_plan *plan, const struct co
     const struct grid_field *field = &plan->fields[copy->field];
     const struct layout *array = &copy->layouts.array, *packed = &copy->layouts.packed;
     const copy_loop_t loop = past_cache ? copy->pack_past_cache : copy->loops[direction];
-    char *data = field->data;
+    char *data = plan->halo.arrays[copy->field].host;
     struct copy_ends ends;
     if (UNLIKELY(!data))
         return;
@@ -119,10 +116,14 @@ static void grid_release(rdma_halo_t *halo)
 const struct halo_kind rdmai_grid_kind = {
     .id = PLAN_GRID,
     .size = sizeof(struct grid_plan),
+    .array_noun = "field",
     .bind = grid_bind,
     .pack = grid_pack,
     .overlap = grid_overlap,
     .unpack = grid_unpack,
+    .watch_ghosts = rdmai_grid_watch_ghosts,
+    .prepare = rdmai_grid_prepare,
+    .launch = rdmai_grid_launch,
+    .mirror = rdmai_grid_mirror,
     .release = grid_release,
-    .on_device = &rdmai_grid_on_device,
 };

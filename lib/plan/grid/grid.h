@@ -44,9 +44,7 @@ struct copy {
 
 struct grid_field {
     struct precision precision;
-    bool used;
     size_t size; /* of the array */
-    char *data;  /* of the exchange in flight; NULL if a kernel has the array */
 };
 
 /* One dimension of a wrapped box. `lo` and `hi` are 0 unless the dimension is wrapped. */
@@ -93,6 +91,12 @@ struct grid_plan {
 
 extern const struct halo_kind rdmai_grid_kind;
 extern const struct tuner_rules rdmai_past_cache_rules;
+
+/* The kind's hooks in device.c and in ../ghosts.c. */
+rdma_status_t rdmai_grid_prepare(rdma_halo_t *halo);
+rdma_status_t rdmai_grid_launch(rdma_halo_t *halo, bool packing);
+rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_phase phase);
+void rdmai_grid_watch_ghosts(rdma_halo_t *halo);
 
 /* What the caller described, with defaults filled in and unused members zero. */
 struct grid_spec {

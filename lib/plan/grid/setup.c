@@ -197,6 +197,7 @@ static rdma_status_t request_ghosts(struct builder *builder)
     if (!plan->fields)
         return builder_no_memory(builder);
     plan->nfields = spec->nfields;
+    TRY(rdmai_halo_set_arrays(&plan->halo, (size_t)spec->nfields));
     for (int field = 0; field < spec->nfields; field++) {
         plan->fields[field].precision = rdmai_precision_of(&spec->fields[field]);
         plan->fields[field].size = spec->fields[field].elem_size;

@@ -164,7 +164,7 @@ static rdma_status_t list_runs(struct lister *lister, bool backwards)
 static rdma_status_t list_all(struct lister *lister)
 {
     struct index_plan *plan = lister->plan;
-    const bool mirrored = plan->halo.device->mirrored;
+    const bool mirrored = plan->halo.device.mirrored;
     for (int backwards = 0; backwards <= (plan->halo.kind == &rdmai_index_kind); backwards++) {
         if (mirrored)
             TRY(list_runs(lister, backwards));
@@ -178,7 +178,7 @@ static rdma_status_t list_all(struct lister *lister)
                                           plan->self_buffer_offset + plan->self_buffer_size + 1);
 }
 
-static rdma_status_t prepare(rdma_halo_t *halo)
+rdma_status_t rdmai_index_prepare(rdma_halo_t *halo)
 {
     struct lister lister = {.plan = (struct index_plan *)halo};
     rdmai_halo_find_kernel(halo, "halo_fold");
@@ -190,12 +190,11 @@ static rdma_status_t prepare(rdma_halo_t *halo)
     return status;
 }
 
-static rdma_status_t launch(rdma_halo_t *halo, bool packing)
+rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing)
 {
     const struct index_plan *plan = (struct index_plan *)halo;
     const struct index_launch *table = &plan->launches[runs_backwards(plan)][packing];
-    const struct device_buffers *buffers = halo->channel.device_buffers;
-    const char *tables = halo->device->tables;
+    const char *tables = halo->device.tables;
     const bool copies = plan->op == RDMA_OP_COPY;
     const size_t size =
         copies ? min_size(UNIT_DIVIDING(plan->cell_size), sizeof(uint64_t)) : type_size(plan->type);
@@ -205,79 +204,36 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
                   [INDEX_WIDTH] = plan->cell_size / size,
                   [INDEX_SIZE] = size,
                   [INDEX_ROW] = device_table_row(&halo->channel, packing),
-                  [INDEX_HEADER] = buffers->heading,
+                  [INDEX_HEADER] = sizeof(index_header_t),
                   [INDEX_OP] = plan->op,
                   [INDEX_KIND] = copies ? NUMBER_UNSIGNED : rdmai_number_kind(plan->type)},
         .buffers = INDEX_CELLS + 1,
-        .buffer = {[INDEX_ARRAY] = device_array(halo, 0)->address,
+        .buffer = {[INDEX_ARRAY] = halo->arrays[0].device,
                    [INDEX_SELF] = tables + plan->self_buffer_offset,
-                   [INDEX_CHANNEL] = buffers->block,
+                   [INDEX_CHANNEL] = halo->channel.device_buffers->block,
                    [INDEX_REDUCTIONS] = tables + table->reductions,
                    [INDEX_CELLS] = tables + table->cells}};
-    return table->count == 0
-               ? RDMA_SUCCESS
-               : rdmai_kernel_launch(&halo->ctx->job, buffers->stream, halo->device->kernel, &call);
+    return table->count == 0 ? RDMA_SUCCESS
+                             : rdmai_kernel_launch(&halo->ctx->job, halo_stream(halo),
+                                                   halo->device.kernel, &call);
 }
 
-static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_phase phase)
+rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_phase phase)
 {
     const struct index_plan *plan = (struct index_plan *)halo;
-    const struct device_array *array = device_array(halo, 0);
+    const struct halo_array *array = &halo->arrays[0];
     struct job *job = &halo->ctx->job;
-    rdma_stream_t *stream = halo->channel.device_buffers->stream;
+    rdma_stream_t *stream = halo_stream(halo);
     const size_t size = plan->cell_size;
     const bool into_owners = halo->kind == &rdmai_index_kind && !runs_backwards(plan);
     if (phase == MIRROR_BEFORE_PACK || (phase == MIRROR_BEFORE_UNPACK && into_owners))
-        return rdmai_device_copy(job, stream, array->mirror, array->address, plan->ncells * size);
+        return rdmai_device_copy(job, stream, array->host, array->device, plan->ncells * size);
     const struct buffer *runs = &plan->written[runs_backwards(plan)];
     for (size_t i = 0; phase == MIRROR_AFTER_UNPACK && i < BUFFER_COUNT(runs, struct cell_run);
          i++) {
         const struct cell_run *run = &BUFFER_ITEMS(runs, struct cell_run)[i];
-        TRY(rdmai_device_copy(job, stream, array->address + run->start * size,
-                              array->mirror + run->start * size, (run->end - run->start) * size));
+        TRY(rdmai_device_copy(job, stream, array->device + run->start * size,
+                              array->host + run->start * size, (run->end - run->start) * size));
     }
     return RDMA_SUCCESS;
 }
-
-static void measure(rdma_halo_t *halo)
-{
-    const struct index_plan *plan = (struct index_plan *)halo;
-    const bool backwards = runs_backwards(plan);
-    for (const struct index_peer *peer = plan->peers; peer < plan->peers + plan->npeers; peer++) {
-        if (peer == plan->self)
-            continue;
-        channel_set_length(&halo->channel, peer->endpoint, message_size(plan, peer, backwards));
-        halo->channel.device_buffers->items[peer->endpoint].incoming =
-            message_size(plan, peer, !backwards);
-    }
-}
-
-static size_t count(const rdma_halo_t *halo)
-{
-    (void)halo;
-    return 1;
-}
-
-static const void *array(const rdma_halo_t *halo, size_t index, size_t *size)
-{
-    const struct index_plan *plan = (const struct index_plan *)halo;
-    (void)index;
-    *size = plan->ncells * plan->cell_size;
-    return plan->array;
-}
-
-static void redirect(rdma_halo_t *halo, size_t index, char *host)
-{
-    (void)index;
-    ((struct index_plan *)halo)->array = host;
-}
-
-const struct device_kind rdmai_index_on_device = {.heading = sizeof(index_header_t),
-                                                  .noun = "array",
-                                                  .count = count,
-                                                  .array = array,
-                                                  .prepare = prepare,
-                                                  .redirect = redirect,
-                                                  .mirror = mirror,
-                                                  .measure = measure,
-                                                  .launch = launch};

@@ -1,8 +1,6 @@
 /* One exchange of an index plan, on the host. */
 #include "plan/index/index.h"
 
-#include "plan/device.h"
-
 #include <stdlib.h>
 
 static struct index_plan *plan_of(rdma_halo_t *halo)
@@ -26,8 +24,8 @@ static void apply_lists(const struct index_plan *plan, const struct index_peer *
 static rdma_status_t bind_array(rdma_halo_t *halo, void *const *data)
 {
     struct index_plan *plan = plan_of(halo);
-    plan->array = data ? data[0] : NULL;
-    if (UNLIKELY(!plan->array && plan->ncells > 0))
+    halo->arrays[0].host = data ? data[0] : NULL;
+    if (UNLIKELY(!host_array(plan) && plan->ncells > 0))
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s is NULL, but the plan has %zu cells here",
                          data ? "data[0]" : "data", plan->ncells);
     return RDMA_SUCCESS;
@@ -43,10 +41,8 @@ static void pack(rdma_halo_t *halo)
             continue;
         char *outbox = channel_outbox(&halo->channel, peer->endpoint);
         memcpy(outbox, &header, sizeof header);
-        if (LIKELY(plan->array))
-            apply_lists(plan, peer, SIDE_PACKED, outbox + sizeof header, plan->array);
-        channel_set_length(&halo->channel, peer->endpoint,
-                           message_size(plan, peer, runs_backwards(plan)));
+        if (LIKELY(host_array(plan)))
+            apply_lists(plan, peer, SIDE_PACKED, outbox + sizeof header, host_array(plan));
     }
 }
 
@@ -56,8 +52,8 @@ static void overlap(rdma_halo_t *halo, bool whole)
 {
     (void)whole;
     const struct index_plan *plan = plan_of(halo);
-    if (plan->self && plan->array)
-        apply_lists(plan, plan->self, SIDE_PACKED, plan->self_buffer, plan->array);
+    if (plan->self && host_array(plan))
+        apply_lists(plan, plan->self, SIDE_PACKED, plan->self_buffer, host_array(plan));
 }
 
 static rdma_status_t check_headers(struct index_plan *plan)
@@ -81,16 +77,17 @@ static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
     (void)whole;
     struct index_plan *plan = plan_of(halo);
     TRY(check_headers(plan));
-    if (UNLIKELY(!plan->array))
+    if (UNLIKELY(!host_array(plan)))
         return RDMA_SUCCESS;
     for (size_t i = 0; i < plan->npeers; i++) {
         const struct index_peer *peer = &plan->peers[i];
         const char *packed = peer == plan->self ? plan->self_buffer
                                                 : channel_inbox(&halo->channel, peer->endpoint) +
                                                       sizeof(index_header_t);
-        apply_lists(plan, peer, SIDE_ARRAY, plan->array, packed);
+        apply_lists(plan, peer, SIDE_ARRAY, host_array(plan), packed);
     }
-    rdmai_copy_indexed(&plan->repeats, SIDE_ARRAY, plan->cell_size, plan->array, plan->array);
+    rdmai_copy_indexed(&plan->repeats, SIDE_ARRAY, plan->cell_size, host_array(plan),
+                       host_array(plan));
     return RDMA_SUCCESS;
 }
 
@@ -106,21 +103,43 @@ static void release(rdma_halo_t *halo)
 
 const struct halo_kind rdmai_index_kind = {.id = PLAN_INDEX,
                                            .size = sizeof(struct index_plan),
+                                           .header_size = sizeof(index_header_t),
+                                           .array_noun = "array",
                                            .bind = bind_array,
                                            .pack = pack,
                                            .overlap = overlap,
                                            .unpack = unpack,
-                                           .release = release,
-                                           .on_device = &rdmai_index_on_device};
+                                           .watch_ghosts = rdmai_index_watch_ghosts,
+                                           .prepare = rdmai_index_prepare,
+                                           .launch = rdmai_index_launch,
+                                           .mirror = rdmai_index_mirror,
+                                           .release = release};
 
 const struct halo_kind rdmai_shared_kind = {.id = PLAN_SHARED,
                                             .size = sizeof(struct index_plan),
+                                            .header_size = sizeof(index_header_t),
+                                            .array_noun = "array",
                                             .bind = bind_array,
                                             .pack = pack,
                                             .overlap = overlap,
                                             .unpack = unpack,
-                                            .release = release,
-                                            .on_device = &rdmai_index_on_device};
+                                            .watch_ghosts = rdmai_index_watch_ghosts,
+                                            .prepare = rdmai_index_prepare,
+                                            .launch = rdmai_index_launch,
+                                            .mirror = rdmai_index_mirror,
+                                            .release = release};
+
+void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op)
+{
+    plan->op = op;
+    for (size_t i = 0; i < plan->npeers; i++) {
+        const struct index_peer *peer = &plan->peers[i];
+        if (peer != plan->self)
+            channel_set_lengths(&plan->halo.channel, peer->endpoint,
+                                message_size(plan, peer, runs_backwards(plan)),
+                                message_size(plan, peer, !runs_backwards(plan)));
+    }
+}
 
 static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
 {
@@ -133,7 +152,7 @@ static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s does not apply to the plan's %s",
                          rdmai_op_names[op], rdmai_type_names[type]);
     TRY(rdmai_halo_check_idle(halo));
-    plan_of(halo)->op = op;
+    rdmai_index_set_op(plan_of(halo), op);
     return RDMA_SUCCESS;
 }
 

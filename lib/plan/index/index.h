@@ -48,7 +48,6 @@ struct index_plan {
     size_t cell_size;
     size_t ncells;
     rdma_op_t op;
-    char *array; /* of the exchange in flight; NULL if a kernel has it */
 
     struct index_peer *peers; /* by ascending pid, with the process itself if it has work */
     size_t npeers;
@@ -64,6 +63,21 @@ struct index_plan {
 };
 
 extern const struct halo_kind rdmai_index_kind, rdmai_shared_kind;
+
+/* The kind's hooks in device.c and in ../ghosts.c. */
+rdma_status_t rdmai_index_prepare(rdma_halo_t *halo);
+rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing);
+rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_phase phase);
+void rdmai_index_watch_ghosts(rdma_halo_t *halo);
+
+/* Sets the operation, and with it the lengths of the messages. The plan is open. */
+void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op);
+
+/* Of the exchange in flight; NULL if a kernel has it. */
+static inline char *host_array(const struct index_plan *plan)
+{
+    return plan->halo.arrays[0].host;
+}
 
 static inline bool runs_backwards(const struct index_plan *plan)
 {

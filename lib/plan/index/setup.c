@@ -337,6 +337,7 @@ static rdma_status_t build(struct setup *setup, rdma_status_t *own)
     *own = *own ? *own : claim_points(setup);
     TRY(rdmai_directory_lookup(setup->ctx, setup->request->kind->id, own, &setup->messages));
     *own = *own ? *own : make_lists(setup);
+    *own = *own ? *own : rdmai_halo_set_arrays(&setup->plan->halo, 1);
     return RDMA_SUCCESS;
 }
 
@@ -348,7 +349,6 @@ static rdma_status_t create(rdma_t *ctx, const struct index_request *request, rd
     plan->type = request->type;
     plan->cell_size = request->width * type_size(request->type);
     plan->ncells = request->nowned + request->nghosts;
-    plan->op = is_shared(request) ? RDMA_OP_SUM : RDMA_OP_COPY;
 
     struct setup setup = {.ctx = ctx, .request = request, .plan = plan};
     rdma_status_t own = RDMA_SUCCESS;
@@ -356,7 +356,10 @@ static rdma_status_t create(rdma_t *ctx, const struct index_request *request, rd
     rdmai_buffer_free(&setup.cells);
     rdmai_buffer_free(&setup.messages);
     rdmai_buffer_free(&setup.peer_points);
-    return rdmai_halo_open(halo, agreed, own, result);
+    TRY(rdmai_halo_open(halo, agreed, own, result));
+    halo->arrays[0].size = plan->ncells * plan->cell_size;
+    rdmai_index_set_op(plan, is_shared(request) ? RDMA_OP_SUM : RDMA_OP_COPY);
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_halo_create_index(rdma_t *ctx, size_t nowned, size_t nghosts, const int64_t *ids,

@@ -1,27 +1,29 @@
-/* Moves over two-sided MPI, with a bounded number of pieces in flight for each pair.
+/* Rendezvous transfers over two-sided MPI, with a bounded number of pieces in flight for each pair.
  *
- * A piece has two halves: a copy from the device to a bounce and then a send, or a receive and then
- * a copy to the device. Where MPI takes the bytes themselves, the copy is left out. All pairs share
- * the bounces, so a receive takes one only when its message is there: it then needs nobody else to
- * come free again, and neither does the sender's. */
+ * A piece of device memory takes two steps: a copy to a bounce buffer and then a send, or a receive
+ * and then a copy to the device. For any other piece, the copy is left out.
+ *
+ * All pairs share the bounce buffers. So a receive takes one only when its message has arrived. It
+ * then completes without help from a third process, which frees the buffers at both ends. */
 #include "transport/msg/msg.h"
 
-static rdma_status_t queue_copy(struct network *net, const struct piece *piece, void *dst,
-                                const void *src)
+static rdma_status_t queue_copy(struct network *net, struct piece *piece, char *dst,
+                                const char *src)
 {
-    TRY(rdmai_device_copy(net->job, net->bounce_pool.stream, dst, src, piece->size));
-    return rdmai_event_record(net->job, piece->bounce->copied, net->bounce_pool.stream);
+    TRY(rdmai_bounce_copy(net->job, &net->bounce_pool, dst, src, piece->size));
+    return rdmai_bounce_checkpoint(net->job, &net->bounce_pool, &piece->copied);
 }
 
 static rdma_status_t test_copy(struct network *net, const struct piece *piece, bool *done)
 {
     *done = !piece->bounce;
-    return *done ? RDMA_SUCCESS : rdmai_event_query(net->job, piece->bounce->copied, done);
+    return *done ? RDMA_SUCCESS
+                 : rdmai_bounce_test(net->job, &net->bounce_pool, piece->copied, done);
 }
 
 static rdma_status_t post_message(struct job *job, int pid, struct piece *piece, bool sending)
 {
-    char *bytes = piece->bounce ? piece->bounce->bytes : piece->bytes;
+    char *bytes = piece->bounce ? piece->bounce : piece->bytes;
     return post_bytes(job, sending, piece->unpinned, bytes, (int)piece->size, pid, TAG_RNDV,
                       &piece->request);
 }
@@ -35,15 +37,12 @@ static rdma_status_t test_message(struct job *job, struct piece *piece, bool *do
 }
 
 /* Leaves `*bounce` NULL if the piece has to wait. */
-static rdma_status_t take_bounce(struct network *net, int pid, bool sending, struct bounce **bounce)
+static rdma_status_t take_bounce(struct network *net, int pid, bool sending, char **bounce)
 {
     int wanted = sending;
-    struct bounce *vacant = free_bounce(&net->bounce_pool, sending);
-    if (vacant && !sending)
+    if (!sending)
         TRY_MPI(net->job, MPI_Iprobe, pid, TAG_RNDV, net->job->comm, &wanted, MPI_STATUS_IGNORE);
-    *bounce = wanted ? vacant : NULL;
-    if (*bounce)
-        vacant->busy = true;
+    *bounce = wanted ? bounce_take(&net->bounce_pool, sending) : NULL;
     return RDMA_SUCCESS;
 }
 
@@ -66,15 +65,16 @@ static rdma_status_t start_pieces(struct network *net, struct pipeline *pipeline
         if (!sending)
             TRY(post_message(net->job, rndv->pid, piece, false));
         else if (piece->bounce)
-            TRY(queue_copy(net, piece, piece->bounce->bytes, piece->bytes));
+            TRY(queue_copy(net, piece, piece->bounce, piece->bytes));
         pipeline->offset += piece->size;
         pipeline->started++;
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t turn_pieces(struct network *net, int pid, struct pipeline *pipeline,
-                                 bool sending)
+/* Starts the second step of each piece whose first is complete. */
+static rdma_status_t continue_pieces(struct network *net, int pid, struct pipeline *pipeline,
+                                     bool sending)
 {
     for (; pipeline->halfway < pipeline->started; pipeline->halfway++) {
         struct piece *piece = &pipeline->pieces[pipeline->halfway % PIECES_IN_FLIGHT];
@@ -85,7 +85,7 @@ static rdma_status_t turn_pieces(struct network *net, int pid, struct pipeline *
         if (sending)
             TRY(post_message(net->job, pid, piece, true));
         else if (piece->bounce)
-            TRY(queue_copy(net, piece, piece->bytes, piece->bounce->bytes));
+            TRY(queue_copy(net, piece, piece->bytes, piece->bounce));
     }
     return RDMA_SUCCESS;
 }
@@ -100,7 +100,7 @@ static rdma_status_t finish_pieces(struct network *net, struct pipeline *pipelin
         if (!done)
             break;
         if (piece->bounce)
-            piece->bounce->busy = false;
+            bounce_give(&net->bounce_pool, piece->bounce);
         *progress = true;
     }
     return RDMA_SUCCESS;
@@ -115,8 +115,8 @@ rdma_status_t rdmai_msg_carry(struct network *net, struct rndv_pair *pair, bool 
 {
     TRY(start_pieces(net, &pair->receives, false));
     TRY(start_pieces(net, &pair->sends, true));
-    TRY(turn_pieces(net, pair->pid, &pair->sends, true));
-    TRY(turn_pieces(net, pair->pid, &pair->receives, false));
+    TRY(continue_pieces(net, pair->pid, &pair->sends, true));
+    TRY(continue_pieces(net, pair->pid, &pair->receives, false));
     TRY(finish_pieces(net, &pair->sends, true, progress));
     TRY(finish_pieces(net, &pair->receives, false, progress));
     if (has_ended(&pair->sends) && has_ended(&pair->receives))

@@ -1,47 +1,43 @@
 #include "transport/shm/device_ipc.h"
 
-#include "transport/shm/shm.h"
-
 #define PIECES_MAX 128
 
-static struct neighbour *neighbour_of(const struct network *net, int pid)
+/* The group numbers its peers by their ranks on the node. */
+static size_t peer_of(const struct network *net, int pid)
 {
-    return &net->shm->neighbours[node_rank_of(&net->node, pid)];
+    return (size_t)node_rank_of(&net->node, pid);
 }
 
-bool rdmai_ipc_offer(struct network *net, const struct rendezvous *rndv, char *handle)
+bool rdmai_shm_offer_device(struct network *net, const struct rendezvous *rndv, char *handle)
 {
     struct device_handle offer = {0};
-    const bool exported = !neighbour_of(net, rndv->pid)->refuses_ipc &&
-                          rdmai_ipc_export(net->job, rndv->bytes, &offer) &&
-                          fits((uintptr_t)rndv->bytes - offer.base, rndv->size, offer.size);
+    const bool offered = rdmai_ipc_offer(net->job, &net->ipc, peer_of(net, rndv->pid), rndv->bytes,
+                                         rndv->size, &offer);
     memcpy(handle, &offer, sizeof offer);
-    net->bounce_pool.exported |= exported;
-    return exported;
+    return offered;
 }
 
-/* Copies that are gathered for one launch, and the mappings that they hold until then. */
-struct copies {
+/* Copies that are gathered for one launch. */
+struct ipc_copies {
     size_t count;
     struct device_piece pieces[PIECES_MAX];
-    char *mappings[PIECES_MAX];
     bool queued;
 };
 
-static rdma_status_t queue_copies(struct network *net, struct copies *copies)
+static rdma_status_t queue_copies(struct network *net, struct ipc_copies *copies)
 {
     if (copies->count == 0)
         return RDMA_SUCCESS;
     const rdma_status_t status =
         rdmai_device_copy_pieces(net->job, net->bounce_pool.stream, copies->pieces, copies->count);
-    while (copies->count > 0)
-        rdmai_ipc_release(copies->mappings[--copies->count], false);
+    rdmai_ipc_cache(&net->ipc);
+    copies->count = 0;
     copies->queued = true;
     return status;
 }
 
 static rdma_status_t add_copies(struct network *net, const struct pipeline *pipeline, bool sending,
-                                struct copies *copies, bool *refused)
+                                struct ipc_copies *copies, bool *refused)
 {
     for (size_t i = 0; i < pipeline->count && !*refused; i++) {
         const struct rendezvous *rndv = &pipeline->rndvs[i];
@@ -50,28 +46,24 @@ static rdma_status_t add_copies(struct network *net, const struct pipeline *pipe
         struct device_handle handle = {0};
         if (rndv->handle)
             memcpy(&handle, rndv->handle, sizeof handle);
-        const size_t offset = rndv->remote.offset - handle.base;
-        if (!fits(offset, rndv->size, handle.size))
+        if (!fits(rndv->remote.offset - handle.base, rndv->size, handle.size))
             return FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", rndv->pid);
-        char *mapping =
-            rdmai_ipc_import(net->job, rdmai_stream_device(net->bounce_pool.stream), &handle);
-        *refused = !mapping;
-        if (!mapping)
-            break;
-        neighbour_of(net, rndv->pid)->exporter = handle.process;
-        char *remote = mapping + offset;
-        copies->mappings[copies->count] = mapping;
-        copies->pieces[copies->count++] = (struct device_piece){
-            sending ? remote : rndv->bytes, sending ? rndv->bytes : remote, rndv->size};
+        char *remote = rdmai_ipc_accept(net->job, &net->ipc, peer_of(net, rndv->pid), &handle,
+                                        rndv->remote.offset);
+        *refused = !remote;
+        if (remote)
+            copies->pieces[copies->count++] = (struct device_piece){
+                sending ? remote : rndv->bytes, sending ? rndv->bytes : remote, rndv->size};
         if (copies->count == PIECES_MAX)
             TRY(queue_copies(net, copies));
     }
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_ipc_copy(struct network *net, const struct rndv_pair *pair, bool *refused)
+rdma_status_t rdmai_shm_copy_device(struct network *net, const struct rndv_pair *pair,
+                                    bool *refused)
 {
-    struct copies copies;
+    struct ipc_copies copies;
     copies.count = 0;
     copies.queued = false;
     TRY(add_copies(net, &pair->sends, true, &copies, refused));
@@ -80,7 +72,7 @@ rdma_status_t rdmai_ipc_copy(struct network *net, const struct rndv_pair *pair, 
     return copies.queued ? rdmai_stream_await(net->job, net->bounce_pool.stream) : RDMA_SUCCESS;
 }
 
-static void reroute(struct pipeline *pipeline)
+static void use_messages(struct pipeline *pipeline)
 {
     for (size_t i = 0; i < pipeline->count; i++) {
         if (pipeline->rndvs[i].protocol == RNDV_IPC)
@@ -88,19 +80,9 @@ static void reroute(struct pipeline *pipeline)
     }
 }
 
-void rdmai_ipc_give_up(struct network *net, struct rndv_pair *pair)
+void rdmai_shm_give_up_ipc(struct network *net, struct rndv_pair *pair)
 {
-    neighbour_of(net, pair->pid)->refuses_ipc = true;
-    reroute(&pair->sends);
-    reroute(&pair->receives);
-}
-
-void rdmai_ipc_close_all(struct network *net)
-{
-    for (int rank = 0; net->shm && rank < net->node.size; rank++) {
-        struct neighbour *neighbour = &net->shm->neighbours[rank];
-        if (neighbour->exporter)
-            rdmai_ipc_forget(neighbour->exporter, 0);
-        neighbour->exporter = 0;
-    }
+    net->ipc.peers[peer_of(net, pair->pid)].refused = true;
+    use_messages(&pair->sends);
+    use_messages(&pair->receives);
 }

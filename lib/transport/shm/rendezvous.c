@@ -170,7 +170,7 @@ static rdma_status_t copy_share(struct network *net, int rank, struct rndv_pair 
     copy_unmapped(net, rank, &pair->sends, true);
     copy_unmapped(net, rank, &pair->receives, false);
     if (UNLIKELY(net->bounce_pool.stream))
-        TRY(rdmai_ipc_copy(net, pair, &refused));
+        TRY(rdmai_shm_copy_device(net, pair, &refused));
     peer->failed |= refused ? FAILED_IPC : 0;
     const uint64_t number = ++peer->rndvs;
     /* Release: our writes to its memory are done, and so are our reads. */
@@ -189,7 +189,7 @@ static void hear_share(struct network *net, struct neighbour *peer, struct rndv_
         return;
     peer->failed |= flag % COPIED_UNIT;
     if (peer->failed & FAILED_IPC)
-        rdmai_ipc_give_up(net, pair);
+        rdmai_shm_give_up_ipc(net, pair);
     pair->state = peer->failed & FAILED_ATTACH ? PAIR_STREAMING : PAIR_MESSAGES;
 }
 

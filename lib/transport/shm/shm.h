@@ -65,9 +65,7 @@ struct neighbour {
     uint32_t offset; /* of the parcel admitted for it */
     enum attach attach;
     unsigned failed; /* which single copies of the current moves; the peer's too, once heard */
-    bool refuses_ipc;
-    bool borrowed;     /* we are reading a letter in its trays */
-    uint64_t exporter; /* its name in tickets, while we have its device memory mapped */
+    bool borrowed;   /* we are reading a letter in its trays */
     uint64_t rndvs;
     uint64_t peer_messages_out[PHASE_CTS];
     uint64_t peer_messages_in[PHASE_CTS];

@@ -1,0 +1,90 @@
+/* Waiting for a channel's step. channel.h starts and sends it. */
+#include "channel/device_buffers.h"
+#include "job/wait.h"
+
+static bool is_missing(void *data, int pid)
+{
+    const struct channel *channel = data;
+    const size_t i = rdmai_channel_find(channel, pid);
+    return i < channel->endpoints.count && channel->endpoints.items[i].pid == pid &&
+           !channel->endpoints.items[i].arrived;
+}
+
+/* Gives the status of a wait. A timeout then names the plan and all who are missing. */
+static rdma_status_t explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)
+{
+    name_missing(&ctx->job, status, is_missing, channel);
+    if (status == RDMA_ERR_TIMEOUT && channel->name[0])
+        rdmai_set_cause(&ctx->job, "%s in %s", ctx->job.cause, rdmai_channel_label(channel).text);
+    return status;
+}
+
+/* `*awaited` becomes a pid whose endpoint is incomplete, or UNKNOWN_PID if there is none. */
+static ALWAYS_INLINE rdma_status_t progress(rdma_t *ctx, struct channel *channel, int *awaited)
+{
+    TRY(rdmai_endpoints_poll(&ctx->net, &channel->endpoints, awaited));
+    return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_upload(ctx, channel))
+                                             : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, size_t endpoint, bool *done)
+{
+    const bool all = endpoint == ALL_ENDPOINTS;
+    const size_t end = all ? channel->endpoints.count : endpoint + 1;
+    int awaited = UNKNOWN_PID;
+    TRY(progress(ctx, channel, &awaited));
+    *done = !all || awaited == UNKNOWN_PID;
+    for (size_t i = all ? 0 : endpoint; *done && i < end; i++) {
+        awaited = channel->endpoints.items[i].pid;
+        *done = channel->endpoints.items[i].arrived;
+        if (*done && UNLIKELY(channel->device_buffers))
+            TRY(rdmai_device_buffers_test(ctx, channel, i, done));
+    }
+    return *done ? RDMA_SUCCESS
+                 : explain(ctx, channel, rdmai_poll_missed(&ctx->job, &channel->polls, awaited));
+}
+
+static rdma_status_t await_endpoints(rdma_t *ctx, struct channel *channel)
+{
+    for (struct wait wait = {.kind = WAIT_ENDPOINTS, .subject = channel};;) {
+        int awaited = UNKNOWN_PID;
+        TRY(progress(ctx, channel, &awaited));
+        if (awaited == UNKNOWN_PID)
+            return RDMA_SUCCESS;
+        TRY(explain(ctx, channel, keep_waiting(&ctx->job, &wait, awaited)));
+    }
+}
+
+static void emit_step(struct diag *diag, const struct endpoints *all)
+{
+    rdmai_diag_count(diag, RDMA_STAT_EXCHANGES, 1);
+    for (size_t i = 0; i < all->count; i++)
+        rdmai_diag_count(diag, all->items[i].protocol_out->counter, (int64_t)all->items[i].length);
+}
+
+rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel)
+{
+    channel->in_flight = false;
+    DIAG(ctx, emit_step(ctx->diag, &channel->endpoints));
+    TRY(WAITED(ctx, await_endpoints(ctx, channel)));
+    return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_finish(ctx, channel))
+                                             : RDMA_SUCCESS;
+}
+
+/* A message that nobody received would match the next plan with the same tag. */
+rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel)
+{
+    int64_t last = channel->in_flight ? (int64_t)channel->endpoints.step : 0;
+    TRY(rdmai_allreduce(&ctx->job, ctx->job.comm, &last, 1, MPI_MAX));
+    if (channel->in_flight)
+        TRY(rdmai_channel_finish(ctx, channel));
+    channel_set_memory(channel, true, false);
+    while (channel->endpoints.step < (uint64_t)last) {
+        TRY(channel_start(ctx, channel));
+        if (channel->device_buffers)
+            TRY(rdmai_device_buffers_fetch(ctx, channel));
+        TRY(channel_send(ctx, channel));
+        TRY(rdmai_channel_finish(ctx, channel));
+    }
+    return RDMA_SUCCESS;
+}

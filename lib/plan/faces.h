@@ -1,0 +1,47 @@
+/* Face plans: standing buffers for each neighbour, whose two ends are matched by tag. */
+#ifndef RDMAI_PLAN_FACES_H
+#define RDMAI_PLAN_FACES_H
+
+#include "plan/plan.h"
+
+struct face {
+    int pid;
+    size_t endpoint;
+    bool has[2];        /* whether it receives, and whether it sends */
+    size_t offset[2];   /* in the endpoint's inbox, and in its outbox */
+    uint64_t asked_for; /* the last exchange whose send buffer the caller has been given */
+};
+
+struct face_plan {
+    rdma_halo_t halo;
+    int nfaces;
+    struct face *faces;
+};
+
+/* One direction of a face. */
+struct face_side {
+    int pid; /* of the other process */
+    int tag;
+    size_t face;
+    size_t size;
+};
+
+struct face_request {
+    const struct halo_kind *kind; /* of a plan that starts with a struct face_plan */
+    int nfaces;
+    const rdma_face_t *faces;
+    bool on_device;
+
+    /* Records why a side that another process sends, and one that the caller awaits, do not match.
+     * If both are given, their sizes differ. If one is NULL, the other has no partner. */
+    void (*explain)(struct job *job, const struct face_side *sent, const struct face_side *awaited);
+};
+
+/* Collective. `own` is the outcome of the caller's checks, which cover the faces' pids. */
+rdma_status_t rdmai_faces_create(rdma_t *ctx, const struct face_request *request, rdma_status_t own,
+                                 rdma_halo_t **result);
+
+/* The `release` of such a kind. */
+void rdmai_faces_release(rdma_halo_t *halo);
+
+#endif
