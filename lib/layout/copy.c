@@ -22,14 +22,17 @@
 
 enum manner { PLAIN, PREFETCHING, PAST_CACHE };
 
-/* `unit` is a constant: the size of the moves that cover the block, or 0 for memcpy. */
+/* `unit` is a constant: the size of the moves that cover the block, or 0 for memcpy. The last move
+ * may overlap the one before it. A unit below 16 needs two moves at most. */
 static ALWAYS_INLINE void copy_block(char *to, const char *from, size_t size, size_t unit)
 {
     if (unit == 0) {
         memcpy(to, from, size);
         return;
     }
-    for (size_t at = 0; at + unit < size; at += unit)
+    if (unit < 16 && size > unit)
+        memcpy(to, from, unit);
+    for (size_t at = 0; unit >= 16 && at + unit < size; at += unit)
         memcpy(to + at, from + at, unit);
     memcpy(to + size - unit, from + size - unit, unit);
 }
@@ -78,6 +81,8 @@ static ALWAYS_INLINE struct plane plane_of(const struct layout *to, const struct
 static ALWAYS_INLINE void copy_plane(struct plane plane, struct copy_ends ends, size_t size,
                                      size_t unit, int nboxes, enum manner manner)
 {
+    if (plane.rows == 0 || plane.columns == 0) /* no level is empty, so the loops need no test */
+        __builtin_unreachable();
     for (size_t column = 0; column < plane.columns; column++) {
         ptrdiff_t to = (ptrdiff_t)column * plane.to_column;
         ptrdiff_t from = (ptrdiff_t)column * plane.from_column;
@@ -102,7 +107,7 @@ static ALWAYS_INLINE void copy_plane(struct plane plane, struct copy_ends ends, 
 static ALWAYS_INLINE void copy_by_lines(struct plane plane, char *to, const char *from, size_t size,
                                         size_t unit, bool scatters)
 {
-    const size_t width = max_size(CACHE_LINE / size, 1);
+    const size_t width = CACHE_LINE / max_size(size, 1);
 
     /* These two strides equal `size` already. Saying so makes them constants. */
     *(scatters ? &plane.to_column : &plane.from_column) = (ptrdiff_t)size;
@@ -140,26 +145,22 @@ struct copy_loops {
     indexed_loop_t indexed;
 };
 
-/* `size` is the constant size of a block, or 0 if the loop takes any. */
-#define LOOP(name, size, body)                                                                     \
+/* Defines a loop that calls `copy`. `size` is the constant size of a block, or 0 for any. */
+#define LOOP(name, copy, size, ...)                                                                \
     static void name(const struct layout *to_layout, const struct layout *from_layout, char *to,   \
                      const char *from, char *second_to, const char *second_from)                   \
     {                                                                                              \
-        const struct plane plane = plane_of(to_layout, from_layout);                               \
-        const struct copy_ends ends = {{to, second_to}, {from, second_from}};                      \
-        const size_t block = (size) ? (size) : from_layout->block;                                 \
-        body;                                                                                      \
+        copy(plane_of(to_layout, from_layout),                                                     \
+             (struct copy_ends){{to, second_to}, {from, second_from}},                             \
+             (size) ? (size) : from_layout->block, __VA_ARGS__);                                   \
     }
 
-#define STRIDED_LOOP(name, size, unit, nboxes, manner)                                             \
-    LOOP(name, size, copy_plane(plane, ends, block, unit, nboxes, manner))
-
 #define LOOPS(name, size, unit)                                                                    \
-    STRIDED_LOOP(name##_one, size, unit, 1, PLAIN)                                                 \
-    STRIDED_LOOP(name##_one_ahead, size, unit, 1, PREFETCHING)                                     \
-    STRIDED_LOOP(name##_two, size, unit, 2, PLAIN)                                                 \
-    STRIDED_LOOP(name##_two_ahead, size, unit, 2, PREFETCHING)                                     \
-    LOOP(name##_transposed, size, copy_transposed(plane, ends, block, unit))                       \
+    LOOP(name##_one, copy_plane, size, unit, 1, PLAIN)                                             \
+    LOOP(name##_one_ahead, copy_plane, size, unit, 1, PREFETCHING)                                 \
+    LOOP(name##_two, copy_plane, size, unit, 2, PLAIN)                                             \
+    LOOP(name##_two_ahead, copy_plane, size, unit, 2, PREFETCHING)                                 \
+    LOOP(name##_transposed, copy_transposed, size, unit)                                           \
     static void name##_indexed(const struct index_list *list, enum index_side written,             \
                                size_t block, char *to, const char *from)                           \
     {                                                                                              \
@@ -184,10 +185,10 @@ LOOPS(blocks_by_8, 0, 8);
 LOOPS(blocks_by_16, 0, 16);
 LOOPS(blocks_by_memcpy, 0, 0);
 
-STRIDED_LOOP(one_past_cache_by_8, 0, 8, 1, PAST_CACHE)
-STRIDED_LOOP(one_past_cache_by_16, 0, 16, 1, PAST_CACHE)
-STRIDED_LOOP(two_past_cache_by_8, 0, 8, 2, PAST_CACHE)
-STRIDED_LOOP(two_past_cache_by_16, 0, 16, 2, PAST_CACHE)
+LOOP(one_past_cache_by_8, copy_plane, 0, 8, 1, PAST_CACHE)
+LOOP(one_past_cache_by_16, copy_plane, 0, 16, 1, PAST_CACHE)
+LOOP(two_past_cache_by_8, copy_plane, 0, 8, 2, PAST_CACHE)
+LOOP(two_past_cache_by_16, copy_plane, 0, 16, 2, PAST_CACHE)
 
 static ALWAYS_INLINE const struct copy_loops *loops_for(size_t block)
 {
@@ -203,7 +204,7 @@ static ALWAYS_INLINE const struct copy_loops *loops_for(size_t block)
 
 /* Whether the two innermost levels of `matrix` are a transposed matrix, and those of `packed` have
  * no gaps. No two blocks of either overlap, so the order of the copies does not matter. */
-static bool is_transposed(const struct layout *matrix, const struct layout *packed)
+static ALWAYS_INLINE bool is_transposed(const struct layout *matrix, const struct layout *packed)
 {
     const size_t block = matrix->block;
     return matrix->level[1].stride == (int64_t)block && block <= CACHE_LINE / 2 &&

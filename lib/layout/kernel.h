@@ -27,6 +27,7 @@
  * KERNEL_HELPER            starts a function that kernels and the host's loops can call. VALUE, AT
  *                          and FOR_EACH work only in a kernel's own body.
  * UNFUSED                  qualifies a product that must be rounded before it is added.
+ * IS_UNORDERED(a, b)       says whether either real is a NaN. It does not trap on a quiet one.
  * KERNEL_DOUBLES           is 0 on a device that has no `double`.
  *
  * Write what is both C99 and C++, with no library calls, shared memory or barriers, and with every
@@ -44,8 +45,10 @@
 #define int16_t short
 #define int32_t int
 #define int64_t long
+#define IS_UNORDERED(a, b) ((a) != (a) || (b) != (b))
 #else
 #include <stdint.h>
+#define IS_UNORDERED(a, b) __builtin_expect(__builtin_isunordered(a, b), 0)
 #endif
 
 /* With OpenCL's handles, a call stays within the 1024 bytes that every device takes. */

@@ -133,10 +133,9 @@ KERNEL_HELPER uint32_t bits_of_float(float value)
     return number.bits;
 }
 
-/* This comparison does not trap on a quiet NaN. */
 KERNEL_HELPER int is_nan(double value)
 {
-    return value != value;
+    return IS_UNORDERED(value, value);
 }
 
 /* These two convert a real of 4 or 8 bytes to a double, and back. A CPU's conversion keeps a NaN's

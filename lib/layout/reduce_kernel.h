@@ -33,14 +33,14 @@ KERNEL_HELPER uint64_t reduce_integers(uint32_t op, uint64_t a, uint64_t b, int 
                                                                                                    \
     KERNEL_HELPER real one_nan_##real(real result)                                                 \
     {                                                                                              \
-        return __builtin_expect(is_nan(result), 0) ? real##_of(nan) : result;                      \
+        return IS_UNORDERED(result, result) ? real##_of(nan) : result;                             \
     }                                                                                              \
                                                                                                    \
     KERNEL_HELPER real reduce_##real##s(uint32_t op, real a, real b)                               \
     {                                                                                              \
         if (op == ARITH_SUM || op == ARITH_PRODUCT)                                                \
             return one_nan_##real((real)(op == ARITH_SUM ? (double)a + b : (double)a * b));        \
-        if (__builtin_expect(is_nan(a) | is_nan(b), 0))                                            \
+        if (IS_UNORDERED(a, b))                                                                    \
             return real##_of(nan);                                                                 \
         const word x = (word)bits_of_##real(a);                                                    \
         const word y = (word)bits_of_##real(b);                                                    \
