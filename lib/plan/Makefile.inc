@@ -6,7 +6,6 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/exchange.c \
 	lib/plan/faces.c \
 	lib/plan/faces.h \
-	lib/plan/ghosts.c \
 	lib/plan/grid/blocks.c \
 	lib/plan/grid/builder.c \
 	lib/plan/grid/builder.h \

@@ -14,8 +14,7 @@ struct builder {
     size_t settled[LIST_COUNT];
 };
 
-/* Returns the offset of a field's cell at `at`, and sets the layouts of `count` cells from there.
- */
+/* Returns the offset of a field's cell at `at`, and sets the layouts of `count` cells from it. */
 size_t rdmai_locate_box(const struct builder *builder, size_t index, const size_t *at,
                         const size_t *count, struct box_layouts *layouts);
 

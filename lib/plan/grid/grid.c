@@ -103,6 +103,20 @@ static rdma_status_t grid_unpack(rdma_halo_t *halo, bool whole)
     return RDMA_SUCCESS;
 }
 
+static void grid_watch_ghosts(rdma_halo_t *halo)
+{
+    static const enum list written[] = {LIST_UNPACKS, LIST_LOCALS, LIST_FACES, LIST_EDGES};
+    for (size_t i = 0; i < COUNT_OF(written); i++) {
+        const struct buffer *copies = &((struct grid_plan *)halo)->lists[written[i]];
+        for (size_t k = 0; k < BUFFER_COUNT(copies, struct copy); k++) {
+            const struct copy *copy = &BUFFER_ITEMS(copies, struct copy)[k];
+            for (const struct box *box = copy->boxes; box < copy->boxes + copy->nboxes; box++)
+                rdmai_diag_ghosts(halo->ctx->diag, &halo->ghosts, copy->field,
+                                  halo->arrays[copy->field].host, box->ghost, &copy->layouts.array);
+        }
+    }
+}
+
 static void grid_release(rdma_halo_t *halo)
 {
     struct grid_plan *plan = (struct grid_plan *)halo;
@@ -121,7 +135,7 @@ const struct halo_kind rdmai_grid_kind = {
     .pack = grid_pack,
     .overlap = grid_overlap,
     .unpack = grid_unpack,
-    .watch_ghosts = rdmai_grid_watch_ghosts,
+    .watch_ghosts = grid_watch_ghosts,
     .prepare = rdmai_grid_prepare,
     .launch = rdmai_grid_launch,
     .mirror = rdmai_grid_mirror,

@@ -85,18 +85,17 @@ struct grid_plan {
     struct buffer lists[LIST_COUNT]; /* of copies */
     struct buffer wrapped_boxes;
     struct grid_launch *launches; /* on a device */
-    bool tuned;                   /* some copy can pack past the cache */
-    struct tuner tuner;           /* whose method true does so */
+    bool tuned;                   /* whether some copy can pack past the cache */
+    struct tuner tuner;           /* its method true packs past the cache */
 };
 
 extern const struct halo_kind rdmai_grid_kind;
 extern const struct tuner_rules rdmai_past_cache_rules;
 
-/* The kind's hooks in device.c and in ../ghosts.c. */
+/* The kind's hooks in device.c. */
 rdma_status_t rdmai_grid_prepare(rdma_halo_t *halo);
 rdma_status_t rdmai_grid_launch(rdma_halo_t *halo, bool packing);
 rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_phase phase);
-void rdmai_grid_watch_ghosts(rdma_halo_t *halo);
 
 /* What the caller described, with defaults filled in and unused members zero. */
 struct grid_spec {

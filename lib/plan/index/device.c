@@ -225,8 +225,7 @@ rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_phase phase)
     struct job *job = &halo->ctx->job;
     rdma_stream_t *stream = halo_stream(halo);
     const size_t size = plan->cell_size;
-    const bool into_owners = halo->kind == &rdmai_index_kind && !runs_backwards(plan);
-    if (phase == MIRROR_BEFORE_PACK || (phase == MIRROR_BEFORE_UNPACK && into_owners))
+    if (phase == MIRROR_BEFORE_PACK || (phase == MIRROR_BEFORE_UNPACK && reduces_into_owners(plan)))
         return rdmai_device_copy(job, stream, array->host, array->device, plan->ncells * size);
     const struct buffer *runs = &plan->written[runs_backwards(plan)];
     for (size_t i = 0; phase == MIRROR_AFTER_UNPACK && i < BUFFER_COUNT(runs, struct cell_run);

@@ -91,6 +91,29 @@ static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
     return RDMA_SUCCESS;
 }
 
+static void watch_cells(struct index_plan *plan, const struct index_list *cells)
+{
+    const size_t run = cells->contiguous ? cells->count : 1;
+    const struct layout layout = {.block = run * plan->cell_size};
+    for (size_t i = 0; i < cells->count; i += run)
+        rdmai_diag_ghosts(plan->halo.ctx->diag, &plan->halo.ghosts, 0, host_array(plan),
+                          cells->items[i].at[SIDE_ARRAY] * plan->cell_size, &layout);
+}
+
+static void watch_ghosts(rdma_halo_t *halo)
+{
+    struct index_plan *plan = plan_of(halo);
+    if (reduces_into_owners(plan))
+        return;
+    for (size_t i = 0; i < plan->npeers; i++) {
+        const struct operand_lists *lists =
+            lists_for(&plan->peers[i], runs_backwards(plan), SIDE_ARRAY);
+        watch_cells(plan, &lists->firsts);
+        watch_cells(plan, &lists->others);
+    }
+    watch_cells(plan, &plan->repeats);
+}
+
 static void release(rdma_halo_t *halo)
 {
     struct index_plan *plan = plan_of(halo);
@@ -101,33 +124,17 @@ static void release(rdma_halo_t *halo)
     rdmai_buffer_free(&plan->written[true]);
 }
 
-const struct halo_kind rdmai_index_kind = {.id = PLAN_INDEX,
-                                           .size = sizeof(struct index_plan),
-                                           .header_size = sizeof(index_header_t),
-                                           .array_noun = "array",
-                                           .bind = bind_array,
-                                           .pack = pack,
-                                           .overlap = overlap,
-                                           .unpack = unpack,
-                                           .watch_ghosts = rdmai_index_watch_ghosts,
-                                           .prepare = rdmai_index_prepare,
-                                           .launch = rdmai_index_launch,
-                                           .mirror = rdmai_index_mirror,
-                                           .release = release};
+/* The two kinds differ only in their lists. */
+#define KIND(kind_id)                                                                              \
+    {                                                                                              \
+        .id = (kind_id), .size = sizeof(struct index_plan), .header_size = sizeof(index_header_t), \
+        .array_noun = "array", .bind = bind_array, .pack = pack, .overlap = overlap,               \
+        .unpack = unpack, .watch_ghosts = watch_ghosts, .prepare = rdmai_index_prepare,            \
+        .launch = rdmai_index_launch, .mirror = rdmai_index_mirror, .release = release             \
+    }
 
-const struct halo_kind rdmai_shared_kind = {.id = PLAN_SHARED,
-                                            .size = sizeof(struct index_plan),
-                                            .header_size = sizeof(index_header_t),
-                                            .array_noun = "array",
-                                            .bind = bind_array,
-                                            .pack = pack,
-                                            .overlap = overlap,
-                                            .unpack = unpack,
-                                            .watch_ghosts = rdmai_index_watch_ghosts,
-                                            .prepare = rdmai_index_prepare,
-                                            .launch = rdmai_index_launch,
-                                            .mirror = rdmai_index_mirror,
-                                            .release = release};
+const struct halo_kind rdmai_index_kind = KIND(PLAN_INDEX);
+const struct halo_kind rdmai_shared_kind = KIND(PLAN_SHARED);
 
 void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op)
 {

@@ -56,24 +56,23 @@ struct index_plan {
     struct index_list repeats;  /* copies from each shared point's first cell to its later ones */
     struct cell_index *indices; /* holds all the lists */
 
-    /* On a device. The first index is whether the lists run backwards. */
-    struct index_launch launches[2][2]; /* then whether it packs */
+    /* These serve a device. The first index of each array is whether the lists run backwards. */
+    struct index_launch launches[2][2]; /* the second is whether the launch packs */
     struct buffer written[2];           /* the cell_runs to copy back from a mirror */
     size_t self_buffer_size, self_buffer_offset;
 };
 
 extern const struct halo_kind rdmai_index_kind, rdmai_shared_kind;
 
-/* The kind's hooks in device.c and in ../ghosts.c. */
+/* The kind's hooks in device.c. */
 rdma_status_t rdmai_index_prepare(rdma_halo_t *halo);
 rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing);
 rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_phase phase);
-void rdmai_index_watch_ghosts(rdma_halo_t *halo);
 
 /* Sets the operation, and with it the lengths of the messages. The plan is open. */
 void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op);
 
-/* Of the exchange in flight; NULL if a kernel has it. */
+/* The array of the exchange in flight, or NULL if a kernel has it. */
 static inline char *host_array(const struct index_plan *plan)
 {
     return plan->halo.arrays[0].host;
@@ -82,6 +81,12 @@ static inline char *host_array(const struct index_plan *plan)
 static inline bool runs_backwards(const struct index_plan *plan)
 {
     return plan->op == RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
+}
+
+/* Such an exchange reads the owned cells at its end, so the caller may write them until then. */
+static inline bool reduces_into_owners(const struct index_plan *plan)
+{
+    return plan->op != RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
 }
 
 /* The lists that pack a peer's cells if SIDE_PACKED is written, and else those that unpack them. */
