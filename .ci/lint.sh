@@ -50,7 +50,7 @@ tidy() {
   read -ra includes <<<"$(pkg-config --cflags-only-I "$1" | sed 's/\(^\| \)-I/ -isystem /g')"
   xargs -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE \
     -I{include,lib,bindings,tests,tools} -isystem "$builds/mpi" "${includes[@]}" -DMPIO_INCLUDE \
-    -D__HIP_PLATFORM_AMD__= -DCL_TARGET_OPENCL_VERSION=120 -DBUILT_WITH='"cc"' "${@:2}" 2>&1 |
+    -D__HIP_PLATFORM_AMD__= -DCL_TARGET_OPENCL_VERSION=120 "${@:2}" 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }
 

@@ -27,7 +27,7 @@ static void require(rdma_status_t status)
         exit(EXIT_FAILURE);
 }
 
-/* From 0 to 1. */
+/* A random number from 0 to 1. */
 static double chance(int round, int pid, int place)
 {
     uint64_t x = ((uint64_t)round << 44) + ((uint64_t)pid << 16) + (uint64_t)place + 1;

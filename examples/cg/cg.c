@@ -84,7 +84,7 @@ static void put_blocks(struct solver *solver)
     }
 }
 
-/* Gives false everywhere if pid 0 has complained of the file. */
+/* Gives false on every process if pid 0 has found the file bad and said why. */
 static bool load_block(struct solver *solver)
 {
     rdma_t *ctx = solver->ctx;
@@ -232,7 +232,7 @@ static bool take_step(struct solver *solver, double *energy)
     return true;
 }
 
-/* Gives the iterations taken, or -1 after a complaint. */
+/* Gives the number of iterations, or prints an error and gives -1. */
 static long iterate(struct solver *solver, long most)
 {
     const double start = sqrt(dot(solver, solver->residual, solver->residual));
@@ -348,6 +348,7 @@ int main(int argc, char **argv)
     free(solver.entries);
     free(solver.x);
     MPI_Finalize();
-    /* One failure is enough for the launcher, and more could end pid 0 before it has been heard. */
+    /* Only pid 0 exits with a failure. If others did, the launcher could end pid 0 before its
+     * message is out. */
     return solver.pid == 0 ? status : EXIT_SUCCESS;
 }

@@ -35,7 +35,8 @@ struct reader {
 
 #define REJECT(reader, ...) (complain((reader)->matrix, (reader)->line, __VA_ARGS__), false)
 
-/* Shortened, and with only printable ASCII, so that a file cannot steer the terminal. */
+/* Gives a word for an error message: shortened, and with only printable ASCII, so that a file
+ * cannot send control codes to the terminal. */
 static const char *quote(struct reader *reader, const char *word)
 {
     char *to = reader->quote;
@@ -91,7 +92,8 @@ static void blank_out(char *text, const char *unseen)
         memset(text, ' ', strlen(unseen));
 }
 
-/* The banner has one percent sign if printf wrote it. A comment may begin with the name too. */
+/* Accepts a banner with one percent sign, as a careless printf writes it. A comment may begin with
+ * "MatrixMarket" too. */
 static bool is_banner(const char *line, const char *name)
 {
     const size_t length = strlen(FORMAT_NAME);

@@ -9,7 +9,7 @@ use_device standin-cuda
 check "heat in CUDA, late" heat 3 13 5
 check "pencils in OpenMP" pencils 3
 if [[ -z ${TEST_QUICK:-} ]]; then
-  STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off check "heat in CUDA, seeded and staged" heat 2 12 20
+  STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off check "heat in CUDA, seeded and without IPC" heat 2 12 20
   check "transfers on OpenMP's memory" openmp 2
   check "rdma-bench devices" bench --only ' x 8' --seconds 0.02
 fi

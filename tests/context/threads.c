@@ -47,7 +47,8 @@ static void *put_late(void *unused)
     return put_for_ever(unused);
 }
 
-/* Neither returns. The second thread meets puts, or a fence that pid 1 never joins. */
+/* The library must end the job, so neither thread returns. The second thread calls rdma_put while
+ * the first is in rdma_put too, or with TEST_IN_FENCE, in a fence that pid 1 never joins. */
 START_TEST(two_threads_at_once_end_the_job)
 {
     pthread_t thread;

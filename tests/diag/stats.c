@@ -69,7 +69,8 @@ START_TEST(the_h_relation_is_counted)
 }
 END_TEST
 
-/* Under auto the bytes take `near`. Starts the counters anew. */
+/* Expects `size` bytes on the counter of the transport, which is `near` under auto, and `staged`
+ * more on RDMA_STAT_STAGED. Then resets the counters. */
 static void expect_path(rdma_stat_t near, size_t size, size_t staged)
 {
     const rdma_stat_t path = transport_is("rma")   ? RDMA_STAT_WINDOW

@@ -1,4 +1,4 @@
-/* Any bytes as a file for the reader of examples/cg. */
+/* Gives the Matrix Market reader of examples/cg arbitrary bytes as a file. */
 #include "../../examples/cg/market.h"
 #include "support/fuzz.h"
 

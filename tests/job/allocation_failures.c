@@ -24,7 +24,7 @@ static int live_through_refusals(void)
     return refusals;
 }
 
-/* A quick run tries a seeded share of the allocations. */
+/* "make soak" fails every allocation, and "make check" every fourth, starting by TEST_SEED. */
 START_TEST(any_allocation_may_fail_in_any_call)
 {
     const long live = spied.live_bytes;

@@ -1,4 +1,4 @@
-/* Refused calls: their status, their message, and that they lose nothing. */
+/* A refused call gives the right status and message, and leaves the queue as it was. */
 #include "support/harness.h"
 
 #include <stdio.h>
@@ -119,6 +119,14 @@ START_TEST(a_null_context_gets_a_message)
 }
 END_TEST
 
+START_TEST(describing_needs_a_visitor)
+{
+    REFUSED(rdma_describe(ctx, NULL, NULL), RDMA_ERR_ARGUMENT, "visit is NULL");
+    ck_assert_int_eq(rdma_describe(NULL, NULL, NULL), RDMA_ERR_ARGUMENT);
+    ck_assert_ptr_nonnull(strstr(rdma_last_error(NULL), "visit is NULL"));
+}
+END_TEST
+
 GROUP("errors", SETUP_CONTEXT, &bad_transfers_are_refused_and_reported,
       &one_bad_argument_is_everybodys_error, &different_calls_or_slots_are_a_mismatch,
-      &a_null_context_gets_a_message);
+      &a_null_context_gets_a_message, &describing_needs_a_visitor);

@@ -17,7 +17,8 @@ static bool is_any_of(const char *function, const char *functions)
     return strstr(functions, function) != NULL;
 }
 
-/* On all processes at once: MPI's blocking calls would hang a process whose peer has left. */
+/* The call fails on all processes at once, because a blocking call of MPI would hang a process
+ * whose peer has given up. */
 static void live_with_failure(const char *function, long nth)
 {
     struct life *life = new_life();
@@ -28,13 +29,13 @@ static void live_with_failure(const char *function, long nth)
     fail_call(NULL, 0);
     const char *message = rdma_last_error(life->ctx);
     EXPECT(!life->wrong, "wrong data after call %ld of %s failed", nth, function);
-    if (!struck) { /* a peer that sends more got there first */
+    if (!struck) { /* a peer's call failed first, so this process timed out */
         EXPECT(is_any_of(function, "MPI_Isend MPI_Issend MPI_Irecv"), "%s", message);
     } else if (status == RDMA_ERR_MPI) {
         EXPECT(strstr(message, function), "\"%s\" does not name %s", message, function);
         EXPECT(!life->ctx || rdma_finalize(life->ctx) == status, "the error was not final");
     } else {
-        /* Without windows the library goes another way, or says that it cannot. */
+        /* If windows fail, the library uses messages, or reports that it cannot. */
         EXPECT(is_any_of(function, "MPI_Win_create MPI_Put MPI_Get MPI_Win_flush") &&
                    (!status || status == RDMA_ERR_UNSUPPORTED || status == RDMA_ERR_NO_MEMORY),
                "call %ld of %s failed, and that gave \"%s\" (%s)", nth, function,

@@ -62,7 +62,7 @@ START_TEST(a_refused_stream_leaves_the_plan_usable)
 }
 END_TEST
 
-/* Under OpenCL, only the layer frees. */
+/* With OpenCL, the library keeps an adopted buffer alive, so it cannot be freed unnoticed. */
 START_TEST(an_array_freed_behind_the_librarys_back_is_noticed)
 {
     struct ring ring = ring_open(RING_GRID, APP_DEVICE, false);

@@ -111,7 +111,7 @@ static long reopen_context(void)
     return live;
 }
 
-/* Gives whether the creation got as far as that allocation. */
+/* Makes one allocation fail, and says whether the constructor got as far as that one. */
 static bool create_short_of_memory(enum kind kind, long turn)
 {
     rdma_halo_t *halo;

@@ -21,7 +21,7 @@ static uint64_t route_key(uint64_t seed, int from, int to, int tag)
     return scramble(scramble(scramble(scramble(seed) + (uint64_t)from) + (uint64_t)to) + tag);
 }
 
-/* The tags of what goes from one pid to another. Half of the routes are unused. */
+/* Lists the tags of the messages from one pid to another. Half of the pairs have none. */
 static size_t list_messages(uint64_t seed, int from, int to, int *list)
 {
     size_t count = 0;
@@ -159,7 +159,7 @@ static void run_step(struct plan *plan, uint64_t *own)
     if (draw(own, 8 * (size_t)nprocs) == 0)
         pause_ms(1);
     if (plan->step > 0)
-        check_faces(plan); /* whatever has been packed since, here or by a neighbour */
+        check_faces(plan); /* packing since then must not have changed them */
     if (draw(own, 2)) {
         OK(rdma_halo_exchange(plan->halo, NULL));
         plan->step++;
@@ -227,7 +227,8 @@ START_TEST(a_sender_does_not_lap_a_slow_receiver)
 }
 END_TEST
 
-/* A pointer from an earlier step would be right between nodes, and stale on one. */
+/* A send buffer's address may change with each step within a node, though not between nodes. So the
+ * library refuses a step for which the caller has not asked for the buffer again. */
 START_TEST(every_send_buffer_is_asked_for_in_every_step)
 {
     struct plan *plan = open_chain(left, right, 1000, 8);

@@ -8,7 +8,7 @@
 
 enum { PLANS_AT_ONCE = 3, STEPS_PER_PLAN = 3 };
 
-/* What all processes draw alike, and what each draws for itself. */
+/* Two random streams: one that is the same on all processes, and one of this process's own. */
 struct dice {
     uint64_t common, own;
 };
@@ -186,7 +186,7 @@ START_TEST(a_periodic_cube_gets_all_its_ghosts)
 }
 END_TEST
 
-/* Faces long enough to be packed past the cache, which the fourth step tries. */
+/* These faces are long enough for non-temporal stores, which the plan tries in its fourth step. */
 START_TEST(long_faces_arrive_however_they_are_packed)
 {
     for (int turn = 0; turn < 7; turn++) {
@@ -361,7 +361,7 @@ START_TEST(wires_keep_their_bounds_and_give_the_same_bits_from_anywhere)
 }
 END_TEST
 
-/* Of the planes between the blocks of a 3D grid. */
+/* The area of the planes between the blocks of a 3D grid. */
 static size_t cut_area(const size_t *extents, int p, int q, int r)
 {
     return (size_t)(p - 1) * extents[1] * extents[2] + (size_t)(q - 1) * extents[0] * extents[2] +

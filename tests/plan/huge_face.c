@@ -3,7 +3,7 @@
 
 #include <rdma_halo.h>
 
-/* A link by MPI cuts its bytes into parts. */
+/* The library has to send it as several messages. */
 START_TEST(a_face_over_1_gib)
 {
     const size_t size = GIB + 3 * MIB;

@@ -65,8 +65,8 @@ static int64_t id_of(uint64_t seed, size_t point)
     return seed % 2 ? (int64_t)point : (int64_t)scramble(seed + point);
 }
 
-/* Some meshes leave a process empty, and in some only one process owns, so all links are one-way.
- */
+/* Some meshes leave a process without cells. In some, one process owns all cells, so data goes one
+ * way only. */
 static void lay_out(struct mesh *mesh, uint64_t *state)
 {
     const int empty = nprocs > 1 && draw(state, 3) == 0 ? (int)draw(state, (size_t)nprocs) : -1;
@@ -128,7 +128,7 @@ static void close_mesh(struct mesh *mesh)
     free(mesh);
 }
 
-/* One in which the last process, at least, has work. */
+/* Opens a mesh in which at least the last process has cells to exchange. */
 static struct mesh *open_busy_mesh(bool shared)
 {
     for (uint64_t seed = 0;; seed++) {
@@ -383,7 +383,8 @@ START_TEST(plans_fly_together_in_any_order)
 }
 END_TEST
 
-/* Pid 0 owns all. The lists are longer than a mailbox, and the ghosts run against their ids. */
+/* Pid 0 owns all cells. The messages are too long for a mailbox, and the ghosts are listed by
+ * falling id. */
 START_TEST(a_sender_does_not_lap_a_slow_receiver)
 {
     const size_t count = 20000;
@@ -438,7 +439,8 @@ START_TEST(all_sharers_get_the_same_bits)
     rdma_halo_t *halo;
     OK(rdma_halo_create_shared_points(ctx, 2, (int64_t[]){7, 7}, RDMA_TYPE_DOUBLE, 1, 0, &halo));
 
-    /* Ones that were added singly, or before pid 0's partial, would give other sums. */
+    /* Next to 2^53, adding 1 is lost in rounding. So these sums come out only if each process adds
+     * up its own cells first, and the partial sums are added in the order of the pids. */
     expect_fold(halo, RDMA_OP_SUM, me ? 1 : 0x1p53, 1, 0x1p53 + 2 * (nprocs - 1));
     expect_fold(halo, RDMA_OP_SUM, me ? 1 : 0x1p53, 0, 0x1p53);
 

@@ -29,7 +29,8 @@ START_TEST(a_discarded_queue_writes_nothing_and_holds_nothing)
     ck_assert(count == 1 && *(const int *)inbox->data == left);
     OK(rdma_deregister(ctx, slot));
 
-    /* Messages that never travelled must not count as room that the receiver has made. */
+    /* The discarded messages must not make the sender believe that the receiver's inbox has
+     * grown. */
     OK(rdma_send(ctx, from, right, 4000));
     OK(rdma_fence_begin(ctx));
     REFUSED(rdma_discard(ctx), RDMA_ERR_BUSY, "split fence");

@@ -96,7 +96,7 @@ START_TEST(millions_of_puts_to_one_process)
 }
 END_TEST
 
-/* One word of a batch names 2^15 regions and 16 GiB of each. */
+/* A one-word record can name 2^15 regions and offsets below 16 GiB. This crosses both limits. */
 START_TEST(small_transfers_reach_past_a_short_record)
 {
     enum { REGIONS = (1 << 15) + 2 };

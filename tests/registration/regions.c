@@ -142,7 +142,7 @@ START_TEST(a_region_in_use_cannot_be_released)
     REFUSED(rdma_free(ctx, block), RDMA_ERR_BUSY, "overlaps the block");
     OK(rdma_deregister(ctx, inner));
 
-    /* Captured sources are not in use. */
+    /* A source that the put has copied is not in use. */
     OK(rdma_put(ctx, block, 0, bytes, RDMA_INLINE_MAX));
     OK(rdma_put_copy(ctx, block, 0, bytes, sizeof bytes));
     OK(rdma_free(ctx, block));

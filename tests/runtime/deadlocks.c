@@ -159,7 +159,8 @@ START_TEST(a_new_context_against_a_fence)
 }
 END_TEST
 
-/* Pid 0 waits in a call that the others reach once they have been told. */
+/* Pid 0 has left the first context, and waits in the next rdma_init. The others get there once the
+ * library has told them that it has left. */
 START_TEST(an_exchange_with_a_process_that_has_left)
 {
     prepare();

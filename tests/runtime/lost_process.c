@@ -1,5 +1,5 @@
-/* The last process meets the fate TEST_FATE in superstep 4. lost_process.sh judges how the job
- * ends. */
+/* In superstep 4 the last process is killed, stops, exits, loses its network or unmaps a region, as
+ * TEST_FAULT says. lost_process.sh judges how the job ends. */
 #include "mpi/abort.h"
 
 #include "support/faults.h"
@@ -9,10 +9,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static bool fate_is(const char *name)
+static bool fault_is(const char *name)
 {
-    const char *fate = getenv("TEST_FATE");
-    return fate && strcmp(fate, name) == 0;
+    const char *fault = getenv("TEST_FAULT");
+    return fault && strcmp(fault, name) == 0;
 }
 
 /* "wire" is the device of a network namespace that tools/on-hosts has made. */
@@ -23,15 +23,15 @@ static void set_link(bool up)
     ck_assert_int_eq(system(up ? "ip link set wire up" : "ip link set wire down"), 0);
 }
 
-static void meet_fate(void *region)
+static void inject_fault(void *region)
 {
-    if (fate_is("kill") || fate_is("stop"))
-        raise(fate_is("kill") ? SIGKILL : SIGSTOP);
-    if (fate_is("exit"))
+    if (fault_is("kill") || fault_is("stop"))
+        raise(fault_is("kill") ? SIGKILL : SIGSTOP);
+    if (fault_is("exit"))
         exit(EXIT_SUCCESS);
-    if (fate_is("cut"))
+    if (fault_is("cut"))
         set_link(false);
-    if (fate_is("unmap"))
+    if (fault_is("unmap"))
         munmap(region, LARGE);
 }
 
@@ -47,7 +47,7 @@ static rdma_status_t unmap_in_split_fence(char *region, bool doomed)
     return rdma_fence(ctx);
 }
 
-START_TEST(a_process_meets_its_fate)
+START_TEST(a_process_fails_in_superstep_4)
 {
     const bool doomed = me == nprocs - 1;
     char *region = mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -61,20 +61,20 @@ START_TEST(a_process_meets_its_fate)
         if (step == 4) {
             meet();
             pause_ms(doomed ? 20 : 0); /* lets the barrier's last message leave */
-            if (fate_is("stop") || fate_is("kill") || fate_is("cut"))
+            if (fault_is("stop") || fault_is("kill") || fault_is("cut"))
                 set_timeout(0.3);
         }
         if (step == 4 && doomed)
-            meet_fate(region);
-        if (step == 4 && fate_is("unmap-split"))
+            inject_fault(region);
+        if (step == 4 && fault_is("unmap-split"))
             status = unmap_in_split_fence(region, doomed);
-        else if (fate_is("unmap"))
+        else if (fault_is("unmap"))
             status = rdma_fence_peers(ctx, (int[]){left, right}, 2);
         else
             status = rdma_fence(ctx);
         EXPECT(status || is_filled(region, LARGE, step + (uint64_t)left, 0), "WRONG DATA");
     }
-    if (doomed && fate_is("cut"))
+    if (doomed && fault_is("cut"))
         set_link(true); /* or the launcher could not end this process */
     printf("%s\n", status ? error_seen : "the fence succeeded");
     fflush(stdout);
@@ -83,4 +83,4 @@ START_TEST(a_process_meets_its_fate)
 }
 END_TEST
 
-GROUP("lost-process", SETUP_CONTEXT, &a_process_meets_its_fate);
+GROUP("lost-process", SETUP_CONTEXT, &a_process_fails_in_superstep_4);

@@ -6,7 +6,7 @@ set -uo pipefail
 source "$top_srcdir/tests/support/tap.sh"
 export RUN_SECONDS=${RUN_SECONDS:-60}
 
-# ends FATE PROCESSES PATTERN: runs with a /dev/shm and a TMPDIR of its own.
+# ends FAULT PROCESSES PATTERN: runs with a /dev/shm and a TMPDIR of its own.
 ends() {
   local status=0
   [[ -n ${MPIEXEC:-} ]] || skip "configure found no MPI launcher"
@@ -14,7 +14,7 @@ ends() {
   rm -rf "${work:?}"/{shm,tmp}
   mkdir "$work"/{shm,tmp}
   # shellcheck disable=SC2016 # the inner shell expands these
-  TEST_FATE=$1 TMPDIR=$work/tmp unshare --mount sh -c 'mount --bind "$0" /dev/shm && exec "$@"' \
+  TEST_FAULT=$1 TMPDIR=$work/tmp unshare --mount sh -c 'mount --bind "$0" /dev/shm && exec "$@"' \
     "$work/shm" "$MPI_RUN" "$MPIEXEC" "$2" "$top_builddir/tests/check-rdma" \
     --inside lost-process >"$work/said" || status=$?
   cat "$work/said"

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <rdma_halo.h>
 
-/* In a note, just past the eager limits, and in pieces. */
+/* A size that fits in a header, two just past the eager limits, and one that is sent in chunks. */
 static const size_t sizes[] = {8, 16 * KIB + 1, 64 * KIB + 1, 3 * MIB};
 enum load { PUT, GET, MESSAGE, SWARM, SHIFT, LOADS };
 
@@ -176,8 +176,9 @@ START_TEST(a_fence_passes_to_the_thread_that_uses_its_context_next)
 }
 END_TEST
 
-/* The fence has made its moves by the time that the destination is written. */
-START_TEST(the_check_sees_a_write_after_the_moves)
+/* The fence has finished its rendezvous transfers by the time that the caller writes to the
+ * destination. */
+START_TEST(the_check_sees_a_write_after_the_rendezvous)
 {
     close_context();
     open_context_with("RDMA_CHECK", "on");
@@ -225,5 +226,5 @@ END_TEST
 GROUP("progress", SETUP_CONTEXT, &a_split_fence_goes_on_in_any_wait,
       &two_split_fences_end_in_either_order, &a_refusal_in_the_background_is_kept_for_the_end,
       &a_fence_passes_to_the_thread_that_uses_its_context_next,
-      &the_check_sees_a_write_after_the_moves,
+      &the_check_sees_a_write_after_the_rendezvous,
       &memory_that_is_given_up_in_a_fence_is_not_written_afterwards);

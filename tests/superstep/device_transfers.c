@@ -1,4 +1,4 @@
-/* Transfers on device memory: which way they go, what they wait for, and what is refused. */
+/* Transfers on device memory: which protocol they use, what they wait for, and what is refused. */
 #include "support/application.h"
 
 #include <dlfcn.h>
@@ -277,7 +277,7 @@ GROUP("device-transfers", SETUP_CONTEXT, &a_runtime_that_is_loaded_late_is_notic
       &a_range_that_ends_in_another_allocation_is_refused,
       &a_device_short_of_memory_refuses_and_goes_on);
 
-/* The rest needs the stand-in, and makes a GPU-aware MPI of this one. */
+/* The tests below need the stand-in. They make this MPI pass for a GPU-aware one. */
 
 int claimed_support = -1;
 

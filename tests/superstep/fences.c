@@ -1,4 +1,5 @@
-/* The promise case by case, the split fence, and life beside the caller's own MPI. */
+/* What a fence guarantees, case by case; split fences; and fences beside the caller's own MPI
+ * calls. */
 #include "support/harness.h"
 
 START_TEST(a_put_onto_its_own_source_is_a_shift)
@@ -20,15 +21,16 @@ START_TEST(a_put_onto_its_own_source_is_a_shift)
 }
 END_TEST
 
-/* Writes `size` bytes of `key` at `at`, to right's bytes and to our picture of our own. */
+/* Puts `size` bytes of the pattern `key` at `at` on the right neighbour. The left neighbour does
+ * the same here, so they go into `expected` too. */
 static void put_pattern(char *bytes, char *expected, size_t at, size_t size, uint64_t key)
 {
     fill(expected + at, size, key, 0);
     OK(rdma_put_copy(ctx, expected + at, right, bytes + at, size));
 }
 
-/* A wrongly direct write would land before a small one, or in the order of the moves, in which a
- * pair's puts precede its gets. */
+/* If the fence missed an overlap, it would write a large transfer straight to its target. That
+ * would land before a small put, and a large put before a large get, which is the wrong order. */
 START_TEST(one_shared_byte_is_an_overlap)
 {
     enum { LARGE = 80000, SPAN = 4 * LARGE };

@@ -29,8 +29,8 @@ START_TEST(a_pair_steps_on_while_the_others_block_in_mpi)
 }
 END_TEST
 
-/* In a chain, pid 3 enters only when pid 0 has left. All have more than a mailbox holds under way.
- */
+/* The processes form a chain, and pid 3 enters only when pid 0 has left. All send more than a
+ * mailbox holds. */
 START_TEST(it_waits_for_nobody_beyond_the_lists_of_its_peers)
 {
     enum { PART = 600 * KIB };
@@ -60,7 +60,8 @@ START_TEST(it_waits_for_nobody_beyond_the_lists_of_its_peers)
 }
 END_TEST
 
-/* Pid 0 runs ahead through more partners than it has trays, and none may be overwritten. */
+/* Pid 0 runs ahead through more partners than it has inject buffers, and must overwrite none that
+ * is still unread. */
 START_TEST(changing_partners_each_get_their_own_bytes)
 {
     static char bytes[1000];

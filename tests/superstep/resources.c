@@ -13,7 +13,8 @@ static char from[4 * LARGE + 8 * SCALARS], to[sizeof from];
     for (rdma_status_t status; (status = (call)) != RDMA_SUCCESS; refusals++)                      \
     REFUSED(status, RDMA_ERR_NO_MEMORY, "memory")
 
-/* A superstep that takes every path and leaves `to` as left's `from`. Gives the refusals. */
+/* A superstep that uses every protocol, and copies the left neighbour's `from` to `to`. Gives the
+ * number of refusals. */
 static int busy_superstep(rdma_slot_t from_slot, uint64_t key)
 {
     int refusals = 0;
@@ -33,7 +34,7 @@ static int busy_superstep(rdma_slot_t from_slot, uint64_t key)
 }
 
 /* The same for messages, strides and accumulates, under a fence of either kind. */
-static int toolbox_superstep(rdma_slot_t from_slot, uint64_t key, bool among_peers)
+static int varied_superstep(rdma_slot_t from_slot, uint64_t key, bool among_peers)
 {
     const int peers[] = {left, right};
     const rdma_dim_t halves = {2, LARGE, LARGE}, lines = {LARGE / 64, 64, 64};
@@ -72,8 +73,8 @@ START_TEST(a_steady_superstep_allocates_nothing)
         if (step == 3)
             spied.allocations = 0;
         busy_superstep(slot, step);
-        toolbox_superstep(slot, step + 100, false);
-        toolbox_superstep(slot, step + 200, true);
+        varied_superstep(slot, step + 100, false);
+        varied_superstep(slot, step + 200, true);
     }
     ck_assert_int_eq(spied.allocations, 0);
 }
@@ -122,7 +123,8 @@ START_TEST(a_burst_of_messages_is_given_back)
 }
 END_TEST
 
-/* Pid 0 has the small blocks. No address that the rule covers may name any block of its. */
+/* Pid 0's blocks are smaller than the others'. An address just past the end of one, which would be
+ * valid on another process, must not fall in another block of pid 0. */
 START_TEST(the_room_behind_a_block_names_no_other)
 {
     const size_t sizes[][2] = {{8000, 9600}, {0, 0},       {0, 50000},         {64, 64},
@@ -200,9 +202,9 @@ static int whole_life(void)
     PERSIST(rdma_alloc(ctx, 100 + (size_t)me, RDMA_HOST, &block, NULL));
     PERSIST(rdma_register_global(ctx, to, sizeof to, NULL));
     PERSIST(rdma_register_local(ctx, from, sizeof from, NULL));
-    refusals += toolbox_superstep(slot, 100, true);
+    refusals += varied_superstep(slot, 100, true);
     refusals += busy_superstep(slot, 0);
-    refusals += toolbox_superstep(slot, 200, false);
+    refusals += varied_superstep(slot, 200, false);
     OK(rdma_free(ctx, block));
     OK(rdma_finalize(ctx));
     ctx = NULL;

@@ -15,8 +15,8 @@
         EXPECT(code == 0, "%s: the vendor's error %d", #call, code);                               \
     } while (0)
 
-/* The host side of slow work. It is kept for the next, as freeing pinned memory would wait for the
- * device, and so hide a wait that is missing. */
+/* The pinned host buffer of a slow copy. It is reused, because freeing pinned memory waits for the
+ * device, and would hide it if the library failed to wait. */
 struct app_reading {
     char *bytes;
     size_t room, size;

@@ -1,16 +1,17 @@
-/* What the fault tests share. */
+/* Helpers for tests that inject faults. */
 #ifndef TESTS_FAULTS_H
 #define TESTS_FAULTS_H
 
 #include "harness.h"
 
-/* Large on every transport. */
+/* Above the eager limit of every transport. */
 #define LARGE (96 * KIB)
 
 /* open_context with one more setting. */
 void open_context_with(const char *name, const char *value);
 
-/* A short timeout from now on. Given to rdma_init, it could strike there on a busy machine. */
+/* Sets RDMA_TIMEOUT on the open context. A short one in the environment could make rdma_init itself
+ * time out on a busy machine. */
 void set_timeout(double seconds);
 
 /* Between these calls, the library's clock advances by 0.2 s at most from one reading to the next,
@@ -19,16 +20,17 @@ void set_timeout(double seconds);
 void hide_stalls(double seconds, void (*alarm)(void));
 void show_stalls(void);
 
-/* A barrier that lets crowded processes run. */
+/* A barrier that sleeps while it waits, so that processes that share a core can run. */
 void meet(void);
 
 int64_t counter(rdma_stat_t stat);
 
-/* Contexts that have failed keep their windows, so such a job ends as a user's would. */
+/* A failed context keeps its windows, so MPI_Finalize cannot be called. Such a job prints this and
+ * ends with MPI_Abort, as a user's would. */
 #define BROKEN_ENDING "every context failed as it should"
 _Noreturn void end_broken_job(void);
 
-/* How often each MPI function has been called, by its position in `spied_calls`. */
+/* The MPI functions whose calls are counted, and how often one has been called. */
 extern const char *const spied_calls[];
 long calls_of(const char *function);
 

@@ -79,7 +79,8 @@ uint64_t amount(uint64_t usual, uint64_t soak);
 /* From now on, process_vm_readv and process_vm_writev fail with EPERM. */
 void deny_attach(void);
 
-/* Bytes that depend on a key and on their position. */
+/* Writes or checks pseudo-random bytes. They depend on `key` and on their position in the pattern,
+ * and the first is at `position`. */
 void fill(void *bytes, size_t size, uint64_t key, size_t position);
 bool is_filled(const void *bytes, size_t size, uint64_t key, size_t position);
 

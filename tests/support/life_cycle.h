@@ -1,5 +1,5 @@
-/* The whole life of a context as a list of steps, with every kind of call, for faults to strike.
- * It uses only the public interface. */
+/* A context's whole life as a list of steps, with every kind of call, so that tests can inject a
+ * fault at each. It uses only the public interface. */
 #ifndef TESTS_LIFE_CYCLE_H
 #define TESTS_LIFE_CYCLE_H
 
@@ -11,7 +11,7 @@ enum { LIFE_CELLS = 12000, LIFE_SPAN = 4 * LIFE_CELLS };
 struct life {
     MPI_Comm comm;
     int pid, nprocs, prev, next;
-    bool wrong; /* some data was */
+    bool wrong; /* some data has arrived wrong */
     rdma_t *ctx;
     rdma_slot_t slot;
     int64_t *block;

@@ -1,4 +1,5 @@
-/* With TEST_DEVICE, each process draws its own homes, so every pairing of memory meets. */
+/* With TEST_DEVICE, each process chooses host or device memory at random and by itself, so senders
+ * and receivers meet in every combination. */
 #include "mirror.h"
 
 #include "application.h"

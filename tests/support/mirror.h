@@ -32,7 +32,8 @@ struct mirror {
 /* How many rounds to run of a model that takes `on_host` there. */
 uint64_t model_rounds(uint64_t on_host);
 
-/* Draws a home. It is then given the plan, and closed after that is destroyed. */
+/* Chooses at random where a plan's arrays lie. Attach the plan once it exists, and close the home
+ * after the plan is destroyed. */
 struct home home_open(uint64_t seed);
 void home_attach(const struct home *home, rdma_halo_t *halo);
 void home_close(struct home *home);

@@ -221,7 +221,8 @@ static void interrupt(uint64_t *common)
             RDMA_ERR_MISMATCH, "different collective calls");
 }
 
-/* Lists them in any order, with oneself, repeats and walls. */
+/* Ends the step with a peer fence. Its list is shuffled, and may have the caller, repeats and
+ * MPI_PROC_NULL in it. */
 static void fence_with_peers(uint64_t *own)
 {
     int pids[2 * PROCESSES_MAX];
@@ -268,7 +269,7 @@ static void run_step(uint64_t *common, uint64_t *own)
     if ((int)draw(common, 6 * (size_t)nprocs) == me)
         pause_ms(1.0 + nprocs);
     if (!world.device ||
-        draw(own, 4) == 0) /* looking waits for the stores, as the fence must itself */
+        draw(own, 4) == 0) /* comparing waits for the device, and would hide a missing wait */
         compare("before the fence");
     (ends_among_peers() ? fence_with_peers : fence_somehow)(own);
     predict_and_read_inbox();

@@ -43,7 +43,8 @@ static size_t draw_size(uint64_t *random, enum style style)
     return thresholds[draw(random, COUNT_OF(thresholds))] + draw(random, 3) - 1;
 }
 
-/* Renames the remote side as `origin`'s address for it would be read: the latest region wins. */
+/* A transfer by address names the latest region of `origin` that has this address. This changes the
+ * remote side to that region. */
 static void resolve(int origin, struct op *op)
 {
     const struct pool_extent named = world.regions[op->region].on[origin];

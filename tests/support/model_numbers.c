@@ -37,7 +37,7 @@ bool suits(rdma_op_t op, rdma_type_t type)
     return op == RDMA_OP_COPY || family <= BYTES;
 }
 
-/* In the top bits of a word, where the sign is the word's. For little-endian hosts. */
+/* Signed integers are shifted to the top of a word for comparison. Assumes a little-endian host. */
 static void combine_integer(char *to, const char *from, size_t size, bool is_signed, rdma_op_t op)
 {
     uint64_t a = 0, b = 0;

@@ -2,7 +2,7 @@
 #include "support/harness.h"
 
 /* All at once fill the queues that lead to pid 0, so MPI has to hold transfers back. */
-START_TEST(all_press_on_one_process)
+START_TEST(all_send_to_one_process)
 {
     const size_t size = 320 * KIB;
     char *blocks = must_allocate((size_t)nprocs * size), *own = must_allocate(2 * size);
@@ -11,7 +11,7 @@ START_TEST(all_press_on_one_process)
     OK(rdma_register_global(ctx, blocks, (size_t)nprocs * size, &slot));
     for (uint64_t step = 1; step <= 60; step++) {
         fill(own, size, step, (size_t)me * size);
-        /* Small pieces travel in batches, more than the staging window holds at once. */
+        /* Small pieces travel in batches, which need several turns of the bounce window. */
         const size_t piece = step % 3 == 0 ? KIB : size;
         for (size_t at = 0; at < size; at += piece)
             OK(rdma_put(ctx, own + at, 0, ours + at, piece));
@@ -28,4 +28,4 @@ START_TEST(all_press_on_one_process)
 }
 END_TEST
 
-GROUP("incast", SETUP_CONTEXT, &all_press_on_one_process);
+GROUP("incast", SETUP_CONTEXT, &all_send_to_one_process);

@@ -1,5 +1,5 @@
-/* How auto chooses between windows and messages. TEST_FAR names the one that the spies' clock
- * favours. Needs two hosts. */
+/* How auto chooses between windows and messages, by timing both. TEST_FAR skews MPI_Wtime so that
+ * the transport that it names wins. Needs two hosts. */
 #include "support/harness.h"
 
 #include <linux/filter.h>
@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-/* The first is a move beside messages only, the second beside windows too. */
+/* The first size is above the eager limit of msg only, and the second above that of rma too. */
 #define MIDDLING (100 * KIB)
 #define LARGE (256 * KIB)
 
@@ -80,7 +80,7 @@ static bool may_call(const char *function)
 
 START_TEST(windows_that_fail_mean_messages)
 {
-    /* The first put is the check's, and the second the contest's. */
+    /* The library's first put checks that windows work, and its second is timed. */
     const char *const calls[] = {"MPI_Win_create", "MPI_Get", "MPI_Put"};
     may_call_mpi = may_call;
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
@@ -100,7 +100,8 @@ START_TEST(windows_that_fail_mean_messages)
 }
 END_TEST
 
-/* The first two allocations are for the staging window, and the third is the plan's. */
+/* The first two allocations are for the bounce window, and the third is for the fence's
+ * schedule. */
 START_TEST(the_fence_that_chooses_may_lack_memory)
 {
     for (long nth = 2; nth <= 3; nth++) {
@@ -176,7 +177,7 @@ END_TEST
 
 GROUP("sandboxed-init", SETUP_MPI, &rma_is_refused_before_a_sandbox_kills);
 
-/* Where MPI would lack the file for a window's state. */
+/* Open MPI keeps a window's state in a file, which it cannot create in these jobs. */
 START_TEST(no_window_is_tried_without_its_file)
 {
     spied.windows = 0;
