@@ -299,9 +299,9 @@ int use_session()
 /* The library's sleeps come here. A process that failed first gives the others 250 ms before it
  * ends the job, and one that followed gives them a second. Stretching these to 1 s and 10 s keeps a
  * loaded machine from reversing the order. */
-extern "C" int nanosleep(const timespec *duration, timespec *remaining)
+extern "C" int nanosleep(const timespec *requested_time, timespec *remaining)
 {
-    timespec time = *duration;
+    timespec time = *requested_time;
     const auto ms = time.tv_sec * 1000 + time.tv_nsec / 1000000;
     if (stretches_grace && ms >= 200)
         time = {ms > 500 ? 10 : 1, 0};
