@@ -87,17 +87,17 @@ static ALWAYS_INLINE void copy_plane(struct plane plane, struct copy_ends ends, 
         ptrdiff_t to = (ptrdiff_t)column * plane.to_column;
         ptrdiff_t from = (ptrdiff_t)column * plane.from_column;
         for (size_t row = 0; row < plane.rows; row++, to += plane.to_row, from += plane.from_row) {
+            const uintptr_t to_ahead = (uintptr_t)to + BLOCKS_AHEAD * (uintptr_t)plane.to_row;
+            const uintptr_t from_ahead = (uintptr_t)from + BLOCKS_AHEAD * (uintptr_t)plane.from_row;
             for (int box = 0; box < nboxes; box++) {
-                char *target = ends.to[box] + to;
-                const char *source = ends.from[box] + from;
                 if (manner == PREFETCHING)
-                    prefetch_to_write((uintptr_t)target + BLOCKS_AHEAD * (uintptr_t)plane.to_row);
+                    prefetch_to_write((uintptr_t)ends.to[box] + to_ahead);
                 if (manner != PLAIN)
-                    prefetch_to_read((uintptr_t)source + BLOCKS_AHEAD * (uintptr_t)plane.from_row);
+                    prefetch_to_read((uintptr_t)ends.from[box] + from_ahead);
                 if (manner == PAST_CACHE)
-                    copy_block_past_cache(target, source, size, unit);
+                    copy_block_past_cache(ends.to[box] + to, ends.from[box] + from, size, unit);
                 else
-                    copy_block(target, source, size, unit);
+                    copy_block(ends.to[box] + to, ends.from[box] + from, size, unit);
             }
         }
     }
@@ -122,6 +122,7 @@ static ALWAYS_INLINE void copy_by_lines(struct plane plane, char *to, const char
                 prefetch_to_write((uintptr_t)target + CACHE_LINE);
             else
                 prefetch_to_read((uintptr_t)source + CACHE_LINE);
+#pragma GCC unroll 4
             for (ptrdiff_t i = 0; i < count; i++)
                 copy_block(target + i * plane.to_column, source + i * plane.from_column, size,
                            unit);
