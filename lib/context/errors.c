@@ -47,7 +47,7 @@ rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t handler, 
 
 static void handle(rdma_t *ctx, rdma_status_t status)
 {
-    DIAG(ctx, rdmai_diag_error(ctx));
+    DIAG(ctx, rdmai_diag_mark(ctx->diag, "error", ctx->message, true));
     if (ctx->handler)
         ctx->handler(status, ctx->message, ctx->handler_data);
     else

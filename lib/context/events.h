@@ -4,7 +4,6 @@
 
 #include "diag/events.h"
 #include "job/wait.h"
-#include "transport/endpoint.h"
 
 #define DIAG(ctx, event) (UNLIKELY((ctx)->diag) ? (event) : (void)0)
 #define DIAG_STATUS(ctx, event) (UNLIKELY((ctx)->diag) ? (event) : RDMA_SUCCESS)
@@ -37,18 +36,5 @@ static inline rdma_status_t emit_waited(struct diag *const *diag, const struct j
         rdmai_diag_waited(*diag, job->last_awaited);
     return status;
 }
-
-/* TEMPORARY */
-#define rdmai_diag_error(ctx) rdmai_diag_mark((ctx)->diag, "error", (ctx)->message, true)
-#define rdmai_checks(ctx) rdmai_diag_checks((ctx)->diag)
-#define rdmai_ghosts_watch(ctx, ...) rdmai_diag_ghosts((ctx)->diag, __VA_ARGS__)
-#define rdmai_ghosts_compare(ctx, ghosts) rdmai_diag_ghosts_due((ctx)->diag, ghosts)
-static inline void emit_exchange(struct diag *diag, const struct endpoints *all)
-{
-    rdmai_diag_count(diag, RDMA_STAT_EXCHANGES, 1);
-    for (const struct endpoint *each = all->items; each < all->items + all->count; each++)
-        rdmai_diag_count(diag, each->protocol_out->counter, (int64_t)each->length);
-}
-#define rdmai_diag_exchange(ctx, all) emit_exchange((ctx)->diag, all)
 
 #endif

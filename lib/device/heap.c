@@ -29,7 +29,7 @@ void rdmai_device_heap_free(struct device_heap *heap, bool all)
 {
     for (struct pool *pool = heap->pools; pool < heap->pools + DEVICES_MAX; pool++) {
         for (size_t i = 0; i < pool_count(pool); i++) {
-            if (!all && pool_chunk(pool, i)->heap.blocks > 0)
+            if (!all && pool_chunk(pool, i)->blocks > 0)
                 continue;
             rdmai_device_free(pool_chunk(pool, i)->memory.base);
             rdmai_pool_remove(pool, i);

@@ -7,7 +7,6 @@ lib_libinternal_la_SOURCES += \
 	lib/diag/diag.c \
 	lib/diag/diag.h \
 	lib/diag/events.h \
-	lib/diag/ghosts.h \
 	lib/diag/json.c \
 	lib/diag/json.h \
 	lib/diag/profiler.h \

@@ -39,7 +39,7 @@ static rdma_status_t buffer_conflicts(rdma_t *ctx, const struct rndv_set *rndvs)
         return RDMA_SUCCESS;
     if (!buffer_reserve(&ctx->schedule->conflict_buffer, sizes[false]))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
-                    "no memory to stage %zu bytes of transfers that overlap others", sizes[false]);
+                    "no memory to buffer %zu bytes of transfers that overlap others", sizes[false]);
     TRY(rdmai_devices_reserve_conflicts(ctx, sizes[true]));
 
     char *rooms[2] = {ctx->schedule->conflict_buffer.bytes, ctx->devices.conflict_buffer.base};

@@ -12,7 +12,7 @@ static rdma_status_t make_room(struct buffer *landed, struct job *job, struct ea
         if (!in->items[i].deferred)
             continue;
         if (!fits(total, in->items[i].length, PTRDIFF_MAX))
-            return FAIL(job, RDMA_ERR_MPI, "a note from pid %d is damaged", in->items[i].pid);
+            return FAIL(job, RDMA_ERR_MPI, "a header from pid %d is damaged", in->items[i].pid);
         total += round_up(in->items[i].length, CACHE_LINE);
     }
     buffer_clear(landed);

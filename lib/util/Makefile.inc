@@ -5,8 +5,6 @@ lib_libinternal_la_SOURCES += \
 	lib/util/buffer.h \
 	lib/util/common.h \
 	lib/util/float_env.h \
-	lib/util/heap.c \
-	lib/util/heap.h \
 	lib/util/interval_tree.c \
 	lib/util/interval_tree.h \
 	lib/util/output.h \

@@ -4,12 +4,19 @@
 #ifndef RDMAI_UTIL_POOL_H
 #define RDMAI_UTIL_POOL_H
 
-#include "util/heap.h"
+#include "util/buffer.h"
+
+struct stretch {
+    char *base;
+    size_t size;
+};
 
 /* All zeros is a vacant number. */
 struct pool_chunk {
     struct stretch memory;
-    struct heap heap;
+    struct buffer holes; /* the free stretches, by ascending address */
+    size_t blocks;       /* how many are taken, ... */
+    size_t taken;        /* ... and their bytes */
 };
 
 /* All zeros is an empty pool. */
@@ -29,7 +36,8 @@ static inline struct pool_chunk *pool_chunk(const struct pool *pool, size_t numb
 
 /* Gives the lowest vacant number, and makes room for a chunk there. False if memory is short. */
 bool rdmai_pool_reserve(struct pool *pool, size_t *number);
-/* `memory.base` is not NULL. Neither call can fail, and a chunk is removed with its blocks. */
+/* `memory.base` is not NULL. Neither call can fail, but a chunk has no room if there was no memory
+ * to list its holes. A chunk is removed with its blocks. */
 void rdmai_pool_add(struct pool *pool, size_t number, struct stretch memory);
 void rdmai_pool_remove(struct pool *pool, size_t number);
 /* Removes every chunk. Their memory stays the owner's to free. */

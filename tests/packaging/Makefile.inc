@@ -1,5 +1,6 @@
 TESTS += \
 	tests/packaging/abi.sh \
+	tests/packaging/layers.sh \
 	tests/packaging/install.sh \
 	tests/packaging/other-mpi.sh \
 	tests/packaging/wrappers.sh \
@@ -8,6 +9,7 @@ EXTRA_DIST += \
 	tests/packaging/abi-fortran.awk \
 	tests/packaging/abi.awk \
 	tests/packaging/abi.sh \
+	tests/packaging/layers.sh \
 	tests/packaging/abi.txt \
 	tests/packaging/common.sh \
 	tests/packaging/docs.awk \

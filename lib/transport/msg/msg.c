@@ -288,7 +288,7 @@ static rdma_status_t read_header(struct network *net, struct round *round, int p
     const size_t length = enclosed ? head.length : 0;
     const size_t payload = (size_t)size - sizeof head - length;
     if (!fits(sizeof head, length, (size_t)size) || payload > PAYLOAD_INLINE_MAX)
-        return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", pid);
+        return FAIL(net->job, RDMA_ERR_MPI, "a header from pid %d is damaged", pid);
 
     consensus_merge(&round->consensus, &head.consensus);
     if (payload > 0 && payload == round->payload.size)

@@ -19,7 +19,7 @@ static rdma_status_t trim_if(struct arenas *arenas, bool able, bool *wanted)
 {
     int64_t words[3] = {*wanted, !able, 0};
     for (size_t i = 0; i < pool_count(&arenas->pool); i++)
-        words[2] |= (int64_t)(pool_chunk(&arenas->pool, i)->heap.blocks > 0) << i;
+        words[2] |= (int64_t)(pool_chunk(&arenas->pool, i)->blocks > 0) << i;
     TRY(rdmai_allreduce(arenas->node->job, arenas->node->comm, words, 3, MPI_BOR));
     *wanted = words[0] && !words[1];
     for (size_t i = 0; *wanted && i < pool_count(&arenas->pool); i++) {
@@ -49,8 +49,8 @@ static size_t choose_part(const struct arenas *arenas, size_t number, size_t siz
     size_t holes = 0;
     for (size_t i = 0; i < pool_count(&arenas->pool); i++) {
         const struct pool_chunk *part = pool_chunk(&arenas->pool, i);
-        taken += part->heap.taken;
-        holes += part->memory.size - part->heap.taken;
+        taken += part->taken;
+        holes += part->memory.size - part->taken;
     }
     size_t slack = max_size(taken / SLACK_DIVISOR, NODE_SLACK / (size_t)node->size);
     /* Holes that keep failing to serve must not stop the growth until no number is left. */

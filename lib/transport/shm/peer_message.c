@@ -69,7 +69,7 @@ static rdma_status_t open_peer_message(struct network *net, struct neighbour *fr
         buffer_take(&message->landed, eager->length);
     } else if (eager->length > ENTRY_BYTES) {
         if (!fits(entry->offset, eager->length, INJECT_BUFFERS * net->shm->inject_size))
-            return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", eager->pid);
+            return FAIL(net->job, RDMA_ERR_MPI, "a header from pid %d is damaged", eager->pid);
         eager->bytes = from->inject_buffers + entry->offset;
         from->borrowed = true;
     }

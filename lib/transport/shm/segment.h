@@ -6,7 +6,7 @@
 #define RDMAI_TRANSPORT_SHM_SEGMENT_H
 
 #include "job/node.h"
-#include "util/heap.h"
+#include "util/pool.h"
 
 /* All zeros is closed. */
 struct segment {

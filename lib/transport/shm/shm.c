@@ -171,7 +171,7 @@ static rdma_status_t read_eager(struct network *net, struct round *round, int ra
     else if (fits(entry->offset, eager->length, 2 * net->shm->half_size))
         eager->bytes = neighbour->outbox + entry->offset;
     else
-        return FAIL(net->job, RDMA_ERR_MPI, "a note from pid %d is damaged", eager->pid);
+        return FAIL(net->job, RDMA_ERR_MPI, "a header from pid %d is damaged", eager->pid);
     return RDMA_SUCCESS;
 }
 

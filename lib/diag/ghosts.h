@@ -1,7 +1,0 @@
-/* TEMPORARY */
-#ifndef RDMAI_DIAG_GHOSTS_H
-#define RDMAI_DIAG_GHOSTS_H
-
-#include "diag/events.h"
-
-#endif
