@@ -33,14 +33,14 @@ bool rdmai_region_cache_reserve(struct region_cache *region_cache)
 }
 
 /* Skips empty groups, so that a vast region comes and goes cheaply among many small ones. */
-static void clear_ranges(struct region_cache *region_cache, size_t descriptor, size_t end)
+static void clear_ranges(struct region_cache *region_cache, size_t entry, size_t end)
 {
-    for (size_t count; descriptor < end; descriptor += count) {
-        count = min_size(GROUP - descriptor % GROUP, end - descriptor);
-        if (!region_cache->noted[descriptor / GROUP])
+    for (size_t count; entry < end; entry += count) {
+        count = min_size(GROUP - entry % GROUP, end - entry);
+        if (!region_cache->noted[entry / GROUP])
             continue;
-        memset(&region_cache->table[descriptor], 0, count * sizeof *region_cache->table);
-        region_cache->noted[descriptor / GROUP] = count < GROUP;
+        memset(&region_cache->table[entry], 0, count * sizeof *region_cache->table);
+        region_cache->noted[entry / GROUP] = count < GROUP;
     }
 }
 
@@ -49,10 +49,10 @@ static void forget(struct region_cache *region_cache, uintptr_t first, uintptr_t
 {
     const size_t granule = first >> region_cache->shift, mask = region_cache->mask;
     const size_t more = min_size((last >> region_cache->shift) - granule, mask);
-    const size_t descriptor = granule & mask;
-    clear_ranges(region_cache, descriptor, min_size(descriptor + more, mask) + 2);
-    if (descriptor + more > mask)
-        clear_ranges(region_cache, 0, ((descriptor + more) & mask) + 2);
+    const size_t entry = granule & mask;
+    clear_ranges(region_cache, entry, min_size(entry + more, mask) + 2);
+    if (entry + more > mask)
+        clear_ranges(region_cache, 0, ((entry + more) & mask) + 2);
     region_cache->last.length = 0;
 }
 
@@ -84,7 +84,7 @@ void rdmai_region_cache_insert(struct region_cache *region_cache, const struct a
         (uint32_t)index};
     const size_t granule = (uintptr_t)address >> region_cache->shift;
     const bool begins_later = map->hit.start > granule << region_cache->shift;
-    const size_t descriptor = (granule & region_cache->mask) + begins_later;
-    region_cache->table[descriptor] = region_cache->last;
-    region_cache->noted[descriptor / GROUP] = true;
+    const size_t entry = (granule & region_cache->mask) + begins_later;
+    region_cache->table[entry] = region_cache->last;
+    region_cache->noted[entry / GROUP] = true;
 }

@@ -79,7 +79,7 @@ void rdmai_slots_summarise(struct slots *slots, const struct region *region, int
 struct region *rdmai_slots_lookup(struct slots *slots, const void *address)
 {
     struct region *region = region_around(&slots->global, address);
-    if (region)
+    if (region && !is_in_range(&slots->region_cache.last, address))
         rdmai_region_cache_insert(&slots->region_cache, &slots->global.map, address,
                                   slot_index(region->slot));
     return region;

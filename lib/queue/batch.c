@@ -17,6 +17,15 @@ static bool read_bytes(struct batch_reader *reader, void *bytes, size_t size)
     return true;
 }
 
+/* A rendezvous is one block, which ends in a region or in the inbox. */
+static bool is_possible(struct record_head head)
+{
+    const struct operation_traits traits = traits_of(head.operation);
+    if (head.protocol == PROTOCOL_RENDEZVOUS)
+        return head.layout == LAYOUT_CONTIGUOUS && (traits.in_region || traits.to_inbox);
+    return head.layout == LAYOUT_CONTIGUOUS || traits.in_region;
+}
+
 static bool read_head(struct batch_reader *reader, struct record_head *head)
 {
     uint64_t word = 0;
@@ -32,18 +41,9 @@ static bool read_head(struct batch_reader *reader, struct record_head *head)
     head->index = word % ((uint64_t)1 << RECORD_LAYOUT_SHIFT) >> RECORD_INDEX_SHIFT;
     head->layout = (uint8_t)(word >> RECORD_LAYOUT_SHIFT);
     head->protocol = (uint8_t)(word >> RECORD_PROTOCOL_SHIFT);
-    return head->layout < LAYOUT_COUNT && head->protocol < PROTOCOL_COUNT &&
+    return head->layout < LAYOUT_COUNT && head->protocol < PROTOCOL_COUNT && is_possible(*head) &&
            read_bytes(reader, &head->size, WORD) && read_bytes(reader, &head->offset, WORD) &&
            head->size > 0 && head->size < REGION_SIZE_LIMIT;
-}
-
-/* A rendezvous is one block, which ends in a region or in the inbox. */
-static bool is_possible(struct record_head head)
-{
-    const struct operation_traits traits = traits_of(head.operation);
-    if (head.protocol == PROTOCOL_RENDEZVOUS)
-        return head.layout == LAYOUT_CONTIGUOUS && (traits.in_region || traits.to_inbox);
-    return head.layout == LAYOUT_CONTIGUOUS || traits.in_region;
 }
 
 /* Gives the bytes that the record covers in its region. */
@@ -63,12 +63,15 @@ static bool read_blocks(struct batch_reader *reader, struct record *record, stru
 static bool read_detail(struct batch_reader *reader, struct record *record, struct reach *reach)
 {
     struct arithmetic *how = &record->how;
+    size_t unit = 1; /* of which each block is a multiple */
     *how = (struct arithmetic){0};
-    if (!traits_of(record->head.operation).reduces)
-        return read_blocks(reader, record, reach);
-    return read_bytes(reader, how, sizeof *how) && how->op != RDMA_OP_COPY &&
-           rdmai_op_suits(how->op, how->type) && read_blocks(reader, record, reach) &&
-           (record->blocks.block & (type_size((rdma_type_t)how->type) - 1)) == 0;
+    if (traits_of(record->head.operation).reduces) {
+        if (!read_bytes(reader, how, sizeof *how) || how->op == RDMA_OP_COPY ||
+            !rdmai_op_suits(how->op, how->type))
+            return false;
+        unit = type_size((rdma_type_t)how->type);
+    }
+    return read_blocks(reader, record, reach) && (record->blocks.block & (unit - 1)) == 0;
 }
 
 static bool find_bytes(struct batch_reader *reader, struct record *record,
@@ -92,8 +95,7 @@ static bool find_bytes(struct batch_reader *reader, struct record *record,
 static bool read_record(struct batch_reader *reader, struct record *record)
 {
     struct reach reach;
-    if (!read_head(reader, &record->head) || !is_possible(record->head) ||
-        !read_detail(reader, record, &reach))
+    if (!read_head(reader, &record->head) || !read_detail(reader, record, &reach))
         return false;
     const size_t payload_size = has_payload(record->head) ? round_up(record->head.size, WORD) : 0;
     if (payload_size > left_in(reader))

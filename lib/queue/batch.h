@@ -169,11 +169,23 @@ static ALWAYS_INLINE struct plain_run plain_run_from(const struct batch_reader *
         .at = reader->at, .end = reader->end, .slots = reader->slots, .head = UINT64_MAX};
 }
 
+static ALWAYS_INLINE bool may_be_plain(uint64_t word)
+{
+    return word_operation(word) <= OPERATION_GET && word_size(word) > 0;
+}
+
+/* Spares a reader with records left the start of a run that would be empty. */
+static ALWAYS_INLINE bool next_may_be_plain(const struct batch_reader *reader)
+{
+    uint64_t word;
+    memcpy(&word, reader->at, WORD);
+    return may_be_plain(word);
+}
+
 static ALWAYS_INLINE bool plain_take_head(struct plain_run *run, uint64_t head)
 {
     const size_t size = word_size(head);
-    if (UNLIKELY(word_operation(head) > OPERATION_GET || size == 0 ||
-                 !has_summary(run->slots, word_index(head))))
+    if (UNLIKELY(!may_be_plain(head) || !has_summary(run->slots, word_index(head))))
         return false;
     const struct region_summary *summary = summary_at(run->slots, word_index(head));
     if (UNLIKELY(size > summary->own))

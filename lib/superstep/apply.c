@@ -144,9 +144,13 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
                                  rdma_status_t *dropped)
 {
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
-    for (struct record record; apply_plain(&reader, scheduled),
-                               reader.at != reader.end && rdmai_batch_read(&reader, &record);)
-        TRY(apply_record(ctx, batch->pid, &record, scheduled));
+    while (reader.at != reader.end && !reader.damaged) {
+        struct record record;
+        if (next_may_be_plain(&reader))
+            apply_plain(&reader, scheduled);
+        if (reader.at != reader.end && rdmai_batch_read(&reader, &record))
+            TRY(apply_record(ctx, batch->pid, &record, scheduled));
+    }
     if (scheduled) {
         struct cursor *from = &ctx->schedule->from[batch->pid];
         from->allowance = allowance_after(from->allowance, from->message_cost);

@@ -17,8 +17,8 @@ static ALWAYS_INLINE rdma_status_t post_phase(rdma_t *ctx, struct round *round, 
 {
     if (ctx->peer_fence_open)
         return own ? own : rdmai_peers_post(ctx, round);
-    return rdmai_phase_post(&ctx->net, round, own,
-                            round->phase == PHASE_ANSWER ? &ctx->schedule->lists : NULL);
+    return phase_post(&ctx->net, round, own,
+                      round->phase == PHASE_ANSWER ? &ctx->schedule->lists : NULL);
 }
 
 /* With `progress` NULL, waits for the end of the phase. Else only polls it, and sets `*done`. */
@@ -32,8 +32,11 @@ static ALWAYS_INLINE rdma_status_t complete_phase(rdma_t *ctx, struct round *rou
     if (ctx->peer_fence_open)
         return is_first ? WAITED(ctx, rdmai_peers_finish(ctx, round))
                         : rdmai_peers_finish(ctx, round);
-    if (is_first && ctx->net.phase.step == STEP_ROUND && ctx->net.phase.round == round)
+    if (is_first && ctx->net.phase.round == round) {
         TRY(WAITED(ctx, rdmai_round_finish(&ctx->net, round)));
+        if (LIKELY(has_delivered(round)))
+            return RDMA_SUCCESS;
+    }
     return rdmai_phase_finish(&ctx->net);
 }
 

@@ -28,7 +28,7 @@ bool rdmai_peers_has(const rdma_t *ctx, int pid);
 /* RDMA_ERR_BUSY unless this list means the same as the one taken. */
 rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count);
 
-/* The counterparts of rdmai_phase_post and rdmai_phase_finish. After RDMA_ERR_NO_MEMORY, either can
+/* The counterparts of phase_post and rdmai_phase_finish. After RDMA_ERR_NO_MEMORY, either can
  * be called again. `finish` fills `round->in`, and sets CONSENSUS_MORE if a batch asks for a
  * schedule. */
 rdma_status_t rdmai_peers_post(rdma_t *ctx, const struct round *round);

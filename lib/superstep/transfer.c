@@ -19,37 +19,41 @@ static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
     return RDMA_SUCCESS;
 }
 
-static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
+/* Fills in the transfer's region and offset, if the caches know them to be in bounds. */
+static ALWAYS_INLINE bool find_quickly(const struct slots *slots, struct request request,
+                                       struct transfer *transfer)
 {
-    if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_EAGER ||
-        !request.local || !is_plain(&ctx->memtype, request.local, request.size))
-        return false;
-
-    const struct slots *slots = &ctx->slots;
     size_t index = slot_index(request.slot);
     if (request.by_slot
             ? !has_summary(slots, index) || summary_at(slots, index)->slot != request.slot ||
                   request.offset >= REGION_SIZE_LIMIT
             : !region_cache_find(&slots->region_cache, request.remote, &index))
         return false;
-    struct region_summary *summary = summary_at(slots, index);
-    if (!request.by_slot)
-        request.offset = (uintptr_t)request.remote - (uintptr_t)summary->base;
-    if (UNLIKELY(request.offset + request.size > summary->least)) {
-        const struct region *region = region_at(&slots->global, index);
-        if (!region ||
-            request.offset + request.size > short_reach(index, region_size_on(region, request.pid)))
-            return false;
-    }
-    const struct transfer transfer = {.local = (char *)request.local,
-                                      .summary = summary,
-                                      .index = index,
-                                      .offset = request.offset,
-                                      .size = request.size,
-                                      .pid = request.pid,
-                                      .operation = request.operation,
-                                      .captures = request.captures,
-                                      .how = request.how};
+    transfer->index = index;
+    transfer->summary = summary_at(slots, index);
+    transfer->offset = request.by_slot
+                           ? request.offset
+                           : (uintptr_t)request.remote - (uintptr_t)transfer->summary->base;
+    const size_t end = transfer->offset + request.size;
+    if (LIKELY(end <= transfer->summary->least))
+        return true;
+    const struct region *region = region_at(&slots->global, index);
+    return region && end <= short_reach(index, region_size_on(region, request.pid));
+}
+
+static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
+{
+    if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_EAGER ||
+        !request.local || !is_plain(&ctx->memtype, request.local, request.size))
+        return false;
+    struct transfer transfer = {.local = (char *)request.local,
+                                .size = request.size,
+                                .pid = request.pid,
+                                .operation = request.operation,
+                                .captures = request.captures,
+                                .how = request.how};
+    if (traits_of(request.operation).in_region && !find_quickly(&ctx->slots, request, &transfer))
+        return false;
     return queue_add_quickly(&ctx->queue, transfer);
 }
 
@@ -200,6 +204,7 @@ static rdma_status_t send_message(rdma_t *ctx, struct request request)
 
 rdma_status_t rdma_send(rdma_t *ctx, const void *src, int pid, size_t size)
 {
-    return RESTING_CALL(ctx,
-                        send_message(ctx, captured(BY_ADDRESS(OPERATION_SEND, src, NULL, size))));
+    const struct request request = captured(BY_ADDRESS(OPERATION_SEND, src, NULL, size));
+    return LIKELY(transfer_quickly(ctx, request)) ? RDMA_SUCCESS
+                                                  : RESTING_CALL(ctx, send_message(ctx, request));
 }

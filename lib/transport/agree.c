@@ -47,7 +47,7 @@ rdma_status_t rdmai_explain_consensus(struct job *job, const struct consensus *c
 
 rdma_status_t rdmai_run_round(struct network *net, struct round *round, rdma_status_t own)
 {
-    TRY(rdmai_phase_post(net, round, own, NULL));
+    TRY(phase_post(net, round, own, NULL));
     TRY(rdmai_phase_finish(net));
     return own;
 }

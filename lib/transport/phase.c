@@ -4,27 +4,11 @@
 #include "transport/agree.h"
 #include "transport/deferred.h"
 
-static rdma_status_t post_round(struct network *net, struct round *round, rdma_status_t own)
+void rdmai_phase_note_failure(struct network *net, struct round *round, rdma_status_t own)
 {
-    struct phase_state *phase = &net->phase;
-    phase->step = STEP_ROUND;
-    phase->round = round;
-    phase->own = own;
-    if (UNLIKELY(own)) {
-        memcpy(phase->cause, net->job->cause, CAUSE_MAX);
-        round->consensus.failure = consensus_failure(net->job->pid, own);
-        round->out.count = 0;
-    }
-    return rdmai_round_post(net, round);
-}
-
-rdma_status_t rdmai_phase_post(struct network *net, struct round *round, rdma_status_t own,
-                               const struct rndv_lists *lists)
-{
-    net->phase.own_round = round;
-    net->phase.lists = lists;
-    net->phase.met = false;
-    return post_round(net, round, own);
+    memcpy(net->phase.cause, net->job->cause, CAUSE_MAX);
+    round->consensus.failure = consensus_failure(net->job->pid, own);
+    round->out.count = 0;
 }
 
 static struct rndv_set arranged_rndvs(const struct network *net)
@@ -69,7 +53,7 @@ static ALWAYS_INLINE rdma_status_t after_round(struct network *net)
     if (LIKELY(!(round->consensus.flags & CONSENSUS_DEFERRED)))
         return after_eager(net);
     struct round *cts = round_start(net, PHASE_CTS);
-    return post_round(net, cts, rdmai_deferred_prepare(net, round, cts));
+    return phase_post_round(net, cts, rdmai_deferred_prepare(net, round, cts));
 }
 
 static rdma_status_t after_cause(struct network *net)

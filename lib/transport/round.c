@@ -18,7 +18,9 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
         if (UNLIKELY(eager->deferred))
             round->consensus.flags |= CONSENSUS_DEFERRED;
     }
-    net->polling = round->payload.size > inline_payload_size(net, round) ? GATHERING : 0;
+    net->polling = 0;
+    if (UNLIKELY(round->payload.size > 0) && inline_payload_size(net, round) == 0)
+        net->polling = GATHERING;
     for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF;
          distance--) { /* the slowest first */
         const struct transport *transport = net->transports[distance];
