@@ -5,7 +5,7 @@
 #include "device/driver.h"
 
 _Static_assert(sizeof(driver_memory_handle) <= sizeof((struct device_handle *)0)->handle,
-               "a ticket holds a handle");
+               "a device_handle holds the driver's");
 
 /* The back end defines this. It opens the handle with access from peer devices. */
 static driver_result open_memory(driver_pointer *start, driver_memory_handle handle);

@@ -70,7 +70,8 @@ rdma_status_t rdmai_halo_run(rdma_halo_t *halo)
 static rdma_status_t exchange(rdma_halo_t *halo, void *const *data)
 {
     TRY(bind(halo, data));
-    return rdmai_halo_run(halo);
+    TRY(start(halo, true));
+    return finish(halo, true);
 }
 
 static void watch_ghosts(rdma_halo_t *halo)

@@ -22,6 +22,8 @@ struct swap {
 struct line_plan {
     struct face_plan base;
     size_t capacity;
+    const struct face *faces[2]; /* NULL at a wall */
+    bool one_neighbour;
 
     /* Of the call that is running. */
     const struct swap *swap;
@@ -34,26 +36,16 @@ struct line_header {
     size_t nfields;
     size_t size;
     size_t refused;
-    char padding[CACHE_LINE - 3 * sizeof(size_t)];
 };
 
-/* NULL at a wall. */
-static const struct face *face_at(const struct line_plan *plan, int side)
-{
-    return plan->base.faces[side].has[true] ? &plan->base.faces[side] : NULL;
-}
-
-static bool has_one_neighbour(const struct line_plan *plan)
-{
-    return face_at(plan, START) && face_at(plan, END) &&
-           plan->base.faces[START].pid == plan->base.faces[END].pid;
-}
+/* The room for it, which keeps the fields aligned. */
+#define HEADER_SIZE CACHE_LINE
 
 /* Where a side's fields start in its message. */
 static size_t fields_offset(const struct line_plan *plan, bool sending, int side)
 {
-    const bool second = has_one_neighbour(plan) && (side == END) == sending;
-    return sizeof(struct line_header) + (second ? plan->total : 0);
+    const bool second = plan->one_neighbour && (side == END) == sending;
+    return HEADER_SIZE + (second ? plan->total : 0);
 }
 
 /* The plan's arrays are the call's buffers, in the order of its arguments. */
@@ -69,21 +61,16 @@ static bool is_on_host(const struct line_plan *plan, bool sending, int side, int
            !array_of(plan, sending, side, field)->device;
 }
 
-static struct line_header header_of(const struct line_plan *plan)
-{
-    return (struct line_header){
-        (size_t)plan->swap->nfields, plan->swap->size, plan->refusal != RDMA_SUCCESS, {0}};
-}
-
 static void pack(rdma_halo_t *halo)
 {
     const struct line_plan *plan = (struct line_plan *)halo;
     const struct swap *swap = plan->swap;
-    const struct line_header header = header_of(plan);
+    const struct line_header header = {(size_t)swap->nfields, swap->size,
+                                       plan->refusal != RDMA_SUCCESS};
     for (int side = START; side <= END; side++) {
-        if (!face_at(plan, side))
+        if (!plan->faces[side])
             continue;
-        char *at = channel_outbox(&halo->channel, face_at(plan, side)->endpoint);
+        char *at = channel_outbox(&halo->channel, plan->faces[side]->endpoint);
         memcpy(at, &header, sizeof header);
         at += fields_offset(plan, true, side);
         for (int i = 0; plan->total > 0 && i < swap->nfields; i++, at += swap->size) {
@@ -99,14 +86,13 @@ static rdma_status_t check_header(struct line_plan *plan, const struct face *fac
     const struct swap *swap = plan->swap;
     struct line_header other;
     memcpy(&other, channel_inbox(&halo->channel, face->endpoint), sizeof other);
-    if (LIKELY(!other.refused && other.nfields == (size_t)swap->nfields &&
-               other.size == swap->size))
+    if (UNLIKELY(other.refused))
+        return HALO_FAIL(halo, RDMA_ERR_MISMATCH, "the swap of pid %d was refused", face->pid);
+    if (LIKELY(other.nfields == (size_t)swap->nfields && other.size == swap->size))
         return RDMA_SUCCESS;
     return HALO_FAIL(halo, RDMA_ERR_MISMATCH,
-                     "pid %d passed %d fields of %zu bytes%s, and pid %d passed %d of %zu",
-                     face->pid, (int)other.nfields, other.size,
-                     other.refused ? " in a call that was refused" : "", halo->ctx->job.pid,
-                     swap->nfields, swap->size);
+                     "pid %d passed %d fields of %zu bytes, and pid %d passed %d of %zu", face->pid,
+                     (int)other.nfields, other.size, halo->ctx->job.pid, swap->nfields, swap->size);
 }
 
 static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
@@ -116,11 +102,11 @@ static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
     (void)whole;
     TRY(plan->refusal);
     for (int side = START; side <= END; side++)
-        TRY(face_at(plan, side) ? check_header(plan, face_at(plan, side)) : RDMA_SUCCESS);
+        TRY(plan->faces[side] ? check_header(plan, plan->faces[side]) : RDMA_SUCCESS);
     for (int side = START; plan->total > 0 && side <= END; side++) {
-        if (!face_at(plan, side))
+        if (!plan->faces[side])
             continue;
-        const char *at = channel_inbox(&halo->channel, face_at(plan, side)->endpoint) +
+        const char *at = channel_inbox(&halo->channel, plan->faces[side]->endpoint) +
                          fields_offset(plan, false, side);
         for (int i = 0; i < swap->nfields; i++, at += swap->size) {
             if (is_on_host(plan, false, side, i))
@@ -150,7 +136,7 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
     struct device_piece pieces[PIECES_MAX];
     size_t count = 0;
     for (int side = START; side <= END; side++) {
-        const struct face *face = face_at(plan, side);
+        const struct face *face = plan->faces[side];
         if (!face)
             continue;
         char *at = packing ? device_outbox(device, face->endpoint, step, device->on_host)
@@ -179,7 +165,7 @@ static rdma_status_t refuse_exchange(rdma_halo_t *halo, void *const *data)
 
 static const struct halo_kind line_kind = {.id = PLAN_LINE,
                                            .size = sizeof(struct line_plan),
-                                           .header_size = sizeof(struct line_header),
+                                           .header_size = HEADER_SIZE,
                                            .lengths_vary = true,
                                            .array_noun = "the call's buffer",
                                            .bind = refuse_exchange,
@@ -195,8 +181,7 @@ static void explain(struct job *job, const struct face_side *sent, const struct 
     const int pid = sent ? sent->pid : job->pid;
     if (sent && awaited)
         rdmai_set_cause(job, "the capacity is %zu on pid %d, but %zu on pid %d",
-                        sent->size - sizeof(struct line_header), pid,
-                        awaited->size - sizeof(struct line_header), job->pid);
+                        sent->size - HEADER_SIZE, pid, awaited->size - HEADER_SIZE, job->pid);
     else
         rdmai_set_cause(job, "pid %d's %s is pid %d, whose %s is not pid %d", pid,
                         names[face == END], sent ? job->pid : awaited->pid, names[face != END],
@@ -207,7 +192,7 @@ static rdma_status_t create(rdma_t *ctx, int prev, int next, size_t capacity, un
                             rdma_halo_t **result)
 {
     /* A sum that overflows stays too large for the channel, which refuses it. */
-    const size_t size = max_size(sizeof(struct line_header) + capacity, capacity);
+    const size_t size = max_size(HEADER_SIZE + capacity, capacity);
     rdma_face_t faces[2];
     rdma_status_t own = check_no_flags(&ctx->job, flags);
     for (int side = START; side <= END; side++) {
@@ -221,7 +206,11 @@ static rdma_status_t create(rdma_t *ctx, int prev, int next, size_t capacity, un
     }
     const struct face_request request = {&line_kind, 2, faces, false, explain};
     TRY(rdmai_faces_create(ctx, &request, own, result));
-    ((struct line_plan *)*result)->capacity = capacity;
+    struct line_plan *plan = (struct line_plan *)*result;
+    plan->capacity = capacity;
+    plan->one_neighbour = prev == next;
+    for (int side = START; side <= END; side++)
+        plan->faces[side] = faces[side].pid == MPI_PROC_NULL ? NULL : &plan->base.faces[side];
     return RDMA_SUCCESS;
 }
 
@@ -241,7 +230,7 @@ static rdma_status_t check_swap(struct line_plan *plan, const struct swap *swap)
                          "%d fields of %zu bytes exceed the plan's capacity of %zu", swap->nfields,
                          swap->size, plan->capacity);
     for (int side = START; side <= END; side++) {
-        for (int i = 0; face_at(plan, side) && swap->size > 0 && i < swap->nfields; i++) {
+        for (int i = 0; plan->faces[side] && swap->size > 0 && i < swap->nfields; i++) {
             if (!swap->send[side] || !swap->receive[side] || !swap->send[side][i] ||
                 !swap->receive[side][i])
                 return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "a %s buffer of field %d is NULL",
@@ -259,7 +248,7 @@ static rdma_status_t locate_buffers(struct line_plan *plan)
     const size_t count = !plan->refusal && swap->size > 0 ? 4 * (size_t)swap->nfields : 0;
     const rdma_status_t listed = rdmai_halo_set_arrays(halo, count);
     for (int side = START; halo->narrays > 0 && side <= END; side++) {
-        const size_t size = face_at(plan, side) ? swap->size : 0;
+        const size_t size = plan->faces[side] ? swap->size : 0;
         for (int i = 0; i < swap->nfields; i++) {
             *array_of(plan, true, side, i) = (struct halo_array){
                 .host = size > 0 ? (char *)swap->send[side][i] : NULL, .size = size};
@@ -285,8 +274,7 @@ static rdma_status_t run_swap(rdma_halo_t *halo, const struct swap *swap)
             return plan->refusal;
     }
     plan->total = plan->refusal ? 0 : (size_t)swap->nfields * swap->size;
-    const size_t length =
-        sizeof(struct line_header) + (has_one_neighbour(plan) ? 2 : 1) * plan->total;
+    const size_t length = HEADER_SIZE + (plan->one_neighbour ? 2 : 1) * plan->total;
     for (size_t i = 0; i < halo->channel.endpoints.count; i++)
         channel_set_lengths(&halo->channel, i, length, length);
     return rdmai_halo_run(halo);

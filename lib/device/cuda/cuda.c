@@ -311,7 +311,7 @@ static rdma_status_t module_load(struct job *job, int device, void **module)
     RETURN_ON(job, device, load_image(job, rdmai_module_ptx, module));
 }
 
-_Static_assert(sizeof(CUipcEventHandle) == sizeof(CUipcMemHandle), "a ticket holds either");
+_Static_assert(sizeof(CUipcEventHandle) == sizeof(CUipcMemHandle), "a device_handle holds either");
 
 static rdma_status_t export_event_here(struct job *job, rdma_event_t *event,
                                        struct device_handle *ipc)
