@@ -38,6 +38,7 @@ write_short_mpi_header() {
   grep -rhoE 'MPIX?_[A-Z][a-z0-9_]+\>' "${SOURCE_FOLDERS[@]}" | sort -u >"$builds/mpi/names"
   sed '/^#/d' "$header" | awk -v RS=';' -v names="$builds/mpi/names" '
     BEGIN { getline all <names; split(all, list, "\n"); for (i in list) named[list[i]] }
+    /enum [A-Za-z_]+ \{/ { print $0 ";" }
     /QMPI_/ || !match($0, /MPIX?_[A-Za-z0-9_]+\(/) { next }
     substr($0, RSTART, RLENGTH - 1) in named { print $0 ";" }' >"$builds/mpi/mpi_proto.h"
 }
