@@ -41,88 +41,62 @@ static rdma_status_t check_copy(struct job *job, void *dst, const void *src, siz
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t check_fill(struct job *job, void *dst, size_t size, int *device)
-{
-    struct device_allocation to;
-    TRY(rdmai_memory_check(job, "destination", dst, size, &to));
-    if (!to.id)
-        return FAIL(job, RDMA_ERR_ARGUMENT, "%p is not device memory; use memset", dst);
-    *device = to.device;
-    return RDMA_SUCCESS;
-}
-
 static rdma_status_t idle_stream(struct job *job, int device, rdma_stream_t **stream)
 {
     TRY(rdmai_stream_of_device(job, device, stream));
     return rdmai_device_sync(job);
 }
 
-static rdma_status_t copy_now(struct job *job, void *dst, const void *src, size_t size)
+/* A blocking call has no stream of the caller's, and comes after all work on the device. */
+static rdma_status_t copy(struct job *job, void *dst, const void *src, size_t size,
+                          rdma_stream_t *stream, bool blocking)
 {
     int device = 0;
-    rdma_stream_t *stream = NULL;
-    TRY(start_anywhere(job, &device));
+    TRY(blocking ? start_anywhere(job, &device) : rdmai_stream_check(job, stream));
     if (size == 0)
         return RDMA_SUCCESS;
     TRY(check_copy(job, dst, src, size, &device));
-    TRY(idle_stream(job, device, &stream));
+    if (blocking)
+        TRY(idle_stream(job, device, &stream));
     TRY(backend()->copy(job, stream, dst, src, size));
-    return backend()->stream_finish(job, stream);
+    return blocking ? backend()->stream_finish(job, stream) : RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_device_copy(void *dst, const void *src, size_t size)
 {
-    return ALONE(copy_now, dst, src, size);
-}
-
-static rdma_status_t copy_later(struct job *job, void *dst, const void *src, size_t size,
-                                rdma_stream_t *stream)
-{
-    int device = 0;
-    TRY(rdmai_stream_check(job, stream));
-    if (size == 0)
-        return RDMA_SUCCESS;
-    TRY(check_copy(job, dst, src, size, &device));
-    return backend()->copy(job, stream, dst, src, size);
+    return ALONE(copy, dst, src, size, NULL, true);
 }
 
 rdma_status_t rdma_device_copy_async(void *dst, const void *src, size_t size, rdma_stream_t *stream)
 {
-    return ALONE(copy_later, dst, src, size, stream);
+    return ALONE(copy, dst, src, size, stream, false);
 }
 
-static rdma_status_t fill_now(struct job *job, void *dst, int byte, size_t size)
+static rdma_status_t fill(struct job *job, void *dst, int byte, size_t size, rdma_stream_t *stream,
+                          bool blocking)
 {
     int device = 0;
-    rdma_stream_t *stream = NULL;
-    TRY(start_anywhere(job, &device));
+    struct device_allocation to;
+    TRY(blocking ? start_anywhere(job, &device) : rdmai_stream_check(job, stream));
     if (size == 0)
         return RDMA_SUCCESS;
-    TRY(check_fill(job, dst, size, &device));
-    TRY(idle_stream(job, device, &stream));
+    TRY(rdmai_memory_check(job, "destination", dst, size, &to));
+    if (!to.id)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "%p is not device memory; use memset", dst);
+    if (blocking)
+        TRY(idle_stream(job, to.device, &stream));
     TRY(backend()->fill(job, stream, dst, byte, size));
-    return backend()->stream_finish(job, stream);
+    return blocking ? backend()->stream_finish(job, stream) : RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_device_fill(void *dst, int byte, size_t size)
 {
-    return ALONE(fill_now, dst, byte, size);
-}
-
-static rdma_status_t fill_later(struct job *job, void *dst, int byte, size_t size,
-                                rdma_stream_t *stream)
-{
-    int device = 0;
-    TRY(rdmai_stream_check(job, stream));
-    if (size == 0)
-        return RDMA_SUCCESS;
-    TRY(check_fill(job, dst, size, &device));
-    return backend()->fill(job, stream, dst, byte, size);
+    return ALONE(fill, dst, byte, size, NULL, true);
 }
 
 rdma_status_t rdma_device_fill_async(void *dst, int byte, size_t size, rdma_stream_t *stream)
 {
-    return ALONE(fill_later, dst, byte, size, stream);
+    return ALONE(fill, dst, byte, size, stream, false);
 }
 
 static rdma_status_t prefetch(struct job *job, const void *address, size_t size,

@@ -216,8 +216,8 @@ char *rdmai_ipc_import(struct job *job, int device, const struct device_handle *
  * and nobody else holds it. Closing waits for the device. */
 void rdmai_ipc_release(const char *base, bool close);
 
-/* Closes the mappings that nobody holds of a peer's allocation, or with `id` 0 of all of them. */
-void rdmai_ipc_forget(uint64_t process, uint64_t id);
+/* Closes the mappings that nobody holds of a peer's allocations. */
+void rdmai_ipc_forget(uint64_t process);
 
 /* Whether the back end in use has the two calls below. */
 bool rdmai_ipc_has_events(void);

@@ -12,10 +12,10 @@
 
 #define GROUP_SIZE 256
 
-/* Makes `device` the thread's current one until `leave`, which gets what this left in `saved`.
- * `context` is that of a stream or an event, or NULL. */
-static rdma_status_t enter(struct job *job, int device, void *context, int *saved);
-static void leave(int saved);
+/* Makes `device` the thread's current one until `leave`, which passes `status` on. `context` is
+ * that of a stream or an event, or NULL. The two do not nest. */
+static rdma_status_t enter(struct job *job, int device, void *context);
+static rdma_status_t leave(rdma_status_t status);
 
 static const char *text_of(driver_result result);
 
@@ -32,30 +32,15 @@ static rdma_status_t check(struct job *job, const char *call, driver_result resu
 
 #define CALL(job, entry, ...) check(job, names.entry, driver.entry(__VA_ARGS__))
 
-/* Leaves the function with the status of a step that runs on a device. */
-#define RETURN_IN(job, device, context, step)                                                      \
-    do {                                                                                           \
-        int saved = 0;                                                                             \
-        TRY(enter(job, device, context, &saved));                                                  \
-        const rdma_status_t stepped = (step);                                                      \
-        leave(saved);                                                                              \
-        return stepped;                                                                            \
-    } while (0)
-#define RETURN_ON(job, device, step) RETURN_IN(job, device, NULL, step)
+/* The status of a step that runs on a device, or where a stream or an event belongs. */
+#define IN_CONTEXT(job, device, context, step)                                                     \
+    (enter(job, device, context) ? RDMA_ERR_DEVICE : leave(step))
+#define ON_DEVICE(job, device, step) IN_CONTEXT(job, device, NULL, step)
+#define AT_OWNER(job, owner, step) IN_CONTEXT(job, (owner)->device, (owner)->context, step)
 
-/* The same, on the device and in the context of a stream or an event. */
-#define RETURN_AT(job, owner, step) RETURN_IN(job, (owner)->device, (owner)->context, step)
-
-/* For the calls that give something back, whose failure nobody can act on. */
-#define GIVE_BACK_IN(device, context, entry, ...)                                                  \
-    do {                                                                                           \
-        int saved = 0;                                                                             \
-        if (enter(UNHEARD, device, context, &saved) == RDMA_SUCCESS) {                             \
-            CALL(UNHEARD, entry, __VA_ARGS__);                                                     \
-            leave(saved);                                                                          \
-        }                                                                                          \
-    } while (0)
-#define GIVE_BACK_ON(device, entry, ...) GIVE_BACK_IN(device, NULL, entry, __VA_ARGS__)
+/* The same for a single call of the driver. */
+#define CALL_ON(job, device, ...) ON_DEVICE(job, device, CALL(job, __VA_ARGS__))
+#define CALL_AT(job, owner, ...) AT_OWNER(job, owner, CALL(job, __VA_ARGS__))
 
 static driver_pointer pointer_to(const void *address)
 {
@@ -98,17 +83,18 @@ static rdma_status_t finish_here(struct job *job)
 
 static rdma_status_t finish(struct job *job, int device)
 {
-    RETURN_ON(job, device, finish_here(job));
+    return ON_DEVICE(job, device, finish_here(job));
 }
 
 /* ---- Memory ---- */
 
-static rdma_status_t allocate_here(struct job *job, enum device_memory kind, size_t size,
-                                   void **address)
+static rdma_status_t allocate(struct job *job, int device, enum device_memory kind, size_t size,
+                              void **address)
 {
     driver_pointer start = 0;
     driver_result result;
     const char *call;
+    TRY(enter(job, device, NULL));
     if (kind == MEMORY_PINNED) {
         call = names.alloc_pinned;
         result = driver.alloc_pinned(address, size, DRIVER_PINNED);
@@ -118,80 +104,65 @@ static rdma_status_t allocate_here(struct job *job, enum device_memory kind, siz
                                         : driver.alloc(&start, size);
         *address = (void *)(uintptr_t)start;
     }
-    const rdma_status_t status = check(job, call, result);
+    const rdma_status_t status = leave(check(job, call, result));
     if (result == DRIVER_UNSUPPORTED)
         return RDMA_ERR_UNSUPPORTED;
     return result == DRIVER_NO_MEMORY ? RDMA_ERR_NO_MEMORY : status;
 }
 
-static rdma_status_t allocate(struct job *job, int device, enum device_memory kind, size_t size,
-                              void **address)
-{
-    RETURN_ON(job, device, allocate_here(job, kind, size, address));
-}
-
 static rdma_status_t release(struct job *job, int device, enum device_memory kind, void *address)
 {
-    RETURN_ON(job, device,
-              kind == MEMORY_PINNED ? CALL(job, release_pinned, address)
-                                    : CALL(job, release, pointer_to(address)));
+    return ON_DEVICE(job, device,
+                     kind == MEMORY_PINNED ? CALL(job, release_pinned, address)
+                                           : CALL(job, release, pointer_to(address)));
 }
 
 static rdma_status_t fill(struct job *job, rdma_stream_t *stream, void *dst, int byte, size_t size)
 {
-    RETURN_AT(job, stream,
-              CALL(job, fill, pointer_to(dst), (unsigned char)byte, size, stream->native));
+    return CALL_AT(job, stream, fill, pointer_to(dst), (unsigned char)byte, size, stream->native);
 }
 
 /* A device that cannot migrate pages on demand refuses the hint, which is no error. */
-static rdma_status_t prefetch_here(struct job *job, rdma_stream_t *stream, const void *address,
-                                   size_t size, rdma_memory_t where)
+static rdma_status_t prefetch(struct job *job, rdma_stream_t *stream, const void *address,
+                              size_t size, rdma_memory_t where)
 {
     int target = DRIVER_HOST;
     if (where == RDMA_DEVICE)
         TRY(CALL(job, device_get, &target, stream->device));
+    TRY(enter(job, stream->device, stream->context));
     const driver_result result = driver.prefetch(pointer_to(address), size, target, stream->native);
-    const rdma_status_t status = check(job, names.prefetch, result);
+    const rdma_status_t status = leave(check(job, names.prefetch, result));
     return result == DRIVER_BAD_DEVICE || result == DRIVER_UNSUPPORTED ? RDMA_SUCCESS : status;
-}
-
-static rdma_status_t prefetch(struct job *job, rdma_stream_t *stream, const void *address,
-                              size_t size, rdma_memory_t where)
-{
-    RETURN_AT(job, stream, prefetch_here(job, stream, address, size, where));
 }
 
 /* ---- Streams and events ---- */
 
-static rdma_status_t create_stream_here(struct job *job, rdma_stream_t *stream, unsigned flags,
-                                        rdma_priority_t priority)
-{
-    int levels[] = {[RDMA_PRIORITY_NORMAL] = 0, [RDMA_PRIORITY_HIGH] = 0, [RDMA_PRIORITY_LOW] = 0};
-    driver_stream native = NULL;
-    TRY(CALL(job, priorities, &levels[RDMA_PRIORITY_LOW], &levels[RDMA_PRIORITY_HIGH]));
-    TRY(CALL(job, stream_create, &native,
-             flags & RDMA_STREAM_NON_BLOCKING ? DRIVER_NON_BLOCKING : 0, levels[priority]));
-    stream->native = native;
-    return RDMA_SUCCESS;
-}
-
 static rdma_status_t stream_create(struct job *job, rdma_stream_t *stream, unsigned flags,
                                    rdma_priority_t priority)
 {
+    int levels[] = {[RDMA_PRIORITY_NORMAL] = 0, [RDMA_PRIORITY_HIGH] = 0, [RDMA_PRIORITY_LOW] = 0};
+    driver_stream native = NULL;
     if (stream->adopted)
         return RDMA_SUCCESS;
-    RETURN_AT(job, stream, create_stream_here(job, stream, flags, priority));
+    TRY(enter(job, stream->device, stream->context));
+    rdma_status_t status =
+        CALL(job, priorities, &levels[RDMA_PRIORITY_LOW], &levels[RDMA_PRIORITY_HIGH]);
+    if (!status)
+        status = CALL(job, stream_create, &native,
+                      flags & RDMA_STREAM_NON_BLOCKING ? DRIVER_NON_BLOCKING : 0, levels[priority]);
+    stream->native = native;
+    return leave(status);
 }
 
 static void stream_destroy(rdma_stream_t *stream)
 {
     if (!stream->adopted)
-        GIVE_BACK_ON(stream->device, stream_destroy, stream->native);
+        CALL_ON(UNHEARD, stream->device, stream_destroy, stream->native);
 }
 
 static rdma_status_t stream_finish(struct job *job, rdma_stream_t *stream)
 {
-    RETURN_AT(job, stream, CALL(job, stream_finish, stream->native));
+    return CALL_AT(job, stream, stream_finish, stream->native);
 }
 
 static rdma_status_t check_query(struct job *job, const char *call, driver_result result,
@@ -206,61 +177,58 @@ static rdma_status_t check_query(struct job *job, const char *call, driver_resul
 
 static rdma_status_t stream_query(struct job *job, rdma_stream_t *stream, bool *done)
 {
-    RETURN_AT(job, stream,
-              check_query(job, names.stream_query, driver.stream_query(stream->native), done));
+    return AT_OWNER(
+        job, stream,
+        check_query(job, names.stream_query, driver.stream_query(stream->native), done));
 }
 
 static rdma_status_t stream_wait(struct job *job, rdma_stream_t *stream, rdma_event_t *event)
 {
-    RETURN_AT(job, stream, CALL(job, stream_wait, stream->native, event->native, 0));
+    return CALL_AT(job, stream, stream_wait, stream->native, event->native, 0);
 }
 
 /* The NULL stream cannot be captured, but cannot be used while a blocking stream is. */
-static rdma_status_t check_capture_here(struct job *job, rdma_stream_t *stream)
+static rdma_status_t stream_check_capture(struct job *job, rdma_stream_t *stream)
 {
     driver_capture capture = 0;
-    TRY(check_uncaptured(job, names.stream_capture,
-                         driver.stream_capture(stream->native, &capture)));
+    TRY(AT_OWNER(job, stream,
+                 check_uncaptured(job, names.stream_capture,
+                                  driver.stream_capture(stream->native, &capture))));
     return (int)capture == DRIVER_NO_CAPTURE ? RDMA_SUCCESS : refuse_capture(job);
 }
 
-static rdma_status_t stream_check_capture(struct job *job, rdma_stream_t *stream)
-{
-    RETURN_AT(job, stream, check_capture_here(job, stream));
-}
-
-static rdma_status_t create_event_here(struct job *job, rdma_event_t *event, unsigned flags)
+static rdma_status_t create_event(struct job *job, rdma_event_t *event, unsigned flags)
 {
     driver_event native = NULL;
-    TRY(CALL(job, event_create, &native, flags | DRIVER_UNTIMED));
+    TRY(CALL_AT(job, event, event_create, &native, flags | DRIVER_UNTIMED));
     event->native = native;
     return RDMA_SUCCESS;
 }
 
 static rdma_status_t event_create(struct job *job, rdma_event_t *event)
 {
-    RETURN_AT(job, event, create_event_here(job, event, 0));
+    return create_event(job, event, 0);
 }
 
 static void event_destroy(rdma_event_t *event)
 {
-    GIVE_BACK_IN(event->device, event->context, event_destroy, event->native);
+    CALL_AT(UNHEARD, event, event_destroy, event->native);
 }
 
 static rdma_status_t event_record(struct job *job, rdma_event_t *event, rdma_stream_t *stream)
 {
-    RETURN_AT(job, stream, CALL(job, event_record, event->native, stream->native));
+    return CALL_AT(job, stream, event_record, event->native, stream->native);
 }
 
 static rdma_status_t event_finish(struct job *job, rdma_event_t *event)
 {
-    RETURN_AT(job, event, CALL(job, event_finish, event->native));
+    return CALL_AT(job, event, event_finish, event->native);
 }
 
 static rdma_status_t event_query(struct job *job, rdma_event_t *event, bool *done)
 {
-    RETURN_AT(job, event,
-              check_query(job, names.event_query, driver.event_query(event->native), done));
+    return AT_OWNER(job, event,
+                    check_query(job, names.event_query, driver.event_query(event->native), done));
 }
 
 /* ---- Kernels ---- */
@@ -275,22 +243,16 @@ static rdma_status_t load_image(struct job *job, const void *image, void **modul
 
 static void module_unload(int device, void *module)
 {
-    GIVE_BACK_ON(device, module_unload, module);
-}
-
-static rdma_status_t load_kernel_here(struct job *job, void *module, const char *name,
-                                      void **kernel)
-{
-    driver_kernel native = NULL;
-    TRY(CALL(job, kernel_load, &native, module, name));
-    *kernel = native;
-    return RDMA_SUCCESS;
+    CALL_ON(UNHEARD, device, module_unload, module);
 }
 
 static rdma_status_t kernel_load(struct job *job, int device, void *module, const char *name,
                                  void **kernel)
 {
-    RETURN_ON(job, device, load_kernel_here(job, module, name, kernel));
+    driver_kernel native = NULL;
+    TRY(CALL_ON(job, device, kernel_load, &native, module, name));
+    *kernel = native;
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel,
@@ -301,9 +263,8 @@ static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel
     memcpy(arguments.value, call->value, sizeof arguments.value);
     for (size_t i = 0; i < call->buffers; i++)
         arguments.buffer[i] = (uintptr_t)call->buffer[i];
-    RETURN_AT(job, stream,
-              CALL(job, launch, kernel, (unsigned)groups_for(call, GROUP_SIZE), 1, 1, GROUP_SIZE, 1,
-                   1, 0, stream->native, parameters, NULL));
+    return CALL_AT(job, stream, launch, kernel, (unsigned)groups_for(call, GROUP_SIZE), 1, 1,
+                   GROUP_SIZE, 1, 1, 0, stream->native, parameters, NULL);
 }
 
 #define DRIVER_OPERATIONS                                                                          \

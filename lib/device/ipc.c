@@ -160,28 +160,21 @@ void rdmai_ipc_release(const char *base, bool close)
     pthread_mutex_unlock(&lock);
 }
 
-/* Process 0 stands for all. */
-static void forget(uint64_t process, uint64_t id)
+void rdmai_ipc_forget(uint64_t process)
 {
     pthread_mutex_lock(&lock);
     for (struct mapping *mapping = LIST_FIRST(&mappings), *next; mapping; mapping = next) {
         next = LIST_NEXT(mapping, others);
-        if (mapping->holds == 0 && (!process || mapping->process == process) &&
-            (!id || mapping->id == id))
+        if (mapping->holds == 0 && mapping->process == process)
             close_mapping(mapping);
     }
     pthread_mutex_unlock(&lock);
 }
 
-void rdmai_ipc_forget(uint64_t process, uint64_t id)
-{
-    if (process)
-        forget(process, id);
-}
-
 void rdmai_ipc_reset(void)
 {
-    forget(0, 0);
+    while (LIST_FIRST(&mappings))
+        close_mapping(LIST_FIRST(&mappings));
     memset(exported, 0, sizeof exported);
 }
 
@@ -190,10 +183,15 @@ bool rdmai_ipc_has_events(void)
     return backend()->event_export != NULL;
 }
 
-/* Gives the event if the step that fills it in succeeds. */
-static rdma_event_t *keep_event(rdma_event_t *event, rdma_status_t status)
+static rdma_event_t *open_event(struct job *job, int device, struct device_handle *own,
+                                const struct device_handle *peers)
 {
-    if (status) {
+    rdma_event_t *event = calloc(1, sizeof *event);
+    if (!event)
+        return FAIL(job, NULL, "no host memory for an event");
+    event->device = device;
+    if (own ? backend()->event_export(job, event, own)
+            : backend()->event_import(job, event, peers)) {
         free(event);
         return NULL;
     }
@@ -201,31 +199,15 @@ static rdma_event_t *keep_event(rdma_event_t *event, rdma_status_t status)
     return event;
 }
 
-static rdma_status_t blank_event(struct job *job, int device, rdma_event_t **event)
-{
-    *event = calloc(1, sizeof **event);
-    if (!*event)
-        return no_memory_for(job, "an event");
-    (*event)->device = device;
-    return RDMA_SUCCESS;
-}
-
 rdma_event_t *rdmai_ipc_event_export(struct job *job, int device, struct device_handle *ipc)
 {
-    rdma_event_t *event = NULL;
-    if (check_possible(job, device) || blank_event(job, device, &event))
+    if (check_possible(job, device))
         return NULL;
-    struct device_handle fresh = {this_process, .backend = backend()->id};
-    event = keep_event(event, backend()->event_export(job, event, &fresh));
-    if (event)
-        *ipc = fresh;
-    return event;
+    *ipc = (struct device_handle){this_process, .backend = backend()->id};
+    return open_event(job, device, ipc, NULL);
 }
 
 rdma_event_t *rdmai_ipc_event_import(struct job *job, int device, const struct device_handle *ipc)
 {
-    rdma_event_t *event = NULL;
-    if (check_handle(job, device, ipc) || blank_event(job, device, &event))
-        return NULL;
-    return keep_event(event, backend()->event_import(job, event, ipc));
+    return check_handle(job, device, ipc) ? NULL : open_event(job, device, NULL, ipc);
 }

@@ -92,7 +92,7 @@ void rdmai_ipc_unmap(struct ipc_group *group)
     for (struct ipc_peer *peer = group->peers; peer && peer < group->peers + group->npeers;
          peer++) {
         if (group->cached)
-            rdmai_ipc_forget(peer->process, 0);
+            rdmai_ipc_forget(peer->process);
         peer->process = 0;
         close_events(peer->events);
     }

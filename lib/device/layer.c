@@ -130,14 +130,9 @@ static rdma_status_t select_index(struct job *job, int index)
     return select_current(job, found, found->current || !backend() ? 0 : rdmai_layer.selected);
 }
 
-static rdma_status_t select_locked(struct job *job, int index)
-{
-    return LOCKED(select_index(job, index));
-}
-
 rdma_status_t rdma_device_select(int index)
 {
-    return ALONE(select_locked, index);
+    return rdmai_layer_report(__func__, LOCKED(select_index(rdmai_layer_job(), index)));
 }
 
 static rdma_status_t check_comm(struct job *job, MPI_Comm comm)

@@ -46,10 +46,10 @@ START_TEST(mappings_are_cached_and_never_stale)
     rdmai_ipc_release(held, false);
     char *far = rdmai_ipc_import(&layer_job, device, &second);
     ck_assert(far && has_key(far + 100, 100, 10 + left));
-    rdmai_ipc_forget(second.process, 0);
+    rdmai_ipc_forget(second.process);
     ck_assert_int_eq(standin()->count().live[STANDIN_MAPPING], 1);
     rdmai_ipc_release(far, false);
-    rdmai_ipc_forget(second.process, second.id);
+    rdmai_ipc_forget(second.process);
     ck_assert_int_eq(standin()->count().live[STANDIN_MAPPING], 0);
     MPI_Barrier(MPI_COMM_WORLD);
     app_free(APP_DEVICE, bytes);

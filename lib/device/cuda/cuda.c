@@ -55,17 +55,16 @@ static void clear_error(void)
 {
 }
 
-static rdma_status_t enter(struct job *job, int device, void *context, int *saved)
+static rdma_status_t enter(struct job *job, int device, void *context)
 {
-    *saved = 0; /* the driver keeps a stack */
     return CALL(job, context_push, context ? context : primaries[device]);
 }
 
-static void leave(int saved)
+static rdma_status_t leave(rdma_status_t status)
 {
-    (void)saved;
     CUcontext ours = NULL;
     driver.context_pop(&ours);
+    return status;
 }
 
 /* A plain symbol is whichever version came first, and a newer one may have other parameters. */
@@ -180,7 +179,7 @@ static size_t list_foreign(CUcontext *contexts)
 
 static rdma_status_t finish_context(struct job *job, CUcontext context)
 {
-    RETURN_IN(job, 0, context, finish_here(job));
+    return IN_CONTEXT(job, 0, context, finish_here(job));
 }
 
 /* Does not start a primary context that nobody uses, and then leaves `*primary` alone. */
@@ -232,9 +231,9 @@ static rdma_status_t finish_others(struct job *job, uint64_t open)
 
 static rdma_status_t profile(struct job *job, int device, bool on)
 {
-    RETURN_ON(job, device,
-              on ? check(job, names.profiler_start, driver.profiler_start())
-                 : check(job, names.profiler_stop, driver.profiler_stop()));
+    return ON_DEVICE(job, device,
+                     on ? check(job, names.profiler_start, driver.profiler_start())
+                        : check(job, names.profiler_stop, driver.profiler_stop()));
 }
 
 /* cuPointerGetAttributes, unlike the call for one, accepts host memory and needs no context. */
@@ -280,7 +279,7 @@ static CUresult open_memory(CUdeviceptr *start, CUipcMemHandle handle)
 static rdma_status_t copy(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                           size_t size)
 {
-    RETURN_AT(job, stream, CALL(job, copy, pointer_to(dst), pointer_to(src), size, stream->native));
+    return CALL_AT(job, stream, copy, pointer_to(dst), pointer_to(src), size, stream->native);
 }
 
 static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
@@ -301,50 +300,38 @@ static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst
         .WidthInBytes = size,
         .Height = rows,
     };
-    RETURN_AT(job, stream, CALL(job, copy_rows, &box, stream->native));
+    return CALL_AT(job, stream, copy_rows, &box, stream->native);
 }
 
 static rdma_status_t module_load(struct job *job, int device, void **module)
 {
     if (!rdmai_module_ptx[0])
         return FAIL(job, RDMA_ERR_UNSUPPORTED, "librdma was built without clang and nvcc");
-    RETURN_ON(job, device, load_image(job, rdmai_module_ptx, module));
+    return ON_DEVICE(job, device, load_image(job, rdmai_module_ptx, module));
 }
 
 _Static_assert(sizeof(CUipcEventHandle) == sizeof(CUipcMemHandle), "a device_handle holds either");
 
-static rdma_status_t export_event_here(struct job *job, rdma_event_t *event,
-                                       struct device_handle *ipc)
+static rdma_status_t event_export(struct job *job, rdma_event_t *event, struct device_handle *ipc)
 {
     CUipcEventHandle handle = {0};
-    TRY(create_event_here(job, event, DRIVER_INTERPROCESS));
-    const rdma_status_t status = CALL(job, event_export, &handle, event->native);
+    TRY(create_event(job, event, DRIVER_INTERPROCESS));
+    const rdma_status_t status = CALL_AT(job, event, event_export, &handle, event->native);
     if (status)
         event_destroy(event);
     memcpy(ipc->handle, &handle, sizeof handle);
     return status;
 }
 
-static rdma_status_t event_export(struct job *job, rdma_event_t *event, struct device_handle *ipc)
-{
-    RETURN_AT(job, event, export_event_here(job, event, ipc));
-}
-
-static rdma_status_t import_event_here(struct job *job, rdma_event_t *event,
-                                       const struct device_handle *ipc)
+static rdma_status_t event_import(struct job *job, rdma_event_t *event,
+                                  const struct device_handle *ipc)
 {
     CUevent native = NULL;
     CUipcEventHandle handle;
     memcpy(&handle, ipc->handle, sizeof handle);
-    TRY(CALL(job, event_import, &native, handle));
+    TRY(CALL_AT(job, event, event_import, &native, handle));
     event->native = native;
     return RDMA_SUCCESS;
-}
-
-static rdma_status_t event_import(struct job *job, rdma_event_t *event,
-                                  const struct device_handle *ipc)
-{
-    RETURN_AT(job, event, import_event_here(job, event, ipc));
 }
 
 const struct backend rdmai_cuda = {

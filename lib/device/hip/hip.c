@@ -66,20 +66,24 @@ static rdma_status_t make_current(struct job *job, int device)
     return CALL(job, current_set, device);
 }
 
-static rdma_status_t enter(struct job *job, int device, void *context, int *saved)
+/* The device that `leave` makes current again, or -1 if `enter` changed nothing. */
+static _Thread_local int callers_device;
+
+static rdma_status_t enter(struct job *job, int device, void *context)
 {
     (void)context;
-    TRY(CALL(job, current_get, saved));
-    if (*saved != device)
+    TRY(CALL(job, current_get, &callers_device));
+    if (callers_device != device)
         return make_current(job, device);
-    *saved = -1;
+    callers_device = -1;
     return RDMA_SUCCESS;
 }
 
-static void leave(int saved)
+static rdma_status_t leave(rdma_status_t status)
 {
-    if (saved >= 0)
-        make_current(UNHEARD, saved);
+    if (callers_device >= 0)
+        make_current(UNHEARD, callers_device);
+    return status;
 }
 
 /* HIP does not tell which other devices the application uses. */
@@ -189,15 +193,14 @@ static bool confirms(const void *address, uint64_t id)
 static rdma_status_t copy(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                           size_t size)
 {
-    RETURN_AT(job, stream, CALL(job, copy, dst, src, size, HIP_ANY_DIRECTION, stream->native));
+    return CALL_AT(job, stream, copy, dst, src, size, HIP_ANY_DIRECTION, stream->native);
 }
 
 static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                                size_t size, size_t rows, size_t pitch)
 {
-    RETURN_AT(job, stream,
-              CALL(job, copy_rows, dst, pitch, src, pitch, size, rows, HIP_ANY_DIRECTION,
-                   stream->native));
+    return CALL_AT(job, stream, copy_rows, dst, pitch, src, pitch, size, rows, HIP_ANY_DIRECTION,
+                   stream->native);
 }
 
 /* In later versions of HIP, the compiler is a library of its own. */
@@ -257,7 +260,7 @@ static rdma_status_t load_module_here(struct job *job, void **module)
 static rdma_status_t module_load(struct job *job, int device, void **module)
 {
     TRY(bind_compiler(job));
-    RETURN_ON(job, device, load_module_here(job, module));
+    return ON_DEVICE(job, device, load_module_here(job, module));
 }
 
 /* HIP's own calls to the profiler are deprecated, and fail. Its interprocess events are not used:
