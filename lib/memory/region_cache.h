@@ -1,8 +1,8 @@
-/* Remembers which global region an address lies in, so that a put costs the same however many
- * there are: the last answer, and behind it a table indexed by the address's granule.
+/* Remembers which global region an address lies in, so that a put costs the same however many there
+ * are. It keeps the last answer, and behind that a direct-mapped table.
  *
- * A place in the table is for the region at its granule's start. One that begins later in the
- * granule is found in the next place. */
+ * The address space is cut into granules of 1 << shift bytes. A granule's entry is for the region
+ * at its start. A region that begins later in the granule uses the next entry. */
 #ifndef RDMAI_MEMORY_REGION_CACHE_H
 #define RDMAI_MEMORY_REGION_CACHE_H
 
@@ -17,27 +17,26 @@ struct cached_range {
 
 struct region_cache {
     struct cached_range last;
-    struct cached_range *table; /* mask + 2 places; `none` until there is a region */
+    struct cached_range *table; /* mask + 2 entries; `none` until there is a region */
     size_t mask;
     unsigned shift; /* a granule is about as large as a typical region */
-    bool *noted;    /* for each group of places, whether it may hold a sight */
+    bool *occupied; /* for each group of entries, whether any may be in use */
     size_t regions;
-    size_t size_bits; /* of all of them together */
+    size_t size_bits; /* the sum of the logarithms of their sizes */
     struct cached_range none[2];
 };
 
-void rdmai_region_cache_open(struct region_cache *region_cache);
-void rdmai_region_cache_close(struct region_cache *region_cache);
+void rdmai_region_cache_open(struct region_cache *cache);
+void rdmai_region_cache_close(struct region_cache *cache);
 
 /* Makes room for one more region. */
-bool rdmai_region_cache_reserve(struct region_cache *region_cache);
+bool rdmai_region_cache_reserve(struct region_cache *cache);
 
-/* A region has come, or with `change` -1 gone. */
-void rdmai_region_cache_update(struct region_cache *region_cache, const struct span *span,
-                               int change);
+/* Records that a region was added, if `change` is 1, or removed, if it is -1. */
+void rdmai_region_cache_update(struct region_cache *cache, const struct span *span, int change);
 
-/* `address` lies in the piece that `map` has just hit, which is the region with this index. */
-void rdmai_region_cache_insert(struct region_cache *region_cache, const struct address_map *map,
+/* Caches the result of the lookup of `address` that `map` has just made: the region `index`. */
+void rdmai_region_cache_insert(struct region_cache *cache, const struct address_map *map,
                                const void *address, size_t index);
 
 static ALWAYS_INLINE bool is_in_range(const struct cached_range *range, const void *address)
@@ -45,13 +44,12 @@ static ALWAYS_INLINE bool is_in_range(const struct cached_range *range, const vo
     return (uintptr_t)address - range->start < range->length;
 }
 
-static ALWAYS_INLINE bool region_cache_find(const struct region_cache *region_cache,
-                                            const void *address, size_t *index)
+static ALWAYS_INLINE bool region_cache_find(const struct region_cache *cache, const void *address,
+                                            size_t *index)
 {
-    const struct cached_range *range = &region_cache->last;
+    const struct cached_range *range = &cache->last;
     if (UNLIKELY(!is_in_range(range, address))) {
-        range =
-            &region_cache->table[(uintptr_t)address >> region_cache->shift & region_cache->mask];
+        range = &cache->table[(uintptr_t)address >> cache->shift & cache->mask];
         range += !is_in_range(range, address);
         if (!is_in_range(range, address))
             return false;

@@ -94,11 +94,10 @@ static void release_hold(struct region *region)
 
 void rdmai_slots_release_holds(struct slots *slots)
 {
-    const struct buffer *const tables[] = {&slots->global.entries, &slots->local.entries};
-    for (size_t t = 0; t < COUNT_OF(tables); t++) {
-        for (size_t i = 0; i < BUFFER_COUNT(tables[t], struct region *); i++)
-            release_hold(BUFFER_ITEMS(tables[t], struct region *)[i]);
-    }
+    BUFFER_EACH (&slots->global.entries, struct region *, region)
+        release_hold(*region);
+    BUFFER_EACH (&slots->local.entries, struct region *, region)
+        release_hold(*region);
 }
 
 static void hide(struct slots *slots, struct region *region)
@@ -141,8 +140,8 @@ void rdmai_slots_remove(struct slots *slots, struct region *region)
 
 static void free_table(struct table *table)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&table->entries, struct region *); i++) {
-        struct region *region = BUFFER_ITEMS(&table->entries, struct region *)[i];
+    BUFFER_EACH (&table->entries, struct region *, entry) {
+        struct region *region = *entry;
         free(region->sizes);
         free(region->name);
         free(region->allocation);

@@ -25,11 +25,11 @@ struct region {
     rdma_slot_t slot; /* while vacant, the one that it gets next */
     bool live;
     bool held;      /* the device layer will not free its memory */
-    bool abandoned; /* here: it is in no map, and has no bytes unless it still has its block */
-    bool deserted;  /* by a peer that has said so, whose size is 0 since */
+    bool abandoned; /* released here alone: in no map, and empty unless it keeps its block */
+    bool deserted;  /* a peer has reported abandoning it; its size there is now 0 */
     int window;
     uint64_t device;     /* the id of its device allocation; 0 for host memory */
-    uint64_t checked_in; /* the last epoch in which that was seen to be live */
+    uint64_t checked_in; /* the last epoch in which that allocation was seen to be live */
     uint64_t serial;     /* a later registration, or abandonment, has a larger one */
 
     /* Only for a region from rdma_alloc: its memory with the room behind it, and what malloc gave,
@@ -38,7 +38,7 @@ struct region {
     void *allocation;
 
     char *name;       /* may be NULL */
-    size_t elem_size; /* in which messages count; 0 for bytes */
+    size_t elem_size; /* the unit in which error messages count; 0 for bytes */
     struct region *next_vacant;
 };
 
@@ -52,7 +52,7 @@ struct region_summary {
     rdma_slot_t slot;
 };
 
-/* What one word of a batch can name. */
+/* The region indices and offsets that a short record, one word of a batch, can name. */
 #define SHORT_INDEX_BITS 15
 #define SHORT_OFFSET_BITS 34
 
@@ -83,9 +83,10 @@ void rdmai_slots_abandon(struct slots *slots, struct region *region);
 /* Opens a global region to the fast paths, once its sizes and its kind are known. */
 void rdmai_slots_summarise(struct slots *slots, const struct region *region, int nprocs);
 
-/* The latest global region that contains `address`, or NULL. Keeps it in the lookaside. */
+/* The latest global region that contains `address`, or NULL. Adds it to the region cache. */
 struct region *rdmai_slots_lookup(struct slots *slots, const void *address);
 
+/* Lets the device layer free the memory of every region that is `held`. */
 void rdmai_slots_release_holds(struct slots *slots);
 
 /* Frees the tables, and the private memory of regions from rdma_alloc. */
@@ -149,7 +150,7 @@ static inline struct region *region_around(struct table *table, const void *addr
     return (struct region *)map_find(&table->map, address);
 }
 
-/* `claim` is a span of the map of blocks. */
+/* The region whose `block` is `claim`, a span from the map of blocks. */
 static inline struct region *region_of_claim(struct span *claim)
 {
     return (struct region *)(void *)((char *)claim - offsetof(struct region, block));

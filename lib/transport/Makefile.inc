@@ -26,13 +26,10 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/rma/rma.c \
 	lib/transport/rma/rma.h \
 	lib/transport/rma/trial.c \
-	lib/transport/rma/trial.h \
 	lib/transport/rma/turn.c \
-	lib/transport/rma/turn.h \
 	lib/transport/rma/window.c \
 	lib/transport/rma/window.h \
 	lib/transport/rma/window_file.c \
-	lib/transport/rma/window_file.h \
 	lib/transport/round.c \
 	lib/transport/self.c \
 	lib/transport/shm/arena.c \

@@ -7,8 +7,8 @@
 rdma_status_t rdmai_explain_consensus(struct job *job, const struct consensus *consensus,
                                       rdma_status_t own) COLD;
 
-/* The status that a merged consensus gives every process. `own` is the one that the caller
- * contributed. If a process has failed, this is collective, and gives all of them its cause. */
+/* The status that a merged consensus gives every process. `own` is the caller's contribution. If a
+ * process has failed, this call is collective, and gives all of them that process's cause. */
 static inline rdma_status_t consensus_outcome(struct job *job, const struct consensus *consensus,
                                               rdma_status_t own)
 {

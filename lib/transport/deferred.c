@@ -1,4 +1,8 @@
-#include "transport/deferred.h"
+/* Delivers the eager messages that a round only announced. Each receiver makes room, and the two
+ * ends swap descriptors in a round of clear-to-sends. The messages then travel as rendezvous. So if
+ * a receiver has no memory, all processes learn of it before any byte is written. */
+#include "transport/descriptors.h"
+#include "transport/phase.h"
 
 static bool is_deferred(const struct eager_message *eager)
 {
@@ -35,10 +39,11 @@ static bool list_eager(struct buffer *list, const struct eager_message *eager, b
 
 rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, struct round *cts)
 {
-    _Static_assert(2 * sizeof(struct descriptor) <= EAGER_ROOM_MIN, "a grant is never held itself");
-    buffer_clear(&net->deferred.lists.sends);
-    buffer_clear(&net->deferred.lists.receives);
-    buffer_clear(&net->deferred.lists.pairs);
+    _Static_assert(2 * sizeof(struct descriptor) <= EAGER_ROOM_MIN, "it is never deferred itself");
+    struct rndv_lists *lists = &net->deferred.lists;
+    buffer_clear(&lists->sends);
+    buffer_clear(&lists->receives);
+    buffer_clear(&lists->pairs);
     TRY(make_room(&net->deferred.landed[round->phase], net->job, &round->in));
 
     size_t total = 0;
@@ -49,26 +54,20 @@ rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, s
         if (length > 0)
             eager_add(&cts->out, partner.pid, NULL, length);
         total += length;
-        listed = list_eager(&net->deferred.lists.sends, partner.out, true) &&
-                 list_eager(&net->deferred.lists.receives, partner.in, false);
+        listed = list_eager(&lists->sends, partner.out, true) &&
+                 list_eager(&lists->receives, partner.in, false);
     }
     if (!listed || !buffer_reserve(&net->deferred.cts, total))
         return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for a list of batches");
-    return rdmai_write_descriptors(net, &net->deferred.lists, cts, net->deferred.cts.bytes);
-}
-
-void rdmai_deferred_end(struct round *round)
-{
-    for (size_t i = 0; i < round->in.count; i++)
-        round->in.items[i].deferred = false;
+    return rdmai_write_descriptors(net, lists, cts, net->deferred.cts.bytes);
 }
 
 void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer *))
 {
+    struct deferred *deferred = &net->deferred;
     struct buffer *const buffers[] = {
-        &net->deferred.lists.sends,         &net->deferred.lists.receives,
-        &net->deferred.lists.pairs,         &net->deferred.cts,
-        &net->deferred.landed[PHASE_FIRST], &net->deferred.landed[PHASE_ANSWER]};
+        &deferred->lists.sends, &deferred->lists.receives,      &deferred->lists.pairs,
+        &deferred->cts,         &deferred->landed[PHASE_FIRST], &deferred->landed[PHASE_ANSWER]};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_clear(buffers[i]);
         visit(buffers[i]);

@@ -1,10 +1,19 @@
 #include "transport/descriptors.h"
 
+#include "transport/shm/device_ipc.h"
+
 #include <limits.h>
 
 #define HANDLE_SIZE sizeof(struct device_handle)
 
-/* Takes the moves with one pid, in a walk over ascending pids. */
+/* Whether a descriptor for `pid` comes with a handle for device IPC. Only the target offers one,
+ * because its memory is registered, so the library knows when it is released. */
+static bool has_handle(const struct network *net, int pid, bool device, bool origin)
+{
+    return device && !origin && transport_to(net, pid) == net->transports[DISTANCE_NEAR];
+}
+
+/* Takes the rendezvous with `pid` from `list`, in a walk over ascending pids. */
 static void take_pipeline(struct pipeline *pipeline, const struct buffer *list, size_t *next,
                           int pid)
 {
@@ -43,31 +52,46 @@ size_t rdmai_tail_max(const struct rndv_pair *pair)
     return descriptors_size(pair) + (pair->sends.count + pair->receives.count) * HANDLE_SIZE;
 }
 
-/* Where the next of each goes in a parcel. */
+/* Where the next handle and the next descriptor go in an eager message. */
 struct tail {
     char *handle;
     char *descriptor;
 };
 
-static uint32_t pinning_flags(struct network *net, const struct rendezvous *rndv, bool sending)
+/* Fills in `rndv->local`, and `handle` if the rendezvous has one. */
+static void describe(struct network *net, struct rendezvous *rndv, bool sending,
+                     struct consensus *consensus, char *handle)
 {
-    if (LIKELY(!net->pinning.active) || rndv->device || !is_far(net, rndv->pid))
-        return 0;
-    const bool by_put = sending && rndv->origin && transport_to(net, rndv->pid)->carry_together;
-    return rdmai_may_pin(&net->pinning, rndv, by_put) ? 0 : DESCRIPTOR_UNPINNED;
+    const struct transport *transport = transport_to(net, rndv->pid);
+    rndv->local = (struct descriptor){.offset = (uintptr_t)rndv->bytes};
+    if (rndv->device) {
+        rndv->local.flags =
+            DESCRIPTOR_DEVICE | (net->bounce_pool.gpu_aware_mpi ? 0 : DESCRIPTOR_BOUNCES);
+        if (has_handle(net, rndv->pid, true, rndv->origin) &&
+            rdmai_shm_offer_device(net, rndv, handle))
+            rndv->local.flags |= DESCRIPTOR_EXPORTED;
+        return;
+    }
+    if (transport->locate)
+        transport->locate(net, rndv, consensus);
+    if (UNLIKELY(net->pinning.active) && is_far(net, rndv->pid) &&
+        !rdmai_may_pin(&net->pinning, rndv, sending && rndv->origin && transport->carry_together))
+        rndv->local.flags |= DESCRIPTOR_UNPINNED;
 }
 
 static void write_pipeline(struct network *net, struct pipeline *pipeline, bool sending,
                            struct consensus *consensus, uint32_t flags, struct tail *tail)
 {
     for (size_t i = 0; i < pipeline->count; i++, tail->descriptor += sizeof(struct descriptor)) {
-        rdmai_locate_rndv(net, &pipeline->rndvs[i], consensus, tail->handle);
-        pipeline->rndvs[i].local.flags |= flags | pinning_flags(net, &pipeline->rndvs[i], sending);
-        memcpy(tail->descriptor, &pipeline->rndvs[i].local, sizeof(struct descriptor));
+        struct rendezvous *rndv = &pipeline->rndvs[i];
+        describe(net, rndv, sending, consensus, tail->handle);
+        rndv->local.flags |= flags;
+        memcpy(tail->descriptor, &rndv->local, sizeof(struct descriptor));
         tail->handle += handles_size(net, pipeline->rndvs, i, i + 1);
     }
 }
 
+/* Whether these rendezvous have several peers, and far outnumber those in the other direction. */
 static bool fans(const struct rendezvous *rndvs, size_t count, size_t opposite)
 {
     return count > 2 * opposite && rndvs[0].pid != rndvs[count - 1].pid;
@@ -111,7 +135,7 @@ static const char *read_pipeline(struct pipeline *pipeline, const char *at)
     return at;
 }
 
-/* Cuts the flow's tickets off the end of the parcel. False if they are not there. */
+/* Cuts the pipeline's handles off the end of the eager message. False if they are not there. */
 static bool read_handles(const struct network *net, struct pipeline *pipeline,
                          struct eager_message *eager)
 {
@@ -137,15 +161,6 @@ rdma_status_t rdmai_read_pair(struct network *net, struct rndv_pair *pair,
             return RDMA_SUCCESS;
     }
     return FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", pair->pid);
-}
-
-rdma_status_t rdmai_read_descriptors(struct network *net, const struct rndv_set *rndvs,
-                                     struct round *round)
-{
-    size_t next = 0;
-    for (struct rndv_pair *pair = rndvs->pairs; pair < rndvs->pairs + rndvs->npairs; pair++)
-        TRY(rdmai_read_pair(net, pair, eager_seek(&round->in, &next, pair->pid)));
-    return RDMA_SUCCESS;
 }
 
 static int pid_at(const struct eager_list *list, size_t index)

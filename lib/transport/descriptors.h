@@ -1,12 +1,12 @@
-/* Lists of moves, and how their two ends tell each other where they are.
+/* Lists of rendezvous, and how the two ends of each tell one another where their bytes are.
  *
- * The places of a pair's moves are the tail of a parcel: the writer's sends, then its receives.
- * Any tickets stand before them, in the same order. */
+ * The descriptors for one peer travel at the end of the eager message to that peer:
+ *
+ *     | other bytes | IPC handles, if any | descriptors of sends | descriptors of receives | */
 #ifndef RDMAI_TRANSPORT_DESCRIPTORS_H
 #define RDMAI_TRANSPORT_DESCRIPTORS_H
 
 #include "transport/network.h"
-#include "util/buffer.h"
 
 static inline struct rndv_set rndvs_of(const struct rndv_lists *lists)
 {
@@ -26,26 +26,22 @@ static inline bool add_rndv(struct buffer *list, struct rendezvous rndv)
     return true;
 }
 
-/* The room in a parcel for the moves of `list` from `first` on. */
+/* The bytes that the rendezvous of `list`, from `first` on, add to an eager message. */
 size_t rdmai_descriptors_size(const struct network *net, const struct buffer *list, size_t first);
 
-/* The most that the places and tickets of a pair add to a parcel. */
+/* The most bytes that a pair's descriptors and handles can add. */
 size_t rdmai_tail_max(const struct rndv_pair *pair);
 
-/* The round's outgoing parcels have only their lengths so far, with room for the places. Lays them
- * one after another in `bytes`, lists the pairs and writes the places. */
+/* Lays the round's outgoing messages one after another in `bytes`, lists the pairs, and writes the
+ * descriptors. Each message must already have its length, which includes their room. */
 rdma_status_t rdmai_write_descriptors(struct network *net, struct rndv_lists *lists,
                                       struct round *round, char *bytes);
 
-/* Reads the far end of every move, and cuts those tails off the round's incoming parcels. */
-rdma_status_t rdmai_read_descriptors(struct network *net, const struct rndv_set *rndvs,
-                                     struct round *round);
-
-/* The same for one pair. */
+/* Reads the pair's remote descriptors and handles, and cuts them off the end of `eager`. */
 rdma_status_t rdmai_read_pair(struct network *net, struct rndv_pair *pair,
                               struct eager_message *eager);
 
-/* Walks the pids of two lists of parcels together, in ascending order. Start it as all zeros. */
+/* Walks a round's outgoing and incoming messages together, by ascending pid. Start with zeros. */
 struct partners {
     int pid;
     struct eager_message *out; /* either may be NULL */

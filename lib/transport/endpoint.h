@@ -1,8 +1,10 @@
-/* A link: a standing pair of buffers to and from one pid, filled and signalled once a step.
+/* An endpoint is a channel's connection to one peer. In each step, the sender fills its outbox, the
+ * bytes go to the peer's inbox, and a signal follows. An inbox is laid out as:
  *
- * Each inbox has two halves, used in turn. Both ends signal in every step, even with no bytes, so a
- * sender that starts step n + 2 has seen its peer start n + 1, which that does only when it is done
- * with the half of step n. */
+ *     | head | bytes of even steps | head | bytes of odd steps | notice |
+ *
+ * Both ends signal in every step, even with no bytes. A sender that starts step n + 2 has therefore
+ * seen its peer start n + 1, so the peer has finished reading the half that step n used. */
 #ifndef RDMAI_TRANSPORT_ENDPOINT_H
 #define RDMAI_TRANSPORT_ENDPOINT_H
 
@@ -34,7 +36,7 @@ struct endpoint {
 struct endpoint_memory {
     struct stretch pooled; /* the inboxes that peers reach */
     bool poolless;         /* all processes have agreed to do without the pool */
-    size_t reserved;       /* under `ulimit -l` */
+    size_t reserved;       /* the bytes that these endpoints add to rdmai_pins_reserved */
     char *private_inboxes;
     char *private_outboxes;
     MPI_Request *requests;
@@ -44,47 +46,47 @@ struct endpoints {
     struct endpoint *items; /* by ascending pid */
     size_t count;
     int tag;
-    bool varies;   /* steps may be much shorter than the links */
+    bool varies;   /* a step may send much less than `send_size` */
     uint64_t step; /* the one in flight or last ended; they count from 1 */
     struct endpoint_memory memory;
 };
 
-/* Setting up. `grow` is collective, and needed when any process lacks room; the rest is local. */
-bool rdmai_endpoints_lack(const struct network *net, const struct endpoints *endpoints);
-rdma_status_t rdmai_endpoints_grow(struct network *net, struct endpoints *endpoints, bool lack);
-rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *endpoints);
+/* Setup, in this order. `grow` is collective, and is needed if any process lacks room in its pool
+ * of inboxes. The other calls are local. */
+bool rdmai_endpoints_lack(const struct network *net, const struct endpoints *all);
+rdma_status_t rdmai_endpoints_grow(struct network *net, struct endpoints *all, bool lack);
+rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *all);
 rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpoint,
                                      struct descriptor inbox);
-rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *endpoints);
-void rdmai_endpoints_release(struct network *net, struct endpoints *endpoints);
+rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *all);
+void rdmai_endpoints_release(struct network *net, struct endpoints *all);
 
 /* A step: `expect`, fill the outboxes, `send`, and poll until `*awaited` is UNKNOWN_PID. */
-rdma_status_t rdmai_endpoints_expect(struct network *net, struct endpoints *endpoints);
-rdma_status_t rdmai_endpoints_send(struct network *net, struct endpoints *endpoints);
-rdma_status_t rdmai_endpoints_poll(struct network *net, struct endpoints *endpoints, int *awaited);
+rdma_status_t rdmai_endpoints_expect(struct network *net, struct endpoints *all);
+rdma_status_t rdmai_endpoints_send(struct network *net, struct endpoints *all);
+rdma_status_t rdmai_endpoints_poll(struct network *net, struct endpoints *all, int *awaited);
 
-/* `expect` in two and `send` link by link, for a caller that has other memory to send from or
- * receive in. It may change `in` before `listen` if the way in is by message, and `out` before
- * `send` unless the way out is mapped. */
-void rdmai_endpoints_advance(struct endpoints *endpoints);
-rdma_status_t rdmai_endpoints_listen(struct network *net, struct endpoints *endpoints);
-rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *endpoints,
+/* The parts of `expect` and `send`, for a caller with buffers of its own. It may change `in` before
+ * `listen` if `protocol_in` is `by_message`, and `out` before `send` unless `protocol_out` is
+ * `in_place`. */
+void rdmai_endpoints_advance(struct endpoints *all);
+rdma_status_t rdmai_endpoints_listen(struct network *net, struct endpoints *all);
+rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *all,
                                   struct endpoint *endpoint);
 
 /* Bytes travel in parts of this size, as MPI counts are ints. */
 #define ENDPOINT_PART_MAX GIB
 
-/* Over TCP, Open MPI sends a message of 64 KiB only after a handshake. Two shorter ones are faster.
- */
+/* Open MPI over TCP needs a handshake from 64 KiB up, so two shorter messages are faster. */
 #define ENDPOINT_EAGER_MAX (63 * KIB)
 
-/* A mapped outbox up to this size is brought into the sender's cache ahead of its step. */
+/* An in-place outbox up to this size is prefetched into the sender's cache before its step. */
 #define ENDPOINT_SHORT_MAX (32 * KIB)
 
-/* A half is the step counter, on lines of its own, and then the bytes. */
+/* Each half starts with a head, which holds the step counter on cache lines of its own. */
 #define ENDPOINT_HEAD (2 * CACHE_LINE)
 
-/* After the halves, and zero at first: where the sender on a mapped way may leave a notice. */
+/* Room, zero at first, in which an in-place sender can leave its offer of device buffers. */
 #define ENDPOINT_NOTICE (3 * ENDPOINT_HEAD)
 
 static inline size_t half_size(size_t size)
@@ -102,7 +104,7 @@ static inline void *notice_of(char *inbox, size_t size)
     return inbox + 2 * half_size(size);
 }
 
-/* A byte beside the step counter that arrives with a mapped half. Zero until the sender sets it. */
+/* A byte beside the step counter, which an in-place sender may set. It is zero at first. */
 static inline char *mark_of(char *half)
 {
     return half - ENDPOINT_HEAD + sizeof(uint64_t);
@@ -126,22 +128,16 @@ static inline int part_length(const struct endpoint *endpoint, size_t size, size
     return (int)min_size(size - min_size(size, part * endpoint->part_max), endpoint->part_max);
 }
 
-static inline char *part_of(const struct endpoint *endpoint, char *bytes, size_t size, size_t part)
-{
-    return bytes + min_size(size, part * endpoint->part_max);
-}
-
 /* Sets `*done` if all the receives of the step are complete, or all the sends. */
 static inline rdma_status_t test_parts(struct network *net, const struct endpoint *endpoint,
                                        bool sending, bool *done)
 {
     MPI_Request *requests = endpoint->requests + (sending ? endpoint->parts : 0);
-    int flag = 1;
-    for (size_t part = 0; flag && part < endpoint->parts; part++) {
+    *done = true;
+    for (size_t part = 0; *done && part < endpoint->parts; part++) {
         if (requests[part] != MPI_REQUEST_NULL)
-            TRY_MPI(net->job, MPI_Test, &requests[part], &flag, MPI_STATUS_IGNORE);
+            TRY(test_request(net->job, &requests[part], done));
     }
-    *done = flag;
     return RDMA_SUCCESS;
 }
 

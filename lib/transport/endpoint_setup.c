@@ -119,32 +119,31 @@ rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpo
     return RDMA_SUCCESS;
 }
 
-/* Gives whether MPI may register the buffers of the links' messages. */
-static bool reserve_pins(struct network *net, struct endpoints *endpoints)
+/* Sets room aside under `ulimit -l`. False if MPI must not register the endpoints' buffers. */
+static bool reserve_pins(struct network *net, struct endpoints *all)
 {
-    const bool pooled = has_far_pool(net) && !endpoints->memory.poolless;
-    const size_t size = pinned_size(net, endpoints, pooled);
+    const bool pooled = has_far_pool(net) && !all->memory.poolless;
+    const size_t size = pinned_size(net, all, pooled);
     if (!has_pin_room(net, size))
         return false;
-    endpoints->memory.reserved = size;
-    rdmai_pin_reserve(size);
+    all->memory.reserved = size;
+    rdmai_pins_reserved += size;
     return true;
 }
 
-rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *endpoints)
+rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *all)
 {
-    struct endpoint_memory *memory = &endpoints->memory;
+    struct endpoint_memory *memory = &all->memory;
     size_t size = ENDPOINT_HEAD;
     size_t parts = 1;
-    for (struct endpoint *endpoint = endpoints->items;
-         endpoint < endpoints->items + endpoints->count; endpoint++) {
-        const size_t longer = max_size(endpoint->send_size, endpoint->receive_size);
-        const bool eager = !endpoints->varies && endpoint->protocol_in->by_message &&
-                           endpoint->protocol_out->by_message && longer < 2 * ENDPOINT_EAGER_MAX;
-        endpoint->part_max = eager ? ENDPOINT_EAGER_MAX : ENDPOINT_PART_MAX;
-        endpoint->parts = 1 + longer / endpoint->part_max;
-        parts += 2 * endpoint->parts;
-        size += endpoint->protocol_out->in_place ? 0 : half_size(endpoint->send_size);
+    for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
+        const size_t longer = max_size(each->send_size, each->receive_size);
+        const bool eager = !all->varies && each->protocol_in->by_message &&
+                           each->protocol_out->by_message && longer < 2 * ENDPOINT_EAGER_MAX;
+        each->part_max = eager ? ENDPOINT_EAGER_MAX : ENDPOINT_PART_MAX;
+        each->parts = 1 + longer / each->part_max;
+        parts += 2 * each->parts;
+        size += each->protocol_out->in_place ? 0 : half_size(each->send_size);
     }
     memory->private_outboxes = calloc(1, size);
     memory->requests = malloc(parts * sizeof(MPI_Request));
@@ -155,28 +154,27 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
 
     char *own = align_up(memory->private_outboxes, ENDPOINT_HEAD);
     MPI_Request *requests = memory->requests;
-    const bool unpinned = !reserve_pins(net, endpoints);
-    for (struct endpoint *endpoint = endpoints->items;
-         endpoint < endpoints->items + endpoints->count; endpoint++) {
-        endpoint->length = endpoint->send_size;
-        endpoint->receive_length = endpoint->receive_size;
-        endpoint->unpinned = unpinned;
-        endpoint->requests = requests;
-        requests += 2 * endpoint->parts;
-        if (endpoint->protocol_out->in_place)
+    const bool unpinned = !reserve_pins(net, all);
+    for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
+        each->length = each->send_size;
+        each->receive_length = each->receive_size;
+        each->unpinned = unpinned;
+        each->requests = requests;
+        requests += 2 * each->parts;
+        if (each->protocol_out->in_place)
             continue;
-        endpoint->outbox = own;
-        own += half_size(endpoint->send_size);
+        each->outbox = own;
+        own += half_size(each->send_size);
     }
     return RDMA_SUCCESS;
 }
 
-void rdmai_endpoints_release(struct network *net, struct endpoints *endpoints)
+void rdmai_endpoints_release(struct network *net, struct endpoints *all)
 {
-    struct endpoint_memory *memory = &endpoints->memory;
+    struct endpoint_memory *memory = &all->memory;
     if (memory->pooled.base)
         pooled_protocol(net)->give(net, memory->pooled);
-    rdmai_pin_release(memory->reserved);
+    rdmai_pins_reserved -= memory->reserved;
     free(memory->private_inboxes);
     free(memory->private_outboxes);
     free(memory->requests);

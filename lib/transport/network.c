@@ -6,7 +6,6 @@
 #include "transport/msg/msg.h"
 #include "transport/rma/rma.h"
 #include "transport/shm/shm.h"
-#include "util/buffer.h"
 
 #include <stdlib.h>
 
@@ -14,7 +13,7 @@
 #define SPINS_SHARED 256U
 #define SPINS_MESSAGES 32U
 
-/* Where parcels may travel as messages, they beat a plan and two window fences up to here. */
+/* Up to this size, an eager message is faster than a second round and two window fences. */
 #define EAGER_BESIDE_WINDOWS (128 * KIB)
 
 size_t rdmai_eager_max(const struct network *net, int pid, bool mapped)
@@ -60,16 +59,15 @@ static rdma_status_t open_phases(struct network *net)
     return RDMA_SUCCESS;
 }
 
-/* Leaves ROUTE_FAR to messages, because of the cause in the job. */
+/* Falls back on messages for far peers. The job's cause says why. */
 static rdma_status_t forgo_windows(struct network *net)
 {
     memcpy(net->window_failure, net->job->cause, CAUSE_MAX);
     net->far_reason = "MPI's windows cannot be used";
-
     return rdmai_rma_close(net);
 }
 
-/* Between nodes, the component that attaches serves no window. */
+/* The sandbox matters only on one node: across nodes, MPI's windows use no process_vm_readv. */
 static rdma_status_t insist_on_windows(struct network *net, bool one_node)
 {
     rdma_status_t status = one_node ? rdmai_window_check_sandbox(&net->node) : RDMA_SUCCESS;
@@ -88,7 +86,7 @@ static rdma_status_t insist_on_windows(struct network *net, bool one_node)
                 net->job->cause, rdmai_window_advice());
 }
 
-/* Whether any peer is far is the same everywhere: a node either is the whole job or is not. */
+/* All processes agree on whether there are far peers, as a node either is the whole job or not. */
 static rdma_status_t open_far_transport(struct network *net, int choice)
 {
     struct job *job = net->job;
@@ -104,8 +102,8 @@ static rdma_status_t open_far_transport(struct network *net, int choice)
     return choice == TRANSPORT_RMA ? insist_on_windows(net, one_node) : RDMA_SUCCESS;
 }
 
-/* A transfer that was queued under the other route's threshold stays as it is, as its record says
- * whether it is a move. Both ends locate their moves only after this. */
+/* Changing the transport here is safe. A queued transfer keeps its protocol, which its record
+ * states, and both ends write their descriptors only afterwards. */
 rdma_status_t rdmai_network_decide(struct network *net)
 {
     if (!net->undecided)
@@ -120,21 +118,10 @@ rdma_status_t rdmai_network_decide(struct network *net)
         net->far_reason = "messages were faster";
         return rdmai_rma_close(net);
     }
-    /* Endpoints stay with messages, as one of them does what takes a put, a flush and a signal. */
+    /* Endpoints keep to messages, as one message does the work of a put, a flush and a signal. */
     net->far_reason = "windows were faster";
     net->transports[DISTANCE_FAR] = &rdmai_rma_transport;
     return RDMA_SUCCESS;
-}
-
-bool rdmai_network_wants_window(const struct network *net, int pid)
-{
-    return is_far(net, pid) && (net->undecided || rdmai_rma_has_vacancy(net));
-}
-
-rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window)
-{
-    TRY(rdmai_network_decide(net));
-    return rdmai_rma_expose(net, base, size, window);
 }
 
 rdma_status_t rdmai_network_open(struct network *net, struct job *job)

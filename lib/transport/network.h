@@ -5,13 +5,14 @@
 #include "device/bounce.h"
 #include "device/ipc_group.h"
 #include "transport/pinning.h"
-#include "transport/rma/trial.h"
+#include "transport/rma/window.h"
 #include "transport/shm/arena.h"
 #include "transport/transport.h"
 
+/* A near peer shares memory with the caller. Any other peer is far, and is reached through MPI. */
 enum { DISTANCE_SELF, DISTANCE_NEAR, DISTANCE_FAR, DISTANCE_COUNT };
 
-/* The tags on the context's communicator. 0 is left unused for job/wait.c. */
+/* The tags on the context's communicator. Tag 0 is the job layer's TAG_INTERRUPTED. */
 enum {
     TAG_HEADER = 1 /* and 2 */,
     TAG_RNDV = 3,
@@ -21,19 +22,34 @@ enum {
     TAG_FIRST_CHANNEL
 };
 
-/* In place of a window, for a region that could not have one and is not tried again. */
+/* The window number of a region for which opening a window has failed. It is not tried again. */
 #define REFUSED_WINDOW (-1)
 
-/* The buffers of deferred.h. */
+/* The buffers of deferred.c. */
 struct deferred {
     struct rndv_lists lists;
     struct buffer cts;
-    struct buffer landed[PHASE_CTS]; /* for each lane whose parcels can be held */
+    struct buffer landed[PHASE_CTS]; /* the messages received, for each phase that can defer */
 };
 
+#define REGION_WINDOWS 16 /* the bits of `windows` in a consensus */
 #define INBOX_WINDOWS_MAX 48
 
-/* The memory of rma/endpoint.c. */
+/* The windows of rma/rma.c. The bounce window has the number NO_WINDOW. */
+struct region_windows {
+    char *bounce; /* the bounce window's memory; NULL unless windows are in use */
+    struct window windows[1 + REGION_WINDOWS];
+};
+
+#define TRIAL_SIZE MIB
+
+/* The nanoseconds in which two nodes exchange TRIAL_SIZE bytes twice. */
+struct trial {
+    int64_t windows;
+    int64_t messages;
+};
+
+/* The windows in which rma/endpoint.c keeps inboxes. */
 struct inbox_windows {
     struct pool pool;
     struct window windows[INBOX_WINDOWS_MAX]; /* one for each chunk */
@@ -53,15 +69,15 @@ struct phase_state {
     rdma_status_t own;              /* the caller's status in `round` */
     bool met;                       /* a poll has seen every process in the phase */
     MPI_Request request;
-    char cause[CAUSE_MAX]; /* apart from the job's, as other calls may fail in a split fence */
+    char cause[CAUSE_MAX]; /* a copy, as other calls may fail during a split fence */
 };
 
 struct network {
     struct job *job;
     const struct transport *transports[DISTANCE_COUNT]; /* NULL where no peer needs one */
-    unsigned polling; /* a bit for each route that the round awaits */
+    unsigned polling; /* a bit for each transport that the round awaits */
     uint64_t rounds;  /* how many have been posted */
-    uint64_t calls;   /* how many of them were on LANE_FIRST */
+    uint64_t calls;   /* how many of them were in PHASE_FIRST */
     struct round phases[PHASE_COUNT];
     bool sparse;        /* headers go only to the far peers that have an eager message */
     MPI_Request gather; /* of a payload that the headers do not carry */
@@ -74,7 +90,6 @@ struct network {
     struct ipc_group ipc;
     struct shm *shm;
     struct msg *msg;
-    struct rma *rma;
     struct pinning pinning;
 
     /* The user has asked for one-sided MPI. The caller's bytes then go through windows whenever
@@ -83,56 +98,58 @@ struct network {
     const struct endpoint_protocol *far_endpoint;      /* for far peers */
     const struct endpoint_protocol *fallback_endpoint; /* for an inbox that no pool has room for */
 
-    bool lacks_shared_memory; /* the node would have used it, but could not get any */
-    bool undecided;           /* ROUTE_FAR sends messages until rdmai_network_decide has run */
-    struct trial trial;       /* zeros unless it has been run */
-    const char *far_reason;   /* why ROUTE_FAR is what it is */
+    bool lacks_shared_memory;       /* the node would have used it, but could not get any */
+    bool undecided;                 /* far peers get messages until rdmai_network_decide has run */
+    struct trial trial;             /* zeros unless it has been run */
+    const char *far_reason;         /* why the far transport was chosen */
     char window_failure[CAUSE_MAX]; /* why MPI's windows cannot be used, or "" */
+    struct region_windows rma;
 };
 
-/* Both are collective. A failed open needs a close, unless its status is final. */
+/* Both are collective. After a failed open, call close, unless the status is final. */
 rdma_status_t rdmai_network_open(struct network *net, struct job *job);
 rdma_status_t rdmai_network_close(struct network *net);
 
+/* Empties each buffer of `net->deferred`, and hands it to `visit`. */
+void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer *));
+
+/* One round over all transports. Most callers want a whole phase instead: see phase.h. */
 rdma_status_t rdmai_round_post(struct network *net, struct round *round);
 rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done);
 rdma_status_t rdmai_round_finish(struct network *net, struct round *round);
 
-/* Gives the status of a wait for the round. A timeout then names all who are missing. */
+/* Returns `status`. If that is a timeout, its cause then names every pid that the round lacks. */
 rdma_status_t rdmai_round_explain(struct network *net, const struct round *round,
                                   rdma_status_t status);
 
-/* Fills in `move->here`, and notes in `vote` what everybody must know about the move. Also fills
- * `ticket`, if the move has one. */
-void rdmai_locate_rndv(struct network *net, struct rendezvous *rndv, struct consensus *consensus,
-                       char *handle);
-
-/* Collective. `finish` returns when nobody reads or writes the caller's memory any more. Moves may
- * use windows only if all say `together`, and then `finish` takes the merged vote; else NULL.
- * Without windows, `advance` can do all the work: then it leaves `*awaited` as UNKNOWN_PID. */
-void rdmai_rndvs_start(struct network *net, const struct rndv_set *rndvs, bool together);
+/* These advance all pairs. `advance` never waits, and sets `*awaited` to UNKNOWN_PID once all are
+ * done. `finish` returns when no peer uses the caller's memory any more. If the pairs may use
+ * windows, `finish` is needed, is collective, and takes the merged consensus; otherwise pass NULL.
+ */
 rdma_status_t rdmai_rndvs_advance(struct network *net, const struct rndv_set *rndvs, bool *progress,
                                   int *awaited);
 rdma_status_t rdmai_rndvs_finish(struct network *net, const struct rndv_set *rndvs,
                                  const struct consensus *consensus);
 
-/* The same for one pair, without waiting, until it is PAIR_DONE. Start it once both places of its
- * moves are known; `together` is for rdmai_moves_start alone. */
+/* The rendezvous with one peer. Start once both descriptors of each are known, and advance, which
+ * never waits, until PAIR_DONE. `together` allows windows: all processes must then pass it, and
+ * call rdmai_rndvs_finish. */
 void rdmai_pair_start(struct network *net, struct rndv_pair *pair, bool together);
 rdma_status_t rdmai_pair_advance(struct network *net, struct rndv_pair *pair, bool *progress);
 
 /* After a failure, keeps late messages out of memory that the caller may reuse. */
 void rdmai_pair_cancel(struct rndv_pair *pair);
 
-/* Collective, between rounds and with no move under way. Under auto, the first call makes ROUTE_FAR
- * the faster of windows and messages. Only a final error is returned. */
+/* Collective, with no round or rendezvous under way. Under RDMA_TRANSPORT=auto, the first call
+ * gives far peers the faster of windows and messages. Only a final error is returned. */
 rdma_status_t rdmai_network_decide(struct network *net);
 
-/* Whether moves to `pid` could gain from a window on their region, and one more can be had. */
+/* Whether a rendezvous with `pid` could gain from a window on its region, and one is vacant. */
 bool rdmai_network_wants_window(const struct network *net, int pid);
 
-/* Decides, under the same conditions. Then opens a window on a region if windows are in use and one
- * is vacant. `*window` becomes REFUSED_WINDOW if any process cannot register its bytes. */
+/* Calls rdmai_network_decide, and then opens a window on a region if windows are in use and one is
+ * vacant. `*window` becomes its number, or REFUSED_WINDOW if any process cannot register its bytes.
+ * `conceal` closes it. Both are collective. */
 rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window);
 rdma_status_t rdmai_network_conceal(struct network *net, int window);
 
@@ -145,7 +162,7 @@ static inline const struct transport *transport_to(const struct network *net, in
                                : DISTANCE_FAR];
 }
 
-/* Up to this size, a transfer to `pid` is cheaper inside a parcel than as a move. */
+/* Up to this size, a transfer to `pid` is cheaper in an eager message than as a rendezvous. */
 size_t rdmai_eager_max(const struct network *net, int pid, bool mapped);
 
 /* The bytes of the round's payload that each header carries: all or none. */
@@ -159,14 +176,7 @@ static inline bool is_far(const struct network *net, int pid)
     return transport_to(net, pid) == net->transports[DISTANCE_FAR];
 }
 
-/* Whether an end of a move with `pid` comes with a ticket for device IPC. Only the end that was
- * not asked for is offered, as that memory is registered and so has a known end of life. */
-static inline bool has_handle(const struct network *net, int pid, bool device, bool origin)
-{
-    return device && !origin && transport_to(net, pid) == net->transports[DISTANCE_NEAR];
-}
-
-/* The lane's round, emptied. The caller adds its parcels and its vote, and posts it. */
+/* Empties the phase's round. The caller adds its eager messages and its consensus, and posts it. */
 static inline struct round *round_start(struct network *net, enum phase phase)
 {
     struct round *round = &net->phases[phase];
@@ -177,8 +187,7 @@ static inline struct round *round_start(struct network *net, enum phase phase)
     return round;
 }
 
-/* The statistics' counters for the bytes of an eager message in a round or not, and for those of a
- * rendezvous that has just finished. */
+/* The statistics counter for the bytes of an eager message, and of a finished rendezvous. */
 rdma_stat_t rdmai_eager_counter(const struct network *net, int pid, bool in_round);
 rdma_stat_t rdmai_rndv_counter(const struct network *net, const struct rendezvous *rndv);
 

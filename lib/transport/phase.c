@@ -2,7 +2,7 @@
 
 #include "job/wait.h"
 #include "transport/agree.h"
-#include "transport/deferred.h"
+#include "transport/descriptors.h"
 
 void rdmai_phase_note_failure(struct network *net, struct round *round, rdma_status_t own)
 {
@@ -20,8 +20,11 @@ static rdma_status_t start_rndvs(struct network *net)
 {
     const struct rndv_set rndvs = arranged_rndvs(net);
     net->phase.step = STEP_RNDVS;
-    TRY(rdmai_read_descriptors(net, &rndvs, net->phase.round));
-    rdmai_rndvs_start(net, &rndvs, may_use_windows(net));
+    size_t next = 0;
+    for (struct rndv_pair *pair = rndvs.pairs; pair < rndvs.pairs + rndvs.npairs; pair++) {
+        TRY(rdmai_read_pair(net, pair, eager_seek(&net->phase.round->in, &next, pair->pid)));
+        rdmai_pair_start(net, pair, may_use_windows(net));
+    }
     return RDMA_SUCCESS;
 }
 
@@ -68,7 +71,9 @@ static rdma_status_t after_rndvs(struct network *net)
     net->phase.step = STEP_DONE;
     if (net->phase.round->phase != PHASE_CTS)
         return RDMA_SUCCESS;
-    rdmai_deferred_end(net->phase.own_round);
+    const struct eager_list *in = &net->phase.own_round->in;
+    for (size_t i = 0; i < in->count; i++)
+        in->items[i].deferred = false;
     return after_eager(net);
 }
 
@@ -97,9 +102,8 @@ static rdma_status_t poll_step(struct network *net, bool *progress, bool *done)
 {
     struct phase_state *phase = &net->phase;
     if (phase->step == STEP_CAUSE) {
-        int told = 0;
-        TRY_MPI(net->job, MPI_Test, &phase->request, &told, MPI_STATUS_IGNORE);
-        return told ? after_cause(net) : RDMA_SUCCESS;
+        TRY(test_request(net->job, &phase->request, done));
+        return *done ? after_cause(net) : RDMA_SUCCESS;
     }
     if (phase->step == STEP_ROUND) {
         TRY(rdmai_round_poll(net, phase->round, done));

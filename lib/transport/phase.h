@@ -1,11 +1,12 @@
 /* One phase of a collective call, from its post until all its bytes have arrived:
  *
- *     round -> [round of clear-to-sends -> rendezvous of deferred messages] -> [caller's
- * rendezvous]
+ *     1. the caller's round
+ *     2. if any eager message was deferred: a round of clear-to-sends, and then those messages
+ *     3. the caller's rendezvous, if it has any
  *
- * Either round can be refused. The phase then gives every process the same status and cause. It can
- * be left and resumed between any two steps, so a split fence goes on while its thread waits for
- * other things. A network runs one phase at a time. */
+ * If a process reports a failure in either round, every process gets its status and cause. A phase
+ * can be left and resumed between any two steps, so a split fence goes on while its thread waits
+ * for other things. A network runs one phase at a time. */
 #ifndef RDMAI_TRANSPORT_PHASE_H
 #define RDMAI_TRANSPORT_PHASE_H
 
@@ -35,6 +36,9 @@ static ALWAYS_INLINE rdma_status_t phase_post(struct network *net, struct round 
     return phase_post_round(net, round, own);
 }
 
+/* Makes room for the round's deferred messages, and fills in `cts`, the round of clear-to-sends. */
+rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, struct round *cts);
+
 /* Takes the phase as far as it goes without waiting. */
 rdma_status_t rdmai_phase_poll(struct network *net, bool *progress, bool *done);
 rdma_status_t rdmai_phase_finish(struct network *net);
@@ -45,9 +49,9 @@ static inline bool has_delivered(const struct round *round)
     return is_accepted(&round->consensus) && !(round->consensus.flags & CONSENSUS_DEFERRED);
 }
 
-/* MPI's calls on windows block, so a call that any process has split does without them. If the user
- * has asked for one-sided MPI, they are used all the same, and polling rests after the first round.
- */
+/* MPI's calls on windows block, so a fence that any process has split avoids them. Under
+ * RDMA_TRANSPORT=rma they are used anyway: polling then stops after the first round, and
+ * rdmai_phase_finish does the rest. */
 static inline bool may_use_windows(const struct network *net)
 {
     return !(net->phases[PHASE_FIRST].consensus.flags & CONSENSUS_SPLIT) || net->one_sided_only;

@@ -3,10 +3,7 @@
 #include "job/quota.h"
 
 #include <errno.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #ifndef MADV_POPULATE_READ /* Linux 5.14 */
 #define MADV_POPULATE_READ 22
@@ -16,8 +13,7 @@
 /* UCX's own pools grow by 10 MiB at a time, and it spins for ever when one cannot. */
 #define LEFT_TO_MPI (32 * MIB)
 
-/* By all contexts, as the limit is the process's. */
-static atomic_size_t reserved;
+atomic_size_t rdmai_pins_reserved;
 
 static size_t pin_room(void)
 {
@@ -27,7 +23,7 @@ static size_t pin_room(void)
     const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * page_size();
     const size_t limit =
         status.may_lock_any ? memory : min_size(rdmai_limit_on(RLIMIT_MEMLOCK), memory);
-    return excess(limit, status.pinned + atomic_load(&reserved) + LEFT_TO_MPI);
+    return excess(limit, status.pinned + rdmai_pins_reserved + LEFT_TO_MPI);
 }
 
 void rdmai_pinning_open(struct pinning *pinning)
@@ -52,16 +48,6 @@ rdma_status_t rdmai_check_pin_room(struct job *job, size_t size)
     if (size <= pin_room())
         return RDMA_SUCCESS;
     return FAIL(job, RDMA_ERR_LIMIT, "ulimit -l leaves no room to register %zu bytes", size);
-}
-
-void rdmai_pin_reserve(size_t size)
-{
-    atomic_fetch_add(&reserved, size);
-}
-
-void rdmai_pin_release(size_t size)
-{
-    atomic_fetch_sub(&reserved, size);
 }
 
 /* Faults the pages in, as registration would. Gives 0 or an errno. */
@@ -121,7 +107,7 @@ static void list_files(struct pinning *pinning)
     pinning->listed = true;
 }
 
-/* Two cheap system calls, unless there is a limit or the mappings have changed. */
+/* Costs two cheap system calls, unless `ulimit -l` applies or the mappings have changed. */
 static void survey(struct pinning *pinning)
 {
     const size_t mark = rdmai_mappings_mark(pinning->watch);
@@ -133,7 +119,7 @@ static void survey(struct pinning *pinning)
     pinning->surveyed = true;
 }
 
-/* A file that takes the place of another mapping of its size leaves the mark as it was. */
+/* The mark misses a file that replaces another mapping of the same size, so look at the page. */
 static bool may_be_unlisted(const struct pinning *pinning, uintptr_t address)
 {
     const enum page_kind kind = rdmai_page_kind(pinning->watch, address);
@@ -159,7 +145,8 @@ static bool is_writable(const char *base, size_t size)
     return populate(0, 0, MADV_POPULATE_WRITE) == EINVAL && is_pinnable(base, size);
 }
 
-/* MPI sends messages from read-only memory by itself, and whatever receives is writable. */
+/* Only a put needs the check for writing: MPI can send a message from read-only memory, and a
+ * receive buffer is always writable. */
 bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool by_put)
 {
     if (rndv->size <= ALWAYS_PINNED || rndv->window > NO_WINDOW)

@@ -1,5 +1,5 @@
-/* Which memory MPI can register with a network card. It is never left to find out by itself: a
- * failure there hangs MPI_Win_create, fails MPI_Put, and aborts a receive.
+/* Decides which memory MPI can register with a network card. MPI must never find out by trying, as
+ * a failure hangs MPI_Win_create, fails MPI_Put, and aborts a receive.
  *
  * A card pins pages for writing. So they must be mapped and writable, must not be written back to
  * a file (since Linux 6.5), and must fit under `ulimit -l`. */
@@ -18,11 +18,11 @@
 struct pinning {
     bool active;   /* MPI has registered memory, so it uses such a card */
     bool limited;  /* and `ulimit -l` applies */
-    bool surveyed; /* what follows is up to date for this list of moves */
-    bool listed;   /* and `files` has been read anew for it */
+    bool surveyed; /* the rest is up to date for the current list of rendezvous */
+    bool listed;   /* `files` has been read again for that list */
     size_t room;
     struct mappings_watch watch;
-    size_t mark; /* when `files` was read, as is the next */
+    size_t mark; /* the mappings' mark and the page faults when `files` was read */
     long faults;
     size_t nfiles;
     struct {
@@ -30,22 +30,21 @@ struct pinning {
     } files[SHARED_FILES_MAX]; /* mappings that are written back; the last covers any more */
 };
 
-/* Can be called again, as an MPI may meet its card only with the first window. */
+/* Can be called again, as some MPIs first use their card when a window is created. */
 void rdmai_pinning_open(struct pinning *pinning);
 void rdmai_pinning_close(struct pinning *pinning);
 
 /* RDMA_ERR_LIMIT unless `size` more bytes can be registered. */
 rdma_status_t rdmai_check_pin_room(struct job *job, size_t size);
 
-/* Sets room aside for buffers that MPI will register later, and gives it back. */
-void rdmai_pin_reserve(size_t size);
-void rdmai_pin_release(size_t size);
+/* The bytes that all contexts have set aside for buffers that MPI will register later. */
+extern atomic_size_t rdmai_pins_reserved;
 
 /* RDMA_ERR_LIMIT unless the caller's bytes are mapped in a way that can be registered. */
 rdma_status_t rdmai_check_mappings(struct job *job, const char *base, size_t size);
 
-/* Whether MPI may register this end of a move, along with those before it in its list. `by_put`
- * says that it could be the source of an MPI_Put. */
+/* Whether MPI may register the caller's end of `rndv`, on top of those before it in its list.
+ * `by_put` says that it could be the source of an MPI_Put. */
 bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool by_put);
 
 rdma_status_t rdmai_post_unpinned(struct job *job, bool sending, char *bytes, int size, int pid,

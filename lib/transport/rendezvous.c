@@ -1,26 +1,8 @@
-/* Runs moves. Each pair goes at its own pace, so none waits for a third process. */
+/* Runs rendezvous. Each pair goes at its own pace, so none waits for a third process. */
 #include "job/wait.h"
 #include "transport/msg/msg.h"
-#include "transport/shm/device_ipc.h"
 
-void rdmai_locate_rndv(struct network *net, struct rendezvous *rndv, struct consensus *consensus,
-                       char *handle)
-{
-    const struct transport *transport = transport_to(net, rndv->pid);
-    rndv->local = (struct descriptor){0};
-    if (!rndv->device) {
-        if (transport->locate)
-            transport->locate(net, rndv, consensus);
-        return;
-    }
-    rndv->local.offset = (uintptr_t)rndv->bytes;
-    rndv->local.flags =
-        DESCRIPTOR_DEVICE | (net->bounce_pool.gpu_aware_mpi ? 0 : DESCRIPTOR_BOUNCES);
-    if (has_handle(net, rndv->pid, rndv->device, rndv->origin) &&
-        rdmai_shm_offer_device(net, rndv, handle))
-        rndv->local.flags |= DESCRIPTOR_EXPORTED;
-}
-
+/* A put or a get needs the origin's memory to be registered, and IPC needs devices at both ends. */
 static enum rndv_protocol protocol_of(const struct network *net, const struct rendezvous *rndv,
                                       bool native)
 {
@@ -62,12 +44,6 @@ rdma_status_t rdmai_pair_advance(struct network *net, struct rndv_pair *pair, bo
     }
     return pair->state == PAIR_MESSAGES ? as_final(rdmai_msg_carry(net, pair, progress))
                                         : RDMA_SUCCESS;
-}
-
-void rdmai_rndvs_start(struct network *net, const struct rndv_set *rndvs, bool together)
-{
-    for (size_t i = 0; i < rndvs->npairs; i++)
-        rdmai_pair_start(net, &rndvs->pairs[i], together);
 }
 
 static rdma_status_t cancel_unless_success(const struct rndv_set *rndvs, rdma_status_t status)

@@ -1,10 +1,12 @@
-/* Moves, and the state of those between the caller and one peer. */
+/* A rendezvous copies bytes between two processes that both know of it, and that have swapped
+ * descriptors. This file has its state, and that of all the rendezvous with one peer. */
 #ifndef RDMAI_TRANSPORT_RENDEZVOUS_H
 #define RDMAI_TRANSPORT_RENDEZVOUS_H
 
 #include "util/buffer.h"
 
-/* One end of a move, in terms that only its transport understands. */
+/* Where one end of a rendezvous is. `offset` is its address, and `area` and `base` are 0, unless
+ * the transport's `locate` says otherwise. */
 struct descriptor {
     uint32_t area;
     uint32_t flags;
@@ -13,29 +15,28 @@ struct descriptor {
 };
 
 enum {
-    DESCRIPTOR_DEVICE = 1 << 0,   /* then the offset is the address */
-    DESCRIPTOR_BOUNCES = 1 << 1,  /* MPI cannot be given it */
-    DESCRIPTOR_EXPORTED = 1 << 2, /* its ticket is valid */
-    DESCRIPTOR_FANS_OUT =
-        1 << 3, /* a source on a process that sends to several, and receives little */
-    DESCRIPTOR_FANS_IN = 1 << 4,  /* a destination on a process that does the reverse */
-    DESCRIPTOR_PULLS = 1 << 5,    /* on this node, receivers copy for now; see shm_copier.h */
+    DESCRIPTOR_DEVICE = 1 << 0,   /* it is device memory */
+    DESCRIPTOR_BOUNCES = 1 << 1,  /* it must pass through bounce buffers */
+    DESCRIPTOR_EXPORTED = 1 << 2, /* its IPC handle is valid */
+    DESCRIPTOR_FANS_OUT = 1 << 3, /* its process sends to several, and receives little */
+    DESCRIPTOR_FANS_IN = 1 << 4,  /* its process does the reverse */
+    DESCRIPTOR_PULLS = 1 << 5,    /* the node's tuner has receivers copy */
     DESCRIPTOR_UNPINNED = 1 << 6, /* MPI must not register it; see pinning.h */
 };
 
 #define NO_WINDOW 0
 
-/* Both ends work it out from the two places. */
+/* Both ends derive the protocol from the two descriptors. */
 enum rndv_protocol {
-    RNDV_NATIVE,   /* by the pair's transport's own means */
+    RNDV_NATIVE,   /* the transport's own: shared memory or a window */
     RNDV_IPC,      /* between two devices on a node */
     RNDV_MESSAGES, /* two-sided MPI, which serves any pair */
 };
 
 struct rendezvous {
     int pid;
-    bool origin;   /* this end asked for the move */
-    bool buffered; /* this end is in the stage, not in the caller's memory */
+    bool origin;   /* this end called the put or the get */
+    bool buffered; /* this end is in the conflict buffer, not in the caller's memory */
     bool device;   /* `bytes` is device memory */
     enum rndv_protocol protocol;
     int window; /* the region window that holds `bytes`, if above NO_WINDOW */
@@ -43,17 +44,17 @@ struct rendezvous {
     size_t size;
     struct descriptor local;
     struct descriptor remote;
-    const char *handle; /* of the far end, in its parcel */
+    const char *handle; /* the remote end's IPC handle, inside its eager message */
 };
 
 #define PIECES_IN_FLIGHT 16
 
-/* The moves in one direction, and how far they have been cut into pieces. */
+/* The rendezvous in one direction with one peer. They travel in pieces: see msg/rendezvous.c. */
 struct pipeline {
     struct rendezvous *rndvs;
     size_t count;
-    size_t next;   /* the first move not wholly started */
-    size_t offset; /* how much of it has been */
+    size_t next;   /* the first rendezvous that has bytes left to start */
+    size_t offset; /* how many of its bytes have started */
     size_t started, halfway, finished;
     struct piece {
         MPI_Request request;
@@ -65,10 +66,10 @@ struct pipeline {
     } pieces[PIECES_IN_FLIGHT];
 };
 
-/* A pair's sends at one end correspond one to one to its receives at the other. */
+/* The rendezvous with one peer. The sends at one end match the receives at the other, in order. */
 struct rndv_pair {
     int pid;
-    enum { PAIR_NEW, PAIR_COPIED, PAIR_STREAMING, PAIR_MESSAGES, PAIR_DONE } state;
+    enum { PAIR_NEW, PAIR_COPIED, PAIR_RING, PAIR_MESSAGES, PAIR_DONE } state;
     struct pipeline sends;
     struct pipeline receives;
 };
@@ -79,7 +80,8 @@ struct rndv_lists {
     struct buffer pairs;
 };
 
-/* Each list is in ascending order of pid. No byte received is touched by another move. */
+/* A view of rndv_lists. Each list is by ascending pid. No two rendezvous share a byte that one of
+ * them writes. */
 struct rndv_set {
     struct rendezvous *sends;
     size_t nsends;
@@ -99,11 +101,11 @@ static inline struct rndv_pair *pairs_seek(const struct rndv_set *rndvs, size_t 
 
 static inline void pipeline_rewind(struct pipeline *pipeline)
 {
-    pipeline->next = pipeline->offset = pipeline->started = pipeline->halfway = pipeline->finished =
-        0;
+    pipeline->next = pipeline->offset = 0;
+    pipeline->started = pipeline->halfway = pipeline->finished = 0;
 }
 
-/* The next move that takes this path and has bytes left, or NULL. */
+/* The next rendezvous that uses this protocol and has bytes left, or NULL. */
 static inline struct rendezvous *pipeline_seek(struct pipeline *pipeline,
                                                enum rndv_protocol protocol)
 {

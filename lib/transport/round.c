@@ -11,7 +11,8 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
     net->rounds++;
     net->calls += round->phase == PHASE_FIRST;
 
-    /* Every note carries the vote, so all parcels are judged before the first note leaves. */
+    /* Every header carries the consensus, which says whether any eager message is deferred. So all
+     * are admitted before the first header leaves. */
     for (size_t i = 0; i < round->out.count; i++) {
         struct eager_message *eager = &round->out.items[i];
         eager->deferred = !transport_to(net, eager->pid)->admit(net, round->phase, eager);
@@ -21,13 +22,12 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
     net->polling = 0;
     if (UNLIKELY(round->payload.size > 0) && inline_payload_size(net, round) == 0)
         net->polling = GATHERING;
-    for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF;
-         distance--) { /* the slowest first */
-        const struct transport *transport = net->transports[distance];
-        if (!transport)
+    /* The slowest transport goes first. */
+    for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF; distance--) {
+        if (!net->transports[distance])
             continue;
         net->polling |= 1U << distance;
-        TRY(transport->post(net, round));
+        TRY(net->transports[distance]->post(net, round));
     }
     return RDMA_SUCCESS;
 }
@@ -37,16 +37,16 @@ static bool lower_pid(const void *a, const void *b)
     return ((const struct eager_message *)a)->pid < ((const struct eager_message *)b)->pid;
 }
 
-/* MPI's collective can start only once all are known to have a payload of this size. */
+/* Gathers a payload that the headers did not carry. The collective may start only once the
+ * consensus has shown that all processes have a payload of this size. */
 static COLD rdma_status_t gather_payload(struct network *net, const struct round *round)
 {
-    int gathered = 0;
+    bool gathered = false;
     if (net->gather == MPI_REQUEST_NULL && is_accepted(&round->consensus))
         TRY_MPI(net->job, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, round->payload.table,
                 (int)round->payload.size, MPI_BYTE, net->job->comm, &net->gather);
-    TRY_MPI(net->job, MPI_Test, &net->gather, &gathered, MPI_STATUS_IGNORE);
+    TRY(test_request(net->job, &net->gather, &gathered));
     net->polling = gathered ? 0 : GATHERING;
-
     return RDMA_SUCCESS;
 }
 

@@ -1,19 +1,11 @@
 /* The transport from a process to itself. */
 #include "transport/endpoint.h"
-#include "transport/network.h"
 
-/* A parcel arrives by being admitted, so there is nothing to post or to poll. */
+/* Admitting an eager message delivers it, so there is nothing to post or to poll. */
 static bool self_admit(struct network *net, enum phase phase, const struct eager_message *eager)
 {
     eager_add(&net->phases[phase].in, eager->pid, eager->bytes, eager->length);
     return true;
-}
-
-static void self_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus)
-{
-    (void)net;
-    (void)consensus;
-    rndv->local.offset = (uintptr_t)rndv->bytes;
 }
 
 static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, bool *progress)
@@ -43,16 +35,9 @@ static bool self_connect(struct network *net, struct endpoint *endpoint)
     return true;
 }
 
-static rdma_status_t self_signal(struct network *net, const struct endpoints *all,
+/* The bytes are written in place, so they have arrived once they are sent. */
+static rdma_status_t self_arrive(struct network *net, const struct endpoints *all,
                                  struct endpoint *endpoint)
-{
-    (void)net, (void)all, (void)endpoint;
-    return RDMA_SUCCESS;
-}
-
-/* A process polls only after it has sent. */
-static rdma_status_t self_poll(struct network *net, const struct endpoints *all,
-                               struct endpoint *endpoint)
 {
     (void)net, (void)all;
     endpoint->arrived = true;
@@ -63,8 +48,8 @@ static const struct endpoint_protocol self_endpoint = {
     .in_place = true,
     .counter = RDMA_STAT_DIRECT,
     .connect = self_connect,
-    .signal = self_signal,
-    .poll = self_poll,
+    .signal = self_arrive,
+    .poll = self_arrive,
 };
 
 const struct transport rdmai_self_transport = {
@@ -72,7 +57,6 @@ const struct transport rdmai_self_transport = {
     .eager_max = 2 * KIB,
     .eager_max_mapped = 2 * KIB,
     .admit = self_admit,
-    .locate = self_locate,
     .carry = self_carry,
     .endpoint = &self_endpoint,
     .eager_counter = RDMA_STAT_STAGED,

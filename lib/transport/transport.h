@@ -1,38 +1,43 @@
-/* The interface of a transport. It does three things:
+/* The interface of a transport. A new one fills in a `struct transport` with four services:
  *
- * - In a *round*, every process sends short notes to a few peers and all merge their votes. A round
- *   cannot fail for want of memory: a parcel that does not fit its note is only announced.
- * - A *letter* takes a parcel of any length to one peer, whatever the others are doing.
- * - A *move* copies any number of bytes between two processes that both know about it. */
+ * - A *round*: every process sends a header, with an eager message or none, to its peers, and all
+ *   merge their consensus. It never allocates at the receiver: an eager message that does not fit
+ *   is only announced, and deferred.c delivers it later.
+ * - A *peer message*: an eager message of any length to one peer, outside any round.
+ * - A *rendezvous*: a copy of any size that both ends know of. This is optional, as MPI messages
+ *   serve any pair.
+ * - An *endpoint* for channels.
+ *
+ * A transport can borrow these from msg/, as rma/ does. rdmai_network_open in network.c opens the
+ * transports and chooses one for each distance, and transport_to gives the one for a pid. */
 #ifndef RDMAI_TRANSPORT_TRANSPORT_H
 #define RDMAI_TRANSPORT_TRANSPORT_H
 
 #include "job/job.h"
 #include "transport/consensus.h"
 #include "transport/rendezvous.h"
-#include "util/buffer.h"
 #include "util/pool.h"
 
 struct endpoint;
 struct endpoints;
 struct network;
 
-/* What a round delivers stays readable until the next round on the same lane or on LANE_FIRST,
- * with which every collective call starts. */
+/* A collective call starts with PHASE_FIRST. What a round delivers stays readable until the next
+ * round in the same phase or in PHASE_FIRST. PHASE_CTS carries clear-to-sends. */
 enum phase { PHASE_FIRST, PHASE_ANSWER, PHASE_CTS, PHASE_COUNT };
 
-/* Every transport delivers a parcel of this many bytes that has no payload. */
+/* No transport defers an eager message of up to this size, unless it `has_data`. */
 #define EAGER_ROOM_MIN ((size_t)88)
 
 struct eager_message {
     int pid;
     bool has_data; /* it has bytes of the caller's, not only control data */
-    bool deferred; /* only its length went with the note */
+    bool deferred; /* only its length went with the header */
     size_t length;
     char *bytes;
 };
 
-/* At most one parcel for each pid, in ascending order. */
+/* At most one eager message for each pid, in ascending order. */
 struct eager_list {
     struct eager_message *items;
     size_t count;
@@ -57,17 +62,18 @@ struct round {
     int awaited; /* a pid that the last poll missed, or UNKNOWN_PID */
 };
 
-/* A parcel on its way to or from one peer. A pair's letters on a lane match in order; each end
- * finishes one on LANE_FIRST before the next on LANE_ANSWER, and both before any move. */
+/* An eager message to or from one peer, outside any round. A pair's messages in one phase match in
+ * order. Each end finishes the one in PHASE_FIRST before the one in PHASE_ANSWER, and both before
+ * any rendezvous. */
 struct peer_message {
     struct eager_message eager; /* only its pid is set for one that is still to come */
     enum phase phase;
     bool complete;
     bool under_way;
     size_t done;  /* bytes sent or received */
-    size_t piece; /* of the message in flight */
+    size_t piece; /* the size of the MPI message in flight */
     MPI_Request request;
-    struct buffer landed; /* for one that cannot be read in place */
+    struct buffer landed; /* holds a message that cannot be read in place */
 };
 
 /* How a transport serves a channel: it takes the bytes of one step to one peer's inbox, and
@@ -84,8 +90,8 @@ struct endpoint_protocol {
     char *(*take)(struct network *net, size_t size);
     void (*give)(struct network *net, struct stretch inboxes);
 
-    /* The receiver says where its inbox is, and the sender gets ready to write to that `target`.
-     * `connect` is false if there is no such place. */
+    /* The receiver describes its inbox, and the sender connects to that descriptor, which it has as
+     * `target`. `connect` is false if the descriptor names no inbox. */
     void (*describe)(const struct network *net, const struct endpoint *endpoint,
                      struct descriptor *inbox);
     bool (*connect)(struct network *net, struct endpoint *endpoint);
@@ -104,50 +110,51 @@ struct endpoint_protocol {
 struct transport {
     const char *name;
 
-    /* Up to these sizes, a transfer is cheaper inside a parcel than as a move. */
+    /* Up to these sizes, a transfer is cheaper in an eager message than as a rendezvous. */
     size_t eager_max;
     size_t eager_max_mapped; /* for a region from rdma_alloc */
 
-    /* Takes a copy of the parcel for the next post, if it fits. */
+    /* Copies an eager message for the next post. False if it does not fit, and must be deferred. */
     bool (*admit)(struct network *net, enum phase phase, const struct eager_message *eager);
 
-    /* Sends the round's notes without waiting. */
+    /* Sends the round's headers without waiting. */
     rdma_status_t (*post)(struct network *net, struct round *round);
 
-    /* Merges the votes and appends the parcels that have arrived. Not called again once `*done`. */
+    /* Merges each header that has arrived into the round. Not called again once `*done`. */
     rdma_status_t (*poll)(struct network *net, struct round *round, bool *done);
 
     /* Whether an unfinished round is known to lack `pid`. For the message of a timeout. */
     bool (*lacks)(struct network *net, const struct round *round, int pid);
 
-    /* Fills in `move->here`, and notes in `vote` what everybody must know about the move. */
+    /* Completes `rndv->local`, and adds to the consensus what all must know about the rendezvous.
+     */
     void (*locate)(struct network *net, struct rendezvous *rndv, struct consensus *consensus);
 
-    /* Advances the pair's moves that take PATH_ROUTE without waiting for its peer, and sets
-     * PAIR_MESSAGES once neither touches the other's memory any more. */
+    /* Advances the pair's RNDV_NATIVE rendezvous without waiting for the peer. Sets PAIR_MESSAGES
+     * once neither end touches the other's memory any more. */
     rdma_status_t (*carry)(struct network *net, struct rndv_pair *pair, bool *progress);
 
-    /* For a transport that cannot do that pair by pair. Every process calls it with the merged
-     * vote. */
+    /* In place of `carry`, if that takes collective calls. All pass the merged consensus. */
     rdma_status_t (*carry_together)(struct network *net, const struct rndv_set *rndvs,
                                     const struct consensus *consensus);
 
-    /* Advance a letter without waiting. After RDMA_ERR_NO_MEMORY, `receive` can be called again. */
+    /* These advance a peer message without waiting. `receive` can be repeated after
+     * RDMA_ERR_NO_MEMORY. */
     rdma_status_t (*send)(struct network *net, struct peer_message *message);
     rdma_status_t (*receive)(struct network *net, struct peer_message *message);
 
-    /* The letters from `pid` have been read. */
+    /* Tells `pid` that the caller has finished reading its peer messages. */
     void (*release)(struct network *net, int pid);
 
     const struct endpoint_protocol *endpoint;
 
-    /* For the statistics: how the bytes of an eager message travel, and those of a finished
-     * rendezvous that took RNDV_NATIVE; without `rndv_counter`, as those of an endpoint do. */
+    /* The statistics counters for eager messages and for a finished RNDV_NATIVE rendezvous. If
+     * `rndv_counter` is NULL, the endpoint's counter is used. */
     rdma_stat_t eager_counter;
     rdma_stat_t (*rndv_counter)(const struct network *net, const struct rendezvous *rndv);
 };
 
-/* Keeps the pid and the buffer of the last letter that had this place. */
+/* Reuses `message` for the next one to or from the same pid, and keeps its buffer. */
 static inline void peer_message_start(struct peer_message *message, enum phase phase, char *bytes,
                                       size_t length)
 {
@@ -184,13 +191,22 @@ static inline struct eager_message *eager_add(struct eager_list *list, int pid, 
     return eager;
 }
 
-/* Finds `pid`'s parcel, or NULL, in a walk over ascending pids that starts with `*next` at 0. */
+/* Finds `pid`'s message, or NULL, in a walk over ascending pids that starts with `*next` at 0. */
 static inline struct eager_message *eager_seek(const struct eager_list *list, size_t *next, int pid)
 {
     while (*next < list->count && list->items[*next].pid < pid)
         ++*next;
     const bool found = *next < list->count && list->items[*next].pid == pid;
     return found ? &list->items[*next] : NULL;
+}
+
+/* MPI_Test, for a caller that needs no status. */
+static inline rdma_status_t test_request(struct job *job, MPI_Request *request, bool *done)
+{
+    int flag = 0;
+    TRY_MPI(job, MPI_Test, request, &flag, MPI_STATUS_IGNORE);
+    *done = flag;
+    return RDMA_SUCCESS;
 }
 
 #endif

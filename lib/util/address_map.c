@@ -1,6 +1,7 @@
 #include "util/address_map.h"
 
-/* Runs to the start of the next. The first starts at 0, and neighbours have different winners. */
+/* A piece runs to the start of the next. The first starts at 0. Its winner is the latest span that
+ * contains it, and differs from its neighbours'. */
 struct map_piece {
     uintptr_t start;
     struct span *winner;

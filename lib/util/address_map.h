@@ -34,15 +34,11 @@ struct span *rdmai_map_other(const struct address_map *map, uintptr_t start, uin
 
 struct span *rdmai_map_search(struct address_map *map, uintptr_t address);
 
-static inline bool map_hits(const struct address_map *map, const void *address)
-{
-    return (uintptr_t)address - map->hit.start < map->hit.length;
-}
-
 static inline struct span *map_find(struct address_map *map, const void *address)
 {
-    return LIKELY(map_hits(map, address)) ? map->hit.winner
-                                          : rdmai_map_search(map, (uintptr_t)address);
+    const uintptr_t at = (uintptr_t)address;
+    return LIKELY(at - map->hit.start < map->hit.length) ? map->hit.winner
+                                                         : rdmai_map_search(map, at);
 }
 
 #endif

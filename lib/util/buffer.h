@@ -8,6 +8,7 @@
 #include "util/common.h"
 
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 struct buffer {
     char *bytes;
@@ -28,7 +29,7 @@ struct buffer {
 bool rdmai_buffer_grow(struct buffer *buffer, size_t more);
 void rdmai_buffer_free(struct buffer *buffer);
 
-/* In the whole process: the buffers that are large enough for a trim. Only a hint. */
+/* How many buffers in the process are large enough to be trimmed. Only a hint. */
 extern atomic_size_t rdmai_large_buffers;
 
 static inline bool any_buffer_is_large(void)
@@ -39,8 +40,14 @@ static inline bool any_buffer_is_large(void)
 /* Set if MPI would go on using pages that were dropped. */
 extern atomic_bool rdmai_keeps_pages;
 
-/* Returns the whole pages of these private bytes to the system. Their contents are lost. */
-void rdmai_drop_pages(char *bytes, size_t size);
+/* Returns the whole pages among these bytes to the system, and so loses their contents. `advice` is
+ * MADV_DONTNEED for private memory, and MADV_REMOVE for shared memory. */
+void rdmai_advise_pages(char *bytes, size_t size, int advice);
+
+static inline void rdmai_drop_pages(char *bytes, size_t size)
+{
+    rdmai_advise_pages(bytes, size, MADV_DONTNEED);
+}
 
 /* Frees a buffer and drops its pages, which malloc may otherwise keep. */
 void rdmai_buffer_give_back(struct buffer *buffer);

@@ -128,7 +128,7 @@ static struct span *newest_between(struct span *root, int order, uintptr_t low, 
                              newest_from(child[AFTER], order, high, BEFORE)));
 }
 
-/* The key before the next one above `key` of a span that is newer than `serial`; at most `last`. */
+/* The last key from `key` on that no span newer than `serial` has reached; at most `last`. */
 static uintptr_t last_unhidden(const struct span *root, int order, uintptr_t key, uint64_t serial,
                                uintptr_t last)
 {

@@ -25,19 +25,18 @@ void rdmai_pool_remove(struct pool *pool, size_t number)
 
 void rdmai_pool_close(struct pool *pool)
 {
-    for (size_t i = 0; i < pool_count(pool); i++)
-        rdmai_pool_remove(pool, i);
+    BUFFER_EACH (&pool->chunks, struct pool_chunk, chunk)
+        rdmai_buffer_free(&chunk->holes);
     rdmai_buffer_free(&pool->chunks);
 }
 
 /* The chunk of the first hole that has `size` bytes, and the index of that hole; or NULL. */
 static struct pool_chunk *first_fit(const struct pool *pool, size_t size, size_t *at)
 {
-    for (size_t i = 0; i < pool_count(pool); i++) {
-        const struct buffer *holes = &pool_chunk(pool, i)->holes;
-        for (*at = 0; *at < BUFFER_COUNT(holes, struct stretch); ++*at) {
-            if (BUFFER_ITEMS(holes, struct stretch)[*at].size >= size)
-                return pool_chunk(pool, i);
+    BUFFER_EACH (&pool->chunks, struct pool_chunk, chunk) {
+        for (*at = 0; *at < BUFFER_COUNT(&chunk->holes, struct stretch); ++*at) {
+            if (BUFFER_ITEMS(&chunk->holes, struct stretch)[*at].size >= size)
+                return chunk;
         }
     }
     return NULL;

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* Linux gives the first user namespace this inode. Capabilities in any other lift no limit. */
 #define FIRST_USER_NAMESPACE 0xEFFFFFFDU
@@ -31,8 +30,8 @@ static uint64_t number_after(const char *text, const char *label, int base)
 
 static bool is_in_first_namespace(void)
 {
-    struct stat endpoint;
-    return stat("/proc/self/ns/user", &endpoint) != 0 || endpoint.st_ino == FIRST_USER_NAMESPACE;
+    struct stat facts;
+    return stat("/proc/self/ns/user", &facts) != 0 || facts.st_ino == FIRST_USER_NAMESPACE;
 }
 
 struct process_status rdmai_process_status(void)
@@ -100,8 +99,8 @@ void rdmai_each_mapping(uintptr_t start, size_t size,
         return;
     uint64_t memory_device = 0; /* the last that was found to be one */
     for (char line[LINE_ROOM]; read_line(maps, line);) {
-        struct memory_mapping mapping = {strtoull(line, NULL, 16), number_after(line, "-", 16), 0,
-                                         0, 0};
+        struct memory_mapping mapping = {.start = strtoull(line, NULL, 16),
+                                         .end = number_after(line, "-", 16)};
         if (mapping.end <= start)
             continue;
         const char *rights = field(line, 1);

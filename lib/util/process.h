@@ -25,7 +25,7 @@ struct memory_mapping {
 void rdmai_each_mapping(uintptr_t start, size_t size,
                         bool (*visit)(void *data, const struct memory_mapping *), void *data);
 
-/* Descriptors for the next two calls; either may be -1. */
+/* Open files in /proc, for rdmai_mappings_mark and rdmai_page_kind. Either may be -1. */
 struct mappings_watch {
     int sizes;
     int pages;
@@ -34,7 +34,8 @@ struct mappings_watch {
 struct mappings_watch rdmai_mappings_watch(void);
 void rdmai_mappings_unwatch(struct mappings_watch watch);
 
-/* Costs far less than a visit, and changes with the size of the shared and read-only mappings. */
+/* A number that changes with the total size of the shared and read-only mappings. It costs far less
+ * than rdmai_each_mapping. */
 size_t rdmai_mappings_mark(struct mappings_watch watch);
 
 enum page_kind {
@@ -45,7 +46,7 @@ enum page_kind {
 
 enum page_kind rdmai_page_kind(struct mappings_watch watch, uintptr_t address);
 
-/* By all threads so far. A page of a new mapping is in memory only after one more. */
+/* The page faults of all threads so far. A new mapping's page is in memory only after another. */
 long rdmai_page_faults(void);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "util/common.h"
 
-/* Part of its owner. Ranges in different spaces never overlap. */
+/* A range is embedded in the struct that it describes. Ranges in different spaces never overlap. */
 struct range {
     uintptr_t start;
     size_t size; /* at least 1, and start + size does not wrap */
@@ -22,7 +22,7 @@ void rdmai_ranges_remove(struct ranges *ranges, struct range *range);
 /* One of those that overlap `probe`, or NULL. */
 void *rdmai_ranges_find(const struct ranges *ranges, struct range probe);
 
-/* One of all, or NULL. */
+/* Any range of the set, or NULL. */
 void *rdmai_ranges_any(const struct ranges *ranges);
 
 static inline struct range range_of(const void *start, size_t size)

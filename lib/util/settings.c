@@ -180,16 +180,6 @@ static bool parse_number(const struct setting_rule *rule, struct text text, doub
     return true;
 }
 
-/* 1e999 must be refused, and not trap. */
-static bool parse_number_quietly(const struct setting_rule *rule, struct text text, double *value)
-{
-    float_state_t callers;
-    hold_float_exceptions(&callers);
-    const bool valid = parse_number(rule, text, value);
-    restore_float_exceptions(&callers);
-    return valid;
-}
-
 static const char *text_of(enum setting setting)
 {
     const char *text = getenv(rdmai_setting_rules[setting].name);
@@ -220,8 +210,13 @@ bool rdmai_setting_parse(enum setting setting, const char *given, double *value)
     *value = rule->initial;
     if (text.length == 0)
         return true;
-    if (!rule->is_path)
-        return parse_word(rule, text, value) || parse_number_quietly(rule, text, value);
+    if (!rule->is_path) {
+        float_state_t callers;
+        hold_float_exceptions(&callers); /* 1e999 must be refused, and not trap */
+        const bool valid = parse_word(rule, text, value) || parse_number(rule, text, value);
+        restore_float_exceptions(&callers);
+        return valid;
+    }
     const bool valid = text.length < SETTING_PATH_MAX && (rule->usual_path || !says_on(text));
     *value = valid && !says_off(text);
     return valid;

@@ -1,4 +1,4 @@
-/* Sorting for the fence. glibc's qsort allocates, and a steady superstep must not. */
+/* A sort that never allocates. glibc's qsort does, and a steady superstep must not. */
 #ifndef RDMAI_UTIL_SORT_H
 #define RDMAI_UTIL_SORT_H
 

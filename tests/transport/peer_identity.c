@@ -1,7 +1,7 @@
 /* No unrelated process is taken for a peer, or can delay one by locking /dev/shm. */
 #include "context/context.h" /* before the harness declares a global `ctx` */
 #include "job/wait.h"
-#include "transport/rma/turn.h"
+#include "transport/rma/window.h"
 
 #include "support/faults.h"
 

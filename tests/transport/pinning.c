@@ -292,7 +292,7 @@ START_TEST(no_window_fits_under_the_limit)
     OK(rdma_register_global(ctx, other, size, NULL));
     read_both_ways(region, other, size, false);
     put_in_small_pieces(region, other, size, true);
-    for (int step = 0; step < 3; step++) /* until the notes have grown, if they may */
+    for (int step = 0; step < 3; step++) /* until the header buffers have grown, if they may */
         put_in_small_pieces(region, other, LARGE, false);
     swap_faces(size / 2);
 

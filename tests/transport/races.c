@@ -10,7 +10,8 @@
 
 enum { SMALL_TEAM = 2, LARGE_TEAM = 6, MEMBERS = SMALL_TEAM + LARGE_TEAM, LONGEST = 80000 };
 
-/* In cells: for a cell of the mailbox, the outbox or a tray, a move, and a parcel that is held. */
+/* In cells. The sizes reach a mailbox entry, the eager area or an inject buffer, a rendezvous, and
+ * a deferred message. */
 static const struct {
     size_t cells;
     size_t count;
@@ -65,7 +66,7 @@ static void run_supersteps(struct member *member)
         shift(life, step % 2 ? block : member->cells, step % 2 ? member->cells : block, step);
 }
 
-/* Pid 0 lends two trays to one peer after another, until it must ask which have been given back. */
+/* Pid 0 fills two inject buffers for one peer after another, until it must ask which are free. */
 static void run_visits(struct life *life)
 {
     const size_t size = 40 * sizeof *life->to;
@@ -81,7 +82,7 @@ static void run_visits(struct life *life)
     }
 }
 
-/* The ghosts lie on one side only, so each link carries bytes one way and a bare signal back. */
+/* The ghosts lie on one side only, so each endpoint sends bytes one way and a bare signal back. */
 static void run_exchanges(struct life *life)
 {
     for (int step = 0; step < 20; step++) {

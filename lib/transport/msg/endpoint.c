@@ -8,7 +8,8 @@ static ALWAYS_INLINE rdma_status_t post_parts(struct network *net, int tag,
     char *bytes = sending ? endpoint->out : endpoint->in;
     MPI_Request *requests = endpoint->requests + (sending ? endpoint->parts : 0);
     for (size_t part = 0; part < endpoint->parts; part++)
-        TRY(post_bytes(net->job, sending, endpoint->unpinned, part_of(endpoint, bytes, size, part),
+        TRY(post_bytes(net->job, sending, endpoint->unpinned,
+                       bytes + min_size(size, part * endpoint->part_max),
                        part_length(endpoint, size, part), endpoint->pid, tag, &requests[part]));
     return RDMA_SUCCESS;
 }

@@ -1,20 +1,20 @@
-/* Rounds over two-sided MPI.
+/* Rounds over two-sided MPI. One MPI message holds a header, an eager message and the payload.
  *
- * In a small job every process sends a note to every far peer, and the vote rides in it. In a large
- * one, notes go only where there are parcels, as synchronous sends. A process whose notes have all
- * been matched joins an MPI_Iallreduce of the vote, so when that ends no note is still to come.
+ * In a small job, every process sends a header, with its consensus, to every far peer. In a large
+ * (sparse) one, it sends only to peers for which it has an eager message, by MPI_Issend. Once those
+ * are matched, it joins an MPI_Iallreduce of the consensus. When that ends, no header is in flight.
  *
- * A note lands in an inbox that exists already. When a parcel is held for its length, the receiver
- * enlarges the inbox if it can and says so in its next note, so a steady superstep is one round. */
+ * A header is received in a buffer that exists already. If its eager message was deferred for being
+ * too long, the receiver enlarges that buffer if it can, and says so in its next header. A steady
+ * superstep therefore takes one round. */
 #include "transport/msg/msg.h"
 
 #include "job/wait.h"
-#include "util/buffer.h"
 
 #include <stdlib.h>
 
-/* Beyond this, the rounds that a held parcel adds no longer matter beside its bytes. */
-#define INBOX_MAX (512 * KIB)
+/* Beyond this size, the extra round of a deferred message costs little beside its bytes. */
+#define ENCLOSED_MAX (512 * KIB)
 
 /* What an MPI message of a round can have beside its eager message. */
 #define OVERHEAD (sizeof(struct header) + PAYLOAD_INLINE_MAX)
@@ -25,10 +25,10 @@ struct header {
     struct consensus consensus;
     uint64_t length;
     uint32_t state;
-    uint32_t room[PHASE_COUNT]; /* what the sender's inboxes for the receiver hold */
+    uint32_t room[PHASE_COUNT]; /* the longest eager message that the sender can receive from us */
 };
 
-/* Holds one note. All zeros is a box of the smallest size. */
+/* Holds one MPI message of a round. All zeros is a buffer of the smallest size. */
 struct header_buffer {
     struct buffer large;
     struct {
@@ -37,19 +37,17 @@ struct header_buffer {
     } small;
 };
 
-struct correspondent {
-    struct header_buffer outbox;
-    struct header_buffer inbox[PHASE_COUNT];
-    uint32_t room[PHASE_COUNT]; /* in its inboxes, as far as we have heard */
+struct msg_peer {
+    struct header_buffer out;
+    struct header_buffer in[PHASE_COUNT];
+    uint32_t room[PHASE_COUNT]; /* the longest eager message that it can receive, as last heard */
     bool known;
 };
 
 struct msg {
-
-    bool encloses_data;
-    size_t inbox_max;
-    struct correspondent *peers; /* by pid; pages of peers never met stay untouched */
-    int *known;                  /* the pids met so far */
+    size_t enclosed_max;
+    struct msg_peer *peers; /* by pid; the pages of unused peers stay untouched */
+    int *known;             /* the pids used so far */
     int nknown;
 
     MPI_Request *sends;
@@ -61,33 +59,33 @@ struct msg {
     MPI_Datatype consensus_type;
     MPI_Op consensus_op;
     MPI_Request reduction;
-    bool joined, counted;
+    bool joined, reduced;
     struct consensus consensus;
 };
 
-static struct header *box_head(struct header_buffer *box)
+static struct header *header_in(struct header_buffer *buffer)
 {
-    return box->large.bytes ? BUFFER_ITEMS(&box->large, struct header) : &box->small.head;
+    return buffer->large.bytes ? BUFFER_ITEMS(&buffer->large, struct header) : &buffer->small.head;
 }
 
-static char *box_bytes(struct header_buffer *box)
+static char *bytes_in(struct header_buffer *buffer)
 {
-    return box->large.bytes ? box->large.bytes + sizeof(struct header) : box->small.bytes;
+    return buffer->large.bytes ? buffer->large.bytes + sizeof(struct header) : buffer->small.bytes;
 }
 
-static size_t box_room(const struct header_buffer *box)
+static size_t room_in(const struct header_buffer *buffer)
 {
-    return box->large.bytes ? box->large.capacity - OVERHEAD : EAGER_ROOM_MIN;
+    return buffer->large.bytes ? buffer->large.capacity - OVERHEAD : EAGER_ROOM_MIN;
 }
 
-static bool box_reserve(struct header_buffer *box, size_t length)
+static bool make_room(struct header_buffer *buffer, size_t length)
 {
-    return length <= box_room(box) || buffer_reserve(&box->large, OVERHEAD + length);
+    return length <= room_in(buffer) || buffer_reserve(&buffer->large, OVERHEAD + length);
 }
 
-static struct correspondent *meet(struct msg *msg, int pid)
+static struct msg_peer *use_peer(struct msg *msg, int pid)
 {
-    struct correspondent *peer = &msg->peers[pid];
+    struct msg_peer *peer = &msg->peers[pid];
     if (!peer->known)
         msg->known[msg->nknown++] = pid;
     peer->known = true;
@@ -98,13 +96,12 @@ static struct correspondent *meet(struct msg *msg, int pid)
 static void merge_contributions(void *from, void *into, int *count, MPI_Datatype *type)
 {
     (void)type;
-    for (size_t at = 0; at < (size_t)*count * sizeof(struct consensus);
-         at += sizeof(struct consensus)) {
-        struct consensus contributions[2]; /* MPI sees bytes, and need not align them */
-        memcpy(&contributions[0], (char *)into + at, sizeof(struct consensus));
-        memcpy(&contributions[1], (char *)from + at, sizeof(struct consensus));
-        consensus_merge(&contributions[0], &contributions[1]);
-        memcpy((char *)into + at, &contributions[0], sizeof(struct consensus));
+    struct consensus merged, other; /* MPI sees bytes, and need not align them */
+    for (size_t at = 0; at < (size_t)*count * sizeof merged; at += sizeof merged) {
+        memcpy(&merged, (char *)into + at, sizeof merged);
+        memcpy(&other, (char *)from + at, sizeof other);
+        consensus_merge(&merged, &other);
+        memcpy((char *)into + at, &merged, sizeof merged);
     }
 }
 
@@ -117,8 +114,7 @@ rdma_status_t rdmai_msg_open(struct network *net)
     if (!msg)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the message transport");
     net->sparse = job->nprocs > job_choice(job, SETTING_DENSE_MAX);
-    msg->encloses_data = !net->one_sided_only;
-    msg->inbox_max = net->pinning.limited ? ALWAYS_PINNED : INBOX_MAX;
+    msg->enclosed_max = net->pinning.limited ? ALWAYS_PINNED : ENCLOSED_MAX;
     TRY_MPI(job, MPI_Type_contiguous, (int)sizeof(struct consensus), MPI_BYTE,
             &msg->consensus_type);
     TRY_MPI(job, MPI_Type_commit, &msg->consensus_type);
@@ -142,10 +138,10 @@ rdma_status_t rdmai_msg_close(struct network *net)
     TRY_MPI(net->job, MPI_Op_free, &msg->consensus_op);
     TRY_MPI(net->job, MPI_Type_free, &msg->consensus_type);
     for (int i = 0; i < msg->nknown; i++) {
-        struct correspondent *peer = &msg->peers[msg->known[i]];
-        rdmai_buffer_free(&peer->outbox.large);
+        struct msg_peer *peer = &msg->peers[msg->known[i]];
+        rdmai_buffer_free(&peer->out.large);
         for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-            rdmai_buffer_free(&peer->inbox[phase].large);
+            rdmai_buffer_free(&peer->in[phase].large);
     }
     free(msg->peers);
     free(msg->known);
@@ -157,18 +153,18 @@ rdma_status_t rdmai_msg_close(struct network *net)
     return RDMA_SUCCESS;
 }
 
-static bool may_enclose(const struct msg *msg, const struct eager_message *eager)
+static bool may_enclose(const struct network *net, const struct eager_message *eager)
 {
-    return eager->length <= msg->inbox_max && (msg->encloses_data || !eager->has_data);
+    return eager->length <= net->msg->enclosed_max && !(net->one_sided_only && eager->has_data);
 }
 
 bool rdmai_msg_admit(struct network *net, enum phase phase, const struct eager_message *eager)
 {
-    struct correspondent *peer = meet(net->msg, eager->pid);
-    if (!may_enclose(net->msg, eager) || !box_reserve(&peer->outbox, eager->length) ||
+    struct msg_peer *peer = use_peer(net->msg, eager->pid);
+    if (!may_enclose(net, eager) || !make_room(&peer->out, eager->length) ||
         eager->length > max_size(peer->room[phase], EAGER_ROOM_MIN))
         return false;
-    memcpy(box_bytes(&peer->outbox), eager->bytes, eager->length);
+    memcpy(bytes_in(&peer->out), eager->bytes, eager->length);
     return true;
 }
 
@@ -182,18 +178,18 @@ static rdma_status_t send_header(struct network *net, const struct round *round,
                                  const struct eager_message *eager)
 {
     struct msg *msg = net->msg;
-    struct correspondent *peer = meet(msg, pid);
-    struct header *head = box_head(&peer->outbox);
+    struct msg_peer *peer = use_peer(msg, pid);
+    struct header *head = header_in(&peer->out);
     *head = (struct header){.consensus = round->consensus, .length = eager ? eager->length : 0};
     if (eager && eager->deferred)
-        head->state = may_enclose(msg, eager) ? HEADER_TOO_LONG : HEADER_DEFERRED;
+        head->state = may_enclose(net, eager) ? HEADER_TOO_LONG : HEADER_DEFERRED;
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        head->room[phase] = (uint32_t)box_room(&peer->inbox[phase]);
+        head->room[phase] = (uint32_t)room_in(&peer->in[phase]);
 
     const size_t enclosed = head->state == HEADER_ENCLOSED ? head->length : 0;
     const size_t payload = inline_payload_size(net, round);
     if (payload > 0)
-        memcpy(box_bytes(&peer->outbox) + enclosed, payload_of(round, net->job->pid), payload);
+        memcpy(bytes_in(&peer->out) + enclosed, payload_of(round, net->job->pid), payload);
     const int size = (int)(sizeof *head + enclosed + payload);
     MPI_Request *request = &msg->sends[msg->nsends++];
     MPI_Comm comm = net->job->comm;
@@ -207,26 +203,13 @@ static rdma_status_t send_header(struct network *net, const struct round *round,
 static rdma_status_t receive_header(struct network *net, enum phase phase, int pid)
 {
     struct msg *msg = net->msg;
-    struct header_buffer *inbox = &meet(msg, pid)->inbox[phase];
+    struct header_buffer *in = &use_peer(msg, pid)->in[phase];
     msg->senders[msg->nreceives] = pid;
-    return CALL_MPI(net->job, MPI_Irecv, box_head(inbox), (int)(OVERHEAD + box_room(inbox)),
-                    MPI_BYTE, pid, header_tag(net), net->job->comm,
-                    &msg->receives[msg->nreceives++]);
+    return CALL_MPI(net->job, MPI_Irecv, header_in(in), (int)(OVERHEAD + room_in(in)), MPI_BYTE,
+                    pid, header_tag(net), net->job->comm, &msg->receives[msg->nreceives++]);
 }
 
-static rdma_status_t post_dense(struct network *net, const struct round *round)
-{
-    size_t next = 0;
-    for (int pid = 0; pid < net->job->nprocs; pid++) {
-        if (!is_far(net, pid))
-            continue;
-        TRY(send_header(net, round, pid, eager_seek(&round->out, &next, pid)));
-        TRY(receive_header(net, round->phase, pid));
-    }
-    return RDMA_SUCCESS;
-}
-
-/* Joins the vote once every note of ours has been matched, and notes when the vote has ended. */
+/* Joins the MPI_Iallreduce once all our headers are matched, and merges its result when it ends. */
 static rdma_status_t advance_consensus(struct network *net, struct round *round)
 {
     struct msg *msg = net->msg;
@@ -236,31 +219,34 @@ static rdma_status_t advance_consensus(struct network *net, struct round *round)
         TRY_MPI(net->job, MPI_Iallreduce, MPI_IN_PLACE, &msg->consensus, 1, msg->consensus_type,
                 msg->consensus_op, net->job->comm, &msg->reduction);
     }
-    int ended = 0;
     if (msg->joined)
-        TRY_MPI(net->job, MPI_Test, &msg->reduction, &ended, MPI_STATUS_IGNORE);
-    if (ended)
+        TRY(test_request(net->job, &msg->reduction, &msg->reduced));
+    if (msg->reduced)
         consensus_merge(&round->consensus, &msg->consensus);
-    msg->counted = ended;
     return RDMA_SUCCESS;
-}
-
-static rdma_status_t post_sparse(struct network *net, struct round *round)
-{
-    for (size_t i = 0; i < round->out.count; i++) {
-        const struct eager_message *eager = &round->out.items[i];
-        if (is_far(net, eager->pid))
-            TRY(send_header(net, round, eager->pid, eager));
-    }
-    return advance_consensus(net, round);
 }
 
 rdma_status_t rdmai_msg_post(struct network *net, struct round *round)
 {
     struct msg *msg = net->msg;
     msg->nsends = msg->sends_done = msg->nreceives = msg->receives_done = 0;
-    msg->joined = msg->counted = !net->sparse;
-    return net->sparse ? post_sparse(net, round) : post_dense(net, round);
+    msg->joined = msg->reduced = !net->sparse;
+    if (net->sparse) {
+        for (const struct eager_message *eager = round->out.items;
+             eager < round->out.items + round->out.count; eager++) {
+            if (is_far(net, eager->pid))
+                TRY(send_header(net, round, eager->pid, eager));
+        }
+        return advance_consensus(net, round);
+    }
+    size_t next = 0;
+    for (int pid = 0; pid < net->job->nprocs; pid++) {
+        if (!is_far(net, pid))
+            continue;
+        TRY(send_header(net, round, pid, eager_seek(&round->out, &next, pid)));
+        TRY(receive_header(net, round->phase, pid));
+    }
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t probe_headers(struct network *net, const struct round *round)
@@ -279,9 +265,9 @@ static rdma_status_t probe_headers(struct network *net, const struct round *roun
 static rdma_status_t read_header(struct network *net, struct round *round, int pid,
                                  const MPI_Status *status)
 {
-    struct correspondent *peer = &net->msg->peers[pid];
-    struct header_buffer *inbox = &peer->inbox[round->phase];
-    const struct header head = *box_head(inbox);
+    struct msg_peer *peer = &net->msg->peers[pid];
+    struct header_buffer *in = &peer->in[round->phase];
+    const struct header head = *header_in(in);
     const bool enclosed = head.state == HEADER_ENCLOSED;
     int size = 0;
     TRY_MPI(net->job, MPI_Get_count, status, MPI_BYTE, &size);
@@ -292,12 +278,12 @@ static rdma_status_t read_header(struct network *net, struct round *round, int p
 
     consensus_merge(&round->consensus, &head.consensus);
     if (payload > 0 && payload == round->payload.size)
-        memcpy(payload_of(round, pid), box_bytes(inbox) + length, payload);
+        memcpy(payload_of(round, pid), bytes_in(in) + length, payload);
     memcpy(peer->room, head.room, sizeof peer->room);
-    if (head.state == HEADER_TOO_LONG) /* if this fails, such parcels go on being held */
-        (void)box_reserve(inbox, min_size(head.length, net->msg->inbox_max));
+    if (head.state == HEADER_TOO_LONG) /* if this fails, such messages stay deferred */
+        (void)make_room(in, min_size(head.length, net->msg->enclosed_max));
     if (head.length > 0)
-        eager_add(&round->in, pid, enclosed ? box_bytes(inbox) : NULL, head.length)->deferred =
+        eager_add(&round->in, pid, enclosed ? bytes_in(in) : NULL, head.length)->deferred =
             !enclosed;
     return RDMA_SUCCESS;
 }
@@ -305,8 +291,8 @@ static rdma_status_t read_header(struct network *net, struct round *round, int p
 static rdma_status_t advance_headers(struct network *net, struct round *round)
 {
     struct msg *msg = net->msg;
-    for (int done = 1; done && msg->sends_done < msg->nsends; msg->sends_done += done != 0)
-        TRY_MPI(net->job, MPI_Test, &msg->sends[msg->sends_done], &done, MPI_STATUS_IGNORE);
+    for (bool done = true; done && msg->sends_done < msg->nsends; msg->sends_done += done)
+        TRY(test_request(net->job, &msg->sends[msg->sends_done], &done));
     for (; msg->receives_done < msg->nreceives; msg->receives_done++) {
         const int pid = msg->senders[msg->receives_done];
         int done = 0;
@@ -325,12 +311,12 @@ rdma_status_t rdmai_msg_poll(struct network *net, struct round *round, bool *don
 {
     struct msg *msg = net->msg;
     round->awaited = UNKNOWN_PID;
-    if (!msg->counted)
+    if (!msg->reduced)
         TRY(probe_headers(net, round));
     TRY(advance_headers(net, round));
-    if (!msg->counted)
+    if (!msg->reduced)
         TRY(advance_consensus(net, round));
-    *done = msg->counted && msg->sends_done == msg->nsends && msg->receives_done == msg->nreceives;
+    *done = msg->reduced && msg->sends_done == msg->nsends && msg->receives_done == msg->nreceives;
     return RDMA_SUCCESS;
 }
 
@@ -341,7 +327,7 @@ static bool is_pending(MPI_Request request)
     return !done;
 }
 
-/* In a large job, only a note of ours that is not matched shows who has not come. */
+/* In a sparse round, the only sign of a missing peer is that it has not matched our header. */
 bool rdmai_msg_lacks(struct network *net, const struct round *round, int pid)
 {
     const struct msg *msg = net->msg;

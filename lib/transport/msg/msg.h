@@ -1,4 +1,4 @@
-/* The transport over two-sided MPI. Its rounds and letters also serve the rma transport. */
+/* The transport over two-sided MPI. The rma transport borrows its rounds and peer messages. */
 #ifndef RDMAI_TRANSPORT_MSG_MSG_H
 #define RDMAI_TRANSPORT_MSG_MSG_H
 
@@ -17,7 +17,7 @@ bool rdmai_msg_lacks(struct network *net, const struct round *round, int pid);
 rdma_status_t rdmai_msg_send(struct network *net, struct peer_message *message);
 rdma_status_t rdmai_msg_receive(struct network *net, struct peer_message *message);
 
-/* Advances the pair's moves that take PATH_MESSAGES, and sets PAIR_DONE after the last. */
+/* Advances the pair's RNDV_MESSAGES rendezvous, and sets PAIR_DONE after the last. */
 rdma_status_t rdmai_msg_carry(struct network *net, struct rndv_pair *pair, bool *progress);
 
 /* For a protocol that is not `by_message`, these post empty messages. */

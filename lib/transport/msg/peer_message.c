@@ -1,5 +1,5 @@
-/* Letters over two-sided MPI. The receiver probes for the length, so a letter is one message,
- * unless it is too long for that: a message of the largest size means that another follows. */
+/* Peer messages over two-sided MPI. The receiver probes for the length, so each is normally one MPI
+ * message. One of exactly MESSAGE_SIZE_MAX bytes means that another piece follows. */
 #include "transport/msg/msg.h"
 
 static rdma_status_t post_piece(struct network *net, struct peer_message *message, bool sending,
@@ -12,8 +12,8 @@ static rdma_status_t post_piece(struct network *net, struct peer_message *messag
 
 static rdma_status_t finish_piece(struct job *job, struct peer_message *message)
 {
-    int done = 0;
-    TRY_MPI(job, MPI_Test, &message->request, &done, MPI_STATUS_IGNORE);
+    bool done = false;
+    TRY(test_request(job, &message->request, &done));
     message->under_way = !done;
     message->done += done ? message->piece : 0;
     message->complete = done && message->piece < MESSAGE_SIZE_MAX;

@@ -23,8 +23,9 @@ static rdma_status_t allocate(struct network *net, size_t size, size_t *number,
     if (pool_count(pool) == INBOX_WINDOWS_MAX)
         return FAIL(net->job, RDMA_ERR_LIMIT, "plans have filled all %d of their windows",
                     INBOX_WINDOWS_MAX);
-    /* At first only those who lack room grow, or a few large plans would double everybody's memory.
-     * Later all do, or processes that lack room in turn would use up the windows. */
+    /* At first, only the processes that lack room grow, or a few large plans would double
+     * everybody's memory. Later all do, or processes that lack room in turn would use up the
+     * windows. */
     const bool doubles = size > 0 || pool_count(pool) >= INBOX_WINDOWS_MAX / 4;
     for (size_t i = 0; doubles && i < pool_count(pool); i++)
         size += pool_chunk(pool, i)->memory.size;
@@ -110,8 +111,8 @@ static rdma_status_t put(struct network *net, const struct endpoints *all,
     return RDMA_SUCCESS;
 }
 
-/* The flush may wait for the peer to enter MPI. Putting it off until the end of the step would
- * instead hang a peer that needs our bytes before it lets us get there. */
+/* The flush may wait for the peer to enter MPI. It cannot be put off until the end of the step, as
+ * we may get there only after the peer has had our bytes. */
 static rdma_status_t flush_and_signal(struct network *net, const struct endpoints *all,
                                       struct endpoint *endpoint)
 {

@@ -1,81 +1,62 @@
-/* The origin of a move calls MPI_Put or MPI_Get. The other end lies in its region's window, or
- * passes through the staging window.
+/* Rendezvous over MPI windows. The origin calls MPI_Put or MPI_Get. The target's bytes are in their
+ * region's window, whose number is the descriptor's `area`, or pass through the bounce window.
  *
- * For staging, each process lays such ends one after another on a line of its own. An epoch covers
- * the next STAGE_SIZE bytes of every line, and the vote tells how long the longest is. */
+ * A target gives consecutive offsets to the bytes that it must bounce. Epoch n carries those from
+ * n * BOUNCE_WINDOW_SIZE on. The consensus's `value` is the largest total of any process, so all
+ * run the same number of epochs. */
 #include "transport/rma/rma.h"
 
 #include "job/wait.h"
 #include "transport/msg/msg.h"
-#include "transport/rma/window.h"
 
 #include <stdlib.h>
 
-#define REGION_WINDOWS 16 /* the bits of vote.windows */
-#define STAGE_SIZE (2 * MIB)
 #define OPERATION_MAX GIB /* MPI counts are ints */
-
-/* A place's area is the number of its window; the staging window's is NO_WINDOW. */
-struct rma {
-    char *stage;
-    struct window windows[1 + REGION_WINDOWS];
-};
 
 rdma_status_t rdmai_rma_open(struct network *net)
 {
-    struct rma *rma = calloc(1, sizeof *rma);
-    net->rma = rma;
-    if (rma)
-        rma->stage = aligned_alloc(4 * KIB, STAGE_SIZE);
-    if (!rma || !rma->stage)
-        return rdmai_share_status(
-            net->job, FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for the staging window"));
-    TRY(rdmai_share_status(net->job, RDMA_SUCCESS));
-    TRY(rdmai_window_open(&rma->windows[NO_WINDOW], &net->node, rma->stage, STAGE_SIZE,
-                          RDMA_SUCCESS));
+    struct window *window = &net->rma.windows[NO_WINDOW];
+    char *bounce = net->rma.bounce = aligned_alloc(4 * KIB, BOUNCE_WINDOW_SIZE);
+    TRY(rdmai_window_open(
+        window, &net->node, bounce, BOUNCE_WINDOW_SIZE,
+        bounce ? RDMA_SUCCESS
+               : FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for the bounce window")));
     rdmai_pinning_open(&net->pinning);
-    return rdmai_window_check(&rma->windows[NO_WINDOW], &net->node, rma->stage);
-}
-
-rdma_status_t rdmai_rma_time(struct network *net)
-{
-    _Static_assert(TRIAL_SIZE <= STAGE_SIZE / 2, "the contest runs in the staging window");
-    return rdmai_trial_run(&net->trial, &net->rma->windows[NO_WINDOW], &net->node, net->rma->stage);
+    return rdmai_window_check(window, &net->node, bounce);
 }
 
 rdma_status_t rdmai_rma_close(struct network *net)
 {
-    if (!net->rma)
-        return RDMA_SUCCESS;
     for (int window = 0; window <= REGION_WINDOWS; window++)
         TRY(rdmai_network_conceal(net, window));
-    free(net->rma->stage);
-    free(net->rma);
-    net->rma = NULL;
+    free(net->rma.bounce);
+    net->rma.bounce = NULL;
     return RDMA_SUCCESS;
 }
 
-static int vacant_window(const struct rma *rma)
+/* The number for the next region window, or NO_WINDOW if there can be none. */
+static int vacant_window(const struct network *net)
 {
-    for (int window = 1; window <= REGION_WINDOWS; window++) {
-        if (!rma->windows[window].open)
+    for (int window = 1; net->rma.bounce && window <= REGION_WINDOWS; window++) {
+        if (!net->rma.windows[window].open)
             return window;
     }
     return NO_WINDOW;
 }
 
-bool rdmai_rma_has_vacancy(const struct network *net)
+bool rdmai_network_wants_window(const struct network *net, int pid)
 {
-    return net->rma && vacant_window(net->rma) != NO_WINDOW;
+    return is_far(net, pid) && (net->undecided || vacant_window(net) != NO_WINDOW);
 }
 
-rdma_status_t rdmai_rma_expose(struct network *net, char *base, size_t size, int *window)
+rdma_status_t rdmai_network_expose(struct network *net, char *base, size_t size, int *window)
 {
-    if (!rdmai_rma_has_vacancy(net))
+    TRY(rdmai_network_decide(net));
+    const int vacant = vacant_window(net);
+    if (vacant == NO_WINDOW)
         return RDMA_SUCCESS;
-    const int vacant = vacant_window(net->rma);
     const rdma_status_t status =
-        rdmai_window_open(&net->rma->windows[vacant], &net->node, base, size,
+        rdmai_window_open(&net->rma.windows[vacant], &net->node, base, size,
                           rdmai_check_mappings(net->job, base, size));
     *window = status ? REFUSED_WINDOW : vacant;
     return is_refusal(status) ? RDMA_SUCCESS : status;
@@ -84,7 +65,7 @@ rdma_status_t rdmai_rma_expose(struct network *net, char *base, size_t size, int
 rdma_status_t rdmai_network_conceal(struct network *net, int window)
 {
     return window == REFUSED_WINDOW ? RDMA_SUCCESS
-                                    : rdmai_window_close(&net->rma->windows[window], net->job);
+                                    : rdmai_window_close(&net->rma.windows[window], net->job);
 }
 
 static void rma_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus)
@@ -93,10 +74,10 @@ static void rma_locate(struct network *net, struct rendezvous *rndv, struct cons
         return;
     if (rndv->window == REFUSED_WINDOW)
         rndv->window = NO_WINDOW;
-    const struct window *window = &net->rma->windows[rndv->window];
+    const struct window *window = &net->rma.windows[rndv->window];
     rndv->local.area = (uint32_t)rndv->window;
     if (rndv->window == NO_WINDOW) {
-        rndv->local.base = window_displacement(window, net->rma->stage);
+        rndv->local.base = window_displacement(window, net->rma.bounce);
         rndv->local.offset = consensus->value;
         consensus->value += round_up(rndv->size, CACHE_LINE);
     } else {
@@ -105,15 +86,15 @@ static void rma_locate(struct network *net, struct rendezvous *rndv, struct cons
     }
 }
 
-static bool is_ours(const struct network *net, const struct rendezvous *rndv)
+static bool uses_windows(const struct network *net, const struct rendezvous *rndv)
 {
     return rndv->protocol == RNDV_NATIVE && is_far(net, rndv->pid);
 }
 
-/* The bytes of a move that belong to one epoch. */
+/* The bytes of a rendezvous that travel in one epoch. */
 struct slice {
-    size_t skip; /* of the move */
-    size_t at;   /* from the place's base */
+    size_t skip; /* from the start of the rendezvous */
+    size_t at;   /* from the descriptor's base */
     size_t size;
 };
 
@@ -121,34 +102,35 @@ static struct slice slice_of(const struct descriptor *descriptor, size_t size, s
 {
     if (descriptor->area != NO_WINDOW)
         return (struct slice){.size = epoch == 0 ? size : 0};
-    const size_t first = max_size(descriptor->offset, epoch * STAGE_SIZE);
-    const size_t end = min_size(descriptor->offset + size, (epoch + 1) * STAGE_SIZE);
+    const size_t first = max_size(descriptor->offset, epoch * BOUNCE_WINDOW_SIZE);
+    const size_t end = min_size(descriptor->offset + size, (epoch + 1) * BOUNCE_WINDOW_SIZE);
     if (first >= end)
         return (struct slice){0};
-    return (struct slice){first - descriptor->offset, first - epoch * STAGE_SIZE, end - first};
+    return (struct slice){first - descriptor->offset, first - epoch * BOUNCE_WINDOW_SIZE,
+                          end - first};
 }
 
-/* Copies between the staging window and the ends that others asked for. */
-static void copy_staged(struct network *net, const struct rendezvous *list, size_t count,
-                        bool sending, size_t epoch)
+/* Copies between the bounce window and the caller's memory, where the caller is the target. */
+static void copy_bounced(struct network *net, const struct rendezvous *list, size_t count,
+                         bool sending, size_t epoch)
 {
     for (const struct rendezvous *rndv = list; rndv < list + count; rndv++) {
-        if (rndv->origin || rndv->window != NO_WINDOW || !is_ours(net, rndv))
+        if (rndv->origin || rndv->window != NO_WINDOW || !uses_windows(net, rndv))
             continue;
         const struct slice slice = slice_of(&rndv->local, rndv->size, epoch);
-        char *staged = net->rma->stage + slice.at;
+        char *bounced = net->rma.bounce + slice.at;
         char *bytes = rndv->bytes + slice.skip;
-        memcpy(sending ? staged : bytes, sending ? bytes : staged, slice.size);
+        memcpy(sending ? bounced : bytes, sending ? bytes : bounced, slice.size);
     }
 }
 
-static rdma_status_t issue_rndv(struct network *net, const struct rendezvous *rndv, bool sending,
+static rdma_status_t put_or_get(struct network *net, const struct rendezvous *rndv, bool sending,
                                 size_t epoch)
 {
     struct job *job = net->job;
-    if (rndv->remote.area > REGION_WINDOWS || !net->rma->windows[rndv->remote.area].open)
+    if (rndv->remote.area > REGION_WINDOWS || !net->rma.windows[rndv->remote.area].open)
         return FAIL(job, RDMA_ERR_MPI, "an answer from pid %d is damaged", rndv->pid);
-    MPI_Win window = net->rma->windows[rndv->remote.area].handle;
+    MPI_Win window = net->rma.windows[rndv->remote.area].handle;
     const struct slice slice = slice_of(&rndv->remote, rndv->size, epoch);
     for (size_t done = 0; done < slice.size; done += OPERATION_MAX) {
         char *bytes = rndv->bytes + slice.skip + done;
@@ -162,23 +144,26 @@ static rdma_status_t issue_rndv(struct network *net, const struct rendezvous *rn
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t issue(struct network *net, const struct rendezvous *list, size_t count,
-                           bool sending, size_t epoch)
-{
-    for (const struct rendezvous *rndv = list; rndv < list + count; rndv++) {
-        if (rndv->origin && is_ours(net, rndv))
-            TRY(issue_rndv(net, rndv, sending, epoch));
-    }
-    return RDMA_SUCCESS;
-}
-
-static rdma_status_t flush(struct network *net, const struct rendezvous *list, size_t count,
+static rdma_status_t flush(struct network *net, const struct rendezvous *rndv, bool sending,
                            size_t epoch)
 {
-    for (const struct rendezvous *rndv = list; rndv < list + count; rndv++) {
-        if (rndv->origin && is_ours(net, rndv) &&
-            slice_of(&rndv->remote, rndv->size, epoch).size > 0)
-            TRY(rdmai_epoch_flush(&net->rma->windows[rndv->remote.area], net->job, rndv->pid));
+    (void)sending;
+    if (slice_of(&rndv->remote, rndv->size, epoch).size == 0)
+        return RDMA_SUCCESS;
+    return rdmai_epoch_flush(&net->rma.windows[rndv->remote.area], net->job, rndv->pid);
+}
+
+/* Calls `act` on each rendezvous over windows of which the caller is the origin, sends first. */
+static rdma_status_t on_origins(struct network *net, const struct rndv_set *rndvs, size_t epoch,
+                                rdma_status_t (*act)(struct network *, const struct rendezvous *,
+                                                     bool sending, size_t epoch))
+{
+    for (size_t i = 0; i < rndvs->nsends + rndvs->nreceives; i++) {
+        const bool sending = i < rndvs->nsends;
+        const struct rendezvous *rndv =
+            sending ? &rndvs->sends[i] : &rndvs->receives[i - rndvs->nsends];
+        if (rndv->origin && uses_windows(net, rndv))
+            TRY(act(net, rndv, sending, epoch));
     }
     return RDMA_SUCCESS;
 }
@@ -188,25 +173,23 @@ static rdma_status_t on_windows(struct network *net, unsigned windows,
 {
     for (int window = 0; windows >> window; window++) {
         if (windows >> window & 1)
-            TRY(call(&net->rma->windows[window], net->job));
+            TRY(call(&net->rma.windows[window], net->job));
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t rma_rndv(struct network *net, const struct rndv_set *rndvs,
-                              const struct consensus *consensus)
+static rdma_status_t run_epochs(struct network *net, const struct rndv_set *rndvs,
+                                const struct consensus *consensus)
 {
-    const size_t staged_epochs = (consensus->value + STAGE_SIZE - 1) / STAGE_SIZE;
-    unsigned windows = (unsigned)consensus->windows << 1 | (staged_epochs > 0);
-    for (size_t epoch = 0; windows; windows = ++epoch < staged_epochs) {
-        copy_staged(net, rndvs->sends, rndvs->nsends, true, epoch);
+    const size_t bounce_epochs = (consensus->value + BOUNCE_WINDOW_SIZE - 1) / BOUNCE_WINDOW_SIZE;
+    unsigned windows = (unsigned)consensus->windows << 1 | (bounce_epochs > 0);
+    for (size_t epoch = 0; windows; windows = ++epoch < bounce_epochs) {
+        copy_bounced(net, rndvs->sends, rndvs->nsends, true, epoch);
         TRY(on_windows(net, windows, rdmai_epoch_begin));
-        TRY(issue(net, rndvs->sends, rndvs->nsends, true, epoch));
-        TRY(issue(net, rndvs->receives, rndvs->nreceives, false, epoch));
-        TRY(flush(net, rndvs->sends, rndvs->nsends, epoch));
-        TRY(flush(net, rndvs->receives, rndvs->nreceives, epoch));
+        TRY(on_origins(net, rndvs, epoch, put_or_get));
+        TRY(on_origins(net, rndvs, epoch, flush));
         TRY(on_windows(net, windows, rdmai_epoch_end));
-        copy_staged(net, rndvs->receives, rndvs->nreceives, false, epoch);
+        copy_bounced(net, rndvs->receives, rndvs->nreceives, false, epoch);
     }
     return RDMA_SUCCESS;
 }
@@ -220,7 +203,7 @@ const struct transport rdmai_rma_transport = {
     .poll = rdmai_msg_poll,
     .lacks = rdmai_msg_lacks,
     .locate = rma_locate,
-    .carry_together = rma_rndv,
+    .carry_together = run_epochs,
     .send = rdmai_msg_send,
     .receive = rdmai_msg_receive,
     .endpoint = &rdmai_rma_endpoint,

@@ -4,18 +4,17 @@
 
 #include "transport/network.h"
 
-/* Collective. Opens the staging window and checks it. All get RDMA_ERR_UNSUPPORTED if this MPI's
- * windows do not work, and RDMA_ERR_LIMIT if it cannot be registered. A failure needs a close. */
+#define BOUNCE_WINDOW_SIZE (2 * MIB)
+
+/* Collective. Opens the bounce window and checks it. All get RDMA_ERR_UNSUPPORTED if this MPI's
+ * windows do not work, and RDMA_ERR_LIMIT if it cannot be registered. After a failure, call close.
+ */
 rdma_status_t rdmai_rma_open(struct network *net);
 rdma_status_t rdmai_rma_close(struct network *net);
 
-/* Collective. Fills in `net->contest`. */
+/* Collective over a job that spans nodes. Times the bounce window against messages, and gives all
+ * the same `net->trial`, or RDMA_ERR_UNSUPPORTED if a put or a get fails. */
 rdma_status_t rdmai_rma_time(struct network *net);
-
-bool rdmai_rma_has_vacancy(const struct network *net);
-
-/* Collective. Leaves `*window` alone if there is no vacancy. */
-rdma_status_t rdmai_rma_expose(struct network *net, char *base, size_t size, int *window);
 
 /* Collective. Frees the windows that hold the inboxes of endpoints. */
 rdma_status_t rdmai_rma_endpoints_close(struct network *net);

@@ -1,9 +1,10 @@
-/* A turn is a name among Linux's abstract sockets on every node, which only one socket can have and
- * which leaves no file behind. Nothing connects to it. A context holds either all of its names or
- * none while it waits, so two cannot block each other. */
-#include "transport/rma/turn.h"
-
+/* Lets contexts that know nothing of each other create their windows one at a time.
+ *
+ * The lock on a node is an abstract socket name, which only one socket can bind and which leaves no
+ * file behind. Nothing connects to it. A context that cannot lock all its nodes unlocks them before
+ * it tries again, so two contexts cannot deadlock. */
 #include "job/wait.h"
+#include "transport/rma/window.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,7 +12,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
-#include <unistd.h>
 
 /* A holder that has stopped must not stop us too: after this many tries we go on without a turn. */
 #define TRIES 2000
@@ -30,29 +30,22 @@ static bool take_name(int *turn)
            errno != EADDRINUSE;
 }
 
-static rdma_status_t await_turn(struct node *node, MPI_Comm comm, int *turn)
-{
-    /* With everyone here first, the name is never held while a process still computes. */
-    TRY(rdmai_barrier(node->job, comm));
-    for (int attempt = 0; attempt < TRIES; attempt++) {
-        bool deferred = node->rank > 0 || take_name(turn);
-        TRY(rdmai_all(node->job, comm, &deferred));
-        if (deferred)
-            break;
-        rdmai_turn_end(*turn);
-        *turn = NO_TURN;
-        nanosleep(&(struct timespec){.tv_nsec = (long)(rdmai_nonce() % PAUSE_MAX_NS)}, NULL);
-    }
-    return RDMA_SUCCESS;
-}
-
 rdma_status_t rdmai_turn_take(struct node *node, MPI_Comm comm, int *turn)
 {
     *turn = NO_TURN;
-    const rdma_status_t status = await_turn(node, comm, turn);
-    if (status)
+    /* With everyone here first, the name is never held while a process still computes. */
+    TRY(rdmai_barrier(node->job, comm));
+    for (int attempt = 0; attempt < TRIES; attempt++) {
+        bool taken = node->rank > 0 || take_name(turn);
+        const rdma_status_t status = rdmai_all(node->job, comm, &taken);
+        if (!status && taken)
+            break;
         rdmai_turn_end(*turn);
-    return status;
+        *turn = NO_TURN;
+        TRY(status);
+        nanosleep(&(struct timespec){.tv_nsec = (long)(rdmai_nonce() % PAUSE_MAX_NS)}, NULL);
+    }
+    return RDMA_SUCCESS;
 }
 
 void rdmai_turn_end(int turn)

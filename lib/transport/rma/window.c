@@ -2,19 +2,16 @@
 
 #include "job/wait.h"
 #include "mpi/quirks.h"
-#include "transport/msg/msg.h"
-#include "transport/rma/turn.h"
-#include "transport/rma/window_file.h"
+#include "transport/network.h"
 #include "util/process.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static rdma_status_t create(struct window *window, struct node *node, char *base, size_t size)
 {
     struct job *job = node->job;
-    /* Only now, as the turn may have taken the last descriptor. */
+    /* This check comes after the turn, whose socket may have taken the last file descriptor. */
     if (rdmai_mpi_has(QUIRK_WINDOWS_NEED_FILE))
         TRY(rdmai_window_file_check(node));
     MPI_Info info;
@@ -61,8 +58,8 @@ rdma_status_t rdmai_window_close(struct window *window, struct job *job)
     return CALL_MPI(job, MPI_Win_free, &window->handle);
 }
 
-/* MPI allows a flush only under a lock. The fences around that then have no epoch of their own,
- * and serve as barriers, which they always are in the MPIs that need this. */
+/* MPI allows a flush only under a lock. The fences around the lock then open no epoch, and serve
+ * only as barriers, which they always are in the MPIs that need flushes. */
 rdma_status_t rdmai_epoch_begin(const struct window *window, struct job *job)
 {
     if (!window->flushes)
@@ -71,7 +68,7 @@ rdma_status_t rdmai_epoch_begin(const struct window *window, struct job *job)
     return CALL_MPI(job, MPI_Win_lock_all, MPI_MODE_NOCHECK, window->handle);
 }
 
-/* Flushing all pids at once, or unlocking, ends as early as the fence. */
+/* MPI_Win_flush_all and MPI_Win_unlock_all return too early in those MPIs, as the fence does. */
 rdma_status_t rdmai_epoch_flush(const struct window *window, struct job *job, int pid)
 {
     return window->flushes ? CALL_MPI(job, MPI_Win_flush, pid, window->handle) : RDMA_SUCCESS;
@@ -100,8 +97,8 @@ rdma_status_t rdmai_window_check_sandbox(const struct node *node)
     return rdmai_share_status(job, risky ? lack_attach(job) : RDMA_SUCCESS);
 }
 
-/* Where the call must not be tried: opening a process's memory takes the same permission, and only
- * a seccomp filter could then still forbid it. */
+/* Guesses whether process_vm_readv would work, without calling it. Opening a process's memory takes
+ * the same permission, so only a seccomp filter could still forbid the call. */
 static bool may_attach_untried(const struct member *member)
 {
     char path[32];

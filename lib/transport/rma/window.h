@@ -11,8 +11,8 @@ struct window {
     uintptr_t zero; /* the local address that displacement 0 reaches */
 };
 
-/* Collective over the job. `own` is what the caller knows against its bytes. All get no window and
- * RDMA_ERR_LIMIT if some cannot be registered or MPI would lack shared memory, or
+/* Collective over the job. If any process passes a failure as `own`, all get that. They also get no
+ * window and RDMA_ERR_LIMIT if some bytes cannot be registered or MPI would lack shared memory, or
  * RDMA_ERR_UNSUPPORTED if MPI refuses anywhere. */
 rdma_status_t rdmai_window_open(struct window *window, struct node *node, char *base, size_t size,
                                 rdma_status_t own);
@@ -24,13 +24,23 @@ rdma_status_t rdmai_epoch_begin(const struct window *window, struct job *job);
 rdma_status_t rdmai_epoch_flush(const struct window *window, struct job *job, int pid);
 rdma_status_t rdmai_epoch_end(const struct window *window, struct job *job);
 
-/* Collective, before any window. Gives all RDMA_ERR_UNSUPPORTED if MPI, in creating one, might make
- * a call for which RDMA_SINGLE_COPY=off says that a sandbox kills. */
+/* Collective, before any window. Gives all RDMA_ERR_UNSUPPORTED if MPI might call process_vm_readv
+ * while creating one, and RDMA_SINGLE_COPY=off says that a sandbox would kill the process for that.
+ */
 rdma_status_t rdmai_window_check_sandbox(const struct node *node);
 
-/* Collective. Shows that a put and a get between `node`'s job's processes reach the right bytes,
- * or gives all RDMA_ERR_UNSUPPORTED. Uses the first 8 bytes at `base`, which is in the window. */
+/* Collective over the job. Checks that a put and a get reach the right bytes, or gives all
+ * RDMA_ERR_UNSUPPORTED. Overwrites 8 bytes at `base`, which is in the window. */
 rdma_status_t rdmai_window_check(struct window *window, struct node *node, char *base);
+
+/* Collective over the job. Gives all RDMA_ERR_LIMIT if some node cannot have MPI's window file. */
+rdma_status_t rdmai_window_file_check(struct node *node);
+
+/* Collective over `comm`, which is the job's. While one context has the turn, no other on its nodes
+ * creates a window. */
+#define NO_TURN (-1)
+rdma_status_t rdmai_turn_take(struct node *node, MPI_Comm comm, int *turn);
+void rdmai_turn_end(int turn);
 
 /* Whether opening or checking a window gave a status after which the job can go on without it. */
 static inline bool is_refusal(rdma_status_t status)

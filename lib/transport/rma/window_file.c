@@ -1,14 +1,14 @@
-#include "transport/rma/window_file.h"
-
+/* An MPI with QUIRK_WINDOWS_NEED_FILE keeps a window's state in a file that a node's processes
+ * share. This checks beforehand that it can. */
 #include "job/wait.h"
+#include "transport/rma/window.h"
 #include "transport/shm/segment.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
-/* More than Open MPI keeps in it for each process. */
+/* More than Open MPI keeps in the file for each process. */
 #define STATE_SIZE (64 * KIB)
 
 /* Collective over the node. A path that leads nowhere on every process counts as common. */

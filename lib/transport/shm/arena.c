@@ -3,18 +3,12 @@
 #include "job/quota.h"
 #include "job/wait.h"
 
-/* A process may have a fifth of what it has carved as slack, or else its share of this. */
+/* A process's spare room is a fifth of what it uses, or its share of NODE_SLACK if that is more. */
 #define SLACK_DIVISOR 5
 #define NODE_SLACK (3 * MIB)
 
-static void close_arena(struct arenas *arenas, size_t number)
-{
-    rdmai_pool_remove(&arenas->pool, number);
-    rdmai_segment_close(&arenas->segments[number]);
-}
-
-/* Leaves `*wanted` true if it is on any process, and then closes the arenas that nobody uses. It
- * becomes false instead if any process is not `able` to list another arena. */
+/* Collective over the node. `*wanted` becomes true if any process wants another arena and all are
+ * `able` to list one. In that case, the arenas that nobody uses are closed. */
 static rdma_status_t trim_if(struct arenas *arenas, bool able, bool *wanted)
 {
     int64_t words[3] = {*wanted, !able, 0};
@@ -23,8 +17,10 @@ static rdma_status_t trim_if(struct arenas *arenas, bool able, bool *wanted)
     TRY(rdmai_allreduce(arenas->node->job, arenas->node->comm, words, 3, MPI_BOR));
     *wanted = words[0] && !words[1];
     for (size_t i = 0; *wanted && i < pool_count(&arenas->pool); i++) {
-        if (!(words[2] >> i & 1))
-            close_arena(arenas, i);
+        if (words[2] >> i & 1)
+            continue;
+        rdmai_pool_remove(&arenas->pool, i);
+        rdmai_segment_close(&arenas->segments[i]);
     }
     return RDMA_SUCCESS;
 }
@@ -40,20 +36,20 @@ bool rdmai_arenas_lack(const struct arenas *arenas, size_t size)
            size <= rdmai_dev_shm_spare(arenas->node);
 }
 
-/* The caller's part of the arena at `number`: `size` bytes, and slack for the blocks to come. Those
- * who lack nothing top theirs up too, or processes that lack in turn would use up the arenas. */
+/* The size of the caller's part of a new arena: `size`, and spare room for later blocks. Processes
+ * that need nothing top theirs up too, or those that run out in turn would use up the arenas. */
 static size_t choose_part(const struct arenas *arenas, size_t number, size_t size)
 {
     const struct node *node = arenas->node;
     size_t taken = size;
     size_t holes = 0;
-    for (size_t i = 0; i < pool_count(&arenas->pool); i++) {
-        const struct pool_chunk *part = pool_chunk(&arenas->pool, i);
+    BUFFER_EACH (&arenas->pool.chunks, const struct pool_chunk, part) {
         taken += part->taken;
         holes += part->memory.size - part->taken;
     }
     size_t slack = max_size(taken / SLACK_DIVISOR, NODE_SLACK / (size_t)node->size);
-    /* Holes that keep failing to serve must not stop the growth until no number is left. */
+    /* Holes count as spare room, until half the arenas are used: then they are evidently too small.
+     */
     if (size == 0 || number < ARENAS_MAX / 2)
         slack = excess(slack, holes);
     const size_t share =
@@ -85,7 +81,7 @@ char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim)
     if (pool_count(&arenas->pool) == 0 || size > rdmai_dev_shm_spare(arenas->node))
         return NULL;
     char *block = rdmai_pool_take(&arenas->pool, claim);
-    /* The others have taken their pages meanwhile, and together we may have taken MPI's. */
+    /* Other processes populate at the same time, so check that /dev/shm still has room for MPI. */
     if (!block || (rdmai_populate(block, size) && rdmai_dev_shm_spare(arenas->node) > 0))
         return block;
     rdmai_arenas_release(arenas, block, claim);
@@ -95,7 +91,7 @@ char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim)
 void rdmai_arenas_release(struct arenas *arenas, char *block, size_t claim)
 {
     const struct stretch hole = rdmai_pool_give(&arenas->pool, (struct stretch){block, claim});
-    rdmai_depopulate(hole.base, hole.size);
+    rdmai_advise_pages(hole.base, hole.size, MADV_REMOVE);
 }
 
 char *rdmai_arenas_map(const struct arenas *arenas, uint64_t arena, int rank, size_t offset,

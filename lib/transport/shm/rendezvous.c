@@ -1,11 +1,12 @@
-/* Moves within a node, each by the cheapest way that works:
+/* Rendezvous within a node, each by the cheapest method that works:
  *
  * 1. One memcpy, if either end lies in an arena.
- * 2. One copy with cross-memory attach.
- * 3. Two pipelined copies through the sender's ring, when either of a pair reports that 2 failed.
- *    Nothing that a move reads or writes changes meanwhile, so it may start again from the top.
+ * 2. One copy by cross-memory attach (process_vm_readv or process_vm_writev).
+ * 3. Two pipelined copies through the sender's ring, if either end reports that 2 failed. Nothing
+ *    else changes the bytes meanwhile, so the copy can start again from the beginning.
  *
- * Moves between devices share the flag of 1 and 2, and fall back on messages in the same way. */
+ * Each end makes its part of the copies 1 and 2, and of those between devices, and then sets its
+ * `copied` flag, which also says what failed. Failed device copies fall back on MPI messages. */
 #include "job/wait.h"
 #include "transport/shm/device_ipc.h"
 #include "transport/shm/shm.h"
@@ -16,7 +17,7 @@
 enum { FAILED_ATTACH = 1, FAILED_IPC = 2, COPIED_UNIT = 4 };
 
 #define UNMAPPED 0
-#define PIECES_MAX 64
+#define IOVECS_MAX 64
 #define CALL_BYTES_MAX GIB /* one system call stops just short of 2 GiB */
 
 /* glibc copies longer blocks another way, which is slower into a distant cache. */
@@ -31,13 +32,14 @@ void rdmai_shm_locate(struct network *net, struct rendezvous *rndv, struct conse
     size_t offset = 0;
     const int arena =
         rdmai_pool_find(&net->arenas.pool, (struct stretch){rndv->bytes, rndv->size}, &offset);
-    rndv->local.area = arena < 0 ? UNMAPPED : (uint32_t)arena + 1;
-    rndv->local.offset = arena < 0 ? (uintptr_t)rndv->bytes : offset;
+    if (arena >= 0)
+        rndv->local = (struct descriptor){.area = (uint32_t)arena + 1, .offset = offset};
     if (rndv->size <= PULL_MAX && atomic_load_explicit(net->shm->pulls, memory_order_relaxed))
         rndv->local.flags |= DESCRIPTOR_PULLS;
 }
 
-/* Whether the receiver copies, where either end can. No process does the work of many. */
+/* Whether the receiver makes a copy that either end could make. A process with many peers in one
+ * direction leaves the copies to them. */
 static bool is_pulled(const struct rendezvous *rndv)
 {
     const uint32_t either = rndv->local.flags | rndv->remote.flags;
@@ -70,59 +72,59 @@ static rdma_status_t copy_mapped(struct network *net, int rank, const struct pip
     return RDMA_SUCCESS;
 }
 
-/* Pieces gathered for one call of process_vm_readv or process_vm_writev. */
-struct iovecs {
+/* The arguments of one call of process_vm_readv or process_vm_writev. */
+struct attach_call {
     bool sending;
     int rank;
     size_t count;
     size_t size;
-    struct iovec local[PIECES_MAX];
-    struct iovec remote[PIECES_MAX];
+    struct iovec local[IOVECS_MAX];
+    struct iovec remote[IOVECS_MAX];
 };
 
-static void copy_pieces(struct network *net, struct iovecs *pieces)
+static void make_call(struct network *net, struct attach_call *call)
 {
-    if (pieces->count == 0)
+    if (call->count == 0)
         return;
-    struct neighbour *neighbour = &net->shm->neighbours[pieces->rank];
+    struct neighbour *neighbour = &net->shm->neighbours[call->rank];
     if (neighbour->attach == ATTACH_UNTRIED)
         neighbour->attach =
-            rdmai_node_can_read(&net->node, pieces->rank) ? ATTACH_WORKS : ATTACH_DENIED;
+            rdmai_node_can_read(&net->node, call->rank) ? ATTACH_WORKS : ATTACH_DENIED;
     neighbour->failed |= neighbour->attach == ATTACH_DENIED ? FAILED_ATTACH : 0;
     if (!neighbour->failed) {
-        const ssize_t size = (pieces->sending ? process_vm_writev : process_vm_readv)(
-            net->node.members[pieces->rank].os_pid, pieces->local, pieces->count, pieces->remote,
-            pieces->count, 0);
-        neighbour->failed = size != (ssize_t)pieces->size ? FAILED_ATTACH : 0;
-        if (size < 0 && errno != EFAULT) /* EFAULT speaks of these pages only */
+        const ssize_t size = (call->sending ? process_vm_writev : process_vm_readv)(
+            net->node.members[call->rank].os_pid, call->local, call->count, call->remote,
+            call->count, 0);
+        neighbour->failed = size != (ssize_t)call->size ? FAILED_ATTACH : 0;
+        if (size < 0 && errno != EFAULT) /* EFAULT concerns only these pages */
             neighbour->attach = ATTACH_DENIED;
     }
-    pieces->count = pieces->size = 0;
+    call->count = call->size = 0;
 }
 
 static void copy_unmapped(struct network *net, int rank, const struct pipeline *pipeline,
                           bool sending)
 {
-    struct iovecs pieces;
-    pieces.sending = sending;
-    pieces.rank = rank;
-    pieces.count = pieces.size = 0;
+    struct attach_call call;
+    call.sending = sending;
+    call.rank = rank;
+    call.count = call.size = 0;
     for (const struct rendezvous *rndv = pipeline->rndvs; rndv < pipeline->rndvs + pipeline->count;
          rndv++) {
         if (!is_unmapped(rndv) || is_pulled(rndv) == sending)
             continue;
         for (size_t done = 0; done < rndv->size;) {
-            if (pieces.count == PIECES_MAX || pieces.size == CALL_BYTES_MAX)
-                copy_pieces(net, &pieces);
-            const size_t size = min_size(rndv->size - done, CALL_BYTES_MAX - pieces.size);
-            pieces.local[pieces.count] = (struct iovec){rndv->bytes + done, size};
-            pieces.remote[pieces.count++] =
+            if (call.count == IOVECS_MAX || call.size == CALL_BYTES_MAX)
+                make_call(net, &call);
+            const size_t size = min_size(rndv->size - done, CALL_BYTES_MAX - call.size);
+            call.local[call.count] = (struct iovec){rndv->bytes + done, size};
+            call.remote[call.count++] =
                 (struct iovec){(void *)(uintptr_t)(rndv->remote.offset + done), size};
-            pieces.size += size;
+            call.size += size;
             done += size;
         }
     }
-    copy_pieces(net, &pieces);
+    make_call(net, &call);
 }
 
 static size_t bytes_of(const struct pipeline *pipeline)
@@ -141,8 +143,8 @@ static size_t bytes_of(const struct pipeline *pipeline)
  * leave some processes with two copies to make. */
 const struct tuner_rules rdmai_pull_rules = {.period = 64, .settling = 3, .margin = {1.08, 1.08}};
 
-/* A global fence takes its pairs by ascending rank. Other orders cut steps into unlike parts, which
- * the tuner does not compare. */
+/* A global fence takes its pairs by ascending rank, so a rank that is no higher starts a new step.
+ * Other orders give steps of unequal work, which the tuner does not compare. */
 static void time_steps(struct shm *shm, int rank, const struct rndv_pair *pair)
 {
     if (rank <= shm->last_copied) {
@@ -157,8 +159,8 @@ static void time_steps(struct shm *shm, int rank, const struct rndv_pair *pair)
     shm->pull_tuner.work += bytes_of(&pair->sends) + bytes_of(&pair->receives);
 }
 
-/* Does our share of the single copies, and tells the peer. */
-static rdma_status_t copy_share(struct network *net, int rank, struct rndv_pair *pair)
+/* Makes the single copies that fall to the caller, and tells the peer. */
+static rdma_status_t copy_own_part(struct network *net, int rank, struct rndv_pair *pair)
 {
     struct neighbour *peer = &net->shm->neighbours[rank];
     bool refused = false;
@@ -180,9 +182,9 @@ static rdma_status_t copy_share(struct network *net, int rank, struct rndv_pair 
     return RDMA_SUCCESS;
 }
 
-static void hear_share(struct network *net, struct neighbour *peer, struct rndv_pair *pair)
+static void read_peer_flag(struct network *net, struct neighbour *peer, struct rndv_pair *pair)
 {
-    /* Acquire: pairs with the release in copy_share. */
+    /* Acquire: pairs with the release in copy_own_part. */
     const uint64_t flag =
         atomic_load_explicit(&peer->mailbox_in->copied[peer->rndvs & 1], memory_order_acquire);
     if (flag / COPIED_UNIT != peer->rndvs)
@@ -190,7 +192,7 @@ static void hear_share(struct network *net, struct neighbour *peer, struct rndv_
     peer->failed |= flag % COPIED_UNIT;
     if (peer->failed & FAILED_IPC)
         rdmai_shm_give_up_ipc(net, pair);
-    pair->state = peer->failed & FAILED_ATTACH ? PAIR_STREAMING : PAIR_MESSAGES;
+    pair->state = peer->failed & FAILED_ATTACH ? PAIR_RING : PAIR_MESSAGES;
 }
 
 rdma_stat_t rdmai_shm_rndv_counter(const struct network *net, const struct rendezvous *rndv)
@@ -199,9 +201,9 @@ rdma_stat_t rdmai_shm_rndv_counter(const struct network *net, const struct rende
     return is_unmapped(rndv) && peer->failed & FAILED_ATTACH ? RDMA_STAT_STAGED : RDMA_STAT_DIRECT;
 }
 
-/* Whether the last of the flow's unmapped moves has passed. */
-static bool stream(struct network *net, int rank, struct pipeline *pipeline, bool sending,
-                   bool *progress)
+/* Advances the pipeline's unmapped rendezvous through the ring. True once all have passed. */
+static bool use_ring(struct network *net, int rank, struct pipeline *pipeline, bool sending,
+                     bool *progress)
 {
     for (const struct rendezvous *rndv; (rndv = pipeline_seek(pipeline, RNDV_NATIVE));) {
         char *bytes = rndv->bytes + pipeline->offset;
@@ -221,14 +223,14 @@ rdma_status_t rdmai_shm_carry(struct network *net, struct rndv_pair *pair, bool 
 {
     const int rank = node_rank_of(&net->node, pair->pid);
     if (pair->state == PAIR_NEW) {
-        TRY(copy_share(net, rank, pair));
+        TRY(copy_own_part(net, rank, pair));
         *progress = true;
     }
     if (pair->state == PAIR_COPIED)
-        hear_share(net, &net->shm->neighbours[rank], pair);
-    if (pair->state == PAIR_STREAMING) {
-        const bool sent = stream(net, rank, &pair->sends, true, progress);
-        if (stream(net, rank, &pair->receives, false, progress) && sent)
+        read_peer_flag(net, &net->shm->neighbours[rank], pair);
+    if (pair->state == PAIR_RING) {
+        const bool sent = use_ring(net, rank, &pair->sends, true, progress);
+        if (use_ring(net, rank, &pair->receives, false, progress) && sent)
             pair->state = PAIR_MESSAGES;
     }
     return RDMA_SUCCESS;

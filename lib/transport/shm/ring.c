@@ -1,7 +1,8 @@
-/* A process's ring: a few chunks, each with a ticket that names its reader and its turn. */
+/* A process's ring is a few chunks that it writes for any peer. Each has a flag that names its
+ * reader and its position in that reader's sequence. */
 #include "transport/shm/shm.h"
 
-static uint64_t turn_for(int rank, uint32_t chunk)
+static uint64_t flag_for(int rank, uint32_t chunk)
 {
     return (uint64_t)(rank + 1) << 32 | chunk;
 }
@@ -13,14 +14,14 @@ size_t rdmai_ring_write(struct network *net, int rank, const char *bytes, size_t
     size_t done = 0;
     for (size_t chunk = 0; chunk < RING_CHUNKS && done < size; chunk++) {
         /* Acquire: the last reader is done with the chunk. */
-        if (atomic_load_explicit(&self->turns[chunk].holder, memory_order_acquire))
+        if (atomic_load_explicit(&self->chunk_flags[chunk].reader, memory_order_acquire))
             continue;
         const size_t part = min_size(size - done, shm->chunk_size);
         memcpy(self->ring + chunk * shm->chunk_size, bytes + done, part);
         done += part;
         /* Release: the chunk is filled. */
-        atomic_store_explicit(&self->turns[chunk].holder,
-                              turn_for(rank, shm->neighbours[rank].chunks_out++),
+        atomic_store_explicit(&self->chunk_flags[chunk].reader,
+                              flag_for(rank, shm->neighbours[rank].chunks_out++),
                               memory_order_release);
     }
     return done;
@@ -33,15 +34,15 @@ size_t rdmai_ring_read(struct network *net, int rank, char *bytes, size_t size)
     size_t done = 0;
     for (size_t chunk = 0; chunk < RING_CHUNKS && done < size; chunk++) {
         /* Acquire: pairs with the writer's release. */
-        if (atomic_load_explicit(&from->turns[chunk].holder, memory_order_acquire) !=
-            turn_for(net->node.rank, from->chunks_in))
+        if (atomic_load_explicit(&from->chunk_flags[chunk].reader, memory_order_acquire) !=
+            flag_for(net->node.rank, from->chunks_in))
             continue;
         const size_t part = min_size(size - done, shm->chunk_size);
         memcpy(bytes + done, from->ring + chunk * shm->chunk_size, part);
         done += part;
         from->chunks_in++;
         /* Release: we have read the chunk. */
-        atomic_store_explicit(&from->turns[chunk].holder, 0, memory_order_release);
+        atomic_store_explicit(&from->chunk_flags[chunk].reader, 0, memory_order_release);
     }
     return done;
 }

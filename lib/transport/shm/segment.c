@@ -2,27 +2,23 @@
 
 #include "job/quota.h"
 #include "job/wait.h"
-#include "mpi/quirks.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-/* What the first process tells the others of its object. The same name in another /dev/shm would
- * be another file. All zeros means that there is none. */
+/* How the node's first process identifies its object to the others. A name is not enough, as a
+ * process may have another /dev/shm. All zeros means that there is no object. */
 enum { OBJECT_NONCE, OBJECT_DEVICE, OBJECT_INODE, OBJECT_WORDS };
 
 struct segment_name {
     char text[32];
 };
 
-/* By the segments of all contexts. */
+/* The bytes mapped by the segments of all contexts. */
 static _Atomic size_t mapped_bytes;
 
 size_t rdmai_segment_max(void)
@@ -54,7 +50,7 @@ static void create_object(int64_t object[OBJECT_WORDS], size_t size)
     close(file);
 }
 
-/* No descriptor stays open while we wait, as MPI may need the last one. */
+/* No file descriptor stays open while we wait, as MPI may need the last one. */
 static bool map_object(struct segment *segment, const int64_t object[OBJECT_WORDS], size_t size)
 {
     const int file = shm_open(name_of(object[OBJECT_NONCE]).text, O_RDWR, 0);
@@ -159,11 +155,4 @@ bool rdmai_populate(char *bytes, size_t size)
     }
     close(zeros);
     return size == 0;
-}
-
-void rdmai_depopulate(char *bytes, size_t size)
-{
-    char *first = align_up(bytes, page_size());
-    if (first + page_size() <= bytes + size && !rdmai_mpi_has(QUIRK_KEEPS_REMOVED_PAGES))
-        madvise(first, (size_t)(bytes + size - first) & ~(page_size() - 1), MADV_REMOVE);
 }

@@ -21,8 +21,7 @@ size_t rdmai_segment_max(void);
  * leaves the segment closed on all. No page may be touched before it is populated. */
 rdma_status_t rdmai_segment_open(struct segment *segment, struct node *node, size_t size);
 
-/* Collective over the node. RDMA_ERR_LIMIT unless parts of this size can be mapped and populated.
- */
+/* Collective over the node. RDMA_ERR_LIMIT unless parts of this size can be mapped and used. */
 rdma_status_t rdmai_segment_try(struct node *node, size_t size);
 
 /* Local. The others keep their mappings. */
@@ -30,8 +29,5 @@ void rdmai_segment_close(struct segment *segment);
 
 /* Zeroes the bytes and backs them with pages, or fails where touching them would raise SIGBUS. */
 bool rdmai_populate(char *bytes, size_t size);
-
-/* Gives the whole pages among these bytes back to the system, if MPI would notice. */
-void rdmai_depopulate(char *bytes, size_t size);
 
 #endif

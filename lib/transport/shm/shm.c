@@ -12,25 +12,25 @@
 static size_t mailboxes_size(const struct node *node)
 {
     return round_up((size_t)node->size * sizeof(struct mailbox) +
-                        RING_CHUNKS * sizeof(struct ring_turn),
+                        RING_CHUNKS * sizeof(struct chunk_flag),
                     4 * KIB);
 }
 
-/* A little over a power of two, which leaves room for the records of a payload of that size. */
+/* A little over a power of two, which leaves room for the records beside data of that size. */
 static size_t inject_size(size_t half)
 {
     return half / 8 + half / 128;
 }
 
-/* The same slack. */
-static size_t half_size(size_t half)
+/* Each half of the eager area has a little extra room for the same reason. */
+static size_t padded_half(size_t half)
 {
     return half + half / 128;
 }
 
 static size_t part_size(const struct node *node, size_t half)
 {
-    return round_up(mailboxes_size(node) + half / 2 + 2 * half_size(half) +
+    return round_up(mailboxes_size(node) + half / 2 + 2 * padded_half(half) +
                         INJECT_BUFFERS * inject_size(half),
                     4 * KIB);
 }
@@ -53,7 +53,7 @@ static void lay_out(struct shm *shm, const struct node *node, size_t half)
     struct mailbox *own_mailboxes = (struct mailbox *)(void *)shm->segment.parts[node->rank].base;
     shm->pulls = &((struct mailbox *)(void *)shm->segment.parts[0].base)->pulls;
     shm->last_copied = node->size;
-    shm->half_size = half_size(half);
+    shm->half_size = padded_half(half);
     shm->inject_size = inject_size(half);
     shm->chunk_size = half / 2 / RING_CHUNKS;
     for (int rank = 0; rank < node->size; rank++) {
@@ -62,10 +62,10 @@ static void lay_out(struct shm *shm, const struct node *node, size_t half)
         struct neighbour *neighbour = &shm->neighbours[rank];
         neighbour->mailbox_in = &own_mailboxes[rank];
         neighbour->mailbox_out = &mailboxes[node->rank];
-        neighbour->turns = (struct ring_turn *)(void *)&mailboxes[node->size];
+        neighbour->chunk_flags = (struct chunk_flag *)(void *)&mailboxes[node->size];
         neighbour->ring = base + mailboxes_size(node);
-        neighbour->outbox = neighbour->ring + half / 2;
-        neighbour->inject_buffers = neighbour->outbox + 2 * shm->half_size;
+        neighbour->eager_area = neighbour->ring + half / 2;
+        neighbour->inject_buffers = neighbour->eager_area + 2 * shm->half_size;
     }
 }
 
@@ -74,7 +74,8 @@ static rdma_status_t open_segment(struct shm *shm, struct node *node, size_t hal
     TRY(rdmai_segment_open(&shm->segment, node, part_size(node, half)));
     if (!shm->segment.parts)
         return RDMA_SUCCESS;
-    /* The agreement also keeps every note behind the zeroing of its port. */
+    /* This collective also ensures that no peer writes to a mailbox before its owner has zeroed it.
+     */
     bool backed = rdmai_populate(shm->segment.parts[node->rank].base, part_size(node, half));
     TRY(rdmai_all(node->job, node->comm, &backed));
     if (backed)
@@ -106,15 +107,15 @@ void rdmai_shm_close(struct network *net)
     net->shm = NULL;
 }
 
-/* A collective call that uses the outbox takes the half that the last such call did not. The one
- * before that is over everywhere, as we have since finished a round of a later call. */
+/* Each collective call that uses the eager area takes the half that the previous one did not. All
+ * peers have finished reading that half, as we have since completed a round of a later call. */
 static void claim_half(struct shm *shm, uint64_t call)
 {
-    if (shm->outbox_call == call)
+    if (shm->eager_call == call)
         return;
-    shm->outbox_call = call;
-    shm->outbox_next = shm->outbox_end == shm->half_size ? shm->half_size : 0;
-    shm->outbox_end = shm->outbox_next + shm->half_size;
+    shm->eager_call = call;
+    shm->eager_next = shm->eager_end == shm->half_size ? shm->half_size : 0;
+    shm->eager_end = shm->eager_next + shm->half_size;
 }
 
 static bool shm_admit(struct network *net, enum phase phase, const struct eager_message *eager)
@@ -124,11 +125,12 @@ static bool shm_admit(struct network *net, enum phase phase, const struct eager_
     if (eager->length <= ENTRY_BYTES)
         return true;
     claim_half(shm, net->calls);
-    if (eager->length > shm->outbox_end - shm->outbox_next)
+    if (eager->length > shm->eager_end - shm->eager_next)
         return false;
-    memcpy(shm->neighbours[net->node.rank].outbox + shm->outbox_next, eager->bytes, eager->length);
-    shm->neighbours[node_rank_of(&net->node, eager->pid)].offset = (uint32_t)shm->outbox_next;
-    shm->outbox_next += round_up(eager->length, CACHE_LINE);
+    memcpy(shm->neighbours[net->node.rank].eager_area + shm->eager_next, eager->bytes,
+           eager->length);
+    shm->neighbours[node_rank_of(&net->node, eager->pid)].offset = (uint32_t)shm->eager_next;
+    shm->eager_next += round_up(eager->length, CACHE_LINE);
     return true;
 }
 
@@ -151,8 +153,8 @@ static rdma_status_t shm_post(struct network *net, struct round *round)
         entry->consensus = round->consensus;
         entry->length = eager ? eager->length : 0;
         entry->offset = eager && eager->deferred ? ENTRY_DEFERRED : neighbour->offset;
-        /* Release: the note and the outbox are written, and we are done with earlier rounds. */
-        atomic_store_explicit(&entry->round, (uint32_t)net->rounds, memory_order_release);
+        /* Release: the entry and the eager area are written, and we have read earlier rounds. */
+        atomic_store_explicit(&entry->sequence, (uint32_t)net->rounds, memory_order_release);
     }
     shm->next_rank = 0;
     return RDMA_SUCCESS;
@@ -169,7 +171,7 @@ static rdma_status_t read_eager(struct network *net, struct round *round, int ra
     else if (entry->offset == ENTRY_DEFERRED)
         eager->deferred = true;
     else if (fits(entry->offset, eager->length, 2 * net->shm->half_size))
-        eager->bytes = neighbour->outbox + entry->offset;
+        eager->bytes = neighbour->eager_area + entry->offset;
     else
         return FAIL(net->job, RDMA_ERR_MPI, "a header from pid %d is damaged", eager->pid);
     return RDMA_SUCCESS;
@@ -185,7 +187,7 @@ static rdma_status_t shm_poll(struct network *net, struct round *round, bool *do
         struct mailbox *mailbox = shm->neighbours[rank].mailbox_in;
         struct mailbox_entry *entry = &mailbox->entries[net->rounds & 1];
         /* Acquire: pairs with the release in shm_post. */
-        if (atomic_load_explicit(&entry->round, memory_order_acquire) != (uint32_t)net->rounds) {
+        if (atomic_load_explicit(&entry->sequence, memory_order_acquire) != (uint32_t)net->rounds) {
             round->awaited = net->node.members[rank].pid;
             return RDMA_SUCCESS;
         }
@@ -204,12 +206,12 @@ static bool shm_lacks(struct network *net, const struct round *round, int pid)
 {
     (void)round;
     const struct mailbox *mailbox = net->shm->neighbours[node_rank_of(&net->node, pid)].mailbox_in;
-    /* Relaxed: nothing is read on the strength of it. */
-    return atomic_load_explicit(&mailbox->entries[net->rounds & 1].round, memory_order_relaxed) !=
-           (uint32_t)net->rounds;
+    /* Relaxed: no other read depends on this one. */
+    return atomic_load_explicit(&mailbox->entries[net->rounds & 1].sequence,
+                                memory_order_relaxed) != (uint32_t)net->rounds;
 }
 
-_Static_assert(ENTRY_BYTES >= EAGER_ROOM_MIN, "a cell holds the smallest note");
+_Static_assert(ENTRY_BYTES >= EAGER_ROOM_MIN, "an entry holds the smallest eager message");
 
 const struct transport rdmai_shm_transport = {
     .name = "shm",

@@ -1,56 +1,55 @@
-/* The transport within a node: flags and mailboxes in one shared segment.
+/* The transport within a node. Each process's part of one shared segment holds:
  *
- * Each process's part holds a port for every peer, which only that peer writes; an outbox of two
- * halves for the parcels of rounds that are too long for a port; trays for such letters; and a ring
- * for whatever has no other way. */
+ *     mailboxes       one for each peer, which only that peer writes
+ *     ring            for bytes that fit nowhere else, with a flag for each chunk
+ *     eager area      two halves, for a round's eager messages that are too long for a mailbox
+ *     inject buffers  for peer messages that are too long for a mailbox */
 #ifndef RDMAI_TRANSPORT_SHM_SHM_H
 #define RDMAI_TRANSPORT_SHM_SHM_H
 
 #include "transport/network.h"
 #include "util/tuner.h"
 
-#include <stdatomic.h>
-
 #define RING_CHUNKS 8
 #define INJECT_BUFFERS 8
 #define ENTRY_BYTES sizeof(((struct mailbox_entry *)0)->bytes)
 #define ENTRY_DEFERRED UINT32_MAX
 
-/* A note. Its first line holds the flag, the vote and an 8-byte put, so that those cross as one. */
+/* A header. The sequence number, the consensus and an 8-byte put share its first cache line. */
 struct mailbox_entry {
-    _Alignas(2 * CACHE_LINE) _Atomic uint32_t round;
-    uint32_t offset; /* in the sender's outbox or trays, or CELL_HELD */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t sequence;
+    uint32_t offset; /* in the sender's eager area or inject buffers, or ENTRY_DEFERRED */
     uint64_t length;
     struct consensus consensus;
     char bytes[2 * CACHE_LINE - 16 - sizeof(struct consensus)];
 };
 
 struct mailbox {
-    /* Used in turn. A peer writes round n + 2 only after it has seen our note of round n + 1,
+    /* Used in turn. A peer writes round n + 2 only after it has seen our header of round n + 1,
      * which we post after reading round n. */
     struct mailbox_entry entries[2];
     char payloads[2][PAYLOAD_INLINE_MAX];
 
-    /* The same for each lane's letters. */
+    /* The same for the peer messages of each phase. */
     struct mailbox_entry peer_messages[PHASE_CTS][2];
 
-    /* Four times the number of the pair's moves whose copies the peer has finished, plus what
-     * failed. Used in turn, as a fence can have two with no round between them. */
+    /* 4 * n + what failed, once the peer has made its copies for the pair's nth list of rendezvous.
+     * Used in turn, as a fence can have two lists with no round between them. */
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t copied[2];
 
-    /* The number of the last letter on each lane that the peer has begun to await from our ring. */
+    /* For each phase, the last peer message that the peer has begun to read from our ring. */
     _Atomic uint64_t opened[PHASE_CTS];
 
-    /* The peer has read our trays up to this letter on LANE_FIRST, and the answer to it. */
+    /* The peer has read our inject buffers up to this message of PHASE_FIRST and its answer. */
     _Atomic uint64_t released;
 
-    /* In the first process's port for itself: whether receivers are to copy. Only a hint, as both
-     * ends of a move go by its places. */
+    /* Whether receivers are to copy. Only the first process's mailbox for itself has this. It is
+     * only a hint, as both ends of a rendezvous follow the descriptors. */
     _Atomic bool pulls;
 };
 
-struct ring_turn {
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t holder; /* who may read a chunk next; 0 if free */
+struct chunk_flag {
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t reader; /* see ring.c; 0 if the chunk is free */
 };
 
 enum attach { ATTACH_UNTRIED, ATTACH_WORKS, ATTACH_DENIED };
@@ -58,20 +57,20 @@ enum attach { ATTACH_UNTRIED, ATTACH_WORKS, ATTACH_DENIED };
 struct neighbour {
     struct mailbox *mailbox_in;
     struct mailbox *mailbox_out;
-    struct ring_turn *turns;
+    struct chunk_flag *chunk_flags;
     char *ring;
-    char *outbox;
+    char *eager_area;
     char *inject_buffers;
-    uint32_t offset; /* of the parcel admitted for it */
+    uint32_t offset; /* of the eager message admitted for it */
     enum attach attach;
-    unsigned failed; /* which single copies of the current moves; the peer's too, once heard */
-    bool borrowed;   /* we are reading a letter in its trays */
+    unsigned failed;     /* which kinds of single copy failed, here or, once known, at the peer */
+    bool reads_injected; /* we are reading a message in its inject buffers */
     uint64_t rndvs;
     uint64_t peer_messages_out[PHASE_CTS];
     uint64_t peer_messages_in[PHASE_CTS];
     uint32_t chunks_in;
     uint32_t chunks_out;
-    char kept[PHASE_COUNT][ENTRY_BYTES]; /* a cell is reused too soon */
+    char kept[PHASE_COUNT][ENTRY_BYTES]; /* copies, as the peer reuses an entry too soon */
 };
 
 struct shm {
@@ -79,17 +78,17 @@ struct shm {
     size_t half_size;
     size_t chunk_size;
     size_t inject_size;
-    struct loan {
-        int rank;
-        uint64_t message;
-    } loans[INJECT_BUFFERS];
+    struct injected {
+        int rank;        /* of the peer that each inject buffer was last filled for */
+        uint64_t number; /* of that peer's message in PHASE_FIRST; 0 if never used */
+    } injected[INJECT_BUFFERS];
     _Atomic bool *pulls;
-    struct tuner pull_tuner; /* whose method true has the receivers copy */
+    struct tuner pull_tuner; /* its method `true` has the receivers copy */
     int last_copied;         /* the rank in the latest pair that it timed */
-    size_t outbox_next;
-    size_t outbox_end;
-    uint64_t outbox_call;          /* the call that the current half serves */
-    int next_rank;                 /* the first whose note has not been read */
+    size_t eager_next;
+    size_t eager_end;
+    uint64_t eager_call;           /* the call that the current half serves */
+    int next_rank;                 /* the first whose header has not been read */
     struct neighbour neighbours[]; /* by rank on the node, the caller's own too */
 };
 
@@ -106,8 +105,8 @@ rdma_status_t rdmai_shm_send(struct network *net, struct peer_message *message);
 rdma_status_t rdmai_shm_receive(struct network *net, struct peer_message *message);
 void rdmai_shm_release(struct network *net, int pid);
 
-/* A ring carries a stream of bytes to each peer, whose reads must have the sizes of the writes.
- * Both calls do what they can without waiting, and give the number of bytes. */
+/* A ring carries bytes to each peer in order. The peer's reads must have the sizes of the writes.
+ * Both calls do what they can without waiting, and return the number of bytes. */
 size_t rdmai_ring_write(struct network *net, int rank, const char *bytes, size_t size);
 size_t rdmai_ring_read(struct network *net, int rank, char *bytes, size_t size);
 
