@@ -100,11 +100,10 @@ START_TEST(windows_that_fail_mean_messages)
 }
 END_TEST
 
-/* The first two allocations are for the bounce window, and the third is for the fence's
- * schedule. */
+/* The first allocation is for the bounce window, and the next are for the fence's schedule. */
 START_TEST(the_fence_that_chooses_may_lack_memory)
 {
-    for (long nth = 2; nth <= 3; nth++) {
+    for (long nth = 1; nth <= 3; nth++) {
         open_with("rma");
         OK(rdma_put(ctx, from, across(), to, 8));
         OK(rdma_fence(ctx));
