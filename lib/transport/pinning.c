@@ -3,6 +3,7 @@
 #include "job/quota.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #ifndef MADV_POPULATE_READ /* Linux 5.14 */

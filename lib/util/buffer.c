@@ -1,6 +1,7 @@
 #include "util/buffer.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define SMALLEST_CAPACITY ((size_t)256)
 #define WORTH_TRIMMING MIB
@@ -32,12 +33,12 @@ void rdmai_buffer_free(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
-void rdmai_advise_pages(char *bytes, size_t size, int advice)
+void rdmai_drop_pages(char *bytes, size_t size)
 {
     const size_t page = page_size();
     char *first = align_up(bytes, page);
-    if (fits((size_t)(first - bytes), page, size) && !rdmai_keeps_pages)
-        madvise(first, (size_t)(bytes + size - first) / page * page, advice);
+    if (size >= 2 * page && !rdmai_keeps_pages)
+        madvise(first, (size_t)(bytes + size - first) / page * page, MADV_DONTNEED);
 }
 
 void rdmai_buffer_give_back(struct buffer *buffer)

@@ -8,7 +8,6 @@
 #include "util/common.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 struct buffer {
     char *bytes;
@@ -40,14 +39,8 @@ static inline bool any_buffer_is_large(void)
 /* Set if MPI would go on using pages that were dropped. */
 extern atomic_bool rdmai_keeps_pages;
 
-/* Returns the whole pages among these bytes to the system, and so loses their contents. `advice` is
- * MADV_DONTNEED for private memory, and MADV_REMOVE for shared memory. */
-void rdmai_advise_pages(char *bytes, size_t size, int advice);
-
-static inline void rdmai_drop_pages(char *bytes, size_t size)
-{
-    rdmai_advise_pages(bytes, size, MADV_DONTNEED);
-}
+/* Returns the whole pages of these private bytes to the system. Their contents are lost. */
+void rdmai_drop_pages(char *bytes, size_t size);
 
 /* Frees a buffer and drops its pages, which malloc may otherwise keep. */
 void rdmai_buffer_give_back(struct buffer *buffer);

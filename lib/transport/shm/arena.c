@@ -2,6 +2,9 @@
 
 #include "job/quota.h"
 #include "job/wait.h"
+#include "mpi/quirks.h"
+
+#include <sys/mman.h>
 
 /* A process's spare room is a fifth of what it uses, or its share of NODE_SLACK if that is more. */
 #define SLACK_DIVISOR 5
@@ -91,7 +94,11 @@ char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim)
 void rdmai_arenas_release(struct arenas *arenas, char *block, size_t claim)
 {
     const struct stretch hole = rdmai_pool_give(&arenas->pool, (struct stretch){block, claim});
-    rdmai_advise_pages(hole.base, hole.size, MADV_REMOVE);
+    char *first = align_up(hole.base, page_size());
+    const char *end = hole.base + hole.size;
+    /* The hole's whole pages go back to the system, unless MPI would go on using them. */
+    if (first + page_size() <= end && !rdmai_mpi_has(QUIRK_KEEPS_REMOVED_PAGES))
+        madvise(first, (size_t)(end - first) & ~(page_size() - 1), MADV_REMOVE);
 }
 
 char *rdmai_arenas_map(const struct arenas *arenas, uint64_t arena, int rank, size_t offset,
