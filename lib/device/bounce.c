@@ -47,7 +47,9 @@ rdma_status_t rdmai_bounce_copy(struct job *job, struct bounce_pool *pool, char 
         return RDMA_SUCCESS;
     }
     TRY(rdmai_bounce_flush(job, pool));
-    *pending = (struct device_piece){dst, src, size};
+    pending->dst = dst;
+    pending->src = src;
+    pending->size = size;
     return RDMA_SUCCESS;
 }
 
