@@ -113,8 +113,8 @@ typedef enum {
 /** Creates a context on a duplicate of @p comm, and reads the settings. Collective.
  *
  *  Initialises MPI if nobody has, unless @p comm comes from an MPI session. From then on, a clean
- * exit closes any context that is left and finalises MPI, and an exit status other than 0 ends the
- * job. On failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
+ *  exit closes any context that is left and finalises MPI, and an exit status other than 0 ends the
+ *  job. On failure `*ctx` is NULL and `rdma_last_error(NULL)` has the message.
  *
  *  MPICH stops buffering `stdout` when it starts, which mixes the lines of different processes.
  *  Where this call starts MPICH, it makes `stdout` line buffered, so flush after a prompt.
@@ -285,7 +285,7 @@ typedef struct {
  *
  *  The block at (i, j, ...) goes from `src + i * dims[0].src_stride + j * dims[1].src_stride + ...`
  *  to the same sum over `dst_stride` from @p dst. The blocks count as puts in that order, with i
- * the fastest. All must lie in the region that @p dst names. The call copies @p dims, and captures
+ *  the fastest. All must lie in the region that @p dst names. The call copies @p dims, and captures
  *  a host source of at most #RDMA_INLINE_MAX bytes in all. A count of 0 does nothing.
  *
  *  @retval RDMA_ERR_ARGUMENT  @p ndims is not in 0 to #RDMA_MAX_DIMS.
@@ -383,9 +383,9 @@ RDMA_API rdma_status_t rdma_fence_end(rdma_t *ctx);
 /** Ends the superstep among the caller and @p count @p pids, each of which lists the caller too.
  *
  *  It waits only for them and for those that they list. The nth peer fence in which a process lists
- * a peer matches the nth in which that peer lists it, never a global fence; lists that are not
- * mutual are a deadlock. Duplicates, the caller, `MPI_PROC_NULL` and an empty list are allowed.
- * Errors are local.
+ *  a peer matches the nth in which that peer lists it, never a global fence; lists that are not
+ *  mutual are a deadlock. Duplicates, the caller, `MPI_PROC_NULL` and an empty list are allowed.
+ *  Errors are local.
  *
  *  @retval RDMA_ERR_BUSY       A transfer is queued for a pid that is not listed.
  *  @retval RDMA_ERR_NO_MEMORY  Nothing was written, and the peers wait. Call it again with the same

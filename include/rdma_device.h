@@ -139,7 +139,7 @@ RDMA_API rdma_status_t rdma_device_fill_async(void *dst, int byte, size_t size,
 /** @}
  *  @name Device twins of host arrays
  *  A table of host arrays and their device copies, or twins, for the application's use. Nothing is
- * copied, and transfers never consult it.
+ *  copied, and transfers never consult it.
  *  @{ */
 
 /** Allocates @p size bytes of device memory and associates @p host with them.

@@ -9,12 +9,12 @@
  *  Constructors and rdma_halo_destroy() are collective, and give every process the same status and
  *  cause. Errors go to the context's handler. In every struct, zero is the default of each member
  *  marked optional, and `reserved` must be zero. `flags` must be zero too, unless a call names
- * some.
+ *  some.
  *
  *  Any array or buffer passed to a plan may be host or device memory, independently of the others
- * and of the last exchange; the results have the same bits. A plan stays on the device of its first
- * device array. See rdma_halo_set_stream() in <rdma_device.h> for the order against the caller's
- * device work.
+ *  and of the last exchange; the results have the same bits. A plan stays on the device of its
+ *  first device array. See rdma_halo_set_stream() in <rdma_device.h> for the order against the
+ *  caller's device work.
  */
 #ifndef LIBRDMA_RDMA_HALO_H
 #define LIBRDMA_RDMA_HALO_H
@@ -135,7 +135,7 @@ enum {
  *                             invalid, or a size overflows.
  *  @retval RDMA_ERR_MISMATCH  Processes describe the grid, a field or a common face differently.
  *  @retval RDMA_ERR_LIMIT     One field's array, with its ghosts, spans more than 2^22 blocks of
- * the grid.
+ *                             the grid.
  */
 RDMA_API rdma_status_t rdma_halo_create(rdma_t *ctx, const rdma_grid_t *grid, int nfields,
                                         const rdma_field_t *fields, unsigned flags,
@@ -202,7 +202,7 @@ RDMA_API rdma_status_t rdma_halo_send_buffer(rdma_halo_t *halo, int face, void *
 RDMA_API rdma_status_t rdma_halo_receive_buffer(rdma_halo_t *halo, int face, void **buffer);
 
 /** Makes progress on the exchange, and sets `*arrived` if @p face can be read before
- * rdma_halo_end(). */
+ *  rdma_halo_end(). */
 RDMA_API rdma_status_t rdma_halo_test_face(rdma_halo_t *halo, int face, int *arrived);
 
 /** Creates a plan for rdma_halo_swap() along a line of processes, each the `prev` of its `next`.
@@ -218,7 +218,7 @@ RDMA_API rdma_status_t rdma_halo_create_line(rdma_t *ctx, int prev, int next, si
  *  even with no bytes.
  *
  *  Towards `MPI_PROC_NULL`, that side's arguments are ignored and may be NULL. After either error
- * below, the neighbours have been told and the plan can be used again.
+ *  below, the neighbours have been told and the plan can be used again.
  *
  *  @retval RDMA_ERR_LIMIT     The fields exceed the plan's capacity.
  *  @retval RDMA_ERR_MISMATCH  A neighbour passed other numbers; nothing was written. */

@@ -1,10 +1,12 @@
 #include "job/interrupt.h"
 
 #include "job/report.h"
-#include "job/wait.h"
 #include "mpi/init.h"
 
 #include <sched.h>
+
+/* How long a wait lasts before its first check, and the time between checks, in seconds. */
+#define CHECK_PERIOD 0.1
 
 /* How long an interrupted call waits for its messages to leave, in seconds. */
 #define SEND_PATIENCE 1.0
@@ -18,19 +20,6 @@ void rdma_set_interrupt_hook(rdma_interrupt_hook_t function, void *data)
 {
     hook.function = function;
     hook.data = data;
-}
-
-/* The message is never received, as its receiver's context cannot be closed any more. */
-rdma_status_t rdmai_interrupt_listen(struct job *job)
-{
-    int found = 0;
-    MPI_Status status;
-    if (job->context)
-        TRY_MPI(job, MPI_Iprobe, MPI_ANY_SOURCE, TAG_INTERRUPTED, job->comm, &found, &status);
-    if (found)
-        return FAIL(job, RDMA_ERR_INTERRUPTED, "because of pid %d: a wait was interrupted",
-                    status.MPI_SOURCE);
-    return RDMA_SUCCESS;
 }
 
 /* The caller may not enter MPI again for long, so it drives the sends. One that needs its
@@ -57,16 +46,26 @@ static int end_job_in_finalize(MPI_Comm self, int key, void *data, void *extra)
 {
     (void)self, (void)key, (void)data, (void)extra;
     int rank = -1;
-    char message[MESSAGE_MAX];
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    rdmai_compose(message, rank, "MPI_Finalize", "", "the job fails, as a wait was interrupted");
-    rdmai_handle_by_default(ON_ERROR_ABORT, message);
+    rdmai_print(ON_ERROR_ABORT, rank, "MPI_Finalize", "",
+                "the job fails, as a wait was interrupted");
     return MPI_SUCCESS;
 }
 
-rdma_status_t rdmai_interrupt_ask(struct job *job)
+/* The message is never received, as its receiver's context cannot be closed any more. */
+rdma_status_t rdmai_interrupt_check(struct job *job, const struct wait *wait, bool blocked)
 {
-    if (!hook.function || !hook.function(hook.data))
+    if (wait->now < wait->since + CHECK_PERIOD || wait->now < job->next_interrupt_check)
+        return RDMA_SUCCESS;
+    job->next_interrupt_check = wait->now + CHECK_PERIOD;
+    int found = 0;
+    MPI_Status status;
+    if (job->context)
+        TRY_MPI(job, MPI_Iprobe, MPI_ANY_SOURCE, TAG_INTERRUPTED, job->comm, &found, &status);
+    if (found)
+        return FAIL(job, RDMA_ERR_INTERRUPTED, "because of pid %d: a wait was interrupted",
+                    status.MPI_SOURCE);
+    if (!blocked || !hook.function || !hook.function(hook.data))
         return RDMA_SUCCESS;
     if (job->context)
         tell_others(job);

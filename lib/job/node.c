@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 static rdma_status_t allocate_tables(struct node *node)
 {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 /* MPI maps its own queues sparsely and dies if their pages cannot be had later. */
 #define MPI_SHARE_PER_PROCESS (16 * MIB)
@@ -14,30 +13,25 @@
 #define MPI_ADDRESS_SPACE (32 * MIB)
 #define MPI_ADDRESS_SPACE_MIN (2 * MIB)
 
-static void measure_shm(size_t *total, size_t *available)
+/* All zeros if /dev/shm is missing or read-only. */
+static struct statvfs measure_shm(void)
 {
     struct statvfs shm;
-    *total = *available = 0;
-    if (statvfs("/dev/shm", &shm) || shm.f_flag & ST_RDONLY)
-        return;
-    *total = shm.f_blocks * shm.f_frsize;
-    *available = shm.f_bavail * shm.f_frsize;
+    return statvfs("/dev/shm", &shm) || shm.f_flag & ST_RDONLY ? (struct statvfs){0} : shm;
 }
 
 size_t rdmai_dev_shm_free(void)
 {
-    size_t total;
-    size_t available;
-    measure_shm(&total, &available);
-    return available;
+    const struct statvfs shm = measure_shm();
+    return shm.f_bavail * shm.f_frsize;
 }
 
 size_t rdmai_dev_shm_spare(const struct node *node)
 {
-    size_t total;
-    size_t available;
-    measure_shm(&total, &available);
-    return excess(available, min_size(total / 2, (size_t)node->size * MPI_SHARE_PER_PROCESS));
+    const struct statvfs shm = measure_shm();
+    return excess(
+        shm.f_bavail * shm.f_frsize,
+        min_size(shm.f_blocks * shm.f_frsize / 2, (size_t)node->size * MPI_SHARE_PER_PROCESS));
 }
 
 size_t rdmai_limit_on(int resource)

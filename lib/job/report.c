@@ -39,6 +39,13 @@ void rdmai_handle_by_default(int choice, const char *message)
         rdmai_end_job(EXIT_FAILURE);
 }
 
+void rdmai_print(int choice, int pid, const char *call, const char *preamble, const char *cause)
+{
+    char message[MESSAGE_MAX];
+    rdmai_compose(message, pid, call, preamble, cause);
+    rdmai_handle_by_default(choice, message);
+}
+
 rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status, const char *cause)
 {
     struct settings settings;

@@ -5,7 +5,6 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum { LETTERS_MAX = 32, PREFIX_LETTERS = 4, LONG_WORD = 7 };
 
@@ -111,13 +110,11 @@ enum setting rdmai_setting_meant(const char *variable)
 static void suggest(const struct job *job, const char *variable, enum setting setting)
 {
     char cause[CAUSE_MAX];
-    char message[MESSAGE_MAX];
     snprintf(cause, sizeof cause, "\"%.*s\" is no setting, and is ignored; did you mean %s?",
              (int)min_size(strcspn(variable, "="), 60), variable,
              rdmai_setting_rules[setting].name);
-    rdmai_compose(message, job->pid, "rdma_init", "", cause);
     if (job_choice(job, SETTING_ON_ERROR) != ON_ERROR_SILENT)
-        rdmai_handle_by_default(ON_ERROR_PRINT, message);
+        rdmai_print(ON_ERROR_PRINT, job->pid, "rdma_init", "", cause);
 }
 
 /* For each setting, the lowest pid that has it misspelled prints a line, unless some process knows

@@ -3,7 +3,6 @@
 #include "job/report.h"
 
 #include <sched.h>
-#include <unistd.h>
 
 /* The context's queue may be corrupt already, so returning an error would not be safe. */
 static void end_job(const struct job *job, const char *call)
@@ -11,11 +10,9 @@ static void end_job(const struct job *job, const char *call)
     static atomic_flag ending = ATOMIC_FLAG_INIT;
     while (atomic_flag_test_and_set(&ending))
         pause();
-    char message[MESSAGE_MAX];
-    rdmai_compose(message, job->pid, call, "",
-                  "two threads are in one context at the same time, which ends the job; let them "
-                  "take turns under a lock, or give each thread a context");
-    rdmai_handle_by_default(ON_ERROR_ABORT, message);
+    rdmai_print(ON_ERROR_ABORT, job->pid, call, "",
+                "two threads are in one context at the same time, which ends the job; let them "
+                "take turns under a lock, or give each thread a context");
 }
 
 void rdmai_guard_take(struct thread_guard *guard, const struct job *job, const char *call)

@@ -5,8 +5,8 @@
  * `owner`, and then reads `busy`. So of two calls that overlap, one sees the other's store, unless
  * they start within the few nanoseconds that a store takes to leave its core.
  *
- * A thread that waits in one context also makes progress on others that it owns. That is a visit.
- */
+ * A thread that waits in one context also makes progress on the others that it owns. Entering one
+ * of them for that purpose is called a visit. */
 #ifndef RDMAI_JOB_THREADS_H
 #define RDMAI_JOB_THREADS_H
 
@@ -39,8 +39,8 @@ static ALWAYS_INLINE uintptr_t this_thread(void)
 #endif
 }
 
-/* The slow halves of guard_enter and guard_leave. Both end the job if another thread is in a call.
- */
+/* The slow paths of guard_enter and guard_leave. They end the job if another thread is in a
+ * call. */
 void rdmai_guard_take(struct thread_guard *guard, const struct job *job, const char *call) COLD;
 void rdmai_guard_settle(struct thread_guard *guard, const struct job *job, const char *call) COLD;
 

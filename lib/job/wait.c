@@ -42,16 +42,6 @@ rdma_status_t rdmai_waits_close(struct job *job)
     return CALL_MPI(job, MPI_Wait, &job->idle, MPI_STATUS_IGNORE);
 }
 
-/* Drives MPI's progress, for the caller's own messages too. MPI_Iprobe would not do that on Open
- * MPI's PSM2. */
-static rdma_status_t advance_mpi(struct job *job)
-{
-    int done = 0;
-    if (!job->context)
-        return RDMA_SUCCESS;
-    return CALL_MPI(job, MPI_Test, &job->idle, &done, MPI_STATUS_IGNORE);
-}
-
 static rdma_status_t do_other_work(struct job *job, struct wait *wait, bool *progress)
 {
     /* Relaxed: the hook only ever gets one value, and a thread with other work has seen it. */
@@ -79,12 +69,15 @@ static rdma_status_t check_deadline(struct job *job, struct wait *wait, int awai
     return FAIL(job, RDMA_ERR_TIMEOUT, "waited %g s (RDMA_TIMEOUT) for pid %d", timeout, awaited);
 }
 
-static bool is_interrupt_check_due(struct job *job, const struct wait *wait)
+/* What a wait does now and then. Testing the idle receive drives MPI's progress, for the caller's
+ * own messages too. MPI_Iprobe would not do that on Open MPI's PSM2. */
+static rdma_status_t check(struct job *job, struct wait *wait, int awaited, bool blocked)
 {
-    if (wait->now < wait->since + INTERRUPT_PERIOD || wait->now < job->next_interrupt_check)
-        return false;
-    job->next_interrupt_check = wait->now + INTERRUPT_PERIOD;
-    return true;
+    int done = 0;
+    if (job->context)
+        TRY_MPI(job, MPI_Test, &job->idle, &done, MPI_STATUS_IGNORE);
+    TRY(check_deadline(job, wait, awaited));
+    return rdmai_interrupt_check(job, wait, blocked);
 }
 
 void rdmai_name_missing(struct job *job, pid_test_t is_missing, void *data)
@@ -110,13 +103,7 @@ rdma_status_t rdmai_wait_slowly(struct job *job, struct wait *wait, int awaited)
     wait->polls = job->spins;
     if (job->crowded)
         nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
-
-    TRY(advance_mpi(job));
-    TRY(check_deadline(job, wait, awaited));
-    if (!is_interrupt_check_due(job, wait))
-        return RDMA_SUCCESS;
-    TRY(rdmai_interrupt_listen(job));
-    return rdmai_interrupt_ask(job);
+    return check(job, wait, awaited, true);
 }
 
 rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited)
@@ -125,9 +112,7 @@ rdma_status_t rdmai_poll_missed(struct job *job, struct wait *wait, int awaited)
     TRY(do_other_work(job, wait, &progress));
     if (job->crowded)
         sched_yield();
-    TRY(advance_mpi(job));
-    TRY(check_deadline(job, wait, awaited));
-    return is_interrupt_check_due(job, wait) ? rdmai_interrupt_listen(job) : RDMA_SUCCESS;
+    return check(job, wait, awaited, false);
 }
 
 void rdmai_sleep_ms(long ms)
@@ -137,7 +122,7 @@ void rdmai_sleep_ms(long ms)
         continue;
 }
 
-static rdma_status_t complete(struct job *job, MPI_Request *request, struct wait wait)
+rdma_status_t rdmai_complete_as(struct job *job, MPI_Request *request, struct wait wait)
 {
     for (;;) {
         int done = 0;
@@ -150,14 +135,7 @@ static rdma_status_t complete(struct job *job, MPI_Request *request, struct wait
 
 rdma_status_t rdmai_complete(struct job *job, MPI_Request *request)
 {
-    return complete(job, request, (struct wait){0});
-}
-
-rdma_status_t rdmai_await_latecomers(struct job *job, MPI_Comm comm)
-{
-    MPI_Request request;
-    TRY_MPI(job, MPI_Ibarrier, comm, &request);
-    return complete(job, &request, (struct wait){.kind = WAIT_INIT, .subject = &comm});
+    return rdmai_complete_as(job, request, (struct wait){0});
 }
 
 rdma_status_t rdmai_barrier(struct job *job, MPI_Comm comm)

@@ -79,14 +79,13 @@ static inline rdma_status_t name_missing(struct job *job, rdma_status_t status,
     return status;
 }
 
+/* MPI_Wait, the same with a given kind of wait, and MPI_Barrier. */
 rdma_status_t rdmai_complete(struct job *job, MPI_Request *request);
+rdma_status_t rdmai_complete_as(struct job *job, MPI_Request *request, struct wait wait);
 rdma_status_t rdmai_barrier(struct job *job, MPI_Comm comm);
 
 /* Sleeps for the whole time, even if signals arrive. */
 void rdmai_sleep_ms(long ms);
-
-/* The barrier with which rdma_init starts, on the caller's communicator. */
-rdma_status_t rdmai_await_latecomers(struct job *job, MPI_Comm comm);
 
 /* Combines at most REDUCE_MAX values in place. */
 rdma_status_t rdmai_allreduce(struct job *job, MPI_Comm comm, int64_t *values, int count,

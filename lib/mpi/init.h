@@ -30,8 +30,7 @@ static inline int rdmai_mpi_init(void)
     return code;
 }
 
-/* Has MPI_Finalize call `callback` first, before those that were set earlier. Returns MPI's code.
- */
+/* Has MPI_Finalize call `callback` at its start, the latest one first. Returns MPI's code. */
 static inline int rdmai_mpi_at_finalize(MPI_Comm_delete_attr_function *callback)
 {
     int key = MPI_KEYVAL_INVALID;

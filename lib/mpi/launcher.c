@@ -23,7 +23,7 @@ static ino_t socket_inode(void)
     return fstat(connection, &about) == 0 && S_ISSOCK(about.st_mode) ? about.st_ino : 0;
 }
 
-void rdmai_launcher_note(void)
+void rdmai_launcher_remember(void)
 {
     const char *number = LEAVES_AT_EXIT ? getenv("PMI_FD") : NULL;
     connection = number ? (int)strtol(number, NULL, 10) : -1;
@@ -36,7 +36,7 @@ bool rdmai_launcher_is_gone(void)
 }
 
 /* MPICH exports no PMI_Finalize, so this is that call in the wire protocol of PMI 1. */
-void rdmai_launcher_take_leave(void)
+void rdmai_launcher_finalize(void)
 {
     static const char request[] = "cmd=finalize\n";
     char reply[64];

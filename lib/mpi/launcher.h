@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 /* Remembers the socket to the launcher. Call it while MPI runs. Other MPIs have no such socket. */
-void rdmai_launcher_note(void);
+void rdmai_launcher_remember(void);
 
 /* Whether MPI has closed the socket. MPI_Finalize would then fail, and the launcher does not need
  * it. */
@@ -17,6 +17,6 @@ bool rdmai_launcher_is_gone(void);
 
 /* Tells the launcher that the process has finished, unless MPI has. Call it after MPI_Finalize and
  * all of MPI's exit handlers. */
-void rdmai_launcher_take_leave(void);
+void rdmai_launcher_finalize(void);
 
 #endif

@@ -4,7 +4,5 @@ lib_libinternal_la_SOURCES += \
 	lib/registration/alloc.c \
 	lib/registration/extents.c \
 	lib/registration/extents.h \
-	lib/registration/names.c \
-	lib/registration/reclaim.c \
 	lib/registration/register.c \
 	lib/registration/register.h

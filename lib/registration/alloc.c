@@ -1,19 +1,20 @@
-/* Global regions whose memory is the library's: on a device, or on the host from an arena where
- * possible and else private.
+/* rdma_alloc and rdma_free. A block is on a device, or on the host: in a shared arena where
+ * possible, and else in private memory.
  *
- * Behind its bytes, a block claims room in which no other block lies. An address that is computed
- * for a peer's larger block is then refused, and cannot name the next block. */
+ * A block's footprint is its bytes and a gap behind them in which no other block lies. An address
+ * that is computed for a peer's larger block falls in the gap and is refused, instead of naming the
+ * next block. */
 #include "channel/channel.h"
 #include "job/quota.h"
 #include "registration/register.h"
 
 #include <stdlib.h>
 
-/* The subject of a vote on NULL, which is no slot. */
+/* The subject of the consensus in rdma_free(NULL). No slot has this value. */
 #define NULL_BLOCK 1
 
-/* A block claims up to twice its size and this much. */
-#define CLAIM_EXTRA (64 * KIB)
+/* A footprint is at most twice the size plus this much. */
+#define FOOTPRINT_EXTRA (64 * KIB)
 
 /* From this size on, glibc's calloc takes fresh pages and does not touch them. */
 #define FRESH_PAGES_MIN (32 * MIB)
@@ -23,8 +24,8 @@
 
 struct block {
     char *base;
-    size_t claim;     /* its bytes and the room behind them */
-    void *allocation; /* NULL unless it is private host memory */
+    size_t footprint;
+    void *allocation; /* what malloc gave; NULL unless it is private host memory */
     uint64_t device;
 };
 
@@ -40,18 +41,19 @@ static rdma_status_t check_request(rdma_t *ctx, size_t size, rdma_memory_t kind,
     return RDMA_SUCCESS;
 }
 
-/* The last line keeps the address just past the end out of any region too. */
-static size_t claim_of(size_t size, size_t largest)
+/* `largest` is the largest size of any process. The extra cache line keeps the address just past
+ * the end out of every region. */
+static size_t footprint_of(size_t size, size_t largest)
 {
-    return round_up(min_size(largest, 2 * size + CLAIM_EXTRA), CACHE_LINE) + CACHE_LINE;
+    return round_up(min_size(largest, 2 * size + FOOTPRINT_EXTRA), CACHE_LINE) + CACHE_LINE;
 }
 
-/* The room is never written, so it takes no memory. */
-static void *allocate_zeroed(size_t size, size_t claim)
+/* The gap is never written, so it takes no physical memory. */
+static void *allocate_zeroed(size_t size, size_t footprint)
 {
-    if (claim == claim_of(size, size) || size >= FRESH_PAGES_MIN)
-        return calloc(1, claim + CACHE_LINE);
-    char *allocation = malloc(claim + CACHE_LINE);
+    if (footprint == footprint_of(size, size) || size >= FRESH_PAGES_MIN)
+        return calloc(1, footprint + CACHE_LINE);
+    char *allocation = malloc(footprint + CACHE_LINE);
     if (allocation)
         memset(align_up(allocation, CACHE_LINE), 0, size);
     return allocation;
@@ -59,7 +61,7 @@ static void *allocate_zeroed(size_t size, size_t claim)
 
 static void obtain_private(size_t size, struct block *block)
 {
-    void *allocation = allocate_zeroed(size, block->claim);
+    void *allocation = allocate_zeroed(size, block->footprint);
     if (!allocation || !rdmai_mpi_can_allocate()) {
         free(allocation);
         return;
@@ -68,20 +70,18 @@ static void obtain_private(size_t size, struct block *block)
     block->base = align_up(allocation, CACHE_LINE);
 }
 
-static rdma_status_t obtain(rdma_t *ctx, size_t size, struct block *block)
+static rdma_status_t obtain_on_host(rdma_t *ctx, size_t size, struct block *block)
 {
-    if (!rdmai_map_reserve(&ctx->slots.blocks))
-        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
-    block->base = rdmai_arenas_claim(&ctx->net.arenas, size, block->claim);
+    block->base = rdmai_arenas_claim(&ctx->net.arenas, size, block->footprint);
     if (!block->base)
         obtain_private(size, block);
     if (block->base)
         return RDMA_SUCCESS;
-    if (block->claim == claim_of(size, size))
+    if (block->footprint == footprint_of(size, size))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes", size);
     return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
                 "no memory for %zu bytes, which take %zu of address space as a peer asks for more",
-                size, block->claim);
+                size, block->footprint);
 }
 
 static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *block)
@@ -89,54 +89,62 @@ static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *bl
     struct job *job = &ctx->job;
     struct device_allocation allocation = {.id = UINT64_MAX};
     int device = 0;
-    if (!rdmai_map_reserve(&ctx->slots.blocks))
-        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
     TRY(rdmai_device_start(job, ctx->net.node.rank, &device));
     TRY(rdmai_devices_open(ctx, device));
-    TRY(rdmai_device_heap_take(&ctx->devices.heap, job, device, block->claim, &block->base));
+    TRY(rdmai_device_heap_take(&ctx->devices.heap, job, device, block->footprint, &block->base));
     rdmai_device_classify(block->base, &allocation);
     block->device = allocation.id;
-    TRY(rdmai_device_fill(job, ctx->net.bounce_pool.stream, block->base, 0, claim_of(size, size)));
+    TRY(rdmai_device_fill(job, ctx->net.bounce_pool.stream, block->base, 0,
+                          footprint_of(size, size)));
     return rdmai_stream_await(job, ctx->net.bounce_pool.stream);
+}
+
+static rdma_status_t obtain(rdma_t *ctx, size_t size, rdma_memory_t kind, struct block *block)
+{
+    if (!rdmai_map_reserve(&ctx->slots.blocks))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
+    return kind == RDMA_DEVICE ? obtain_on_device(ctx, size, block)
+                               : obtain_on_host(ctx, size, block);
 }
 
 static void release(rdma_t *ctx, const struct block *block)
 {
-    if (block->device) {
-        rdmai_devices_give(ctx, (struct stretch){block->base, block->claim});
-    } else if (block->allocation) {
+    if (block->device)
+        rdmai_devices_give(ctx, (struct stretch){block->base, block->footprint});
+    else if (block->allocation)
         free(block->allocation);
-    } else if (block->base) {
-        rdmai_arenas_release(&ctx->net.arenas, block->base, block->claim);
-    }
+    else if (block->base)
+        rdmai_arenas_release(&ctx->net.arenas, block->base, block->footprint);
 }
 
-/* Collective. Agrees on the request, finds the block's claim, and grows the arenas to hold it. */
+/* Collective. Agrees on the request, finds the block's footprint, and grows the arenas to hold
+ * it. */
 static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, size_t size, rdma_memory_t kind,
-                             size_t *claim)
+                             size_t *footprint)
 {
     struct arenas *arenas = &ctx->net.arenas;
     const bool shareable = !own && kind == RDMA_HOST;
     struct consensus consensus = {.call = CALL_ALLOC, .value = size};
-    if (shareable && rdmai_arenas_lack(arenas, claim_of(size, size)))
+    if (shareable && rdmai_arenas_lack(arenas, footprint_of(size, size)))
         consensus.flags = CONSENSUS_MORE;
     TRY(rdmai_agree(&ctx->net, &consensus, own));
-    *claim = claim_of(size, consensus.value);
+    *footprint = footprint_of(size, consensus.value);
     if (!(consensus.flags & (CONSENSUS_MORE | CONSENSUS_VALUES_DIFFER)))
         return RDMA_SUCCESS;
-    return rdmai_arenas_grow(arenas, shareable && rdmai_arenas_lack(arenas, *claim) ? *claim : 0);
+    return rdmai_arenas_grow(arenas,
+                             shareable && rdmai_arenas_lack(arenas, *footprint) ? *footprint : 0);
 }
 
 static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
                               rdma_slot_t *slot)
 {
     struct block block = {0};
-    TRY(prepare(ctx, check_request(ctx, size, kind, addr), size, kind, &block.claim));
+    TRY(prepare(ctx, check_request(ctx, size, kind, addr), size, kind, &block.footprint));
 
     struct region *region = NULL;
-    rdma_status_t status =
-        kind == RDMA_DEVICE ? obtain_on_device(ctx, size, &block) : obtain(ctx, size, &block);
-    status = rdmai_associate(ctx, CALL_ALLOC, status, block.base, size, &region);
+    rdma_status_t status = obtain(ctx, size, kind, &block);
+    status = rdmai_global_add(ctx, CALL_ALLOC, status, block.base, &(struct extents){.size = size},
+                              &region);
     if (status) {
         release(ctx, &block);
         return status;
@@ -144,14 +152,10 @@ static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void
     region->allocation = block.allocation;
     region->device = block.device;
     region->block.start = (uintptr_t)block.base;
-    region->block.end = region->block.start + block.claim;
+    region->block.end = region->block.start + block.footprint;
     rdmai_map_add(&ctx->slots.blocks, &region->block);
-    rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
-    rdmai_memtype_reset(ctx);
-    rdmai_emit_region(ctx, region, true);
     *addr = block.base;
-    if (slot)
-        *slot = region->slot;
+    rdmai_region_publish(ctx, region, slot);
     return RDMA_SUCCESS;
 }
 
@@ -183,8 +187,8 @@ static rdma_status_t check_free(rdma_t *ctx, const void *addr, const struct regi
                     global ? "global" : "local", rdmai_label((const struct region *)other).text);
     TRY(rdmai_check_unused(ctx, region));
     TRY(rdmai_channels_check_unused(ctx, span));
-    return region->device ? rdmai_device_sync(&ctx->job)
-                          : RDMA_SUCCESS; /* its next owner comes after the caller's work */
+    /* The caller's kernels must have finished with the block before it is used again. */
+    return region->device ? rdmai_device_sync(&ctx->job) : RDMA_SUCCESS;
 }
 
 static size_t largest_size(const rdma_t *ctx, const struct region *region)
@@ -209,8 +213,8 @@ static rdma_status_t free_block(rdma_t *ctx, void *addr)
         consensus.subject = NULL_BLOCK;
     const struct block block = region ? block_of(region) : (struct block){0};
     const bool large = region && largest_size(ctx, region) >= TRIM_MIN;
-    TRY(rdmai_dissociate(ctx, consensus, addr ? check_free(ctx, addr, region) : RDMA_SUCCESS,
-                         region));
+    TRY(rdmai_global_remove(ctx, consensus, addr ? check_free(ctx, addr, region) : RDMA_SUCCESS,
+                            region));
     release(ctx, &block);
     return large ? rdmai_arenas_trim(&ctx->net.arenas) : RDMA_SUCCESS;
 }

@@ -1,7 +1,5 @@
 #include "registration/extents.h"
 
-#include "context/context.h"
-
 #include <stdlib.h>
 
 rdma_status_t rdmai_extents_read(struct job *job, int rank, const size_t *strides,
@@ -26,7 +24,8 @@ uint64_t rdmai_extents_digest(const struct extents *extents)
     return extents->rank > 1 ? digest | DIGEST_OF_EXTENTS : digest;
 }
 
-/* Offsets agree until one of the two arrays takes a step that the other takes elsewhere. */
+/* The offset below which an element has the same indices in both arrays: the shorter stride of the
+ * first dimension in which they differ. */
 static size_t bytes_alike(const struct extents *own, const struct extents *other)
 {
     for (size_t d = 1; d < min_size(own->rank, other->rank); d++) {
@@ -36,17 +35,38 @@ static size_t bytes_alike(const struct extents *own, const struct extents *other
     return SIZE_MAX;
 }
 
-void rdmai_extents_compare(const struct job *job, struct region *region)
+/* Regions of one size and shape everywhere need no table, so only the others come here. One
+ * allocation holds `sizes`, then `alike`, and then for a while the extents of every process. */
+rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct extents *extents,
+                                 struct region *region)
 {
-    const size_t nprocs = (size_t)job->nprocs;
-    const struct extents *all = (struct extents *)(region->sizes + 2 * nprocs);
+    struct job *job = &ctx->job;
+    const size_t size = region_size(region), nprocs = (size_t)job->nprocs;
+    const size_t kept = extents ? 2 * nprocs : 0;
+    const size_t each = extents ? sizeof *extents : sizeof size;
+    struct round *round = round_start(&ctx->net, PHASE_FIRST);
+    rdma_status_t own = RDMA_SUCCESS;
+    round->consensus.call = call;
+    region->sizes = malloc(kept * sizeof size + nprocs * each);
+    if (region->sizes) {
+        round->payload = (struct payload){each, (char *)(region->sizes + kept)};
+        memcpy(payload_of(round, job->pid), extents ? (const void *)extents : &size, each);
+    } else {
+        own = FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the region's sizes");
+    }
+    TRY(rdmai_run_round(&ctx->net, round, own));
+    if (!extents)
+        return RDMA_SUCCESS;
+
+    const struct extents *all = (struct extents *)(region->sizes + kept);
     for (size_t pid = 0; pid < nprocs; pid++) {
         region->sizes[pid] = all[pid].size;
-        region->sizes[nprocs + pid] = bytes_alike(&all[job->pid], &all[pid]);
+        region->sizes[nprocs + pid] = bytes_alike(extents, &all[pid]);
     }
-    size_t *kept = realloc(region->sizes, 2 * nprocs * sizeof *kept);
-    region->sizes = kept ? kept : region->sizes;
+    size_t *shrunk = realloc(region->sizes, kept * sizeof size);
+    region->sizes = shrunk ? shrunk : region->sizes;
     region->alike = region->sizes + nprocs;
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)

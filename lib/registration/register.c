@@ -1,9 +1,7 @@
-/* Registration of the caller's own memory. */
+/* Registering the caller's own memory, and the calls that name and find regions. */
 #include "registration/register.h"
 
-#include "job/wait.h"
 #include "registration/abandon.h"
-#include "registration/extents.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +22,23 @@ void rdmai_emit_region(rdma_t *ctx, const struct region *region, bool live)
     rdmai_diag_region(ctx->diag, &event);
 }
 
+void rdmai_region_publish(rdma_t *ctx, const struct region *region, rdma_slot_t *slot)
+{
+    if (region->slot & SLOT_GLOBAL)
+        rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
+    rdmai_emit_region(ctx, region, true);
+    rdmai_memtype_reset(ctx);
+    if (slot)
+        *slot = region->slot;
+}
+
+void rdmai_region_remove(rdma_t *ctx, struct region *region)
+{
+    rdmai_emit_region(ctx, region, false);
+    rdmai_slots_remove(&ctx->slots, region);
+    rdmai_memtype_reset(ctx);
+}
+
 static rdma_status_t check_region(rdma_t *ctx, const void *addr, size_t size)
 {
     if (!addr && size > 0)
@@ -37,32 +52,8 @@ static rdma_status_t check_region(rdma_t *ctx, const void *addr, size_t size)
     return RDMA_SUCCESS;
 }
 
-/* Only regions that differ between processes pay for a table. After a final error MPI may still
- * write to it. `extents` is NULL unless some process has leading extents. */
-static rdma_status_t gather_sizes(rdma_t *ctx, enum call call, const struct extents *extents,
-                                  struct region *region)
-{
-    struct job *job = &ctx->job;
-    const size_t size = region_size(region);
-    const size_t kept = extents ? 2 * (size_t)job->nprocs : 0; /* see rdmai_extents_compare */
-    const size_t each = extents ? sizeof *extents : sizeof size;
-    struct round *round = round_start(&ctx->net, PHASE_FIRST);
-    rdma_status_t own = RDMA_SUCCESS;
-    round->consensus.call = call;
-    region->sizes = malloc(kept * sizeof size + (size_t)job->nprocs * each);
-    if (region->sizes) {
-        round->payload = (struct payload){each, (char *)(region->sizes + kept)};
-        memcpy(payload_of(round, job->pid), extents ? (const void *)extents : &size, each);
-    } else {
-        own = FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the region's sizes");
-    }
-    TRY(rdmai_run_round(&ctx->net, round, own));
-    if (extents)
-        rdmai_extents_compare(job, region);
-    return RDMA_SUCCESS;
-}
-
-/* Abandoning a region cannot fail, so the room to list it is found now. */
+/* Abandoning a region must not fail, so this also reserves its entry in the list of abandoned
+ * ones. */
 static rdma_status_t reserve_global(rdma_t *ctx)
 {
     struct table *global = &ctx->slots.global;
@@ -73,7 +64,7 @@ static rdma_status_t reserve_global(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
+rdma_status_t rdmai_global_add(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
                                const struct extents *extents, struct region **region)
 {
     struct consensus consensus = {.call = call,
@@ -86,17 +77,11 @@ static rdma_status_t associate(rdma_t *ctx, enum call call, rdma_status_t own, v
     (*region)->rank = (int)extents->rank;
     if (!(consensus.flags & CONSENSUS_VALUES_DIFFER))
         return RDMA_SUCCESS;
-    const rdma_status_t status =
-        gather_sizes(ctx, call, consensus.value & DIGEST_OF_EXTENTS ? extents : NULL, *region);
+    const rdma_status_t status = rdmai_gather_sizes(
+        ctx, call, consensus.value & DIGEST_OF_EXTENTS ? extents : NULL, *region);
     if (status && !is_final(status))
         rdmai_slots_remove(&ctx->slots, *region);
     return status;
-}
-
-rdma_status_t rdmai_associate(rdma_t *ctx, enum call call, rdma_status_t own, void *base,
-                              size_t size, struct region **region)
-{
-    return associate(ctx, call, own, base, &(struct extents){.size = size}, region);
 }
 
 static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t size,
@@ -110,27 +95,16 @@ static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t
     own = own ? own : rdmai_extents_read(&ctx->job, rank, strides, &extents);
     own = own ? own : rdmai_locate_region(ctx, addr, size, kind, &device);
     if (global) {
-        TRY(associate(ctx, CALL_REGISTER, own, addr, &extents, &region));
+        TRY(rdmai_global_add(ctx, CALL_REGISTER, own, addr, &extents, &region));
     } else {
         TRY(own);
         TRY(rdmai_slots_reserve(&ctx->slots, &ctx->slots.local, &ctx->job));
         region = rdmai_slots_add(&ctx->slots, &ctx->slots.local, addr, size);
     }
     region->device = device;
-    if (global)
-        rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
     region->held = size > 0 && devices_possible(ctx) && rdmai_device_hold(addr);
-    rdmai_emit_region(ctx, region, true);
-    rdmai_memtype_reset(ctx);
-    if (slot)
-        *slot = region->slot;
+    rdmai_region_publish(ctx, region, slot);
     return RDMA_SUCCESS;
-}
-
-static rdma_status_t register_region(rdma_t *ctx, bool global, void *addr, size_t size,
-                                     const rdma_memory_t *kind, rdma_slot_t *slot)
-{
-    return register_array(ctx, global, addr, size, kind, 0, NULL, slot);
 }
 
 rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size, const rdma_memory_t *kind,
@@ -144,24 +118,26 @@ rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size, const rd
 
 rdma_status_t rdma_register_global(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, OBSERVED(ctx, register_region(ctx, true, addr, size, NULL, slot)));
+    return RESTING_CALL(ctx,
+                        OBSERVED(ctx, register_array(ctx, true, addr, size, NULL, 0, NULL, slot)));
 }
 
 rdma_status_t rdma_register_local(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, register_region(ctx, false, addr, size, NULL, slot));
+    return RESTING_CALL(ctx, register_array(ctx, false, addr, size, NULL, 0, NULL, slot));
 }
 
 rdma_status_t rdma_register_global_as(rdma_t *ctx, void *addr, size_t size, rdma_memory_t kind,
                                       rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, OBSERVED(ctx, register_region(ctx, true, addr, size, &kind, slot)));
+    return RESTING_CALL(ctx,
+                        OBSERVED(ctx, register_array(ctx, true, addr, size, &kind, 0, NULL, slot)));
 }
 
 rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size, rdma_memory_t kind,
                                      rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, register_region(ctx, false, addr, size, &kind, slot));
+    return RESTING_CALL(ctx, register_array(ctx, false, addr, size, &kind, 0, NULL, slot));
 }
 
 rdma_status_t rdmai_find_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region)
@@ -184,8 +160,8 @@ rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region)
                 named ? "names" : "uses the bytes of", rdmai_label(region).text);
 }
 
-rdma_status_t rdmai_dissociate(rdma_t *ctx, struct consensus consensus, rdma_status_t own,
-                               struct region *region)
+rdma_status_t rdmai_global_remove(rdma_t *ctx, struct consensus consensus, rdma_status_t own,
+                                  struct region *region)
 {
     consensus.flags = region && region->device ? unmap_flag(&ctx->net.ipc) : 0;
     TRY(rdmai_agree(&ctx->net, &consensus, own));
@@ -196,9 +172,7 @@ rdma_status_t rdmai_dissociate(rdma_t *ctx, struct consensus consensus, rdma_sta
         TRY(rdmai_network_conceal(&ctx->net, region->window));
     if (region_is_allocated(region))
         rdmai_map_remove(&ctx->slots.blocks, &region->block);
-    rdmai_emit_region(ctx, region, false);
-    rdmai_slots_remove(&ctx->slots, region);
-    rdmai_memtype_reset(ctx);
+    rdmai_region_remove(ctx, region);
     return RDMA_SUCCESS;
 }
 
@@ -210,19 +184,18 @@ static rdma_status_t check_deregister(rdma_t *ctx, const struct region *region)
     return rdmai_check_unused(ctx, region);
 }
 
-/* The slot's own bit says whether the call is collective, so that a stale one is agreed on too. */
+/* SLOT_GLOBAL alone decides whether the call is collective, so a stale global slot is refused on
+ * all processes. */
 static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
 {
     struct region *region = NULL;
     rdma_status_t own = rdmai_find_slot(ctx, slot, &region);
     own = own ? own : check_deregister(ctx, region);
     if (slot & SLOT_GLOBAL)
-        return rdmai_dissociate(ctx, (struct consensus){.call = CALL_DEREGISTER, .subject = slot},
-                                own, region);
+        return rdmai_global_remove(
+            ctx, (struct consensus){.call = CALL_DEREGISTER, .subject = slot}, own, region);
     TRY(own);
-    rdmai_emit_region(ctx, region, false);
-    rdmai_slots_remove(&ctx->slots, region);
-    rdmai_memtype_reset(ctx);
+    rdmai_region_remove(ctx, region);
     return RDMA_SUCCESS;
 }
 
@@ -246,6 +219,27 @@ int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size)
     const bool needs = enter(ctx, __func__) && is_idle(ctx) && src && needs_capture(ctx, src, size);
     vacate(ctx, __func__, RDMA_SUCCESS);
     return needs;
+}
+
+static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
+{
+    struct region *region = NULL;
+    TRY(rdmai_find_slot(ctx, slot, &region));
+    size_t length = 0;
+    TRY(measure_name(&ctx->job, name, &length));
+    char *copy = length > 0 ? malloc(length + 1) : NULL;
+    if (length > 0 && !copy)
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a name");
+    free(region->name);
+    region->name = copy ? memcpy(copy, name, length + 1) : NULL;
+    rdmai_emit_region(ctx, region, true);
+    DIAG(ctx, rdmai_diag_mark(ctx->diag, "rdma_set_region_name", rdmai_label(region).text, false));
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_set_region_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
+{
+    return PUBLIC_CALL(ctx, set_name(ctx, slot, name));
 }
 
 static rdma_status_t set_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size)

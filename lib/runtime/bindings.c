@@ -3,7 +3,8 @@
 #include "mpi/init.h"
 #include "transport/agree.h"
 
-/* MPI converts a handle only once it runs. The world's is 0 in Open MPI, and else that of C. */
+/* MPI converts handles only once it has started. The Fortran handle of MPI_COMM_WORLD is 0 in Open
+ * MPI, and elsewhere equals the C handle. */
 #ifdef OPEN_MPI
 #define WORLD_HANDLE 0
 #else
@@ -23,7 +24,8 @@ static rdma_status_t refuse_everywhere(rdma_t *ctx, rdma_status_t status, const 
     return rdmai_agree(&ctx->net, &(struct consensus){.call = CALL_ANY}, own);
 }
 
-/* The context keeps the name under which it is entered, and `call` may not outlive this call. */
+/* The context keeps a pointer to the name that it is entered with. So that is not `call`, which may
+ * not outlive this function. */
 rdma_status_t rdma_refuse_collective(rdma_t *ctx, rdma_status_t status, const char *call,
                                      const char *cause)
 {

@@ -42,7 +42,7 @@ static void exchange_with_all(MPI_Comm comm, char *bytes, int length)
                              (rank + size - shift) % size, 0, comm, MPI_STATUS_IGNORE);
 }
 
-/* Within a host, only large messages take TCP, and only if MPI finds that it cannot attach. */
+/* Within a host, MPI uses TCP only for large messages, and only if cross-memory attach fails. */
 static void use_connections(MPI_Comm world, bool may_attach)
 {
     static char large[SETTLE_SIZE];

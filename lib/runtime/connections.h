@@ -1,14 +1,14 @@
-/* MPICH 4.0 hangs closing TCP connections that one side has not finished opening, or while a peer
- * no longer polls. */
+/* A workaround for MPICH 4.0. Its MPI_Finalize hangs on a TCP connection that one side has not
+ * finished opening, or whose peer no longer polls. */
 #ifndef RDMAI_RUNTIME_CONNECTIONS_H
 #define RDMAI_RUNTIME_CONNECTIONS_H
 
 #include <mpi.h>
 #include <stdbool.h>
 
-/* Collective, just before MPI ends. Opens them all, and lets every process leave the call before
- * any closes. `shuns_attach` says that this process's sandbox might kill it for process_vm_readv.
- */
+/* Collective, just before MPI ends. Opens all connections, and gives every process time to return
+ * before any is closed. `shuns_attach` says that a sandbox might kill this process for calling
+ * process_vm_readv. */
 void rdmai_settle_connections(MPI_Comm world, bool shuns_attach);
 
 #endif

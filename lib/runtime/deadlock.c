@@ -1,4 +1,5 @@
 #include "runtime/deadlock.h"
+
 #include "channel/channel.h"
 #include "runtime/departure.h"
 #include "runtime/dependency.h"
@@ -8,35 +9,37 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* In seconds. */
+/* In seconds: how long a wait lasts before it takes part, and then how often it sends probes and
+ * looks for those of others. */
 #define PATIENCE 1.5
 #define PROBE_PERIOD 1.0
 #define LOOK_PERIOD 0.001
 
-/* After this many, a process in the same call as the one before it is only counted. */
+/* After this many hops, a message only counts a process that is in the same call as the one
+ * before. */
 #define HOPS_NAMED 8
 #define CROSSINGS_MAX 16
 #define CALL_TEXT_MAX (RDMA_NAME_MAX + 48)
 #define PATH_TEXT_MAX (CAUSE_MAX - 100)
 
-/* How far on a blocked process is. No two are equal. */
-struct standing {
+/* The less far a blocked process has come, the higher its priority. No two are equal. */
+struct priority {
     struct milestone round;
     uint64_t steps;
     uint64_t id;
 };
 
 struct probe {
-    struct standing origin;
-    uint64_t turn;
+    struct priority origin;
+    uint64_t attempt;
     struct milestone needed;
     int hops;
-    int unnamed; /* of the latest hops */
+    int unnamed; /* how many of the latest hops are only counted, and not yet in `path` */
     size_t ncrossings;
-    uint64_t crossings[CROSSINGS_MAX]; /* the waits that took it from one context to another */
-    bool proved;                       /* it is no question any more, but the news of a deadlock */
-    bool in_init;                      /* which has ended its sender's rdma_init */
-    bool of_test;                      /* it is only for a process that has left */
+    uint64_t crossings[CROSSINGS_MAX]; /* ids of the waits that passed it between contexts */
+    bool proved;                       /* it is the news of a deadlock, and no longer a question */
+    bool in_init;                      /* that deadlock has ended its sender's rdma_init */
+    bool from_test; /* its origin only tests, so only a process that has left answers */
     char last_call[CALL_TEXT_MAX];
     char path[PATH_TEXT_MAX + 32];
 };
@@ -49,12 +52,12 @@ struct sent_probe {
     struct probe probe;
 };
 
-static struct standing standing_of(const rdma_t *ctx)
+static struct priority priority_of(const rdma_t *ctx)
 {
-    return (struct standing){rdmai_last_round(ctx), ctx->steps, ctx->deadlock->id};
+    return (struct priority){rdmai_last_round(ctx), ctx->steps, ctx->deadlock->id};
 }
 
-static bool is_behind(struct standing a, struct standing b)
+static bool outranks(struct priority a, struct priority b)
 {
     if (is_earlier(a.round, b.round) || is_earlier(b.round, a.round))
         return is_earlier(a.round, b.round);
@@ -73,9 +76,9 @@ static void add_hop(struct probe *probe, const rdma_t *ctx, const struct wait *w
 {
     char call[CALL_TEXT_MAX];
     char hop[CALL_TEXT_MAX + 32];
-    const bool on_schedule = wait->kind == WAIT_ENDPOINTS || wait->kind == WAIT_TEST;
-    snprintf(call, sizeof call, "%s%s%s", ctx->call, on_schedule ? " on " : "",
-             on_schedule ? rdmai_channel_label(wait->subject).text : "");
+    const bool on_plan = wait->kind == WAIT_ENDPOINTS || wait->kind == WAIT_TEST;
+    snprintf(call, sizeof call, "%s%s%s", ctx->call, on_plan ? " on " : "",
+             on_plan ? rdmai_channel_label(wait->subject).text : "");
     const int size =
         snprintf(hop, sizeof hop, "%spid %d in %s", probe->hops ? ", " : "", ctx->job.pid, call);
     const bool repeats = ++probe->hops > HOPS_NAMED && strcmp(call, probe->last_call) == 0;
@@ -90,14 +93,14 @@ static void add_hop(struct probe *probe, const rdma_t *ctx, const struct wait *w
 
 static rdma_status_t forget_received(rdma_t *ctx)
 {
-    for (struct sent_probe **endpoint = &ctx->deadlock->sent, *sent; (sent = *endpoint);) {
+    for (struct sent_probe **link = &ctx->deadlock->sent, *sent; (sent = *link);) {
         int received = 0;
         TRY_MPI(&ctx->job, MPI_Test, &sent->request, &received, MPI_STATUS_IGNORE);
         if (received) {
-            *endpoint = sent->next;
+            *link = sent->next;
             free(sent);
         } else {
-            endpoint = &sent->next;
+            link = &sent->next;
         }
     }
     return RDMA_SUCCESS;
@@ -119,7 +122,8 @@ static rdma_status_t send_probe(rdma_t *ctx, int pid, const struct probe *probe)
                                                               &sent->request));
 }
 
-/* A process that is busy for a day finds a few probes afterwards, not thousands. */
+/* Sends a question to `pid`, unless an old one is still unreceived. So a process that is busy for a
+ * day finds a few probes afterwards, not thousands. */
 static rdma_status_t ask(rdma_t *ctx, int pid, struct milestone needed, void *data)
 {
     struct probe *probe = data;
@@ -138,8 +142,8 @@ static void keep_proof(rdma_t *ctx, const struct probe *probe)
              "deadlock, as each of these waits for the next in a cycle: %s", probe->path);
 }
 
-/* Tells every process of the context. The caller may never enter MPI again, so it sees the news
- * off; but a process that does not listen must not hold it for long. */
+/* Tells every process of the context about the deadlock. The caller may never enter MPI again, so
+ * it drives the sends, but not for long, as a receiver may not be listening. */
 static rdma_status_t announce(rdma_t *ctx, struct probe *probe)
 {
     const struct sent_probe *questions = ctx->deadlock->sent;
@@ -158,15 +162,15 @@ static rdma_status_t announce(rdma_t *ctx, struct probe *probe)
     return FAIL(&ctx->job, ERR_DEADLOCK, "%s", ctx->deadlock->proof);
 }
 
-static uint64_t name_of(const struct probe *probe)
+static uint64_t id_of(const struct probe *probe)
 {
-    return probe->origin.id + probe->turn;
+    return probe->origin.id + probe->attempt;
 }
 
 static bool was_passed_on(const struct deadlock *deadlock, const struct probe *probe)
 {
     for (size_t i = 0; i < min_size(deadlock->npassed_on, PROBES_REMEMBERED); i++) {
-        if (deadlock->passed_on[i] == name_of(probe))
+        if (deadlock->passed_on[i] == id_of(probe))
             return true;
     }
     return false;
@@ -175,11 +179,12 @@ static bool was_passed_on(const struct deadlock *deadlock, const struct probe *p
 static rdma_status_t pass_on(rdma_t *ctx, const struct wait *wait, struct probe *probe)
 {
     struct deadlock *deadlock = ctx->deadlock;
-    deadlock->passed_on[deadlock->npassed_on++ % PROBES_REMEMBERED] = name_of(probe);
-    return rdmai_each_dependency(ctx, wait, probe->turn, ask, probe);
+    deadlock->passed_on[deadlock->npassed_on++ % PROBES_REMEMBERED] = id_of(probe);
+    return rdmai_each_dependency(ctx, wait, probe->attempt, ask, probe);
 }
 
-/* The caller is blocked, and keeps the probe's sender waiting. */
+/* For a probe whose sender waits for the blocked caller: closes the cycle, or passes the probe
+ * on. */
 static rdma_status_t chase(rdma_t *ctx, const struct wait *wait, struct probe *probe)
 {
     if (probe->origin.id == ctx->deadlock->id)
@@ -188,15 +193,15 @@ static rdma_status_t chase(rdma_t *ctx, const struct wait *wait, struct probe *p
     if (wait->kind == WAIT_ROUND && probe->ncrossings == 0 &&
         is_earlier(probe->origin.round, rdmai_last_round(ctx)))
         return announce(ctx, probe);
-    const bool has_own_probes = wait->kind != WAIT_ROUND || ctx->deadlock->turn > 0;
+    const bool has_own_probes = wait->kind != WAIT_ROUND || ctx->deadlock->attempt > 0;
     if (was_passed_on(ctx->deadlock, probe) ||
-        (has_own_probes && !is_behind(probe->origin, standing_of(ctx))))
+        (has_own_probes && !outranks(probe->origin, priority_of(ctx))))
         return RDMA_SUCCESS;
     return pass_on(ctx, wait, probe);
 }
 
-/* Under MPI_THREAD_MULTIPLE another thread may yet make the call that is missing in another
- * context. A program that uses only MPI's sessions cannot be asked. */
+/* Whether a wait in one context blocks the process in all. Under MPI_THREAD_MULTIPLE, another
+ * thread may yet make the missing call. A program with only MPI sessions has no level to query. */
 static bool blocks_all_contexts(void)
 {
     int started = 0;
@@ -206,7 +211,8 @@ static bool blocks_all_contexts(void)
     return level != MPI_THREAD_MULTIPLE;
 }
 
-/* Takes a probe that came to another context on in `ctx`, if that proves anything. */
+/* Lets a probe that arrived in another context go on in `ctx`. False if that could prove
+ * nothing. */
 static bool cross(struct probe *probe, const rdma_t *ctx)
 {
     if (probe->ncrossings == CROSSINGS_MAX || !blocks_all_contexts())
@@ -238,17 +244,18 @@ static rdma_status_t receive_probe(struct job *job, struct probe *probe, int *pi
                     MPI_STATUS_IGNORE);
 }
 
-/* A process that has left a context still answers its rounds, but takes no other step in it. So a
- * probe for one needs no cycle, and concerns that context alone. */
-static bool serve_if_left(rdma_t *via, int pid, struct probe *probe)
+/* Returns whether the probe needs nothing more. A process that has left a context still answers its
+ * rounds, but takes no other step in it. So waiting for any other step is a deadlock without a
+ * cycle, and concerns that context alone. */
+static bool answer_if_left(rdma_t *via, int pid, struct probe *probe)
 {
-    const enum presence presence = via->departure->presence;
+    const enum departure_state state = via->departure->state;
     if (probe->proved)
         return false;
-    if (presence == PRESENT)
-        return probe->of_test;
+    if (state == PRESENT)
+        return probe->from_test;
     if (probe->needed.kind == WAIT_ROUND)
-        return presence == ANNOUNCED || (presence == LEFT && rdmai_fence_runs_unattended(via));
+        return state == ANNOUNCED || (state == LEFT && rdmai_fence_runs_unattended(via));
     if (!via->deadlock->proof[0] && rdmai_falls_short(via, pid, probe->needed)) {
         add_hop(probe, via, &(struct wait){0});
         (void)announce(via, probe);
@@ -256,7 +263,8 @@ static bool serve_if_left(rdma_t *via, int pid, struct probe *probe)
     return true;
 }
 
-rdma_status_t rdmai_deadlock_listen(rdma_t *ctx, const struct wait *wait, rdma_t *via)
+/* Handles the probes that have arrived in the context `via`, while the thread waits in `ctx`. */
+static rdma_status_t handle_probes(rdma_t *ctx, const struct wait *wait, rdma_t *via)
 {
     while (!ctx->deadlock->proof[0]) {
         struct probe probe;
@@ -264,7 +272,7 @@ rdma_status_t rdmai_deadlock_listen(rdma_t *ctx, const struct wait *wait, rdma_t
         const rdma_status_t status = receive_probe(&via->job, &probe, &pid);
         if (status || pid == UNKNOWN_PID)
             return via == ctx ? status : RDMA_SUCCESS;
-        if ((via != ctx || probe.of_test) && serve_if_left(via, pid, &probe))
+        if ((via != ctx || probe.from_test) && answer_if_left(via, pid, &probe))
             continue;
         if (probe.proved)
             keep_proof(via, &probe);
@@ -296,26 +304,27 @@ static bool is_member(const rdma_t *ctx, int pid, MPI_Comm comm)
 /* Whether the probe's sender stays blocked for as long as the caller is in rdma_init. */
 static bool outwaits_init(const rdma_t *via, int pid, const struct probe *probe)
 {
-    const bool answers = via->departure->presence == LEFT || via->departure->presence == ANNOUNCED;
+    const bool answers = via->departure->state == LEFT || via->departure->state == ANNOUNCED;
     return !answers && blocks_all_contexts() && rdmai_falls_short(via, pid, probe->needed);
 }
 
-/* rdma_init needs every process of its communicator, so a probe from one closes a cycle. But those
- * that the first look finds may be from waits that have failed since. */
-rdma_status_t rdmai_deadlock_listen_in_init(struct job *job, const struct wait *wait, rdma_t *via)
+/* `job` has no context yet to send probes in. But rdma_init needs every process of its
+ * communicator, so a probe from one of them closes a cycle. The questions that were already there
+ * at the first look are dropped, as their waits may have failed since. */
+static rdma_status_t handle_probes_in_init(struct job *job, const struct wait *wait, rdma_t *via)
 {
     while (wait->now >= wait->since + PATIENCE) {
         struct probe probe;
         int pid = UNKNOWN_PID;
         if (receive_probe(&via->job, &probe, &pid) || pid == UNKNOWN_PID) {
-            via->deadlock->emptied = wait->since;
+            via->deadlock->drained_in = wait->since;
             break;
         }
-        if (via->deadlock->proof[0] || (!probe.proved && via->deadlock->emptied != wait->since))
+        if (via->deadlock->proof[0] || (!probe.proved && via->deadlock->drained_in != wait->since))
             continue;
         if (probe.proved)
             keep_proof(via, &probe);
-        if (serve_if_left(via, pid, &probe) ||
+        if (answer_if_left(via, pid, &probe) ||
             !(probe.proved ? probe.in_init : outwaits_init(via, pid, &probe)) ||
             !is_member(via, pid, *(const MPI_Comm *)wait->subject))
             continue;
@@ -332,7 +341,7 @@ rdma_status_t rdmai_deadlock_listen_in_init(struct job *job, const struct wait *
 
 /* Within one context, a cycle always has a member that is not in a round. So a round's probes are
  * for cycles through another context or rdma_init. */
-rdma_status_t rdmai_deadlock_probe(rdma_t *ctx, const struct wait *wait)
+static rdma_status_t send_own_probes(rdma_t *ctx, const struct wait *wait)
 {
     struct deadlock *deadlock = ctx->deadlock;
     TRY(forget_received(ctx));
@@ -341,14 +350,16 @@ rdma_status_t rdmai_deadlock_probe(rdma_t *ctx, const struct wait *wait)
     deadlock->next_probe = wait->now + PROBE_PERIOD;
     struct probe probe;
     memset(&probe, 0, sizeof probe); /* the padding travels too */
-    probe.origin = standing_of(ctx);
-    probe.turn = deadlock->turn++;
+    probe.origin = priority_of(ctx);
+    probe.attempt = deadlock->attempt++;
     add_hop(&probe, ctx, wait);
     return pass_on(ctx, wait, &probe);
 }
 
-/* It drops the questions that have come, which their origins repeat. */
-rdma_status_t rdmai_deadlock_test(rdma_t *ctx, const struct wait *wait)
+/* For a loop that tests an exchange. It is not blocked, so it is in no cycle, and can only find a
+ * neighbour that has left the context. It drops the questions that have come; their origins repeat
+ * them. */
+static rdma_status_t probe_from_test(rdma_t *ctx, const struct wait *wait)
 {
     struct deadlock *deadlock = ctx->deadlock;
     struct probe probe;
@@ -364,18 +375,19 @@ rdma_status_t rdmai_deadlock_test(rdma_t *ctx, const struct wait *wait)
         return FAIL(&ctx->job, ERR_DEADLOCK, "%s", deadlock->proof);
     TRY(forget_received(ctx));
     memset(&probe, 0, sizeof probe);
-    probe.of_test = true;
+    probe.from_test = true;
     add_hop(&probe, ctx, wait);
     return rdmai_each_dependency(ctx, wait, 0, ask, &probe);
 }
 
-/* Scattered, so that the order of a ring's members does not follow their pids or their times. */
+/* Hashed, so that the priorities around a ring follow neither the pids nor the times of arrival. */
 static uint64_t new_id(int pid)
 {
     return mix_bits((uint64_t)rdmai_nanoseconds() << 24 ^ (uint64_t)pid);
 }
 
-bool rdmai_deadlock_is_due(rdma_t *ctx, const struct wait *wait)
+/* Whether the wait is for other processes, and it is time for it to look for probes. */
+static bool is_due(rdma_t *ctx, const struct wait *wait)
 {
     struct deadlock *deadlock = ctx->deadlock;
     if (wait->kind == WAIT_OTHER || wait->now < wait->since + PATIENCE ||
@@ -385,28 +397,49 @@ bool rdmai_deadlock_is_due(rdma_t *ctx, const struct wait *wait)
     if (deadlock->since != wait->since) {
         deadlock->since = wait->since;
         deadlock->id = new_id(ctx->job.pid);
-        deadlock->turn = deadlock->npassed_on = 0;
+        deadlock->attempt = deadlock->npassed_on = 0;
         deadlock->next_probe = 0;
     }
     return true;
 }
 
-/* A process joins the barrier once its probes have been received, and receives until it ends. */
+rdma_status_t rdmai_deadlock_check(struct job *job, const struct wait *wait)
+{
+    rdma_t *ctx = job->context;
+    const bool in_init = wait->kind == WAIT_INIT;
+    if (ctx && wait->kind == WAIT_TEST)
+        return probe_from_test(ctx, wait);
+    if (!in_init && !(ctx && is_due(ctx, wait)))
+        return RDMA_SUCCESS;
+
+    /* The loop goes on after a failure, as only its end closes the last visit. */
+    rdma_status_t status = RDMA_SUCCESS;
+    for (rdma_t *via = NULL; (via = rdmai_visit_next(via));) {
+        if (!status)
+            status =
+                in_init ? handle_probes_in_init(job, wait, via) : handle_probes(ctx, wait, via);
+    }
+    if (status || in_init)
+        return status;
+    TRY(handle_probes(ctx, wait, ctx));
+    return send_own_probes(ctx, wait);
+}
+
+/* A process joins the barrier once all its probes have been received. It goes on receiving the
+ * others' until the barrier ends. */
 rdma_status_t rdmai_deadlock_close(rdma_t *ctx)
 {
     struct job *job = &ctx->job;
     MPI_Request barrier = MPI_REQUEST_NULL;
-    bool joined = false;
     for (struct wait wait = {0};;) {
         struct probe probe;
         int pid = UNKNOWN_PID;
         int ended = 0;
         TRY(receive_probe(job, &probe, &pid));
         TRY(forget_received(ctx));
-        if (!joined && !ctx->deadlock->sent)
+        if (barrier == MPI_REQUEST_NULL && !ctx->deadlock->sent)
             TRY_MPI(job, MPI_Ibarrier, job->comm, &barrier);
-        joined = !ctx->deadlock->sent;
-        if (joined)
+        if (barrier != MPI_REQUEST_NULL)
             TRY_MPI(job, MPI_Test, &barrier, &ended, MPI_STATUS_IGNORE);
         if (ended)
             return RDMA_SUCCESS;

@@ -1,22 +1,22 @@
 #include "runtime/departure.h"
 
-#include "channel/channel.h"
+#include "mpi/init.h"
 #include "registration/abandon.h"
 #include "runtime/mpi_life.h"
 #include "superstep/fence.h"
 #include "transport/agree.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
-/* In a vote to finalize, the subject of a process that only announces. */
+/* In a consensus to finalize, the subject of a process that only announces that it has left. */
 enum { ANNOUNCES = 1 };
 
-/* The lock also guards `claimed`, and `presence` of a context that nobody has claimed. */
+/* The lock guards this list of the process's contexts, their `claimed`, and the `state` of those
+ * that are not claimed. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static rdma_t *contexts;
 
-/* Contexts that this process has left and others may not have. Only a hint. */
+/* How many contexts are LEFT or ANNOUNCED. Only a hint: it spares waits a search. */
 static atomic_int unanswered;
 
 void rdmai_departure_list(rdma_t *ctx)
@@ -38,12 +38,22 @@ static void unlist_and_free(rdma_t *ctx)
     rdmai_context_free(ctx);
 }
 
+static bool start_visit(rdma_t *ctx)
+{
+    if (ctx->departure->claimed || !rdmai_guard_visit(&ctx->guard))
+        return false;
+    const bool works = !ctx->failure && ctx->job.context;
+    if (!works)
+        rdmai_guard_own(&ctx->guard);
+    return works;
+}
+
 /* Only the thread that used a context last frees it, so it stays in the list during a visit. */
 rdma_t *rdmai_visit_next(rdma_t *last)
 {
     pthread_mutex_lock(&lock);
     rdma_t *next = last ? last->departure->next : contexts;
-    while (next && (next->departure->claimed || !rdmai_guard_visit(&next->guard)))
+    while (next && !start_visit(next))
         next = next->departure->next;
     if (last)
         rdmai_guard_own(&last->guard);
@@ -65,7 +75,7 @@ static rdma_t *claim_next(int64_t identity)
     pthread_mutex_lock(&lock);
     for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure->next) {
         const struct departure *it = ctx->departure;
-        if (!it->claimed && it->presence != PRESENT && !ctx->failure && it->identity > identity &&
+        if (!it->claimed && it->state != PRESENT && !ctx->failure && it->identity > identity &&
             (!next || it->identity < next->departure->identity))
             next = ctx;
     }
@@ -80,9 +90,9 @@ static void ignore_error(rdma_status_t status, const char *message, void *data)
     (void)status, (void)message, (void)data;
 }
 
-/* Takes a step for a context whose caller, and perhaps its handler, has gone. Any error is final,
- * and stays in the context for the exit to report. */
-static void attend(rdma_t *ctx, rdma_status_t (*step)(rdma_t *ctx))
+/* Runs `step` on a claimed context as if it were a call of rdma_finalize. The user has left, and
+ * the error handler may be gone too. So any error is final, and is kept for the exit to report. */
+static void run_step(rdma_t *ctx, rdma_status_t (*step)(rdma_t *ctx))
 {
     if (ctx->failure)
         return;
@@ -99,7 +109,7 @@ static void attend(rdma_t *ctx, rdma_status_t (*step)(rdma_t *ctx))
 
 static bool any_channel(const rdma_t *ctx, bool (*test)(const struct channel *channel))
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&ctx->channels, struct channel *); i++) {
+    for (size_t i = 0; i < count_channels(ctx); i++) {
         if (channel_at(ctx, i) && test(channel_at(ctx, i)))
             return true;
     }
@@ -111,15 +121,7 @@ static bool is_in_flight(const struct channel *channel)
     return channel->in_flight;
 }
 
-static rdma_status_t drain_channels(rdma_t *ctx)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&ctx->channels, struct channel *); i++) {
-        if (channel_at(ctx, i))
-            TRY(rdmai_channel_drain(ctx, channel_at(ctx, i)));
-    }
-    return RDMA_SUCCESS;
-}
-
+/* Collective. The merged value tells whether any process has an exchange in flight. */
 static rdma_status_t agree_to_close(rdma_t *ctx, rdma_status_t own, struct consensus *consensus)
 {
     *consensus = (struct consensus){.call = CALL_FINALIZE,
@@ -128,31 +130,37 @@ static rdma_status_t agree_to_close(rdma_t *ctx, rdma_status_t own, struct conse
     return rdmai_agree(&ctx->net, consensus, own);
 }
 
-static rdma_status_t wind_up(rdma_t *ctx, const struct consensus *consensus)
+/* Collective, after agree_to_close. */
+static rdma_status_t close_agreed(rdma_t *ctx, const struct consensus *consensus, bool frees_plans)
 {
-    if (consensus->value)
-        TRY(drain_channels(ctx));
+    for (size_t i = 0; consensus->value && i < count_channels(ctx); i++) {
+        if (channel_at(ctx, i))
+            TRY(rdmai_channel_drain(ctx, channel_at(ctx, i)));
+    }
     ctx->open_pids = 0;
     TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx->diag)));
-    return rdmai_unmap_all(ctx, consensus);
+    TRY(rdmai_unmap_all(ctx, consensus));
+    if (frees_plans)
+        rdmai_channels_release_all(ctx);
+    return rdmai_context_close(ctx);
 }
 
 static rdma_status_t announce(rdma_t *ctx)
 {
     struct round *round = round_start(&ctx->net, PHASE_FIRST);
     round->consensus = (struct consensus){.call = CALL_FINALIZE, .subject = ANNOUNCES};
-    ctx->departure->presence = ANNOUNCED;
+    ctx->departure->state = ANNOUNCED;
     return rdmai_round_post(&ctx->net, round);
 }
 
-/* The announcement's round has ended. */
-static rdma_status_t hear_others(rdma_t *ctx)
+/* After the announcement's round. If it was refused, some process is still in another call. */
+static rdma_status_t end_announcement(rdma_t *ctx)
 {
     const struct consensus *consensus = &ctx->net.phases[PHASE_FIRST].consensus;
     const rdma_status_t status = consensus_outcome(&ctx->job, consensus, RDMA_SUCCESS);
     if (status)
         return is_final(status) ? status : announce(ctx);
-    ctx->departure->presence = ALL_LEFT;
+    ctx->departure->state = ALL_LEFT;
     atomic_fetch_sub_explicit(&unanswered, 1, memory_order_relaxed);
     return RDMA_SUCCESS;
 }
@@ -171,13 +179,13 @@ static rdma_status_t start_leaving(rdma_t *ctx)
 static void leave_alone(rdma_t *ctx)
 {
     set_claimed(ctx, true);
-    ctx->departure->presence = LEFT;
+    ctx->departure->state = LEFT;
     atomic_fetch_add_explicit(&unanswered, 1, memory_order_relaxed);
-    attend(ctx, start_leaving);
+    run_step(ctx, start_leaving);
     set_claimed(ctx, false);
 }
 
-/* Whether the fence is refused concerns only those who stay. */
+/* Ignores a refusal of the fence, which concerns only the processes that stay. */
 static rdma_status_t end_fence(rdma_t *ctx)
 {
     const char *call = ctx->call;
@@ -186,77 +194,72 @@ static rdma_status_t end_fence(rdma_t *ctx)
     return ctx->failure ? ctx->failure : announce(ctx);
 }
 
-/* Waits until all processes have left and have come to close the context. In between they may do
- * anything, for any time. */
+/* Waits until all processes have left, and then until all have come to close the context. Between
+ * the two they may do anything for any time, so the second wait has no timeout. */
 static rdma_status_t await_others(rdma_t *ctx, struct consensus *consensus)
 {
-    if (ctx->departure->presence == LEFT)
+    if (ctx->departure->state == LEFT)
         TRY(end_fence(ctx));
-    while (ctx->departure->presence == ANNOUNCED) {
+    while (ctx->departure->state == ANNOUNCED) {
         TRY(rdmai_round_finish(&ctx->net, &ctx->net.phases[PHASE_FIRST]));
-        TRY(hear_others(ctx));
+        TRY(end_announcement(ctx));
     }
     ctx->job.settings.value[SETTING_TIMEOUT] = 0;
     return agree_to_close(ctx, RDMA_SUCCESS, consensus);
 }
 
-/* Unless it is disowned, the context keeps its plans, to refuse later calls. */
+/* Collective. Closes a context that this process has left. Unless it is abandoned, the user may
+ * still hold its plans, so they are kept in order to refuse later calls. */
 static rdma_status_t close_left(rdma_t *ctx)
 {
-    if (ctx->departure->presence == CLOSED)
+    if (ctx->departure->state == CLOSED)
         return RDMA_SUCCESS;
     struct consensus consensus = {0};
     ctx->job.drives_departures = true;
     const rdma_status_t status = await_others(ctx, &consensus);
     ctx->job.drives_departures = false;
     TRY(status);
-    TRY(wind_up(ctx, &consensus));
-    if (ctx->departure->disowned)
-        rdmai_channels_release_all(ctx);
-    TRY(rdmai_context_close(ctx));
-    ctx->departure->presence = CLOSED;
+    TRY(close_agreed(ctx, &consensus, ctx->departure->abandoned));
+    ctx->departure->state = CLOSED;
     return RDMA_SUCCESS;
 }
 
+/* Takes a context that this process has left as far as it goes without waiting. */
 static rdma_status_t answer(rdma_t *ctx)
 {
     bool progress = false;
     bool done = false;
-    if (ctx->departure->presence == LEFT)
+    if (ctx->departure->state == LEFT)
         TRY(rdmai_fence_advance(ctx, &progress));
-    if (ctx->departure->presence == LEFT && ctx->fence->step == FENCE_APPLY)
+    if (ctx->departure->state == LEFT && ctx->fence->step == FENCE_APPLY)
         TRY(end_fence(ctx));
-    if (ctx->departure->presence == ANNOUNCED)
+    if (ctx->departure->state == ANNOUNCED)
         TRY(rdmai_round_poll(&ctx->net, &ctx->net.phases[PHASE_FIRST], &done));
-    return done ? hear_others(ctx) : RDMA_SUCCESS;
+    return done ? end_announcement(ctx) : RDMA_SUCCESS;
 }
 
+/* The same, but it ends a split fence that all processes have entered, which may wait. */
 static rdma_status_t advance(rdma_t *ctx)
 {
     int ready = 0;
-    if (ctx->departure->presence == LEFT && rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
+    if (ctx->departure->state == LEFT && rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
         TRY(end_fence(ctx));
     return answer(ctx);
 }
 
-static void attend_all(rdma_status_t (*step)(rdma_t *ctx))
+static void run_step_on_all_left(rdma_status_t (*step)(rdma_t *ctx))
 {
     int64_t identity = 0;
     for (rdma_t *ctx; (ctx = claim_next(identity)); set_claimed(ctx, false)) {
         identity = ctx->departure->identity;
-        attend(ctx, step);
+        run_step(ctx, step);
     }
 }
 
-void rdmai_departures_answer(void)
+void rdmai_departures_advance(bool may_wait)
 {
-    if (atomic_load_explicit(&unanswered, memory_order_relaxed) > 0)
-        attend_all(answer);
-}
-
-void rdmai_departures_advance(void)
-{
-    attend_all(advance);
+    if (may_wait || atomic_load_explicit(&unanswered, memory_order_relaxed) > 0)
+        run_step_on_all_left(may_wait ? advance : answer);
 }
 
 static bool has_device_buffers(const struct channel *channel)
@@ -270,17 +273,18 @@ static rdma_status_t close_if_on_device(rdma_t *ctx)
                                                                     : RDMA_SUCCESS;
 }
 
+/* rdma_device_finalize calls this, to close the abandoned contexts that still use a device. */
 static void recall_devices(void)
 {
-    attend_all(close_if_on_device);
+    run_step_on_all_left(close_if_on_device);
 }
 
-static void disown(rdma_t *ctx)
+static void abandon(rdma_t *ctx)
 {
     if (is_idle(ctx) && ctx->devices.caller.stream)
         rdma_set_stream(ctx, NULL);
     rdmai_device_recall = recall_devices;
-    ctx->departure->disowned = true;
+    ctx->departure->abandoned = true;
 }
 
 rdma_status_t rdma_finalize_later(rdma_t *ctx)
@@ -289,14 +293,14 @@ rdma_status_t rdma_finalize_later(rdma_t *ctx)
         return rdmai_refuse(ctx, __func__);
     if (is_inherited(ctx))
         return RDMA_SUCCESS;
-    disown(ctx);
-    if (ctx->departure->presence == PRESENT)
+    abandon(ctx);
+    if (ctx->departure->state == PRESENT)
         leave_alone(ctx);
     return RDMA_SUCCESS;
 }
 
-/* MPI_Finalize with the context still open. MPICH aborts if a window is left, so close them now.
- * Leaving all contexts at once lets the others close them in any order. */
+/* MPI_Finalize calls this for each context that is still open, as MPICH aborts if a window is left.
+ * The process first leaves all its contexts, so that the others can close theirs in any order. */
 static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
 {
     (void)self, (void)key, (void)extra;
@@ -304,12 +308,12 @@ static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
     if (ctx->departure->finalize_key == MPI_KEYVAL_INVALID)
         return MPI_SUCCESS;
     for (rdma_t *each = contexts; each; each = each->departure->next) {
-        if (each->departure->presence == PRESENT)
+        if (each->departure->state == PRESENT)
             leave_alone(each);
     }
     const bool had_failed = ctx->failure;
     set_claimed(ctx, true);
-    attend(ctx, close_left);
+    run_step(ctx, close_left);
     ctx->open_pids = 0;
     if (!ctx->failure)
         ctx->failure = FAIL(&ctx->job, RDMA_ERR_MPI, "MPI has been finalised");
@@ -330,7 +334,12 @@ rdma_status_t rdmai_departure_prepare(rdma_t *ctx)
     ctx->opener = getpid();
     ctx->departure->identity = job->pid == 0 ? (int64_t)(rdmai_nonce() >> 2) + 1 : 0;
     TRY(rdmai_allreduce(job, job->comm, &ctx->departure->identity, 1, MPI_MAX));
-    return rdmai_mpi_hook(job, close_with_mpi, ctx, &ctx->departure->finalize_key);
+    int *key = &ctx->departure->finalize_key;
+    *key = MPI_KEYVAL_INVALID;
+    if (!rdmai_mpi_has_world())
+        return RDMA_SUCCESS;
+    TRY_MPI(job, MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, close_with_mpi, key, NULL);
+    return CALL_MPI(job, MPI_Comm_set_attr, MPI_COMM_SELF, *key, ctx);
 }
 
 static rdma_status_t unhook(rdma_t *ctx)
@@ -343,14 +352,15 @@ static rdma_status_t unhook(rdma_t *ctx)
     return CALL_MPI(&ctx->job, MPI_Comm_free_keyval, &key);
 }
 
-/* Frees a claimed context if `count` is that of its processes, or if it is closed already. */
+/* Frees a claimed context if it is closed, or if all its processes are among the `count` that are
+ * here to close it. */
 static void reclaim_context(rdma_t *ctx, int64_t count)
 {
     if (count == ctx->job.nprocs)
-        attend(ctx, close_left);
-    if (ctx->departure->presence == CLOSED)
-        attend(ctx, unhook);
-    if (ctx->departure->presence == CLOSED && !ctx->failure)
+        run_step(ctx, close_left);
+    if (ctx->departure->state == CLOSED)
+        run_step(ctx, unhook);
+    if (ctx->departure->state == CLOSED && !ctx->failure)
         unlist_and_free(ctx);
     else
         set_claimed(ctx, false);
@@ -377,13 +387,12 @@ static rdma_status_t finalize(rdma_t *ctx, struct consensus *consensus)
     TRY(agree_to_close(ctx, rdmai_channels_check_idle(ctx), consensus));
     if (consensus->subject == ANNOUNCES)
         return RDMA_SUCCESS;
-    TRY(wind_up(ctx, consensus));
-    rdmai_channels_release_all(ctx);
-    TRY(rdmai_context_close(ctx));
+    TRY(close_agreed(ctx, consensus, true));
     return unhook(ctx);
 }
 
-/* A process that has only announced may now wait for us elsewhere. So we leave as it has. */
+/* If another process has only announced that it has left, it may be waiting for us elsewhere. So we
+ * do not wait for it to close the context, and abandon the context too. */
 rdma_status_t rdma_finalize(rdma_t *ctx)
 {
     struct consensus consensus = {0};
@@ -394,24 +403,24 @@ rdma_status_t rdma_finalize(rdma_t *ctx)
         unlist_and_free(ctx);
         return RDMA_SUCCESS;
     }
-    disown(ctx);
+    abandon(ctx);
     set_claimed(ctx, true);
-    ctx->departure->presence = ALL_LEFT;
+    ctx->departure->state = ALL_LEFT;
     set_claimed(ctx, false);
     return RDMA_SUCCESS;
 }
 
-struct remains rdmai_departures_remaining(void)
+struct exit_survey rdmai_survey_contexts(void)
 {
-    struct remains remains = {0};
+    struct exit_survey survey = {0};
     pthread_mutex_lock(&lock);
     for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure->next) {
         const bool interrupted = !ctx->failure && rdmai_guard_is_held(&ctx->guard);
         if (interrupted)
             rdmai_set_cause(&ctx->job, "a signal handler or another thread exits during a call");
-        remains.live |= ctx->departure->presence == PRESENT;
-        remains.failed = ctx->failure || interrupted ? &ctx->job : remains.failed;
+        survey.live |= ctx->departure->state == PRESENT;
+        survey.failed = ctx->failure || interrupted ? &ctx->job : survey.failed;
     }
     pthread_mutex_unlock(&lock);
-    return remains;
+    return survey;
 }

@@ -12,20 +12,20 @@ struct milestone rdmai_last_round(const rdma_t *ctx)
                               rdmai_fence_runs_unattended(ctx) ? UINT64_MAX : ctx->net.rounds};
 }
 
-/* A round needs everybody, so any pid is a true dependency. The one that is known to be missing
- * comes first, as a reduction does not tell. */
-static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint64_t turn,
-                                   dependency_visitor_t visit, void *data)
+/* A round needs every process, so any pid is a true dependency. A pid that is known to be missing
+ * comes first, but a round that uses an MPI reduction knows of none. */
+static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint64_t attempt,
+                                   dependency_action_t act, void *data)
 {
     const struct milestone needed = rdmai_last_round(ctx);
     const uint64_t others = (uint64_t)ctx->job.nprocs - 1;
     if (round->awaited >= 0)
-        TRY(visit(ctx, round->awaited, needed, data));
+        TRY(act(ctx, round->awaited, needed, data));
     for (uint64_t i = 0; i < min_size(others, ROUND_TARGETS_MAX); i++) {
-        const uint64_t distance = 1 + (turn * ROUND_TARGETS_MAX + i) % others;
+        const uint64_t distance = 1 + (attempt * ROUND_TARGETS_MAX + i) % others;
         const int pid = (int)(((uint64_t)ctx->job.pid + distance) % (others + 1));
         if (pid != round->awaited)
-            TRY(visit(ctx, pid, needed, data));
+            TRY(act(ctx, pid, needed, data));
     }
     return RDMA_SUCCESS;
 }
@@ -37,8 +37,9 @@ static uint64_t pair_position(const rdma_t *ctx, int pid)
     return 2 * ctx->queue.to[pid].peer_fences - before_answers;
 }
 
-/* An answer that is still leaving after so long a wait is one that the peer has to ask for. */
-static rdma_status_t each_peer(rdma_t *ctx, dependency_visitor_t visit, void *data)
+/* If our answer has not left after so long a wait, it needs the peer to ask for it. So we then
+ * depend on that peer too. */
+static rdma_status_t each_peer(rdma_t *ctx, dependency_action_t act, void *data)
 {
     const bool answers = ctx->fence->scheduled;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
@@ -46,31 +47,31 @@ static rdma_status_t each_peer(rdma_t *ctx, dependency_visitor_t visit, void *da
         const int pid = pid_of(peer);
         if (answers ? !peer->in[PHASE_ANSWER].complete || !peer->out.complete
                     : !peer->in[PHASE_FIRST].complete)
-            TRY(visit(ctx, pid, (struct milestone){WAIT_PEERS, 0, pair_position(ctx, pid)}, data));
+            TRY(act(ctx, pid, (struct milestone){WAIT_PEERS, 0, pair_position(ctx, pid)}, data));
     }
     return RDMA_SUCCESS;
 }
 
 static rdma_status_t each_endpoint(rdma_t *ctx, const struct channel *channel,
-                                   dependency_visitor_t visit, void *data)
+                                   dependency_action_t act, void *data)
 {
     const struct endpoints *endpoints = &channel->endpoints;
     const struct milestone needed = {WAIT_ENDPOINTS, channel->serial, endpoints->step};
     for (size_t i = 0; i < endpoints->count; i++) {
         if (!endpoints->items[i].arrived)
-            TRY(visit(ctx, endpoints->items[i].pid, needed, data));
+            TRY(act(ctx, endpoints->items[i].pid, needed, data));
     }
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_each_dependency(rdma_t *ctx, const struct wait *wait, uint64_t turn,
-                                    dependency_visitor_t visit, void *data)
+rdma_status_t rdmai_each_dependency(rdma_t *ctx, const struct wait *wait, uint64_t attempt,
+                                    dependency_action_t act, void *data)
 {
     if (wait->kind == WAIT_ROUND)
-        return each_in_round(ctx, wait->subject, turn, visit, data);
+        return each_in_round(ctx, wait->subject, attempt, act, data);
     if (wait->kind == WAIT_PEERS)
-        return each_peer(ctx, visit, data);
-    return each_endpoint(ctx, wait->subject, visit, data);
+        return each_peer(ctx, act, data);
+    return each_endpoint(ctx, wait->subject, act, data);
 }
 
 bool rdmai_falls_short(const rdma_t *ctx, int pid, struct milestone needed)

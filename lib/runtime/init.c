@@ -1,8 +1,5 @@
 /* Opening and closing a context. departure.c decides when it is closed. */
-#include "context/context.h"
-
 #include "job/spelling.h"
-#include "job/wait.h"
 #include "runtime/deadlock.h"
 #include "runtime/departure.h"
 #include "runtime/mpi_life.h"
@@ -28,6 +25,7 @@ static rdma_status_t duplicate(struct job *job, MPI_Comm comm)
     return CALL_MPI(job, MPI_Comm_set_errhandler, job->comm, MPI_ERRORS_RETURN);
 }
 
+/* Starts MPI if need be, meets the other processes, and duplicates their communicator. */
 static rdma_status_t join(struct job *job, MPI_Comm comm)
 {
     int inter = 0;
@@ -42,9 +40,12 @@ static rdma_status_t join(struct job *job, MPI_Comm comm)
     if (job->nprocs >= NPROCS_MAX)
         return FAIL(job, RDMA_ERR_LIMIT, "a context has fewer than %d processes", NPROCS_MAX);
 
-    /* A wait for latecomers that yields and can time out. They may be in a context that we left. */
+    /* Duplicating the communicator blocks, so first wait for latecomers in a way that yields and
+     * can time out. They may be waiting for us in a context that we have left. */
+    MPI_Request request;
+    TRY_MPI(job, MPI_Ibarrier, comm, &request);
     job->drives_departures = true;
-    TRY(rdmai_await_latecomers(job, comm));
+    TRY(rdmai_complete_as(job, &request, (struct wait){.kind = WAIT_INIT, .subject = &comm}));
     job->drives_departures = false;
     TRY(duplicate(job, comm));
     return rdmai_departures_reclaim(job);
@@ -71,7 +72,8 @@ static rdma_status_t compare_settings(struct job *job)
     return RDMA_SUCCESS;
 }
 
-/* A tag that none of the processes has used lately, so that foreign slots are recognised. */
+/* Chooses the tag in this context's slots. No process has used it lately, so a slot of another
+ * context is recognised. */
 static rdma_status_t choose_tag(rdma_t *ctx)
 {
     static atomic_int_fast64_t next_tag;
@@ -96,7 +98,10 @@ static rdma_status_t open_tables(rdma_t *ctx)
 
 rdma_status_t rdmai_context_close(rdma_t *ctx)
 {
-    TRY(rdmai_progress_close(ctx));
+    if (ctx->job.context) {
+        TRY(rdmai_deadlock_close(ctx));
+        TRY(rdmai_waits_close(&ctx->job));
+    }
     rdmai_devices_close(ctx);
     TRY(rdmai_network_close(&ctx->net));
     if (ctx->job.comm == MPI_COMM_NULL)
@@ -104,6 +109,7 @@ rdma_status_t rdmai_context_close(rdma_t *ctx)
     return CALL_MPI(&ctx->job, MPI_Comm_free, &ctx->job.comm);
 }
 
+/* One allocation holds the context and the state of the layers above it. */
 static rdma_t *new_context(void)
 {
     struct {
@@ -160,10 +166,11 @@ static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
     ctx->memtype.diverted = rdmai_diag_checks(ctx->diag);
     rdmai_memtype_reset(ctx);
     ctx->open_pids = (unsigned)job->nprocs;
-    return rdmai_progress_open(ctx);
+    rdmai_guard_own(&ctx->guard);
+    return rdmai_waits_open(job, ctx, rdmai_progress);
 }
 
-/* Takes part in the others' rdma_init only to tell them that it cannot go on. */
+/* Takes part in the others' rdma_init only to make it fail with the status `own`. */
 static rdma_status_t decline(MPI_Comm comm, rdma_error_handler_t handler, void *data,
                              rdma_status_t own, const char *cause)
 {

@@ -1,7 +1,6 @@
 #include "runtime/mpi_life.h"
 
 #include "job/report.h"
-#include "job/wait.h"
 #include "mpi/abort.h"
 #include "mpi/init.h"
 #include "mpi/launcher.h"
@@ -13,28 +12,29 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-/* How long a process that exits with a failure waits for the others: in a call that one of its exit
- * handlers makes, and after an error that shows that another process may have failed first. */
+/* How long a process that exits with a failure waits for the others. It applies in a call that an
+ * exit handler makes, and after an error that suggests that another process has failed first. */
 #define GRACE_MS 1000
 
-/* How long it waits otherwise. Being shorter makes the first failure's status that of the job. */
+/* How long it waits otherwise. As this is shorter, the first failure's status becomes the job's. */
 #define SHORT_GRACE_MS 250
 
 #define POLL_US 100
 
-/* Exit handlers and C++ global objects, which may use or close a context, run before the libraries'
- * destructors. So MPI ends in ours, unless it can end sooner, ahead of MPI's own exit handlers. */
+/* Exit handlers and the destructors of C++ globals may still use or close a context. They run
+ * before the destructors of libraries, so our destructor finalises MPI (end_mpi_late). If we
+ * started MPI and no context is in use, an exit handler does it, ahead of MPI's own
+ * (end_mpi_early). */
 static struct {
-    pid_t user; /* a forked child must leave MPI alone */
+    pid_t os_pid; /* of the process that uses MPI; a forked child must leave MPI alone */
     bool started_mpi;
-    bool has_status;
+    bool has_status; /* an exit handler has recorded `status` */
     bool finalizing;
     MPI_Comm world;             /* for MPI_Finalize, once a context has spanned all processes */
-    atomic_size_t safe_filters; /* how many seccomp filters are taken to allow attaching */
+    atomic_size_t safe_filters; /* so many seccomp filters are known to allow process_vm_readv */
     _Atomic double defer_until; /* see rdmai_note_error */
-    _Atomic int status;         /* any thread's wait looks at it */
+    _Atomic int status;         /* the exit status, which any thread's wait reads */
 } life = {.world = MPI_COMM_NULL};
 
 /* The first process to exit is often not the one that knows the cause, so the others get time to
@@ -60,17 +60,15 @@ static void set_exit_status(int status)
 void rdmai_mpi_limit_exit(const struct wait *wait)
 {
     const int status = atomic_load_explicit(&life.status, memory_order_relaxed);
-    if (status != 0 && wait->now > wait->since + GRACE_MS / 1e3 && getpid() == life.user)
+    if (status != 0 && wait->now > wait->since + GRACE_MS / 1e3 && getpid() == life.os_pid)
         rdmai_end_job(status);
 }
 
-/* MPICH's launcher would end the others, and report success. */
+/* Turns a clean exit into a failure. MPICH's launcher would end the others, and report success. */
 static void fail_exit(const struct job *job)
 {
-    char message[MESSAGE_MAX];
-    rdmai_compose(message, job->pid, "exit",
-                  "the job fails, as a context cannot be closed: ", job->cause);
-    rdmai_handle_by_default(ON_ERROR_PRINT, message);
+    rdmai_print(ON_ERROR_PRINT, job->pid, "exit",
+                "the job fails, as a context cannot be closed: ", job->cause);
     set_exit_status(EXIT_FAILURE);
 }
 
@@ -83,10 +81,10 @@ void rdmai_mpi_cannot_close(const struct job *job, const char *message)
     rdmai_handle_by_default(job_choice(job, SETTING_ON_ERROR), message);
 }
 
-/* Whether all of the world comes here; a process that has failed waits only briefly. That also
- * keeps the others out of MPI's own last barrier, where an abort can crash Open MPI 4's launcher.
- */
-static bool meet_world(void)
+/* Returns whether all processes have arrived; one that exits with a failure waits only briefly. The
+ * barrier also keeps the others out of MPI's own last one, where an abort can crash Open MPI 4's
+ * launcher. */
+static bool world_barrier(void)
 {
     MPI_Request request;
     int done = 0;
@@ -99,22 +97,22 @@ static bool meet_world(void)
     return done;
 }
 
-/* MPI_Finalize waits for every process, so on the way out of a failure it would turn that into a
- * hang. The abort is a new exit handler, and so follows the destructors that flush the output of
- * C++ and Fortran. */
+/* Finalises MPI after a clean exit, and else ends the job: MPI_Finalize waits for every process, so
+ * it would turn a failure into a hang. The abort is a new exit handler, so that it follows the
+ * destructors that flush the output of C++ and Fortran. */
 static void end_mpi(void)
 {
     int size = 0;
-    if (getpid() != life.user || !rdmai_mpi_has_world())
+    if (getpid() != life.os_pid || !rdmai_mpi_has_world())
         return;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    const struct job *failed = rdmai_departures_remaining().failed;
+    const struct job *failed = rdmai_survey_contexts().failed;
     if (life.status == 0 && !failed) {
         rdmai_flush_output();
         life.finalizing = true;
         if (rdmai_launcher_is_gone()) {
             rdmai_departures_close_all();
-            (void)meet_world();
+            (void)world_barrier();
         } else {
             MPI_Finalize();
         }
@@ -125,7 +123,7 @@ static void end_mpi(void)
     }
 }
 
-static void header_status(int status, void *unused)
+static void record_status(int status, void *unused)
 {
     (void)unused;
     life.has_status = true;
@@ -134,18 +132,18 @@ static void header_status(int status, void *unused)
 
 static void end_mpi_early(int status, void *unused)
 {
-    header_status(status, unused);
-    if (getpid() != life.user || !life.started_mpi || life.status != 0)
+    record_status(status, unused);
+    if (getpid() != life.os_pid || !life.started_mpi || life.status != 0)
         return;
-    const struct remains remains = rdmai_departures_remaining();
-    if (!remains.live && !remains.failed)
+    const struct exit_survey survey = rdmai_survey_contexts();
+    if (!survey.live && !survey.failed)
         end_mpi();
 }
 
-static void take_leave(int unused, void *data)
+static void finalize_launcher(int unused, void *data)
 {
     (void)unused, (void)data;
-    rdmai_launcher_take_leave();
+    rdmai_launcher_finalize();
 }
 
 static __attribute__((destructor)) void end_mpi_late(void)
@@ -154,14 +152,15 @@ static __attribute__((destructor)) void end_mpi_late(void)
         return;
     end_mpi();
     if (life.finalizing)
-        on_exit(take_leave, NULL);
+        on_exit(finalize_launcher, NULL);
 }
 
-/* A handler that a shared library's constructor has registered runs only after all destructors. The
- * exiting thread's own destructors come before any handler, so one of those registers another. */
+/* If rdma_init ran in a shared library's constructor, end_mpi_early runs after our destructor,
+ * which needs the status. The exiting thread's destructors run before any handler, so this one
+ * registers a handler that comes in time. */
 static void ask_for_status(void *unused)
 {
-    on_exit(header_status, unused);
+    on_exit(record_status, unused);
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's */
@@ -173,7 +172,7 @@ static int before_finalize(MPI_Comm self, int key, void *data, void *extra)
 {
     (void)self, (void)key, (void)data, (void)extra;
     int size = 0;
-    if (meet_world()) {
+    if (world_barrier()) {
         if (rdmai_mpi_has(QUIRK_FINALIZE_HANGS))
             rdmai_settle_connections(life.world,
                                      rdmai_process_status().filters > life.safe_filters);
@@ -184,30 +183,30 @@ static int before_finalize(MPI_Comm self, int key, void *data, void *extra)
     return MPI_SUCCESS;
 }
 
-static rdma_status_t begin_watching(struct job *job)
+static rdma_status_t install_hooks(struct job *job)
 {
-    life.user = getpid();
+    life.os_pid = getpid();
     if (rdmai_mpi_has(QUIRK_FINALIZE_HANGS))
         life.safe_filters = rdmai_process_status().filters;
-    rdmai_launcher_note();
+    rdmai_launcher_remember();
     on_exit(end_mpi_early, NULL);
     __cxa_thread_atexit_impl(ask_for_status, NULL, &life);
-    int key = MPI_KEYVAL_INVALID;
-    TRY(rdmai_mpi_hook(job, before_finalize, NULL, &key));
-    return CALL_MPI(job, MPI_Comm_free_keyval, &key);
+    return check_mpi(job, "setting an attribute of MPI_COMM_SELF",
+                     rdmai_mpi_at_finalize(before_finalize));
 }
 
-/* No thread's context may hook into MPI_Finalize before this has. */
-static rdma_status_t watch_exit(struct job *job)
+/* Our callback must be the last that MPI_Finalize runs, so no context may set its own before
+ * this. */
+static rdma_status_t install_hooks_once(struct job *job)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    const rdma_status_t status = life.user ? RDMA_SUCCESS : begin_watching(job);
+    const rdma_status_t status = life.os_pid ? RDMA_SUCCESS : install_hooks(job);
     pthread_mutex_unlock(&lock);
     return status;
 }
 
-/* Without MPI_Init, any other communicator than the predefined ones is a session's. */
+/* Before MPI_Init, a communicator that is not predefined comes from an MPI session. */
 rdma_status_t rdmai_mpi_start(struct job *job, MPI_Comm comm)
 {
     TRY(rdmai_check_mpi_family(job, comm));
@@ -220,21 +219,11 @@ rdma_status_t rdmai_mpi_start(struct job *job, MPI_Comm comm)
         TRY(check_mpi(job, "MPI_Init_thread", rdmai_mpi_init()));
         life.started_mpi = true;
     }
-    return rdmai_mpi_has_world() ? watch_exit(job) : RDMA_SUCCESS;
+    return rdmai_mpi_has_world() ? install_hooks_once(job) : RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_mpi_hook(struct job *job, MPI_Comm_delete_attr_function *callback, void *data,
-                             int *key)
-{
-    *key = MPI_KEYVAL_INVALID;
-    if (!rdmai_mpi_has_world())
-        return RDMA_SUCCESS;
-    TRY_MPI(job, MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, callback, key, NULL);
-    return CALL_MPI(job, MPI_Comm_set_attr, MPI_COMM_SELF, *key, data);
-}
-
-/* Threads may be opening several contexts, in another order on each process. So one process says
- * which is the first. */
+/* Duplicates the communicator of the first context that spans the world. Threads may open contexts
+ * in a different order on each process, so world rank 0 decides which is the first. */
 static rdma_status_t keep_world(struct job *job)
 {
     static atomic_flag kept = ATOMIC_FLAG_INIT;
@@ -245,7 +234,7 @@ static rdma_status_t keep_world(struct job *job)
     return is_first ? CALL_MPI(job, MPI_Comm_dup, job->comm, &life.world) : RDMA_SUCCESS;
 }
 
-/* What happens in MPI_Finalize is collective over the world, so it needs a context of all of it. */
+/* before_finalize is collective over the world, so it needs a context that has all processes. */
 rdma_status_t rdmai_mpi_guard_finalize(struct job *job)
 {
     int likeness = MPI_UNEQUAL;

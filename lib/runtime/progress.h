@@ -1,18 +1,13 @@
-/* What a thread does for its other work while it waits: it advances the split fences that it has
- * open in any context, answers in those that the process has left, and takes part in the search for
- * deadlocks. Exchanges need only MPI's progress, as their messages are all posted when they begin.
- */
+/* What a thread does for its other work while it waits. It advances its open split fences in all
+ * contexts, answers rounds in the contexts that the process has left, and takes part in the search
+ * for deadlocks. Exchanges need only MPI's progress, as they post all their messages when they
+ * begin. */
 #ifndef RDMAI_RUNTIME_PROGRESS_H
 #define RDMAI_RUNTIME_PROGRESS_H
 
-#include "util/common.h"
+#include "job/wait.h"
 
-#include <stdatomic.h>
-
-/* Local, as the last step of opening a context. */
-rdma_status_t rdmai_progress_open(rdma_t *ctx);
-
-/* Collective, before the context's communicator is freed. */
-rdma_status_t rdmai_progress_close(rdma_t *ctx);
+/* The wait_hook_t of every context. */
+rdma_status_t rdmai_progress(struct job *job, struct wait *wait, bool *progress);
 
 #endif
