@@ -114,7 +114,8 @@ rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpo
     endpoint->target = inbox;
     endpoint->protocol_out =
         inbox.area == AREA_FALLBACK ? net->fallback_endpoint : best_protocol(net, endpoint->pid);
-    if (endpoint->protocol_out->connect && !endpoint->protocol_out->connect(net, endpoint))
+    if (inbox.area > AREA_BEST ||
+        (endpoint->protocol_out->connect && !endpoint->protocol_out->connect(net, endpoint)))
         return FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", endpoint->pid);
     return RDMA_SUCCESS;
 }

@@ -124,8 +124,7 @@ rdma_status_t rdmai_round_explain(struct network *net, const struct round *round
 
 /* These advance all pairs. `advance` never waits, and sets `*awaited` to UNKNOWN_PID once all are
  * done. `finish` returns when no peer uses the caller's memory any more. If the pairs may use
- * windows, `finish` is needed, is collective, and takes the merged consensus; otherwise pass NULL.
- */
+ * windows, `finish` is needed, is collective, and takes the merged consensus; else NULL. */
 rdma_status_t rdmai_rndvs_advance(struct network *net, const struct rndv_set *rndvs, bool *progress,
                                   int *awaited);
 rdma_status_t rdmai_rndvs_finish(struct network *net, const struct rndv_set *rndvs,

@@ -21,9 +21,11 @@ struct buffer {
 #define BUFFER_PUSH(buffer, type) ((type *)(void *)buffer_take(buffer, sizeof(type)))
 
 /* Runs the statement that follows with `item` pointing at each item. The buffer must not grow. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` cannot have them. */
 #define BUFFER_EACH(buffer, type, item)                                                            \
     for (type * (item) = BUFFER_ITEMS(buffer, type);                                               \
          (uintptr_t)(item) - (uintptr_t)(buffer)->bytes < (buffer)->used; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 bool rdmai_buffer_grow(struct buffer *buffer, size_t more);
 void rdmai_buffer_free(struct buffer *buffer);

@@ -1,6 +1,7 @@
 tests_check_rdma_SOURCES += \
 	tests/transport/confinement.c \
 	tests/transport/consensus.c \
+	tests/transport/endpoints.c \
 	tests/transport/incast.c \
 	tests/transport/peer_identity.c \
 	tests/transport/pinning.c \

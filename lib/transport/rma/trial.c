@@ -4,7 +4,7 @@
 #include "job/wait.h"
 #include "transport/rma/rma.h"
 
-_Static_assert(2 * TRIAL_SIZE <= BOUNCE_WINDOW_SIZE, "the trial runs in the bounce window");
+_Static_assert(TRIAL_SIZE <= BOUNCE_WINDOW_SIZE / 2, "the trial runs in the bounce window");
 
 /* The best sample counts. The first pays for connections and registration, so a second is always
  * taken. More follow until the time is spent. */
