@@ -55,8 +55,8 @@ rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct exten
         own = FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the region's sizes");
     }
     TRY(rdmai_run_round(&ctx->net, round, own));
-    if (!extents)
-        return RDMA_SUCCESS;
+    if (own || !extents)
+        return own;
 
     const struct extents *all = (struct extents *)(region->sizes + kept);
     for (size_t pid = 0; pid < nprocs; pid++) {
