@@ -3,7 +3,6 @@ lib_libinternal_la_SOURCES += \
 	lib/context/devices.c \
 	lib/context/devices.h \
 	lib/context/errors.c \
-	lib/context/events.h \
 	lib/context/memtype.c \
 	lib/context/memtype.h \
 	lib/context/stats.c

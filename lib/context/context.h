@@ -3,18 +3,17 @@
 #define RDMAI_CONTEXT_CONTEXT_H
 
 #include "context/devices.h"
-#include "context/events.h"
 #include "context/memtype.h"
+#include "diag/events.h"
 #include "job/report.h"
 #include "job/threads.h"
 #include "job/wait.h"
-#include "queue/inbox.h"
 #include "queue/queue.h"
 
 /* The regions and plans that this process has given up without waiting for the others. See
  * registration/abandon.h. */
 struct abandoned {
-    uint64_t digest;       /* a sum over the regions that others may still name; 0 if none */
+    uint64_t digest;       /* a checksum of those that others may still name; 0 if none */
     struct buffer regions; /* of pointers, oldest first; has room for every global region */
     size_t plans;
 };
@@ -75,11 +74,10 @@ static inline bool has_abandoned(const struct abandoned *abandoned)
     return abandoned->regions.used > 0 || abandoned->plans > 0;
 }
 
-/* Turns the recorded cause into a message and hands it to the handler. Returns the public status.
- */
+/* Makes a message of the recorded cause, calls the handler, and returns the public status. */
 rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status) COLD;
 
-/* Why a context that is NULL, has failed or is inside a fence refuses a call. */
+/* Reports that a call cannot run: the context is NULL, has failed, or is inside a fence. */
 rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call) COLD;
 
 static inline bool is_idle(const rdma_t *ctx)
@@ -92,7 +90,7 @@ static inline rdma_status_t leave(rdma_t *ctx, const char *call, rdma_status_t s
     return LIKELY(status == RDMA_SUCCESS) ? status : rdmai_report(ctx, call, status);
 }
 
-/* For a call in which no data moves: there a device's failure is a refusal like any other. */
+/* `leave` for a call that moves no data. A device's failure in such a call is not final. */
 static inline rdma_status_t leave_resting(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     return UNLIKELY(status == RDMA_ERR_DEVICE)
@@ -100,7 +98,7 @@ static inline rdma_status_t leave_resting(rdma_t *ctx, const char *call, rdma_st
                : leave(ctx, call, status);
 }
 
-/* Marks the context, which may be NULL, as in use by this thread. Gives whether it works. */
+/* Marks the context as in use by this thread. False if it is NULL or has had a final error. */
 static ALWAYS_INLINE bool enter(rdma_t *ctx, const char *call)
 {
     if (UNLIKELY(!ctx))
@@ -110,7 +108,7 @@ static ALWAYS_INLINE bool enter(rdma_t *ctx, const char *call)
     return LIKELY(!ctx->failure);
 }
 
-/* Undoes `enter`, before any handler runs: that may not return. Gives `status`. */
+/* Undoes `enter`, and gives `status`. It comes before the error handler, which may not return. */
 static ALWAYS_INLINE rdma_status_t vacate(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     if (LIKELY(ctx))
@@ -118,17 +116,43 @@ static ALWAYS_INLINE rdma_status_t vacate(rdma_t *ctx, const char *call, rdma_st
     return status;
 }
 
-/* Does `work` if the context works and is `able`, and hands the status to `leaving`. */
+/* Does `work` and passes its status to `leaving`, if `enter` succeeds and `able` holds. */
 #define GUARDED_CALL(ctx, call, able, leaving, work)                                               \
     (enter(ctx, call) && (able) ? leaving(ctx, call, vacate(ctx, call, work))                      \
                                 : (vacate(ctx, call, RDMA_SUCCESS), rdmai_refuse(ctx, call)))
 
-/* The bodies of public calls. The first two need an idle context; the last may be in a fence. */
+/* The bodies of public calls. Only ANYTIME_CALL is allowed inside a fence, and RESTING_CALL is for
+ * calls that move no data. */
 #define PUBLIC_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave, work)
 #define RESTING_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave_resting, work)
 #define ANYTIME_CALL(ctx, work) GUARDED_CALL(ctx, __func__, true, leave, work)
 
-/* A few instructions while no device pointer can exist. */
+/* Send an event to the diagnostics. While all of them are off, that costs one test. */
+#define DIAG(ctx, event) (UNLIKELY((ctx)->diag) ? (event) : (void)0)
+#define DIAG_STATUS(ctx, event) (UNLIKELY((ctx)->diag) ? (event) : RDMA_SUCCESS)
+
+/* These send an event before and after `work`, and evaluate to its status. OBSERVED is for the body
+ * of a public call, and WAITED for a wait for other processes. */
+#define OBSERVED(ctx, work) OBSERVED_AS(ctx, __func__, work)
+#define OBSERVED_AS(ctx, call, work)                                                               \
+    (DIAG(ctx, rdmai_diag_enter((ctx)->diag, call)), emit_leave(ctx, work))
+#define WAITED(ctx, work)                                                                          \
+    (DIAG(ctx, ((ctx)->job.last_awaited = UNKNOWN_PID, rdmai_diag_wait((ctx)->diag))),             \
+     emit_waited(ctx, work))
+
+static inline rdma_status_t emit_leave(const rdma_t *ctx, rdma_status_t status)
+{
+    DIAG(ctx, rdmai_diag_leave(ctx->diag));
+    return status;
+}
+
+static inline rdma_status_t emit_waited(const rdma_t *ctx, rdma_status_t status)
+{
+    DIAG(ctx, rdmai_diag_waited(ctx->diag, ctx->job.last_awaited));
+    return status;
+}
+
+/* Whether a device runtime is loaded. While none is, this takes a few instructions. */
 static inline bool devices_possible(rdma_t *ctx)
 {
     return UNLIKELY(stamp_differs(ctx->memtype.watch.stamp)) && rdmai_devices_possible(ctx);
@@ -139,7 +163,8 @@ static inline bool has_devices(const rdma_t *ctx)
     return UNLIKELY(ctx->devices.small != NULL);
 }
 
-/* Work on the caller's stream may use host memory too, so a fence touches none before it. */
+/* Waits for the caller's stream, if one is set. Work on it may use host memory too, so a fence
+ * calls this before it touches any. */
 static inline rdma_status_t follow_stream(rdma_t *ctx)
 {
     return UNLIKELY(ctx->devices.caller.stream) ? rdmai_devices_await_caller(ctx) : RDMA_SUCCESS;

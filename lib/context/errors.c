@@ -54,7 +54,7 @@ static void handle(rdma_t *ctx, rdma_status_t status)
         rdmai_handle_by_default(job_choice(&ctx->job, SETTING_ON_ERROR), ctx->message);
 }
 
-/* After a final error, no wait serves the context any more. */
+/* After a final error, the waits of other contexts no longer advance this one. */
 static void stop_progress(rdma_t *ctx)
 {
     char cause[CAUSE_MAX];
@@ -70,7 +70,7 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
     if (status == RDMA_ERR_TIMEOUT && !ctx->failure)
         rdmai_set_cause(&ctx->job, "in superstep %" PRIu64 ", %s", ctx->queue.superstep,
                         ctx->job.cause);
-    /* Nothing records a cause after a final error, so that one is still there. */
+    /* After a final error no other cause is recorded, so `job.cause` still explains that error. */
     ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call,
                                   ctx->failure ? "the context is unusable: " : "", ctx->job.cause);
     if (is_final(status) && !ctx->failure) {
@@ -104,12 +104,8 @@ rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call)
         return rdmai_report_alone(-1, call, RDMA_ERR_ARGUMENT, "the context is NULL");
     if (ctx->failure)
         return rdmai_report(ctx, call, ctx->failure);
-    if (ctx->peer_fence_open)
-        return rdmai_report(
-            ctx, call,
-            FAIL(&ctx->job, RDMA_ERR_BUSY,
-                 "a peer fence ran out of memory; call rdma_fence_peers again first"));
-    return rdmai_report(
-        ctx, call,
-        FAIL(&ctx->job, RDMA_ERR_BUSY, "a split fence is open; call rdma_fence_end first"));
+    const char *why = ctx->peer_fence_open
+                          ? "a peer fence ran out of memory; call rdma_fence_peers again first"
+                          : "a split fence is open; call rdma_fence_end first";
+    return rdmai_report(ctx, call, FAIL(&ctx->job, RDMA_ERR_BUSY, "%s", why));
 }

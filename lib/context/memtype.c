@@ -9,8 +9,8 @@ void rdmai_memtype_reset(rdma_t *ctx)
     rdmai_watch_update(&memtype->watch);
     const bool always = memtype->diverted || ctx->slots.local.map.spans > 0;
     memtype->alarm = always ? STAMP_NONE : memtype->watch.stamp;
-    memtype->plain = memtype->device = (struct byte_range){0};
-    memtype->asked = false;
+    memtype->host_range = memtype->device_range = (struct byte_range){0};
+    memtype->from_driver = false;
 }
 
 bool rdmai_devices_possible(rdma_t *ctx)
@@ -39,7 +39,7 @@ rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t
                     "the device memory of %s %s was freed while it was registered",
                     region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
     region->checked_in = ctx->memtype.epoch;
-    if (allocation.foreign) /* the fence's first wait may not have known of that context */
+    if (allocation.foreign) /* the fence's first wait may have missed that driver context */
         ctx->devices.caller.awaited = false;
     return RDMA_SUCCESS;
 }
@@ -66,18 +66,9 @@ struct listed_allocation {
     uint64_t id;
 };
 
-static struct buffer *listed_allocations(rdma_t *ctx)
-{
-    struct memtype *memtype = &ctx->memtype;
-    if (memtype->listed_in != ctx->queue.generation)
-        buffer_clear(&memtype->allocations);
-    memtype->listed_in = ctx->queue.generation;
-    return &memtype->allocations;
-}
-
 static rdma_status_t list_allocation(rdma_t *ctx, const char *address, uint64_t id)
 {
-    struct buffer *list = listed_allocations(ctx);
+    struct buffer *list = &ctx->memtype.allocations;
     if (!buffer_reserve(list, sizeof(struct listed_allocation)))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to list a device allocation");
     *BUFFER_PUSH(list, struct listed_allocation) = (struct listed_allocation){address, id};
@@ -90,20 +81,18 @@ void rdmai_withdraw_side(rdma_t *ctx)
     struct memtype *memtype = &ctx->memtype;
     if (memtype->just_listed)
         memtype->allocations.used -= sizeof(struct listed_allocation);
-    memtype->device = (struct byte_range){0};
+    memtype->device_range = (struct byte_range){0};
     memtype->epoch++;
 }
 
 rdma_status_t rdmai_check_sides_live(rdma_t *ctx)
 {
-    const struct buffer *list = listed_allocations(ctx);
-    const struct listed_allocation *items = BUFFER_ITEMS(list, struct listed_allocation);
-    for (size_t i = 0; i < BUFFER_COUNT(list, struct listed_allocation); i++) {
-        if (!rdmai_device_is_live(items[i].address, items[i].id))
+    BUFFER_EACH (&ctx->memtype.allocations, struct listed_allocation, listed) {
+        if (!rdmai_device_is_live(listed->address, listed->id))
             return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
                         "the device memory at %p was freed while a transfer that uses it was "
                         "queued; discard the queue, and in future fence first",
-                        (const void *)items[i].address);
+                        (const void *)listed->address);
     }
     return RDMA_SUCCESS;
 }
@@ -115,15 +104,15 @@ static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct r
     const char *first = address - reach->below;
     const size_t size = reach->below + reach->above;
     struct device_allocation allocation;
-    *device = is_within(memtype->device, first, size);
-    memtype->asked = true;
+    *device = is_within(memtype->device_range, first, size);
+    memtype->from_driver = true;
     if (*device || !(*device = rdmai_device_classify(address, &allocation)))
         return RDMA_SUCCESS;
     TRY(check_allocation(ctx, &allocation, first, size));
     TRY(rdmai_devices_open(ctx, allocation.device));
     TRY(list_allocation(ctx, address, allocation.id));
     if (!allocation.unbounded)
-        memtype->device = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
+        memtype->device_range = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
     return RDMA_SUCCESS;
 }
 
@@ -137,15 +126,16 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
         return RDMA_SUCCESS;
     const bool possible = rdmai_devices_possible(ctx);
     const uint64_t stamp = possible ? current_stamp() : memtype->watch.stamp;
-    if (reach->below == 0 && is_plain(memtype, address, reach->above))
+    if (reach->below == 0 && is_known_host(memtype, address, reach->above))
         return RDMA_SUCCESS;
 
-    /* Whether the local map's piece is a region or a gap, a side that stays in it is in bounds. */
+    /* The lookup leaves in `hit` the local region, or the gap between regions, that holds the
+     * address. Either way, a transfer that stays inside it is in bounds. */
     region_around(&ctx->slots.local, address);
-    struct byte_range plain = {local->hit.start, local->hit.length};
+    struct byte_range host_range = {local->hit.start, local->hit.length};
     struct region *region = possible ? rdmai_slots_find(&ctx->slots, address) : NULL;
     if (possible)
-        plain = narrow(plain, global->hit.start, global->hit.length);
+        host_range = narrow(host_range, global->hit.start, global->hit.length);
     if (region && region->device) {
         const bool is_first = region->checked_in != memtype->epoch;
         TRY(rdmai_check_live(ctx, region, RDMA_ERR_UNREGISTERED));
@@ -157,11 +147,11 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
             return list_allocation(ctx, region_base(region), region->device);
     } else if (possible && !region) {
         TRY(ask_driver(ctx, address, reach, device));
-        plain = narrow(plain, (uintptr_t)address / PAGE * PAGE, PAGE);
+        host_range = narrow(host_range, (uintptr_t)address / PAGE * PAGE, PAGE);
     }
     if (!*device && !memtype->diverted) {
-        memtype->plain = plain;
-        memtype->plain_stamp = stamp;
+        memtype->host_range = host_range;
+        memtype->host_range_stamp = stamp;
     }
     return RDMA_SUCCESS;
 }

@@ -1,4 +1,8 @@
-/* Where an address lives: on the host or on a device. */
+/* The memory-type cache: whether an address is host or device memory.
+ *
+ * Asking the driver is slow, and so is finding the local region that bounds a transfer. The fast
+ * path skips both while is_known_host holds. A *stamp* changes whenever the process loads a
+ * library, which may be a device runtime; see device/loader_watch.h. */
 #ifndef RDMAI_CONTEXT_MEMTYPE_H
 #define RDMAI_CONTEXT_MEMTYPE_H
 
@@ -11,45 +15,48 @@ struct byte_range {
     size_t length;
 };
 
-/* What spares a transfer a look at its local side. */
 struct memtype {
-    /* Has stirred if there are local regions, if there may be device memory, or if `diverted`. */
+    /* While the stamp has this value, no local side needs a lookup. It is STAMP_NONE if there are
+     * local regions, if a device runtime is loaded, or if `diverted` is set. */
     uint64_t alarm;
-    struct byte_range plain; /* then: host memory in which any transfer is in bounds */
-    uint64_t plain_stamp;    /* a runtime that is loaded later may have its memory in that range */
 
-    bool diverted; /* every transfer takes the slow path */
-    bool asked;    /* `plain` or `device` is the driver's word, which lasts for one superstep */
-    struct byte_range device;
-    uint64_t epoch; /* a device region is checked once in each */
+    /* Failing that, the last host memory that was looked up. Any transfer inside it is in bounds.
+     * It has a stamp of its own, as a runtime that is loaded later may have memory in that range.
+     */
+    struct byte_range host_range;
+    uint64_t host_range_stamp;
+
+    struct byte_range device_range; /* the last device allocation that was looked up */
+    bool from_driver; /* a range comes from the driver, and so expires with the superstep */
+    bool diverted;    /* RDMA_CHECK must see every transfer, so none takes the fast path */
+    uint64_t epoch;   /* the driver is asked once in each whether a device region still exists */
     struct watch watch;
 
-    struct buffer allocations; /* on devices, with the local sides of the queue's transfers */
-    uint64_t listed_in;        /* the generation of the queue that they belong to */
-    bool just_listed;          /* the last of them, for the latest side */
+    struct buffer allocations; /* the device allocations that hold queued transfers' local sides */
+    bool just_listed;          /* the latest rdmai_locate_side added the last of them */
 };
 
-/* After a change of the regions or of `diverted`, and first of all. */
+/* Empties the cache. Call it at the start, and whenever the regions or `diverted` change. */
 void rdmai_memtype_reset(rdma_t *ctx);
 
 bool rdmai_devices_possible(rdma_t *ctx);
 
-/* Goes by the regions first, and then asks the driver. */
+/* Looks in the regions first, and then asks the driver. */
 bool rdmai_is_device(rdma_t *ctx, const void *address, struct device_allocation *allocation);
 
-/* Finds where the local side of a transfer lives, and remembers that for the next ones. Refuses
- * device memory that is gone, or that the transfer leaves. */
+/* Finds whether a transfer's local side is device memory, and caches that. Fails if that memory has
+ * been freed, or if the transfer passes an end of its allocation. */
 rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
                                 bool *device);
 
-/* Takes that back for a device side whose transfer is then refused. */
+/* Undoes rdmai_locate_side for a device side whose transfer is then refused. */
 void rdmai_withdraw_side(rdma_t *ctx);
 
 /* Refuses a fence if the device memory of a queued transfer's local side has been freed. */
 rdma_status_t rdmai_check_sides_live(rdma_t *ctx);
 
-/* Gives the id of the device allocation that holds a region-to-be, or 0 for host memory. `kind` is
- * NULL unless the caller stated it. */
+/* For bytes that are being registered: gives the id of their device allocation, or 0 for host
+ * memory. `kind` is NULL unless the caller stated it. */
 rdma_status_t rdmai_locate_region(rdma_t *ctx, const char *base, size_t size,
                                   const rdma_memory_t *kind, uint64_t *allocation);
 
@@ -61,12 +68,13 @@ static ALWAYS_INLINE bool is_within(struct byte_range range, const void *address
     return fits((uintptr_t)address - range.start, size, range.length);
 }
 
-/* A few instructions. */
-static ALWAYS_INLINE bool is_plain(const struct memtype *memtype, const void *address, size_t size)
+/* Whether the cache says that these bytes are host memory and in bounds. A few instructions. */
+static ALWAYS_INLINE bool is_known_host(const struct memtype *memtype, const void *address,
+                                        size_t size)
 {
     const uint64_t stamp = current_stamp();
     return LIKELY(stamp == memtype->alarm) ||
-           (stamp == memtype->plain_stamp && is_within(memtype->plain, address, size));
+           (stamp == memtype->host_range_stamp && is_within(memtype->host_range, address, size));
 }
 
 #endif

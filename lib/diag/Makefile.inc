@@ -13,8 +13,6 @@ lib_libinternal_la_SOURCES += \
 	lib/diag/snapshot.c \
 	lib/diag/snapshot.h \
 	lib/diag/stats.c \
-	lib/diag/stats.h \
-	lib/diag/summary.c \
 	lib/diag/trace.c \
 	lib/diag/trace.h \
 	lib/diag/trace_path.c

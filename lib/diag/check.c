@@ -33,12 +33,12 @@ void rdmai_diag_queued(struct diag *diag, const struct transfer_event *transfer,
         copy(diag, &check->locals, snapshot);
 }
 
-/* A change is copied once it is reported, so that it is reported once. */
+/* Reports changed sources, and changed `destinations` if asked. A fresh copy after each report
+ * keeps it from being repeated. */
 static void compare_locals(struct diag *diag, bool destinations)
 {
     struct check *check = &diag->check;
-    for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
-        struct snapshot *snapshot = snapshot_at(&check->locals, i);
+    EACH_SNAPSHOT (&check->locals, snapshot) {
         const struct transfer_event *transfer = transfer_of(check, snapshot);
         const bool is_source = !transfer->writes;
         const char *change =
@@ -77,12 +77,12 @@ static void copy_regions(struct diag *diag)
     }
 }
 
-static void copy_destinations(struct diag *diag)
+/* Copies all that the rest of a split fence may write, and with `sources` what it reads too. */
+static void copy_for_split(struct diag *diag, bool sources)
 {
     struct check *check = &diag->check;
-    for (size_t i = 0; !check->lost_local && i < snapshot_count(&check->locals); i++) {
-        struct snapshot *snapshot = snapshot_at(&check->locals, i);
-        if (transfer_of(check, snapshot)->writes)
+    EACH_SNAPSHOT (&check->locals, snapshot) {
+        if (!check->lost_local && (sources || transfer_of(check, snapshot)->writes))
             copy(diag, &check->locals, snapshot);
     }
     copy_regions(diag);
@@ -97,21 +97,20 @@ bool rdmai_diag_posting(struct diag *diag, bool split, bool busy)
         compare_locals(diag, false);
     diag->check.split = split && !busy;
     if (diag->check.split)
-        copy_destinations(diag);
+        copy_for_split(diag, false);
     return mapped;
 }
 
-static bool compare_incoming(void *data, const struct transfer_event *transfer)
+static bool compare_incoming(struct diag *diag, const struct transfer_event *transfer)
 {
-    struct diag *diag = data;
     const struct snapshots *globals = &diag->check.globals;
     const struct known_region *region = known_region(&diag->check, true, transfer->region);
     if (!transfer->writes || transfer->region >= snapshot_count(globals) || region->lost)
         return true;
     EACH_BLOCK (transfer->blocks, walk) {
-        const char *change =
-            rdmai_snapshot_change_in(globals, snapshot_at(globals, transfer->region),
-                                     transfer->first + walk.offset, transfer->blocks->block);
+        const char *change = rdmai_snapshot_change_in(
+            globals, &BUFFER_ITEMS(&globals->items, struct snapshot)[transfer->region],
+            transfer->first + walk.offset, transfer->blocks->block);
         if (!change)
             continue;
         rdmai_check_report(diag, FOUND_DESTINATION,
@@ -124,23 +123,20 @@ static bool compare_incoming(void *data, const struct transfer_event *transfer)
     return true;
 }
 
-static void compare_destinations(struct diag *diag, struct incoming incoming)
+static void compare_destinations(struct diag *diag)
 {
     rdmai_check_mapped(diag);
     if (!diag->check.lost_local)
         compare_locals(diag, true);
-    incoming.each(incoming.source, compare_incoming, diag);
+    each_incoming(&diag->check, compare_incoming);
 }
 
-/* For a fence that can no longer be refused. Going on would crash with less to say. */
-static void end_job_unless_reachable(struct diag *diag, struct incoming incoming, bool locals)
+/* For a fence that can no longer be refused. Going on would crash without an explanation. */
+static void end_job_unless_reachable(struct diag *diag, bool locals)
 {
-    char message[MESSAGE_MAX];
-    if (rdmai_check_reachable(diag, incoming, locals) == RDMA_SUCCESS)
-        return;
-    rdmai_compose(message, diag->job->pid, diag->call,
-                  "RDMA_CHECK ends the job: ", diag->job->cause);
-    rdmai_handle_by_default(ON_ERROR_ABORT, message);
+    if (rdmai_check_reachable(diag, locals) != RDMA_SUCCESS)
+        rdmai_print(ON_ERROR_ABORT, diag->job->pid, diag->call,
+                    "RDMA_CHECK ends the job: ", diag->job->cause);
 }
 
 void rdmai_diag_arrived(struct diag *diag, struct incoming incoming, bool among_peers,
@@ -148,38 +144,38 @@ void rdmai_diag_arrived(struct diag *diag, struct incoming incoming, bool among_
 {
     if (!diag->checks)
         return;
+    diag->check.incoming = incoming;
     if (diag->check.split)
-        compare_destinations(diag, incoming);
-    rdmai_check_overlaps(diag, incoming);
+        compare_destinations(diag);
+    rdmai_check_overlaps(diag);
     /* A global fence without a schedule touches only regions. */
     if (among_peers || !schedules)
-        end_job_unless_reachable(diag, incoming, among_peers);
+        end_job_unless_reachable(diag, among_peers);
 }
 
-rdma_status_t rdmai_diag_scheduling(struct diag *diag, struct incoming incoming)
+rdma_status_t rdmai_diag_scheduling(struct diag *diag)
 {
-    return rdmai_check_reachable(diag, incoming, true);
+    return rdmai_check_reachable(diag, true);
 }
 
-/* The moves have written some destinations, and may have written sources that were read already. */
-void rdmai_diag_moved(struct diag *diag, bool open)
+/* The rendezvous have written some destinations, and perhaps sources that had been read. So the
+ * copies are taken afresh. */
+void rdmai_diag_rndvs_done(struct diag *diag, bool open)
 {
     struct check *check = &diag->check;
     check->split &= open;
     if (!check->split)
         return;
     rdmai_check_mapped(diag);
-    for (size_t i = 0; !check->lost_local && i < snapshot_count(&check->locals); i++)
-        copy(diag, &check->locals, snapshot_at(&check->locals, i));
-    copy_regions(diag);
+    copy_for_split(diag, true);
 }
 
-void rdmai_diag_resumed(struct diag *diag, struct incoming incoming)
+void rdmai_diag_applying(struct diag *diag)
 {
     if (!diag->check.split)
         return;
-    compare_destinations(diag, incoming);
-    end_job_unless_reachable(diag, incoming, true);
+    compare_destinations(diag);
+    end_job_unless_reachable(diag, true);
 }
 
 void rdmai_check_leftovers(struct diag *diag)
@@ -221,8 +217,7 @@ void rdmai_diag_ghosts(struct diag *diag, struct snapshots *ghosts, int field, c
 
 void rdmai_diag_ghosts_due(struct diag *diag, struct snapshots *ghosts)
 {
-    for (size_t i = 0; i < snapshot_count(ghosts); i++) {
-        const struct snapshot *snapshot = snapshot_at(ghosts, i);
+    EACH_SNAPSHOT (ghosts, snapshot) {
         const char *change = rdmai_snapshot_change(ghosts, snapshot);
         if (!change)
             continue;

@@ -1,4 +1,4 @@
-/* RDMA_CHECK: holds the caller to the duties that the library otherwise takes on trust. */
+/* RDMA_CHECK: finds breaches of the rules that the library otherwise trusts the caller to keep. */
 #ifndef RDMAI_DIAG_CHECK_H
 #define RDMAI_DIAG_CHECK_H
 
@@ -10,7 +10,7 @@ enum finding {
     FOUND_GHOST,
     FOUND_UNMAPPED,
     FOUND_LEFTOVER,
-    FOUND_OVERLAP, /* from here on, warnings */
+    FOUND_OVERLAP, /* this and the next are warnings; those above are errors */
     FOUND_TOO_MUCH,
     FINDING_COUNT
 };
@@ -18,7 +18,7 @@ enum finding {
 struct known_region {
     struct region_event is;
     uint64_t serial; /* a later registration has a larger one */
-    bool lost;       /* part of it has been unmapped; whatever is mapped there later is not it */
+    bool lost;       /* part of it was unmapped; mapping that again does not mend it */
 };
 
 struct check {
@@ -30,9 +30,10 @@ struct check {
     struct buffer transfers;     /* those whose local side the fence still needs */
     struct snapshots locals;     /* those sides, in the same order */
     struct snapshots globals;    /* in a split fence: the global regions, by index */
+    struct incoming incoming;    /* of the fence under way, once its batches have arrived */
     bool split;
     bool lost_local;      /* one of `locals` is not mapped */
-    bool lost_region;     /* nor is a live region */
+    bool lost_region;     /* a live region is not mapped */
     struct buffer writes; /* scratch of check_overlaps.c */
     int printed[FINDING_COUNT];
 };
@@ -42,11 +43,10 @@ void rdmai_check_free(struct check *check);
 
 /* Reports what has been unmapped. False if anything has. */
 bool rdmai_check_mapped(struct diag *diag);
-/* Refuses a fence that would touch such memory: in a region, or with `locals` in a local side too.
- */
-rdma_status_t rdmai_check_reachable(struct diag *diag, struct incoming incoming, bool locals);
+/* Refuses a fence that would touch an unmapped region, or with `locals` an unmapped local side. */
+rdma_status_t rdmai_check_reachable(struct diag *diag, bool locals);
 
-void rdmai_check_overlaps(struct diag *diag, struct incoming incoming);
+void rdmai_check_overlaps(struct diag *diag);
 
 /* Counts a finding, and prints it unless many of its kind came before. */
 void rdmai_check_report(struct diag *diag, enum finding finding, const char *format, ...)
@@ -66,12 +66,17 @@ struct phrase rdmai_describe_transfer(const struct check *check,
 struct phrase rdmai_describe_address(const struct check *check, enum finding finding,
                                      const char *address);
 
+static inline bool each_incoming(const struct check *check, transfer_visitor_t visit)
+{
+    return check->incoming.each(check->incoming.source, visit);
+}
+
 static inline size_t count_regions(const struct check *check, bool global)
 {
     return BUFFER_COUNT(&check->regions[global], struct known_region);
 }
 
-/* A region that there was no memory to remember has no bytes. */
+/* If there was no memory to remember the region, this gives an empty one. */
 static inline const struct known_region *known_region(const struct check *check, bool global,
                                                       size_t index)
 {

@@ -23,8 +23,7 @@ void rdmai_diag_region(struct diag *diag, const struct region_event *region)
 static void probe_regions(struct diag *diag, bool global, struct page_probe *probe)
 {
     struct check *check = &diag->check;
-    for (size_t i = 0; i < count_regions(check, global); i++) {
-        struct known_region *known = &BUFFER_ITEMS(&check->regions[global], struct known_region)[i];
+    BUFFER_EACH (&check->regions[global], struct known_region, known) {
         const struct region_event *region = &known->is;
         if (!region->live || !region->on_host || region->allocated)
             continue;
@@ -44,8 +43,7 @@ static void probe_regions(struct diag *diag, bool global, struct page_probe *pro
 static bool probe_locals(struct diag *diag, struct page_probe *probe)
 {
     const struct check *check = &diag->check;
-    for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
-        const struct snapshot *snapshot = snapshot_at(&check->locals, i);
+    EACH_SNAPSHOT (&check->locals, snapshot) {
         if (rdmai_snapshot_is_mapped(snapshot, probe))
             continue;
         const struct transfer_event *transfer = transfer_of(check, snapshot);
@@ -69,9 +67,8 @@ bool rdmai_check_mapped(struct diag *diag)
     return !diag->check.lost_local && !diag->check.lost_region;
 }
 
-static bool is_reachable(void *data, const struct transfer_event *transfer)
+static bool is_reachable(struct diag *diag, const struct transfer_event *transfer)
 {
-    struct diag *diag = data;
     const struct known_region *region = known_region(&diag->check, true, transfer->region);
     if (region->lost)
         rdmai_set_cause(
@@ -81,12 +78,12 @@ static bool is_reachable(void *data, const struct transfer_event *transfer)
     return !region->lost;
 }
 
-rdma_status_t rdmai_check_reachable(struct diag *diag, struct incoming incoming, bool locals)
+rdma_status_t rdmai_check_reachable(struct diag *diag, bool locals)
 {
     if (diag->check.lost_local && locals)
         return FAIL(diag->job, RDMA_ERR_UNREGISTERED,
                     "the local side of a queued transfer is no longer mapped");
-    if (diag->check.lost_region && !incoming.each(incoming.source, is_reachable, diag))
+    if (diag->check.lost_region && !each_incoming(&diag->check, is_reachable))
         return RDMA_ERR_UNREGISTERED;
     return RDMA_SUCCESS;
 }

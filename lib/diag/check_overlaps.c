@@ -23,23 +23,22 @@ static bool list_blocks(struct buffer *writes, const struct layout *layout, cons
     return true;
 }
 
-static bool list_incoming(void *writes, const struct transfer_event *transfer)
+static bool list_incoming(struct diag *diag, const struct transfer_event *transfer)
 {
-    return !transfer->writes ||
-           list_blocks(writes, transfer->blocks, transfer->first, transfer->pid, transfer->reduces);
+    return !transfer->writes || list_blocks(&diag->check.writes, transfer->blocks, transfer->first,
+                                            transfer->pid, transfer->reduces);
 }
 
-static bool list_writes(struct diag *diag, struct incoming incoming)
+static bool list_writes(struct diag *diag)
 {
     struct check *check = &diag->check;
     buffer_clear(&check->writes);
-    for (size_t i = 0; i < snapshot_count(&check->locals); i++) {
-        const struct snapshot *snapshot = snapshot_at(&check->locals, i);
+    EACH_SNAPSHOT (&check->locals, snapshot) {
         if (transfer_of(check, snapshot)->writes &&
             !list_blocks(&check->writes, &snapshot->layout, snapshot->first, diag->job->pid, false))
             return false;
     }
-    return incoming.each(incoming.source, list_incoming, &check->writes);
+    return each_incoming(&diag->check, list_incoming);
 }
 
 static bool starts_earlier(const void *a, const void *b)
@@ -81,22 +80,22 @@ static void report(struct diag *diag, const struct write *write, const struct wr
         rdmai_describe_address(&diag->check, FOUND_OVERLAP, (const char *)write->start).text);
 }
 
-void rdmai_check_overlaps(struct diag *diag, struct incoming incoming)
+void rdmai_check_overlaps(struct diag *diag)
 {
-    if (!list_writes(diag, incoming))
+    if (!list_writes(diag))
         rdmai_check_report_too_much(diag);
     struct write *writes = BUFFER_ITEMS(&diag->check.writes, struct write);
     const size_t count = BUFFER_COUNT(&diag->check.writes, struct write);
     sort_items(writes, count, sizeof *writes, starts_earlier);
 
-    struct frontier plain = {0};
+    struct frontier overwriting = {0};
     struct frontier accumulating = {0};
     for (size_t i = 0; i < count; i++) {
-        const struct write *rival = rival_of(&plain, &writes[i]);
+        const struct write *rival = rival_of(&overwriting, &writes[i]);
         if (!rival && !writes[i].accumulates)
             rival = rival_of(&accumulating, &writes[i]);
         if (rival)
             report(diag, &writes[i], rival);
-        advance(writes[i].accumulates ? &accumulating : &plain, writes[i]);
+        advance(writes[i].accumulates ? &accumulating : &overwriting, writes[i]);
     }
 }

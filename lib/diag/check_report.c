@@ -1,20 +1,20 @@
-/* The words of RDMA_CHECK's reports. They bypass the error handler, as no call has failed. */
+/* Composes and prints RDMA_CHECK's reports. They bypass the error handler, as no call has
+ * failed. */
 #include "diag/diag.h"
-#include "diag/trace.h"
 #include "job/report.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Of each kind. A mistake in a loop would otherwise fill a disk. */
+/* The most reports of each kind. A mistake in a loop would otherwise fill a disk. */
 #define PRINTED_MAX 10
 
 void rdmai_check_report(struct diag *diag, enum finding finding, const char *format, ...)
 {
     const struct job *job = diag->job;
     const bool warns = finding >= FOUND_OVERLAP;
-    diag->stats.value[warns ? RDMA_STAT_CHECK_WARNINGS : RDMA_STAT_CHECK_ERRORS]++;
+    diag->counters[warns ? RDMA_STAT_CHECK_WARNINGS : RDMA_STAT_CHECK_ERRORS]++;
     if (diag->check.printed[finding] == PRINTED_MAX)
         return;
 
@@ -30,8 +30,7 @@ void rdmai_check_report(struct diag *diag, enum finding finding, const char *for
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     rdmai_compose(message, job->pid, diag->call, preamble, cause);
-    if (diag->track)
-        rdmai_trace_mark(diag->track, "check", message, true);
+    rdmai_diag_mark(diag, "check", message, true);
     const bool aborts = !warns && job_choice(job, SETTING_ON_ERROR) == ON_ERROR_ABORT;
     rdmai_handle_by_default(aborts ? ON_ERROR_ABORT : ON_ERROR_PRINT, message);
 }
@@ -63,8 +62,7 @@ static const struct region_event *region_around(const struct check *check, const
 {
     const struct known_region *latest = NULL;
     for (int global = 0; global < 2; global++) {
-        for (size_t i = 0; i < count_regions(check, global); i++) {
-            const struct known_region *known = known_region(check, global, i);
+        BUFFER_EACH (&check->regions[global], struct known_region, known) {
             if (known->is.live && (uintptr_t)address - (uintptr_t)known->is.base < known->is.size &&
                 (!latest || known->serial > latest->serial))
                 latest = known;

@@ -12,17 +12,12 @@
 
 static rdma_status_t create(struct diag **result, struct job *job)
 {
-    struct diag *diag = calloc(1, sizeof *diag);
-    int64_t *blame = calloc((size_t)job->nprocs, sizeof *blame);
-    if (!diag || !blame) {
-        free(diag);
-        free(blame);
+    struct diag *diag = calloc(1, sizeof *diag + (size_t)job->nprocs * sizeof *diag->waited_for);
+    if (!diag)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the diagnostics");
-    }
     diag->job = job;
     diag->superstep = 1;
-    diag->stats.blame = blame;
-    rdmai_stats_clear(&diag->stats, job->nprocs);
+    diag->counters[RDMA_STAT_SLOWEST_PID] = -1;
     *result = diag;
     return RDMA_SUCCESS;
 }
@@ -36,7 +31,7 @@ rdma_status_t rdmai_diag_open(struct diag **diag, struct job *job)
     TRY(create(diag, job));
     struct diag *opened = *diag;
     opened->checks = job_choice(job, SETTING_CHECK);
-    opened->stats.readable = job_choice(job, SETTING_STATS);
+    opened->readable = job_choice(job, SETTING_STATS);
     opened->profiled = profiled;
     TRY_MPI(job, MPI_Comm_rank, rdmai_widest_comm(job), &opened->rank);
     if (profiled)
@@ -49,8 +44,10 @@ rdma_status_t rdmai_diag_start_counting(struct diag **diag, struct job *job)
 {
     if (!*diag)
         TRY(create(diag, job));
-    rdmai_stats_clear(&(*diag)->stats, job->nprocs);
-    (*diag)->stats.readable = true;
+    memset((*diag)->counters, 0, sizeof(*diag)->counters);
+    memset((*diag)->waited_for, 0, (size_t)job->nprocs * sizeof(int64_t));
+    (*diag)->counters[RDMA_STAT_SLOWEST_PID] = -1;
+    (*diag)->readable = true;
     return RDMA_SUCCESS;
 }
 
@@ -66,7 +63,7 @@ rdma_status_t rdmai_diag_finish(struct diag *diag)
     diag->call = "rdma_finalize";
     rdmai_check_leftovers(diag);
     leave_trace(diag);
-    return job_choice(diag->job, SETTING_STATS) ? rdmai_stats_print(&diag->stats, diag->job)
+    return job_choice(diag->job, SETTING_STATS) ? rdmai_stats_print(diag->counters, diag->job)
                                                 : RDMA_SUCCESS;
 }
 
@@ -74,7 +71,6 @@ void rdmai_diag_close(struct diag *diag)
 {
     leave_trace(diag);
     rdmai_check_free(&diag->check);
-    free(diag->stats.blame);
     free(diag);
 }
 
@@ -85,7 +81,7 @@ bool rdmai_diag_checks(const struct diag *diag)
 
 const int64_t *rdmai_diag_counters(const struct diag *diag)
 {
-    return diag && diag->stats.readable ? diag->stats.value : NULL;
+    return diag && diag->readable ? diag->counters : NULL;
 }
 
 void rdmai_diag_enter(struct diag *diag, const char *call)
@@ -96,8 +92,8 @@ void rdmai_diag_enter(struct diag *diag, const char *call)
     if (!diag->track)
         return;
     diag->entered_in = diag->superstep;
-    diag->sent_before = diag->stats.value[RDMA_STAT_SENT];
-    diag->received_before = diag->stats.value[RDMA_STAT_RECEIVED];
+    diag->sent_before = diag->counters[RDMA_STAT_SENT];
+    diag->received_before = diag->counters[RDMA_STAT_RECEIVED];
     diag->entered = rdmai_nanoseconds();
 }
 
@@ -113,8 +109,8 @@ void rdmai_diag_leave(struct diag *diag)
     if (diag->entered_in != diag->superstep)
         snprintf(members + length, sizeof members - (size_t)length,
                  ",\"sent\":%" PRId64 ",\"received\":%" PRId64,
-                 diag->stats.value[RDMA_STAT_SENT] - diag->sent_before,
-                 diag->stats.value[RDMA_STAT_RECEIVED] - diag->received_before);
+                 diag->counters[RDMA_STAT_SENT] - diag->sent_before,
+                 diag->counters[RDMA_STAT_RECEIVED] - diag->received_before);
     rdmai_trace_span(diag->track, diag->call, diag->entered, rdmai_nanoseconds(), members);
 }
 
@@ -126,7 +122,14 @@ void rdmai_diag_wait(struct diag *diag)
 void rdmai_diag_waited(struct diag *diag, int pid)
 {
     const int64_t now = rdmai_nanoseconds();
-    rdmai_stats_wait(&diag->stats, pid, now - diag->waits_since);
+    diag->counters[RDMA_STAT_WAIT_NS] += now - diag->waits_since;
+    if (pid >= 0) {
+        diag->waited_for[pid] += now - diag->waits_since;
+        if (diag->waited_for[pid] > diag->counters[RDMA_STAT_SLOWEST_NS]) {
+            diag->counters[RDMA_STAT_SLOWEST_PID] = pid;
+            diag->counters[RDMA_STAT_SLOWEST_NS] = diag->waited_for[pid];
+        }
+    }
     if (!diag->track)
         return;
     char members[32] = "";
@@ -143,12 +146,19 @@ void rdmai_diag_mark(struct diag *diag, const char *what, const char *text, bool
 
 void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received)
 {
-    rdmai_stats_superstep(&diag->stats, sent, received);
+    int64_t *counters = diag->counters;
+    const int64_t h = sent > received ? sent : received;
+    counters[RDMA_STAT_SUPERSTEPS]++;
+    counters[RDMA_STAT_SENT] += sent;
+    counters[RDMA_STAT_RECEIVED] += received;
+    counters[RDMA_STAT_H_SUM] += h;
+    if (h > counters[RDMA_STAT_H_MAX])
+        counters[RDMA_STAT_H_MAX] = h;
     rdmai_diag_discarded(diag);
     diag->superstep++;
 }
 
 void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount)
 {
-    diag->stats.value[counter] += amount;
+    diag->counters[counter] += amount;
 }

@@ -3,7 +3,6 @@
 #define RDMAI_DIAG_DIAG_H
 
 #include "diag/check.h"
-#include "diag/stats.h"
 
 struct diag {
     struct job *job;
@@ -15,14 +14,21 @@ struct diag {
 
     /* The public call under way. */
     const char *call;
-    uint64_t entered_in; /* this superstep */
+    uint64_t entered_in; /* the superstep in which it began */
     int64_t entered;
     int64_t sent_before;
     int64_t received_before;
     int64_t waits_since;
 
     struct check check;
-    struct stats stats;
+
+    bool readable; /* the user has from_driver for the counters; the trace and RDMA_CHECK count too
+                    */
+    int64_t counters[STAT_COUNT];
+    int64_t waited_for[]; /* by pid: the nanoseconds of the waits in which that pid came last */
 };
+
+/* Collective. Pid 0 prints a summary of the counters of all processes. */
+rdma_status_t rdmai_stats_print(const int64_t *counters, struct job *job);
 
 #endif

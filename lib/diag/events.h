@@ -18,8 +18,7 @@ rdma_status_t rdmai_diag_start_counting(struct diag **diag, struct job *job);
 rdma_status_t rdmai_diag_finish(struct diag *diag);
 void rdmai_diag_close(struct diag *diag);
 
-/* Both accept NULL. The counters are indexed by rdma_stat_t, and NULL unless the user wants them.
- */
+/* Both accept NULL. The counters, indexed by rdma_stat_t, are NULL unless the user wants them. */
 bool rdmai_diag_checks(const struct diag *diag);
 const int64_t *rdmai_diag_counters(const struct diag *diag);
 #define STAT_COUNT (RDMA_STAT_CHECK_WARNINGS + 1)
@@ -31,7 +30,7 @@ void rdmai_diag_leave(struct diag *diag);
 /* Around a wait for other processes. `pid` is the one that came last, or negative. */
 void rdmai_diag_wait(struct diag *diag);
 void rdmai_diag_waited(struct diag *diag, int pid);
-/* Something for the trace. It is `urgent` if the process may end next, as in an error handler. */
+/* Adds an instant to the trace. It is `urgent` if the process may end next, as in a handler. */
 void rdmai_diag_mark(struct diag *diag, const char *what, const char *text, bool urgent);
 
 /* ---- Regions ---- */
@@ -48,7 +47,7 @@ struct region_event {
     char label[RDMA_NAME_MAX + 32];
 };
 
-/* A region has come, has been named, or is going. */
+/* A region has been registered or named, or is being released. */
 void rdmai_diag_region(struct diag *diag, const struct region_event *region);
 
 /* ---- Supersteps ---- */
@@ -75,30 +74,31 @@ void rdmai_diag_discarded(struct diag *diag);
 
 /* The transfers of all processes that name the caller's regions in a fence. `each` passes them to
  * `visit` in order, and stops with false if that gives false. */
-typedef bool (*transfer_visitor_t)(void *data, const struct transfer_event *transfer);
+typedef bool (*transfer_visitor_t)(struct diag *diag, const struct transfer_event *transfer);
 struct incoming {
-    bool (*each)(const void *source, transfer_visitor_t visit, void *data);
+    bool (*each)(const void *source, transfer_visitor_t visit);
     const void *source;
 };
 
 /* The steps of a fence, in order. The third to the fifth come only if it makes a schedule.
  *
- * 1. The batches are about to leave. `busy` says that work on the caller's stream may still write
- *    host memory. False means that memory has been unmapped, so the fence should make a schedule.
- * 2. All batches have arrived. Only a global fence that `schedules` can still be refused.
- * 3. The schedule is about to be made. A failure refuses the fence.
- * 4. The rendezvous are over. If the fence is `open`, the caller's code runs before the next step.
- * 5. The remaining bytes are about to be written.
- * 6. The superstep is over. It took so many bytes to other processes, and brought so many. */
+ *  1. The batches are about to leave. `busy` says that work on the caller's stream may still write
+ *     host memory. False means that memory has been unmapped, so the fence should make a schedule.
+ *  2. All batches have arrived, and `incoming` can be read until the last step. Only a global fence
+ *     that `schedules` can still be refused.
+ *  3. The schedule is about to be made. A failure refuses the fence.
+ *  4. The rendezvous are over. If the fence is `open`, the caller's code runs before the next step.
+ *  5. The remaining bytes are about to be written.
+ *  6. The superstep is over. It sent so many bytes to other processes, and received so many. */
 bool rdmai_diag_posting(struct diag *diag, bool split, bool busy);
 void rdmai_diag_arrived(struct diag *diag, struct incoming incoming, bool among_peers,
                         bool schedules);
-rdma_status_t rdmai_diag_scheduling(struct diag *diag, struct incoming incoming);
-void rdmai_diag_moved(struct diag *diag, bool open);
-void rdmai_diag_resumed(struct diag *diag, struct incoming incoming);
+rdma_status_t rdmai_diag_scheduling(struct diag *diag);
+void rdmai_diag_rndvs_done(struct diag *diag, bool open);
+void rdmai_diag_applying(struct diag *diag);
 void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received);
 
-/* Adds to a counter: of exchanges, or of the bytes that took one way. */
+/* Adds to a counter: of exchanges, or of the bytes that travelled by one protocol. */
 void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount);
 
 /* ---- Exchanges, under RDMA_CHECK ---- */
@@ -107,8 +107,7 @@ void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount);
  * `field`. The plan keeps the list of such `ghosts`. */
 void rdmai_diag_ghosts(struct diag *diag, struct snapshots *ghosts, int field, const char *array,
                        size_t offset, const struct layout *blocks);
-/* That end has come. Reports the first ghost that has been written meanwhile, and empties the list.
- */
+/* The exchange ends. Reports the first ghost that was written meanwhile, and empties the list. */
 void rdmai_diag_ghosts_due(struct diag *diag, struct snapshots *ghosts);
 
 #endif

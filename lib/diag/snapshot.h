@@ -1,4 +1,4 @@
-/* Bytes that the caller has promised to leave alone, with copies to hold them against. */
+/* Bytes that the caller has promised to leave alone, and copies to compare them with. */
 #ifndef RDMAI_DIAG_SNAPSHOT_H
 #define RDMAI_DIAG_SNAPSHOT_H
 
@@ -23,14 +23,11 @@ struct snapshots {
     struct buffer copies;
 };
 
+#define EACH_SNAPSHOT(snapshots, item) BUFFER_EACH (&(snapshots)->items, struct snapshot, item)
+
 static inline size_t snapshot_count(const struct snapshots *snapshots)
 {
     return BUFFER_COUNT(&snapshots->items, struct snapshot);
-}
-
-static inline struct snapshot *snapshot_at(const struct snapshots *snapshots, size_t index)
-{
-    return &BUFFER_ITEMS(&snapshots->items, struct snapshot)[index];
 }
 
 /* Adds a snapshot that has no copy yet. NULL if there is no room. */

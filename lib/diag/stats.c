@@ -1,31 +1,67 @@
-#include "diag/stats.h"
+/* What RDMA_STATS prints. */
+#include "diag/diag.h"
+#include "job/wait.h"
 
-void rdmai_stats_clear(struct stats *stats, int nprocs)
+#include <inttypes.h>
+#include <stdio.h>
+
+#define NS_PER_S 1e9
+
+struct summary {
+    int64_t sum[STAT_COUNT];
+    int64_t most[STAT_COUNT];
+    int64_t least_wait;
+    int slowest; /* the process that the others wait for is the one that waits least itself */
+};
+
+static rdma_status_t gather(const int64_t *counters, struct job *job, struct summary *summary)
 {
-    memset(stats->value, 0, sizeof stats->value);
-    memset(stats->blame, 0, (size_t)nprocs * sizeof *stats->blame);
-    stats->value[RDMA_STAT_SLOWEST_PID] = -1;
+    _Static_assert(STAT_COUNT <= REDUCE_MAX, "one reduction takes all counters");
+    memcpy(summary->sum, counters, sizeof summary->sum);
+    memcpy(summary->most, counters, sizeof summary->most);
+    summary->least_wait = counters[RDMA_STAT_WAIT_NS];
+    TRY(rdmai_allreduce(job, job->comm, summary->sum, STAT_COUNT, MPI_SUM));
+    TRY(rdmai_allreduce(job, job->comm, summary->most, STAT_COUNT, MPI_MAX));
+    TRY(rdmai_allreduce(job, job->comm, &summary->least_wait, 1, MPI_MIN));
+    int64_t pid = summary->least_wait == counters[RDMA_STAT_WAIT_NS] ? job->pid : job->nprocs;
+    TRY(rdmai_allreduce(job, job->comm, &pid, 1, MPI_MIN));
+    summary->slowest = (int)pid;
+    return RDMA_SUCCESS;
 }
 
-void rdmai_stats_wait(struct stats *stats, int pid, int64_t nanoseconds)
+static void describe(FILE *out, const struct summary *summary, int nprocs)
 {
-    stats->value[RDMA_STAT_WAIT_NS] += nanoseconds;
-    if (pid < 0)
-        return;
-    stats->blame[pid] += nanoseconds;
-    if (stats->blame[pid] > stats->value[RDMA_STAT_SLOWEST_NS]) {
-        stats->value[RDMA_STAT_SLOWEST_PID] = pid;
-        stats->value[RDMA_STAT_SLOWEST_NS] = stats->blame[pid];
-    }
+    const int64_t *sum = summary->sum;
+    const int64_t *most = summary->most;
+    const int64_t steps = most[RDMA_STAT_SUPERSTEPS];
+    fprintf(out, "rdma stats: processes %d, supersteps %" PRId64 ", halo exchanges %" PRId64 "\n",
+            nprocs, steps, most[RDMA_STAT_EXCHANGES]);
+    fprintf(out,
+            "rdma stats: h-relation in bytes: largest %" PRId64 ", mean %" PRId64
+            " on the busiest process\n",
+            most[RDMA_STAT_H_MAX], steps > 0 ? most[RDMA_STAT_H_SUM] / steps : 0);
+    fprintf(out,
+            "rdma stats: bytes by path: direct %" PRId64 ", staged %" PRId64 ", window %" PRId64
+            ", message %" PRId64 "\n",
+            sum[RDMA_STAT_DIRECT], sum[RDMA_STAT_STAGED], sum[RDMA_STAT_WINDOW],
+            sum[RDMA_STAT_MPI_MESSAGE]);
+    if (nprocs > 1)
+        fprintf(out,
+                "rdma stats: waiting: mean %.6f s, most %.6f s; the slowest is pid %d, which "
+                "waited %.6f s\n",
+                (double)sum[RDMA_STAT_WAIT_NS] / NS_PER_S / nprocs,
+                (double)most[RDMA_STAT_WAIT_NS] / NS_PER_S, summary->slowest,
+                (double)summary->least_wait / NS_PER_S);
+    if (sum[RDMA_STAT_CHECK_ERRORS] + sum[RDMA_STAT_CHECK_WARNINGS] > 0)
+        fprintf(out, "rdma stats: RDMA_CHECK: errors %" PRId64 ", warnings %" PRId64 "\n",
+                sum[RDMA_STAT_CHECK_ERRORS], sum[RDMA_STAT_CHECK_WARNINGS]);
 }
 
-void rdmai_stats_superstep(struct stats *stats, int64_t sent, int64_t received)
+rdma_status_t rdmai_stats_print(const int64_t *counters, struct job *job)
 {
-    const int64_t h = sent > received ? sent : received;
-    stats->value[RDMA_STAT_SUPERSTEPS]++;
-    stats->value[RDMA_STAT_SENT] += sent;
-    stats->value[RDMA_STAT_RECEIVED] += received;
-    stats->value[RDMA_STAT_H_SUM] += h;
-    if (h > stats->value[RDMA_STAT_H_MAX])
-        stats->value[RDMA_STAT_H_MAX] = h;
+    struct summary summary;
+    TRY(gather(counters, job, &summary));
+    if (job->pid == 0)
+        describe(stderr, &summary, job->nprocs);
+    return RDMA_SUCCESS;
 }

@@ -30,7 +30,7 @@ static struct {
     int rank;
     int file; /* -1 while closed, and after a failed write */
     pid_t owner;
-    char path[SETTING_PATH_MAX]; /* stays after the last user, so that a later one appends */
+    char path[SETTING_PATH_MAX]; /* kept after closing, so that reopening appends */
     off_t end;                   /* of the events in the file, where the tail stands */
     int64_t shift;               /* from our clock to the trace's */
     int64_t written_at;
@@ -38,6 +38,12 @@ static struct {
 } trace = {.lock = PTHREAD_MUTEX_INITIALIZER, .file = -1};
 
 static char pending[PENDING_MAX + sizeof TAIL];
+
+static void close_file(void)
+{
+    close(trace.file);
+    trace.file = -1;
+}
 
 static bool write_at(const char *bytes, size_t size, off_t offset)
 {
@@ -53,7 +59,7 @@ static bool write_at(const char *bytes, size_t size, off_t offset)
     return true;
 }
 
-/* Gives 0, or an errno. A failure closes the file, cut back to its last whole state. */
+/* Gives 0, or an errno. After a failure, the file is cut back to valid JSON and closed. */
 static int write_pending(void)
 {
     const size_t size = trace.used;
@@ -67,8 +73,7 @@ static int write_pending(void)
     const int error = errno;
     if (ftruncate(trace.file, trace.end) == 0 && trace.end > 0)
         write_at(TAIL, strlen(TAIL), trace.end);
-    close(trace.file);
-    trace.file = -1;
+    close_file();
     return error;
 }
 
@@ -78,11 +83,9 @@ static void flush(void)
     if (!error)
         return;
     char cause[CAUSE_MAX];
-    char message[MESSAGE_MAX];
     snprintf(cause, sizeof cause, "cannot write %.250s: %s; the trace ends here", trace.path,
              strerror(error));
-    rdmai_compose(message, trace.rank, "RDMA_TRACE", "", cause);
-    rdmai_handle_by_default(ON_ERROR_PRINT, message);
+    rdmai_print(ON_ERROR_PRINT, trace.rank, "RDMA_TRACE", "", cause);
 }
 
 static PRINTF_LIKE(1, 2) void add(const char *format, ...)
@@ -120,8 +123,7 @@ static int open_file(const char *path, int rank)
         return 0;
     if (size > 0 && ftruncate(trace.file, 0) != 0) {
         const int error = errno;
-        close(trace.file);
-        trace.file = -1;
+        close_file();
         return error;
     }
     memcpy(trace.path, path, strlen(path) + 1);
@@ -131,12 +133,12 @@ static int open_file(const char *path, int rank)
 
 rdma_status_t rdmai_trace_join(struct job *job, int rank, int *track)
 {
-    char layout[SETTING_PATH_MAX];
+    char pattern[SETTING_PATH_MAX];
     char path[SETTING_PATH_MAX];
-    rdmai_setting_path(SETTING_TRACE, layout);
-    const char *flaw = rdmai_trace_path(path, layout, rank);
+    rdmai_setting_path(SETTING_TRACE, pattern);
+    const char *flaw = rdmai_trace_path(path, pattern, rank);
     if (flaw)
-        return FAIL(job, RDMA_ERR_ARGUMENT, "RDMA_TRACE is \"%.60s\", which %s", layout, flaw);
+        return FAIL(job, RDMA_ERR_ARGUMENT, "RDMA_TRACE is \"%.60s\", which %s", pattern, flaw);
 
     pthread_mutex_lock(&trace.lock);
     const int error = trace.users == 0 ? open_file(path, rank) : 0;
@@ -158,10 +160,8 @@ void rdmai_trace_leave(void)
 {
     pthread_mutex_lock(&trace.lock);
     flush();
-    if (--trace.users == 0 && trace.file >= 0) {
-        close(trace.file);
-        trace.file = -1;
-    }
+    if (--trace.users == 0 && trace.file >= 0)
+        close_file();
     pthread_mutex_unlock(&trace.lock);
 }
 

@@ -1,6 +1,6 @@
 /* The process's trace file, in Chrome's JSON format. Each context is a track in it.
  *
- * The file is whole JSON after every write, so a job that is killed leaves a trace that opens. Any
+ * The file is valid JSON after every write, so a job that is killed leaves a trace that opens. Any
  * thread may call these. Times are those of rdmai_nanoseconds. */
 #ifndef RDMAI_DIAG_TRACE_H
 #define RDMAI_DIAG_TRACE_H
@@ -18,6 +18,6 @@ void rdmai_trace_span(int track, const char *name, int64_t start, int64_t end, c
 void rdmai_trace_mark(int track, const char *name, const char *text, bool urgent);
 
 /* The file that a pattern names for a rank. Gives NULL, or what is wrong with the pattern. */
-const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *layout, int rank);
+const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *pattern, int rank);
 
 #endif

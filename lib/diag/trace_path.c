@@ -5,14 +5,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static bool append(char *path, const char *text, size_t length)
+static bool append(char *path, const char *text)
 {
-    const size_t used = strlen(path);
-    if (!fits(used, length, SETTING_PATH_MAX - 1))
-        return false;
-    memcpy(path + used, text, length);
-    path[used + length] = '\0';
-    return true;
+    const size_t used = strlen(path), room = SETTING_PATH_MAX - used;
+    return (size_t)snprintf(path + used, room, "%s", text) < room;
 }
 
 /* Where the extension of the file's own name starts, or the end. */
@@ -30,11 +26,10 @@ static bool insert_rank(char *path, const char *rank)
     char *at = extension_of(path);
     memcpy(extension, at, strlen(at) + 1);
     *at = '\0';
-    return append(path, ".", 1) && append(path, rank, strlen(rank)) &&
-           append(path, extension, strlen(extension));
+    return append(path, ".") && append(path, rank) && append(path, extension);
 }
 
-const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *layout, int rank)
+const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *pattern, int rank)
 {
     char number[16];
     char host[HOST_NAME_MAX + 1] = "";
@@ -44,12 +39,11 @@ const char *rdmai_trace_path(char path[SETTING_PATH_MAX], const char *layout, in
     bool has_rank = false;
     bool fitted = true;
     path[0] = '\0';
-    for (const char *at = layout; *at && fitted; at++) {
+    for (const char *at = pattern; *at && fitted; at++) {
         if (*at != '%' || *++at == '%') {
-            fitted = append(path, at, 1);
+            fitted = append(path, (char[]){*at, 0});
         } else if (*at == 'p' || *at == 'h') {
-            const char *text = *at == 'p' ? number : host;
-            fitted = append(path, text, strlen(text));
+            fitted = append(path, *at == 'p' ? number : host);
             has_rank |= *at == 'p';
         } else {
             return "may have only %p (the rank), %h (the host) and %% after a percent sign";

@@ -1,7 +1,5 @@
-/* Reads any record, and trusts none. */
+/* The general reader of batches. It checks every field, as a batch may be damaged. */
 #include "queue/batch.h"
-
-#include "layout/reduce.h"
 
 static size_t left_in(const struct batch_reader *reader)
 {
@@ -17,7 +15,8 @@ static bool read_bytes(struct batch_reader *reader, void *bytes, size_t size)
     return true;
 }
 
-/* A rendezvous is one block, which ends in a region or in the inbox. */
+/* A rendezvous is contiguous, and ends in a region or in the inbox. Only a transfer that names a
+ * region can be strided. */
 static bool is_possible(struct record_head head)
 {
     const struct operation_traits traits = traits_of(head.operation);
@@ -63,7 +62,7 @@ static bool read_blocks(struct batch_reader *reader, struct record *record, stru
 static bool read_detail(struct batch_reader *reader, struct record *record, struct reach *reach)
 {
     struct arithmetic *how = &record->how;
-    size_t unit = 1; /* of which each block is a multiple */
+    size_t unit = 1; /* each block must be a multiple of this */
     *how = (struct arithmetic){0};
     if (traits_of(record->head.operation).reduces) {
         if (!read_bytes(reader, how, sizeof *how) || how->op == RDMA_OP_COPY ||
@@ -97,13 +96,13 @@ static bool read_record(struct batch_reader *reader, struct record *record)
     struct reach reach;
     if (!read_head(reader, &record->head) || !read_detail(reader, record, &reach))
         return false;
-    const size_t payload_size = has_payload(record->head) ? round_up(record->head.size, WORD) : 0;
-    if (payload_size > left_in(reader))
+    const size_t data_size = carries_data(record->head) ? round_up(record->head.size, WORD) : 0;
+    if (data_size > left_in(reader))
         return false;
     record->region = NULL;
     record->bytes = NULL;
-    record->payload = reader->at;
-    reader->at += payload_size;
+    record->data = reader->at;
+    reader->at += data_size;
     return !traits_of(record->head.operation).in_region || find_bytes(reader, record, &reach);
 }
 
@@ -113,9 +112,9 @@ bool rdmai_batch_read(struct batch_reader *reader, struct record *record)
         if (!read_record(reader, record)) {
             reader->damaged = true;
         } else if (record->head.operation == OPERATION_NOTICE) {
-            reader->notice = record->payload;
+            reader->notice = record->data;
             reader->notice_size = record->head.size;
-        } else if (!is_stray(record) || !has_payload(record->head)) {
+        } else if (!is_stray(record) || !carries_data(record->head)) {
             return true;
         }
     }

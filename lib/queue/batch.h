@@ -1,6 +1,6 @@
 /* A batch: the transfers that one process has queued for another, as records in call order.
  *
- * A record is a head, a detail and a payload. Most have a short head of one word, which implies
+ * A record is a head, a detail and data. Most have a short head of one word, which implies
  * LAYOUT_CONTIGUOUS and PROTOCOL_EAGER. A size of 0 in the first word marks a long head.
  *
  *     short   | offset: 34                 | region's index: 15 | size: 11 | operation: 4 |
@@ -8,8 +8,7 @@
  *             | size: 64 | offset: 64 |
  *
  * The detail is the `struct arithmetic` of an operation that reduces, and then the `struct layout`
- * of a strided record. The payload is the bytes that an eager record sends, padded to whole words.
- */
+ * of a strided record. The data is the bytes that an eager record sends, padded to whole words. */
 #ifndef RDMAI_QUEUE_BATCH_H
 #define RDMAI_QUEUE_BATCH_H
 
@@ -28,7 +27,7 @@
 #define RECORD_PROTOCOL_SHIFT 56
 _Static_assert(OPERATION_COUNT <= 1 << RECORD_OPERATION_BITS, "a head has room for the operation");
 
-/* The most that one transfer adds to a batch beside its detail and its payload. */
+/* The most that one transfer adds to a batch beside its detail and its data. */
 #define RECORD_OVERHEAD (4 * WORD)
 
 static ALWAYS_INLINE uint64_t record_word(enum operation operation, size_t index, size_t offset,
@@ -60,15 +59,15 @@ struct record_head {
     size_t index; /* of the region */
     size_t offset;
     size_t size;   /* of all blocks */
-    bool is_short; /* the writer knows that it fits one word */
+    bool is_short; /* the writer already knows that the head fits one word */
 };
 
-static ALWAYS_INLINE bool has_payload(struct record_head head)
+static ALWAYS_INLINE bool carries_data(struct record_head head)
 {
     return traits_of(head.operation).sends && head.protocol == PROTOCOL_EAGER;
 }
 
-/* Appends a record in reserved room, and gives the room for its payload. `how` and `blocks` are
+/* Appends a record in reserved room, and gives the room for its data. `how` and `blocks` are
  * read only if the head calls for them. */
 static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_head head,
                                             struct arithmetic how, const struct layout *blocks)
@@ -85,21 +84,21 @@ static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_
                               head.size, head.offset};
     const size_t how_at = is_short ? WORD : sizeof words;
     const size_t blocks_at = how_at + (traits_of(head.operation).reduces ? sizeof how : 0);
-    const size_t payload_at =
+    const size_t data_at =
         blocks_at + (head.layout == LAYOUT_STRIDED ? layout_size(blocks->levels) : 0);
-    char *at = buffer_take(batch, payload_at + (has_payload(head) ? round_up(head.size, WORD) : 0));
+    char *at = buffer_take(batch, data_at + (carries_data(head) ? round_up(head.size, WORD) : 0));
     memcpy(at, words, WORD);
     if (!is_short)
         memcpy(at + WORD, words + 1, 2 * WORD);
     if (traits_of(head.operation).reduces)
         memcpy(at + how_at, &how, sizeof how);
     if (head.layout == LAYOUT_STRIDED)
-        memcpy(at + blocks_at, blocks, payload_at - blocks_at);
-    return at + payload_at;
+        memcpy(at + blocks_at, blocks, data_at - blocks_at);
+    return at + data_at;
 }
 
-/* Before the payload is written. Its padding must not carry old bytes to a peer. */
-static ALWAYS_INLINE char *pad_payload(char *at, size_t size)
+/* Zeroes the padding, which must not carry old bytes to a peer. Call it before writing the data. */
+static ALWAYS_INLINE char *pad_data(char *at, size_t size)
 {
     if (size % WORD != 0)
         memset(at + size - size % WORD, 0, WORD);
@@ -111,12 +110,12 @@ struct record {
     struct record_head head;
     struct region *region; /* NULL if the operation names none, and for a stray transfer */
     char *bytes;           /* where its first block lies in that region */
-    const char *payload;
+    const char *data;
     struct arithmetic how; /* all zeros, which is a copy, unless the operation reduces */
     struct layout blocks;
 };
 
-/* Whether it names a region that its target has abandoned. */
+/* Whether the record names a region that its target has abandoned; see superstep/strays.h. */
 static inline bool is_stray(const struct record *record)
 {
     return !record->region && traits_of(record->head.operation).in_region;
@@ -126,7 +125,7 @@ struct batch_reader {
     const char *at;
     const char *end;
     const struct slots *slots;
-    bool outgoing; /* it is one of ours for a peer, so `bytes` means nothing */
+    bool outgoing; /* the caller wrote this batch for a peer, so `bytes` is not set */
     bool damaged;
 
     /* The last abandoned region that a record has named, and the last notice. */
@@ -145,47 +144,47 @@ static inline struct batch_reader batch_open(const struct slots *slots, const ch
                                  .damaged = damaged};
 }
 
-/* Reads the next transfer. False at the end, or at a record that leaves its batch or its region.
- * Passes over notices, and over stray transfers that carry their payload. */
+/* Reads the next transfer. False at the end, and at a damaged record, such as one that reaches past
+ * its batch or its region. Skips notices, and stray transfers that carry their data. */
 bool rdmai_batch_read(struct batch_reader *reader, struct record *record);
 
-/* A run of short puts or gets on host memory, which is most of most batches, is read in registers.
- */
-struct plain_run {
+/* A faster reader for a run of puts and gets that have short heads and name host memory. Most
+ * batches hold little else. Its state is small enough to stay in registers. */
+struct short_run {
     const char *at;
     const char *end;
     const struct slots *slots;
 
-    /* The last record's word without its offset, and what that meant. */
+    /* The last record's head without its offset, and what that decoded to. */
     uint64_t head;
     char *base;
     size_t offset_max;
     size_t length; /* of the whole record */
 };
 
-static ALWAYS_INLINE struct plain_run plain_run_from(const struct batch_reader *reader)
+static ALWAYS_INLINE struct short_run short_run_from(const struct batch_reader *reader)
 {
-    return (struct plain_run){
+    return (struct short_run){
         .at = reader->at, .end = reader->end, .slots = reader->slots, .head = UINT64_MAX};
 }
 
-static ALWAYS_INLINE bool may_be_plain(uint64_t word)
+static ALWAYS_INLINE bool may_join_run(uint64_t word)
 {
     return word_operation(word) <= OPERATION_GET && word_size(word) > 0;
 }
 
-/* Spares a reader with records left the start of a run that would be empty. */
-static ALWAYS_INLINE bool next_may_be_plain(const struct batch_reader *reader)
+/* Saves starting a run that would be empty. The reader must have a record left. */
+static ALWAYS_INLINE bool next_may_join_run(const struct batch_reader *reader)
 {
     uint64_t word;
     memcpy(&word, reader->at, WORD);
-    return may_be_plain(word);
+    return may_join_run(word);
 }
 
-static ALWAYS_INLINE bool plain_take_head(struct plain_run *run, uint64_t head)
+static ALWAYS_INLINE bool short_run_take_head(struct short_run *run, uint64_t head)
 {
     const size_t size = word_size(head);
-    if (UNLIKELY(!may_be_plain(head) || !has_summary(run->slots, word_index(head))))
+    if (UNLIKELY(!may_join_run(head) || !has_summary(run->slots, word_index(head))))
         return false;
     const struct region_summary *summary = summary_at(run->slots, word_index(head));
     if (UNLIKELY(size > summary->own))
@@ -197,9 +196,9 @@ static ALWAYS_INLINE bool plain_take_head(struct plain_run *run, uint64_t head)
     return true;
 }
 
-/* Gives the operation, the size, `bytes` and `payload`. False at any other record, and then leaves
- * it to rdmai_batch_read. */
-static ALWAYS_INLINE bool plain_read(struct plain_run *run, struct record *record)
+/* Fills in only the operation, the size, `bytes` and `data`. False at the end of the run, where
+ * rdmai_batch_read takes over. */
+static ALWAYS_INLINE bool short_run_read(struct short_run *run, struct record *record)
 {
     uint64_t word;
     if (run->at == run->end)
@@ -207,12 +206,12 @@ static ALWAYS_INLINE bool plain_read(struct plain_run *run, struct record *recor
     memcpy(&word, run->at, WORD);
     const uint64_t head = word & (((uint64_t)1 << RECORD_OFFSET_SHIFT) - 1);
     const size_t offset = word >> RECORD_OFFSET_SHIFT;
-    if ((UNLIKELY(head != run->head) && !plain_take_head(run, head)) ||
+    if ((UNLIKELY(head != run->head) && !short_run_take_head(run, head)) ||
         UNLIKELY(offset > run->offset_max || run->length > (size_t)(run->end - run->at)))
         return false;
     record->head.operation = word_operation(head);
     record->head.size = word_size(head);
-    record->payload = run->at + WORD;
+    record->data = run->at + WORD;
     record->bytes = run->base + offset;
     run->at += run->length;
     return true;

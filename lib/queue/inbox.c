@@ -22,15 +22,15 @@ char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t 
 
 void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t size)
 {
-    BUFFER_ITEMS(&inbox->current, rdma_message_t)
-    [inbox->count++] = (rdma_message_t){.data = data, .size = size, .pid = pid};
+    rdma_message_t *list = BUFFER_ITEMS(&inbox->current, rdma_message_t);
+    list[inbox->count++] = (rdma_message_t){.data = data, .size = size, .pid = pid};
 }
 
 /* Messages that the caller may be reading stay where they are, but the pages between their list
  * and their bytes can go. */
 static void release_gap(struct inbox *inbox)
 {
-    if (inbox->hollow)
+    if (inbox->gap_released)
         return;
     rdma_message_t *list = BUFFER_ITEMS(&inbox->current, rdma_message_t);
     char *first = (char *)&list[inbox->count];
@@ -39,7 +39,7 @@ static void release_gap(struct inbox *inbox)
         end = min_size(end, (uintptr_t)list[i].data);
     if (end > (uintptr_t)first)
         rdmai_drop_pages(first, end - (uintptr_t)first);
-    inbox->hollow = true;
+    inbox->gap_released = true;
 }
 
 void rdmai_inbox_trim(struct inbox *inbox, bool seen)

@@ -1,11 +1,15 @@
-/* The messages that the last fence brought.
+/* The messages of rdma_send that the last fence brought.
  *
- * A fence of one round cannot agree on a failed allocation, so each sender has an *allowance* for
- * which the inbox keeps room. A sender that needs more asks for a plan. Both ends of a pair then
- * raise the allowance by the same rule, so it is never sent.
+ * A fence of one round cannot agree on a failed allocation. So the inbox keeps room for each
+ * sender, its *allowance*. A sender that needs more asks for a schedule. Sender and receiver then
+ * raise the allowance by the same rule, so its value is never sent.
  *
- * A planned fence fills a second buffer, as its moves may still read the last messages. In either,
- * the list grows from the start and the bytes from the end. */
+ * A fence with a schedule fills a second buffer, as its rendezvous may still be reading the last
+ * messages. Each buffer is laid out like this:
+ *
+ *     | list of rdma_message_t -> |   gap   | <- bytes of the messages |
+ *
+ * The list is what rdma_inbox gives. */
 #ifndef RDMAI_QUEUE_INBOX_H
 #define RDMAI_QUEUE_INBOX_H
 
@@ -18,14 +22,14 @@ struct inbox {
     struct buffer current;
     struct buffer next;
     size_t count;
-    bool hollow;    /* the unused pages of `current` have been given back */
-    size_t peak;    /* the most that a fence has needed since the last trim */
-    size_t allowed; /* the sum of the allowances, for which `current` has room */
+    bool gap_released; /* the unused pages of `current` have been given back */
+    size_t peak;       /* the most that a fence has needed since the last trim */
+    size_t allowed;    /* the sum of the allowances, for which `current` has room */
 
-    /* Of the fence under way. */
-    size_t needed; /* for its messages */
-    size_t raised; /* for the allowances that it raises */
-    size_t taken;  /* from the end of the buffer that it fills */
+    /* Bytes, in the fence under way. */
+    size_t needed; /* that its messages cost */
+    size_t raised; /* by which it raises the allowances */
+    size_t taken;  /* that it has taken from the end of the buffer */
 };
 
 static inline size_t message_cost(size_t size)
@@ -33,7 +37,7 @@ static inline size_t message_cost(size_t size)
     return sizeof(rdma_message_t) + round_up(size, MESSAGE_ALIGNMENT);
 }
 
-/* A pair's allowance after a superstep whose small messages cost this much. */
+/* A sender's allowance after a superstep in which its eager messages cost this much. */
 static inline size_t allowance_after(size_t allowance, size_t cost)
 {
     return cost > allowance ? min_size(2 * cost, ALLOWANCE_MAX) : allowance;
@@ -48,12 +52,14 @@ char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t 
 /* Lists a message whose bytes are in `current`. */
 void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t size);
 
-/* `seen` says that the caller may have pointers to the current messages. */
+/* Shrinks buffers that are far larger than needed. `seen` says that the caller may have pointers to
+ * the current messages. */
 void rdmai_inbox_trim(struct inbox *inbox, bool seen);
 void rdmai_inbox_free(struct inbox *inbox);
 
-/* Drops the last messages, once the fence can no longer be refused and its moves are over. */
-static inline void inbox_turn(struct inbox *inbox, bool scheduled)
+/* Drops the last messages to make way for the new ones. Call it once the fence can no longer be
+ * refused and its rendezvous are over. */
+static inline void inbox_replace(struct inbox *inbox, bool scheduled)
 {
     inbox->count = 0;
     if (!scheduled || inbox->needed == 0) {
@@ -64,7 +70,7 @@ static inline void inbox_turn(struct inbox *inbox, bool scheduled)
     inbox->current = inbox->next;
     inbox->next = last;
     inbox->allowed += inbox->raised;
-    inbox->hollow = false;
+    inbox->gap_released = false;
 }
 
 #endif

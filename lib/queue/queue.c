@@ -1,6 +1,5 @@
 #include "queue/queue.h"
 
-#include "queue/inbox.h"
 #include "util/sort.h"
 
 #include <stdlib.h>
@@ -52,7 +51,7 @@ void rdmai_queue_pack(struct queue *queue, struct round *round)
         const struct outgoing *to = &queue->to[queue->pids[i]];
         eager_add(&round->out, queue->pids[i], to->batch.bytes, to->batch.used)->has_data =
             to->has_data;
-        round->consensus.flags |= to->asks ? CONSENSUS_MORE : 0;
+        round->consensus.flags |= to->needs_schedule ? CONSENSUS_MORE : 0;
     }
     round->consensus.value = queue->wanted_window;
 }
@@ -65,29 +64,31 @@ void rdmai_queue_clear(struct queue *queue, bool delivered)
         rdmai_scratch_clear(&queue->scratch);
     if (queue->npids == 0)
         return;
+    buffer_clear(&queue->borrowed);
+    buffer_clear(&queue->fetches);
     while (queue->npids > 0) {
         struct outgoing *to = &queue->to[queue->pids[--queue->npids]];
         buffer_clear(&to->batch);
-        buffer_clear(&to->rndvs);
-        to->reply_size = 0;
-        if (delivered)
-            to->allowance = allowance_after(to->allowance, to->message_cost);
+        if (to->needs_schedule) { /* otherwise the transfers to this pid have changed none of these
+                                   */
+            buffer_clear(&to->rndvs);
+            buffer_clear(&queue->gets);
+            buffer_clear(&queue->layouts);
+            buffer_clear(&queue->captured);
+            if (delivered)
+                to->allowance = allowance_after(to->allowance, to->message_cost);
+            to->reply_size = queue->wanted_window = 0;
+            queue->spoiled = false;
+        }
         to->message_cost = 0;
-        to->has_data = to->asks = false;
+        to->has_data = to->needs_schedule = false;
     }
-    buffer_clear(&queue->gets);
-    buffer_clear(&queue->layouts);
-    buffer_clear(&queue->borrowed);
-    buffer_clear(&queue->captured);
-    buffer_clear(&queue->fetches);
-    queue->wanted_window = 0;
-    queue->spoiled = false;
 }
 
-/* A fence can be refused only if it makes a plan. */
+/* Only a fence that makes a schedule can be refused. */
 void rdmai_queue_spoil(struct queue *queue)
 {
-    queue->spoiled = queue->to[queue->pids[0]].asks = true;
+    queue->spoiled = queue->to[queue->pids[0]].needs_schedule = true;
 }
 
 rdma_status_t rdmai_queue_explain_spoiled(struct job *job)
@@ -107,7 +108,7 @@ bool rdmai_queue_borrows(const struct queue *queue)
 
 char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size)
 {
-    struct outgoing *to = queue_meet(queue, pid);
+    struct outgoing *to = outgoing_to(queue, pid);
     if (!buffer_reserve(&to->batch, RECORD_OVERHEAD + size + 1))
         return NULL;
     if (to->batch.used == 0)
@@ -125,22 +126,20 @@ static bool overlaps(const struct span *span, const char *bytes, size_t size)
 bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
 {
     bool used = false;
-    struct layout layout;
-    for (struct get_walk gets = walk_gets(queue); next_get(&gets, &layout);) {
+    const char *layouts = queue->layouts.bytes;
+    BUFFER_EACH (&queue->gets, struct queued_get, get) {
+        struct layout layout;
+        load_destination(get, &layouts, &layout);
         EACH_BLOCK (&layout, walk)
-            used |= overlaps(span, gets.get->dst + walk.offset, layout.block);
+            used |= overlaps(span, get->dst + walk.offset, layout.block);
     }
-    const struct extent *borrowed = BUFFER_ITEMS(&queue->borrowed, struct extent);
-    for (size_t i = 0; i < BUFFER_COUNT(&queue->borrowed, struct extent); i++)
-        used |= overlaps(span, borrowed[i].bytes, borrowed[i].size);
-    const struct fetch *fetches = BUFFER_ITEMS(&queue->fetches, struct fetch);
-    for (size_t i = 0; i < BUFFER_COUNT(&queue->fetches, struct fetch); i++)
-        used |= overlaps(span, fetches[i].source, fetches[i].size);
+    BUFFER_EACH (&queue->borrowed, struct extent, source)
+        used |= overlaps(span, source->bytes, source->size);
+    BUFFER_EACH (&queue->fetches, struct fetch, fetch)
+        used |= overlaps(span, fetch->source, fetch->size);
     for (size_t p = 0; p < queue->npids; p++) {
-        const struct buffer *list = &queue->to[queue->pids[p]].rndvs;
-        const struct queued_rndv *rndvs = BUFFER_ITEMS(list, struct queued_rndv);
-        for (size_t i = 0; i < BUFFER_COUNT(list, struct queued_rndv); i++)
-            used |= rndvs[i].bytes && overlaps(span, rndvs[i].bytes, rndvs[i].size);
+        BUFFER_EACH (&queue->to[queue->pids[p]].rndvs, struct queued_rndv, rndv)
+            used |= rndv->bytes && overlaps(span, rndv->bytes, rndv->size);
     }
     return used;
 }

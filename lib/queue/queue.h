@@ -8,12 +8,12 @@
 #include "queue/scratch.h"
 #include "transport/network.h"
 
-/* Every transport carries a transfer of this size in a parcel. */
+/* Up to this size, a transfer is eager on every transport. */
 #define ALWAYS_EAGER KIB
 
-/* The local side of a large transfer. */
+/* The local side of a rendezvous. */
 struct queued_rndv {
-    char *bytes; /* NULL if the source is captured */
+    char *bytes; /* NULL if the source was copied to `captured_at` in `queue->captured` */
     size_t captured_at;
     size_t size;
     bool is_get;
@@ -22,7 +22,7 @@ struct queued_rndv {
 
 struct queued_get {
     char *dst;
-    uint32_t size; /* if it is small and not strided; plus the marks below */
+    uint32_t size; /* of an eager, contiguous get, else 0; plus the flags below */
     int pid;
 };
 
@@ -36,14 +36,14 @@ struct extent {
 /* What is queued for one pid. All zeros is nothing. */
 struct outgoing {
     struct buffer batch;
-    size_t reply_size;   /* the bytes of its small gets */
-    size_t message_cost; /* of its small messages; see inbox.h */
+    size_t reply_size;   /* the bytes of the eager gets */
+    size_t message_cost; /* of the eager messages of rdma_send; see inbox.h */
     size_t allowance;
-    uint64_t peer_fences; /* how many that list this pid have begun */
-    uint64_t notified;    /* of the regions abandoned up to this serial */
+    uint64_t peer_fences; /* the number of peer fences begun with this pid */
+    uint64_t notified;    /* it has been told of the abandoned regions up to this serial */
     bool known;
     bool has_data;
-    bool asks; /* for a plan: it has a get, a large transfer, or messages past the allowance */
+    bool needs_schedule; /* there is a get, a rendezvous, or messages past the allowance */
     struct buffer rndvs;
 };
 
@@ -54,11 +54,11 @@ struct queue {
     int *known; /* those that have ever had a buffer */
     size_t nknown;
     struct buffer gets;     /* in call order */
-    struct buffer layouts;  /* of the strided ones' destinations, each as long as it needs */
-    struct buffer borrowed; /* sources of small puts that the contract does not call captured */
-    struct buffer captured; /* sources of large puts that it does */
-    struct buffer fetches;  /* device sources of small puts, whose payloads the fence fills in */
-    size_t wanted_window;   /* 0, or a region's index plus 1 */
+    struct buffer layouts;  /* of the strided gets' destinations, each cut to its levels */
+    struct buffer borrowed; /* eager sources that must not change; see is_borrowed */
+    struct buffer captured; /* copies of the rendezvous sources that `captures` applies to */
+    struct buffer fetches;  /* device sources of eager records; the fence reads them */
+    size_t wanted_window;   /* 1 + the index of a region that needs an MPI window, or 0 */
     bool spoiled;           /* the local side of a transfer may have been freed */
     struct scratch scratch;
     uint64_t superstep;
@@ -68,7 +68,7 @@ struct queue {
 /* A transfer that has been checked. */
 struct transfer {
     char *local;
-    struct region *region; /* not on the fast path, and not for a message */
+    struct region *region; /* NULL on the fast path, and for rdma_send */
     struct region_summary *summary;
     size_t index;
     size_t offset;
@@ -77,7 +77,7 @@ struct transfer {
     enum operation operation;
     bool captures; /* the source is copied at the call, whatever its size */
     struct arithmetic how;
-    bool device; /* the local side */
+    bool device; /* the local side is device memory */
 };
 
 struct strided {
@@ -96,7 +96,7 @@ rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct network 
                                       const struct transfer *transfer,
                                       const struct strided *strided);
 
-/* Lends the batches to a round, and adds to its vote what they need. */
+/* Makes the batches the round's outgoing messages, without a copy, and sets the consensus. */
 void rdmai_queue_pack(struct queue *queue, struct round *round);
 
 /* Empties the queue. `delivered` says that a fence has carried it, and so ended the superstep. */
@@ -105,7 +105,7 @@ void rdmai_queue_clear(struct queue *queue, bool delivered);
 /* Whether a queued transfer has its local side in `span`. O(transfers). */
 bool rdmai_queue_uses(const struct queue *queue, const struct span *span);
 
-/* Has fences refused until the queue, which is not empty, has been discarded. */
+/* Makes fences fail until the queue is discarded. The queue must not be empty. */
 void rdmai_queue_spoil(struct queue *queue);
 rdma_status_t rdmai_queue_explain_spoiled(struct job *job) COLD;
 
@@ -115,7 +115,7 @@ bool rdmai_queue_borrows(const struct queue *queue);
 /* Gives the room for a notice's `size` bytes, with a byte to spare after them, or NULL. */
 char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size);
 
-static inline struct outgoing *queue_meet(struct queue *queue, int pid)
+static inline struct outgoing *outgoing_to(struct queue *queue, int pid)
 {
     if (!queue->to[pid].known)
         queue->known[queue->nknown++] = pid;
@@ -123,33 +123,19 @@ static inline struct outgoing *queue_meet(struct queue *queue, int pid)
     return &queue->to[pid];
 }
 
-/* Visits the destinations of the gets in call order. A large get's is given as empty. */
-struct get_walk {
-    const struct queued_get *get;
-    const struct queue *queue;
-    size_t next;
-    const char *layouts;
-};
-
-static inline struct get_walk walk_gets(const struct queue *queue)
+/* Gives the layout of a get's destination, which is empty for a rendezvous. Call it for the gets in
+ * order, with `*stored` at first at the start of `queue->layouts`. */
+static inline void load_destination(const struct queued_get *get, const char **stored,
+                                    struct layout *layout)
 {
-    return (struct get_walk){.queue = queue, .layouts = queue->layouts.bytes};
-}
-
-static inline bool next_get(struct get_walk *gets, struct layout *layout)
-{
-    if (gets->next == BUFFER_COUNT(&gets->queue->gets, struct queued_get))
-        return false;
-    gets->get = &BUFFER_ITEMS(&gets->queue->gets, struct queued_get)[gets->next++];
-    layout->block = gets->get->size % GET_RNDV;
+    layout->block = get->size % GET_RNDV;
     layout->levels = 0;
-    if (gets->get->size & GET_STRIDED)
-        gets->layouts = layout_load(layout, gets->layouts);
-    return true;
+    if (get->size & GET_STRIDED)
+        *stored = layout_load(layout, *stored);
 }
 
-/* Whether the caller must leave the source unchanged until the fence, although it is host memory.
- */
+/* Whether the public interface tells the caller to leave this host source alone until the fence.
+ * That holds even if the transfer is eager, and so has been copied already. */
 static ALWAYS_INLINE bool is_borrowed(struct transfer transfer)
 {
     return traits_of(transfer.operation).sends && !transfer.captures &&
@@ -158,7 +144,7 @@ static ALWAYS_INLINE bool is_borrowed(struct transfer transfer)
 
 /* The functions below fill room that has been reserved. */
 
-/* Gives the room for the payload. `blocks` is NULL unless the remote side is strided. */
+/* Gives the room for the data. `blocks` is NULL unless the remote side is strided. */
 static ALWAYS_INLINE char *queue_add_record(struct queue *queue, struct transfer transfer,
                                             enum record_protocol protocol,
                                             const struct layout *blocks)
@@ -176,17 +162,17 @@ static ALWAYS_INLINE char *queue_add_record(struct queue *queue, struct transfer
         queue->pids[queue->npids++] = transfer.pid;
     if (traits.in_region)
         transfer.summary->named_in = queue->generation;
-    if (has_payload(head))
+    if (carries_data(head))
         to->has_data = true;
-    if (traits.fetches || protocol == PROTOCOL_RENDEZVOUS)
-        to->asks = true;
-    if (traits.fetches && protocol == PROTOCOL_EAGER)
+    if (traits.reads_target || protocol == PROTOCOL_RENDEZVOUS)
+        to->needs_schedule = true;
+    if (traits.reads_target && protocol == PROTOCOL_EAGER)
         to->reply_size += transfer.size;
-    char *payload = batch_add_record(&to->batch, head, transfer.how, blocks);
-    return has_payload(head) ? pad_payload(payload, transfer.size) : NULL;
+    char *data = batch_add_record(&to->batch, head, transfer.how, blocks);
+    return carries_data(head) ? pad_data(data, transfer.size) : NULL;
 }
 
-/* `size` is that of `struct queued_get`, without the mark for a device. */
+/* `size` is as in `struct queued_get`. This adds GET_DEVICE. */
 static ALWAYS_INLINE void queue_add_get(struct queue *queue, struct transfer transfer,
                                         uint32_t size)
 {
@@ -199,32 +185,32 @@ static ALWAYS_INLINE void queue_add_eager(struct queue *queue, struct transfer t
 {
     const struct operation_traits traits = traits_of(transfer.operation);
     struct outgoing *to = &queue->to[transfer.pid];
-    if (traits.fetches)
+    if (traits.reads_target)
         queue_add_get(queue, transfer, (uint32_t)transfer.size);
     if (is_borrowed(transfer))
         *BUFFER_PUSH(&queue->borrowed, struct extent) =
             (struct extent){transfer.local, transfer.size};
     if (traits.to_inbox) {
         to->message_cost += message_cost(transfer.size);
-        to->asks |= to->message_cost > to->allowance;
+        to->needs_schedule |= to->message_cost > to->allowance;
     }
-    char *payload = queue_add_record(queue, transfer, PROTOCOL_EAGER, NULL);
+    char *data = queue_add_record(queue, transfer, PROTOCOL_EAGER, NULL);
     if (traits.sends && transfer.device)
         *BUFFER_PUSH(&queue->fetches, struct fetch) = (struct fetch){
-            transfer.local, transfer.size, &to->batch, (size_t)(payload - to->batch.bytes)};
+            transfer.local, transfer.size, &to->batch, (size_t)(data - to->batch.bytes)};
     else if (traits.sends)
-        copy_bytes(payload, transfer.local, transfer.size);
+        copy_bytes(data, transfer.local, transfer.size);
 }
 
-/* The common case of rdmai_queue_add: at most ALWAYS_EAGER bytes of host memory in a short record,
- * with room at hand. False, and nothing done, if there is no room. */
+/* The common case of rdmai_queue_add: at most ALWAYS_EAGER bytes of host memory, with a short head.
+ * False, and nothing done, if a buffer would have to grow. */
 static ALWAYS_INLINE bool queue_add_quickly(struct queue *queue, struct transfer transfer)
 {
     const struct operation_traits traits = traits_of(transfer.operation);
     const size_t size = RECORD_OVERHEAD + (traits.reduces ? sizeof transfer.how : 0) +
                         (traits.sends ? transfer.size : 0);
     if (buffer_room(&queue->to[transfer.pid].batch) < size ||
-        (traits.fetches && buffer_room(&queue->gets) < sizeof(struct queued_get)) ||
+        (traits.reads_target && buffer_room(&queue->gets) < sizeof(struct queued_get)) ||
         (is_borrowed(transfer) && buffer_room(&queue->borrowed) < sizeof(struct extent)))
         return false;
     queue_add_eager(queue, transfer);

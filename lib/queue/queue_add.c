@@ -1,6 +1,4 @@
-/* Adds any transfer to the queue: reserves all the room first, so that a refusal changes nothing.
- */
-#include "queue/inbox.h"
+/* Adds any transfer to the queue. All room is reserved first, so a refusal changes nothing. */
 #include "queue/queue.h"
 
 static bool needs_rndv(const struct network *net, const struct transfer *transfer, size_t size)
@@ -17,23 +15,23 @@ static rdma_status_t no_memory(const struct network *net, const struct transfer 
 
 static bool reserve_rndvs(struct queue *queue, const struct transfer *transfer, size_t count)
 {
-    struct outgoing *to = queue_meet(queue, transfer->pid);
+    struct outgoing *to = outgoing_to(queue, transfer->pid);
     return buffer_reserve(&to->batch, count * (RECORD_OVERHEAD + sizeof transfer->how)) &&
            buffer_reserve(&to->rndvs, count * sizeof(struct queued_rndv)) &&
-           (!traits_of(transfer->operation).fetches ||
+           (!traits_of(transfer->operation).reads_target ||
             buffer_reserve(&queue->gets, count * sizeof(struct queued_get))) &&
            (!transfer->captures || buffer_reserve(&queue->captured, transfer->size));
 }
 
-/* The local side has this many `blocks`. */
+/* `detail` is the room for a layout, and `blocks` the number of blocks on the local side. */
 static bool reserve_eager(struct queue *queue, const struct transfer *transfer, size_t detail,
                           size_t blocks)
 {
     const struct operation_traits traits = traits_of(transfer->operation);
     const size_t size =
         RECORD_OVERHEAD + sizeof transfer->how + detail + (traits.sends ? transfer->size : 0);
-    return buffer_reserve(&queue_meet(queue, transfer->pid)->batch, size) &&
-           (!traits.fetches || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
+    return buffer_reserve(&outgoing_to(queue, transfer->pid)->batch, size) &&
+           (!traits.reads_target || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
            (!traits.sends || !transfer->device ||
             buffer_reserve(&queue->fetches, blocks * sizeof(struct fetch))) &&
            (!is_borrowed(*transfer) || buffer_reserve(&queue->borrowed, sizeof(struct extent)));
@@ -45,7 +43,7 @@ static void add_rndv(struct queue *queue, const struct network *net,
     const struct operation_traits traits = traits_of(transfer->operation);
     struct queued_rndv rndv = {.bytes = transfer->local,
                                .size = transfer->size,
-                               .is_get = traits.fetches,
+                               .is_get = traits.reads_target,
                                .device = transfer->device};
     if (transfer->captures) {
         rndv.bytes = NULL;
@@ -53,11 +51,11 @@ static void add_rndv(struct queue *queue, const struct network *net,
         memcpy(buffer_take(&queue->captured, rndv.size), transfer->local, rndv.size);
     }
     *BUFFER_PUSH(&queue->to[transfer->pid].rndvs, struct queued_rndv) = rndv;
-    if (traits.fetches)
+    if (traits.reads_target)
         queue_add_get(queue, *transfer, GET_RNDV);
     queue_add_record(queue, *transfer, PROTOCOL_RENDEZVOUS, NULL);
 
-    /* What is reduced never goes straight into its region, so a window on that would not help. */
+    /* A reduction lands in the conflict buffer, so a window on its region would not help. */
     const struct region *region = transfer->region;
     if (region && !traits.reduces && region->window == NO_WINDOW &&
         rdmai_network_wants_window(net, transfer->pid))
@@ -77,7 +75,7 @@ rdma_status_t rdmai_queue_add(struct queue *queue, const struct network *net,
     return RDMA_SUCCESS;
 }
 
-/* A position on one side, in steps that its blocks are a multiple of. */
+/* A position on one side of a strided transfer. The pieces divide its blocks evenly. */
 struct piece_walk {
     struct block_walk blocks;
     size_t within;
@@ -92,7 +90,8 @@ static ptrdiff_t take_piece(const struct layout *layout, struct piece_walk *walk
     return offset;
 }
 
-/* Blocks that are large themselves are best moved one by one, straight to their places. */
+/* Makes a rendezvous of each piece of `size` bytes. For long blocks, that is faster than
+ * packing. */
 static void add_pieces(struct queue *queue, const struct network *net, const struct transfer *whole,
                        const struct strided *strided, size_t size)
 {
@@ -110,8 +109,8 @@ static void add_packed(struct queue *queue, const struct transfer *transfer,
                        const struct strided *strided)
 {
     const struct operation_traits traits = traits_of(transfer->operation);
-    char *payload = queue_add_record(queue, *transfer, PROTOCOL_EAGER, &strided->remote);
-    if (traits.fetches) {
+    char *data = queue_add_record(queue, *transfer, PROTOCOL_EAGER, &strided->remote);
+    if (traits.reads_target) {
         const size_t size = layout_size(strided->local.levels);
         memcpy(buffer_take(&queue->layouts, size), &strided->local, size);
         queue_add_get(queue, *transfer, GET_STRIDED);
@@ -121,9 +120,9 @@ static void add_packed(struct queue *queue, const struct transfer *transfer,
             transfer->local - strided->reach.below, strided->reach.below + strided->reach.above};
     if (traits.sends && transfer->device)
         rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local,
-                           &queue->to[transfer->pid].batch, payload);
+                           &queue->to[transfer->pid].batch, data);
     else if (traits.sends)
-        rdmai_layout_gather(&strided->local, transfer->local, payload);
+        rdmai_layout_gather(&strided->local, transfer->local, data);
 }
 
 rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct network *net,
@@ -139,7 +138,7 @@ rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct network 
     }
     if (!reserve_eager(queue, transfer, sizeof(struct layout),
                        transfer->size / strided->local.block) ||
-        (traits_of(transfer->operation).fetches &&
+        (traits_of(transfer->operation).reads_target &&
          !buffer_reserve(&queue->layouts, sizeof(struct layout))))
         return no_memory(net, transfer);
     add_packed(queue, transfer, strided);

@@ -27,8 +27,8 @@ char *rdmai_scratch_take(struct scratch *scratch, size_t size)
 
 void rdmai_scratch_clear(struct scratch *scratch)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&scratch->full, struct buffer); i++)
-        rdmai_buffer_free(&BUFFER_ITEMS(&scratch->full, struct buffer)[i]);
+    BUFFER_EACH (&scratch->full, struct buffer, chunk)
+        rdmai_buffer_free(chunk);
     buffer_clear(&scratch->full);
     buffer_clear(&scratch->chunk);
 }

@@ -1,6 +1,5 @@
 lib_libinternal_la_SOURCES += \
 	lib/superstep/apply.c \
-	lib/superstep/conflict_buffer.c \
 	lib/superstep/conflicts.c \
 	lib/superstep/events.c \
 	lib/superstep/events.h \

@@ -1,11 +1,11 @@
-/* The last step of a fence: small and staged writes, in the promised order. */
-#include "layout/reduce.h"
+/* The last step of a fence. It writes eager data, and what waits in the conflict buffer, in the
+ * promised order: first the caller's gets, then each pid's batch in order of pid. */
 #include "superstep/events.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
 #include "superstep/superstep.h"
 
-/* Where the next of a pid's large transfers has landed. */
+/* Gives the rendezvous at `*next` in the list of receives, and steps on. */
 static const struct rendezvous *next_receive(const rdma_t *ctx, size_t *next)
 {
     return &BUFFER_ITEMS(&ctx->schedule->lists.receives, struct rendezvous)[(*next)++];
@@ -43,7 +43,7 @@ static rdma_status_t find_replies(rdma_t *ctx, const struct round *answers)
     return RDMA_SUCCESS;
 }
 
-/* Gives the bytes of the reply that it has used. */
+/* Applies a get that is strided, on a device or a rendezvous. Gives the bytes of `reply` used. */
 static __attribute__((noinline)) size_t apply_get(rdma_t *ctx, struct queued_get get,
                                                   const char *reply, const char **layouts)
 {
@@ -52,10 +52,9 @@ static __attribute__((noinline)) size_t apply_get(rdma_t *ctx, struct queued_get
                    get.size & GET_DEVICE);
         return 0;
     }
-    struct layout layout = {.block = get.size % GET_RNDV};
+    struct layout layout;
     struct reach reach;
-    if (get.size & GET_STRIDED)
-        *layouts = layout_load(&layout, *layouts);
+    load_destination(&get, layouts, &layout);
     rdmai_layout_measure(&layout, SIZE_MAX, &reach);
     apply_blocks(ctx, &layout, get.dst, reply, (struct arithmetic){0}, get.size & GET_DEVICE);
     return reach.total;
@@ -88,7 +87,7 @@ static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
 
 static rdma_status_t apply_message(rdma_t *ctx, int pid, const struct record *record)
 {
-    const char *data = record->payload; /* a rendezvous has landed in the inbox already */
+    const char *data = record->data; /* a rendezvous has landed in the inbox already */
     if (record->head.protocol == PROTOCOL_EAGER) {
         char *copy = rdmai_inbox_take(&ctx->inbox, &ctx->inbox.current, record->head.size);
         if (!copy)
@@ -100,19 +99,19 @@ static rdma_status_t apply_message(rdma_t *ctx, int pid, const struct record *re
     return RDMA_SUCCESS;
 }
 
-/* Gives each operation its effect on the target. What an operation fetches has been read before. */
+/* Gives an operation its effect on the target. Whatever it reads there, the schedule has read. */
 static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record *record, bool scheduled)
 {
     const struct operation_traits traits = traits_of(record->head.operation);
     const bool device = record->region && record->region->device;
     const struct rendezvous *rndv = NULL;
-    if (!scheduled && (traits.fetches || record->head.protocol == PROTOCOL_RENDEZVOUS))
+    if (!scheduled && (traits.reads_target || record->head.protocol == PROTOCOL_RENDEZVOUS))
         return batch_damaged(&ctx->job, pid);
     if (!traits.sends)
         return RDMA_SUCCESS;
     if (record->head.protocol == PROTOCOL_RENDEZVOUS) {
         rndv = next_receive(ctx, &ctx->schedule->from[pid].next_put);
-        record->payload = rndv->bytes;
+        record->data = rndv->bytes;
     }
     if (traits.to_inbox)
         return apply_message(ctx, pid, record);
@@ -123,17 +122,18 @@ static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record *record, b
     if (rndv && !traits.reduces)
         apply_rndv(ctx, rndv, record->bytes, device);
     else
-        apply_blocks(ctx, &record->blocks, record->bytes, record->payload, record->how, device);
+        apply_blocks(ctx, &record->blocks, record->bytes, record->data, record->how, device);
     return RDMA_SUCCESS;
 }
 
-/* Applies the plain puts that come next. Gets between them have been served if there was a plan. */
-static __attribute__((noinline)) void apply_plain(struct batch_reader *reader, bool scheduled)
+/* Applies a run of short puts. The schedule has served the gets among them; without one, a get
+ * means damage. */
+static __attribute__((noinline)) void apply_short_run(struct batch_reader *reader, bool scheduled)
 {
-    struct plain_run run = plain_run_from(reader);
-    for (struct record record; plain_read(&run, &record);) {
+    struct short_run run = short_run_from(reader);
+    for (struct record record; short_run_read(&run, &record);) {
         if (record.head.operation == OPERATION_PUT)
-            copy_bytes(record.bytes, record.payload, record.head.size);
+            copy_bytes(record.bytes, record.data, record.head.size);
         else if (UNLIKELY(!scheduled))
             reader->damaged = true;
     }
@@ -146,8 +146,8 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     while (reader.at != reader.end && !reader.damaged) {
         struct record record;
-        if (next_may_be_plain(&reader))
-            apply_plain(&reader, scheduled);
+        if (next_may_join_run(&reader))
+            apply_short_run(&reader, scheduled);
         if (reader.at != reader.end && rdmai_batch_read(&reader, &record))
             TRY(apply_record(ctx, batch->pid, &record, scheduled));
     }
@@ -156,16 +156,16 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
         from->allowance = allowance_after(from->allowance, from->message_cost);
     }
     if (UNLIKELY(reader.stray || reader.notice))
-        rdmai_note_strays(ctx, batch->pid, &reader, dropped);
+        rdmai_report_strays(ctx, batch->pid, &reader, dropped);
     return batch_close(&reader, &ctx->job, batch->pid);
 }
 
 rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct round *answers)
 {
     TRY(follow_stream(ctx));
-    inbox_turn(&ctx->inbox, answers != NULL);
+    inbox_replace(&ctx->inbox, answers != NULL);
     rdma_status_t dropped = RDMA_SUCCESS;
-    if (answers && UNLIKELY(ctx->queue.spoiled)) /* since a split fence made its plan */
+    if (answers && UNLIKELY(ctx->queue.spoiled)) /* after a split fence made its schedule */
         dropped = FAIL(&ctx->job, RDMA_ERR_BUSY,
                        "a region that a transfer uses was released inside the fence, which is "
                        "complete but for this process's gets");
@@ -178,6 +178,7 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
     if (has_devices(ctx))
         TRY(as_final(rdmai_small_finish(ctx->devices.small)));
     DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
-    superstep_next(ctx);
+    end_superstep(ctx, true);
+    count_step(ctx, true);
     return dropped;
 }

@@ -1,5 +1,5 @@
-/* The events come from reading each fence's batches once more, which keeps every counter out of a
- * put. Reading stops at damage, which the fence itself reports. */
+/* The events come from reading a fence's batches once more, so that a put has nothing to count.
+ * Reading stops at a damaged record, which the fence itself reports. */
 #include "superstep/events.h"
 
 #include "superstep/schedule.h"
@@ -8,14 +8,14 @@ void rdmai_emit_queued(rdma_t *ctx, const struct transfer *transfer, const struc
 {
     const struct operation_traits traits = traits_of(transfer->operation);
     const struct layout whole = {.block = transfer->size};
-    const bool lent = !transfer->device && (traits.fetches || is_borrowed(*transfer));
+    const bool borrowed = !transfer->device && (traits.reads_target || is_borrowed(*transfer));
     const struct transfer_event event = {.noun = traits.noun,
                                          .pid = transfer->pid,
                                          .region = traits.in_region ? transfer->index : NO_REGION,
                                          .offset = transfer->offset,
                                          .size = transfer->size,
-                                         .writes = traits.fetches,
-                                         .first = lent ? transfer->local : NULL,
+                                         .writes = traits.reads_target,
+                                         .first = borrowed ? transfer->local : NULL,
                                          .blocks = local ? local : &whole};
     rdmai_diag_queued(ctx->diag, &event, transfer->size <= ALWAYS_EAGER);
 }
@@ -25,7 +25,7 @@ static const struct round *batches_of(const rdma_t *ctx)
     return &ctx->net.phases[PHASE_FIRST];
 }
 
-static bool each_incoming(const void *source, transfer_visitor_t visit, void *data)
+static bool each_incoming(const void *source, transfer_visitor_t visit)
 {
     const rdma_t *ctx = source;
     const struct eager_list *in = &batches_of(ctx)->in;
@@ -42,7 +42,7 @@ static bool each_incoming(const void *source, transfer_visitor_t visit, void *da
                                                  .reduces = traits.reduces,
                                                  .first = record.bytes,
                                                  .blocks = &record.blocks};
-            if (record.region && !visit(data, &event))
+            if (record.region && !visit(ctx->diag, &event))
                 return false;
         }
     }
@@ -64,16 +64,6 @@ void rdmai_emit_arrived(rdma_t *ctx)
                        batches_of(ctx)->consensus.flags & CONSENSUS_MORE);
 }
 
-rdma_status_t rdmai_emit_scheduling(rdma_t *ctx)
-{
-    return rdmai_diag_scheduling(ctx->diag, (struct incoming){each_incoming, ctx});
-}
-
-void rdmai_emit_resumed(rdma_t *ctx)
-{
-    rdmai_diag_resumed(ctx->diag, (struct incoming){each_incoming, ctx});
-}
-
 /* The bytes that a batch takes to its target, and those that it asks for in return. */
 struct volume {
     int64_t forth;
@@ -90,7 +80,7 @@ static struct volume measure(const rdma_t *ctx, const struct eager_message *batc
     for (struct record record; rdmai_batch_read(&reader, &record);) {
         const int64_t size = is_stray(&record) ? 0 : (int64_t)record.head.size;
         volume.forth += traits_of(record.head.operation).sends ? size : 0;
-        volume.back += traits_of(record.head.operation).fetches ? size : 0;
+        volume.back += traits_of(record.head.operation).reads_target ? size : 0;
     }
     return volume;
 }
@@ -100,8 +90,8 @@ static void count_as_eager(rdma_t *ctx, int pid, int64_t bytes)
     rdmai_diag_count(ctx->diag, rdmai_eager_counter(&ctx->net, pid, !ctx->peer_fence_open), bytes);
 }
 
-/* All that comes from a pid is first counted as eager. Then each rendezvous moves to its own
- * counter. */
+/* All bytes from a pid are first counted as eager. Those of each rendezvous are then taken off, and
+ * added to that rendezvous's counter. */
 void rdmai_emit_applied(rdma_t *ctx, bool scheduled)
 {
     int64_t sent = 0;
@@ -113,9 +103,9 @@ void rdmai_emit_applied(rdma_t *ctx, bool scheduled)
         sent += with.pid == ctx->job.pid ? 0 : ours.forth + theirs.back;
         received += with.pid == ctx->job.pid ? 0 : theirs.forth + ours.back;
     }
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
-    for (size_t i = 0; scheduled && i < rndvs.nreceives; i++) {
-        const struct rendezvous *rndv = &rndvs.receives[i];
+    BUFFER_EACH (&ctx->schedule->lists.receives, struct rendezvous, rndv) {
+        if (!scheduled) /* the list is that of an earlier fence */
+            break;
         count_as_eager(ctx, rndv->pid, -(int64_t)rndv->size);
         rdmai_diag_count(ctx->diag, rdmai_rndv_counter(&ctx->net, rndv), (int64_t)rndv->size);
     }

@@ -10,8 +10,6 @@ void rdmai_emit_queued(rdma_t *ctx, const struct transfer *transfer, const struc
 /* The steps of a fence; see diag/events.h. */
 void rdmai_emit_posting(rdma_t *ctx, struct round *batches);
 void rdmai_emit_arrived(rdma_t *ctx);
-rdma_status_t rdmai_emit_scheduling(rdma_t *ctx);
-void rdmai_emit_resumed(rdma_t *ctx);
 void rdmai_emit_applied(rdma_t *ctx, bool scheduled);
 
 #endif

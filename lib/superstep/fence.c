@@ -7,37 +7,24 @@
 #include "transport/agree.h"
 #include "transport/phase.h"
 
-static struct round *round_of(rdma_t *ctx, enum phase phase)
-{
-    return &ctx->net.phases[phase];
-}
-
-/* `own` is the caller's status. Only a global fence can tell the others of a refusal. */
-static ALWAYS_INLINE rdma_status_t post_phase(rdma_t *ctx, struct round *round, rdma_status_t own)
+/* Waits until all batches have arrived. This is where a process waits for a late one, so the
+ * diagnostics time it. */
+static ALWAYS_INLINE rdma_status_t finish_batches(rdma_t *ctx, struct round *batches)
 {
     if (ctx->peer_fence_open)
-        return own ? own : rdmai_peers_post(ctx, round);
-    return phase_post(&ctx->net, round, own,
-                      round->phase == PHASE_ANSWER ? &ctx->schedule->lists : NULL);
-}
-
-/* With `progress` NULL, waits for the end of the phase. Else only polls it, and sets `*done`. */
-static ALWAYS_INLINE rdma_status_t complete_phase(rdma_t *ctx, struct round *round, bool *progress,
-                                                  bool *done)
-{
-    const bool is_first = round->phase == PHASE_FIRST; /* where a late process is waited for */
-    *done = true;
-    if (progress)
-        return rdmai_phase_poll(&ctx->net, progress, done);
-    if (ctx->peer_fence_open)
-        return is_first ? WAITED(ctx, rdmai_peers_finish(ctx, round))
-                        : rdmai_peers_finish(ctx, round);
-    if (is_first && ctx->net.phase.round == round) {
-        TRY(WAITED(ctx, rdmai_round_finish(&ctx->net, round)));
-        if (LIKELY(has_delivered(round)))
+        return WAITED(ctx, rdmai_peers_finish_batches(ctx, batches));
+    if (ctx->net.phase.round == batches) {
+        TRY(WAITED(ctx, rdmai_round_finish(&ctx->net, batches)));
+        if (LIKELY(has_delivered(batches)))
             return RDMA_SUCCESS;
     }
     return rdmai_phase_finish(&ctx->net);
+}
+
+static rdma_status_t finish_answers(rdma_t *ctx)
+{
+    return ctx->peer_fence_open ? rdmai_peers_finish_answers(ctx, &ctx->net.phases[PHASE_ANSWER])
+                                : rdmai_phase_finish(&ctx->net);
 }
 
 /* Sends each partner its batch. Waits for no process. */
@@ -56,7 +43,7 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
     ctx->fence->step = FENCE_BATCHES;
     ctx->fence->scheduled = false;
     DIAG(ctx, rdmai_emit_posting(ctx, batches));
-    return post_phase(ctx, batches, own);
+    return among_peers ? rdmai_peers_post_batches(ctx) : phase_post(&ctx->net, batches, own, NULL);
 }
 
 /* In each global fence, one region may get a window: the one that the consensus chose. */
@@ -73,27 +60,33 @@ static rdma_status_t open_wanted_window(rdma_t *ctx, const struct consensus *agr
                                 region->device ? 0 : region_size(region), &region->window);
 }
 
-/* The last step that can be refused. An answer also tells its receiver that the sources of small
- * gets have been read, and where the sender's ends of the rendezvous are. */
+/* Makes the schedule, which is the last step that can be refused, and sends the answers. An answer
+ * also tells its receiver that the sources of its eager gets have been read, and carries the
+ * descriptors of the sender's ends of the rendezvous. */
 static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
 {
     if (!ctx->peer_fence_open)
         TRY(open_wanted_window(ctx, &batches->consensus));
     struct round *answers = round_start(&ctx->net, PHASE_ANSWER);
-    TRY(post_phase(ctx, answers, rdmai_schedule(ctx, batches, answers)));
+    const rdma_status_t own = rdmai_schedule(ctx, batches, answers);
+    if (ctx->peer_fence_open) /* which cannot tell the others of a refusal */
+        TRY(own ? own : rdmai_peers_post_answers(ctx, answers));
+    else
+        TRY(phase_post(&ctx->net, answers, own, &ctx->schedule->lists));
     ctx->fence->step = FENCE_ANSWERS;
     ctx->fence->scheduled = true;
     return RDMA_SUCCESS;
 }
 
-/* Takes the fence to FENCE_APPLY, or with `progress` as far as it goes without waiting. */
+/* Takes the fence to FENCE_APPLY. If `progress` is not NULL, goes only as far as it can without
+ * waiting. */
 static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
 {
     struct fence *fence = ctx->fence;
-    struct round *batches = round_of(ctx, PHASE_FIRST);
-    bool done = false;
+    struct round *batches = &ctx->net.phases[PHASE_FIRST];
+    bool done = true;
     if (LIKELY(fence->step == FENCE_BATCHES)) {
-        TRY(complete_phase(ctx, batches, progress, &done));
+        TRY(progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_batches(ctx, batches));
         if (done)
             fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE : FENCE_APPLY;
         if (fence->step == FENCE_SCHEDULE)
@@ -102,10 +95,10 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
     if (fence->step == FENCE_SCHEDULE)
         TRY(post_answers(ctx, batches));
     if (fence->step == FENCE_ANSWERS) {
-        TRY(complete_phase(ctx, round_of(ctx, PHASE_ANSWER), progress, &done));
+        TRY(progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_answers(ctx));
         if (done) {
             fence->step = FENCE_APPLY;
-            DIAG(ctx, rdmai_diag_moved(ctx->diag, ctx->fence_open));
+            DIAG(ctx, rdmai_diag_rndvs_done(ctx->diag, ctx->fence_open));
         }
     }
     return RDMA_SUCCESS;
@@ -115,9 +108,9 @@ static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
 {
     TRY(take_steps(ctx, NULL));
     const bool scheduled = ctx->fence->scheduled;
-    DIAG(ctx, scheduled ? rdmai_emit_resumed(ctx) : rdmai_emit_arrived(ctx));
-    return rdmai_apply(ctx, round_of(ctx, PHASE_FIRST),
-                       scheduled ? round_of(ctx, PHASE_ANSWER) : NULL);
+    DIAG(ctx, scheduled ? rdmai_diag_applying(ctx->diag) : rdmai_emit_arrived(ctx));
+    return rdmai_apply(ctx, &ctx->net.phases[PHASE_FIRST],
+                       scheduled ? &ctx->net.phases[PHASE_ANSWER] : NULL);
 }
 
 static rdma_status_t fence(rdma_t *ctx)
@@ -144,7 +137,7 @@ static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
     ctx->open_pids = ctx->peer_fence_open ? 0 : (unsigned)ctx->job.nprocs;
     if (ctx->peer_fence_open)
         return status;
-    if (status != RDMA_ERR_UNREGISTERED) /* with which a fence is complete but for a stray */
+    if (status != RDMA_ERR_UNREGISTERED) /* that one only reports a stray transfer */
         status = as_final(status);
     rdmai_peers_end(ctx, status);
     return status;
@@ -189,10 +182,10 @@ rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
     return is_final(fence->status) ? recall_status(ctx) : RDMA_SUCCESS;
 }
 
-static bool any_within(const struct rendezvous *rndvs, size_t count, uintptr_t start, uintptr_t end)
+static bool any_within(const struct buffer *rndvs, uintptr_t start, uintptr_t end)
 {
-    for (size_t i = 0; i < count; i++) {
-        if ((uintptr_t)rndvs[i].bytes < end && (uintptr_t)rndvs[i].bytes + rndvs[i].size > start)
+    BUFFER_EACH (rndvs, struct rendezvous, rndv) {
+        if ((uintptr_t)rndv->bytes < end && (uintptr_t)rndv->bytes + rndv->size > start)
             return true;
     }
     return false;
@@ -201,10 +194,9 @@ static bool any_within(const struct rendezvous *rndvs, size_t count, uintptr_t s
 rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
 {
     const struct fence *fence = ctx->fence;
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
+    const struct rndv_lists *lists = &ctx->schedule->lists;
     if (!ctx->fence_open || !fence->scheduled ||
-        !(any_within(rndvs.sends, rndvs.nsends, start, end) ||
-          any_within(rndvs.receives, rndvs.nreceives, start, end)))
+        !(any_within(&lists->sends, start, end) || any_within(&lists->receives, start, end)))
         return RDMA_SUCCESS;
     for (struct wait wait = {0}; fence->step != FENCE_APPLY;) /* which advances the fence */
         TRY(keep_waiting(&ctx->job, &wait, UNKNOWN_PID));
@@ -221,7 +213,7 @@ static void set_fence_open(rdma_t *ctx, bool open)
 static rdma_status_t begin(rdma_t *ctx)
 {
     struct fence *fence = ctx->fence;
-    fence->step = FENCE_APPLY; /* a wait for the device before the post has nothing to advance */
+    fence->step = FENCE_APPLY; /* post_batches may wait for the device, with nothing to advance */
     fence->status = RDMA_SUCCESS;
     fence->tests = (struct wait){0};
     set_fence_open(ctx, true);
@@ -245,7 +237,7 @@ static rdma_status_t test(rdma_t *ctx, int *ready)
     if (!ready)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "ready is NULL");
     TRY(check_open(ctx));
-    const struct round *batches = round_of(ctx, PHASE_FIRST);
+    const struct round *batches = &ctx->net.phases[PHASE_FIRST];
     bool progress = false;
     TRY(rdmai_fence_advance(ctx, &progress));
     if (ctx->fence->step == FENCE_BATCHES && !ctx->net.phase.met)

@@ -1,21 +1,27 @@
 /* The fence. Every kind takes the same steps:
  *
- *     batches -> [schedule -> answers and rendezvous] -> apply
+ *     origin                                 target
+ *       | ---- batch: the records ---------->  |
+ *       |                                      |  schedule
+ *       | <--- answer: replies, descriptors -- |
+ *       | <========== rendezvous ===========>  |
+ *     apply                                  apply
  *
- * The steps in brackets are needed only if a batch asks for a schedule. A global fence sends
- * batches and answers in rounds (transport/phase.h), and a peer fence pair by pair (peers.h). A
- * fence can be left between steps: a split one goes on in its thread's waits, and a peer fence that
- * has run out of memory in the next call of rdma_fence_peers. */
+ * The three middle steps are left out unless some batch needs a schedule.
+ *
+ * A global fence sends batches and answers in rounds (transport/phase.h), and a peer fence pair by
+ * pair (peers.h). A fence can be left between steps. A split fence goes on whenever its thread
+ * waits, and a peer fence that has run out of memory goes on in the next rdma_fence_peers. */
 #ifndef RDMAI_SUPERSTEP_FENCE_H
 #define RDMAI_SUPERSTEP_FENCE_H
 
 #include "context/context.h"
 
 enum fence_step {
-    FENCE_BATCHES,  /* they have been posted */
-    FENCE_SCHEDULE, /* they have all arrived */
-    FENCE_ANSWERS,  /* these have been posted, and the rendezvous follow them */
-    FENCE_APPLY,    /* only the writes in order are left, unless `status` is an error */
+    FENCE_BATCHES,  /* the batches have been posted */
+    FENCE_SCHEDULE, /* all batches have arrived, and one needs a schedule */
+    FENCE_ANSWERS,  /* the answers have been posted; the rendezvous follow them */
+    FENCE_APPLY,    /* only rdmai_apply is left, unless `status` is an error */
 };
 
 struct fence {
@@ -23,8 +29,8 @@ struct fence {
     bool scheduled; /* it has gone past FENCE_SCHEDULE */
 
     /* Only for a split fence. */
-    bool advancing;        /* a call further up the stack is at work on it */
-    struct wait tests;     /* of a loop over rdma_fence_test */
+    bool advancing;        /* rdmai_fence_advance is running further up the stack */
+    struct wait tests;     /* times a loop over rdma_fence_test as one wait */
     rdma_status_t status;  /* what stopped it while it advanced, ... */
     char cause[CAUSE_MAX]; /* ... and why */
 };
@@ -33,8 +39,8 @@ struct fence {
  * rest are for rdma_fence_end. */
 rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress);
 
-/* For a caller that gives up these bytes inside a split fence: if moves to or from them may have
- * begun, which cannot be taken back, waits for their end. */
+/* For a caller that releases these bytes inside a split fence. A rendezvous that has begun cannot
+ * be taken back, so this waits for any that may read or write them. */
 rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end);
 
 /* Whether a split fence is open that rdmai_fence_advance can take through all its rounds. */

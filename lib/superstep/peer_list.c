@@ -1,5 +1,4 @@
 /* The pids of a peer fence. */
-#include "context/context.h"
 #include "superstep/peers.h"
 #include "superstep/strays.h"
 #include "util/sort.h"
@@ -118,11 +117,10 @@ rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count)
 
 void rdmai_peers_each_buffer(struct peers *peers, void (*visit)(struct buffer *))
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&peers->states, struct peer); i++) {
+    BUFFER_EACH (&peers->states, struct peer, peer) {
         for (enum phase phase = 0; phase < PHASE_CTS; phase++) {
-            struct buffer *landed = &BUFFER_ITEMS(&peers->states, struct peer)[i].in[phase].landed;
-            buffer_clear(landed);
-            visit(landed);
+            buffer_clear(&peer->in[phase].landed);
+            visit(&peer->in[phase].landed);
         }
     }
 }

@@ -3,32 +3,22 @@
 #include "superstep/fence.h"
 #include "superstep/schedule.h"
 
-/* A batch that asks for a schedule says so with one more byte after its words. */
-static rdma_status_t post_batches(rdma_t *ctx)
+/* There is no consensus to say that a batch needs a schedule, so such a batch has one extra byte
+ * after its words. */
+rdma_status_t rdmai_peers_post_batches(rdma_t *ctx)
 {
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         struct outgoing *to = &ctx->queue.to[pid_of(peer)];
         to->peer_fences++;
-        if (to->asks)
+        if (to->needs_schedule)
             to->batch.bytes[to->batch.used] = 0;
-        peer_message_start(&peer->out, PHASE_FIRST, to->batch.bytes, to->batch.used + to->asks);
+        peer_message_start(&peer->out, PHASE_FIRST, to->batch.bytes,
+                           to->batch.used + to->needs_schedule);
         TRY(peer->transport->send(&ctx->net, &peer->out));
         peer_message_start(&peer->in[PHASE_FIRST], PHASE_FIRST, NULL, 0);
         peer->pair = NULL;
     }
-    return RDMA_SUCCESS;
-}
-
-static ALWAYS_INLINE rdma_status_t advance_peer_messages(rdma_t *ctx, struct peer *peer,
-                                                         struct peer_message *in, bool *progress)
-{
-    const size_t before = peer->out.done + in->done;
-    if (!peer->out.complete)
-        TRY(peer->transport->send(&ctx->net, &peer->out));
-    if (!in->complete)
-        TRY(peer->transport->receive(&ctx->net, in));
-    *progress |= peer->out.done + in->done != before;
     return RDMA_SUCCESS;
 }
 
@@ -39,7 +29,12 @@ static ALWAYS_INLINE rdma_status_t advance(rdma_t *ctx, struct peer *peer, enum 
     struct peer_message *in = &peer->in[phase];
     struct rndv_pair *pair = phase == PHASE_ANSWER ? peer->pair : NULL;
     if (!peer->out.complete || !in->complete) {
-        TRY(advance_peer_messages(ctx, peer, in, progress));
+        const size_t before = peer->out.done + in->done;
+        if (!peer->out.complete)
+            TRY(peer->transport->send(&ctx->net, &peer->out));
+        if (!in->complete)
+            TRY(peer->transport->receive(&ctx->net, in));
+        *progress |= peer->out.done + in->done != before;
         if (!peer->out.complete || !in->complete)
             return RDMA_SUCCESS;
         if (pair) {
@@ -64,8 +59,8 @@ static bool is_missing(void *data, int pid)
     return false;
 }
 
-/* A node with more processes than cores never spins in a collective wait. But here the others may
- * well be asleep, and the peer running. */
+/* On a node with more processes than cores, a collective wait never spins. A peer fence spins a
+ * little, as the other processes may well be asleep and the peer running. */
 #define CROWDED_SPINS 64U
 
 static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum phase phase)
@@ -92,18 +87,16 @@ static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum phase phase)
     }
 }
 
-/* Lists a lane's letters as a round would. */
+/* Lists the messages of a phase in `round->in`, as a round would: by pid, with the caller's own. */
 static ALWAYS_INLINE void collect(rdma_t *ctx, struct round *round, enum phase phase)
 {
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         const struct eager_message *in = &peer_at(ctx->peers, i)->in[phase].eager;
+        const bool needs_schedule = phase == PHASE_FIRST && in->length % WORD == 1;
+        round->consensus.flags |= needs_schedule ? CONSENSUS_MORE : 0;
         if (in->length > 0)
-            eager_add(&round->in, in->pid, in->bytes, in->length);
+            eager_add(&round->in, in->pid, in->bytes, in->length - needs_schedule);
     }
-}
-
-static void collect_own(rdma_t *ctx, struct round *round)
-{
     size_t next = 0;
     const struct eager_message *own = eager_seek(&round->out, &next, ctx->job.pid);
     if (!own)
@@ -114,39 +107,44 @@ static void collect_own(rdma_t *ctx, struct round *round)
     round->in.items[at] = *own;
 }
 
-/* The last step that can be refused, as a peer that has our answer may write at once. */
-static rdma_status_t expect_answers(rdma_t *ctx)
+/* Only starts the answers; finish_step sends them. This is the last step that can be refused, as a
+ * peer that has our answer may write at once. Both ends of a pair know when an answer would be
+ * empty, and then none is sent. */
+rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers)
 {
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
-    size_t next_pair = 0;
+    size_t next_pair = 0, next_answer = 0;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         const int pid = pid_of(peer);
         peer->pair = pairs_seek(&rndvs, &next_pair, pid);
-        peer_message_start(&peer->in[PHASE_ANSWER], PHASE_ANSWER, NULL, 0);
         const size_t most =
             ctx->queue.to[pid].reply_size + (peer->pair ? rdmai_tail_max(peer->pair) : 0);
+        peer_message_start(&peer->in[PHASE_ANSWER], PHASE_ANSWER, NULL, 0);
         peer->in[PHASE_ANSWER].complete = most == 0;
         TRY(peer_message_reserve(&peer->in[PHASE_ANSWER], &ctx->job, most));
+
+        const struct eager_message *answer = eager_seek(&answers->out, &next_answer, pid);
+        peer_message_start(&peer->out, PHASE_ANSWER, answer ? answer->bytes : NULL,
+                           answer ? answer->length : 0);
+        peer->out.complete = !answer;
     }
     return RDMA_SUCCESS;
 }
 
-/* Both ends of a pair know whether an answer would be empty, so none such is sent. */
-static void post_answers(rdma_t *ctx, const struct round *answers)
+rdma_status_t rdmai_peers_finish_batches(rdma_t *ctx, struct round *batches)
 {
-    size_t next = 0;
-    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
-        struct peer_message *out = &peer_at(ctx->peers, i)->out;
-        const struct eager_message *answer = eager_seek(&answers->out, &next, out->eager.pid);
-        peer_message_start(out, PHASE_ANSWER, answer ? answer->bytes : NULL,
-                           answer ? answer->length : 0);
-        out->complete = !answer;
-    }
+    TRY(finish_step(ctx, PHASE_FIRST));
+    collect(ctx, batches, PHASE_FIRST);
+    return RDMA_SUCCESS;
 }
 
-static rdma_status_t copy_own_rndvs(rdma_t *ctx, struct round *answers)
+rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers)
 {
+    TRY(finish_step(ctx, PHASE_ANSWER));
+    collect(ctx, answers, PHASE_ANSWER);
+
+    /* What remains is the caller's rendezvous with itself. */
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     size_t next_pair = 0, next_answer = 0;
     struct rndv_pair *own = pairs_seek(&rndvs, &next_pair, ctx->job.pid);
@@ -156,39 +154,6 @@ static rdma_status_t copy_own_rndvs(rdma_t *ctx, struct round *answers)
     TRY(rdmai_read_pair(&ctx->net, own, eager_seek(&answers->in, &next_answer, own->pid)));
     rdmai_pair_start(&ctx->net, own, false);
     return rdmai_pair_advance(&ctx->net, own, &progress);
-}
-
-rdma_status_t rdmai_peers_post(rdma_t *ctx, const struct round *round)
-{
-    if (round->phase == PHASE_FIRST)
-        return post_batches(ctx);
-    TRY(expect_answers(ctx));
-    post_answers(ctx, round);
-    return RDMA_SUCCESS;
-}
-
-static rdma_status_t finish_batches(rdma_t *ctx, struct round *batches)
-{
-    TRY(finish_step(ctx, PHASE_FIRST));
-    collect(ctx, batches, PHASE_FIRST);
-    for (struct eager_message *batch = batches->in.items;
-         batch < batches->in.items + batches->in.count; batch++) {
-        const bool asks = batch->length % WORD == 1;
-        batches->consensus.flags |= asks ? CONSENSUS_MORE : 0;
-        batch->length -= asks;
-    }
-    collect_own(ctx, batches);
-    return RDMA_SUCCESS;
-}
-
-rdma_status_t rdmai_peers_finish(rdma_t *ctx, struct round *round)
-{
-    if (round->phase == PHASE_FIRST)
-        return finish_batches(ctx, round);
-    TRY(finish_step(ctx, PHASE_ANSWER));
-    collect(ctx, round, PHASE_ANSWER);
-    collect_own(ctx, round);
-    return copy_own_rndvs(ctx, round);
 }
 
 void rdmai_peers_end(rdma_t *ctx, rdma_status_t status)

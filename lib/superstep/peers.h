@@ -1,7 +1,7 @@
 /* How a peer fence sends its batches and answers: pair by pair, with no round and no consensus.
  *
- * A process schedules once it has all its peers' batches. After that it serves each peer as that
- * one answers, so nobody waits for a process that is more than two lists away. */
+ * A process makes its schedule once it has the batches of all its peers. After that it serves each
+ * peer as that one answers. So a process waits only for its peers and for their peers. */
 #ifndef RDMAI_SUPERSTEP_PEERS_H
 #define RDMAI_SUPERSTEP_PEERS_H
 
@@ -11,32 +11,35 @@ struct peer {
     const struct transport *transport;
     struct peer_message out;
     struct peer_message in[PHASE_CTS];
-    struct rndv_pair *pair; /* NULL if there are no moves with it */
+    struct rndv_pair *pair; /* NULL if there is no rendezvous with this peer */
 };
 
 struct peers {
     struct buffer pids;   /* ascending, without the caller */
-    struct buffer states; /* one for each of them; spare ones stay, for their buffers */
+    struct buffer states; /* a `struct peer` for each; spare ones keep their buffers */
 };
 
 /* Takes the caller's list, which must have every pid that a transfer is queued for. */
 rdma_status_t rdmai_peers_list(rdma_t *ctx, const int *pids, int count);
 
-/* Whether the list that was taken has `pid`. */
+/* Whether `pid` is in the current list. */
 bool rdmai_peers_has(const rdma_t *ctx, int pid);
 
-/* RDMA_ERR_BUSY unless this list means the same as the one taken. */
+/* RDMA_ERR_BUSY unless this list names the same peers as the current one. */
 rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count);
 
-/* The counterparts of phase_post and rdmai_phase_finish. After RDMA_ERR_NO_MEMORY, either can
- * be called again. `finish` fills `round->in`, and sets CONSENSUS_MORE if a batch asks for a
- * schedule. */
-rdma_status_t rdmai_peers_post(rdma_t *ctx, const struct round *round);
-rdma_status_t rdmai_peers_finish(rdma_t *ctx, struct round *round);
+/* The counterparts of phase_post and rdmai_phase_finish, in order. After RDMA_ERR_NO_MEMORY, each
+ * can be called again. A `finish` fills the round's `in`, and sets CONSENSUS_MORE if a batch needs
+ * a schedule. */
+rdma_status_t rdmai_peers_post_batches(rdma_t *ctx);
+rdma_status_t rdmai_peers_finish_batches(rdma_t *ctx, struct round *batches);
+rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers);
+rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers);
+
 /* The fence has ended with this status, and has read all its messages. */
 void rdmai_peers_end(rdma_t *ctx, rdma_status_t status);
 
-/* Empties the buffers of the letters, and hands each to `visit`. */
+/* Empties the buffers of received messages, and hands each to `visit`. */
 void rdmai_peers_each_buffer(struct peers *peers, void (*visit)(struct buffer *));
 
 static inline size_t count_peers(const struct peers *peers)

@@ -45,7 +45,7 @@ static bool is_inside(const struct reach *reach, size_t offset, size_t limit)
     return reach->below <= offset && fits(offset, reach->above, limit);
 }
 
-/* The cause so far names the region. */
+/* The caller has set the cause to whose region it is, such as "pid 1's region". */
 static COLD rdma_status_t out_of_range(rdma_t *ctx, const struct reach *reach, size_t offset,
                                        const struct region *region, size_t limit)
 {
@@ -120,12 +120,8 @@ rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
                                   const struct reach *local, const struct reach *remote,
                                   struct transfer *transfer)
 {
-    *transfer = (struct transfer){.local = (char *)request->local,
-                                  .size = local->total,
-                                  .pid = request->pid,
-                                  .operation = request->operation,
-                                  .captures = request->captures,
-                                  .how = request->how};
+    *transfer = transfer_of_request(*request);
+    transfer->size = local->total;
     const rdma_status_t status = check_sides(ctx, request, local, remote, transfer);
     if (UNLIKELY(status) && transfer->device)
         rdmai_withdraw_side(ctx);

@@ -36,8 +36,19 @@ struct request {
                       .offset = offset,                                                            \
                       .size = (bytes)})
 
-/* Checks the pid and both sides, which cover these bytes, and fills in `transfer`. A message has no
- * remote side. */
+/* The members that need no lookup. */
+static ALWAYS_INLINE struct transfer transfer_of_request(struct request request)
+{
+    return (struct transfer){.local = (char *)request.local,
+                             .size = request.size,
+                             .pid = request.pid,
+                             .operation = request.operation,
+                             .captures = request.captures,
+                             .how = request.how};
+}
+
+/* Checks the pid and both sides, and fills in `transfer`. `local` and `remote` are the bytes that
+ * the sides cover. A message of rdma_send has no remote side. */
 rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
                                   const struct reach *local, const struct reach *remote,
                                   struct transfer *transfer);

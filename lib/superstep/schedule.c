@@ -1,6 +1,5 @@
 #include "superstep/schedule.h"
-#include "context/context.h"
-#include "superstep/events.h"
+
 #include "superstep/strays.h"
 
 static rdma_status_t no_memory(rdma_t *ctx, int pid)
@@ -9,21 +8,16 @@ static rdma_status_t no_memory(rdma_t *ctx, int pid)
                 pid);
 }
 
-/* Lists the caller's own large puts to `pid`, or its large gets. */
+/* Lists the rendezvous that the caller has queued for `pid`: either its gets, or all the others. */
 static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
 {
-    const struct buffer *queued = &ctx->queue.to[pid].rndvs;
     struct buffer *list = gets ? &ctx->schedule->lists.receives : &ctx->schedule->lists.sends;
-    for (size_t i = 0; i < BUFFER_COUNT(queued, struct queued_rndv); i++) {
-        const struct queued_rndv *large = &BUFFER_ITEMS(queued, struct queued_rndv)[i];
-        if (large->is_get != gets)
+    BUFFER_EACH (&ctx->queue.to[pid].rndvs, struct queued_rndv, own) {
+        if (own->is_get != gets)
             continue;
-        char *bytes = large->bytes ? large->bytes : ctx->queue.captured.bytes + large->captured_at;
-        const struct rendezvous rndv = {.pid = pid,
-                                        .origin = true,
-                                        .device = large->device,
-                                        .bytes = bytes,
-                                        .size = large->size};
+        char *bytes = own->bytes ? own->bytes : ctx->queue.captured.bytes + own->captured_at;
+        const struct rendezvous rndv = {
+            .pid = pid, .origin = true, .device = own->device, .bytes = bytes, .size = own->size};
         if (!add_rndv(list, rndv))
             return no_memory(ctx, pid);
     }
@@ -46,7 +40,7 @@ static bool reply(struct schedule *schedule, const struct record *record, bool d
     return true;
 }
 
-/* False if memory is short. */
+/* Replies to an eager get, or lists a rendezvous. False if memory is short. */
 static bool schedule_record(rdma_t *ctx, int pid, const struct record *record)
 {
     struct schedule *schedule = ctx->schedule;
@@ -57,25 +51,26 @@ static bool schedule_record(rdma_t *ctx, int pid, const struct record *record)
     ctx->inbox.needed = min_size(ctx->inbox.needed + cost, PTRDIFF_MAX);
     if (record->head.protocol == PROTOCOL_EAGER) {
         schedule->from[pid].message_cost += cost;
-        return !traits.fetches || reply(schedule, record, device);
+        return !traits.reads_target || reply(schedule, record, device);
     }
-    /* What is reduced lands in the host's conflict buffer, and is combined in its turn. */
+    /* A reduction lands in the host's conflict buffer, and is combined in its turn. */
     const struct rendezvous rndv = {.pid = pid,
                                     .buffered = traits.reduces,
                                     .device = device && !traits.reduces,
                                     .window = region && !device ? region->window : NO_WINDOW,
                                     .bytes = record->bytes,
                                     .size = record->head.size};
-    return add_rndv(traits.fetches ? &schedule->lists.sends : &schedule->lists.receives, rndv);
+    return add_rndv(traits.reads_target ? &schedule->lists.sends : &schedule->lists.receives, rndv);
 }
 
-/* Replies to the plain gets that come next, as far as the answers have room. */
-static __attribute__((noinline)) void serve_plain(struct batch_reader *reader, struct buffer *into)
+/* Replies to the gets in a run of short records, as far as the answers have room. */
+static __attribute__((noinline)) void serve_short_run(struct batch_reader *reader,
+                                                      struct buffer *into)
 {
     struct buffer answers = *into; /* a copy that the replies cannot alias */
-    struct plain_run run = plain_run_from(reader);
+    struct short_run run = short_run_from(reader);
     const char *served = run.at;
-    for (struct record record; plain_read(&run, &record); served = run.at) {
+    for (struct record record; short_run_read(&run, &record); served = run.at) {
         if (record.head.operation == OPERATION_PUT)
             continue;
         if (UNLIKELY(record.head.size > buffer_room(&answers)))
@@ -86,14 +81,14 @@ static __attribute__((noinline)) void serve_plain(struct batch_reader *reader, s
     reader->at = served;
 }
 
-/* Replies to the small gets of a batch, lists its large transfers and measures its messages. */
+/* Replies to the eager gets of a batch, lists its rendezvous, and adds up its inbox messages. */
 static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
 {
     struct cursor *from = &ctx->schedule->from[batch->pid];
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     from->message_cost = 0;
     for (struct record record;
-         serve_plain(&reader, &ctx->schedule->answers), rdmai_batch_read(&reader, &record);) {
+         serve_short_run(&reader, &ctx->schedule->answers), rdmai_batch_read(&reader, &record);) {
         if (record.region && record.region->device)
             TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
         if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
@@ -109,22 +104,22 @@ static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
     return batch_close(&reader, &ctx->job, batch->pid);
 }
 
-/* Large messages are the receives that have no place yet. */
-static rdma_status_t place_messages(rdma_t *ctx, const struct rndv_set *rndvs)
+/* Makes room in the inbox. A receive that has no destination yet is a message of rdma_send. */
+static rdma_status_t prepare_inbox(rdma_t *ctx)
 {
     struct inbox *inbox = &ctx->inbox;
     if (!rdmai_inbox_prepare(inbox))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes of messages",
                     inbox->needed);
-    for (size_t i = 0; inbox->needed > 0 && i < rndvs->nreceives; i++) {
-        struct rendezvous *rndv = &rndvs->receives[i];
+    BUFFER_EACH (&ctx->schedule->lists.receives, struct rendezvous, rndv) {
         if (!rndv->bytes)
             rndv->bytes = rdmai_inbox_take(inbox, &inbox->next, rndv->size);
     }
     return RDMA_SUCCESS;
 }
 
-/* In each direction, the sender's puts come before the receiver's gets, on both processes. */
+/* Both ends must list their rendezvous in the same order. In each direction, the sender's puts come
+ * before the receiver's gets. */
 static rdma_status_t schedule_partner(rdma_t *ctx, const struct partners *partner,
                                       struct round *answers)
 {
@@ -152,20 +147,19 @@ static rdma_status_t schedule_partner(rdma_t *ctx, const struct partners *partne
     return RDMA_SUCCESS;
 }
 
-static bool any_on_device(const struct rendezvous *rndvs, size_t count)
+static bool any_on_device(const struct buffer *rndvs)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (rndvs[i].device)
+    BUFFER_EACH (rndvs, struct rendezvous, rndv) {
+        if (rndv->device)
             return true;
     }
     return false;
 }
 
 /* Peers and MPI reach device memory from outside our stream, so the caller's work must be over. */
-static rdma_status_t prepare_device(rdma_t *ctx, const struct rndv_set *rndvs)
+static rdma_status_t prepare_device(rdma_t *ctx)
 {
-    if (any_on_device(rndvs->sends, rndvs->nsends) ||
-        any_on_device(rndvs->receives, rndvs->nreceives))
+    if (any_on_device(&ctx->schedule->lists.sends) || any_on_device(&ctx->schedule->lists.receives))
         TRY(rdmai_devices_await_caller(ctx));
     return rdmai_small_fetch(ctx->devices.small, &ctx->schedule->fetches);
 }
@@ -175,16 +169,15 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     struct schedule *schedule = ctx->schedule;
     if (UNLIKELY(ctx->queue.spoiled))
         return rdmai_queue_explain_spoiled(&ctx->job);
-    TRY(DIAG_STATUS(ctx, rdmai_emit_scheduling(ctx)));
+    TRY(DIAG_STATUS(ctx, rdmai_diag_scheduling(ctx->diag)));
     rdmai_schedule_each_buffer(schedule, NULL);
     ctx->inbox.needed = ctx->inbox.raised = 0;
     TRY(follow_stream(ctx));
     for (struct partners partner = {0}; rdmai_next_partner(batches, &partner);)
         TRY(schedule_partner(ctx, &partner, answers));
-    const struct rndv_set rndvs = rndvs_of(&schedule->lists);
-    TRY(place_messages(ctx, &rndvs));
+    TRY(prepare_inbox(ctx));
     if (has_devices(ctx))
-        TRY(prepare_device(ctx, &rndvs));
+        TRY(prepare_device(ctx));
     TRY(rdmai_buffer_conflicts(ctx, batches));
     return rdmai_write_descriptors(&ctx->net, &schedule->lists, answers, schedule->answers.bytes);
 }

@@ -1,19 +1,19 @@
-/* The plan of a fence that has gets or large transfers.
+/* The schedule of a fence that has gets, rendezvous, or messages past an allowance.
  *
- * With all batches in hand, a process knows every read and write of its memory. It reads the
- * sources of small gets into its answers, and lists its large transfers as moves. A large write
- * that overlaps nothing else goes straight to its place, as such writes commute. Any other lands in
- * the stage, and is applied in its turn. */
+ * Once all batches have arrived, a process knows every read and write of its memory. It copies the
+ * sources of eager gets into its answers, and lists its rendezvous. A rendezvous that overlaps
+ * nothing else writes straight to its destination, as the order of such writes does not matter. Any
+ * other lands in the conflict buffer, and is applied in its turn. */
 #ifndef RDMAI_SUPERSTEP_SCHEDULE_H
 #define RDMAI_SUPERSTEP_SCHEDULE_H
 
-#include "queue/queue.h"
-#include "transport/deferred.h"
+#include "context/context.h"
+#include "transport/descriptors.h"
 
-/* How far the data from one pid has been applied. */
+/* What the caller receives from one pid, and how much of it has been applied. */
 struct cursor {
     const char *reply;
-    size_t next_put; /* in the list of receives */
+    size_t next_put; /* this and next_get are indices in `lists.receives` */
     size_t next_get;
     size_t message_cost; /* see inbox.h */
     size_t allowance;
@@ -28,18 +28,15 @@ struct schedule {
     struct cursor *from;   /* by pid */
 };
 
-/* Fills `answers` with a parcel for each pid that has a get from us or a move with us. */
+/* Makes the schedule. Adds to `answers` a message for each pid that gets bytes from the caller or
+ * has a rendezvous with it. */
 rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct round *answers);
 
-/* Sets `staged` in the receives that overlap another access. */
-rdma_status_t rdmai_mark_overlaps(rdma_t *ctx, const struct round *batches,
-                                  const struct rndv_set *rndvs);
-
-/* Points the moves that cannot go straight to their place into the stage. */
+/* Points the rendezvous that have a conflict into the conflict buffer; see conflicts.c. */
 rdma_status_t rdmai_buffer_conflicts(rdma_t *ctx, const struct round *batches);
 
 /* Writes the caller's memory in the promised order, and starts the next superstep. `answers` is
- * NULL if the fence had no plan. */
+ * NULL if the fence had no schedule. */
 rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct round *answers);
 
 /* Empties every buffer, and hands it to `visit` unless that is NULL. */

@@ -10,14 +10,14 @@ void rdmai_abandoned_consensus(const rdma_t *ctx, struct consensus *consensus)
     consensus->value = ctx->abandoned.digest | DIGEST_MARK;
 }
 
-/* Regions that were abandoned inside a split fence stay in the sum. */
+/* Regions that were abandoned inside a split fence stay in the digest. */
 void rdmai_abandoned_settle(rdma_t *ctx, const struct consensus *consensus)
 {
     if (consensus->value & DIGEST_MARK && !(consensus->flags & CONSENSUS_VALUES_DIFFER))
         ctx->abandoned.digest = (ctx->abandoned.digest - consensus->value) % DIGEST_MARK;
 }
 
-/* A peer hears of each region once. */
+/* Queues a notice of the abandoned regions that `pid` has not yet been told of. */
 static rdma_status_t notify(rdma_t *ctx, int pid)
 {
     struct region *const *regions = BUFFER_ITEMS(&ctx->abandoned.regions, struct region *);
@@ -38,8 +38,8 @@ static rdma_status_t notify(rdma_t *ctx, int pid)
 
 rdma_status_t rdmai_abandoned_notify(rdma_t *ctx)
 {
-    for (size_t i = 0; i < count_peers(ctx->peers); i++)
-        TRY(notify(ctx, pid_of(peer_at(ctx->peers, i))));
+    BUFFER_EACH (&ctx->peers->pids, int, pid)
+        TRY(notify(ctx, *pid));
     return RDMA_SUCCESS;
 }
 
@@ -66,8 +66,9 @@ rdma_status_t rdmai_redirect_stray(rdma_t *ctx, int pid, struct record *record)
     return RDMA_SUCCESS;
 }
 
-/* From now on a transfer to `pid` is refused at its call. Without memory, only `pid` reports it. */
-static void strike_out(rdma_t *ctx, struct region *region, int pid)
+/* Makes later transfers to `pid`'s part of the region fail at their call. If there is no memory for
+ * that, only `pid` reports them. */
+static void mark_released(rdma_t *ctx, struct region *region, int pid)
 {
     const size_t nprocs = (size_t)ctx->job.nprocs;
     if (!region->sizes) {
@@ -81,27 +82,27 @@ static void strike_out(rdma_t *ctx, struct region *region, int pid)
     region->deserted = true;
 }
 
-static void heed_notice(rdma_t *ctx, int pid, const char *slots, size_t size)
+static void read_notice(rdma_t *ctx, int pid, const char *slots, size_t size)
 {
     for (size_t at = 0; at + sizeof(rdma_slot_t) <= size; at += sizeof(rdma_slot_t)) {
         rdma_slot_t slot;
         memcpy(&slot, slots + at, sizeof slot);
         struct region *region = region_at(&ctx->slots.global, slot_index(slot));
         if (region && region->slot == slot && !region->abandoned)
-            strike_out(ctx, region, pid);
+            mark_released(ctx, region, pid);
     }
 }
 
 #define DROPPED "the fence is complete without it"
 
-void rdmai_note_strays(rdma_t *ctx, int pid, const struct batch_reader *reader,
-                       rdma_status_t *dropped)
+void rdmai_report_strays(rdma_t *ctx, int pid, const struct batch_reader *reader,
+                         rdma_status_t *dropped)
 {
     if (reader->stray)
         *dropped = explain_stray(ctx, pid, reader->stray, ctx->job.pid, DROPPED);
     if (!reader->notice)
         return;
-    heed_notice(ctx, pid, reader->notice, reader->notice_size);
+    read_notice(ctx, pid, reader->notice, reader->notice_size);
     const struct buffer *sent = &ctx->queue.to[pid].batch;
     struct batch_reader own = batch_open(&ctx->slots, sent->bytes, sent->used);
     own.outgoing = true;

@@ -8,23 +8,23 @@
 
 #include "context/context.h"
 
-/* Sets a digest apart from the other values in a fence's first consensus, and makes it the largest.
- */
+/* This bit tells a digest from the other values in a fence's first consensus, and makes it win. */
 #define DIGEST_MARK ((uint64_t)1 << 63)
 
-/* The steps of a fence while `digest` is not 0. A global one adds to its first vote, and once it
- * has succeeded looks at the merged one. A peer fence queues its notices before it posts. */
+/* A fence calls these while `abandoned.digest` is not 0. A global fence puts the digest into its
+ * first consensus, and once it has succeeded settles it if all processes had the same. A peer fence
+ * queues its notices before it posts. */
 void rdmai_abandoned_consensus(const rdma_t *ctx, struct consensus *consensus) COLD;
 void rdmai_abandoned_settle(rdma_t *ctx, const struct consensus *consensus) COLD;
 rdma_status_t rdmai_abandoned_notify(rdma_t *ctx) COLD;
 
-/* A global fence's plan refuses a stray transfer. A peer fence's points it at zeroed scratch. */
+/* A global fence refuses a stray transfer. A peer fence points it at zeroed scratch memory. */
 rdma_status_t rdmai_refuse_stray(rdma_t *ctx, int pid, const struct region *region) COLD;
 rdma_status_t rdmai_redirect_stray(rdma_t *ctx, int pid, struct record *record) COLD;
 
-/* For a batch that has been applied, and had a stray transfer or a notice. Sets `*dropped` to what
- * the fence returns, although it completes. */
-void rdmai_note_strays(rdma_t *ctx, int pid, const struct batch_reader *reader,
-                       rdma_status_t *dropped) COLD;
+/* Handles the stray transfers and the notice of a batch that has been applied. Sets `*dropped` to
+ * the error that the fence returns, although it completes. */
+void rdmai_report_strays(rdma_t *ctx, int pid, const struct batch_reader *reader,
+                         rdma_status_t *dropped) COLD;
 
 #endif

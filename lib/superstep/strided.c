@@ -10,8 +10,10 @@ static rdma_status_t describe(rdma_t *ctx, const struct request *request, int nd
                     RDMA_MAX_DIMS);
     if (ndims > 0 && !dims)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "dims is NULL");
-    struct layout *src = traits_of(request->operation).fetches ? &strided->remote : &strided->local;
-    struct layout *dst = traits_of(request->operation).fetches ? &strided->local : &strided->remote;
+    struct layout *src =
+        traits_of(request->operation).reads_target ? &strided->remote : &strided->local;
+    struct layout *dst =
+        traits_of(request->operation).reads_target ? &strided->local : &strided->remote;
     src->block = request->size;
     src->levels = (size_t)ndims;
     for (int d = 0; d < ndims; d++) {

@@ -16,8 +16,7 @@ void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
 
 static rdma_status_t discard(rdma_t *ctx)
 {
-    rdmai_queue_clear(&ctx->queue, false);
-    forget_memory_kinds(ctx);
+    end_superstep(ctx, false);
     DIAG(ctx, rdmai_diag_discarded(ctx->diag));
     return RDMA_SUCCESS;
 }

@@ -1,10 +1,11 @@
-/* From one step to the next, after a fence of either kind or an exchange. */
+/* What happens between steps. A step is a fence of any kind, or an exchange. */
 #ifndef RDMAI_SUPERSTEP_SUPERSTEP_H
 #define RDMAI_SUPERSTEP_SUPERSTEP_H
 
 #include "context/context.h"
 
-/* Buffers that a burst enlarged are given back after one or two such periods without the like. */
+/* Buffers are trimmed once in this many steps. One that a burst has enlarged is given back after
+ * one or two periods without such a burst. */
 #define TRIM_PERIOD 8
 
 void rdmai_trim_buffers(rdma_t *ctx, bool after_fence);
@@ -16,20 +17,15 @@ static inline void count_step(rdma_t *ctx, bool is_fence)
         rdmai_trim_buffers(ctx, is_fence);
 }
 
-/* Once the queue is empty, the caller may free the memory that it named, and reuse the addresses.
- */
-static inline void forget_memory_kinds(rdma_t *ctx)
+/* Empties the queue. The caller may then free the memory that the transfers named and reuse its
+ * addresses, so what the driver said about them expires. */
+static inline void end_superstep(rdma_t *ctx, bool delivered)
 {
+    rdmai_queue_clear(&ctx->queue, delivered);
     ctx->memtype.epoch++;
-    if (UNLIKELY(ctx->memtype.asked))
+    ctx->memtype.allocations.used = 0;
+    if (UNLIKELY(ctx->memtype.from_driver))
         rdmai_memtype_reset(ctx);
-}
-
-static inline void superstep_next(rdma_t *ctx)
-{
-    rdmai_queue_clear(&ctx->queue, true);
-    forget_memory_kinds(ctx);
-    count_step(ctx, true);
 }
 
 #endif

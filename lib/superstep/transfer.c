@@ -1,9 +1,10 @@
-/* Puts, gets, accumulates and messages: checks a transfer and queues it.
+/* Puts, gets, accumulates and messages: checks a transfer and queues it. There are three tiers:
  *
- * There are three tiers. `transfer_quickly` is the common case, inline, and explains nothing; puts
- * and gets have a second copy of it for 8 bytes. `transfer` tries it again once the address's
- * region is in the lookaside. `check_and_queue` takes the rest, and checks everything afresh. */
-#include "layout/reduce.h"
+ *     transfer_quickly   The common case, inline. If anything is unusual, it only gives false.
+ *     transfer_slowly    Loads the address's region into the region cache, and tries that again.
+ *     check_and_queue    Takes the rest, checks everything afresh, and explains errors.
+ *
+ * rdma_put and rdma_get have a second copy of the first tier for 8 bytes. */
 #include "superstep/events.h"
 #include "superstep/request.h"
 
@@ -44,14 +45,9 @@ static ALWAYS_INLINE bool find_quickly(const struct slots *slots, struct request
 static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
 {
     if ((unsigned)request.pid >= ctx->open_pids || request.size - 1 >= ALWAYS_EAGER ||
-        !request.local || !is_plain(&ctx->memtype, request.local, request.size))
+        !request.local || !is_known_host(&ctx->memtype, request.local, request.size))
         return false;
-    struct transfer transfer = {.local = (char *)request.local,
-                                .size = request.size,
-                                .pid = request.pid,
-                                .operation = request.operation,
-                                .captures = request.captures,
-                                .how = request.how};
+    struct transfer transfer = transfer_of_request(request);
     if (traits_of(request.operation).in_region && !find_quickly(&ctx->slots, request, &transfer))
         return false;
     return queue_add_quickly(&ctx->queue, transfer);
@@ -166,7 +162,7 @@ static COLD rdma_status_t explain_arithmetic(rdma_t *ctx, size_t count, rdma_typ
                 rdmai_type_names[type]);
 }
 
-/* The request's size is still a count. */
+/* The request's size is a count of numbers, which this turns into bytes. */
 static ALWAYS_INLINE rdma_status_t accumulate(rdma_t *ctx, struct request request, rdma_type_t type,
                                               rdma_op_t op)
 {

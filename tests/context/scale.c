@@ -12,7 +12,7 @@
 enum { FEWEST = 4, MOST_SIZES = 20, WARM_STEPS = 3, STEPS = 4, SIDE = 16 };
 
 /* The most bytes of a fence's reduction, and of its message to one partner. */
-enum { VOTE = 32, NOTE = 96 };
+enum { CONSENSUS_BYTES = 32, MESSAGE_BYTES = 96 };
 
 #define LARGE (256 * KIB)
 #define FACE ((size_t)SIDE * SIDE * sizeof(double))
@@ -232,12 +232,13 @@ static void check_bounds(int size, const struct sample *sample)
         return;
     expect_at_most(sample, LARGE_PUTS, MESSAGES, 6);
     expect_at_most(sample, LARGE_PUTS, COLLECTIVES, 2);
-    expect_at_most(sample, LARGE_PUTS, BYTES, (long)(2 * LARGE) + 2L * VOTE + 4L * NOTE);
+    expect_at_most(sample, LARGE_PUTS, BYTES,
+                   (long)(2 * LARGE) + 2L * CONSENSUS_BYTES + 4L * MESSAGE_BYTES);
     for (enum subject subject = EMPTY_FENCE; subject <= ALL_PARTNERS; subject++) {
         const long partners = subject == ALL_PARTNERS ? size - 1 : (long)subject - EMPTY_FENCE;
         expect_at_most(sample, subject, MESSAGES, partners);
         expect_at_most(sample, subject, COLLECTIVES, 1);
-        expect_at_most(sample, subject, BYTES, VOTE + partners * NOTE);
+        expect_at_most(sample, subject, BYTES, CONSENSUS_BYTES + partners * MESSAGE_BYTES);
         /* With no other way for the data to go, a count that is short is the spies' fault. */
         EXPECT(!transport_is("msg") || (sample->of[subject][MESSAGES] == partners &&
                                         sample->of[subject][COLLECTIVES] == 1),

@@ -5,11 +5,11 @@
 
 static bool read_either_way(struct batch_reader *reader, struct record *record)
 {
-    struct plain_run run = plain_run_from(reader);
-    const bool plain = plain_read(&run, record);
+    struct short_run run = short_run_from(reader);
+    const bool in_run = short_run_read(&run, record);
     record->head.protocol = PROTOCOL_EAGER;
     reader->at = run.at;
-    return plain || rdmai_batch_read(reader, record);
+    return in_run || rdmai_batch_read(reader, record);
 }
 
 START_TEST(a_damaged_batch_stays_in_bounds)
@@ -39,8 +39,8 @@ START_TEST(a_damaged_batch_stays_in_bounds)
                        "region");
                 EXPECT(record.head.operation != OPERATION_PUT ||
                            record.head.protocol != PROTOCOL_EAGER ||
-                           record.payload + record.head.size <= bytes + length,
-                       "payload");
+                           record.data + record.head.size <= bytes + length,
+                       "data");
             }
             refused += reader.damaged && length == sizeof good;
         }
