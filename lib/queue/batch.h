@@ -168,6 +168,7 @@ static ALWAYS_INLINE struct short_run short_run_from(const struct batch_reader *
         .at = reader->at, .end = reader->end, .slots = reader->slots, .head = UINT64_MAX};
 }
 
+/* Puts and gets are the first two operations. */
 static ALWAYS_INLINE bool may_join_run(uint64_t word)
 {
     return word_operation(word) <= OPERATION_GET && word_size(word) > 0;

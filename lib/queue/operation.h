@@ -4,9 +4,10 @@
  * a new operation is a row here, and a public call in superstep/transfer.c that submits it. It
  * needs a case in superstep/apply.c only if it does something new to its target.
  *
- * A transfer has one local buffer, and a rendezvous runs in one direction. So an operation that
- * both `sends` and `reads_target` gets its result in place, and must be small enough to be
- * eager. */
+ * An operation may have both `sends` and `reads_target`, with three limits. Its result replaces its
+ * source, as a transfer has one local buffer. It must be small enough to be eager, as a rendezvous
+ * runs in one direction. And it reads as a get does, before any write of the fence, so it is not
+ * atomic. */
 #ifndef RDMAI_QUEUE_OPERATION_H
 #define RDMAI_QUEUE_OPERATION_H
 
