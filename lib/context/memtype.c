@@ -7,8 +7,8 @@ void rdmai_memtype_reset(rdma_t *ctx)
 {
     struct memtype *memtype = &ctx->memtype;
     rdmai_watch_update(&memtype->watch);
-    const bool always = memtype->diverted || ctx->slots.local.map.spans > 0;
-    memtype->alarm = always ? STAMP_NONE : memtype->watch.stamp;
+    const bool always = memtype->no_fast_path || ctx->slots.local.map.spans > 0;
+    memtype->all_host_stamp = always ? STAMP_NONE : memtype->watch.stamp;
     memtype->host_range = memtype->device_range = (struct byte_range){0};
     memtype->from_driver = false;
 }
@@ -122,7 +122,7 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
     struct memtype *memtype = &ctx->memtype;
     const struct address_map *local = &ctx->slots.local.map, *global = &ctx->slots.global.map;
     *device = memtype->just_listed = false;
-    if (!stamp_differs(memtype->alarm))
+    if (!stamp_differs(memtype->all_host_stamp))
         return RDMA_SUCCESS;
     const bool possible = rdmai_devices_possible(ctx);
     const uint64_t stamp = possible ? current_stamp() : memtype->watch.stamp;
@@ -149,7 +149,7 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
         TRY(ask_driver(ctx, address, reach, device));
         host_range = narrow(host_range, (uintptr_t)address / PAGE * PAGE, PAGE);
     }
-    if (!*device && !memtype->diverted) {
+    if (!*device && !memtype->no_fast_path) {
         memtype->host_range = host_range;
         memtype->host_range_stamp = stamp;
     }

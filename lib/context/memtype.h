@@ -17,8 +17,8 @@ struct byte_range {
 
 struct memtype {
     /* While the stamp has this value, no local side needs a lookup. It is STAMP_NONE if there are
-     * local regions, if a device runtime is loaded, or if `diverted` is set. */
-    uint64_t alarm;
+     * local regions, if a device runtime is loaded, or if `no_fast_path` is set. */
+    uint64_t all_host_stamp;
 
     /* Failing that, the last host memory that was looked up. Any transfer inside it is in bounds.
      * It has a stamp of its own, as a runtime that is loaded later may have memory in that range.
@@ -27,16 +27,16 @@ struct memtype {
     uint64_t host_range_stamp;
 
     struct byte_range device_range; /* the last device allocation that was looked up */
-    bool from_driver; /* a range comes from the driver, and so expires with the superstep */
-    bool diverted;    /* RDMA_CHECK must see every transfer, so none takes the fast path */
-    uint64_t epoch;   /* the driver is asked once in each whether a device region still exists */
+    bool from_driver;  /* a range comes from the driver, and so expires with the superstep */
+    bool no_fast_path; /* RDMA_CHECK must see every transfer, so none takes the fast path */
+    uint64_t epoch;    /* the driver is asked once in each whether a device region still exists */
     struct watch watch;
 
     struct buffer allocations; /* the device allocations that hold queued transfers' local sides */
     bool just_listed;          /* the latest rdmai_locate_side added the last of them */
 };
 
-/* Empties the cache. Call it at the start, and whenever the regions or `diverted` change. */
+/* Empties the cache. Call it at the start, and whenever the regions or `no_fast_path` change. */
 void rdmai_memtype_reset(rdma_t *ctx);
 
 bool rdmai_devices_possible(rdma_t *ctx);
@@ -73,7 +73,7 @@ static ALWAYS_INLINE bool is_known_host(const struct memtype *memtype, const voi
                                         size_t size)
 {
     const uint64_t stamp = current_stamp();
-    return LIKELY(stamp == memtype->alarm) ||
+    return LIKELY(stamp == memtype->all_host_stamp) ||
            (stamp == memtype->host_range_stamp && is_within(memtype->host_range, address, size));
 }
 

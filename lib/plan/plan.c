@@ -111,7 +111,7 @@ rdma_status_t rdma_halo_destroy(rdma_halo_t *halo)
     return PUBLIC_CALL(ctx, rdmai_channel_close(ctx, &halo->channel));
 }
 
-/* registration/reclaim.c releases the plan once all processes have abandoned it. */
+/* registration/abandon.c releases the plan once all processes have abandoned it. */
 static rdma_status_t destroy_later(rdma_halo_t *halo, bool force)
 {
     if (!force)

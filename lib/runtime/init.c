@@ -163,7 +163,7 @@ static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
     TRY(rdmai_mpi_guard_finalize(job));
     TRY(rdmai_departure_prepare(ctx));
     ctx->memtype.epoch = 1;
-    ctx->memtype.diverted = rdmai_diag_checks(ctx->diag);
+    ctx->memtype.no_fast_path = rdmai_diag_checks(ctx->diag);
     rdmai_memtype_reset(ctx);
     ctx->open_pids = (unsigned)job->nprocs;
     rdmai_guard_own(&ctx->guard);

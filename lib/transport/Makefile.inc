@@ -3,7 +3,6 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/agree.h \
 	lib/transport/consensus.h \
 	lib/transport/deferred.c \
-	lib/transport/deferred.h \
 	lib/transport/descriptors.c \
 	lib/transport/descriptors.h \
 	lib/transport/endpoint.c \

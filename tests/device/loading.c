@@ -32,7 +32,7 @@ static void take_superstep(rdma_t *context)
 /* Unless the MPI has loaded a runtime. */
 static void expect_fast_path(void)
 {
-    ck_assert(rdmai_device_possible() || !stamp_differs(ctx->memtype.alarm));
+    ck_assert(rdmai_device_possible() || !stamp_differs(ctx->memtype.all_host_stamp));
 }
 
 START_TEST(a_closed_plugin_is_gone_and_puts_stay_fast)
