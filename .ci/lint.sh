@@ -61,7 +61,8 @@ tidy_library() {
   ordinary_c | grep -E "$LIBRARY" | tidy mpich -idirafter "${descriptors%/*}"
 }
 
-# Each assertion of a test doubles the paths to explore, so the analyser gets a smaller budget here.
+# Each assertion of a test, and each checked call of a tool or an example, doubles the paths to
+# explore. So the analyser gets a smaller budget outside the library.
 SHORT_ANALYSIS=(-Xclang -analyzer-config -Xclang max-nodes=30000)
 
 tidy_programs() {

@@ -84,7 +84,8 @@ typedef int (*rdma_interrupt_hook_t)(void *data);
  *  An interrupted call returns #RDMA_ERR_INTERRUPTED, which is final as a timeout is:
  *
  *  - The context is unusable, and a late peer may still read or write the memory of the transfers
- *    that were under way. The thread's other contexts go on working.
+ *    that were under way. The thread's other contexts go on working, unless the wait was
+ *    just then blocked in a split fence of theirs.
  *  - The context's other processes are sent a message. Once it has arrived, any of their waits or
  *    loops of tests that lasts 0.1 s ends with #RDMA_ERR_INTERRUPTED too, "because of pid N".
  *  - That message cannot reach a process in rdma_init() or in a blocking call of MPI. So when the

@@ -7,10 +7,10 @@ set -uo pipefail
 source "$top_srcdir/tests/support/tap.sh"
 cd "$top_srcdir" || exit
 export OMPI_CC=clang MPICH_CC=clang
+runs=20000 rounds=1 seconds=120
+[[ -z ${TEST_SOAK:-} ]] || runs=1000000 rounds=20 seconds=1200
 # Neither sanitizer of clang 14 starts under the address randomisation of recent kernels.
-run=(timeout 1200 setarch -R)
-runs=20000 rounds=1
-[[ -z ${TEST_SOAK:-} ]] || runs=1000000 rounds=20
+run=(timeout "$seconds" setarch -R)
 
 read -ra cc <<<"$MPICC"
 cc+=(-std=c11 -D_GNU_SOURCE -Iinclude -Ilib -Itests -Wno-unused-command-line-argument)

@@ -1,7 +1,7 @@
 /* Which groups run together, on how many processes, and with which settings. Starting MPI is slow,
  * so a job runs several groups. The jobs on devices are in device/jobs.c.
  *
- * Every group meets every transport on 2 or 3 processes. Larger jobs repeat those tests, so they
+ * SUPERSTEPS and HALOS meet every transport on 3 processes. Larger jobs repeat those tests, so they
  * use one transport in "make check" and all three in "make soak". */
 #include "support/faults.h"
 
@@ -68,6 +68,7 @@ JOBS()
     on_each_transport(HALOS, "3", "", QUICK);
     on_one_transport("rma", HALOS, "8", "", ONE_MPI);
     on_one_transport("auto", HALOS, "2x2", "", 0);
+    plain("grids faces", "2x2", "RDMA_TRANSPORT=rma", ONE_MPI);
     plain(HALOS, "4", SPARSE, ONE_MPI);
 }
 

@@ -3,6 +3,11 @@
 
 #include <stdlib.h>
 
+/* A Fortran program need call no MPI routine itself. Without a reference to one here, the linker
+ * would drop the MPI of the wrong compiler wrapper, and rdma_init could not see and refuse that
+ * mistake. */
+__attribute__((used)) static int (*const keeps_mpi_linked)(char *, int *) = MPI_Get_library_version;
+
 RDMA_API void rdma_f_init(const int *handle, rdma_t **ctx, int *status)
 {
     intptr_t comm = 0;

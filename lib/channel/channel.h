@@ -93,7 +93,7 @@ void rdmai_channels_release_all(rdma_t *ctx);
 
 /* ---- A step ---- */
 
-/* What the device buffers do in each phase of a step. Only the calls below use these. */
+/* What the device buffers do in each part of a step. Only the calls below use these. */
 void rdmai_device_buffers_start(rdma_t *ctx, struct channel *channel);
 rdma_status_t rdmai_device_buffers_send(rdma_t *ctx, struct channel *channel);
 rdma_status_t rdmai_device_buffers_upload(rdma_t *ctx, struct channel *channel);

@@ -21,7 +21,7 @@ struct device_offer {
     struct device_handle handles[1 + IPC_EVENTS];
 };
 
-_Static_assert(sizeof(struct device_offer) <= ENDPOINT_NOTICE, "an endpoint has room for an offer");
+_Static_assert(sizeof(struct device_offer) <= ENDPOINT_OFFER, "an endpoint has room for an offer");
 
 static rdma_status_t write_table(rdma_t *ctx, struct channel *channel)
 {
@@ -120,12 +120,12 @@ static bool shares_memory(const rdma_t *ctx, const struct endpoint *endpoint)
 
 static struct device_offer *offer_to(const struct endpoint *endpoint)
 {
-    return notice_of(endpoint->outbox, endpoint->send_size);
+    return offer_of(endpoint->outbox, endpoint->send_size);
 }
 
 static struct device_offer *offer_from(const struct endpoint *endpoint)
 {
-    return notice_of(endpoint->inbox, endpoint->receive_size);
+    return offer_of(endpoint->inbox, endpoint->receive_size);
 }
 
 /* All neighbours get the same handles. */

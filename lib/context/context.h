@@ -80,22 +80,24 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status) 
 /* Reports that a call cannot run: the context is NULL, has failed, or is inside a fence. */
 rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call) COLD;
 
+/* Whether the context accepts transfers: it has not failed, and no fence is unfinished. */
 static inline bool is_idle(const rdma_t *ctx)
 {
     return LIKELY(ctx && ctx->open_pids > 0);
 }
 
-static inline rdma_status_t leave(rdma_t *ctx, const char *call, rdma_status_t status)
+static inline rdma_status_t report_status(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     return LIKELY(status == RDMA_SUCCESS) ? status : rdmai_report(ctx, call, status);
 }
 
-/* `leave` for a call that moves no data. A device's failure in such a call is not final. */
-static inline rdma_status_t leave_resting(rdma_t *ctx, const char *call, rdma_status_t status)
+/* The same for a call that leaves nothing half done if a device fails, so that this is not final.
+ */
+static inline rdma_status_t report_recoverable(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     return UNLIKELY(status == RDMA_ERR_DEVICE)
                ? rdma_report_error(ctx, status, call, ctx->job.cause)
-               : leave(ctx, call, status);
+               : report_status(ctx, call, status);
 }
 
 /* Marks the context as in use by this thread. False if it is NULL or has had a final error. */
@@ -109,23 +111,24 @@ static ALWAYS_INLINE bool enter(rdma_t *ctx, const char *call)
 }
 
 /* Undoes `enter`, and gives `status`. It comes before the error handler, which may not return. */
-static ALWAYS_INLINE rdma_status_t vacate(rdma_t *ctx, const char *call, rdma_status_t status)
+static ALWAYS_INLINE rdma_status_t leave(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     if (LIKELY(ctx))
         guard_leave(&ctx->guard, &ctx->job, call);
     return status;
 }
 
-/* Does `work` and passes its status to `leaving`, if `enter` succeeds and `able` holds. */
-#define GUARDED_CALL(ctx, call, able, leaving, work)                                               \
-    (enter(ctx, call) && (able) ? leaving(ctx, call, vacate(ctx, call, work))                      \
-                                : (vacate(ctx, call, RDMA_SUCCESS), rdmai_refuse(ctx, call)))
+/* Does `work` and passes its status to `reporting`, if `enter` succeeds and `able` holds. */
+#define GUARDED_CALL(ctx, call, able, reporting, work)                                             \
+    (enter(ctx, call) && (able) ? reporting(ctx, call, leave(ctx, call, work))                     \
+                                : (leave(ctx, call, RDMA_SUCCESS), rdmai_refuse(ctx, call)))
 
-/* The bodies of public calls. Only ANYTIME_CALL is allowed inside a fence, and RESTING_CALL is for
- * calls that move no data. */
-#define PUBLIC_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave, work)
-#define RESTING_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), leave_resting, work)
-#define ANYTIME_CALL(ctx, work) GUARDED_CALL(ctx, __func__, true, leave, work)
+/* The bodies of public calls. Only ANYTIME_CALL is allowed inside a fence, and in a
+ * RECOVERABLE_CALL a failure of the device is not final. */
+#define PUBLIC_CALL(ctx, work) GUARDED_CALL(ctx, __func__, is_idle(ctx), report_status, work)
+#define RECOVERABLE_CALL(ctx, work)                                                                \
+    GUARDED_CALL(ctx, __func__, is_idle(ctx), report_recoverable, work)
+#define ANYTIME_CALL(ctx, work) GUARDED_CALL(ctx, __func__, true, report_status, work)
 
 /* Send an event to the diagnostics. While all of them are off, that costs one test. */
 #define DIAG(ctx, event) (UNLIKELY((ctx)->diag) ? (event) : (void)0)

@@ -122,5 +122,5 @@ static rdma_status_t set_stream(rdma_t *ctx, rdma_stream_t *stream)
 
 rdma_status_t rdma_set_stream(rdma_t *ctx, rdma_stream_t *stream)
 {
-    return RESTING_CALL(ctx, set_stream(ctx, stream));
+    return RECOVERABLE_CALL(ctx, set_stream(ctx, stream));
 }

@@ -15,7 +15,7 @@ void rdmai_memtype_reset(rdma_t *ctx)
 
 bool rdmai_devices_possible(rdma_t *ctx)
 {
-    const struct watch *watch = &ctx->memtype.watch;
+    const struct loader_watch *watch = &ctx->memtype.watch;
     if (!watch->possible && stamp_differs(watch->stamp))
         rdmai_memtype_reset(ctx);
     return watch->possible;

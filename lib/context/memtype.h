@@ -30,7 +30,7 @@ struct memtype {
     bool from_driver;  /* a range comes from the driver, and so expires with the superstep */
     bool no_fast_path; /* RDMA_CHECK must see every transfer, so none takes the fast path */
     uint64_t epoch;    /* the driver is asked once in each whether a device region still exists */
-    struct watch watch;
+    struct loader_watch watch;
 
     struct buffer allocations; /* the device allocations that hold queued transfers' local sides */
     bool just_listed;          /* the latest rdmai_locate_side added the last of them */

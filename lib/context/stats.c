@@ -27,5 +27,5 @@ rdma_status_t rdma_stats_get(const rdma_t *ctx, rdma_stat_t stat, int64_t *value
     }
     if (!ctx || ctx->failure)
         return rdmai_refuse(changing, __func__);
-    return leave(changing, __func__, explain_get(changing, stat, value));
+    return report_status(changing, __func__, explain_get(changing, stat, value));
 }

@@ -67,7 +67,7 @@ static void find_count(void)
     }
 }
 
-void rdmai_watch_update(struct watch *watch)
+void rdmai_watch_update(struct loader_watch *watch)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (watch->possible)

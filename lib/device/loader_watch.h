@@ -11,13 +11,13 @@
 /* No stamp has this value, so a watch that holds it always counts as changed. */
 #define STAMP_NONE 0
 
-struct watch {
+struct loader_watch {
     uint64_t stamp;
     bool possible;
 };
 
 /* If the stamp has changed, asks the device layer again. All zeros is a new watch. */
-void rdmai_watch_update(struct watch *watch);
+void rdmai_watch_update(struct loader_watch *watch);
 
 /* Relaxed: a thread that has a device pointer got it after the stamp changed. */
 static ALWAYS_INLINE uint64_t current_stamp(void)

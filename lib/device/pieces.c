@@ -2,7 +2,7 @@
  *
  * The pieces become a table of tiles in pinned memory. Where kernels reach pinned memory and take
  * any address, that is all. Under OpenCL, each side is named by one of the launch's buffer
- * arguments, and the table and the pinned sides pass through a mirror on the device. */
+ * arguments, and the table and the pinned sides pass through a copy on the device. */
 #include "device/layer.h"
 
 #include "layout/tile_kernel.h"
@@ -32,7 +32,7 @@ struct piece_room {
     size_t mirror_size;
 };
 
-struct batch {
+struct tile_launch {
     struct job *job;
     rdma_stream_t *stream;
     struct tile *tiles;
@@ -117,58 +117,58 @@ static bool is_in(struct range bounds, const void *address)
 }
 
 /* The buffer of the call in which a side lies, or -1 if the call has none left for it. */
-static int find_buffer(struct batch *batch, const void *address, int if_pinned)
+static int find_buffer(struct tile_launch *next, const void *address, int if_pinned)
 {
-    struct kernel_call *call = &batch->call;
-    if (is_in(batch->bounds[if_pinned], address))
+    struct kernel_call *call = &next->call;
+    if (is_in(next->bounds[if_pinned], address))
         return if_pinned;
     for (size_t i = FIRST_ON_DEVICE; i < call->buffers; i++) {
-        if (is_in(batch->bounds[i], address))
+        if (is_in(next->bounds[i], address))
             return (int)i;
     }
     struct device_allocation allocation;
     if (backend()->inspect(address, &allocation)) {
         if (call->buffers == KERNEL_BUFFERS)
             return -1;
-        batch->bounds[call->buffers] = range_of(allocation.base, allocation.size);
+        next->bounds[call->buffers] = range_of(allocation.base, allocation.size);
         call->buffer[call->buffers] = allocation.base;
         return (int)call->buffers++;
     }
-    if (batch->bounds[if_pinned].size == 0)
-        batch->bounds[if_pinned] = rdmai_memory_bounds(address);
-    return is_in(batch->bounds[if_pinned], address) ? if_pinned : -1;
+    if (next->bounds[if_pinned].size == 0)
+        next->bounds[if_pinned] = rdmai_memory_bounds(address);
+    return is_in(next->bounds[if_pinned], address) ? if_pinned : -1;
 }
 
-static uint64_t offset_in(struct batch *batch, int buffer, const void *address, size_t size)
+static uint64_t offset_in(struct tile_launch *next, int buffer, const void *address, size_t size)
 {
     const uintptr_t start = (uintptr_t)address;
     if (buffer >= FIRST_ON_DEVICE)
-        return start - batch->bounds[buffer].start;
-    const bool first = batch->pinned[buffer].high == 0;
-    batch->pinned[buffer].low = first ? start : min_size(batch->pinned[buffer].low, start);
-    batch->pinned[buffer].high = max_size(batch->pinned[buffer].high, start + size);
+        return start - next->bounds[buffer].start;
+    const bool first = next->pinned[buffer].high == 0;
+    next->pinned[buffer].low = first ? start : min_size(next->pinned[buffer].low, start);
+    next->pinned[buffer].high = max_size(next->pinned[buffer].high, start + size);
     return start;
 }
 
 /* False if the piece is left to the driver. */
-static bool add_tiles(struct batch *batch, const struct device_piece *piece)
+static bool add_tiles(struct tile_launch *next, const struct device_piece *piece)
 {
     struct tile tile = {(uintptr_t)piece->dst, (uintptr_t)piece->src, 0, ANYWHERE, ANYWHERE};
     if (backend()->handles) {
-        const int to = find_buffer(batch, piece->dst, PINNED_DESTINATIONS);
-        const int from = find_buffer(batch, piece->src, PINNED_SOURCES);
+        const int to = find_buffer(next, piece->dst, PINNED_DESTINATIONS);
+        const int from = find_buffer(next, piece->src, PINNED_SOURCES);
         if (to < 0 || from < 0)
             return false;
-        tile = (struct tile){offset_in(batch, to, piece->dst, piece->size),
-                             offset_in(batch, from, piece->src, piece->size), 0, to, from};
+        tile = (struct tile){offset_in(next, to, piece->dst, piece->size),
+                             offset_in(next, from, piece->src, piece->size), 0, to, from};
     }
     for (size_t left = piece->size; left > 0; left -= tile.size) {
         tile.size = min_size(left, TILE_MAX);
-        batch->tiles[batch->count++] = tile;
+        next->tiles[next->count++] = tile;
         tile.dst += tile.size;
         tile.src += tile.size;
     }
-    batch->largest = max_size(batch->largest, piece->size);
+    next->largest = max_size(next->largest, piece->size);
     return true;
 }
 
@@ -189,51 +189,51 @@ static rdma_status_t grow_mirror(struct job *job, rdma_stream_t *stream, size_t 
 }
 
 /* Destinations go to the mirror too, as the bytes between them come back with them. */
-static rdma_status_t fill_mirror(struct batch *batch)
+static rdma_status_t fill_mirror(struct tile_launch *next)
 {
     size_t offsets[FIRST_ON_DEVICE];
     size_t end = 0;
-    batch->pinned[TABLE].low = (uintptr_t)batch->tiles;
-    batch->pinned[TABLE].high = (uintptr_t)(batch->tiles + batch->count);
+    next->pinned[TABLE].low = (uintptr_t)next->tiles;
+    next->pinned[TABLE].high = (uintptr_t)(next->tiles + next->count);
     for (int i = 0; i < FIRST_ON_DEVICE; i++) {
-        offsets[i] = round_up(end, CACHE_LINE) + batch->pinned[i].low % CACHE_LINE;
-        end = offsets[i] + (batch->pinned[i].high - batch->pinned[i].low);
+        offsets[i] = round_up(end, CACHE_LINE) + next->pinned[i].low % CACHE_LINE;
+        end = offsets[i] + (next->pinned[i].high - next->pinned[i].low);
     }
-    TRY(grow_mirror(batch->job, batch->stream, end + 1));
-    for (struct tile *tile = batch->tiles; tile < batch->tiles + batch->count; tile++) {
+    TRY(grow_mirror(next->job, next->stream, end + 1));
+    for (struct tile *tile = next->tiles; tile < next->tiles + next->count; tile++) {
         if (tile->src_buffer == PINNED_SOURCES)
-            tile->src -= batch->pinned[PINNED_SOURCES].low;
+            tile->src -= next->pinned[PINNED_SOURCES].low;
         if (tile->dst_buffer == PINNED_DESTINATIONS)
-            tile->dst -= batch->pinned[PINNED_DESTINATIONS].low;
+            tile->dst -= next->pinned[PINNED_DESTINATIONS].low;
     }
     for (int i = 0; i < FIRST_ON_DEVICE; i++) {
-        char *image = batch->stream->room->mirror + offsets[i];
-        batch->call.buffer[i] = image;
-        TRY(rdmai_device_copy(batch->job, batch->stream, image, (void *)batch->pinned[i].low,
-                              batch->pinned[i].high - batch->pinned[i].low));
+        char *image = next->stream->room->mirror + offsets[i];
+        next->call.buffer[i] = image;
+        TRY(rdmai_device_copy(next->job, next->stream, image, (void *)next->pinned[i].low,
+                              next->pinned[i].high - next->pinned[i].low));
     }
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t launch(struct batch *batch, const struct device_kernel *kernel)
+static rdma_status_t launch(struct tile_launch *next, const struct device_kernel *kernel)
 {
-    struct kernel_call *call = &batch->call;
+    struct kernel_call *call = &next->call;
     unsigned shift = 0;
-    while (1U << shift < LANES_MAX && sizeof(uint64_t) << shift < batch->largest)
+    while (1U << shift < LANES_MAX && sizeof(uint64_t) << shift < next->largest)
         shift++;
-    call->threads = batch->count << shift;
-    call->value[0] = batch->count;
+    call->threads = next->count << shift;
+    call->value[0] = next->count;
     call->value[1] = shift;
-    call->buffer[TABLE] = batch->tiles;
+    call->buffer[TABLE] = next->tiles;
     if (!backend()->handles)
-        return rdmai_kernel_launch(batch->job, batch->stream, kernel, call);
+        return rdmai_kernel_launch(next->job, next->stream, kernel, call);
 
-    TRY(fill_mirror(batch));
-    TRY(rdmai_kernel_launch(batch->job, batch->stream, kernel, call));
-    const uintptr_t low = batch->pinned[PINNED_DESTINATIONS].low;
-    return rdmai_device_copy(batch->job, batch->stream, (void *)low,
+    TRY(fill_mirror(next));
+    TRY(rdmai_kernel_launch(next->job, next->stream, kernel, call));
+    const uintptr_t low = next->pinned[PINNED_DESTINATIONS].low;
+    return rdmai_device_copy(next->job, next->stream, (void *)low,
                              call->buffer[PINNED_DESTINATIONS],
-                             batch->pinned[PINNED_DESTINATIONS].high - low);
+                             next->pinned[PINNED_DESTINATIONS].high - low);
 }
 
 static bool is_small(const struct device_piece *piece)
@@ -271,20 +271,20 @@ rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
     if (small > 1 && has_one_device())
         kernel = rdmai_kernel_find(UNHEARD, stream->device, "copy_tiles");
 
-    struct batch batch = {job, stream, .call.buffers = FIRST_ON_DEVICE};
+    struct tile_launch next = {job, stream, .call.buffers = FIRST_ON_DEVICE};
     const rdma_status_t room = kernel ? make_room(job, stream, tiles * sizeof(struct tile)) : 0;
     if (room && room != RDMA_ERR_NO_MEMORY) /* the driver's copies need no table */
         return room;
     if (kernel && !room) {
         struct tile_table *table = stream->room->tables;
-        batch.tiles = (struct tile *)(void *)(table->bytes + table->used);
+        next.tiles = (struct tile *)(void *)(table->bytes + table->used);
         table->used += tiles * sizeof(struct tile);
     }
     for (const struct device_piece *piece = pieces; piece < pieces + count; piece++) {
-        if (!batch.tiles || !is_small(piece) || !add_tiles(&batch, piece))
+        if (!next.tiles || !is_small(piece) || !add_tiles(&next, piece))
             TRY(rdmai_device_copy(job, stream, piece->dst, piece->src, piece->size));
     }
-    const rdma_status_t status = batch.count ? launch(&batch, kernel) : RDMA_SUCCESS;
+    const rdma_status_t status = next.count ? launch(&next, kernel) : RDMA_SUCCESS;
     /* The driver's copies need no mirror either. Copying a piece twice does no harm. */
     return status == RDMA_ERR_NO_MEMORY ? copy_each_small(job, stream, pieces, count) : status;
 }

@@ -37,11 +37,11 @@ static rdma_status_t precede_caller(rdma_halo_t *halo)
                   : rdmai_stream_await(job, halo_stream(halo));
 }
 
-static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_phase phase)
+static rdma_status_t mirror(rdma_halo_t *halo, enum mirror_point point)
 {
     if (!halo->device.involved || !halo->device.mirrored)
         return RDMA_SUCCESS;
-    TRY(halo->kind->mirror(halo, phase));
+    TRY(halo->kind->mirror(halo, point));
     return rdmai_stream_await(&halo->ctx->job, halo_stream(halo));
 }
 

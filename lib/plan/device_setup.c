@@ -49,7 +49,7 @@ rdma_status_t rdma_halo_set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
 {
     if (!halo)
         return rdmai_halo_refuse(halo, __func__);
-    return GUARDED_CALL(halo->ctx, __func__, true, leave_resting, set_stream(halo, stream));
+    return GUARDED_CALL(halo->ctx, __func__, true, report_recoverable, set_stream(halo, stream));
 }
 
 rdma_status_t rdmai_halo_own_device_buffers(rdma_halo_t *halo)

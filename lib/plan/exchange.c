@@ -26,8 +26,8 @@ static ALWAYS_INLINE rdma_status_t bind(rdma_halo_t *halo, void *const *data)
     return devices_possible(halo->ctx) ? rdmai_halo_locate(halo) : RDMA_SUCCESS;
 }
 
-/* A mirror gets only the cells that a split exchange reads, so a mirrored plan always runs as one.
- */
+/* A mirror gets only the cells that a split exchange reads, so a mirrored plan always takes the
+ * split steps. */
 static ALWAYS_INLINE bool runs_whole(const rdma_halo_t *halo, bool whole)
 {
     return whole && !halo->device.mirrored;
@@ -74,10 +74,10 @@ static rdma_status_t exchange(rdma_halo_t *halo, void *const *data)
     return finish(halo, true);
 }
 
-static void watch_ghosts(rdma_halo_t *halo)
+static void snapshot_ghosts(rdma_halo_t *halo)
 {
-    if (halo->kind->watch_ghosts && rdmai_diag_checks(halo->ctx->diag))
-        halo->kind->watch_ghosts(halo);
+    if (halo->kind->snapshot_ghosts && rdmai_diag_checks(halo->ctx->diag))
+        halo->kind->snapshot_ghosts(halo);
 }
 
 static rdma_status_t begin(rdma_halo_t *halo, void *const *data)
@@ -86,7 +86,7 @@ static rdma_status_t begin(rdma_halo_t *halo, void *const *data)
     TRY(start(halo, false));
     if (has_device_buffers(halo))
         return as_final(rdmai_halo_device_suspend(halo));
-    DIAG(halo->ctx, watch_ghosts(halo));
+    DIAG(halo->ctx, snapshot_ghosts(halo));
     return RDMA_SUCCESS;
 }
 

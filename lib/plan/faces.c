@@ -186,7 +186,7 @@ rdma_status_t rdma_halo_create_faces(rdma_t *ctx, int nfaces, const rdma_face_t 
 {
     const struct face_request request = {&face_kind, nfaces, faces, flags & RDMA_HALO_DEVICE,
                                          explain};
-    return RESTING_CALL(
+    return RECOVERABLE_CALL(
         ctx, rdmai_faces_create(ctx, &request, check_faces(&ctx->job, nfaces, faces, flags), halo));
 }
 
@@ -273,7 +273,7 @@ static rdma_status_t test_face(rdma_halo_t *halo, int index, int *arrived)
 /* A call that touches only its own face does no harm beside another, so it is not guarded against
  * threads. */
 #define FACE_CALL(halo, work)                                                                      \
-    (LIKELY((halo) && !(halo)->ctx->failure) ? leave((halo)->ctx, __func__, work)                  \
+    (LIKELY((halo) && !(halo)->ctx->failure) ? report_status((halo)->ctx, __func__, work)          \
                                              : rdmai_halo_refuse(halo, __func__))
 
 rdma_status_t rdma_halo_send_buffer(rdma_halo_t *halo, int face, void **buffer)

@@ -301,8 +301,7 @@ rdma_status_t rdma_halo_refuse_swap(rdma_halo_t *halo, rdma_status_t status, con
 {
     rdma_t *ctx = halo ? halo->ctx : NULL;
     const bool works = enter(ctx, __func__);
-    status =
-        vacate(ctx, __func__, works ? OBSERVED(ctx, refuse_swap(halo, status, cause)) : status);
+    status = leave(ctx, __func__, works ? OBSERVED(ctx, refuse_swap(halo, status, cause)) : status);
     call = call ? call : __func__;
-    return works ? leave(ctx, call, status) : rdmai_halo_refuse(halo, call);
+    return works ? report_status(ctx, call, status) : rdmai_halo_refuse(halo, call);
 }

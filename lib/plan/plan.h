@@ -2,8 +2,8 @@
  *
  * exchange.c runs every kind, on the host and on a device, by calling the kind's hooks:
  *
- *     begin:  bind, [prepare, mirror, launch], pack, send, overlap
- *     end:    wait, [mirror], unpack, [mirror, launch]
+ *     begin:  bind, [prepare, mirror, launch], pack, (the channel sends), overlap
+ *     end:    (the channel waits), [mirror], unpack, [mirror, launch]
  *
  * Those in brackets run only if an array is on a device. plan/device.h says how. */
 #ifndef RDMAI_PLAN_PLAN_H
@@ -18,7 +18,7 @@
 /* For rdmai_sparse_exchange, so that processes in different constructors get an error. */
 enum { PLAN_GRID = 1, PLAN_FACES, PLAN_LINE, PLAN_INDEX, PLAN_SHARED };
 
-enum mirror_phase { MIRROR_BEFORE_PACK, MIRROR_BEFORE_UNPACK, MIRROR_AFTER_UNPACK };
+enum mirror_point { MIRROR_BEFORE_PACK, MIRROR_BEFORE_UNPACK, MIRROR_AFTER_UNPACK };
 
 /* Any hook but `bind` may be NULL. `whole` says that the caller does nothing between begin and end,
  * so that cells may be copied within an array at any time. */
@@ -42,7 +42,7 @@ struct halo_kind {
     rdma_status_t (*unpack)(rdma_halo_t *halo, bool whole);
 
     /* Under RDMA_CHECK: lists the host's cells that the exchange in flight will overwrite. */
-    void (*watch_ghosts)(rdma_halo_t *halo);
+    void (*snapshot_ghosts)(rdma_halo_t *halo);
 
     /* Sets `device.kernel` and `device.tables`, or else `device.mirrored`. It runs before the first
      * exchange on a device, and again if it has failed. */
@@ -53,7 +53,7 @@ struct halo_kind {
 
     /* In a mirrored plan: queues copies, between each array's `device` and its `host`, of the cells
      * that the host is about to read or has written. */
-    rdma_status_t (*mirror)(rdma_halo_t *halo, enum mirror_phase phase);
+    rdma_status_t (*mirror)(rdma_halo_t *halo, enum mirror_point point);
 
     /* Frees what the kind has added to the plan, which may be half built. */
     void (*release)(rdma_halo_t *halo);

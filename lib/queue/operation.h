@@ -5,9 +5,8 @@
  * needs a case in superstep/apply.c only if it does something new to its target.
  *
  * An operation may have both `sends` and `reads_target`, with three limits. Its result replaces its
- * source, as a transfer has one local buffer. It must be small enough to be eager, as a rendezvous
- * runs in one direction. And it reads as a get does, before any write of the fence, so it is not
- * atomic. */
+ * source, as a transfer has one local buffer. It is always eager, as a rendezvous runs in one
+ * direction. And it reads as a get does, before any write of the fence, so it is not atomic. */
 #ifndef RDMAI_QUEUE_OPERATION_H
 #define RDMAI_QUEUE_OPERATION_H
 

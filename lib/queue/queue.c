@@ -133,8 +133,8 @@ bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
         EACH_BLOCK (&layout, walk)
             used |= overlaps(span, get->dst + walk.offset, layout.block);
     }
-    BUFFER_EACH (&queue->borrowed, struct extent, source)
-        used |= overlaps(span, source->bytes, source->size);
+    BUFFER_EACH (&queue->borrowed, struct stretch, source)
+        used |= overlaps(span, source->base, source->size);
     BUFFER_EACH (&queue->fetches, struct fetch, fetch)
         used |= overlaps(span, fetch->source, fetch->size);
     for (size_t p = 0; p < queue->npids; p++) {

@@ -28,11 +28,6 @@ struct queued_get {
 
 enum { GET_RNDV = 1 << 28, GET_DEVICE = 1 << 29, GET_STRIDED = 1 << 30 };
 
-struct extent {
-    const char *bytes;
-    size_t size;
-};
-
 /* What is queued for one pid. All zeros is nothing. */
 struct outgoing {
     struct buffer batch;
@@ -41,9 +36,9 @@ struct outgoing {
     size_t allowance;
     uint64_t peer_fences; /* the number of peer fences begun with this pid */
     uint64_t notified;    /* it has been told of the abandoned regions up to this serial */
-    bool known;
-    bool has_data;
-    bool needs_schedule; /* there is a get, a rendezvous, or messages past the allowance */
+    bool known;           /* it is in the queue's list of that name */
+    bool has_data;        /* the batch holds bytes of the caller's */
+    bool needs_schedule;  /* there is a get, a rendezvous, or messages past the allowance */
     struct buffer rndvs;
 };
 
@@ -56,7 +51,7 @@ struct queue {
     struct buffer gets;     /* in call order */
     struct buffer layouts;  /* of the strided gets' destinations, each cut to its levels */
     struct buffer borrowed; /* eager sources that must not change; see is_borrowed */
-    struct buffer captured; /* copies of the rendezvous sources that `captures` applies to */
+    struct buffer captured; /* copies of the large sources of rdma_put_copy and rdma_send */
     struct buffer fetches;  /* device sources of eager records; the fence reads them */
     size_t wanted_window;   /* 1 + the index of a region that needs an MPI window, or 0 */
     bool spoiled;           /* the local side of a transfer may have been freed */
@@ -188,8 +183,8 @@ static ALWAYS_INLINE void queue_add_eager(struct queue *queue, struct transfer t
     if (traits.reads_target)
         queue_add_get(queue, transfer, (uint32_t)transfer.size);
     if (is_borrowed(transfer))
-        *BUFFER_PUSH(&queue->borrowed, struct extent) =
-            (struct extent){transfer.local, transfer.size};
+        *BUFFER_PUSH(&queue->borrowed, struct stretch) =
+            (struct stretch){transfer.local, transfer.size};
     if (traits.to_inbox) {
         to->message_cost += message_cost(transfer.size);
         to->needs_schedule |= to->message_cost > to->allowance;
@@ -211,7 +206,7 @@ static ALWAYS_INLINE bool queue_add_quickly(struct queue *queue, struct transfer
                         (traits.sends ? transfer.size : 0);
     if (buffer_room(&queue->to[transfer.pid].batch) < size ||
         (traits.reads_target && buffer_room(&queue->gets) < sizeof(struct queued_get)) ||
-        (is_borrowed(transfer) && buffer_room(&queue->borrowed) < sizeof(struct extent)))
+        (is_borrowed(transfer) && buffer_room(&queue->borrowed) < sizeof(struct stretch)))
         return false;
     queue_add_eager(queue, transfer);
     return true;

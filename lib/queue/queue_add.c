@@ -4,7 +4,9 @@
 static bool needs_rndv(const struct network *net, const struct transfer *transfer, size_t size)
 {
     const bool mapped = transfer->region && region_is_allocated(transfer->region);
-    return size > ALWAYS_EAGER && size > rdmai_eager_max(net, transfer->pid, mapped);
+    const struct operation_traits traits = traits_of(transfer->operation);
+    const bool one_way = !(traits.sends && traits.reads_target); /* as a rendezvous is */
+    return one_way && size > ALWAYS_EAGER && size > rdmai_eager_max(net, transfer->pid, mapped);
 }
 
 static rdma_status_t no_memory(const struct network *net, const struct transfer *transfer)
@@ -34,7 +36,7 @@ static bool reserve_eager(struct queue *queue, const struct transfer *transfer, 
            (!traits.reads_target || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
            (!traits.sends || !transfer->device ||
             buffer_reserve(&queue->fetches, blocks * sizeof(struct fetch))) &&
-           (!is_borrowed(*transfer) || buffer_reserve(&queue->borrowed, sizeof(struct extent)));
+           (!is_borrowed(*transfer) || buffer_reserve(&queue->borrowed, sizeof(struct stretch)));
 }
 
 static void add_rndv(struct queue *queue, const struct network *net,
@@ -116,7 +118,7 @@ static void add_packed(struct queue *queue, const struct transfer *transfer,
         queue_add_get(queue, *transfer, GET_STRIDED);
     }
     if (is_borrowed(*transfer))
-        *BUFFER_PUSH(&queue->borrowed, struct extent) = (struct extent){
+        *BUFFER_PUSH(&queue->borrowed, struct stretch) = (struct stretch){
             transfer->local - strided->reach.below, strided->reach.below + strided->reach.above};
     if (traits.sends && transfer->device)
         rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local,

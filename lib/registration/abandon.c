@@ -62,7 +62,7 @@ rdma_status_t rdma_deregister_later(rdma_t *ctx, rdma_slot_t slot, int force)
         return RDMA_SUCCESS;
     if (force)
         return ANYTIME_CALL(ctx, deregister_later(ctx, slot, true));
-    return RESTING_CALL(ctx, deregister_later(ctx, slot, false));
+    return RECOVERABLE_CALL(ctx, deregister_later(ctx, slot, false));
 }
 
 /* ---- Releasing what all processes have abandoned ---- */

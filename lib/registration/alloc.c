@@ -162,7 +162,7 @@ static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void
 rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
                          rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, OBSERVED(ctx, allocate(ctx, size, kind, addr, slot)));
+    return RECOVERABLE_CALL(ctx, OBSERVED(ctx, allocate(ctx, size, kind, addr, slot)));
 }
 
 static struct region *region_of_block(rdma_t *ctx, const void *addr)
@@ -234,5 +234,5 @@ rdma_status_t rdma_free(rdma_t *ctx, void *addr)
 {
     if (is_inherited(ctx))
         return RDMA_SUCCESS;
-    return RESTING_CALL(ctx, OBSERVED(ctx, free_block(ctx, addr)));
+    return RECOVERABLE_CALL(ctx, OBSERVED(ctx, free_block(ctx, addr)));
 }

@@ -86,6 +86,6 @@ static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_re
 
 rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
 {
-    return vacate(ctx, __func__,
-                  enter(ctx, __func__) ? find_remote(ctx, addr, pid, remote) : RDMA_ERR_ARGUMENT);
+    return leave(ctx, __func__,
+                 enter(ctx, __func__) ? find_remote(ctx, addr, pid, remote) : RDMA_ERR_ARGUMENT);
 }

@@ -112,32 +112,32 @@ rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size, const rd
 {
     const char *const call = "rdma_register_global"; /* as a binding's user knows it */
     return GUARDED_CALL(
-        ctx, call, is_idle(ctx), leave_resting,
+        ctx, call, is_idle(ctx), report_recoverable,
         OBSERVED_AS(ctx, call, register_array(ctx, true, addr, size, kind, rank, strides, slot)));
 }
 
 rdma_status_t rdma_register_global(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx,
-                        OBSERVED(ctx, register_array(ctx, true, addr, size, NULL, 0, NULL, slot)));
+    return RECOVERABLE_CALL(
+        ctx, OBSERVED(ctx, register_array(ctx, true, addr, size, NULL, 0, NULL, slot)));
 }
 
 rdma_status_t rdma_register_local(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, register_array(ctx, false, addr, size, NULL, 0, NULL, slot));
+    return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, NULL, 0, NULL, slot));
 }
 
 rdma_status_t rdma_register_global_as(rdma_t *ctx, void *addr, size_t size, rdma_memory_t kind,
                                       rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx,
-                        OBSERVED(ctx, register_array(ctx, true, addr, size, &kind, 0, NULL, slot)));
+    return RECOVERABLE_CALL(
+        ctx, OBSERVED(ctx, register_array(ctx, true, addr, size, &kind, 0, NULL, slot)));
 }
 
 rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size, rdma_memory_t kind,
                                      rdma_slot_t *slot)
 {
-    return RESTING_CALL(ctx, register_array(ctx, false, addr, size, &kind, 0, NULL, slot));
+    return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, &kind, 0, NULL, slot));
 }
 
 rdma_status_t rdmai_find_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region)
@@ -217,7 +217,7 @@ static bool needs_capture(rdma_t *ctx, const void *src, size_t size)
 int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size)
 {
     const bool needs = enter(ctx, __func__) && is_idle(ctx) && src && needs_capture(ctx, src, size);
-    vacate(ctx, __func__, RDMA_SUCCESS);
+    leave(ctx, __func__, RDMA_SUCCESS);
     return needs;
 }
 
@@ -268,7 +268,7 @@ static rdma_status_t find(rdma_t *ctx, const void *addr, rdma_slot_t *slot, size
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t leave_silently(rdma_t *ctx, const char *call, rdma_status_t status)
+static rdma_status_t report_nothing(rdma_t *ctx, const char *call, rdma_status_t status)
 {
     (void)ctx, (void)call;
     return status;
@@ -277,6 +277,6 @@ static rdma_status_t leave_silently(rdma_t *ctx, const char *call, rdma_status_t
 rdma_status_t rdma_find(const rdma_t *ctx, const void *addr, rdma_slot_t *slot, size_t *offset)
 {
     rdma_t *changing = (rdma_t *)ctx; /* only its cached hit and its message change */
-    return GUARDED_CALL(changing, __func__, true, (slot || offset ? leave : leave_silently),
+    return GUARDED_CALL(changing, __func__, true, (slot || offset ? report_status : report_nothing),
                         find(changing, addr, slot, offset));
 }

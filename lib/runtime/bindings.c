@@ -30,9 +30,9 @@ rdma_status_t rdma_refuse_collective(rdma_t *ctx, rdma_status_t status, const ch
                                      const char *cause)
 {
     const bool can_agree = enter(ctx, __func__) && is_idle(ctx);
-    status = vacate(ctx, __func__, can_agree ? refuse_everywhere(ctx, status, cause) : status);
+    status = leave(ctx, __func__, can_agree ? refuse_everywhere(ctx, status, cause) : status);
     call = call ? call : __func__;
-    return can_agree ? leave_resting(ctx, call, status) : rdmai_refuse(ctx, call);
+    return can_agree ? report_recoverable(ctx, call, status) : rdmai_refuse(ctx, call);
 }
 
 static rdma_status_t convert_handle(struct job *job, const int *handle, intptr_t *comm)

@@ -431,15 +431,17 @@ rdma_status_t rdmai_deadlock_close(rdma_t *ctx)
 {
     struct job *job = &ctx->job;
     MPI_Request barrier = MPI_REQUEST_NULL;
+    bool joined = false;
     for (struct wait wait = {0};;) {
         struct probe probe;
         int pid = UNKNOWN_PID;
         int ended = 0;
         TRY(receive_probe(job, &probe, &pid));
         TRY(forget_received(ctx));
-        if (barrier == MPI_REQUEST_NULL && !ctx->deadlock->sent)
+        if (!joined && !ctx->deadlock->sent)
             TRY_MPI(job, MPI_Ibarrier, job->comm, &barrier);
-        if (barrier != MPI_REQUEST_NULL)
+        joined = !ctx->deadlock->sent;
+        if (joined)
             TRY_MPI(job, MPI_Test, &barrier, &ended, MPI_STATUS_IGNORE);
         if (ended)
             return RDMA_SUCCESS;

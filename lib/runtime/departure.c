@@ -100,7 +100,7 @@ static void run_step(rdma_t *ctx, rdma_status_t (*step)(rdma_t *ctx))
     ctx->handler = ignore_error;
     const char *const call = "rdma_finalize";
     enter(ctx, call);
-    const rdma_status_t status = vacate(ctx, call, step(ctx));
+    const rdma_status_t status = leave(ctx, call, step(ctx));
     if (status && !ctx->failure)
         rdmai_report(ctx, call, status);
     ctx->failure = ctx->failure ? ctx->failure : status;
@@ -156,7 +156,7 @@ static rdma_status_t announce(rdma_t *ctx)
 /* After the announcement's round. If it was refused, some process is still in another call. */
 static rdma_status_t end_announcement(rdma_t *ctx)
 {
-    const struct consensus *consensus = &ctx->net.phases[PHASE_FIRST].consensus;
+    const struct consensus *consensus = &ctx->net.round_of[PHASE_FIRST].consensus;
     const rdma_status_t status = consensus_outcome(&ctx->job, consensus, RDMA_SUCCESS);
     if (status)
         return is_final(status) ? status : announce(ctx);
@@ -201,7 +201,7 @@ static rdma_status_t await_others(rdma_t *ctx, struct consensus *consensus)
     if (ctx->departure->state == LEFT)
         TRY(end_fence(ctx));
     while (ctx->departure->state == ANNOUNCED) {
-        TRY(rdmai_round_finish(&ctx->net, &ctx->net.phases[PHASE_FIRST]));
+        TRY(rdmai_round_finish(&ctx->net, &ctx->net.round_of[PHASE_FIRST]));
         TRY(end_announcement(ctx));
     }
     ctx->job.settings.value[SETTING_TIMEOUT] = 0;
@@ -234,7 +234,7 @@ static rdma_status_t answer(rdma_t *ctx)
     if (ctx->departure->state == LEFT && ctx->fence->step == FENCE_APPLY)
         TRY(end_fence(ctx));
     if (ctx->departure->state == ANNOUNCED)
-        TRY(rdmai_round_poll(&ctx->net, &ctx->net.phases[PHASE_FIRST], &done));
+        TRY(rdmai_round_poll(&ctx->net, &ctx->net.round_of[PHASE_FIRST], &done));
     return done ? end_announcement(ctx) : RDMA_SUCCESS;
 }
 

@@ -22,7 +22,7 @@ void rdmai_emit_queued(rdma_t *ctx, const struct transfer *transfer, const struc
 
 static const struct round *batches_of(const rdma_t *ctx)
 {
-    return &ctx->net.phases[PHASE_FIRST];
+    return &ctx->net.round_of[PHASE_FIRST];
 }
 
 static bool each_incoming(const void *source, transfer_visitor_t visit)

@@ -23,7 +23,7 @@ static ALWAYS_INLINE rdma_status_t finish_batches(rdma_t *ctx, struct round *bat
 
 static rdma_status_t finish_answers(rdma_t *ctx)
 {
-    return ctx->peer_fence_open ? rdmai_peers_finish_answers(ctx, &ctx->net.phases[PHASE_ANSWER])
+    return ctx->peer_fence_open ? rdmai_peers_finish_answers(ctx, &ctx->net.round_of[PHASE_ANSWER])
                                 : rdmai_phase_finish(&ctx->net);
 }
 
@@ -69,7 +69,7 @@ static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
         TRY(open_wanted_window(ctx, &batches->consensus));
     struct round *answers = round_start(&ctx->net, PHASE_ANSWER);
     const rdma_status_t own = rdmai_schedule(ctx, batches, answers);
-    if (ctx->peer_fence_open) /* which cannot tell the others of a refusal */
+    if (ctx->peer_fence_open) /* a peer fence has no consensus to carry a refusal */
         TRY(own ? own : rdmai_peers_post_answers(ctx, answers));
     else
         TRY(phase_post(&ctx->net, answers, own, &ctx->schedule->lists));
@@ -83,7 +83,7 @@ static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
 static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
 {
     struct fence *fence = ctx->fence;
-    struct round *batches = &ctx->net.phases[PHASE_FIRST];
+    struct round *batches = &ctx->net.round_of[PHASE_FIRST];
     bool done = true;
     if (LIKELY(fence->step == FENCE_BATCHES)) {
         TRY(progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_batches(ctx, batches));
@@ -109,8 +109,8 @@ static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
     TRY(take_steps(ctx, NULL));
     const bool scheduled = ctx->fence->scheduled;
     DIAG(ctx, scheduled ? rdmai_diag_applying(ctx->diag) : rdmai_emit_arrived(ctx));
-    return rdmai_apply(ctx, &ctx->net.phases[PHASE_FIRST],
-                       scheduled ? &ctx->net.phases[PHASE_ANSWER] : NULL);
+    return rdmai_apply(ctx, &ctx->net.round_of[PHASE_FIRST],
+                       scheduled ? &ctx->net.round_of[PHASE_ANSWER] : NULL);
 }
 
 static rdma_status_t fence(rdma_t *ctx)
@@ -145,7 +145,7 @@ static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
 
 rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
 {
-    return GUARDED_CALL(ctx, __func__, !ctx->fence_open, leave,
+    return GUARDED_CALL(ctx, __func__, !ctx->fence_open, report_status,
                         OBSERVED(ctx, fence_peers(ctx, pids, count)));
 }
 
@@ -198,7 +198,7 @@ rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
     if (!ctx->fence_open || !fence->scheduled ||
         !(any_within(&lists->sends, start, end) || any_within(&lists->receives, start, end)))
         return RDMA_SUCCESS;
-    for (struct wait wait = {0}; fence->step != FENCE_APPLY;) /* which advances the fence */
+    for (struct wait wait = {0}; fence->step != FENCE_APPLY;) /* keep_waiting advances it */
         TRY(keep_waiting(&ctx->job, &wait, UNKNOWN_PID));
     return RDMA_SUCCESS;
 }
@@ -237,7 +237,7 @@ static rdma_status_t test(rdma_t *ctx, int *ready)
     if (!ready)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "ready is NULL");
     TRY(check_open(ctx));
-    const struct round *batches = &ctx->net.phases[PHASE_FIRST];
+    const struct round *batches = &ctx->net.round_of[PHASE_FIRST];
     bool progress = false;
     TRY(rdmai_fence_advance(ctx, &progress));
     if (ctx->fence->step == FENCE_BATCHES && !ctx->net.phase.met)

@@ -52,23 +52,25 @@ static rdma_status_t submit(rdma_t *ctx, struct request request, int ndims, cons
 rdma_status_t rdma_put_strided(rdma_t *ctx, const void *src, int pid, void *dst, size_t size,
                                int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, size), ndims, dims));
+    return RECOVERABLE_CALL(ctx,
+                            submit(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, size), ndims, dims));
 }
 
 rdma_status_t rdma_get_strided(rdma_t *ctx, int pid, const void *src, void *dst, size_t size,
                                int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_ADDRESS(OPERATION_GET, dst, src, size), ndims, dims));
+    return RECOVERABLE_CALL(ctx,
+                            submit(ctx, BY_ADDRESS(OPERATION_GET, dst, src, size), ndims, dims));
 }
 
 rdma_status_t rdma_put_strided_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
                                   size_t offset, size_t size, int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_PUT, src, size), ndims, dims));
+    return RECOVERABLE_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_PUT, src, size), ndims, dims));
 }
 
 rdma_status_t rdma_get_strided_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
                                   size_t size, int ndims, const rdma_dim_t *dims)
 {
-    return RESTING_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_GET, dst, size), ndims, dims));
+    return RECOVERABLE_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_GET, dst, size), ndims, dims));
 }

@@ -52,7 +52,7 @@ rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages, siz
     if (!ctx || ctx->failure)
         return rdmai_refuse(changing, __func__);
     if (!messages || !count)
-        return leave(
+        return report_status(
             changing, __func__,
             FAIL(&changing->job, RDMA_ERR_ARGUMENT, "%s is NULL", count ? "messages" : "count"));
     *messages = BUFFER_ITEMS(&ctx->inbox.current, rdma_message_t);

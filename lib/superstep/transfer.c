@@ -75,7 +75,7 @@ static rdma_status_t transfer_slowly(rdma_t *ctx, const struct request *request)
 
 static __attribute__((noinline)) rdma_status_t transfer(rdma_t *ctx, const struct request *request)
 {
-    return GUARDED_CALL(ctx, request->call, is_idle(ctx), leave_resting,
+    return GUARDED_CALL(ctx, request->call, is_idle(ctx), report_recoverable,
                         transfer_slowly(ctx, request));
 }
 
@@ -167,7 +167,7 @@ static ALWAYS_INLINE rdma_status_t accumulate(rdma_t *ctx, struct request reques
                                               rdma_op_t op)
 {
     if (UNLIKELY(!rdmai_op_suits(op, type) || request.size >= REGION_SIZE_LIMIT))
-        return GUARDED_CALL(ctx, request.call, is_idle(ctx), leave,
+        return GUARDED_CALL(ctx, request.call, is_idle(ctx), report_status,
                             explain_arithmetic(ctx, request.size, type, op));
     request.size *= type_size(type);
     request.how = (struct arithmetic){type, op};
@@ -201,6 +201,7 @@ static rdma_status_t send_message(rdma_t *ctx, struct request request)
 rdma_status_t rdma_send(rdma_t *ctx, const void *src, int pid, size_t size)
 {
     const struct request request = captured(BY_ADDRESS(OPERATION_SEND, src, NULL, size));
-    return LIKELY(transfer_quickly(ctx, request)) ? RDMA_SUCCESS
-                                                  : RESTING_CALL(ctx, send_message(ctx, request));
+    return LIKELY(transfer_quickly(ctx, request))
+               ? RDMA_SUCCESS
+               : RECOVERABLE_CALL(ctx, send_message(ctx, request));
 }

@@ -1,7 +1,5 @@
 #include "transport/descriptors.h"
 
-#include "transport/shm/device_ipc.h"
-
 #include <limits.h>
 
 #define HANDLE_SIZE sizeof(struct device_handle)
@@ -68,7 +66,7 @@ static void describe(struct network *net, struct rendezvous *rndv, bool sending,
         rndv->local.flags =
             DESCRIPTOR_DEVICE | (net->bounce_pool.gpu_aware_mpi ? 0 : DESCRIPTOR_BOUNCES);
         if (has_handle(net, rndv->pid, true, rndv->origin) &&
-            rdmai_shm_offer_device(net, rndv, handle))
+            transport->offer_device(net, rndv, handle))
             rndv->local.flags |= DESCRIPTOR_EXPORTED;
         return;
     }

@@ -87,7 +87,7 @@ rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *a
 #define ENDPOINT_HEAD (2 * CACHE_LINE)
 
 /* Room, zero at first, in which an in-place sender can leave its offer of device buffers. */
-#define ENDPOINT_NOTICE (3 * ENDPOINT_HEAD)
+#define ENDPOINT_OFFER (3 * ENDPOINT_HEAD)
 
 static inline size_t half_size(size_t size)
 {
@@ -96,15 +96,16 @@ static inline size_t half_size(size_t size)
 
 static inline size_t inbox_size(size_t size)
 {
-    return 2 * half_size(size) + ENDPOINT_NOTICE;
+    return 2 * half_size(size) + ENDPOINT_OFFER;
 }
 
-static inline void *notice_of(char *inbox, size_t size)
+static inline void *offer_of(char *inbox, size_t size)
 {
     return inbox + 2 * half_size(size);
 }
 
-/* A byte beside the step counter, which an in-place sender may set. It is zero at first. */
+/* A byte beside the step counter, zero at first. An in-place sender sets it if it has written the
+ * step's bytes into the receiver's device buffer instead. */
 static inline char *mark_of(char *half)
 {
     return half - ENDPOINT_HEAD + sizeof(uint64_t);

@@ -45,11 +45,11 @@ rdma_stat_t rdmai_rndv_counter(const struct network *net, const struct rendezvou
                                    : transport->endpoint->counter;
 }
 
-static rdma_status_t open_phases(struct network *net)
+static rdma_status_t open_rounds(struct network *net)
 {
     const size_t nprocs = (size_t)net->job->nprocs;
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
-        struct round *round = &net->phases[phase];
+        struct round *round = &net->round_of[phase];
         round->phase = phase;
         round->out.items = malloc(nprocs * sizeof(struct eager_message));
         round->in.items = malloc(nprocs * sizeof(struct eager_message));
@@ -136,7 +136,7 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
     net->far_endpoint = net->fallback_endpoint = rdmai_msg_transport.endpoint;
     net->transports[DISTANCE_SELF] = &rdmai_self_transport;
     rdmai_keeps_pages = rdmai_mpi_has(QUIRK_KEEPS_REMOVED_PAGES);
-    TRY(rdmai_share_status(job, open_phases(net)));
+    TRY(rdmai_share_status(job, open_rounds(net)));
     TRY(rdmai_node_open(&net->node, job));
 
     if (choice == TRANSPORT_AUTO)
@@ -164,8 +164,8 @@ rdma_status_t rdmai_network_close(struct network *net)
     rdmai_shm_close(net);
     TRY(rdmai_node_close(&net->node));
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
-        free(net->phases[phase].out.items);
-        free(net->phases[phase].in.items);
+        free(net->round_of[phase].out.items);
+        free(net->round_of[phase].in.items);
     }
     return RDMA_SUCCESS;
 }

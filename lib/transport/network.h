@@ -78,7 +78,7 @@ struct network {
     unsigned polling; /* a bit for each transport that the round awaits */
     uint64_t rounds;  /* how many have been posted */
     uint64_t calls;   /* how many of them were in PHASE_FIRST */
-    struct round phases[PHASE_COUNT];
+    struct round round_of[PHASE_COUNT];
     bool sparse;        /* headers go only to the far peers that have an eager message */
     MPI_Request gather; /* of a payload that the headers do not carry */
     struct deferred deferred;
@@ -178,7 +178,7 @@ static inline bool is_far(const struct network *net, int pid)
 /* Empties the phase's round. The caller adds its eager messages and its consensus, and posts it. */
 static inline struct round *round_start(struct network *net, enum phase phase)
 {
-    struct round *round = &net->phases[phase];
+    struct round *round = &net->round_of[phase];
     round->consensus = (struct consensus){0};
     round->payload.size = 0;
     round->out.count = 0;

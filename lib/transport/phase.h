@@ -54,7 +54,7 @@ static inline bool has_delivered(const struct round *round)
  * rdmai_phase_finish does the rest. */
 static inline bool may_use_windows(const struct network *net)
 {
-    return !(net->phases[PHASE_FIRST].consensus.flags & CONSENSUS_SPLIT) || net->one_sided_only;
+    return !(net->round_of[PHASE_FIRST].consensus.flags & CONSENSUS_SPLIT) || net->one_sided_only;
 }
 
 #endif

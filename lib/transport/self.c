@@ -4,7 +4,7 @@
 /* Admitting an eager message delivers it, so there is nothing to post or to poll. */
 static bool self_admit(struct network *net, enum phase phase, const struct eager_message *eager)
 {
-    eager_add(&net->phases[phase].in, eager->pid, eager->bytes, eager->length);
+    eager_add(&net->round_of[phase].in, eager->pid, eager->bytes, eager->length);
     return true;
 }
 

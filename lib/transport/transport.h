@@ -130,6 +130,9 @@ struct transport {
      */
     void (*locate)(struct network *net, struct rendezvous *rndv, struct consensus *consensus);
 
+    /* Only within a node: writes the IPC handle of a rendezvous on a device, or gives false. */
+    bool (*offer_device)(struct network *net, const struct rendezvous *rndv, char *handle);
+
     /* Advances the pair's RNDV_NATIVE rendezvous without waiting for the peer. Sets PAIR_MESSAGES
      * once neither end touches the other's memory any more. */
     rdma_status_t (*carry)(struct network *net, struct rndv_pair *pair, bool *progress);

@@ -27,6 +27,11 @@
             return tried;                                                                          \
     } while (0)
 
+struct stretch {
+    char *base;
+    size_t size;
+};
+
 static inline size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;

@@ -6,11 +6,6 @@
 
 #include "util/buffer.h"
 
-struct stretch {
-    char *base;
-    size_t size;
-};
-
 /* All zeros is a vacant number. */
 struct pool_chunk {
     struct stretch memory;

@@ -8,7 +8,7 @@ unset MPICXX MPIFC MPIEXEC CXX FC
 
 # Links stand in for the sources, as configure refuses a tree that is itself configured.
 mkdir "$work/source" || exit
-ln -s "$top_srcdir"/{configure,build-aux,include,lib} "$work/source"
+ln -s "$top_srcdir"/{configure,bindings,build-aux,include,lib} "$work/source"
 
 # wrapper NAME WORDS...: a command in ./bin that puts the words before its arguments.
 wrapper() {
@@ -80,7 +80,7 @@ MPI_Comm MPI_Comm_fromint(int comm);
 #endif
 END
   read -ra flags <<<"${configured[FORTRAN_CPPFLAGS]}"
-  mpi C -fsyntax-only -include abi.h -I"$top_srcdir"/{include,lib} "${flags[@]}" \
+  mpi C -fsyntax-only -include abi.h -I"$top_srcdir"/{bindings,include,lib} "${flags[@]}" \
     "$top_srcdir"/bindings/fortran/*.c
 }
 

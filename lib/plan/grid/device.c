@@ -218,11 +218,11 @@ static rdma_status_t mirror_list(struct grid_plan *plan, enum list list, bool pa
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_phase phase)
+rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_point point)
 {
     struct grid_plan *plan = (struct grid_plan *)halo;
-    const bool packing = phase == MIRROR_BEFORE_PACK;
-    if (phase == MIRROR_BEFORE_UNPACK)
+    const bool packing = point == MIRROR_BEFORE_PACK;
+    if (point == MIRROR_BEFORE_UNPACK)
         return RDMA_SUCCESS;
     for (size_t i = 0; i < COUNT_OF(lists_by_packing[0]); i++)
         TRY(mirror_list(plan, lists_by_packing[packing][i], packing));

@@ -103,7 +103,7 @@ static rdma_status_t grid_unpack(rdma_halo_t *halo, bool whole)
     return RDMA_SUCCESS;
 }
 
-static void grid_watch_ghosts(rdma_halo_t *halo)
+static void grid_snapshot_ghosts(rdma_halo_t *halo)
 {
     static const enum list written[] = {LIST_UNPACKS, LIST_LOCALS, LIST_FACES, LIST_EDGES};
     for (size_t i = 0; i < COUNT_OF(written); i++) {
@@ -135,7 +135,7 @@ const struct halo_kind rdmai_grid_kind = {
     .pack = grid_pack,
     .overlap = grid_overlap,
     .unpack = grid_unpack,
-    .watch_ghosts = grid_watch_ghosts,
+    .snapshot_ghosts = grid_snapshot_ghosts,
     .prepare = rdmai_grid_prepare,
     .launch = rdmai_grid_launch,
     .mirror = rdmai_grid_mirror,

@@ -95,7 +95,7 @@ extern const struct tuner_rules rdmai_past_cache_rules;
 /* The kind's hooks in device.c. */
 rdma_status_t rdmai_grid_prepare(rdma_halo_t *halo);
 rdma_status_t rdmai_grid_launch(rdma_halo_t *halo, bool packing);
-rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_phase phase);
+rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_point point);
 
 /* What the caller described, with defaults filled in and unused members zero. */
 struct grid_spec {

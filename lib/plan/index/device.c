@@ -218,17 +218,17 @@ rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing)
                                                    halo->device.kernel, &call);
 }
 
-rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_phase phase)
+rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_point point)
 {
     const struct index_plan *plan = (struct index_plan *)halo;
     const struct halo_array *array = &halo->arrays[0];
     struct job *job = &halo->ctx->job;
     rdma_stream_t *stream = halo_stream(halo);
     const size_t size = plan->cell_size;
-    if (phase == MIRROR_BEFORE_PACK || (phase == MIRROR_BEFORE_UNPACK && reduces_into_owners(plan)))
+    if (point == MIRROR_BEFORE_PACK || (point == MIRROR_BEFORE_UNPACK && reduces_into_owners(plan)))
         return rdmai_device_copy(job, stream, array->host, array->device, plan->ncells * size);
     const struct buffer *runs = &plan->written[runs_backwards(plan)];
-    for (size_t i = 0; phase == MIRROR_AFTER_UNPACK && i < BUFFER_COUNT(runs, struct cell_run);
+    for (size_t i = 0; point == MIRROR_AFTER_UNPACK && i < BUFFER_COUNT(runs, struct cell_run);
          i++) {
         const struct cell_run *run = &BUFFER_ITEMS(runs, struct cell_run)[i];
         TRY(rdmai_device_copy(job, stream, array->device + run->start * size,

@@ -100,7 +100,7 @@ static void watch_cells(struct index_plan *plan, const struct index_list *cells)
                           cells->items[i].at[SIDE_ARRAY] * plan->cell_size, &layout);
 }
 
-static void watch_ghosts(rdma_halo_t *halo)
+static void snapshot_ghosts(rdma_halo_t *halo)
 {
     struct index_plan *plan = plan_of(halo);
     if (reduces_into_owners(plan))
@@ -129,7 +129,7 @@ static void release(rdma_halo_t *halo)
     {                                                                                              \
         .id = (kind_id), .size = sizeof(struct index_plan), .header_size = sizeof(index_header_t), \
         .array_noun = "array", .bind = bind_array, .pack = pack, .overlap = overlap,               \
-        .unpack = unpack, .watch_ghosts = watch_ghosts, .prepare = rdmai_index_prepare,            \
+        .unpack = unpack, .snapshot_ghosts = snapshot_ghosts, .prepare = rdmai_index_prepare,      \
         .launch = rdmai_index_launch, .mirror = rdmai_index_mirror, .release = release             \
     }
 

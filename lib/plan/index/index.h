@@ -67,7 +67,7 @@ extern const struct halo_kind rdmai_index_kind, rdmai_shared_kind;
 /* The kind's hooks in device.c. */
 rdma_status_t rdmai_index_prepare(rdma_halo_t *halo);
 rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing);
-rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_phase phase);
+rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_point point);
 
 /* Sets the operation, and with it the lengths of the messages. The plan is open. */
 void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op);

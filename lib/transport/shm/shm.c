@@ -3,6 +3,7 @@
 
 #include "job/quota.h"
 #include "job/wait.h"
+#include "transport/shm/device_ipc.h"
 
 #include <stdlib.h>
 
@@ -222,6 +223,7 @@ const struct transport rdmai_shm_transport = {
     .poll = shm_poll,
     .lacks = shm_lacks,
     .locate = rdmai_shm_locate,
+    .offer_device = rdmai_shm_offer_device,
     .carry = rdmai_shm_carry,
     .send = rdmai_shm_send,
     .receive = rdmai_shm_receive,

@@ -33,7 +33,7 @@ struct mailbox {
     /* The same for the peer messages of each phase. */
     struct mailbox_entry peer_messages[PHASE_CTS][2];
 
-    /* 4 * n + what failed, once the peer has made its copies for the pair's nth list of rendezvous.
+    /* How many of the pair's lists of rendezvous the peer has copied, times 4, plus FAILED_* bits.
      * Used in turn, as a fence can have two lists with no round between them. */
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t copied[2];
 
@@ -70,7 +70,7 @@ struct neighbour {
     uint64_t peer_messages_in[PHASE_CTS];
     uint32_t chunks_in;
     uint32_t chunks_out;
-    char kept[PHASE_COUNT][ENTRY_BYTES]; /* copies, as the peer reuses an entry too soon */
+    char kept[PHASE_COUNT][ENTRY_BYTES]; /* copies; the peer may reuse an entry before we apply */
 };
 
 struct shm {
