@@ -55,10 +55,12 @@ tidy() {
     sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
+# Only the header of Fortran's descriptors is taken from GCC, whose other headers clang cannot read.
 tidy_library() {
   local descriptors
   descriptors=$(gfortran -print-file-name=include/ISO_Fortran_binding.h) || return
-  ordinary_c | grep -E "$LIBRARY" | tidy mpich -idirafter "${descriptors%/*}"
+  mkdir -p "$builds/mpi" && ln -sf "$descriptors" "$builds/mpi" || return
+  ordinary_c | grep -E "$LIBRARY" | tidy mpich
 }
 
 # Each assertion of a test, and each checked call of a tool or an example, doubles the paths to
