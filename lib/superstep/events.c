@@ -49,13 +49,9 @@ static bool each_incoming(const void *source, transfer_visitor_t visit)
     return true;
 }
 
-void rdmai_emit_posting(rdma_t *ctx, struct round *batches)
+bool rdmai_emit_posting(rdma_t *ctx)
 {
-    const bool mapped =
-        rdmai_diag_posting(ctx->diag, ctx->fence_open, ctx->devices.caller.stream != NULL);
-    /* Only a fence with a schedule can be refused once it is known what the batches touch. */
-    if (!mapped && !ctx->peer_fence_open)
-        batches->consensus.flags |= CONSENSUS_MORE;
+    return rdmai_diag_posting(ctx->diag, ctx->fence_open, ctx->devices.caller.stream != NULL);
 }
 
 void rdmai_emit_arrived(rdma_t *ctx)

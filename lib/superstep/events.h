@@ -8,7 +8,7 @@
 void rdmai_emit_queued(rdma_t *ctx, const struct transfer *transfer, const struct layout *local);
 
 /* The steps of a fence; see diag/events.h. */
-void rdmai_emit_posting(rdma_t *ctx, struct round *batches);
+bool rdmai_emit_posting(rdma_t *ctx);
 void rdmai_emit_arrived(rdma_t *ctx);
 void rdmai_emit_applied(rdma_t *ctx, bool scheduled);
 

@@ -33,17 +33,24 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
     const rdma_status_t own = devices_possible(ctx) ? rdmai_devices_begin(ctx) : RDMA_SUCCESS;
     if (UNLIKELY(own) && (among_peers || is_final(own)))
         return own;
-    struct round *batches = round_start(&ctx->net, PHASE_FIRST);
-    batches->consensus.call = CALL_FENCE;
-    batches->consensus.flags = ctx->fence_open ? CONSENSUS_SPLIT : 0;
-    rdmai_queue_pack(&ctx->queue, batches);
-    if (UNLIKELY(ctx->abandoned.digest) && !among_peers)
-        rdmai_abandoned_consensus(ctx, &batches->consensus);
     ctx->peer_fence_open = among_peers;
     ctx->fence->step = FENCE_BATCHES;
     ctx->fence->scheduled = false;
-    DIAG(ctx, rdmai_emit_posting(ctx, batches));
-    return among_peers ? rdmai_peers_post_batches(ctx) : phase_post(&ctx->net, batches, own, NULL);
+    const bool mapped = !UNLIKELY(ctx->diag) || rdmai_emit_posting(ctx);
+    if (among_peers) /* these leave straight from the queue, so the rest is done while they travel
+                      */
+        TRY(rdmai_peers_post_batches(ctx));
+    struct round *batches = round_start(&ctx->net, PHASE_FIRST);
+    rdmai_queue_pack(&ctx->queue, batches);
+    if (among_peers)
+        return RDMA_SUCCESS;
+    batches->consensus.call = CALL_FENCE;
+    batches->consensus.flags |= ctx->fence_open ? CONSENSUS_SPLIT : 0;
+    /* Only a fence with a schedule can be refused once it is known what the batches touch. */
+    batches->consensus.flags |= mapped ? 0 : CONSENSUS_MORE;
+    if (UNLIKELY(ctx->abandoned.digest))
+        rdmai_abandoned_consensus(ctx, &batches->consensus);
+    return phase_post(&ctx->net, batches, own, NULL);
 }
 
 /* In each global fence, one region may get a window: the one that the consensus chose. */
