@@ -58,6 +58,8 @@ static inline uint64_t consensus_calls(const struct consensus *consensus)
 
 static inline void consensus_merge(struct consensus *into, const struct consensus *other)
 {
+    if (LIKELY(memcmp(into, other, sizeof *into) == 0)) /* as in a fence with only small puts */
+        return;
     uint8_t flags = into->flags | other->flags;
     if (UNLIKELY(other->call != into->call) && other->call && into->call)
         flags |= CONSENSUS_CALLS_DIFFER;
