@@ -7,8 +7,9 @@
  *  1. Between fences, transfers change no byte of the caller's memory.
  *  2. In the fence, every source is read before anything is written.
  *  3. Each process's memory is then written in a fixed order: its own gets in call order, then
- *     incoming puts and accumulates by ascending pid, each pid's in call order. The last write
- *     wins.
+ *     incoming puts, accumulates and atomics by ascending pid, each pid's in call order. The last
+ *     write wins.
+ *  4. Last come the results of its own atomics and collectives, in call order.
  *
  *  A refused call changes nothing, leaves the context usable and goes to the error handler. Every
  *  process gets the same status from a refused collective call: #RDMA_ERR_MISMATCH if the processes
@@ -19,8 +20,9 @@
  *  context fails at once, and a late peer may still read or write the memory of the transfers that
  *  were under way.
  *
- *  One thread at a time may use a context; two at once end the job. Different contexts may be used
- *  concurrently when MPI gives `MPI_THREAD_MULTIPLE`.
+ *  One thread at a time may use a context; two at once end the job. Threads queue transfers
+ * together through rdma_thread_queue(). Different contexts may be used concurrently when MPI gives
+ *  `MPI_THREAD_MULTIPLE`.
  */
 #ifndef LIBRDMA_RDMA_H
 #define LIBRDMA_RDMA_H
@@ -322,12 +324,191 @@ RDMA_API rdma_status_t rdma_accumulate_at(rdma_t *ctx, const void *src, int pid,
                                           size_t offset, size_t count, rdma_type_t type,
                                           rdma_op_t op);
 
-/** Drops all the transfers and messages that the caller has queued, and keeps the inbox.
+/** Queues an rdma_accumulate() of @p count numbers for every index in @p ndims dimensions.
+ *
+ *  The blocks lie as in rdma_put_strided(), with strides in bytes, and count as accumulates in that
+ *  order. So a `dst_stride` of 0 folds many blocks into one. */
+RDMA_API rdma_status_t rdma_accumulate_strided(rdma_t *ctx, const void *src, int pid, void *dst,
+                                               size_t count, int ndims, const rdma_dim_t *dims,
+                                               rdma_type_t type, rdma_op_t op);
+
+/** rdma_accumulate_strided() whose first block is at an offset in @p pid's region of a slot. */
+RDMA_API rdma_status_t rdma_accumulate_strided_at(rdma_t *ctx, const void *src, int pid,
+                                                  rdma_slot_t slot, size_t offset, size_t count,
+                                                  int ndims, const rdma_dim_t *dims,
+                                                  rdma_type_t type, rdma_op_t op);
+
+/** Drops all that the caller has queued, in its thread queues too, and keeps the inbox.
  *
  *  Use it to go on after a refused fence, or after an error that has freed a queued buffer.
  *
  *  @retval RDMA_ERR_BUSY  A split fence is open, or a peer fence is unfinished. */
 RDMA_API rdma_status_t rdma_discard(rdma_t *ctx);
+
+/** @}
+ *  @name Atomics
+ *  An atomic acts on one number at its turn among the puts, and its result is what was there just
+ *  before. So of many that claim one word, the first in order of pid and call wins, on every run.
+ *  Operands are sources as for rdma_put(), `dst` and the errors are as there too, and `old` may be
+ *  NULL. Every kind of fence carries atomics.
+ *  @{ */
+
+/** Queues `*old = *dst, *dst = op(*dst, *src)` on process @p pid. #RDMA_OP_COPY swaps.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p op does not suit @p type. */
+RDMA_API rdma_status_t rdma_fetch_op(rdma_t *ctx, const void *src, int pid, void *dst, void *old,
+                                     rdma_type_t type, rdma_op_t op);
+
+/** rdma_fetch_op() at an offset, in bytes, in @p pid's region of a global slot. */
+RDMA_API rdma_status_t rdma_fetch_op_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                        size_t offset, void *old, rdma_type_t type, rdma_op_t op);
+
+/** Queues `*old = *dst`, and `*dst = *desired` if those @p size bytes equal @p expected's.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p size is not in 1 to 16. */
+RDMA_API rdma_status_t rdma_compare_swap(rdma_t *ctx, const void *expected, const void *desired,
+                                         int pid, void *dst, void *old, size_t size);
+
+/** rdma_compare_swap() at an offset, in bytes, in @p pid's region of a global slot. */
+RDMA_API rdma_status_t rdma_compare_swap_at(rdma_t *ctx, const void *expected, const void *desired,
+                                            int pid, rdma_slot_t slot, size_t offset, void *old,
+                                            size_t size);
+
+/** @}
+ *  @name Indexed transfers
+ *  Each means a loop of single calls over i, with element i of the local array, and is several
+ *  times faster. The indices, the pids and the source must be host memory, and the call copies
+ *  them. One bad entry refuses the whole call, and the message gives its position.
+ *  @{ */
+
+/** A list of elements of a global region. A region holds its whole elements only. */
+typedef struct {
+    rdma_slot_t slot;
+    size_t count;
+    const int64_t *indices; /**< In elements. */
+    /** The process in whose region each index counts. If this is NULL, the indices count through
+     *  the regions of all processes, laid end to end by pid. */
+    const int *pids;
+    uint64_t reserved[4]; /**< Must be zero. */
+} rdma_indices_t;
+
+/** Queues a put of element i of @p src to element i of the list.
+ *
+ *  @retval RDMA_ERR_PID       An entry of `pids` is not in 0 to rdma_nprocs() - 1.
+ *  @retval RDMA_ERR_RANGE     An index is negative, or past the end.
+ *  @retval RDMA_ERR_ARGUMENT  An array that the call copies is device memory. */
+RDMA_API rdma_status_t rdma_put_indexed(rdma_t *ctx, const void *src, const rdma_indices_t *dst,
+                                        size_t elem_size);
+
+/** Queues a get of element i of the list to element i of @p dst, which may be device memory. */
+RDMA_API rdma_status_t rdma_get_indexed(rdma_t *ctx, const rdma_indices_t *src, void *dst,
+                                        size_t elem_size);
+
+/** Queues an accumulate of number i of @p src to element i of the list.
+ *
+ *  @p nvalues is the list's `count`, or 1 if one number serves for all. */
+RDMA_API rdma_status_t rdma_accumulate_indexed(rdma_t *ctx, const void *src, size_t nvalues,
+                                               const rdma_indices_t *dst, rdma_type_t type,
+                                               rdma_op_t op);
+
+/** The same for rdma_fetch_op(). @p old has `count` numbers, and may be device memory or NULL. */
+RDMA_API rdma_status_t rdma_fetch_op_indexed(rdma_t *ctx, const void *src, size_t nvalues,
+                                             const rdma_indices_t *dst, void *old, rdma_type_t type,
+                                             rdma_op_t op);
+
+/** @}
+ *  @name Collectives
+ *  These are local calls that queue, as rdma_get() does, and complete in the next global fence. A
+ *  peer fence captures their sources and leaves them queued. Sources are as for rdma_put(). Sources
+ *  and results may be host or device memory, may overlap, and need no registration.
+ *
+ *  All processes queue the same collectives in the same order, with the same count or size, type,
+ *  operation and root. Otherwise the fence is #RDMA_ERR_MISMATCH, and says what differs. One with a
+ *  count of 0 is matched too, but touches no memory.
+ *  @{ */
+
+/** Queues a reduction of @p count numbers over all processes, whose result all get.
+ *
+ *  It folds pids 0 and 1, 2 and 3, and so on, and then those results in pairs until one is left. An
+ *  odd one out moves up unchanged, and the lower pid is the left operand. So the bits depend only
+ *  on the numbers and on how many processes there are.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p op is #RDMA_OP_COPY, or does not suit @p type. */
+RDMA_API rdma_status_t rdma_allreduce(rdma_t *ctx, const void *src, void *dst, size_t count,
+                                      rdma_type_t type, rdma_op_t op);
+
+/** rdma_allreduce() that gives each process the fold of the lower pids only.
+ *
+ *  Pid 0 gets the operation's identity: 0, 1, the type's largest or least value (infinite for
+ *  reals), or all bits set. */
+RDMA_API rdma_status_t rdma_exscan(rdma_t *ctx, const void *src, void *dst, size_t count,
+                                   rdma_type_t type, rdma_op_t op);
+
+/** Queues a copy of @p size bytes from @p root's @p src to everybody's @p dst.
+ *
+ *  No other process's @p src is read, so those may be NULL. */
+RDMA_API rdma_status_t rdma_broadcast(rdma_t *ctx, const void *src, void *dst, size_t size,
+                                      int root);
+
+/** Queues a copy of each process's @p size bytes to everybody's @p dst, in order of pid. */
+RDMA_API rdma_status_t rdma_allgather(rdma_t *ctx, const void *src, void *dst, size_t size);
+
+/** @}
+ *  @name Exact sums
+ *  An exact sum of up to 2^62 doubles is rounded only once, to nearest with ties to even. So its
+ *  bits do not depend on the order of the terms, or on how processes and threads share them.
+ *
+ *  An exact zero is +0. Infinities of one sign give that infinity. A NaN, or infinities of both
+ *  signs, give the one quiet NaN. The calls that take no context are local, read their arrays at
+ *  once, may run on any threads, and report errors to `rdma_last_error(NULL)`.
+ *  @{ */
+
+/** A sum under way, in host memory. All zeros is the sum 0. Equal sums may differ in their bytes.
+ */
+typedef struct {
+    int64_t opaque[80];
+} rdma_exact_t;
+
+/** Adds @p count terms. A device array is summed there, after the work that is queued on it. */
+RDMA_API rdma_status_t rdma_exact_add(rdma_exact_t *sum, const double *x, size_t count);
+
+/** Adds the terms `x[i] * y[i]`. Each is rounded to a double first, and so may overflow. */
+RDMA_API rdma_status_t rdma_exact_dot(rdma_exact_t *sum, const double *x, const double *y,
+                                      size_t count);
+
+/** Adds the terms of another sum, such as another thread's. */
+RDMA_API void rdma_exact_merge(rdma_exact_t *sum, const rdma_exact_t *other);
+
+/** The sum, rounded to a double. */
+RDMA_API double rdma_exact_value(const rdma_exact_t *sum);
+
+/** Queues a collective that merges each of @p count sums over all processes, and rounds it.
+ *
+ *  The call copies @p sums. Otherwise it is as rdma_allreduce(). */
+RDMA_API rdma_status_t rdma_allreduce_exact(rdma_t *ctx, const rdma_exact_t *sums, double *results,
+                                            size_t count);
+
+/** @}
+ *  @name Threads
+ *  @{ */
+
+/** Gives a handle through which one thread queues transfers while others do so too. Local.
+ *
+ *  A thread queue takes puts, gets, accumulates, atomics, indexed transfers and sends, in place of
+ *  its context. It also takes rdma_pid(), rdma_nprocs() and rdma_last_error(), which gives its own
+ *  message. Any other call on it is #RDMA_ERR_ARGUMENT. The same @p index gives the same queue,
+ *  which ends with its context.
+ *
+ *  The context's fences carry all its queues. The process's call order is the context's own calls,
+ *  then those of queue 0, those of queue 1, and so on.
+ *
+ *  A queue takes one thread at a time. This call, and calls on different queues, may run together,
+ *  and beside the context's transfers, collectives, rdma_inbox() and halo exchanges. They may not
+ *  run beside any other call on the context, such as a fence. `MPI_THREAD_FUNNELED` is enough. The
+ *  context's error handler runs on the failing thread, for one thread at a time.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  @p index is not in 0 to 1023. */
+RDMA_API rdma_status_t rdma_thread_queue(rdma_t *ctx, int index, rdma_t **queue);
 
 /** @}
  *  @name Messages
@@ -338,12 +519,24 @@ typedef struct {
     const void *data; /**< Host memory, aligned to 16 bytes. */
     size_t size;
     int pid; /**< The sender. */
+    int tag; /**< What the sender gave; 0 for rdma_send(). */
 } rdma_message_t;
 
 /** Captures @p size bytes of host memory for @p pid's inbox. Local; size 0 sends nothing.
  *
  *  @retval RDMA_ERR_LIMIT  @p size is 2^48 or more. */
 RDMA_API rdma_status_t rdma_send(rdma_t *ctx, const void *src, int pid, size_t size);
+
+/** rdma_send() with a tag, which may be any number. It has no effect on the order. */
+RDMA_API rdma_status_t rdma_send_tagged(rdma_t *ctx, const void *src, int pid, size_t size,
+                                        int tag);
+
+/** Queues a message for the caller to fill in place, and gives its @p size bytes in `*data`.
+ *
+ *  They are aligned to 16 bytes and not zeroed. The caller writes all of them at any time before
+ *  the next fence begins. They last until a fence succeeds, or until rdma_discard(). With size 0,
+ *  or after an error, `*data` is NULL. */
+RDMA_API rdma_status_t rdma_send_in_place(rdma_t *ctx, void **data, int pid, size_t size, int tag);
 
 /** Lists the messages that the last fence brought, by ascending pid and then call order. Local.
  *
@@ -382,7 +575,8 @@ RDMA_API rdma_status_t rdma_fence_end(rdma_t *ctx);
 
 /** Ends the superstep among the caller and @p count @p pids, each of which lists the caller too.
  *
- *  It waits only for them and for those that they list. The nth peer fence in which a process lists
+ *  It waits only for them and for those that they list, or one list further if the caller has
+ *  queued atomics. The nth peer fence in which a process lists
  *  a peer matches the nth in which that peer lists it, never a global fence; lists that are not
  *  mutual are a deadlock. Duplicates, the caller, `MPI_PROC_NULL` and an empty list are allowed.
  *  Errors are local.
@@ -416,8 +610,10 @@ typedef enum {
     RDMA_STAT_WAIT_NS,     /**< Nanoseconds waited for others to reach fences and exchanges. */
     RDMA_STAT_SLOWEST_PID, /**< The pid that was waited for longest, or -1 if unknown. */
     RDMA_STAT_SLOWEST_NS,  /**< Nanoseconds waited for that pid. */
-    RDMA_STAT_CHECK_ERRORS,  /**< Errors that `RDMA_CHECK` has found. */
-    RDMA_STAT_CHECK_WARNINGS /**< Its warnings. */
+    RDMA_STAT_CHECK_ERRORS,   /**< Errors that `RDMA_CHECK` has found. */
+    RDMA_STAT_CHECK_WARNINGS, /**< Its warnings. */
+    RDMA_STAT_COLLECTIVES,    /**< Collectives that fences have completed. */
+    RDMA_STAT_ATOMICS         /**< Atomics whose results fences have brought. */
 } rdma_stat_t;
 
 /** Sets the counters to zero and counts from here on. Local. */

@@ -16,6 +16,7 @@ include lib/memory/Makefile.inc
 include lib/queue/Makefile.inc
 include lib/context/Makefile.inc
 include lib/channel/Makefile.inc
+include lib/collective/Makefile.inc
 include lib/superstep/Makefile.inc
 include lib/registration/Makefile.inc
 include lib/runtime/Makefile.inc

@@ -46,6 +46,7 @@ struct rdma_context {
     pid_t opener;    /* the operating system's process that made the context */
 
     /* The state of the layers above. runtime/init.c allocates it together with the context. */
+    struct collectives *collectives;
     struct fence *fence;
     struct schedule *schedule;
     struct peers *peers;

@@ -21,7 +21,7 @@ void rdmai_diag_close(struct diag *diag);
 /* Both accept NULL. The counters, indexed by rdma_stat_t, are NULL unless the user wants them. */
 bool rdmai_diag_checks(const struct diag *diag);
 const int64_t *rdmai_diag_counters(const struct diag *diag);
-#define STAT_COUNT (RDMA_STAT_CHECK_WARNINGS + 1)
+#define STAT_COUNT (RDMA_STAT_ATOMICS + 1)
 
 /* ---- Calls ---- */
 

@@ -49,6 +49,7 @@ struct queue {
     int *known; /* those that have ever had a buffer */
     size_t nknown;
     struct buffer gets;     /* in call order */
+    struct buffer results;  /* where those of the atomics go, in call order */
     struct buffer layouts;  /* of the strided gets' destinations, each cut to its levels */
     struct buffer borrowed; /* eager sources that must not change; see is_borrowed */
     struct buffer captured; /* copies of the large sources of rdma_put_copy and rdma_send */

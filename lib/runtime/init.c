@@ -1,4 +1,5 @@
 /* Opening and closing a context. departure.c decides when it is closed. */
+#include "collective/collective.h"
 #include "job/spelling.h"
 #include "runtime/deadlock.h"
 #include "runtime/departure.h"
@@ -114,6 +115,7 @@ static rdma_t *new_context(void)
 {
     struct {
         rdma_t ctx;
+        struct collectives collectives;
         struct fence fence;
         struct schedule schedule;
         struct peers peers;
@@ -122,6 +124,7 @@ static rdma_t *new_context(void)
     } *all = calloc(1, sizeof *all);
     if (!all)
         return NULL;
+    all->ctx.collectives = &all->collectives;
     all->ctx.fence = &all->fence;
     all->ctx.schedule = &all->schedule;
     all->ctx.peers = &all->peers;
@@ -137,6 +140,7 @@ void rdmai_context_free(rdma_t *ctx)
     rdmai_queue_close(&ctx->queue);
     rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_free);
     rdmai_deferred_each_buffer(&ctx->net, rdmai_buffer_free);
+    rdmai_collectives_close(ctx);
     rdmai_inbox_free(&ctx->inbox);
     rdmai_peers_each_buffer(ctx->peers, rdmai_buffer_free);
     rdmai_buffer_free(&ctx->peers->pids);

@@ -1,5 +1,6 @@
 /* The last step of a fence. It writes eager data, and what waits in the conflict buffer, in the
  * promised order: first the caller's gets, then each pid's batch in order of pid. */
+#include "collective/collective.h"
 #include "superstep/events.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
@@ -175,9 +176,13 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
         rdmai_abandoned_settle(ctx, &batches->consensus);
     for (size_t i = 0; i < batches->in.count; i++)
         TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, &dropped));
+    for (size_t i = 0; !ctx->peer_fence_open && i < count_collectives(ctx); i++)
+        TRY(as_final(rdmai_collective_complete(ctx, i)));
     if (has_devices(ctx))
         TRY(as_final(rdmai_small_finish(ctx->devices.small)));
     DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
+    if (has_collectives(ctx) && !ctx->peer_fence_open)
+        rdmai_collectives_clear(ctx);
     end_superstep(ctx, true);
     count_step(ctx, true);
     return dropped;

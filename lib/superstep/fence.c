@@ -1,5 +1,6 @@
 #include "superstep/fence.h"
 
+#include "collective/collective.h"
 #include "superstep/events.h"
 #include "superstep/peers.h"
 #include "superstep/schedule.h"
@@ -30,7 +31,9 @@ static rdma_status_t finish_answers(rdma_t *ctx)
 /* Sends each partner its batch. Waits for no process. */
 static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
 {
-    const rdma_status_t own = devices_possible(ctx) ? rdmai_devices_begin(ctx) : RDMA_SUCCESS;
+    rdma_status_t own = devices_possible(ctx) ? rdmai_devices_begin(ctx) : RDMA_SUCCESS;
+    if (among_peers && has_collectives(ctx) && !own)
+        own = rdmai_collectives_capture(ctx);
     if (UNLIKELY(own) && (among_peers || is_final(own)))
         return own;
     ctx->peer_fence_open = among_peers;
@@ -50,6 +53,9 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
     batches->consensus.flags |= mapped ? 0 : CONSENSUS_MORE;
     if (UNLIKELY(ctx->abandoned.digest))
         rdmai_abandoned_consensus(ctx, &batches->consensus);
+    own = collectives_post(ctx, batches, own);
+    if (UNLIKELY(is_final(own)))
+        return own;
     return phase_post(&ctx->net, batches, own, NULL);
 }
 
@@ -93,7 +99,10 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
     struct round *batches = &ctx->net.round_of[PHASE_FIRST];
     bool done = true;
     if (LIKELY(fence->step == FENCE_BATCHES)) {
-        TRY(progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_batches(ctx, batches));
+        const rdma_status_t status =
+            progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_batches(ctx, batches);
+        if (UNLIKELY(status))
+            return ctx->peer_fence_open ? status : rdmai_collectives_refused(ctx, batches, status);
         if (done)
             fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE : FENCE_APPLY;
         if (fence->step == FENCE_SCHEDULE)

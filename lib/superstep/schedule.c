@@ -1,5 +1,6 @@
 #include "superstep/schedule.h"
 
+#include "collective/collective.h"
 #include "superstep/strays.h"
 
 static rdma_status_t no_memory(rdma_t *ctx, int pid)
@@ -176,6 +177,8 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     for (struct partners partner = {0}; rdmai_next_partner(batches, &partner);)
         TRY(schedule_partner(ctx, &partner, answers));
     TRY(prepare_inbox(ctx));
+    if (has_collectives(ctx) && !ctx->peer_fence_open)
+        TRY(rdmai_collectives_schedule(ctx, batches));
     if (has_devices(ctx))
         TRY(prepare_device(ctx));
     TRY(rdmai_buffer_conflicts(ctx, batches));

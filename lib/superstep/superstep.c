@@ -1,5 +1,6 @@
 #include "superstep/superstep.h"
 
+#include "collective/collective.h"
 #include "superstep/peers.h"
 #include "superstep/schedule.h"
 
@@ -8,6 +9,7 @@ void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
     if (!after_fence && !is_idle(ctx)) /* an unfinished fence is using them */
         return;
     rdmai_queue_trim(&ctx->queue);
+    rdmai_collectives_trim(ctx);
     rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_trim);
     rdmai_deferred_each_buffer(&ctx->net, rdmai_buffer_trim);
     rdmai_inbox_trim(&ctx->inbox, !after_fence);
@@ -16,6 +18,7 @@ void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
 
 static rdma_status_t discard(rdma_t *ctx)
 {
+    rdmai_collectives_clear(ctx);
     end_superstep(ctx, false);
     DIAG(ctx, rdmai_diag_discarded(ctx->diag));
     return RDMA_SUCCESS;

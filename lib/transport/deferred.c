@@ -66,8 +66,10 @@ void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer
 {
     struct deferred *deferred = &net->deferred;
     struct buffer *const buffers[] = {
-        &deferred->lists.sends, &deferred->lists.receives,      &deferred->lists.pairs,
-        &deferred->cts,         &deferred->landed[PHASE_FIRST], &deferred->landed[PHASE_ANSWER]};
+        &deferred->lists.sends,         &deferred->lists.receives,
+        &deferred->lists.pairs,         &deferred->cts,
+        &deferred->landed[PHASE_FIRST], &deferred->landed[PHASE_ANSWER],
+        &deferred->landed[PHASE_RESULT]};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_clear(buffers[i]);
         visit(buffers[i]);

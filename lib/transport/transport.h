@@ -23,8 +23,9 @@ struct endpoints;
 struct network;
 
 /* A collective call starts with PHASE_FIRST. What a round delivers stays readable until the next
- * round in the same phase or in PHASE_FIRST. PHASE_CTS carries clear-to-sends. */
-enum phase { PHASE_FIRST, PHASE_ANSWER, PHASE_CTS, PHASE_COUNT };
+ * round in the same phase or in PHASE_FIRST. PHASE_RESULT carries the results of atomics, and
+ * PHASE_CTS clear-to-sends. */
+enum phase { PHASE_FIRST, PHASE_ANSWER, PHASE_RESULT, PHASE_CTS, PHASE_COUNT };
 
 /* No transport defers an eager message of up to this size, unless it `has_data`. */
 #define EAGER_ROOM_MIN ((size_t)88)
@@ -63,7 +64,7 @@ struct round {
 };
 
 /* An eager message to or from one peer, outside any round. A pair's messages in one phase match in
- * order. Each end finishes the one in PHASE_FIRST before the one in PHASE_ANSWER, and both before
+ * order. Each end finishes them in the order of their phases, and the one in PHASE_ANSWER before
  * any rendezvous. */
 struct peer_message {
     struct eager_message eager; /* only its pid is set for one that is still to come */
