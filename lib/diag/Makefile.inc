@@ -3,6 +3,7 @@ lib_libinternal_la_SOURCES += \
 	lib/diag/check.h \
 	lib/diag/check_mapped.c \
 	lib/diag/check_overlaps.c \
+	lib/diag/check_queued.c \
 	lib/diag/check_report.c \
 	lib/diag/diag.c \
 	lib/diag/diag.h \

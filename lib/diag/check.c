@@ -11,28 +11,6 @@ static void copy(struct diag *diag, struct snapshots *snapshots, struct snapshot
         rdmai_check_report_too_much(diag);
 }
 
-void rdmai_diag_queued(struct diag *diag, const struct transfer_event *transfer, bool was_read)
-{
-    struct check *check = &diag->check;
-    if (!diag->checks)
-        return;
-    if (check->queued++ == 0)
-        check->first = *transfer;
-    if (!transfer->first)
-        return;
-    diag->call = "a transfer";
-    struct snapshot *snapshot = NULL;
-    if (buffer_reserve(&check->transfers, sizeof *transfer))
-        snapshot = rdmai_snapshot_add(&check->locals, transfer->first, transfer->blocks,
-                                      snapshot_count(&check->locals));
-    if (snapshot)
-        *BUFFER_PUSH(&check->transfers, struct transfer_event) = *transfer;
-    /* The fence reports a source that is not mapped. */
-    if (!snapshot || (!transfer->writes &&
-                      (was_read || rdmai_snapshot_is_mapped(snapshot, &(struct page_probe){0}))))
-        copy(diag, &check->locals, snapshot);
-}
-
 /* Reports changed sources, and changed `destinations` if asked. A fresh copy after each report
  * keeps it from being repeated. */
 static void compare_locals(struct diag *diag, bool destinations)
@@ -49,13 +27,14 @@ static void compare_locals(struct diag *diag, bool destinations)
         if (is_source)
             rdmai_check_report(diag, FOUND_SOURCE,
                                "the source of %s changed at its byte %td before the fence was "
-                               "over; leave it alone, or use rdma_put_copy",
-                               what.text, change - snapshot->first);
+                               "over; leave it alone%s",
+                               what.text, change - snapshot->first,
+                               transfer->collective ? "" : ", or use rdma_put_copy");
         else
             rdmai_check_report(diag, FOUND_DESTINATION,
-                               "the destination of %s was written at its byte %td between "
+                               "the %s of %s was written at its byte %td between "
                                "rdma_fence_begin and rdma_fence_end",
-                               what.text, change - snapshot->first);
+                               side_name(transfer), what.text, change - snapshot->first);
         copy(diag, &check->locals, snapshot);
     }
 }
@@ -92,6 +71,8 @@ bool rdmai_diag_posting(struct diag *diag, bool split, bool busy)
 {
     if (!diag->checks)
         return true;
+    if (diag->check.overflowed)
+        rdmai_check_report_too_much(diag);
     const bool mapped = rdmai_check_mapped(diag);
     if (!busy && !diag->check.lost_local)
         compare_locals(diag, false);
@@ -145,6 +126,7 @@ void rdmai_diag_arrived(struct diag *diag, struct incoming incoming, bool among_
     if (!diag->checks)
         return;
     diag->check.incoming = incoming;
+    diag->check.among_peers = among_peers;
     if (diag->check.split)
         compare_destinations(diag);
     rdmai_check_overlaps(diag);
@@ -178,26 +160,9 @@ void rdmai_diag_applying(struct diag *diag)
     end_job_unless_reachable(diag, true);
 }
 
-void rdmai_check_leftovers(struct diag *diag)
-{
-    const struct check *check = &diag->check;
-    if (check->queued > 0)
-        rdmai_check_report(diag, FOUND_LEFTOVER,
-                           "%zu queued transfer%s discarded, as no fence followed; the first is %s",
-                           check->queued, check->queued == 1 ? " is" : "s are",
-                           rdmai_describe_transfer(check, &check->first).text);
-}
-
-void rdmai_diag_discarded(struct diag *diag)
-{
-    struct check *check = &diag->check;
-    check->queued = 0;
-    buffer_clear(&check->transfers);
-    rdmai_snapshots_clear(&check->locals);
-}
-
 void rdmai_check_free(struct check *check)
 {
+    pthread_mutex_destroy(&check->lock);
     rdmai_buffer_free(&check->transfers);
     rdmai_buffer_free(&check->regions[false]);
     rdmai_buffer_free(&check->regions[true]);

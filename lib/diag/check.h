@@ -4,6 +4,8 @@
 
 #include "diag/events.h"
 
+#include <pthread.h>
+
 enum finding {
     FOUND_SOURCE,
     FOUND_DESTINATION,
@@ -21,23 +23,35 @@ struct known_region {
     bool lost;       /* part of it was unmapped; mapping that again does not mend it */
 };
 
+struct tally {
+    size_t count;
+    struct transfer_event first;
+};
+
 struct check {
     struct buffer regions[2]; /* of known_region by index: the local ones, then the global ones */
     uint64_t serial;
 
-    size_t queued;
-    struct transfer_event first; /* of those queued */
-    struct buffer transfers;     /* those whose local side the fence still needs */
-    struct snapshots locals;     /* those sides, in the same order */
-    struct snapshots globals;    /* in a split fence: the global regions, by index */
-    struct incoming incoming;    /* of the fence under way, once its batches have arrived */
+    /* Thread queues add to these, and hold the lock meanwhile. No fence runs beside them. */
+    pthread_mutex_t lock;
+    struct tally queued;
+    struct tally collectives; /* those of `queued` that a peer fence leaves */
+    struct buffer transfers;  /* those whose local side the fence still needs */
+    struct snapshots locals;  /* those sides, in the same order */
+    bool overflowed;          /* there was no room for one, which the next fence reports */
+
+    struct snapshots globals; /* in a split fence: the global regions, by index */
+    struct incoming incoming; /* of the fence under way, once its batches have arrived */
     bool split;
+    bool among_peers;
     bool lost_local;      /* one of `locals` is not mapped */
     bool lost_region;     /* a live region is not mapped */
     struct buffer writes; /* scratch of check_overlaps.c */
     int printed[FINDING_COUNT];
 };
 
+/* Forgets what the fence that ends has completed. */
+void rdmai_check_fenced(struct diag *diag);
 void rdmai_check_leftovers(struct diag *diag);
 void rdmai_check_free(struct check *check);
 
@@ -57,7 +71,7 @@ struct phrase {
     char text[200];
 };
 
-/* "a put of 8 bytes to pid 1 (slot 0, offset 16)" */
+/* "a put of 8 bytes to pid 1 (slot 0, offset 16)", or "rdma_allreduce (8 bytes)" */
 struct phrase rdmai_describe_transfer(const struct check *check,
                                       const struct transfer_event *transfer);
 
@@ -65,6 +79,14 @@ struct phrase rdmai_describe_transfer(const struct check *check,
  * while reports of this finding are still printed. */
 struct phrase rdmai_describe_address(const struct check *check, enum finding finding,
                                      const char *address);
+
+/* What a report calls the local side of a transfer. */
+static inline const char *side_name(const struct transfer_event *transfer)
+{
+    if (transfer->is_result)
+        return "result";
+    return transfer->writes ? "destination" : "source";
+}
 
 static inline bool each_incoming(const struct check *check, transfer_visitor_t visit)
 {

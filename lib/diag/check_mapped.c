@@ -50,8 +50,7 @@ static bool probe_locals(struct diag *diag, struct page_probe *probe)
         if (!check->lost_local)
             rdmai_check_report(diag, FOUND_UNMAPPED,
                                "the %s of %s is no longer mapped; keep it until the fence returns",
-                               transfer->writes ? "destination" : "source",
-                               rdmai_describe_transfer(check, transfer).text);
+                               side_name(transfer), rdmai_describe_transfer(check, transfer).text);
         return false;
     }
     return true;
@@ -78,11 +77,24 @@ static bool is_reachable(struct diag *diag, const struct transfer_event *transfe
     return !region->lost;
 }
 
+static rdma_status_t refuse_lost_local(struct diag *diag)
+{
+    return diag->check.lost_local ? FAIL(diag->job, RDMA_ERR_UNREGISTERED,
+                                         "the local side of a queued transfer is no longer mapped")
+                                  : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_diag_reading_sources(struct diag *diag)
+{
+    if (diag->checks)
+        rdmai_check_mapped(diag);
+    return refuse_lost_local(diag);
+}
+
 rdma_status_t rdmai_check_reachable(struct diag *diag, bool locals)
 {
-    if (diag->check.lost_local && locals)
-        return FAIL(diag->job, RDMA_ERR_UNREGISTERED,
-                    "the local side of a queued transfer is no longer mapped");
+    if (locals)
+        TRY(refuse_lost_local(diag));
     if (diag->check.lost_region && !each_incoming(&diag->check, is_reachable))
         return RDMA_ERR_UNREGISTERED;
     return RDMA_SUCCESS;

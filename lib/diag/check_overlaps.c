@@ -34,7 +34,8 @@ static bool list_writes(struct diag *diag)
     struct check *check = &diag->check;
     buffer_clear(&check->writes);
     EACH_SNAPSHOT (&check->locals, snapshot) {
-        if (transfer_of(check, snapshot)->writes &&
+        const struct transfer_event *transfer = transfer_of(check, snapshot);
+        if (transfer->writes && !(transfer->collective && check->among_peers) &&
             !list_blocks(&check->writes, &snapshot->layout, snapshot->first, diag->job->pid, false))
             return false;
     }

@@ -48,12 +48,21 @@ struct phrase rdmai_describe_transfer(const struct check *check,
                                       const struct transfer_event *transfer)
 {
     struct phrase phrase;
-    const int length =
+    const char *region = transfer->region == NO_REGION
+                             ? NULL
+                             : known_region(check, true, transfer->region)->is.label;
+    const char *way = transfer->writes && !transfer->is_result ? "from" : "to";
+    if (transfer->collective)
+        snprintf(phrase.text, sizeof phrase.text, "%s (%zu bytes)", transfer->noun, transfer->size);
+    else if (transfer->pid < 0 && region)
+        snprintf(phrase.text, sizeof phrase.text, "%s of %zu bytes (%s)", transfer->noun,
+                 transfer->size, region);
+    else if (region)
+        snprintf(phrase.text, sizeof phrase.text, "%s of %zu bytes %s pid %d (%s, offset %zu)",
+                 transfer->noun, transfer->size, way, transfer->pid, region, transfer->offset);
+    else
         snprintf(phrase.text, sizeof phrase.text, "%s of %zu bytes %s pid %d", transfer->noun,
-                 transfer->size, transfer->writes ? "from" : "to", transfer->pid);
-    if (transfer->region != NO_REGION)
-        snprintf(phrase.text + length, sizeof phrase.text - (size_t)length, " (%s, offset %zu)",
-                 known_region(check, true, transfer->region)->is.label, transfer->offset);
+                 transfer->size, way, transfer->pid);
     return phrase;
 }
 

@@ -16,6 +16,7 @@ static rdma_status_t create(struct diag **result, struct job *job)
     if (!diag)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the diagnostics");
     diag->job = job;
+    pthread_mutex_init(&diag->check.lock, NULL);
     diag->superstep = 1;
     diag->counters[RDMA_STAT_SLOWEST_PID] = -1;
     *result = diag;
@@ -94,6 +95,7 @@ void rdmai_diag_enter(struct diag *diag, const char *call)
     diag->entered_in = diag->superstep;
     diag->sent_before = diag->counters[RDMA_STAT_SENT];
     diag->received_before = diag->counters[RDMA_STAT_RECEIVED];
+    diag->atomics_before = diag->counters[RDMA_STAT_ATOMICS];
     diag->entered = rdmai_nanoseconds();
 }
 
@@ -103,14 +105,16 @@ void rdmai_diag_leave(struct diag *diag)
         rdmai_profiler_pop();
     if (!diag->track)
         return;
-    char members[128];
-    const int length =
-        snprintf(members, sizeof members, "\"superstep\":%" PRIu64, diag->entered_in);
+    char members[160];
+    int length = snprintf(members, sizeof members, "\"superstep\":%" PRIu64, diag->entered_in);
     if (diag->entered_in != diag->superstep)
-        snprintf(members + length, sizeof members - (size_t)length,
-                 ",\"sent\":%" PRId64 ",\"received\":%" PRId64,
-                 diag->counters[RDMA_STAT_SENT] - diag->sent_before,
-                 diag->counters[RDMA_STAT_RECEIVED] - diag->received_before);
+        length += snprintf(members + length, sizeof members - (size_t)length,
+                           ",\"sent\":%" PRId64 ",\"received\":%" PRId64,
+                           diag->counters[RDMA_STAT_SENT] - diag->sent_before,
+                           diag->counters[RDMA_STAT_RECEIVED] - diag->received_before);
+    if (diag->counters[RDMA_STAT_ATOMICS] > diag->atomics_before)
+        snprintf(members + length, sizeof members - (size_t)length, ",\"atomics\":%" PRId64,
+                 diag->counters[RDMA_STAT_ATOMICS] - diag->atomics_before);
     rdmai_trace_span(diag->track, diag->call, diag->entered, rdmai_nanoseconds(), members);
 }
 
@@ -144,9 +148,27 @@ void rdmai_diag_mark(struct diag *diag, const char *what, const char *text, bool
         rdmai_trace_mark(diag->track, what, text, urgent);
 }
 
+void rdmai_diag_completed(struct diag *diag, const char *call, size_t size, int64_t sent,
+                          int64_t received)
+{
+    diag->counters[RDMA_STAT_COLLECTIVES]++;
+    diag->collectives_sent += sent;
+    diag->collectives_received += received;
+    if (!diag->track)
+        return;
+    char members[32];
+    const int64_t now = rdmai_nanoseconds();
+    snprintf(members, sizeof members, "\"bytes\":%zu", size);
+    rdmai_trace_span(diag->track, call, now, now, members);
+}
+
 void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received)
 {
     int64_t *counters = diag->counters;
+    sent += diag->collectives_sent;
+    received += diag->collectives_received;
+    diag->collectives_sent = 0;
+    diag->collectives_received = 0;
     const int64_t h = sent > received ? sent : received;
     counters[RDMA_STAT_SUPERSTEPS]++;
     counters[RDMA_STAT_SENT] += sent;
@@ -154,7 +176,7 @@ void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received)
     counters[RDMA_STAT_H_SUM] += h;
     if (h > counters[RDMA_STAT_H_MAX])
         counters[RDMA_STAT_H_MAX] = h;
-    rdmai_diag_discarded(diag);
+    rdmai_check_fenced(diag);
     diag->superstep++;
 }
 

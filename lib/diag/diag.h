@@ -18,12 +18,16 @@ struct diag {
     int64_t entered;
     int64_t sent_before;
     int64_t received_before;
+    int64_t atomics_before;
     int64_t waits_since;
 
     struct check check;
 
-    bool readable; /* the user has from_driver for the counters; the trace and RDMA_CHECK count too
-                    */
+    /* The bytes of the collectives that the fence under way has completed. */
+    int64_t collectives_sent;
+    int64_t collectives_received;
+
+    bool readable; /* the user has asked for the counters; the trace and RDMA_CHECK count too */
     int64_t counters[STAT_COUNT];
     int64_t waited_for[]; /* by pid: the nanoseconds of the waits in which that pid came last */
 };

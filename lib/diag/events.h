@@ -57,17 +57,20 @@ void rdmai_diag_region(struct diag *diag, const struct region_event *region);
 /* A transfer as one of its two ends sees it. */
 struct transfer_event {
     const char *noun; /* "a put" */
-    int pid;          /* of the other end */
+    int pid;          /* of the other end; negative if there are many, as for an indexed get */
     size_t region;    /* the index of the global region that it names, or NO_REGION */
     size_t offset;    /* in that region */
     size_t size;
-    bool writes; /* at this end; else it reads */
-    bool reduces;
+    bool writes;       /* at this end; else it reads */
+    bool reduces;      /* an accumulate or an atomic: those of several pids may share bytes */
+    bool is_result;    /* it is written after all incoming transfers, as an atomic's `old` is */
+    bool collective;   /* only rdmai_diag_collective sets this */
     const char *first; /* this end's first block; NULL if the caller need not leave it alone */
     const struct layout *blocks;
 };
 
-/* The caller has queued a transfer. `was_read` says that its source is known to be mapped. */
+/* The caller has queued a transfer. `was_read` says that its source is known to be mapped. Any
+ * thread may send this event, beside any other event but those of a fence and the next one. */
 void rdmai_diag_queued(struct diag *diag, const struct transfer_event *transfer, bool was_read);
 /* The queue has been emptied without a fence. */
 void rdmai_diag_discarded(struct diag *diag);
@@ -100,6 +103,21 @@ void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received);
 
 /* Adds to a counter: of exchanges, or of the bytes that travelled by one protocol. */
 void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount);
+
+/* ---- Collectives ---- */
+
+/* The caller has queued `call`, such as "rdma_allreduce", whose name must last. `src` is NULL
+ * unless it is host memory that the library has yet to read, and `dst` is NULL unless it is host
+ * memory. The end of a peer fence releases the source, and the end of a global fence the result
+ * too. */
+void rdmai_diag_collective(struct diag *diag, const char *call, const void *src, size_t src_size,
+                           const void *dst, size_t dst_size);
+/* A fence of either kind is about to read the sources of collectives. A failure refuses it. */
+rdma_status_t rdmai_diag_reading_sources(struct diag *diag);
+/* A collective has written its result of `size` bytes. This comes before the fence's last step,
+ * which adds the bytes `sent` to other processes and `received` from them to its own. */
+void rdmai_diag_completed(struct diag *diag, const char *call, size_t size, int64_t sent,
+                          int64_t received);
 
 /* ---- Exchanges, under RDMA_CHECK ---- */
 

@@ -36,6 +36,9 @@ static void describe(FILE *out, const struct summary *summary, int nprocs)
     const int64_t steps = most[RDMA_STAT_SUPERSTEPS];
     fprintf(out, "rdma stats: processes %d, supersteps %" PRId64 ", halo exchanges %" PRId64 "\n",
             nprocs, steps, most[RDMA_STAT_EXCHANGES]);
+    if (most[RDMA_STAT_COLLECTIVES] + sum[RDMA_STAT_ATOMICS] > 0)
+        fprintf(out, "rdma stats: collectives %" PRId64 ", atomics %" PRId64 "\n",
+                most[RDMA_STAT_COLLECTIVES], sum[RDMA_STAT_ATOMICS]);
     fprintf(out,
             "rdma stats: h-relation in bytes: largest %" PRId64 ", mean %" PRId64
             " on the busiest process\n",
