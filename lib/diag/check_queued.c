@@ -10,7 +10,7 @@ static void count(struct tally *tally, const struct transfer_event *transfer)
 /* Lists the local side of a transfer. False if there is no room for it, or for its copy. */
 static bool list_side(struct check *check, const struct transfer_event *transfer, bool was_read)
 {
-    if (!transfer->first)
+    if (!transfer->first || transfer->size == 0)
         return true;
     if (!buffer_reserve(&check->transfers, sizeof *transfer))
         return false;
@@ -46,14 +46,14 @@ void rdmai_diag_collective(struct diag *diag, const char *call, const void *src,
     const struct transfer_event source = {.noun = call,
                                           .size = src_size,
                                           .collective = true,
-                                          .first = src_size > 0 ? src : NULL,
+                                          .first = src,
                                           .blocks = &(struct layout){.block = src_size}};
     const struct transfer_event result = {.noun = call,
                                           .size = dst_size,
                                           .writes = true,
                                           .is_result = true,
                                           .collective = true,
-                                          .first = dst_size > 0 ? dst : NULL,
+                                          .first = dst,
                                           .blocks = &(struct layout){.block = dst_size}};
     pthread_mutex_lock(&check->lock);
     count(&check->queued, &result);

@@ -300,6 +300,36 @@ START_TEST(writes_that_overlap)
 }
 END_TEST
 
+/* The writes to pid 0 are many and shuffled, and each word has at most one overlap. */
+START_TEST(overlaps_are_found_among_many_writes)
+{
+    enum { WRITES = 3000 };
+    static size_t order[sizeof to / 8];
+    uint64_t state = 1;
+    int64_t expected = 0;
+    start();
+    shuffle(&state, order, COUNT_OF(order));
+    for (size_t i = 0; i < WRITES; i++) {
+        char *word = to + 8 * order[i];
+        const int writer = (int)draw(&state, (size_t)nprocs);
+        const int rival = (int)draw(&state, 10 * (size_t)nprocs);
+        const size_t size = 1 + draw(&state, 8);
+        const size_t byte = draw(&state, 8);
+        if (me == writer)
+            OK(rdma_put(ctx, from, 0, word, size));
+        if (me == rival && i % 2)
+            OK(rdma_put(ctx, from, 0, word + byte, 1));
+        else if (me == rival)
+            OK(rdma_accumulate(ctx, from, 0, word + byte, 1, RDMA_TYPE_INT8, RDMA_OP_SUM));
+        expected += rival < nprocs && rival != writer && byte < size;
+    }
+    OK(HEARD(rdma_fence(ctx)));
+    ck_assert_int_gt(expected, 50);
+    ck_assert_int_eq(counter(RDMA_STAT_CHECK_WARNINGS), me == 0 ? expected : 0);
+    close_context();
+}
+END_TEST
+
 START_TEST(a_correct_program_gets_no_report)
 {
     static struct life life;
@@ -314,4 +344,5 @@ END_TEST
 GROUP("rdma-check", SETUP_MPI, &a_changed_source, &a_destination_written_in_a_split_fence,
       &a_ghost_written_in_an_exchange, &memory_that_is_unmapped,
       &a_source_that_runs_off_its_mapping, &too_much_to_copy, &transfers_left_at_finalize,
-      &writes_that_overlap, &a_correct_program_gets_no_report);
+      &writes_that_overlap, &overlaps_are_found_among_many_writes,
+      &a_correct_program_gets_no_report);
