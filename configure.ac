@@ -68,6 +68,8 @@ AS_IF([test "$enable_rpath" = yes], [
 AC_SUBST([RPATH_LDFLAGS])
 
 RDMA_WITH_CHECK
+dnl Only tests use OpenMP.
+AC_OPENMP
 RDMA_WITH_PETSC
 RDMA_WITH_SHMEM
 RDMA_WITH_DEVICES

@@ -11,6 +11,7 @@ include lib/job/Makefile.inc
 include lib/layout/Makefile.inc
 include lib/diag/Makefile.inc
 include lib/device/Makefile.inc
+include lib/exact/Makefile.inc
 include lib/transport/Makefile.inc
 include lib/memory/Makefile.inc
 include lib/queue/Makefile.inc

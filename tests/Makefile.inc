@@ -19,6 +19,7 @@ include tests/job/Makefile.inc
 include tests/layout/Makefile.inc
 include tests/diag/Makefile.inc
 include tests/device/Makefile.inc
+include tests/exact/Makefile.inc
 include tests/transport/Makefile.inc
 include tests/memory/Makefile.inc
 include tests/queue/Makefile.inc

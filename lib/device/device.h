@@ -53,6 +53,11 @@ static inline rdma_status_t as_final(rdma_status_t status)
     return status == RDMA_SUCCESS || is_final(status) ? status : RDMA_ERR_DEVICE;
 }
 
+/* For a public call that has no context: the thread's own job, and the report of a failure whose
+ * cause is there. The report returns `status`. */
+struct job *rdmai_layer_job(void);
+rdma_status_t rdmai_layer_report(const char *call, rdma_status_t status);
+
 /* ---- Memory ---- */
 
 struct device_allocation {
@@ -189,6 +194,25 @@ struct kernel_call {
 rdma_status_t rdmai_kernel_launch(struct job *job, rdma_stream_t *stream,
                                   const struct device_kernel *kernel,
                                   const struct kernel_call *call);
+
+/* What a blocking call needs to run a kernel and read its result. The layer keeps it for the next
+ * such call, until rdma_device_finalize. */
+struct workspace {
+    rdma_stream_t *stream; /* other threads use it too */
+    void *on_device;
+    void *on_host; /* pinned */
+    struct workspace *next;
+};
+
+#define WORKSPACE_SIZE (512 * KIB) /* of each of the two buffers */
+
+/* Waits for all work on the devices first, as rdmai_device_sync does. */
+rdma_status_t rdmai_workspace_take(struct job *job, int device, struct workspace **space);
+
+/* Waits for the stream, without moving MPI along. */
+rdma_status_t rdmai_workspace_finish(struct job *job, struct workspace *space);
+
+void rdmai_workspace_give(struct workspace *space);
 
 /* ---- Between the processes of a node ----
  *

@@ -1,4 +1,4 @@
-/* The module of kernels, on each device. */
+/* The module of kernels on each device, and workspaces to run them in. */
 #include "device/layer.h"
 
 #include <stdlib.h>
@@ -17,6 +17,8 @@ struct module {
  * lock. */
 static _Atomic(struct module *) modules[DEVICES_MAX];
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+static struct workspace *idle_spaces[DEVICES_MAX]; /* under the layer's lock */
 
 static size_t count_kernels(void)
 {
@@ -54,9 +56,30 @@ void rdmai_kernels_load(int device)
     pthread_mutex_unlock(&loading);
 }
 
+static void free_workspace(int device, struct workspace *space)
+{
+    if (space->on_device)
+        backend()->release(UNHEARD, device, MEMORY_DEVICE, space->on_device);
+    if (space->on_host)
+        backend()->release(UNHEARD, device, MEMORY_PINNED, space->on_host);
+    free(space);
+}
+
+static struct workspace *idle_workspace(int device)
+{
+    lock_layer();
+    struct workspace *space = idle_spaces[device];
+    if (space)
+        idle_spaces[device] = space->next;
+    unlock_layer();
+    return space;
+}
+
 void rdmai_kernels_reset(void)
 {
     for (int device = 0; device < DEVICES_MAX; device++) {
+        for (struct workspace *space; (space = idle_workspace(device));)
+            free_workspace(device, space);
         struct module *module = atomic_exchange(&modules[device], NULL);
         if (!module)
             continue;
@@ -89,4 +112,58 @@ rdma_status_t rdmai_kernel_launch(struct job *job, rdma_stream_t *stream,
                                   const struct kernel_call *call)
 {
     return call->threads ? backend()->launch(job, stream, kernel->native, call) : RDMA_SUCCESS;
+}
+
+static rdma_status_t allocate_buffer(struct job *job, int device, enum device_memory kind,
+                                     void **buffer)
+{
+    void *address = NULL;
+    const rdma_status_t status = backend()->allocate(job, device, kind, WORKSPACE_SIZE, &address);
+    if (status)
+        return FAIL(job, status, "no workspace of %zu bytes for device %d: %s", WORKSPACE_SIZE,
+                    device, job->cause);
+    *buffer = address;
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t new_workspace(struct job *job, rdma_stream_t *stream,
+                                   struct workspace **result)
+{
+    struct workspace *space = calloc(1, sizeof *space);
+    if (!space)
+        return no_memory_for(job, "a workspace");
+    space->stream = stream;
+    rdma_status_t status = allocate_buffer(job, stream->device, MEMORY_DEVICE, &space->on_device);
+    if (!status)
+        status = allocate_buffer(job, stream->device, MEMORY_PINNED, &space->on_host);
+    if (status)
+        free_workspace(stream->device, space);
+    else
+        *result = space;
+    return status;
+}
+
+rdma_status_t rdmai_workspace_take(struct job *job, int device, struct workspace **space)
+{
+    rdma_stream_t *stream = NULL;
+    TRY(rdmai_stream_of_device(job, device, &stream));
+    TRY(rdmai_device_sync(job));
+    if (!(*space = idle_workspace(device)))
+        TRY(new_workspace(job, stream, space));
+    rdmai_layer.lent++;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_workspace_finish(struct job *job, struct workspace *space)
+{
+    return backend()->stream_finish(job, space->stream);
+}
+
+void rdmai_workspace_give(struct workspace *space)
+{
+    lock_layer();
+    space->next = idle_spaces[space->stream->device];
+    idle_spaces[space->stream->device] = space;
+    rdmai_layer.lent--;
+    unlock_layer();
 }

@@ -83,8 +83,6 @@ rdma_status_t rdmai_layer_select(struct job *job, const struct backend *found, i
 
 /* A public call has no context: this runs `function` with the thread's job, and reports. */
 #define ALONE(function, ...) rdmai_layer_report(__func__, function(rdmai_layer_job(), __VA_ARGS__))
-struct job *rdmai_layer_job(void);
-rdma_status_t rdmai_layer_report(const char *call, rdma_status_t status);
 
 static inline rdma_status_t need_result(struct job *job, const void *result)
 {

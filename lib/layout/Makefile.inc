@@ -22,6 +22,7 @@ kernel_sources = \
 	lib/layout/description.h \
 	lib/layout/precision_kernel.h \
 	lib/layout/reduce_kernel.h \
+	lib/layout/exact_kernel.h \
 	lib/layout/tile_kernel.h \
 	lib/layout/grid_kernel.h \
 	lib/layout/index_kernel.h

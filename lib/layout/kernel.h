@@ -28,7 +28,10 @@
  *                          and FOR_EACH work only in a kernel's own body.
  * UNFUSED                  qualifies a product that must be rounded before it is added.
  * IS_UNORDERED(a, b)       says whether either real is a NaN. It does not trap on a quiet one.
+ * UNROLLED                 comes before a short loop, so that its arrays can be registers.
+ * ATOMIC_ADD(word, value)  adds to an int64_t of a buffer, which other threads may add to as well.
  * KERNEL_DOUBLES           is 0 on a device that has no `double`.
+ * KERNEL_ATOMICS           is 0 on a device that has no ATOMIC_ADD.
  *
  * Write what is both C99 and C++, with no library calls, shared memory or barriers, and with every
  * access aligned to its type. */
@@ -74,6 +77,12 @@ struct kernel_arguments {
 #else
 #define KERNEL_DOUBLES 0
 #endif
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define KERNEL_ATOMICS 1
+#else
+#define KERNEL_ATOMICS 0
+#endif
 
 /* Applies X to (0, 0) up to (5, 7): each buffer's number in octal. */
 #define EIGHT_BUFFERS(X, a) X(a, 0) X(a, 1) X(a, 2) X(a, 3) X(a, 4) X(a, 5) X(a, 6) X(a, 7)
@@ -95,6 +104,8 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 
 #define GLOBAL __global
 #define UNFUSED
+#define UNROLLED _Pragma("unroll")
+#define ATOMIC_ADD(word, value) atom_add(word, value)
 #define KERNEL_HELPER static inline
 #define KERNEL(name)                                                                               \
     __kernel void name(const struct kernel_arguments arguments ALL_BUFFERS(BUFFER_PARAMETER))
@@ -107,8 +118,10 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 #elif defined(__CUDACC__) || defined(__CUDA__) || defined(__HIP__)
 
 #define KERNEL_DOUBLES 1
+#define KERNEL_ATOMICS 1
 #define GLOBAL
 #define UNFUSED /* the module is compiled with fusing turned off */
+#define UNROLLED _Pragma("unroll")
 #define KERNEL_HELPER static inline __attribute__((device))
 #define KERNEL(name)                                                                               \
     extern "C" __attribute__((global)) void name(const struct kernel_arguments arguments)
@@ -119,9 +132,11 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
     ((uint64_t)__nvvm_read_ptx_sreg_ctaid_x() * __nvvm_read_ptx_sreg_ntid_x() +                    \
      __nvvm_read_ptx_sreg_tid_x())
 #define THREADS ((uint64_t)__nvvm_read_ptx_sreg_nctaid_x() * __nvvm_read_ptx_sreg_ntid_x())
+#define ATOMIC_ADD(word, value) __nvvm_atom_add_gen_l(word, value)
 #else
 #define THREAD ((uint64_t)blockIdx.x * blockDim.x + threadIdx.x)
 #define THREADS ((uint64_t)gridDim.x * blockDim.x)
+#define ATOMIC_ADD(word, value) atomicAdd((unsigned long long *)(word), (unsigned long long)(value))
 #endif
 
 #else
@@ -134,8 +149,11 @@ struct kernel_thread {
 };
 
 #define KERNEL_DOUBLES 1
+#define KERNEL_ATOMICS 1
 #define GLOBAL
 #define UNFUSED volatile /* whatever flags the library is compiled with */
+#define UNROLLED
+#define ATOMIC_ADD(word, value) (*(word) += (value))
 #define KERNEL_HELPER static inline __attribute__((always_inline))
 #define KERNEL(name)                                                                               \
     static inline void kernel_##name(const struct kernel_arguments arguments,                      \

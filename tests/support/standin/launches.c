@@ -3,8 +3,8 @@
 #include "engine.h"
 
 #include "layout/kernel.h"
-#include "util/float_env.h"
 
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -137,13 +137,14 @@ static void perform_launch(struct op *op)
     reached[0] = reached[1] = NULL;
     const uint64_t count = running->threads;
     const bool backwards = engine.schedule == SEEDED ? engine_draw(2) : engine.schedule == LATE;
-    float_state_t state;
-    hold_float_exceptions(&state); /* a GPU does not trap */
+    fenv_t state;
+    fegetenv(&state);
+    fesetenv(FE_DFL_ENV); /* a GPU does not trap, or take its rounding from the host */
     for (uint64_t i = 0; i < count; i++) {
         const struct kernel_thread thread = {backwards ? count - 1 - i : i, count, reach};
         running->function->kernel->run(running->arguments, &thread);
     }
-    restore_float_exceptions(&state);
+    fesetenv(&state);
     running->function->module->queued--;
 }
 
