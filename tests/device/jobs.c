@@ -9,7 +9,8 @@
 
 /* The device layer's own interface. */
 #define LAYER(vendors)                                                                             \
-    "device-unloaded device-startup device-memory device-streams " vendors " copy-batches"
+    "device-unloaded device-startup device-memory device-streams " vendors                         \
+    " copy-batches device-exact"
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
     "device-transfers device-supersteps device-grids device-faces device-indices device-halos "    \
@@ -64,7 +65,8 @@ static void everyday(void)
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES " device-halo-errors", "3",
         "STANDIN_SCHEDULE=late", QUICK);
     job(EXCHANGES, "2", "STANDIN_SCHEDULE=early RDMA_TRANSPORT=rma", 0);
-    job(EXCHANGES, "2", "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
+    job(EXCHANGES " device-exact", "2",
+        "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
     job("late-runtime float-traps stream-order own-context", "2", "", QUICK);
     job("ipc-exports device-protocols device-halo-protocols", "2", "", QUICK);
@@ -124,7 +126,7 @@ static void thorough(void)
         job(EXCHANGES, "3", "STANDIN_FAIL=module", SOAK);
     }
     use("opencl");
-    job("huge-device-memory", "alone", "", NEEDS_MEMORY | SOAK);
+    job("huge-device-memory huge-device-exact", "alone", "", NEEDS_MEMORY | SOAK);
     across_settings("", SOAK);
 }
 
@@ -133,7 +135,7 @@ static void on_hardware(const char *name)
 {
     device = name;
     job(strcmp(name, "opencl") != 0 ? LAYER("device-driver") : LAYER("opencl"), "2", "", QUICK);
-    job("huge-device-memory", "alone", "", 0);
+    job("huge-device-memory huge-device-exact", "alone", "", 0);
     job(EXCHANGES, "2", "", QUICK);
     across_settings("", 0);
     /* Last, as an MPI that says it takes device pointers may be wrong. */
