@@ -4,7 +4,7 @@
  *   VECTOR_SIZE      in bytes
  *   TARGET           the attribute that lets a function use the set
  *   PASSES_MAX       how many passes over a block are still faster than adding each term alone
- *   LARGER, SMALLER  optional: the maximum and the minimum in each 16-bit lane
+ *   LARGER, SMALLER  the maximum and the minimum in each 16-bit lane
  *
  * Terms are added in blocks. A first pass finds a block's largest and smallest exponent, and so the
  * positions at which it has bits. Those are then cut into *slices* of 52 bits, from the top.
@@ -18,6 +18,7 @@
 #define RDMAI_EXACT_BLOCKS_H
 
 #define BLOCK_TERMS 512 /* at most ADDITIONS_MAX */
+#define LINE_TERMS (CACHE_LINE / sizeof(double))
 #define SLICE_BITS 52
 #define TOP_SLICE_MAX 2044 /* above this position, a term plus the pivot could overflow */
 
@@ -25,6 +26,11 @@
 struct block_span {
     int lowest, top;
 };
+
+static ALWAYS_INLINE void prefetch_ahead(const double *term)
+{
+    prefetch_to_read((uintptr_t)term + BLOCK_TERMS * sizeof *term);
+}
 
 static inline uint64_t pivot_for(int position)
 {
@@ -39,6 +45,9 @@ static inline int slice_below(int position)
 #endif
 
 #define LANES (VECTOR_SIZE / sizeof(double))
+#define SHIFTS_LANES (VECTOR_SIZE > 16) /* SSE2 cannot shift each lane by its own count */
+#define EACH_VECTOR(i, line)                                                                       \
+    _Pragma("GCC unroll 4") for (size_t i = (line); (i) < (line) + LINE_TERMS; (i) += LANES)
 #define REALS NAMED(reals)
 #define WORDS NAMED(words)
 #define SHORTS NAMED(shorts)
@@ -47,11 +56,6 @@ typedef double REALS __attribute__((vector_size(VECTOR_SIZE), aligned(1), may_al
 typedef uint64_t WORDS __attribute__((vector_size(VECTOR_SIZE)));
 typedef int16_t SHORTS __attribute__((vector_size(VECTOR_SIZE)));
 
-#ifndef LARGER
-#define LARGER(a, b) ((a) ^ (((a) ^ (b)) & ((a) < (b))))
-#define SMALLER(a, b) ((a) ^ (((a) ^ (b)) & ((a) > (b))))
-#endif
-
 /* Writes the terms to `block`. Only the top 16 bits of each magnitude are compared, as they hold
  * the exponent. Subtracting 1 keeps zeros out of the minimum. */
 static ALWAYS_INLINE TARGET struct block_span NAMED(load_block)(double *block, const double *x,
@@ -59,15 +63,17 @@ static ALWAYS_INLINE TARGET struct block_span NAMED(load_block)(double *block, c
 {
     SHORTS most = {0};
     SHORTS least = most + INT16_MAX;
-#pragma GCC unroll 2
-    for (size_t i = 0; i < count; i += LANES) {
-        REALS terms = *(const REALS *)(x + i);
-        if (y)
-            terms *= *(const REALS *)(y + i);
-        SEAL(terms);
-        *(REALS *)(block + i) = terms;
-        most = (SHORTS)LARGER(most, (SHORTS)((WORDS)terms & INT64_MAX));
-        least = (SHORTS)SMALLER(least, (SHORTS)(((WORDS)terms - 1) & INT64_MAX));
+    for (size_t line = 0; line < count; line += LINE_TERMS) {
+        prefetch_ahead(x + line);
+        EACH_VECTOR (i, line) {
+            REALS terms = *(const REALS *)(x + i);
+            if (y)
+                terms *= *(const REALS *)(y + i);
+            SEAL(terms);
+            *(REALS *)(block + i) = terms;
+            most = (SHORTS)LARGER(most, (SHORTS)((WORDS)terms & INT64_MAX));
+            least = (SHORTS)SMALLER(least, (SHORTS)(((WORDS)terms - 1) & INT64_MAX));
+        }
     }
     uint64_t largest = 0, smallest = INT64_MAX;
     for (size_t lane = 0; lane < LANES; lane++) {
@@ -103,52 +109,86 @@ static ALWAYS_INLINE TARGET void NAMED(add_slice)(struct exact_sum *sum, WORDS t
     add_integer(sum, (int64_t)(total - count * pivot_for(position)), (uint32_t)position);
 }
 
-/* Cuts the slice at `top` and the next. The last pass meanwhile fetches the terms that come next.
- */
+/* Cuts the slice at `top` and the next. */
 static ALWAYS_INLINE TARGET void NAMED(cut_twice)(struct exact_sum *sum, double *block,
                                                   size_t count, int top, bool is_last,
-                                                  const double *next_x, const double *next_y)
+                                                  const double *source)
 {
     const WORDS zeros = {0};
     const REALS upper_pivot = (REALS)(zeros + pivot_for(top));
     const REALS lower_pivot = (REALS)(zeros + pivot_for(slice_below(top)));
     WORDS upper = zeros, lower = zeros;
-#pragma GCC unroll 2
-    for (size_t i = 0; i < count; i += LANES) {
-        const REALS middle = NAMED(cut)(*(REALS *)(block + i), upper_pivot, &upper, false);
-        const REALS rest = NAMED(cut)(middle, lower_pivot, &lower, is_last);
-        if (is_last) {
-            prefetch_to_read((uintptr_t)next_x + i * sizeof(double));
-            prefetch_to_read((uintptr_t)next_y + i * sizeof(double));
-        } else {
-            *(REALS *)(block + i) = rest;
+    for (size_t line = 0; line < count; line += LINE_TERMS) {
+        if (is_last)
+            prefetch_ahead(source + line);
+        EACH_VECTOR (i, line) {
+            const REALS middle = NAMED(cut)(*(REALS *)(block + i), upper_pivot, &upper, false);
+            const REALS rest = NAMED(cut)(middle, lower_pivot, &lower, is_last);
+            if (!is_last)
+                *(REALS *)(block + i) = rest;
         }
     }
     NAMED(add_slice)(sum, upper, count, top);
     NAMED(add_slice)(sum, lower, count, slice_below(top));
 }
 
-/* `count` is a multiple of LANES. */
+/* For finite terms that are too far apart for slices. Splits them as pair_of does, a vector at a
+ * time. Each digit has a bin for its pairs, so that a term takes one aligned addition. */
+static ALWAYS_INLINE TARGET void NAMED(add_pairs)(struct exact_sum *sum, double *block,
+                                                  size_t count, const double *source)
+{
+    _Alignas(CACHE_LINE) uint64_t low[BLOCK_TERMS], high[BLOCK_TERMS];
+    bits64_t *digit = (bits64_t *)block;
+    for (size_t i = 0; i < count; i += LANES) {
+        const WORDS bits = (WORDS)(*(REALS *)(block + i));
+        const WORDS exponent = bits >> FRACTION_BITS & NOT_FINITE;
+        const WORDS is_normal = -exponent >> 63;
+        const WORDS size = (bits & FRACTION_MASK) | is_normal << FRACTION_BITS;
+        const WORDS sign = -(bits >> 63);
+        const WORDS position = exponent - is_normal;
+        const WORDS shift = position % DIGIT_BITS;
+        *(REALS *)(digit + i) = (REALS)(position / DIGIT_BITS);
+        *(REALS *)(low + i) = (REALS)(((size << shift & UINT32_MAX) ^ sign) - sign);
+        *(REALS *)(high + i) = (REALS)((size >> (DIGIT_BITS - shift) ^ sign) - sign);
+    }
+    two_words_t bins[NOT_FINITE / DIGIT_BITS + 1] = {0};
+    for (size_t line = 0; line < count; line += LINE_TERMS) {
+        prefetch_ahead(source + line);
+#pragma GCC unroll 8
+        for (size_t i = line; i < line + LINE_TERMS; i++)
+            bins[digit[i]] += (two_words_t){low[i], high[i]};
+    }
+    allow_additions(sum, count);
+    for (uint32_t i = 0; i < COUNT_OF(bins); i++)
+        add_pair(sum, (struct digit_pair){i, (int64_t)bins[i][0], (int64_t)bins[i][1]});
+}
+
+/* `count` is a multiple of LINE_TERMS. The first pass prefetches x and the last one y, so that
+ * memory is busy all the time. */
 static ALWAYS_INLINE TARGET void NAMED(add_block)(struct exact_sum *sum, const double *x,
                                                   const double *y, size_t count)
 {
     _Alignas(CACHE_LINE) double block[BLOCK_TERMS];
     struct block_span span =
         y ? NAMED(load_block)(block, x, y, count) : NAMED(load_block)(block, x, NULL, count);
-    if (span.top > TOP_SLICE_MAX || span.top - span.lowest > (2 * PASSES_MAX - 1) * SLICE_BITS) {
+    const bool is_wide =
+        span.top > TOP_SLICE_MAX || span.top - span.lowest > (2 * PASSES_MAX - 1) * SLICE_BITS;
+    if (span.top > NOT_FINITE || (is_wide && !SHIFTS_LANES)) {
         add_each(sum, block, NULL, count);
-        return;
+    } else if (is_wide) {
+        NAMED(add_pairs)(sum, block, count, y ? y : x);
+    } else {
+        for (; slice_below(span.top) > span.lowest; span.top = slice_below(slice_below(span.top)))
+            NAMED(cut_twice)(sum, block, count, span.top, false, NULL);
+        NAMED(cut_twice)(sum, block, count, span.top, true, y ? y : x);
     }
-    for (; slice_below(span.top) > span.lowest; span.top = slice_below(slice_below(span.top)))
-        NAMED(cut_twice)(sum, block, count, span.top, false, NULL, NULL);
-    NAMED(cut_twice)(sum, block, count, span.top, true, x + count, (y ? y : x) + count);
 }
 
 static TARGET void NAMED(add_blocks)(struct exact_sum *sum, const double *x, const double *y,
                                      size_t count)
 {
-    while (count >= LANES) {
-        const size_t part = min_size(count - count % LANES, BLOCK_TERMS);
+    while (count >= LINE_TERMS) {
+        const size_t part = min_size(count - count % LINE_TERMS, BLOCK_TERMS);
         NAMED(add_block)(sum, x, y, part);
         x += part;
         y = y ? y + part : NULL;

@@ -16,6 +16,9 @@
 #define SEAL(vector) __asm__("" : "+m"(vector))
 #endif
 
+typedef double two_doubles_t __attribute__((vector_size(16)));
+typedef uint64_t two_words_t __attribute__((vector_size(16)));
+
 static ALWAYS_INLINE uint64_t bits_at(const double *address)
 {
     return *(const bits64_t *)address;
@@ -24,12 +27,10 @@ static ALWAYS_INLINE uint64_t bits_at(const double *address)
 /* Multiplies as a vector, since the x87 unit would round twice. */
 static ALWAYS_INLINE uint64_t product_bits(const double *x, const double *y)
 {
-    typedef double two_doubles __attribute__((vector_size(16)));
-    typedef uint64_t two_words __attribute__((vector_size(16)));
-    two_doubles product =
-        (two_doubles)(two_words){bits_at(x)} * (two_doubles)(two_words){bits_at(y)};
+    two_doubles_t product =
+        (two_doubles_t)(two_words_t){bits_at(x)} * (two_doubles_t)(two_words_t){bits_at(y)};
     SEAL(product);
-    return ((two_words)product)[0];
+    return ((two_words_t)product)[0];
 }
 
 /* Takes any terms, one at a time. `count` is at most ADDITIONS_MAX. */
@@ -48,7 +49,14 @@ static void add_each(struct exact_sum *sum, const double *x, const double *y, si
 #define NAMED(name) name##_portable
 #define VECTOR_SIZE 16
 #define TARGET
-#define PASSES_MAX 2
+#define PASSES_MAX 3
+#if defined(__x86_64__)
+#define LARGER(a, b) _mm_max_epi16((__m128i)(a), (__m128i)(b))
+#define SMALLER(a, b) _mm_min_epi16((__m128i)(a), (__m128i)(b))
+#else
+#define LARGER(a, b) ((a) ^ (((a) ^ (b)) & ((a) < (b))))
+#define SMALLER(a, b) ((a) ^ (((a) ^ (b)) & ((a) > (b))))
+#endif
 #include "exact/blocks.h"
 
 #ifdef __x86_64__
@@ -63,7 +71,7 @@ static void add_each(struct exact_sum *sum, const double *x, const double *y, si
 #define NAMED(name) name##_avx512
 #define VECTOR_SIZE 64
 #define TARGET __attribute__((target("avx512f,avx512bw")))
-#define PASSES_MAX 8
+#define PASSES_MAX 6
 #define LARGER(a, b) _mm512_max_epi16((__m512i)(a), (__m512i)(b))
 #define SMALLER(a, b) _mm512_min_epi16((__m512i)(a), (__m512i)(b))
 #include "exact/blocks.h"

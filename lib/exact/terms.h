@@ -20,7 +20,7 @@ const struct exact_loops *rdmai_exact_loops(void);
 void rdmai_exact_add_host(struct exact_sum *sum, const double *x, const double *y, size_t count);
 
 /* Up to this count, rdmai_exact_add_host does no floating-point arithmetic but the products. */
-#define FEW_TERMS 16
+#define FEW_TERMS 7
 
 /* An array, and where it lies. */
 struct exact_array {

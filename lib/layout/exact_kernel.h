@@ -66,8 +66,7 @@ enum { EXACT_COUNT, EXACT_LANES, EXACT_IS_DOT };
 #if KERNEL_DOUBLES && KERNEL_ATOMICS && !defined(KERNEL_ON_CPU)
 
 /* The digits that a thread keeps in registers. They follow its largest term so far, and take every
- * term that is at least 2^-128 of that. No index into them is a variable once loops are unrolled.
- */
+ * term that is at least 2^-128 of that. Smaller terms go straight to the table. */
 #define WINDOW_DIGITS 7
 
 struct digit_window {

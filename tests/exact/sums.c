@@ -9,9 +9,13 @@
 #include <pthread.h>
 #include <stdio.h>
 
+const struct exact_loops *fast_math_loops(void);
+
+static const struct exact_loops *all_loops;
+
 static void by_each_loop(const struct sum_case *sample)
 {
-    for (const struct exact_loops *loops = rdmai_exact_loops(); loops->name; loops++) {
+    for (const struct exact_loops *loops = all_loops; loops->name; loops++) {
         rdma_exact_t sum = {0};
         loops->add((struct exact_sum *)&sum, sample->x, sample->y, sample->count);
         expect_reference(sample, &sum, loops->name);
@@ -20,9 +24,17 @@ static void by_each_loop(const struct sum_case *sample)
 
 START_TEST(every_instruction_set_gives_the_same_sum)
 {
-    for (const struct exact_loops *loops = rdmai_exact_loops(); loops->name; loops++)
+    all_loops = rdmai_exact_loops();
+    for (const struct exact_loops *loops = all_loops; loops->name; loops++)
         printf("trying the %s loops\n", loops->name);
     each_case(amount(ROUNDS, 100 * ROUNDS), by_each_loop);
+}
+END_TEST
+
+START_TEST(the_compilers_flags_do_not_matter)
+{
+    all_loops = fast_math_loops();
+    each_case(amount(ROUNDS / 4, ROUNDS), by_each_loop);
 }
 END_TEST
 
@@ -197,7 +209,7 @@ START_TEST(bad_arguments_are_named_and_change_nothing)
 END_TEST
 
 GROUP("exact-sums", SETUP_NOTHING, &every_instruction_set_gives_the_same_sum,
-      &calls_and_merges_may_share_the_terms_in_any_way,
+      &the_compilers_flags_do_not_matter, &calls_and_merges_may_share_the_terms_in_any_way,
       &the_callers_floating_point_state_does_not_matter, &many_equal_terms_overflow_no_digit,
       &a_sum_holds_two_to_the_62_terms, &usual_sums_are_short_when_packed,
       &threads_sum_at_the_same_time, &bad_arguments_are_named_and_change_nothing);
