@@ -141,10 +141,14 @@ KERNEL(exact_sum)
                 a[i] = next < count ? x[next] : 0;
                 b[i] = next < count && VALUE(EXACT_IS_DOT) ? y[next] : 0;
             }
-            UNROLLED
-            for (uint32_t i = 0; i < TERMS_AT_ONCE; i++)
-                add_to_window(&window, column,
-                              bits_of_double(VALUE(EXACT_IS_DOT) ? a[i] * b[i] : a[i]));
+            for (uint32_t i = 0; i < TERMS_AT_ONCE && VALUE(EXACT_IS_DOT); i++)
+                a[i] *= b[i];
+            /* The terms move down, as an array with a variable index could not be in registers. */
+            for (uint32_t i = 0; i < TERMS_AT_ONCE; i++) {
+                add_to_window(&window, column, bits_of_double(a[0]));
+                for (uint32_t j = 1; j < TERMS_AT_ONCE; j++)
+                    a[j - 1] = a[j];
+            }
         }
         empty_window(&window, column);
         add_to_row(column, EXACT_DIGITS, window.infinities & MET_PLUS_INFINITY);

@@ -28,7 +28,6 @@
  *                          and FOR_EACH work only in a kernel's own body.
  * UNFUSED                  qualifies a product that must be rounded before it is added.
  * IS_UNORDERED(a, b)       says whether either real is a NaN. It does not trap on a quiet one.
- * UNROLLED                 comes before a short loop, so that its arrays can be registers.
  * ATOMIC_ADD(word, value)  adds to an int64_t of a buffer, which other threads may add to as well.
  * KERNEL_DOUBLES           is 0 on a device that has no `double`.
  * KERNEL_ATOMICS           is 0 on a device that has no ATOMIC_ADD.
@@ -104,7 +103,6 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 
 #define GLOBAL __global
 #define UNFUSED
-#define UNROLLED _Pragma("unroll")
 #define ATOMIC_ADD(word, value) atom_add(word, value)
 #define KERNEL_HELPER static inline
 #define KERNEL(name)                                                                               \
@@ -121,7 +119,6 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 #define KERNEL_ATOMICS 1
 #define GLOBAL
 #define UNFUSED /* the module is compiled with fusing turned off */
-#define UNROLLED _Pragma("unroll")
 #define KERNEL_HELPER static inline __attribute__((device))
 #define KERNEL(name)                                                                               \
     extern "C" __attribute__((global)) void name(const struct kernel_arguments arguments)
@@ -152,7 +149,6 @@ struct kernel_thread {
 #define KERNEL_ATOMICS 1
 #define GLOBAL
 #define UNFUSED volatile /* whatever flags the library is compiled with */
-#define UNROLLED
 #define ATOMIC_ADD(word, value) (*(word) += (value))
 #define KERNEL_HELPER static inline __attribute__((always_inline))
 #define KERNEL(name)                                                                               \
