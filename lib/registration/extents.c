@@ -49,7 +49,8 @@ rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct exten
     round->consensus.call = call;
     region->sizes = malloc(kept * sizeof size + nprocs * each);
     if (region->sizes) {
-        round->payload = (struct payload){each, (char *)(region->sizes + kept)};
+        round->payload = (struct payload){
+            .signature = call, .size = each, .table = (char *)(region->sizes + kept)};
         memcpy(payload_of(round, job->pid), extents ? (const void *)extents : &size, each);
     } else {
         own = FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the region's sizes");

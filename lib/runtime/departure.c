@@ -148,7 +148,8 @@ static rdma_status_t close_agreed(rdma_t *ctx, const struct consensus *consensus
 static rdma_status_t announce(rdma_t *ctx)
 {
     struct round *round = round_start(&ctx->net, PHASE_FIRST);
-    round->consensus = (struct consensus){.call = CALL_FINALIZE, .subject = ANNOUNCES};
+    round->consensus =
+        (struct consensus){.call = CALL_FINALIZE, .subject = ANNOUNCES, .flags = CONSENSUS_LEAVING};
     ctx->departure->state = ANNOUNCED;
     return rdmai_round_post(&ctx->net, round);
 }

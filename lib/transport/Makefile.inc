@@ -15,10 +15,14 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/msg/rendezvous.c \
 	lib/transport/network.c \
 	lib/transport/network.h \
+	lib/transport/payload.c \
+	lib/transport/payload.h \
 	lib/transport/phase.c \
 	lib/transport/phase.h \
 	lib/transport/pinning.c \
 	lib/transport/pinning.h \
+	lib/transport/reduction.c \
+	lib/transport/reduction.h \
 	lib/transport/rendezvous.c \
 	lib/transport/rendezvous.h \
 	lib/transport/rma/endpoint.c \
@@ -39,8 +43,11 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/shm/peer_message.c \
 	lib/transport/shm/rendezvous.c \
 	lib/transport/shm/ring.c \
+	lib/transport/shm/round.c \
 	lib/transport/shm/segment.c \
 	lib/transport/shm/segment.h \
 	lib/transport/shm/shm.c \
 	lib/transport/shm/shm.h \
+	lib/transport/shm/tree.c \
+	lib/transport/shm/tree.h \
 	lib/transport/transport.h

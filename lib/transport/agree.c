@@ -41,6 +41,10 @@ rdma_status_t rdmai_explain_consensus(struct job *job, const struct consensus *c
         return FAIL(job, RDMA_ERR_MISMATCH, "the processes %s%s%s",
                     calls[consensus->call].differently, own ? "; here, " : "",
                     own ? job->cause : "");
+    if (payloads_differ(consensus))
+        return FAIL(job, RDMA_ERR_MISMATCH, "the processes %s",
+                    consensus->call == CALL_FENCE ? "queued different collectives"
+                                                  : "passed arguments of different kinds");
     TRY(rdmai_share_cause(job, consensus_culprit(consensus)));
     return consensus_status(consensus);
 }

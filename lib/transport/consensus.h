@@ -32,6 +32,10 @@ enum {
     CONSENSUS_MORE = 1 << 4,     /* the call needs its next step */
     CONSENSUS_MAPPED = 1 << 5,   /* device memory that peers may have mapped is being released */
     CONSENSUS_SPLIT = 1 << 6,    /* the fence is split, so its caller may be waiting elsewhere */
+    CONSENSUS_LEAVING = 1 << 7,  /* the process is leaving the context, and may not poll soon */
+    CONSENSUS_PAYLOAD = 1 << 8,  /* the round has a payload */
+    /* Some processes have no payload, or one with another signature or other sizes. */
+    CONSENSUS_PAYLOADS_DIFFER = 1 << 9,
 };
 
 #define CONSENSUS_STATUS_BITS 4
@@ -44,10 +48,11 @@ struct consensus {
     uint64_t value;   /* the largest wins */
     uint32_t failure; /* 0, or the complement of a pid and its status: the lowest pid wins */
     uint16_t windows; /* a bit for each region window that a rendezvous uses */
-    uint8_t call;
-    uint8_t flags;
+    unsigned call : 6;
+    unsigned flags : 10;
 };
 
+_Static_assert(sizeof(struct consensus) == 24, "it has no padding, so memcmp compares it");
 _Static_assert(CALL_COUNT <= 64, "a subject has a bit for each call");
 
 static inline uint64_t consensus_calls(const struct consensus *consensus)
@@ -60,7 +65,9 @@ static inline void consensus_merge(struct consensus *into, const struct consensu
 {
     if (LIKELY(memcmp(into, other, sizeof *into) == 0)) /* as in a fence with only small puts */
         return;
-    uint8_t flags = into->flags | other->flags;
+    unsigned flags = into->flags | other->flags;
+    if ((into->flags ^ other->flags) & CONSENSUS_PAYLOAD)
+        flags |= CONSENSUS_PAYLOADS_DIFFER;
     if (UNLIKELY(other->call != into->call) && other->call && into->call)
         flags |= CONSENSUS_CALLS_DIFFER;
     if (UNLIKELY(flags & CONSENSUS_CALLS_DIFFER)) {
@@ -79,10 +86,19 @@ static inline void consensus_merge(struct consensus *into, const struct consensu
     into->flags = flags;
 }
 
-/* Whether all processes are in the same call, about the same subject, and none has failed. */
+/* Whether all processes are in the same call, with the same subject and like payloads, and none has
+ * failed. */
 static inline bool is_accepted(const struct consensus *consensus)
 {
     return !consensus->failure &&
+           !(consensus->flags &
+             (CONSENSUS_CALLS_DIFFER | CONSENSUS_SUBJECTS_DIFFER | CONSENSUS_PAYLOADS_DIFFER));
+}
+
+/* Whether the round is refused for its payloads alone. */
+static inline bool payloads_differ(const struct consensus *consensus)
+{
+    return consensus->flags & CONSENSUS_PAYLOADS_DIFFER && !consensus->failure &&
            !(consensus->flags & (CONSENSUS_CALLS_DIFFER | CONSENSUS_SUBJECTS_DIFFER));
 }
 

@@ -4,6 +4,7 @@
 #include "job/wait.h"
 #include "mpi/quirks.h"
 #include "transport/msg/msg.h"
+#include "transport/reduction.h"
 #include "transport/rma/rma.h"
 #include "transport/shm/shm.h"
 
@@ -59,6 +60,61 @@ static rdma_status_t open_rounds(struct network *net)
     return RDMA_SUCCESS;
 }
 
+/* All processes agree on this, as a node either is the whole job or not. */
+static bool has_far_peers(const struct network *net)
+{
+    return net->job->nprocs > 1 && !(net->node.size == net->job->nprocs && net->shm);
+}
+
+/* A process tells the others of its place in one int: these bits, and above them its capacity. */
+enum { PLACE_LEADS = 1, PLACE_AFTER_GAP = 2, PLACE_BITS = 2 };
+
+/* Sizes the payloads and plans the reduction from all processes' places, which it overwrites. */
+static rdma_status_t plan_consensus(struct network *net, int *places)
+{
+    size_t capacity = PARTIAL_CAPACITY, gaps = 0;
+    int nleaders = 0;
+    for (int pid = 0; pid < net->job->nprocs; pid++) {
+        capacity = min_size(capacity, (size_t)places[pid] >> PLACE_BITS);
+        gaps += (places[pid] & PLACE_AFTER_GAP) != 0;
+        if (places[pid] & PLACE_LEADS)
+            places[nleaders++] = pid;
+    }
+    TRY(rdmai_payloads_open(net, capacity, gaps));
+    return net->sparse ? rdmai_reduction_open(net, places, nleaders) : RDMA_SUCCESS;
+}
+
+static rdma_status_t survey_places(struct network *net, size_t capacity, int *places)
+{
+    struct job *job = net->job;
+    const struct node *node = &net->node;
+    places[job->pid] = (int)capacity << PLACE_BITS;
+    if (node->rank == 0)
+        places[job->pid] |= PLACE_LEADS;
+    else if (node->members[node->rank - 1].pid != job->pid - 1)
+        places[job->pid] |= PLACE_AFTER_GAP;
+    TRY(rdmai_allgather(job, job->comm, places, sizeof *places));
+    return plan_consensus(net, places);
+}
+
+/* Collective, but the status is the caller's own unless it is final. */
+static rdma_status_t open_consensus(struct network *net)
+{
+    struct job *job = net->job;
+    const size_t capacity = net->shm ? partial_capacity(net->shm) : PARTIAL_CAPACITY;
+    if (!has_far_peers(net))
+        return rdmai_payloads_open(net, capacity, 0);
+    int *places = malloc((size_t)job->nprocs * sizeof *places);
+    rdma_status_t status = rdmai_share_status(
+        job, places ? RDMA_SUCCESS
+                    : FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes"));
+    if (places && !status)
+        status = survey_places(net, capacity, places);
+    if (!is_final(status)) /* else MPI may still write there */
+        free(places);
+    return status;
+}
+
 /* Falls back on messages for far peers. The job's cause says why. */
 static rdma_status_t forgo_windows(struct network *net)
 {
@@ -86,12 +142,11 @@ static rdma_status_t insist_on_windows(struct network *net, bool one_node)
                 net->job->cause, rdmai_window_advice());
 }
 
-/* All processes agree on whether there are far peers, as a node either is the whole job or not. */
 static rdma_status_t open_far_transport(struct network *net, int choice)
 {
     struct job *job = net->job;
     const bool one_node = net->node.size == job->nprocs;
-    if (job->nprocs == 1 || (one_node && net->shm))
+    if (!has_far_peers(net))
         return RDMA_SUCCESS;
 
     rdmai_pinning_open(&net->pinning);
@@ -132,6 +187,7 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
     net->gather = MPI_REQUEST_NULL;
     net->arenas.node = &net->node;
 
+    net->sparse = job->nprocs > job_choice(job, SETTING_DENSE_MAX);
     net->one_sided_only = choice == TRANSPORT_RMA;
     net->far_endpoint = net->fallback_endpoint = rdmai_msg_transport.endpoint;
     net->transports[DISTANCE_SELF] = &rdmai_self_transport;
@@ -145,6 +201,7 @@ rdma_status_t rdmai_network_open(struct network *net, struct job *job)
         net->transports[DISTANCE_NEAR] = &rdmai_shm_transport;
     net->lacks_shared_memory = choice == TRANSPORT_AUTO && !net->shm;
     net->arenas.enabled = net->shm != NULL;
+    TRY(rdmai_share_status(job, open_consensus(net)));
     TRY(open_far_transport(net, choice));
 
     if (!job->crowded)
@@ -159,7 +216,9 @@ rdma_status_t rdmai_network_close(struct network *net)
     rdmai_pinning_close(&net->pinning);
     TRY(rdmai_rma_endpoints_close(net));
     TRY(rdmai_rma_close(net));
-    TRY(rdmai_msg_close(net));
+    rdmai_msg_close(net);
+    TRY(rdmai_reduction_close(net));
+    rdmai_payloads_close(net);
     rdmai_arenas_close(&net->arenas);
     rdmai_shm_close(net);
     TRY(rdmai_node_close(&net->node));

@@ -19,6 +19,7 @@ enum {
     TAG_PEER_MESSAGE,
     TAG_CHECK,
     TAG_PROBE,
+    TAG_REDUCTION,
     TAG_FIRST_CHANNEL
 };
 
@@ -55,6 +56,19 @@ struct inbox_windows {
     struct window windows[INBOX_WINDOWS_MAX]; /* one for each chunk */
 };
 
+/* What payload.c knows of the job, and of the payload of the current round. */
+struct payloads {
+    size_t capacity;         /* of a partial result, on every process */
+    size_t branches_max;     /* in any partial result */
+    size_t contribution_max; /* from one process */
+    char *whole;             /* holds the branch of all pids */
+
+    uint64_t key;                   /* a digest of the signature and the sizes */
+    size_t folded, gathered;        /* each process's bytes that ride in the round, or 0 */
+    const char **contributions;     /* by pid, for those that send the caller a header directly */
+    const struct partial *combined; /* for the others; NULL if there are none */
+};
+
 /* How far the phase that was posted last has come. See phase.h. */
 struct phase_state {
     enum {
@@ -79,8 +93,10 @@ struct network {
     uint64_t rounds;  /* how many have been posted */
     uint64_t calls;   /* how many of them were in PHASE_FIRST */
     struct round round_of[PHASE_COUNT];
-    bool sparse;        /* headers go only to the far peers that have an eager message */
-    MPI_Request gather; /* of a payload that the headers do not carry */
+    bool sparse;        /* headers go only to the peers that have an eager message */
+    MPI_Request gather; /* of a payload that does not ride in its round */
+    struct payloads payloads;
+    struct reducer *reduction; /* NULL unless rounds are sparse and there are far peers */
     struct deferred deferred;
     struct phase_state phase;
     struct node node;
@@ -164,12 +180,6 @@ static inline const struct transport *transport_to(const struct network *net, in
 /* Up to this size, a transfer to `pid` is cheaper in an eager message than as a rendezvous. */
 size_t rdmai_eager_max(const struct network *net, int pid, bool mapped);
 
-/* The bytes of the round's payload that each header carries: all or none. */
-static inline size_t inline_payload_size(const struct network *net, const struct round *round)
-{
-    return round->payload.size > PAYLOAD_INLINE_MAX || net->sparse ? 0 : round->payload.size;
-}
-
 static inline bool is_far(const struct network *net, int pid)
 {
     return transport_to(net, pid) == net->transports[DISTANCE_FAR];
@@ -180,7 +190,7 @@ static inline struct round *round_start(struct network *net, enum phase phase)
 {
     struct round *round = &net->round_of[phase];
     round->consensus = (struct consensus){0};
-    round->payload.size = 0;
+    round->payload.signature = 0;
     round->out.count = 0;
     round->in.count = 0;
     return round;

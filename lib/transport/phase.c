@@ -9,6 +9,7 @@ void rdmai_phase_note_failure(struct network *net, struct round *round, rdma_sta
     memcpy(net->phase.cause, net->job->cause, CAUSE_MAX);
     round->consensus.failure = consensus_failure(net->job->pid, own);
     round->out.count = 0;
+    round->payload.signature = 0;
 }
 
 static struct rndv_set arranged_rndvs(const struct network *net)
@@ -40,7 +41,8 @@ static COLD rdma_status_t after_refusal(struct network *net)
 {
     struct phase_state *phase = &net->phase;
     const struct consensus *consensus = &phase->round->consensus;
-    if (consensus->flags & (CONSENSUS_CALLS_DIFFER | CONSENSUS_SUBJECTS_DIFFER))
+    if (!consensus->failure ||
+        consensus->flags & (CONSENSUS_CALLS_DIFFER | CONSENSUS_SUBJECTS_DIFFER))
         return rdmai_explain_consensus(net->job, consensus, phase->own);
     phase->step = STEP_CAUSE;
     return rdmai_cause_post(net->job, consensus_culprit(consensus), phase->cause, &phase->request);

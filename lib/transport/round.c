@@ -1,10 +1,11 @@
 /* Runs a round over all the transports in use. */
 #include "job/wait.h"
-#include "transport/network.h"
+#include "transport/payload.h"
 #include "util/sort.h"
 
 /* In `polling`, beside the bits of the transports. */
-#define GATHERING (1U << DISTANCE_COUNT)
+#define FOLDING (1U << DISTANCE_COUNT)
+#define GATHERING (FOLDING << 1)
 
 rdma_status_t rdmai_round_post(struct network *net, struct round *round)
 {
@@ -20,8 +21,10 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
             round->consensus.flags |= CONSENSUS_DEFERRED;
     }
     net->polling = 0;
-    if (UNLIKELY(round->payload.size > 0) && inline_payload_size(net, round) == 0)
-        net->polling = GATHERING;
+    if (round->payload.signature) {
+        rdmai_payload_start(net, round);
+        net->polling = FOLDING;
+    }
     /* The slowest transport goes first. */
     for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF; distance--) {
         if (!net->transports[distance])
@@ -37,7 +40,7 @@ static bool lower_pid(const void *a, const void *b)
     return ((const struct eager_message *)a)->pid < ((const struct eager_message *)b)->pid;
 }
 
-/* Gathers a payload that the headers did not carry. The collective may start only once the
+/* Gathers a payload that did not ride in the round. The collective may start only once the
  * consensus has shown that all processes have a payload of this size. */
 static COLD rdma_status_t gather_payload(struct network *net, const struct round *round)
 {
@@ -52,12 +55,17 @@ static COLD rdma_status_t gather_payload(struct network *net, const struct round
 
 rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done)
 {
+    round->awaited = UNKNOWN_PID;
     for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF; distance--) {
         bool finished = false;
         if (net->polling & 1U << distance)
             TRY(net->transports[distance]->poll(net, round, &finished));
         if (finished)
             net->polling &= ~(1U << distance);
+    }
+    if (net->polling == FOLDING) {
+        rdmai_payload_finish(net, round);
+        net->polling = net->payloads.gathered < round->payload.size ? GATHERING : 0;
     }
     if (UNLIKELY(net->polling == GATHERING))
         TRY(gather_payload(net, round));

@@ -44,14 +44,23 @@ struct eager_list {
     size_t count;
 };
 
-/* A payload of up to this size travels in the headers, if these reach every process. */
-#define PAYLOAD_INLINE_MAX ((size_t)64)
-
-/* Bytes that every process gives to every other along with its consensus. All whose call and
- * subject agree must have the same size. The table is complete only if the round is accepted. */
+/* Bytes that a round in PHASE_FIRST gathers from all processes, or folds over them, or both. The
+ * round is refused unless all have the same signature and sizes, and only an accepted round has
+ * results. A payload that folds must pass payload_fits (payload.h). One that only gathers takes an
+ * MPI_Iallgather after the round if it does not. */
 struct payload {
-    size_t size; /* 0 if the round has none */
+    uint64_t signature; /* what the bytes mean; 0 if the round has no payload */
+
+    size_t size; /* 0 if nothing is gathered */
     char *table; /* `size` bytes for each pid, with the caller's in place */
+
+    /* Pids 0 and 1, 2 and 3 and so on are folded, then their results in pairs. An odd one out moves
+     * up unchanged. `fold` replaces `left` with the result, and may get any processes' bytes. */
+    size_t fold_size;    /* 0 if nothing is folded */
+    const char *operand; /* the caller's: aligned to 8, and unchanged until the round ends */
+    void (*fold)(const void *plan, char *left, const char *right);
+    const void *plan;
+    const char *result; /* set by the round; stays until the next round that has a payload */
 };
 
 struct round {

@@ -22,6 +22,7 @@ tests_check_rdma_SOURCES += \
 	tests/support/runner.c \
 	tests/support/runner.h \
 	tests/support/spies.c \
+	tests/support/spies.h \
 	tests/support/vendor.c \
 	tests/support/vendor.h
 if HAVE_CUDA_HEADERS

@@ -1,12 +1,16 @@
 /* Watches the library from below: its allocations through the linker's --wrap, and its MPI calls
  * through the profiling interface. */
+#include "transport/network.h"
+
 #include "faults.h"
+#include "spies.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
 #include <unistd.h>
 
 struct spied spied;
+struct reduction_spied reduction_spied;
 
 static bool allow_all(const char *function)
 {
@@ -139,10 +143,16 @@ int MPI_Iallgather(const void *own, int own_count, MPI_Datatype own_type, void *
     return PASS_ON(MPI_Iallgather, own, own_count, own_type, all, count, type, comm, request);
 }
 
-static bool may_send(int count)
+static bool may_send(int count, int pid, int tag)
 {
-    spied.sends++;
-    spied.sent_bytes += (size_t)count;
+    if (tag == TAG_REDUCTION) {
+        reduction_spied.pids[(size_t)reduction_spied.sends++ % COUNT_OF(reduction_spied.pids)] =
+            pid;
+        reduction_spied.bytes += count;
+    } else {
+        spied.sends++;
+        spied.sent_bytes += (size_t)count;
+    }
     return !spied.fail_sends;
 }
 
@@ -156,16 +166,17 @@ int MPI_Irecv(void *bytes, int count, MPI_Datatype type, int pid, int tag, MPI_C
 int MPI_Isend(const void *bytes, int count, MPI_Datatype type, int pid, int tag, MPI_Comm comm,
               MPI_Request *request)
 {
-    return may_send(count) ? PASS_ON(MPI_Isend, spied.reach ? spied.reach(bytes) : bytes, count,
-                                     type, pid, tag, comm, request)
-                           : MPI_ERR_OTHER;
+    return may_send(count, pid, tag) ? PASS_ON(MPI_Isend, spied.reach ? spied.reach(bytes) : bytes,
+                                               count, type, pid, tag, comm, request)
+                                     : MPI_ERR_OTHER;
 }
 
 int MPI_Issend(const void *bytes, int count, MPI_Datatype type, int pid, int tag, MPI_Comm comm,
                MPI_Request *request)
 {
-    return may_send(count) ? PASS_ON(MPI_Issend, bytes, count, type, pid, tag, comm, request)
-                           : MPI_ERR_OTHER;
+    return may_send(count, pid, tag)
+               ? PASS_ON(MPI_Issend, bytes, count, type, pid, tag, comm, request)
+               : MPI_ERR_OTHER;
 }
 
 int MPI_Comm_compare(MPI_Comm one, MPI_Comm other, int *likeness)

@@ -1,8 +1,11 @@
 /* Consensus: merging in any order, the ids of calls, and the payload. */
 #include "context/context.h"
 #include "transport/agree.h"
+#include "transport/payload.h"
+#include "transport/phase.h"
 
-#include "support/harness.h"
+#include "support/faults.h"
+#include "support/spies.h"
 
 static struct consensus merged(struct consensus into, struct consensus other)
 {
@@ -28,6 +31,7 @@ static struct consensus any_contribution(uint64_t *seed)
     it.failure = consensus_failure((int)draw(seed, 3), RDMA_ERR_BUSY) * (uint32_t)draw(seed, 2);
     it.windows = (uint16_t)draw(seed, 4);
     it.flags = draw(seed, 2) ? CONSENSUS_MORE : 0;
+    it.flags |= draw(seed, 2) ? CONSENSUS_PAYLOAD : 0;
     return it;
 }
 
@@ -57,71 +61,250 @@ START_TEST(a_mismatch_names_every_call)
 }
 END_TEST
 
-#define PAYLOAD_MOST 5000
+#define PAYLOAD_MOST 40000 /* more than rides in any round */
 #define EAGER_MOST 70000
 
-/* One round with a payload, and an eager message for the right neighbour. */
-static rdma_status_t gather(char *table, size_t size, size_t length, rdma_status_t own)
+/* Neither commutative nor associative, so the result shows the order of the fold. */
+static uint64_t combine(uint64_t left_word, uint64_t right_word)
+{
+    return scramble(left_word) + right_word;
+}
+
+static void fold_words(const void *plan, char *into, const char *from)
+{
+    const struct payload *payload = plan;
+    EXPECT((uintptr_t)into % 8 == 0 && (uintptr_t)from % 8 == 0, "an operand is not aligned");
+    for (size_t i = 0; i < payload->fold_size / 8; i++)
+        ((uint64_t *)(void *)into)[i] =
+            combine(((uint64_t *)(void *)into)[i], ((const uint64_t *)(const void *)from)[i]);
+}
+
+static uint64_t operand_of(int pid, size_t index)
+{
+    return scramble(ctx->net.calls) + ((uint64_t)pid << 32) + index;
+}
+
+/* The fold as include/rdma.h states it, level by level. */
+static uint64_t folded_in_pairs(size_t index)
+{
+    uint64_t level[64] = {0};
+    EXPECT(nprocs <= (int)COUNT_OF(level), "too many processes");
+    for (int pid = 0; pid < nprocs; pid++)
+        level[pid] = operand_of(pid, index);
+    for (int count = nprocs; count > 1; count = (count + 1) / 2) {
+        for (int i = 0; i < count; i += 2)
+            level[i / 2] = i + 1 < count ? combine(level[i], level[i + 1]) : level[i];
+    }
+    return level[0];
+}
+
+struct load {
+    uint64_t signature;
+    size_t fold_size, size;
+    size_t length; /* of an eager message for the right neighbour */
+    rdma_status_t own;
+};
+
+static char *table;
+static uint64_t operand[PAYLOAD_MOST / 8], expected[PAYLOAD_MOST / 8];
+
+static struct round *post(struct load load)
 {
     static char message[EAGER_MOST];
     struct round *round = round_start(&ctx->net, PHASE_FIRST);
-    round->consensus = (struct consensus){.call = CALL_REGISTER, .subject = size};
-    round->payload = (struct payload){size, table};
-    memset(table, 0, (size_t)nprocs * size);
-    fill(payload_of(round, me), size, length + (size_t)me, 0);
-    fill(message, length, size + (size_t)me, 0);
-    if (length > 0)
-        eager_add(&round->out, right, message, length);
-    TRY(rdmai_run_round(&ctx->net, round, own));
+    table = table ? table : must_allocate((size_t)nprocs * PAYLOAD_MOST);
+    round->consensus.call = CALL_FENCE;
+    round->payload = (struct payload){.signature = load.signature,
+                                      .size = load.size,
+                                      .table = table,
+                                      .fold_size = load.fold_size,
+                                      .operand = (char *)operand,
+                                      .fold = fold_words,
+                                      .plan = &round->payload};
+    memset(table, 0, (size_t)nprocs * load.size);
+    fill(payload_of(round, me), load.size, load.length + (size_t)me, 0);
+    for (size_t i = 0; i < load.fold_size / 8; i++) {
+        operand[i] = operand_of(me, i);
+        expected[i] = folded_in_pairs(i);
+    }
+    fill(message, load.length, load.size + (size_t)me, 0);
+    if (load.length > 0)
+        eager_add(&round->out, right, message, load.length);
+    ck_assert_int_eq(phase_post(&ctx->net, round, load.own, NULL), RDMA_SUCCESS);
+    return round;
+}
+
+static rdma_status_t finish(const struct round *round, struct load load)
+{
+    TRY(rdmai_phase_finish(&ctx->net));
+    EXPECT(load.fold_size == 0 || memcmp(round->payload.result, expected, load.fold_size) == 0,
+           "a fold of %zu bytes, beside %zu and %zu", load.fold_size, load.size, load.length);
     for (int pid = 0; pid < nprocs; pid++)
-        EXPECT(is_filled(payload_of(round, pid), size, length + (size_t)pid, 0),
-               "%zu bytes from pid %d, beside %zu", size, pid, length);
-    EXPECT(round->in.count == (length > 0), "the number of messages");
-    EXPECT(length == 0 || (round->in.items[0].length == length &&
-                           is_filled(round->in.items[0].bytes, length, size + (size_t)left, 0)),
-           "%zu bytes beside a payload of %zu", length, size);
+        EXPECT(is_filled(payload_of(round, pid), load.size, load.length + (size_t)pid, 0),
+               "%zu bytes from pid %d, beside %zu", load.size, pid, load.length);
+    const struct eager_message *in = round->in.items;
+    EXPECT(round->in.count == (load.length > 0), "the number of messages");
+    EXPECT(load.length == 0 || (in->length == load.length &&
+                                is_filled(in->bytes, load.length, load.size + (size_t)left, 0)),
+           "%zu bytes beside a payload of %zu", load.length, load.size);
     return RDMA_SUCCESS;
 }
 
-START_TEST(everybody_gets_every_payload)
+static rdma_status_t run(struct load load)
 {
-    static const size_t sizes[] = {1, 8, PAYLOAD_INLINE_MAX, PAYLOAD_INLINE_MAX + 1, PAYLOAD_MOST};
-    static const size_t lengths[] = {0, 3, EAGER_ROOM_MIN, 1000, 1000, EAGER_MOST};
-    char *table = must_allocate((size_t)nprocs * PAYLOAD_MOST);
-    for (size_t s = 0; s < COUNT_OF(sizes); s++) {
-        for (size_t l = 0; l < COUNT_OF(lengths); l++)
-            ck_assert_int_eq(gather(table, sizes[s], lengths[l], RDMA_SUCCESS), RDMA_SUCCESS);
+    return finish(post(load), load);
+}
+
+static size_t largest_fold(size_t size)
+{
+    size_t fold_size = 0;
+    while (payload_fits(&ctx->net, fold_size + 8, size))
+        fold_size += 8;
+    return fold_size;
+}
+
+static size_t largest_gather(void)
+{
+    size_t size = 0;
+    while (payload_fits(&ctx->net, 0, size + 1))
+        size++;
+    return size;
+}
+
+START_TEST(payloads_are_folded_in_order_and_gathered)
+{
+    /* These end inside a mailbox entry, leave room for only a key there, fill it, and so on. */
+    static const size_t lengths[] = {0, 3, 75, EAGER_ROOM_MIN, 1000, 1000, EAGER_MOST};
+    const struct load loads[] = {{.signature = 1},
+                                 {.signature = 2, .fold_size = 8},
+                                 {.signature = 3, .size = 1},
+                                 {.signature = 4, .fold_size = 16, .size = 13},
+                                 {.signature = 5, .fold_size = largest_fold(0)},
+                                 {.signature = 6, .fold_size = largest_fold(101), .size = 101},
+                                 {.signature = 7, .size = largest_gather()},
+                                 {.signature = 8, .size = largest_gather() + 1},
+                                 {.signature = 9, .size = PAYLOAD_MOST}};
+    for (size_t i = 0; i < COUNT_OF(loads) * COUNT_OF(lengths); i++) {
+        struct load load = loads[i / COUNT_OF(lengths)];
+        load.length = lengths[i % COUNT_OF(lengths)];
+        ck_assert_int_eq(run(load), RDMA_SUCCESS);
     }
-    const uint64_t rounds = ctx->net.rounds;
-    const long collectives = spied.collectives;
-    ck_assert_int_eq(gather(table, PAYLOAD_INLINE_MAX, 8, RDMA_SUCCESS), RDMA_SUCCESS);
-    ck_assert_uint_eq(ctx->net.rounds, rounds + 1);
-    ck_assert(ctx->net.sparse || spied.collectives == collectives);
-    free(table);
+}
+END_TEST
+
+/* It takes as many rounds and MPI calls as a round with no payload. */
+START_TEST(a_payload_that_fits_adds_no_message)
+{
+    const struct load loads[] = {{.length = 8},
+                                 {1, largest_fold(64), 64, 8, RDMA_SUCCESS},
+                                 {1, 0, largest_gather(), 8, RDMA_SUCCESS}};
+    long usual = 0;
+    ck_assert_uint_ge(largest_fold(64), KIB);
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        const uint64_t rounds = ctx->net.rounds;
+        const long collectives = spied.collectives, before = spied.sends + reduction_spied.sends;
+        ck_assert_int_eq(run(loads[i]), RDMA_SUCCESS);
+        const long sends = spied.sends + reduction_spied.sends - before;
+        usual = i == 0 ? sends : usual;
+        ck_assert_uint_eq(ctx->net.rounds, rounds + 1);
+        ck_assert_int_eq(spied.collectives, collectives);
+        ck_assert_int_eq(sends, usual);
+    }
+}
+END_TEST
+
+START_TEST(unlike_payloads_are_a_mismatch_on_all)
+{
+    const struct load usual = {.signature = 1, .fold_size = 8, .size = 8, .length = 8};
+    const struct load others[] = {{.signature = 0},
+                                  {.signature = 2, .fold_size = 8, .size = 8},
+                                  {.signature = 1, .fold_size = 16},
+                                  {.signature = 1, .fold_size = largest_fold(8), .size = 8},
+                                  {.signature = 1, .size = PAYLOAD_MOST}};
+    for (size_t i = 0; i < 2 * COUNT_OF(others); i++) {
+        /* One process differs from the rest, which have the usual payload or the other one. */
+        const bool alone = me == (int)(i % (size_t)nprocs);
+        ck_assert_int_eq(run(alone == i % 2 ? usual : others[i / 2]), RDMA_ERR_MISMATCH);
+        ck_assert(payloads_differ(&ctx->net.round_of[PHASE_FIRST].consensus));
+        ck_assert_int_eq(run(usual), RDMA_SUCCESS);
+    }
 }
 END_TEST
 
 START_TEST(a_refused_round_needs_no_payload)
 {
-    char *table = must_allocate((size_t)nprocs * PAYLOAD_MOST);
-    for (size_t size = 8; size <= PAYLOAD_MOST; size *= 25) {
-        const rdma_status_t own =
-            me == 1 ? FAIL(&ctx->job, RDMA_ERR_BUSY, "not now") : RDMA_SUCCESS;
-        ck_assert_int_eq(gather(table, me == 1 ? 0 : size, 8, own), RDMA_ERR_BUSY);
+    const struct load loads[] = {{.signature = 1, .fold_size = 8, .size = 8, .length = 8},
+                                 {.signature = 1, .size = PAYLOAD_MOST, .length = 8}};
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        struct load load = loads[i];
+        if (me == 1)
+            load = (struct load){.own = FAIL(&ctx->job, RDMA_ERR_BUSY, "not now")};
+        ck_assert_int_eq(run(load), RDMA_ERR_BUSY);
         ck_assert_ptr_nonnull(strstr(ctx->job.cause, "not now"));
-        ck_assert_int_eq(gather(table, size, 8, RDMA_SUCCESS), RDMA_SUCCESS);
+        ck_assert_int_eq(run(loads[i]), RDMA_SUCCESS);
     }
-    free(table);
+}
+END_TEST
+
+/* Each process in turn posts, and then waits in MPI until the others have ended the round. */
+START_TEST(a_process_has_no_duty_in_a_round_after_posting)
+{
+    const struct load load = {.signature = 1, .fold_size = 8, .size = 8, .length = 8};
+    if (ctx->net.reduction) /* between nodes, it has: see the next test */
+        return;
+    for (int absent = 0; absent < nprocs; absent++) {
+        const struct round *round = me == absent ? post(load) : NULL;
+        meet();
+        if (me != absent)
+            ck_assert_int_eq(run(load), RDMA_SUCCESS);
+        meet();
+        if (me == absent)
+            ck_assert_int_eq(finish(round, load), RDMA_SUCCESS);
+    }
+}
+END_TEST
+
+static void ignore_error(rdma_status_t status, const char *message, void *data)
+{
+    (void)status, (void)message, (void)data;
+}
+
+/* The processes that leave wait in MPI, so the library takes no step on them. They are a leader,
+ * the last process, or all but that one. */
+START_TEST(processes_that_have_left_hold_up_nobody)
+{
+    for (int pattern = 0; pattern < 6; pattern++) {
+        const bool last = me == nprocs - 1, fences = pattern % 2;
+        const bool leaves = pattern < 2 ? me == 0 : last == (pattern < 4);
+        rdma_t *other = NULL;
+        ck_assert_int_eq(rdma_init(MPI_COMM_WORLD, &other), RDMA_SUCCESS);
+        rdma_set_error_handler(other, ignore_error, NULL);
+        if (leaves)
+            ck_assert_int_eq(rdma_finalize_later(other), RDMA_SUCCESS);
+        else if (fences)
+            ck_assert_int_eq(rdma_fence(other), RDMA_ERR_MISMATCH);
+        else
+            ck_assert_int_eq(rdma_finalize(other), RDMA_SUCCESS);
+        meet();
+        if (!leaves && fences)
+            ck_assert_int_eq(rdma_finalize_later(other), RDMA_SUCCESS);
+    }
 }
 END_TEST
 
 GROUP("consensus", SETUP_CONTEXT, &merging_ignores_order_and_repetition,
-      &a_mismatch_names_every_call, &everybody_gets_every_payload,
-      &a_refused_round_needs_no_payload);
+      &a_mismatch_names_every_call, &payloads_are_folded_in_order_and_gathered,
+      &a_payload_that_fits_adds_no_message, &unlike_payloads_are_a_mismatch_on_all,
+      &a_refused_round_needs_no_payload, &a_process_has_no_duty_in_a_round_after_posting,
+      &processes_that_have_left_hold_up_nobody);
 
 JOBS()
 {
     on_each_transport("consensus", "3", "", QUICK);
-    plain("consensus", "2x2", "", 0);
-    plain("consensus", "2x2", "RDMA_DENSE_MAX=0", 0);
+    plain("consensus", "7", "", 0);
+    plain("consensus", "2x5,2", "RUN_PLACEMENT=round-robin", 0);
+    plain("consensus", "3x3,1,2", "RDMA_DENSE_MAX=0 RUN_PLACEMENT=round-robin", 0);
+    plain("consensus", "2x3,2", "RDMA_DENSE_MAX=0 RDMA_TRANSPORT=msg", 0);
+    plain("consensus", "19", "", SOAK);
+    plain("consensus", "7x2,1,5,1,3,1,2", "RDMA_DENSE_MAX=0", SOAK);
 }

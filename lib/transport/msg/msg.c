@@ -1,8 +1,9 @@
-/* Rounds over two-sided MPI. One MPI message holds a header, an eager message and the payload.
+/* Rounds over two-sided MPI. One MPI message holds a header and an eager message.
  *
- * In a small job, every process sends a header, with its consensus, to every far peer. In a large
- * (sparse) one, it sends only to peers for which it has an eager message, by MPI_Issend. Once those
- * are matched, it joins an MPI_Iallreduce of the consensus. When that ends, no header is in flight.
+ * In a small job, every process sends a header to every far peer, with its consensus and its
+ * payload. In a large (sparse) one, it sends only to peers for which it has an eager message, by
+ * MPI_Issend. Once those are matched, it joins the reduction (reduction.h) of the consensus and the
+ * payload. When that ends, no header is in flight.
  *
  * A header is received in a buffer that exists already. If its eager message was deferred for being
  * too long, the receiver enlarges that buffer if it can, and says so in its next header. A steady
@@ -10,14 +11,13 @@
 #include "transport/msg/msg.h"
 
 #include "job/wait.h"
+#include "transport/payload.h"
+#include "transport/reduction.h"
 
 #include <stdlib.h>
 
 /* Beyond this size, the extra round of a deferred message costs little beside its bytes. */
 #define ENCLOSED_MAX (512 * KIB)
-
-/* What an MPI message of a round can have beside its eager message. */
-#define OVERHEAD (sizeof(struct header) + PAYLOAD_INLINE_MAX)
 
 enum { HEADER_ENCLOSED, HEADER_DEFERRED, HEADER_TOO_LONG };
 
@@ -25,7 +25,7 @@ struct header {
     struct consensus consensus;
     uint64_t length;
     uint32_t state;
-    uint32_t room[PHASE_COUNT]; /* the longest eager message that the sender can receive from us */
+    uint32_t room[PHASE_CTS]; /* the longest eager message that the sender can receive from us */
 };
 
 /* Holds one MPI message of a round. All zeros is a buffer of the smallest size. */
@@ -33,19 +33,20 @@ struct header_buffer {
     struct buffer large;
     struct {
         struct header head;
-        char bytes[EAGER_ROOM_MIN + PAYLOAD_INLINE_MAX];
+        char bytes[EAGER_ROOM_MIN];
     } small;
 };
 
 struct msg_peer {
     struct header_buffer out;
     struct header_buffer in[PHASE_COUNT];
-    uint32_t room[PHASE_COUNT]; /* the longest eager message that it can receive, as last heard */
+    uint32_t room[PHASE_CTS]; /* the longest eager message that it can receive, as last heard */
     bool known;
 };
 
 struct msg {
     size_t enclosed_max;
+    size_t overhead; /* the bytes of a large buffer that are kept for the header and the payload */
     struct msg_peer *peers; /* by pid; the pages of unused peers stay untouched */
     int *known;             /* the pids used so far */
     int nknown;
@@ -56,11 +57,7 @@ struct msg {
     int nsends, sends_done;
     int nreceives, receives_done;
 
-    MPI_Datatype consensus_type;
-    MPI_Op consensus_op;
-    MPI_Request reduction;
     bool joined, reduced;
-    struct consensus consensus;
 };
 
 static struct header *header_in(struct header_buffer *buffer)
@@ -73,14 +70,19 @@ static char *bytes_in(struct header_buffer *buffer)
     return buffer->large.bytes ? buffer->large.bytes + sizeof(struct header) : buffer->small.bytes;
 }
 
-static size_t room_in(const struct header_buffer *buffer)
+static size_t capacity_of(const struct header_buffer *buffer)
 {
-    return buffer->large.bytes ? buffer->large.capacity - OVERHEAD : EAGER_ROOM_MIN;
+    return buffer->large.bytes ? buffer->large.capacity : sizeof buffer->small;
 }
 
-static bool make_room(struct header_buffer *buffer, size_t length)
+static size_t room_in(const struct msg *msg, const struct header_buffer *buffer)
 {
-    return length <= room_in(buffer) || buffer_reserve(&buffer->large, OVERHEAD + length);
+    return buffer->large.bytes ? buffer->large.capacity - msg->overhead : EAGER_ROOM_MIN;
+}
+
+static bool make_room(const struct msg *msg, struct header_buffer *buffer, size_t length)
+{
+    return length <= room_in(msg, buffer) || buffer_reserve(&buffer->large, msg->overhead + length);
 }
 
 static struct msg_peer *use_peer(struct msg *msg, int pid)
@@ -92,17 +94,21 @@ static struct msg_peer *use_peer(struct msg *msg, int pid)
     return peer;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): MPI_User_function fixes the signature. */
-static void merge_contributions(void *from, void *into, int *count, MPI_Datatype *type)
+/* In a small job, any first round can bring a payload from every far peer: padding, a key, and then
+ * the contribution. */
+static rdma_status_t make_room_for_payloads(struct network *net)
 {
-    (void)type;
-    struct consensus merged, other; /* MPI sees bytes, and need not align them */
-    for (size_t at = 0; at < (size_t)*count * sizeof merged; at += sizeof merged) {
-        memcpy(&merged, (char *)into + at, sizeof merged);
-        memcpy(&other, (char *)from + at, sizeof other);
-        consensus_merge(&merged, &other);
-        memcpy((char *)into + at, &merged, sizeof merged);
+    struct msg *msg = net->msg;
+    msg->overhead += PAYLOAD_ALIGNMENT + sizeof net->payloads.key + net->payloads.contribution_max;
+    for (int pid = 0; pid < net->job->nprocs; pid++) {
+        if (pid == net->job->pid || (net->shm && node_rank_of(&net->node, pid) >= 0))
+            continue;
+        struct msg_peer *peer = use_peer(msg, pid);
+        if (!buffer_reserve(&peer->out.large, msg->overhead + EAGER_ROOM_MIN) ||
+            !buffer_reserve(&peer->in[PHASE_FIRST].large, msg->overhead + EAGER_ROOM_MIN))
+            return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for the message transport");
     }
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_msg_open(struct network *net)
@@ -113,13 +119,8 @@ rdma_status_t rdmai_msg_open(struct network *net)
     net->msg = msg;
     if (!msg)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the message transport");
-    net->sparse = job->nprocs > job_choice(job, SETTING_DENSE_MAX);
+    msg->overhead = sizeof(struct header);
     msg->enclosed_max = net->pinning.limited ? ALWAYS_PINNED : ENCLOSED_MAX;
-    TRY_MPI(job, MPI_Type_contiguous, (int)sizeof(struct consensus), MPI_BYTE,
-            &msg->consensus_type);
-    TRY_MPI(job, MPI_Type_commit, &msg->consensus_type);
-    TRY_MPI(job, MPI_Op_create, merge_contributions, 1, &msg->consensus_op);
-
     msg->peers = calloc(nprocs, sizeof *msg->peers);
     msg->known = malloc(nprocs * sizeof(int));
     msg->senders = malloc(nprocs * sizeof(int));
@@ -127,16 +128,14 @@ rdma_status_t rdmai_msg_open(struct network *net)
     msg->receives = malloc(nprocs * sizeof(MPI_Request));
     if (!msg->peers || !msg->known || !msg->senders || !msg->sends || !msg->receives)
         return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes");
-    return RDMA_SUCCESS;
+    return net->sparse ? RDMA_SUCCESS : make_room_for_payloads(net);
 }
 
-rdma_status_t rdmai_msg_close(struct network *net)
+void rdmai_msg_close(struct network *net)
 {
     struct msg *msg = net->msg;
     if (!msg)
-        return RDMA_SUCCESS;
-    TRY_MPI(net->job, MPI_Op_free, &msg->consensus_op);
-    TRY_MPI(net->job, MPI_Type_free, &msg->consensus_type);
+        return;
     for (int i = 0; i < msg->nknown; i++) {
         struct msg_peer *peer = &msg->peers[msg->known[i]];
         rdmai_buffer_free(&peer->out.large);
@@ -150,7 +149,6 @@ rdma_status_t rdmai_msg_close(struct network *net)
     free(msg->receives);
     free(msg);
     net->msg = NULL;
-    return RDMA_SUCCESS;
 }
 
 static bool may_enclose(const struct network *net, const struct eager_message *eager)
@@ -161,8 +159,9 @@ static bool may_enclose(const struct network *net, const struct eager_message *e
 bool rdmai_msg_admit(struct network *net, enum phase phase, const struct eager_message *eager)
 {
     struct msg_peer *peer = use_peer(net->msg, eager->pid);
-    if (!may_enclose(net, eager) || !make_room(&peer->out, eager->length) ||
-        eager->length > max_size(peer->room[phase], EAGER_ROOM_MIN))
+    const size_t room = max_size(phase < PHASE_CTS ? peer->room[phase] : 0, EAGER_ROOM_MIN);
+    if (!may_enclose(net, eager) || !make_room(net->msg, &peer->out, eager->length) ||
+        eager->length > room)
         return false;
     memcpy(bytes_in(&peer->out), eager->bytes, eager->length);
     return true;
@@ -174,6 +173,17 @@ static int header_tag(const struct network *net)
     return TAG_HEADER + (int)(net->rounds & 1);
 }
 
+/* Appends the payload to `length` bytes of an eager message, and gives the length of both. */
+static size_t enclose_payload(const struct network *net, const struct round *round, char *bytes,
+                              size_t length)
+{
+    const size_t at = round_up(length, PAYLOAD_ALIGNMENT);
+    const uint64_t key = net->payloads.key;
+    memcpy(bytes + at, &key, sizeof key);
+    write_contribution(net, round, bytes + at + sizeof key);
+    return at + sizeof key + contribution_size(net);
+}
+
 static rdma_status_t send_header(struct network *net, const struct round *round, int pid,
                                  const struct eager_message *eager)
 {
@@ -183,14 +193,13 @@ static rdma_status_t send_header(struct network *net, const struct round *round,
     *head = (struct header){.consensus = round->consensus, .length = eager ? eager->length : 0};
     if (eager && eager->deferred)
         head->state = may_enclose(net, eager) ? HEADER_TOO_LONG : HEADER_DEFERRED;
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        head->room[phase] = (uint32_t)room_in(&peer->in[phase]);
+    for (enum phase phase = 0; phase < PHASE_CTS; phase++)
+        head->room[phase] = (uint32_t)room_in(msg, &peer->in[phase]);
 
-    const size_t enclosed = head->state == HEADER_ENCLOSED ? head->length : 0;
-    const size_t payload = inline_payload_size(net, round);
-    if (payload > 0)
-        memcpy(bytes_in(&peer->out) + enclosed, payload_of(round, net->job->pid), payload);
-    const int size = (int)(sizeof *head + enclosed + payload);
+    size_t enclosed = head->state == HEADER_ENCLOSED ? head->length : 0;
+    if (round->payload.signature && !net->sparse)
+        enclosed = enclose_payload(net, round, bytes_in(&peer->out), enclosed);
+    const int size = (int)(sizeof *head + enclosed);
     MPI_Request *request = &msg->sends[msg->nsends++];
     MPI_Comm comm = net->job->comm;
     if (!net->sparse)
@@ -205,25 +214,19 @@ static rdma_status_t receive_header(struct network *net, enum phase phase, int p
     struct msg *msg = net->msg;
     struct header_buffer *in = &use_peer(msg, pid)->in[phase];
     msg->senders[msg->nreceives] = pid;
-    return CALL_MPI(net->job, MPI_Irecv, header_in(in), (int)(OVERHEAD + room_in(in)), MPI_BYTE,
-                    pid, header_tag(net), net->job->comm, &msg->receives[msg->nreceives++]);
+    return CALL_MPI(net->job, MPI_Irecv, header_in(in), (int)capacity_of(in), MPI_BYTE, pid,
+                    header_tag(net), net->job->comm, &msg->receives[msg->nreceives++]);
 }
 
-/* Joins the MPI_Iallreduce once all our headers are matched, and merges its result when it ends. */
+/* Joins the reduction once all our headers are matched, and advances it from then on. */
 static rdma_status_t advance_consensus(struct network *net, struct round *round)
 {
     struct msg *msg = net->msg;
     if (!msg->joined && msg->sends_done == msg->nsends) {
         msg->joined = true;
-        msg->consensus = round->consensus;
-        TRY_MPI(net->job, MPI_Iallreduce, MPI_IN_PLACE, &msg->consensus, 1, msg->consensus_type,
-                msg->consensus_op, net->job->comm, &msg->reduction);
+        TRY(rdmai_reduction_join(net, round));
     }
-    if (msg->joined)
-        TRY(test_request(net->job, &msg->reduction, &msg->reduced));
-    if (msg->reduced)
-        consensus_merge(&round->consensus, &msg->consensus);
-    return RDMA_SUCCESS;
+    return msg->joined ? rdmai_reduction_poll(net, round, &msg->reduced) : RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_msg_post(struct network *net, struct round *round)
@@ -272,16 +275,21 @@ static rdma_status_t read_header(struct network *net, struct round *round, int p
     int size = 0;
     TRY_MPI(net->job, MPI_Get_count, status, MPI_BYTE, &size);
     const size_t length = enclosed ? head.length : 0;
-    const size_t payload = (size_t)size - sizeof head - length;
-    if (!fits(sizeof head, length, (size_t)size) || payload > PAYLOAD_INLINE_MAX)
+    const bool has_payload = head.consensus.flags & CONSENSUS_PAYLOAD && !net->sparse;
+    const size_t key_at = round_up(length, PAYLOAD_ALIGNMENT);
+    uint64_t key = 0;
+    if (!fits(sizeof head, length, (size_t)size) ||
+        (has_payload && !fits(sizeof head + key_at, sizeof key, (size_t)size)))
         return FAIL(net->job, RDMA_ERR_MPI, "a header from pid %d is damaged", pid);
 
     consensus_merge(&round->consensus, &head.consensus);
-    if (payload > 0 && payload == round->payload.size)
-        memcpy(payload_of(round, pid), bytes_in(in) + length, payload);
     memcpy(peer->room, head.room, sizeof peer->room);
     if (head.state == HEADER_TOO_LONG) /* if this fails, such messages stay deferred */
-        (void)make_room(in, min_size(head.length, net->msg->enclosed_max));
+        (void)make_room(net->msg, in, min_size(head.length, net->msg->enclosed_max));
+    if (has_payload) {
+        memcpy(&key, bytes_in(in) + key_at, sizeof key);
+        receive_contribution(net, round, pid, key, bytes_in(in) + key_at + sizeof key);
+    }
     if (head.length > 0)
         eager_add(&round->in, pid, enclosed ? bytes_in(in) : NULL, head.length)->deferred =
             !enclosed;
@@ -310,7 +318,6 @@ static rdma_status_t advance_headers(struct network *net, struct round *round)
 rdma_status_t rdmai_msg_poll(struct network *net, struct round *round, bool *done)
 {
     struct msg *msg = net->msg;
-    round->awaited = UNKNOWN_PID;
     if (!msg->reduced)
         TRY(probe_headers(net, round));
     TRY(advance_headers(net, round));

@@ -8,7 +8,7 @@
 
 /* Local. */
 rdma_status_t rdmai_msg_open(struct network *net);
-rdma_status_t rdmai_msg_close(struct network *net);
+void rdmai_msg_close(struct network *net);
 
 bool rdmai_msg_admit(struct network *net, enum phase phase, const struct eager_message *eager);
 rdma_status_t rdmai_msg_post(struct network *net, struct round *round);

@@ -1,21 +1,29 @@
 /* The transport within a node. Each process's part of one shared segment holds:
  *
  *     mailboxes       one for each peer, which only that peer writes
+ *     senders         two lists of the peers that have written a header, for rounds in a tree
+ *     payload slots   two: for vertices of the tree, or else for payloads too long for a mailbox
  *     ring            for bytes that fit nowhere else, with a flag for each chunk
  *     eager area      two halves, for a round's eager messages that are too long for a mailbox
  *     inject buffers  for peer messages that are too long for a mailbox */
 #ifndef RDMAI_TRANSPORT_SHM_SHM_H
 #define RDMAI_TRANSPORT_SHM_SHM_H
 
-#include "transport/network.h"
+#include "transport/payload.h"
 #include "util/tuner.h"
+
+/* On a node of up to this many processes, each sends every other a header, unless rounds are
+ * sparse. Otherwise headers go only with eager messages, and the consensus goes through a tree
+ * (tree.h). */
+#define DIRECT_MAX 4
 
 #define RING_CHUNKS 8
 #define INJECT_BUFFERS 8
 #define ENTRY_BYTES sizeof(((struct mailbox_entry *)0)->bytes)
 #define ENTRY_DEFERRED UINT32_MAX
 
-/* A header. The sequence number, the consensus and an 8-byte put share its first cache line. */
+/* A header. Its first cache line holds the sequence number, the consensus, and either an 8-byte put
+ * or a payload of 16 bytes. */
 struct mailbox_entry {
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t sequence;
     uint32_t offset; /* in the sender's eager area or inject buffers, or ENTRY_DEFERRED */
@@ -25,10 +33,9 @@ struct mailbox_entry {
 };
 
 struct mailbox {
-    /* Used in turn. A peer writes round n + 2 only after it has seen our header of round n + 1,
-     * which we post after reading round n. */
+    /* Used in turn. A peer writes round n + 2 only after it has seen us arrive in round n + 1,
+     * which we do after reading round n. */
     struct mailbox_entry entries[2];
-    char payloads[2][PAYLOAD_INLINE_MAX];
 
     /* The same for the peer messages of each phase. */
     struct mailbox_entry peer_messages[PHASE_CTS][2];
@@ -48,6 +55,13 @@ struct mailbox {
     _Atomic bool pulls;
 };
 
+/* The peers that have written to a process's mailboxes in one round. The tree orders the accesses,
+ * and the two lists are used in turn like the entries. */
+struct senders {
+    _Atomic uint32_t count;
+    int32_t ranks[];
+};
+
 struct chunk_flag {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t reader; /* see ring.c; 0 if the chunk is free */
 };
@@ -58,6 +72,8 @@ struct neighbour {
     struct mailbox *mailbox_in;
     struct mailbox *mailbox_out;
     struct chunk_flag *chunk_flags;
+    char *senders;
+    char *payload_slots;
     char *ring;
     char *eager_area;
     char *inject_buffers;
@@ -75,6 +91,9 @@ struct neighbour {
 
 struct shm {
     struct segment segment;
+    bool uses_tree;
+    size_t senders_size;
+    size_t slot_size;
     size_t half_size;
     size_t chunk_size;
     size_t inject_size;
@@ -89,12 +108,30 @@ struct shm {
     size_t eager_end;
     uint64_t eager_call;           /* the call that the current half serves */
     int next_rank;                 /* the first whose header has not been read */
+    unsigned misses;               /* how many polls of this round have found the tree unfinished */
+    int missing;                   /* a rank that they have found missing, or -1 */
     struct neighbour neighbours[]; /* by rank on the node, the caller's own too */
 };
+
+static inline char *payload_slot(const struct shm *shm, int rank, int slot)
+{
+    return shm->neighbours[rank].payload_slots + (size_t)slot * shm->slot_size;
+}
+
+/* What a payload slot has left for a partial result beside the flags of a vertex. */
+static inline size_t partial_capacity(const struct shm *shm)
+{
+    return shm->slot_size - 4 * CACHE_LINE;
+}
 
 /* Collective over the node. Leaves `net->shm` NULL on all of it if shared memory cannot be had. */
 rdma_status_t rdmai_shm_open(struct network *net);
 void rdmai_shm_close(struct network *net);
+
+bool rdmai_shm_admit(struct network *net, enum phase phase, const struct eager_message *eager);
+rdma_status_t rdmai_shm_post(struct network *net, struct round *round);
+rdma_status_t rdmai_shm_poll(struct network *net, struct round *round, bool *done);
+bool rdmai_shm_lacks(struct network *net, const struct round *round, int pid);
 
 void rdmai_shm_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus);
 rdma_status_t rdmai_shm_carry(struct network *net, struct rndv_pair *pair, bool *progress);
