@@ -79,5 +79,6 @@ size_t draw_ops(int origin);
 size_t size_of_type(rdma_type_t type);
 bool suits(rdma_op_t op, rdma_type_t type);
 void combine(char *to, const char *from, size_t size, rdma_type_t type, rdma_op_t op);
+void identity_of(char *to, size_t size, rdma_type_t type, rdma_op_t op);
 
 #endif

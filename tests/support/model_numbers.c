@@ -1,4 +1,4 @@
-/* What an accumulate must give. */
+/* What an accumulate or a reduction must give. */
 #include "model.h"
 
 #include <math.h>
@@ -87,4 +87,29 @@ void combine(char *to, const char *from, size_t size, rdma_type_t type, rdma_op_
         else
             combine_integer(to + at, from + at, step, types[type].family == SIGNED, op);
     }
+}
+
+static uint64_t integer_identity(size_t size, bool is_signed, rdma_op_t op)
+{
+    const uint64_t sign = is_signed ? (uint64_t)1 << (8 * size - 1) : 0;
+    const uint64_t identities[RDMA_OP_XOR + 1] = {
+        [RDMA_OP_PRODUCT] = 1, [RDMA_OP_MIN] = ~sign, [RDMA_OP_MAX] = sign, [RDMA_OP_AND] = ~0ULL};
+    return identities[op];
+}
+
+void identity_of(char *to, size_t size, rdma_type_t type, rdma_op_t op)
+{
+    const float reals[RDMA_OP_XOR + 1] = {
+        [RDMA_OP_PRODUCT] = 1, [RDMA_OP_MIN] = INFINITY, [RDMA_OP_MAX] = -INFINITY};
+    const size_t step = types[type].size;
+    const float floats[2] = {reals[op], 0};
+    const double doubles[2] = {reals[op], 0};
+    const uint64_t integer = integer_identity(min_size(step, 8), types[type].family == SIGNED, op);
+    const void *identity = &integer;
+    if (type == RDMA_TYPE_FLOAT || type == RDMA_TYPE_COMPLEX_FLOAT)
+        identity = floats;
+    else if (type == RDMA_TYPE_DOUBLE || type == RDMA_TYPE_COMPLEX_DOUBLE)
+        identity = doubles;
+    for (size_t at = 0; at < size; at += step)
+        memcpy(to + at, identity, step);
 }
