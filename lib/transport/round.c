@@ -7,6 +7,14 @@
 #define FOLDING (1U << DISTANCE_COUNT)
 #define GATHERING (FOLDING << 1)
 
+static ALWAYS_INLINE rdma_status_t post_to(struct network *net, struct round *round, int distance)
+{
+    if (!net->transports[distance])
+        return RDMA_SUCCESS;
+    net->polling |= 1U << distance;
+    return net->transports[distance]->post(net, round);
+}
+
 rdma_status_t rdmai_round_post(struct network *net, struct round *round)
 {
     net->rounds++;
@@ -25,13 +33,10 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round)
         rdmai_payload_start(net, round);
         net->polling = FOLDING;
     }
-    /* The slowest transport goes first. */
-    for (int distance = DISTANCE_FAR; distance > DISTANCE_SELF; distance--) {
-        if (!net->transports[distance])
-            continue;
-        net->polling |= 1U << distance;
-        TRY(net->transports[distance]->post(net, round));
-    }
+    /* The slowest transport goes first, unless its post may join the reduction. That tells the node
+     * that the caller has written all its headers. */
+    TRY(post_to(net, round, net->reduction ? DISTANCE_NEAR : DISTANCE_FAR));
+    TRY(post_to(net, round, net->reduction ? DISTANCE_FAR : DISTANCE_NEAR));
     return RDMA_SUCCESS;
 }
 

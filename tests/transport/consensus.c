@@ -246,6 +246,26 @@ START_TEST(a_refused_round_needs_no_payload)
 }
 END_TEST
 
+static bool dawdle(const char *function)
+{
+    (void)function;
+    pause_ms(2);
+    return true;
+}
+
+/* Each process in turn pauses before every MPI call, so the others see each state that it is in. */
+START_TEST(a_slow_process_loses_nothing)
+{
+    bool (*const usual)(const char *) = may_call_mpi;
+    for (int slow = 0; slow < nprocs; slow++) {
+        may_call_mpi = me == slow ? dawdle : usual;
+        const rdma_status_t status = run((struct load){1, 8, 8, 8, RDMA_SUCCESS});
+        may_call_mpi = usual;
+        ck_assert_int_eq(status, RDMA_SUCCESS);
+    }
+}
+END_TEST
+
 /* Each process in turn posts, and then waits in MPI until the others have ended the round. */
 START_TEST(a_process_has_no_duty_in_a_round_after_posting)
 {
@@ -295,8 +315,8 @@ END_TEST
 GROUP("consensus", SETUP_CONTEXT, &merging_ignores_order_and_repetition,
       &a_mismatch_names_every_call, &payloads_are_folded_in_order_and_gathered,
       &a_payload_that_fits_adds_no_message, &unlike_payloads_are_a_mismatch_on_all,
-      &a_refused_round_needs_no_payload, &a_process_has_no_duty_in_a_round_after_posting,
-      &processes_that_have_left_hold_up_nobody);
+      &a_refused_round_needs_no_payload, &a_slow_process_loses_nothing,
+      &a_process_has_no_duty_in_a_round_after_posting, &processes_that_have_left_hold_up_nobody);
 
 JOBS()
 {
@@ -304,6 +324,7 @@ JOBS()
     plain("consensus", "7", "", 0);
     plain("consensus", "2x5,2", "RUN_PLACEMENT=round-robin", 0);
     plain("consensus", "3x3,1,2", "RDMA_DENSE_MAX=0 RUN_PLACEMENT=round-robin", 0);
+    plain("consensus", "2x2,3", "RDMA_DENSE_MAX=0", 0);
     plain("consensus", "2x3,2", "RDMA_DENSE_MAX=0 RDMA_TRANSPORT=msg", 0);
     plain("consensus", "19", "", SOAK);
     plain("consensus", "7x2,1,5,1,3,1,2", "RDMA_DENSE_MAX=0", SOAK);
