@@ -13,7 +13,7 @@
  * is the slice's last. The addition rounds the term to that bit, and leaves it in the fraction of
  * the result as an integer. Those integers add up without error. What the rounding took off is
  * again a double, and goes to the next slice. One pass cuts two slices, which is all that a block
- * needs if its terms are within 2^50 of each other. */
+ * needs if its terms are within a factor of 2^49 of each other. */
 #ifndef RDMAI_EXACT_BLOCKS_H
 #define RDMAI_EXACT_BLOCKS_H
 

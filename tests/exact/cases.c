@@ -140,13 +140,13 @@ static void draw_terms(uint64_t *state, enum kind kind, size_t count)
         y[i] = draw_double(state, 1022, 1);
         if (kind == SPARSE && draw(state, 300) > 0)
             x[i] = copysign(0, x[i]);
+        if (kind == SPOILT && draw(state, count) < 2)
+            x[i] = spoilers[draw(state, COUNT_OF(spoilers))];
         if ((kind == EQUAL && i > 0) || (kind == CANCELLING && i > count / 2)) {
             x[i] = kind == EQUAL ? x[0] : -x[count - i];
             y[i] = kind == EQUAL ? y[0] : y[count - i];
         }
     }
-    for (size_t left_over = kind == SPOILT ? 1 + draw(state, 2) : 0; left_over > 0; left_over--)
-        x[draw(state, count)] = spoilers[draw(state, COUNT_OF(spoilers))];
 }
 
 void each_case(uint64_t rounds, void (*check)(const struct sum_case *))

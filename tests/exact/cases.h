@@ -20,8 +20,8 @@ struct sum_case {
 /* Calls `check` with `rounds` random cases of each kind, and with those whose value is known. */
 void each_case(uint64_t rounds, void (*check)(const struct sum_case *));
 
-/* rdma_exact_dot, or rdma_exact_add if `y` is NULL. */
-rdma_status_t add_terms(rdma_exact_t *sum, const double *x, const double *y, size_t count);
+/* rdma_exact_dot, or rdma_exact_add if `b` is NULL. */
+rdma_status_t add_terms(rdma_exact_t *sum, const double *a, const double *b, size_t count);
 
 /* Whether the sums are equal before rounding. */
 bool are_equal(const rdma_exact_t *a, const rdma_exact_t *b);

@@ -31,6 +31,25 @@ START_TEST(every_instruction_set_gives_the_same_sum)
 }
 END_TEST
 
+/* The distance decides how many slices a block needs, and the largest terms allow none. */
+START_TEST(two_terms_may_lie_at_any_distance)
+{
+    static const int exponents[] = {1023, 1022, 1021, 1020, 0, -900};
+    all_loops = rdmai_exact_loops();
+    for (size_t i = 0; i < 2 * COUNT_OF(exponents); i++) {
+        for (int distance = 0; distance < 600; distance++) {
+            const double large = ldexp(i % 2 ? 2 - 0x1p-52 : -2 + 0x1p-52, exponents[i / 2]);
+            const double terms[8] = {large, ldexp(1 + 0x1p-52, exponents[i / 2] - distance)};
+            struct sum_case sample = {.count = COUNT_OF(terms), .x = terms};
+            snprintf(sample.name, sizeof sample.name, "%a and %a", terms[0], terms[1]);
+            OK(rdma_exact_add(&sample.reference, terms, 1));
+            OK(rdma_exact_add(&sample.reference, terms + 1, 1));
+            by_each_loop(&sample);
+        }
+    }
+}
+END_TEST
+
 START_TEST(the_compilers_flags_do_not_matter)
 {
     all_loops = fast_math_loops();
@@ -209,7 +228,8 @@ START_TEST(bad_arguments_are_named_and_change_nothing)
 END_TEST
 
 GROUP("exact-sums", SETUP_NOTHING, &every_instruction_set_gives_the_same_sum,
-      &the_compilers_flags_do_not_matter, &calls_and_merges_may_share_the_terms_in_any_way,
+      &two_terms_may_lie_at_any_distance, &the_compilers_flags_do_not_matter,
+      &calls_and_merges_may_share_the_terms_in_any_way,
       &the_callers_floating_point_state_does_not_matter, &many_equal_terms_overflow_no_digit,
       &a_sum_holds_two_to_the_62_terms, &usual_sums_are_short_when_packed,
       &threads_sum_at_the_same_time, &bad_arguments_are_named_and_change_nothing);
