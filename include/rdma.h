@@ -505,7 +505,7 @@ RDMA_API rdma_status_t rdma_allreduce_exact(rdma_t *ctx, const rdma_exact_t *sum
  *  A queue takes one thread at a time. This call, and calls on different queues, may run together,
  *  and beside the context's transfers, collectives, rdma_inbox() and halo exchanges. They may not
  *  run beside any other call on the context, such as a fence. `MPI_THREAD_FUNNELED` is enough. The
- *  context's error handler runs on the failing thread, for one thread at a time.
+ *  context's error handler runs on the failing thread, for one thread at a time, and must return.
  *
  *  @retval RDMA_ERR_ARGUMENT  @p index is not in 0 to 1023. */
 RDMA_API rdma_status_t rdma_thread_queue(rdma_t *ctx, int index, rdma_t **queue);

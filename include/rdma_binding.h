@@ -4,6 +4,10 @@
  *  An application needs none of them. With these, rdma_init_with_handler() and rdma_report_error(),
  *  a binding can check its own arguments, release objects from destructors, and pass array sections
  *  and temporaries, and still keep the rules of <rdma.h>.
+ *
+ *  A thread queue takes the calls that prepare a transfer or report its errors: rdma_find_remote(),
+ *  rdma_find_slot(), rdma_needs_capture(), rdma_is_device(), rdma_scratch(), rdma_last_cause() and
+ *  rdma_report_error().
  */
 #ifndef LIBRDMA_RDMA_BINDING_H
 #define LIBRDMA_RDMA_BINDING_H
@@ -168,6 +172,14 @@ typedef struct {
 RDMA_API rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid,
                                         rdma_remote_t *remote);
 
+/** Finds the latest global region that contains @p addr, as a transfer would. Local;
+ *  O(log regions). It calls no error handler.
+ *
+ *  @retval RDMA_ERR_UNREGISTERED  There is none.
+ *  @retval RDMA_ERR_ARGUMENT      A pointer is NULL, or the context takes no transfers. */
+RDMA_API rdma_status_t rdma_find_slot(rdma_t *ctx, const void *addr, rdma_slot_t *slot,
+                                      size_t *offset);
+
 /** @}
  *  @name Temporaries
  *  @{ */
@@ -176,6 +188,11 @@ RDMA_API rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid,
  *
  *  It is also 0 while the context takes no transfers, which the transfer itself then reports. */
 RDMA_API int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size);
+
+/** 1 if @p addr is device memory, which the host must not read; else 0. Local.
+ *
+ *  It is also 0 while the context takes no transfers. */
+RDMA_API int rdma_is_device(rdma_t *ctx, const void *addr);
 
 /** Gives @p size bytes of host memory that last until a fence succeeds, or until rdma_discard().
  *

@@ -5,4 +5,6 @@ lib_libinternal_la_SOURCES += \
 	lib/context/errors.c \
 	lib/context/memtype.c \
 	lib/context/memtype.h \
-	lib/context/stats.c
+	lib/context/stats.c \
+	lib/context/thread_queues.c \
+	lib/context/thread_queues.h

@@ -4,6 +4,7 @@
 
 #include "context/devices.h"
 #include "context/memtype.h"
+#include "context/thread_queues.h"
 #include "diag/events.h"
 #include "job/report.h"
 #include "job/threads.h"
@@ -20,11 +21,12 @@ struct abandoned {
 
 struct rdma_context {
     /* The number of processes while transfers are allowed, else 0: one comparison checks both. */
-    unsigned open_pids;
+    _Atomic unsigned open_pids;
     bool fence_open;      /* between rdma_fence_begin and rdma_fence_end */
     bool peer_fence_open; /* also after rdma_fence_peers has run out of memory */
     struct diag *diag;    /* NULL while all diagnostics are off */
     struct thread_guard guard;
+    rdma_t *parent;        /* NULL unless this is a thread queue; see thread_queues.h */
     const char *call;      /* the public call that is running, unless it only queues */
     uint64_t steps;        /* fences and exchanges so far */
     rdma_status_t failure; /* the final error, once there is one */
@@ -39,6 +41,7 @@ struct rdma_context {
     struct buffer sparse_out; /* the messages of the latest sparse exchange */
     struct network net;
     struct job job;
+    struct thread_queues threads;
     rdma_error_handler_t handler;
     void *handler_data;
     char message[MESSAGE_MAX];
@@ -78,13 +81,33 @@ static inline bool has_abandoned(const struct abandoned *abandoned)
 /* Makes a message of the recorded cause, calls the handler, and returns the public status. */
 rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status) COLD;
 
-/* Reports that a call cannot run: the context is NULL, has failed, or is inside a fence. */
+/* These report that a call cannot run: the context is NULL, has failed, or is inside a fence. The
+ * first also refuses a thread queue. */
 rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call) COLD;
+rdma_status_t rdmai_refuse_transfer(rdma_t *ctx, const char *call) COLD;
+
+/* Relaxed: another thread changes it only to close a thread queue. */
+static ALWAYS_INLINE unsigned open_pids(const rdma_t *ctx)
+{
+    return atomic_load_explicit(&ctx->open_pids, memory_order_relaxed);
+}
+
+static inline void allow_transfers(rdma_t *ctx, bool allowed)
+{
+    atomic_store_explicit(&ctx->open_pids, allowed ? (unsigned)ctx->job.nprocs : 0,
+                          memory_order_relaxed);
+}
 
 /* Whether the context accepts transfers: it has not failed, and no fence is unfinished. */
 static inline bool is_idle(const rdma_t *ctx)
 {
-    return LIKELY(ctx && ctx->open_pids > 0);
+    return LIKELY(ctx && open_pids(ctx) > 0);
+}
+
+/* Whether it is a context, not a thread queue, and has had no final error. */
+static ALWAYS_INLINE bool is_usable(const rdma_t *ctx)
+{
+    return LIKELY(ctx && !ctx->parent && !ctx->failure);
 }
 
 static inline rdma_status_t report_status(rdma_t *ctx, const char *call, rdma_status_t status)
@@ -101,14 +124,21 @@ static inline rdma_status_t report_recoverable(rdma_t *ctx, const char *call, rd
                : report_status(ctx, call, status);
 }
 
-/* Marks the context as in use by this thread. False if it is NULL or has had a final error. */
+/* Marks the context as in use by this thread. Gives is_usable. */
 static ALWAYS_INLINE bool enter(rdma_t *ctx, const char *call)
 {
     if (UNLIKELY(!ctx))
         return false;
     guard_enter(&ctx->guard, &ctx->job, call);
     ctx->call = call;
-    return LIKELY(!ctx->failure);
+    return is_usable(ctx);
+}
+
+/* The same for a call that a thread queue takes too. Gives whether transfers are allowed. */
+static ALWAYS_INLINE bool enter_to_queue(rdma_t *ctx, const char *call)
+{
+    enter(ctx, call);
+    return is_idle(ctx) || (ctx && ctx->parent && rdmai_thread_reopen(ctx));
 }
 
 /* Undoes `enter`, and gives `status`. It comes before the error handler, which may not return. */
@@ -130,6 +160,12 @@ static ALWAYS_INLINE rdma_status_t leave(rdma_t *ctx, const char *call, rdma_sta
 #define RECOVERABLE_CALL(ctx, work)                                                                \
     GUARDED_CALL(ctx, __func__, is_idle(ctx), report_recoverable, work)
 #define ANYTIME_CALL(ctx, work) GUARDED_CALL(ctx, __func__, true, report_status, work)
+
+/* A RECOVERABLE_CALL that a thread queue takes too. */
+#define TRANSFER_CALL(ctx, call, work)                                                             \
+    (enter_to_queue(ctx, call)                                                                     \
+         ? report_recoverable(ctx, call, leave(ctx, call, work))                                   \
+         : (leave(ctx, call, RDMA_SUCCESS), rdmai_refuse_transfer(ctx, call)))
 
 /* Send an event to the diagnostics. While all of them are off, that costs one test. */
 #define DIAG(ctx, event) (UNLIKELY((ctx)->diag) ? (event) : (void)0)
@@ -165,6 +201,12 @@ static inline bool devices_possible(rdma_t *ctx)
 static inline bool has_devices(const rdma_t *ctx)
 {
     return UNLIKELY(ctx->devices.small != NULL);
+}
+
+/* Waits until a fence's writes to device memory so far are done. */
+static inline rdma_status_t finish_device_writes(rdma_t *ctx)
+{
+    return has_devices(ctx) ? as_final(rdmai_small_finish(ctx->devices.small)) : RDMA_SUCCESS;
 }
 
 /* Waits for the caller's stream, if one is set. Work on it may use host memory too, so a fence

@@ -54,10 +54,9 @@ rdma_status_t rdmai_devices_begin(rdma_t *ctx)
 {
     ctx->memtype.epoch++;
     TRY(follow_caller(ctx));
-    if (!has_devices(ctx))
-        return RDMA_SUCCESS;
     TRY(rdmai_check_sides_live(ctx));
-    return rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches);
+    return has_devices(ctx) ? rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches)
+                            : RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_devices_await_caller(rdma_t *ctx)

@@ -38,20 +38,32 @@ const char *rdma_last_cause(const rdma_t *ctx)
 
 rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t handler, void *data)
 {
-    if (!ctx)
+    if (!ctx || ctx->parent)
         return rdmai_refuse(ctx, __func__);
     ctx->handler = handler;
     ctx->handler_data = data;
     return RDMA_SUCCESS;
 }
 
-static void handle(rdma_t *ctx, rdma_status_t status)
+/* Writes the message, and calls the handler. A thread queue has its context's handler.
+ *
+ * Without thread queues a handler need not return, and so may never unlock. Then nobody waits for
+ * the lock. */
+static void handle(rdma_t *ctx, rdma_status_t status, const char *call, const char *preamble,
+                   const char *cause)
 {
-    DIAG(ctx, rdmai_diag_mark(ctx->diag, "error", ctx->message, true));
-    if (ctx->handler)
-        ctx->handler(status, ctx->message, ctx->handler_data);
+    rdma_t *owner = ctx->parent ? ctx->parent : ctx;
+    pthread_mutex_t *lock = &owner->threads.handler_lock;
+    const int refused =
+        owner->threads.exist ? pthread_mutex_lock(lock) : pthread_mutex_trylock(lock);
+    ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call, preamble, cause);
+    DIAG(owner, rdmai_diag_mark(owner->diag, "error", ctx->message, true));
+    if (owner->handler)
+        owner->handler(status, ctx->message, owner->handler_data);
     else
-        rdmai_handle_by_default(job_choice(&ctx->job, SETTING_ON_ERROR), ctx->message);
+        rdmai_handle_by_default(job_choice(&owner->job, SETTING_ON_ERROR), ctx->message);
+    if (!refused)
+        pthread_mutex_unlock(lock);
 }
 
 /* After a final error, the waits of other contexts no longer advance this one. */
@@ -71,17 +83,16 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
         rdmai_set_cause(&ctx->job, "in superstep %" PRIu64 ", %s", ctx->queue.superstep,
                         ctx->job.cause);
     /* After a final error no other cause is recorded, so `job.cause` still explains that error. */
-    ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call,
-                                  ctx->failure ? "the context is unusable: " : "", ctx->job.cause);
+    const char *preamble = ctx->failure ? "the context is unusable: " : "";
     if (is_final(status) && !ctx->failure) {
         ctx->failure = status;
-        ctx->open_pids = 0;
         stop_progress(ctx);
+        rdmai_threads_fail(ctx);
+        allow_transfers(ctx, false);
     }
     rdmai_note_error(status);
-    status = public_status(status);
-    handle(ctx, status);
-    return status;
+    handle(ctx, public_status(status), call, preamble, ctx->job.cause);
+    return public_status(status);
 }
 
 rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *call,
@@ -93,8 +104,7 @@ rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *c
         return status;
     if (!ctx)
         return rdmai_report_alone(-1, call, status, cause);
-    ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call, "", cause);
-    handle(ctx, status);
+    handle(ctx, status, call, "", cause);
     return status;
 }
 
@@ -102,10 +112,20 @@ rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call)
 {
     if (!ctx)
         return rdmai_report_alone(-1, call, RDMA_ERR_ARGUMENT, "the context is NULL");
+    if (ctx->parent)
+        return rdma_report_error(
+            ctx, RDMA_ERR_ARGUMENT, call,
+            "a thread queue takes only transfers; make this call on its context");
     if (ctx->failure)
         return rdmai_report(ctx, call, ctx->failure);
     const char *why = ctx->peer_fence_open
                           ? "a peer fence ran out of memory; call rdma_fence_peers again first"
                           : "a split fence is open; call rdma_fence_end first";
     return rdmai_report(ctx, call, FAIL(&ctx->job, RDMA_ERR_BUSY, "%s", why));
+}
+
+rdma_status_t rdmai_refuse_transfer(rdma_t *ctx, const char *call)
+{
+    return ctx && ctx->parent ? rdmai_report(ctx, call, ctx->threads.refusal)
+                              : rdmai_refuse(ctx, call);
 }

@@ -29,15 +29,19 @@ bool rdmai_is_device(rdma_t *ctx, const void *address, struct device_allocation 
     return (!region || region->device) && rdmai_device_classify(address, allocation);
 }
 
+static rdma_status_t explain_freed(rdma_t *ctx, const struct region *region, rdma_status_t status)
+{
+    return FAIL(&ctx->job, status, "the device memory of %s %s was freed while it was registered",
+                region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
+}
+
 rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t status)
 {
     if (region->checked_in == ctx->memtype.epoch)
         return RDMA_SUCCESS;
     struct device_allocation allocation;
     if (!rdmai_device_classify(region_base(region), &allocation) || allocation.id != region->device)
-        return FAIL(&ctx->job, status,
-                    "the device memory of %s %s was freed while it was registered",
-                    region->slot & SLOT_GLOBAL ? "global" : "local", rdmai_label(region).text);
+        return explain_freed(ctx, region, status);
     region->checked_in = ctx->memtype.epoch;
     if (allocation.foreign) /* the fence's first wait may have missed that driver context */
         ctx->devices.caller.awaited = false;
@@ -64,35 +68,37 @@ static struct byte_range narrow(struct byte_range range, uintptr_t start, size_t
 struct listed_allocation {
     const char *address;
     uint64_t id;
+    int device; /* only for a thread queue */
 };
 
-static rdma_status_t list_allocation(rdma_t *ctx, const char *address, uint64_t id)
+static rdma_status_t list_allocation(rdma_t *ctx, struct listed_allocation allocation)
 {
     struct buffer *list = &ctx->memtype.allocations;
-    if (!buffer_reserve(list, sizeof(struct listed_allocation)))
+    if (!buffer_reserve(list, sizeof allocation))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to list a device allocation");
-    *BUFFER_PUSH(list, struct listed_allocation) = (struct listed_allocation){address, id};
-    ctx->memtype.just_listed = true;
+    *BUFFER_PUSH(list, struct listed_allocation) = allocation;
     return RDMA_SUCCESS;
 }
 
-void rdmai_withdraw_side(rdma_t *ctx)
+void rdmai_withdraw_sides(rdma_t *ctx, size_t listed)
 {
     struct memtype *memtype = &ctx->memtype;
-    if (memtype->just_listed)
-        memtype->allocations.used -= sizeof(struct listed_allocation);
+    memtype->allocations.used = listed;
     memtype->device_range = (struct byte_range){0};
     memtype->epoch++;
 }
 
 rdma_status_t rdmai_check_sides_live(rdma_t *ctx)
 {
-    BUFFER_EACH (&ctx->memtype.allocations, struct listed_allocation, listed) {
-        if (!rdmai_device_is_live(listed->address, listed->id))
-            return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
-                        "the device memory at %p was freed while a transfer that uses it was "
-                        "queued; discard the queue, and in future fence first",
-                        (const void *)listed->address);
+    for (const rdma_t *queue = ctx; queue; queue = NEXT_QUEUE(queue)) {
+        BUFFER_EACH (&queue->memtype.allocations, struct listed_allocation, listed) {
+            if (!rdmai_device_is_live(listed->address, listed->id))
+                return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                            "the device memory at %p was freed while a transfer that uses it was "
+                            "queued; discard the queue, and in future fence first",
+                            (const void *)listed->address);
+            TRY(rdmai_devices_open(ctx, listed->device));
+        }
     }
     return RDMA_SUCCESS;
 }
@@ -109,19 +115,41 @@ static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct r
     if (*device || !(*device = rdmai_device_classify(address, &allocation)))
         return RDMA_SUCCESS;
     TRY(check_allocation(ctx, &allocation, first, size));
-    TRY(rdmai_devices_open(ctx, allocation.device));
-    TRY(list_allocation(ctx, address, allocation.id));
+    if (!ctx->parent)
+        TRY(rdmai_devices_open(ctx, allocation.device));
+    TRY(list_allocation(ctx,
+                        (struct listed_allocation){address, allocation.id, allocation.device}));
     if (!allocation.unbounded)
         memtype->device_range = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
-                                bool *device)
+static rdma_status_t locate_in_device_region(rdma_t *ctx, struct region *region,
+                                             const char *address, const struct reach *reach,
+                                             bool *device)
+{
+    if (ctx->parent) { /* a thread queue must not write to the region */
+        TRY(ask_driver(ctx, address, reach, device));
+        return *device ? RDMA_SUCCESS : explain_freed(ctx, region, RDMA_ERR_UNREGISTERED);
+    }
+    const bool is_first = region->checked_in != ctx->memtype.epoch;
+    TRY(rdmai_check_live(ctx, region, RDMA_ERR_UNREGISTERED));
+    *device = true;
+    if (!is_within((struct byte_range){region->span.start, region_size(region)},
+                   address - reach->below, reach->below + reach->above))
+        return ask_driver(ctx, address, reach, device);
+    return is_first
+               ? list_allocation(ctx, (struct listed_allocation){.address = region_base(region),
+                                                                 .id = region->device})
+               : RDMA_SUCCESS;
+}
+
+static rdma_status_t locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
+                                 bool *device)
 {
     struct memtype *memtype = &ctx->memtype;
     const struct address_map *local = &ctx->slots.local.map, *global = &ctx->slots.global.map;
-    *device = memtype->just_listed = false;
+    *device = false;
     if (!stamp_differs(memtype->all_host_stamp))
         return RDMA_SUCCESS;
     const bool possible = rdmai_devices_possible(ctx);
@@ -136,16 +164,9 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
     struct region *region = possible ? rdmai_slots_find(&ctx->slots, address) : NULL;
     if (possible)
         host_range = narrow(host_range, global->hit.start, global->hit.length);
-    if (region && region->device) {
-        const bool is_first = region->checked_in != memtype->epoch;
-        TRY(rdmai_check_live(ctx, region, RDMA_ERR_UNREGISTERED));
-        *device = true;
-        if (!is_within((struct byte_range){region->span.start, region_size(region)},
-                       address - reach->below, reach->below + reach->above))
-            return ask_driver(ctx, address, reach, device);
-        if (is_first)
-            return list_allocation(ctx, region_base(region), region->device);
-    } else if (possible && !region) {
+    if (region && region->device)
+        return locate_in_device_region(ctx, region, address, reach, device);
+    if (possible && !region) {
         TRY(ask_driver(ctx, address, reach, device));
         host_range = narrow(host_range, (uintptr_t)address / PAGE * PAGE, PAGE);
     }
@@ -154,6 +175,20 @@ rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct r
         memtype->host_range_stamp = stamp;
     }
     return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_check_side(rdma_t *ctx, const char *name, const void *address,
+                               const struct reach *reach, bool *device)
+{
+    if (!address)
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "the %s is NULL", name);
+    const struct region *region = region_around(&ctx->slots.local, address);
+    const size_t offset = region ? (uintptr_t)address - region->span.start : 0;
+    if (!region || is_inside(reach, offset, region_size(region)) ||
+        rdmai_slots_find(&ctx->slots, address) != region)
+        return locate_side(ctx, address, reach, device);
+    rdmai_set_cause(&ctx->job, "the %s's local region", name);
+    return rdmai_out_of_range(&ctx->job, reach, offset, region, region_size(region));
 }
 
 rdma_status_t rdmai_locate_region(rdma_t *ctx, const char *base, size_t size,

@@ -33,7 +33,6 @@ struct memtype {
     struct loader_watch watch;
 
     struct buffer allocations; /* the device allocations that hold queued transfers' local sides */
-    bool just_listed;          /* the latest rdmai_locate_side added the last of them */
 };
 
 /* Empties the cache. Call it at the start, and whenever the regions or `no_fast_path` change. */
@@ -44,15 +43,18 @@ bool rdmai_devices_possible(rdma_t *ctx);
 /* Looks in the regions first, and then asks the driver. */
 bool rdmai_is_device(rdma_t *ctx, const void *address, struct device_allocation *allocation);
 
-/* Finds whether a transfer's local side is device memory, and caches that. Fails if that memory has
- * been freed, or if the transfer passes an end of its allocation. */
-rdma_status_t rdmai_locate_side(rdma_t *ctx, const char *address, const struct reach *reach,
-                                bool *device);
+/* Checks a buffer of the caller's, which messages call `name`, and finds whether it is device
+ * memory. Fails if it is NULL or has been freed, or passes an end of its local region or its device
+ * allocation. */
+rdma_status_t rdmai_check_side(rdma_t *ctx, const char *name, const void *address,
+                               const struct reach *reach, bool *device);
 
-/* Undoes rdmai_locate_side for a device side whose transfer is then refused. */
-void rdmai_withdraw_side(rdma_t *ctx);
+/* Undoes rdmai_check_side for a call that is then refused. `listed` is what `allocations.used` was
+ * before it. */
+void rdmai_withdraw_sides(rdma_t *ctx, size_t listed);
 
-/* Refuses a fence if the device memory of a queued transfer's local side has been freed. */
+/* Refuses a fence if the device memory of a queued transfer's local side has been freed. Opens the
+ * device for the thread queues, which cannot do so. */
 rdma_status_t rdmai_check_sides_live(rdma_t *ctx);
 
 /* For bytes that are being registered: gives the id of their device allocation, or 0 for host

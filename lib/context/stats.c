@@ -20,12 +20,12 @@ static rdma_status_t explain_get(rdma_t *ctx, rdma_stat_t stat, const int64_t *v
 rdma_status_t rdma_stats_get(const rdma_t *ctx, rdma_stat_t stat, int64_t *value)
 {
     rdma_t *changing = (rdma_t *)ctx; /* only its message changes */
-    const int64_t *counters = ctx ? rdmai_diag_counters(ctx->diag) : NULL;
+    const int64_t *counters = ctx && !ctx->parent ? rdmai_diag_counters(ctx->diag) : NULL;
     if (counters && value && (unsigned)stat < STAT_COUNT) {
         *value = counters[stat];
         return RDMA_SUCCESS;
     }
-    if (!ctx || ctx->failure)
+    if (!is_usable(ctx))
         return rdmai_refuse(changing, __func__);
     return report_status(changing, __func__, explain_get(changing, stat, value));
 }

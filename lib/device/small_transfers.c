@@ -2,7 +2,7 @@
  * the launch copies to or from the device.
  *
  * A launch copies its pieces in no order. So writes that overlap are joined into one piece, and the
- * host applies them in their order to its image. If any of them is an accumulate, another launch
+ * host applies them in their order to its image. If any of them reads what is there, another launch
  * first fills the images from the device. */
 #include "device/small_transfers.h"
 
@@ -23,7 +23,9 @@ _Static_assert(LAUNCH_SIZE + LAUNCH_PIECES * WIDE <= BOUNCE_BUFFERS * BOUNCE_SIZ
 struct small_transfer {
     char *host;
     char *image;
+    char *old; /* NULL unless it is an atomic */
     uint32_t size;
+    bool compares;
     struct arithmetic how;
 };
 
@@ -38,7 +40,7 @@ struct small_transfers {
     struct caller_work *caller;
     rdma_status_t failure;
     bool copying;  /* the stream has copies that nobody has waited for */
-    bool combines; /* the next launch has an accumulate */
+    bool combines; /* the next launch has an accumulate or an atomic */
     size_t count;
     size_t size;
     struct small_transfer items[LAUNCH_PIECES];
@@ -132,6 +134,19 @@ static void reverse_pieces(struct small_transfers *small, size_t count)
         *piece = (struct device_piece){(void *)piece->src, piece->dst, piece->size};
 }
 
+static void write_image(const struct small_transfer *write)
+{
+    if (write->old)
+        copy_bytes(write->old, write->image, write->size);
+    if (write->how.op != RDMA_OP_COPY)
+        rdmai_accumulate(write->image, write->host, write->size, (rdma_type_t)write->how.type,
+                         (rdma_op_t)write->how.op);
+    else if (!write->compares)
+        copy_bytes(write->image, write->host, write->size);
+    else if (memcmp(write->image, write->host, write->size) == 0)
+        copy_bytes(write->image, write->host + write->size, write->size);
+}
+
 static rdma_status_t launch_writes(struct small_transfers *small)
 {
     const size_t count = join_writes(small);
@@ -140,14 +155,8 @@ static rdma_status_t launch_writes(struct small_transfers *small)
         TRY(launch(small, count));
         reverse_pieces(small, count);
     }
-    for (const struct small_transfer *write = small->items; write < small->items + small->count;
-         write++) {
-        if (write->how.op == RDMA_OP_COPY)
-            copy_bytes(write->image, write->host, write->size);
-        else
-            rdmai_accumulate(write->image, write->host, write->size, (rdma_type_t)write->how.type,
-                             (rdma_op_t)write->how.op);
-    }
+    for (size_t i = 0; i < small->count; i++)
+        write_image(&small->items[i]);
     return launch(small, count);
 }
 
@@ -170,8 +179,8 @@ static void add(struct small_transfers *small, launcher_t launcher, const char *
         if (small->count == LAUNCH_PIECES || small->size + part > LAUNCH_SIZE)
             flush(small, launcher);
         small->targets[small->count] = (struct small_target){(char *)device + done, small->count};
-        small->items[small->count++] =
-            (struct small_transfer){(char *)host + done, NULL, (uint32_t)part, how};
+        small->items[small->count++] = (struct small_transfer){
+            .host = (char *)host + done, .size = (uint32_t)part, .how = how};
         small->size += part;
         small->combines |= how.op != RDMA_OP_COPY;
     }
@@ -195,6 +204,15 @@ void rdmai_small_write(struct small_transfers *small, const struct layout *layou
         add(small, launch_writes, first + walk.offset, packed, layout->block, how);
         packed += layout->block;
     }
+}
+
+void rdmai_small_atomic(struct small_transfers *small, char *device, const char *operands,
+                        size_t size, struct arithmetic how, bool compares, char *old)
+{
+    add(small, launch_writes, device, operands, size, how);
+    small->items[small->count - 1].old = old;
+    small->items[small->count - 1].compares = compares;
+    small->combines = true;
 }
 
 void rdmai_small_copy(struct small_transfers *small, char *dst, const char *src, size_t size)

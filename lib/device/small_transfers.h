@@ -38,6 +38,11 @@ rdma_status_t rdmai_small_fetch(struct small_transfers *small, const struct buff
 void rdmai_small_write(struct small_transfers *small, const struct layout *layout, char *first,
                        const char *packed, struct arithmetic how);
 
+/* Puts an atomic in that order. `old` gets the bytes that it finds. If it `compares`, it has two
+ * operands, and writes the second if it finds the first. */
+void rdmai_small_atomic(struct small_transfers *small, char *device, const char *operands,
+                        size_t size, struct arithmetic how, bool compares, char *old);
+
 /* Puts one copy of the driver's in that order, of any size and between any two kinds of memory. */
 void rdmai_small_copy(struct small_transfers *small, char *dst, const char *src, size_t size);
 rdma_status_t rdmai_small_finish(struct small_transfers *small);

@@ -46,11 +46,16 @@ void rdmai_print(int choice, int pid, const char *call, const char *preamble, co
     rdmai_handle_by_default(choice, message);
 }
 
+void rdmai_keep_alone(int pid, const char *call, const char *cause)
+{
+    cause_at = rdmai_compose(message_alone, pid, call, "", cause);
+}
+
 rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status, const char *cause)
 {
     struct settings settings;
     rdmai_settings_read(&settings, NULL, 0);
-    cause_at = rdmai_compose(message_alone, pid, call, "", cause);
+    rdmai_keep_alone(pid, call, cause);
     rdmai_handle_by_default((int)settings.value[SETTING_ON_ERROR], message_alone);
     return status;
 }
@@ -61,7 +66,7 @@ rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid,
     status = public_status(status);
     if (!handler)
         return rdmai_report_alone(pid, call, status, cause);
-    cause_at = rdmai_compose(message_alone, pid, call, "", cause);
+    rdmai_keep_alone(pid, call, cause);
     handler(status, message_alone, data);
     return status;
 }

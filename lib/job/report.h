@@ -25,6 +25,9 @@ rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status
 rdma_status_t rdmai_report_to(rdma_error_handler_t handler, void *data, int pid, const char *call,
                               rdma_status_t status, const char *cause) COLD;
 
+/* Only keeps such a message. */
+void rdmai_keep_alone(int pid, const char *call, const char *cause);
+
 /* The last such message of this thread, and the cause in it. */
 const char *rdmai_message_alone(void);
 const char *rdmai_cause_alone(void);

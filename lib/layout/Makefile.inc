@@ -12,6 +12,8 @@ lib_libinternal_la_LIBADD += lib/layout/libstrided.la
 lib_libinternal_la_SOURCES += \
 	lib/layout/precision.c \
 	lib/layout/precision.h \
+	lib/layout/scattered.c \
+	lib/layout/scattered.h \
 	lib/layout/reduce.c \
 	lib/layout/reduce.h
 

@@ -24,6 +24,7 @@ const char *const rdmai_op_names[OP_COUNT] = {
 struct reduce_loops {
     void (*contiguous)(char *restrict to, const char *restrict from, size_t size);
     indexed_loop_t indexed;
+    void (*scattered)(struct scattered *list);
 };
 
 /* Numbers are taken in runs of this many bytes. Compilers vectorise a loop of constant length even
@@ -33,6 +34,13 @@ struct reduce_loops {
 #define ON_EACH_CELL(loop, size)                                                                   \
     EACH_INDEX (list, item)                                                                        \
     loop(to + item->at[written] * (size), from + item->at[!written] * (size), size)
+
+#define ON_EACH_ELEMENT(loop, size)                                                                \
+    EACH_ELEMENT (&copy, element) {                                                                \
+        if (copy.out)                                                                              \
+            keep_element(&copy, element, size);                                                    \
+        loop(element, copy.value, size);                                                           \
+    }
 
 /* Defines the loops `name`, which store `result` of the numbers `a` and `b`. */
 #define LOOPS(name, number, result)                                                                \
@@ -63,7 +71,18 @@ struct reduce_loops {
         else                                                                                       \
             ON_EACH_CELL(name##_contiguous, size);                                                 \
     }                                                                                              \
-    static const struct reduce_loops name = {name##_contiguous, name##_indexed};
+    static void name##_scattered(struct scattered *list)                                           \
+    {                                                                                              \
+        struct scattered copy = *list;                                                             \
+        if (copy.size == sizeof(number)) {                                                         \
+            ON_EACH_ELEMENT(name##_run, sizeof(number))                                            \
+        } else {                                                                                   \
+            ON_EACH_ELEMENT(name##_contiguous, copy.size)                                          \
+        }                                                                                          \
+        list->at = copy.at;                                                                        \
+        list->out = copy.out;                                                                      \
+    }                                                                                              \
+    static const struct reduce_loops name = {name##_contiguous, name##_indexed, name##_scattered};
 
 #define INTEGER_LOOPS(number, op)                                                                  \
     LOOPS(number##_##op, number,                                                                   \
@@ -76,6 +95,9 @@ struct reduce_loops {
     INTEGER_LOOPS(uint##bits##_t, PRODUCT)                                                         \
     INTEGER_LOOPS(uint##bits##_t, MIN)                                                             \
     INTEGER_LOOPS(uint##bits##_t, MAX)                                                             \
+    INTEGER_LOOPS(uint##bits##_t, AND)                                                             \
+    INTEGER_LOOPS(uint##bits##_t, OR)                                                              \
+    INTEGER_LOOPS(uint##bits##_t, XOR)                                                             \
     INTEGER_LOOPS(int##bits##_t, MIN)                                                              \
     INTEGER_LOOPS(int##bits##_t, MAX)
 
@@ -90,13 +112,10 @@ ALL_INTEGER_LOOPS(8)
 ALL_INTEGER_LOOPS(16)
 ALL_INTEGER_LOOPS(32)
 ALL_INTEGER_LOOPS(64)
-INTEGER_LOOPS(uint8_t, AND)
-INTEGER_LOOPS(uint8_t, OR)
-INTEGER_LOOPS(uint8_t, XOR)
 ALL_REAL_LOOPS(float)
 ALL_REAL_LOOPS(double)
 
-#define BITWISE [ARITH_AND] = &uint8_t_AND, &uint8_t_OR, &uint8_t_XOR
+#define BITWISE(number) [ARITH_AND] = &number##_AND, &number##_OR, &number##_XOR
 #define ARITHMETIC(wrapping, ordered)                                                              \
     [ARITH_SUM] = &wrapping##_SUM, &wrapping##_PRODUCT, &ordered##_MIN, &ordered##_MAX
 
@@ -106,25 +125,20 @@ static const struct {
 } types[TYPE_COUNT] = {
     [RDMA_TYPE_DOUBLE] = {NUMBER_REAL, {ARITHMETIC(double, double)}},
     [RDMA_TYPE_FLOAT] = {NUMBER_REAL, {ARITHMETIC(float, float)}},
-    [RDMA_TYPE_BYTE] = {NUMBER_UNSIGNED, {BITWISE}},
-    [RDMA_TYPE_INT8] = {NUMBER_SIGNED, {ARITHMETIC(uint8_t, int8_t), BITWISE}},
-    [RDMA_TYPE_INT16] = {NUMBER_SIGNED, {ARITHMETIC(uint16_t, int16_t), BITWISE}},
-    [RDMA_TYPE_INT32] = {NUMBER_SIGNED, {ARITHMETIC(uint32_t, int32_t), BITWISE}},
-    [RDMA_TYPE_INT64] = {NUMBER_SIGNED, {ARITHMETIC(uint64_t, int64_t), BITWISE}},
-    [RDMA_TYPE_UINT8] = {NUMBER_UNSIGNED, {ARITHMETIC(uint8_t, uint8_t), BITWISE}},
-    [RDMA_TYPE_UINT16] = {NUMBER_UNSIGNED, {ARITHMETIC(uint16_t, uint16_t), BITWISE}},
-    [RDMA_TYPE_UINT32] = {NUMBER_UNSIGNED, {ARITHMETIC(uint32_t, uint32_t), BITWISE}},
-    [RDMA_TYPE_UINT64] = {NUMBER_UNSIGNED, {ARITHMETIC(uint64_t, uint64_t), BITWISE}},
+    [RDMA_TYPE_BYTE] = {NUMBER_UNSIGNED, {BITWISE(uint8_t)}},
+    [RDMA_TYPE_INT8] = {NUMBER_SIGNED, {ARITHMETIC(uint8_t, int8_t), BITWISE(uint8_t)}},
+    [RDMA_TYPE_INT16] = {NUMBER_SIGNED, {ARITHMETIC(uint16_t, int16_t), BITWISE(uint16_t)}},
+    [RDMA_TYPE_INT32] = {NUMBER_SIGNED, {ARITHMETIC(uint32_t, int32_t), BITWISE(uint32_t)}},
+    [RDMA_TYPE_INT64] = {NUMBER_SIGNED, {ARITHMETIC(uint64_t, int64_t), BITWISE(uint64_t)}},
+    [RDMA_TYPE_UINT8] = {NUMBER_UNSIGNED, {ARITHMETIC(uint8_t, uint8_t), BITWISE(uint8_t)}},
+    [RDMA_TYPE_UINT16] = {NUMBER_UNSIGNED, {ARITHMETIC(uint16_t, uint16_t), BITWISE(uint16_t)}},
+    [RDMA_TYPE_UINT32] = {NUMBER_UNSIGNED, {ARITHMETIC(uint32_t, uint32_t), BITWISE(uint32_t)}},
+    [RDMA_TYPE_UINT64] = {NUMBER_UNSIGNED, {ARITHMETIC(uint64_t, uint64_t), BITWISE(uint64_t)}},
     [RDMA_TYPE_COMPLEX_FLOAT] = {NUMBER_COMPLEX,
                                  {[ARITH_SUM] = &float_SUM, &complex_float_PRODUCT}},
     [RDMA_TYPE_COMPLEX_DOUBLE] = {NUMBER_COMPLEX,
                                   {[ARITH_SUM] = &double_SUM, &complex_double_PRODUCT}},
 };
-
-bool rdmai_op_suits(unsigned op, unsigned type)
-{
-    return type < TYPE_COUNT && op < OP_COUNT && (op == RDMA_OP_COPY || types[type].loops[op]);
-}
 
 uint32_t rdmai_number_kind(rdma_type_t type)
 {
@@ -148,4 +162,9 @@ void rdmai_accumulate_indexed(const struct index_list *list, enum index_side wri
                           from + list->items->at[!written] * size, list->count * size);
     else
         loops->indexed(list, written, size, to, from);
+}
+
+void rdmai_accumulate_scattered(struct scattered *list, struct arithmetic how)
+{
+    types[how.type].loops[how.op]->scattered(list);
 }

@@ -17,11 +17,8 @@ void rdmai_region_cache_close(struct region_cache *cache)
         free(cache->table);
 }
 
-bool rdmai_region_cache_reserve(struct region_cache *cache)
+static bool resize(struct region_cache *cache, size_t count)
 {
-    if (cache->regions * CACHED_RANGES_PER_REGION < cache->mask)
-        return true;
-    const size_t count = max_size(2 * (cache->mask + 1), CACHED_RANGES_MIN);
     struct cached_range *table = calloc(1, (count + 1) * sizeof *table + count / GROUP + 1);
     if (!table)
         return false;
@@ -30,6 +27,12 @@ bool rdmai_region_cache_reserve(struct region_cache *cache)
     cache->occupied = (bool *)(table + count + 1);
     cache->mask = count - 1;
     return true;
+}
+
+bool rdmai_region_cache_reserve(struct region_cache *cache)
+{
+    return cache->regions * CACHED_RANGES_PER_REGION < cache->mask ||
+           resize(cache, max_size(2 * (cache->mask + 1), CACHED_RANGES_MIN));
 }
 
 /* Skips empty groups, so that adding or removing a huge region among many small ones is cheap. */
@@ -54,6 +57,16 @@ static void forget(struct region_cache *cache, uintptr_t first, uintptr_t last)
     if (entry + more > mask)
         clear_ranges(cache, 0, ((entry + more) & mask) + 2);
     cache->last.length = 0;
+}
+
+bool rdmai_region_cache_view(struct region_cache *view, const struct region_cache *cache)
+{
+    if (view->mask == 0)
+        rdmai_region_cache_open(view);
+    else
+        forget(view, 0, UINTPTR_MAX);
+    view->shift = cache->shift;
+    return view->mask == cache->mask || resize(view, cache->mask + 1);
 }
 
 void rdmai_region_cache_update(struct region_cache *cache, const struct span *span, int change)

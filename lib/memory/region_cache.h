@@ -32,6 +32,9 @@ void rdmai_region_cache_close(struct region_cache *cache);
 /* Makes room for one more region. */
 bool rdmai_region_cache_reserve(struct region_cache *cache);
 
+/* Makes `view` an empty cache for the same regions. It may be all zeros. */
+bool rdmai_region_cache_view(struct region_cache *view, const struct region_cache *cache);
+
 /* Records that a region was added, if `change` is 1, or removed, if it is -1. */
 void rdmai_region_cache_update(struct region_cache *cache, const struct span *span, int change);
 

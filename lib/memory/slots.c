@@ -63,17 +63,39 @@ struct region *rdmai_slots_add(struct slots *slots, struct table *table, void *b
     return region;
 }
 
-void rdmai_slots_summarise(struct slots *slots, const struct region *region, int nprocs)
+void rdmai_slots_summarise(struct slots *slots, struct region *region, int nprocs)
 {
     const size_t index = slot_index(region->slot);
-    size_t least = region_size(region);
-    for (int pid = 0; region->sizes && pid < nprocs; pid++)
+    size_t least = region->largest = region_size(region);
+    for (int pid = 0; region->sizes && pid < nprocs; pid++) {
         least = min_size(least, region->sizes[pid]);
+        region->largest = max_size(region->largest, region->sizes[pid]);
+    }
     *summary_at(slots, index) =
         (struct region_summary){.base = region_base(region),
                                 .own = region->device ? 0 : region_size(region),
                                 .least = short_reach(index, least),
                                 .slot = region->slot};
+}
+
+bool rdmai_slots_view(struct slots *view, const struct slots *slots)
+{
+    view->summaries = slots->summaries;
+    view->global.entries = slots->global.entries;
+    view->local.entries = slots->local.entries;
+    view->tag = slots->tag;
+    return rdmai_map_view(&view->global.map, &slots->global.map) &&
+           rdmai_map_view(&view->local.map, &slots->local.map) &&
+           rdmai_map_view(&view->blocks, &slots->blocks) &&
+           rdmai_region_cache_view(&view->region_cache, &slots->region_cache);
+}
+
+void rdmai_slots_free_view(struct slots *view)
+{
+    rdmai_map_free(&view->global.map);
+    rdmai_map_free(&view->local.map);
+    rdmai_map_free(&view->blocks);
+    rdmai_region_cache_close(&view->region_cache);
 }
 
 struct region *rdmai_slots_lookup(struct slots *slots, const void *address)
@@ -189,4 +211,24 @@ void rdmai_explain_slot(const struct slots *slots, struct job *job, rdma_slot_t 
                         rdmai_label(region_of(&slots->local, slot)).text);
     else
         rdmai_set_cause(job, "slot %zu is stale: its region has been released", slot_index(slot));
+}
+
+rdma_status_t rdmai_out_of_range(struct job *job, const struct reach *reach, size_t offset,
+                                 const struct region *region, size_t limit)
+{
+    const char *whose = job->cause;
+    const struct label slot = rdmai_label(region);
+    const bool whole = region->elem_size > 0 && offset % region->elem_size == 0 &&
+                       reach->below % region->elem_size == 0 &&
+                       reach->above % region->elem_size == 0;
+    const size_t unit = whole ? region->elem_size : 1;
+    const char *units = whole ? "elements" : "bytes";
+    const char *position = whole ? "index" : "offset";
+    if (reach->below > offset)
+        return FAIL(job, RDMA_ERR_RANGE,
+                    "blocks down to %zu %s before %s %zu pass the start of %s (%s)",
+                    reach->below / unit, units, position, offset / unit, whose, slot.text);
+    return FAIL(job, RDMA_ERR_RANGE, "%s%zu %s at %s %zu pass the end of %s (%zu %s, %s)",
+                reach->above == reach->total ? "" : "blocks that span ", reach->above / unit, units,
+                position, offset / unit, whose, limit / unit, units, slot.text);
 }

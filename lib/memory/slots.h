@@ -7,6 +7,7 @@
 #define RDMAI_MEMORY_SLOTS_H
 
 #include "job/job.h"
+#include "layout/layout.h"
 #include "memory/region_cache.h"
 
 #define SLOT_INDEX_BITS 28
@@ -21,6 +22,7 @@ struct region {
     struct span span; /* first, so that a map's winner is the region */
     size_t *sizes;    /* by pid; NULL if all are the same as the caller's */
     size_t *alike;    /* by pid, behind `sizes`: see rdma_remote_t. NULL if all are SIZE_MAX */
+    size_t largest;   /* the most bytes that any process has, if it is global */
     int rank;         /* of the array that was registered here; 0 if no shape was stated */
     rdma_slot_t slot; /* while vacant, the one that it gets next */
     bool live;
@@ -48,7 +50,7 @@ struct region_summary {
     char *base;
     size_t own;   /* its size here, if it is host memory */
     size_t least; /* its size on the pid that has the least, as far as a short record reaches */
-    uint64_t named_in; /* the last generation of the queue that named it */
+    _Atomic uint64_t named_in; /* the last generation of the queue that named it */
     rdma_slot_t slot;
 };
 
@@ -81,7 +83,13 @@ void rdmai_slots_remove(struct slots *slots, struct region *region);
 void rdmai_slots_abandon(struct slots *slots, struct region *region);
 
 /* Opens a global region to the fast paths, once its sizes and its kind are known. */
-void rdmai_slots_summarise(struct slots *slots, const struct region *region, int nprocs);
+void rdmai_slots_summarise(struct slots *slots, struct region *region, int nprocs);
+
+/* Makes `view` a way for another thread to look up the regions of `slots` until they next change.
+ * It shares the tables, and has caches of its own. All zeros is a new view. False if memory is
+ * short. */
+bool rdmai_slots_view(struct slots *view, const struct slots *slots);
+void rdmai_slots_free_view(struct slots *view);
 
 /* The latest global region that contains `address`, or NULL. Adds it to the region cache. */
 struct region *rdmai_slots_lookup(struct slots *slots, const void *address);
@@ -104,6 +112,17 @@ struct label rdmai_label(const struct region *region);
 
 /* Records why `slot` names no live region. */
 void rdmai_explain_slot(const struct slots *slots, struct job *job, rdma_slot_t slot) COLD;
+
+/* Whether the bytes that `reach` covers from `offset` lie in a region of `limit` bytes. */
+static inline bool is_inside(const struct reach *reach, size_t offset, size_t limit)
+{
+    return reach->below <= offset && fits(offset, reach->above, limit);
+}
+
+/* Records that they do not. The caller has set the cause to whose region it is, such as "pid 1's
+ * region". */
+rdma_status_t rdmai_out_of_range(struct job *job, const struct reach *reach, size_t offset,
+                                 const struct region *region, size_t limit) COLD;
 
 static inline size_t slot_index(rdma_slot_t slot)
 {

@@ -1,11 +1,17 @@
 lib_libinternal_la_SOURCES += \
-	lib/queue/batch.c \
+	lib/queue/append.h \
 	lib/queue/batch.h \
+	lib/queue/bundle.h \
 	lib/queue/inbox.c \
 	lib/queue/inbox.h \
+	lib/queue/indexed.c \
+	lib/queue/merge.c \
 	lib/queue/operation.h \
 	lib/queue/queue.c \
 	lib/queue/queue.h \
 	lib/queue/queue_add.c \
+	lib/queue/reader.c \
+	lib/queue/reader.h \
+	lib/queue/replies.h \
 	lib/queue/scratch.c \
 	lib/queue/scratch.h

@@ -3,12 +3,16 @@
  * A record is a head, a detail and data. Most have a short head of one word, which implies
  * LAYOUT_CONTIGUOUS and PROTOCOL_EAGER. A size of 0 in the first word marks a long head.
  *
- *     short   | offset: 34                 | region's index: 15 | size: 11 | operation: 4 |
- *     long    | protocol: 8 | layout: 8 | region's index: 33    | 0: 11    | operation: 4 |
+ *     short   | region's index: 15      | size: 11 | operation: 4 | offset: 34         |
+ *     long    | protocol: 7 | layout: 8 | 0: 11    | operation: 4 | region's index: 34 |
  *             | size: 64 | offset: 64 |
  *
- * The detail is the `struct arithmetic` of an operation that reduces, and then the `struct layout`
- * of a strided record. The data is the bytes that an eager record sends, padded to whole words. */
+ * If the operation reduces, a short head has | count: 4 | type: 4 | op: 3 | in place of its size,
+ * and a long head is followed by a `struct arithmetic`. A message has its tag in place of its
+ * offset.
+ *
+ * The detail is the `struct layout` of a strided record, or the `struct index_detail` of an indexed
+ * one. The data is the bytes that an eager record sends, padded to whole words. */
 #ifndef RDMAI_QUEUE_BATCH_H
 #define RDMAI_QUEUE_BATCH_H
 
@@ -18,38 +22,54 @@
 #include "queue/operation.h"
 
 #define WORD sizeof(uint64_t)
+#define RECORD_OFFSET_MASK (((uint64_t)1 << SHORT_OFFSET_BITS) - 1)
 #define RECORD_OPERATION_BITS 4
-#define RECORD_OFFSET_SHIFT (64 - SHORT_OFFSET_BITS)
-#define RECORD_INDEX_SHIFT (RECORD_OFFSET_SHIFT - SHORT_INDEX_BITS)
-#define RECORD_SHORT_MAX (((size_t)1 << (RECORD_INDEX_SHIFT - RECORD_OPERATION_BITS)) - 1)
+#define RECORD_SIZE_SHIFT (SHORT_OFFSET_BITS + RECORD_OPERATION_BITS)
+#define RECORD_INDEX_SHIFT (64 - SHORT_INDEX_BITS)
+#define RECORD_SHORT_MAX (((size_t)1 << (RECORD_INDEX_SHIFT - RECORD_SIZE_SHIFT)) - 1)
 
-#define RECORD_LAYOUT_SHIFT 48
-#define RECORD_PROTOCOL_SHIFT 56
-_Static_assert(OPERATION_COUNT <= 1 << RECORD_OPERATION_BITS, "a head has room for the operation");
+#define RECORD_TYPE_SHIFT 3
+#define RECORD_COUNT_SHIFT 7
+#define RECORD_COUNT_MAX (RECORD_SHORT_MAX >> RECORD_COUNT_SHIFT)
+
+#define RECORD_LAYOUT_SHIFT RECORD_INDEX_SHIFT
+#define RECORD_PROTOCOL_SHIFT (RECORD_LAYOUT_SHIFT + 8)
+
+_Static_assert(OPERATION_COUNT <= 1 << RECORD_OPERATION_BITS &&
+                   OP_COUNT <= 1 << RECORD_TYPE_SHIFT &&
+                   TYPE_COUNT <= 1 << (RECORD_COUNT_SHIFT - RECORD_TYPE_SHIFT),
+               "a head has room for its fields");
 
 /* The most that one transfer adds to a batch beside its detail and its data. */
-#define RECORD_OVERHEAD (4 * WORD)
+#define RECORD_OVERHEAD (5 * WORD)
 
 static ALWAYS_INLINE uint64_t record_word(enum operation operation, size_t index, size_t offset,
                                           size_t size)
 {
-    return (uint64_t)offset << RECORD_OFFSET_SHIFT | index << RECORD_INDEX_SHIFT |
-           size << RECORD_OPERATION_BITS | operation;
+    return (uint64_t)index << RECORD_INDEX_SHIFT | (uint64_t)size << RECORD_SIZE_SHIFT |
+           (uint64_t)operation << SHORT_OFFSET_BITS | offset;
 }
 
 static ALWAYS_INLINE enum operation word_operation(uint64_t word)
 {
-    return (enum operation)(word & ((1U << RECORD_OPERATION_BITS) - 1));
+    return (enum operation)(word >> SHORT_OFFSET_BITS & ((1U << RECORD_OPERATION_BITS) - 1));
 }
 
 static ALWAYS_INLINE size_t word_size(uint64_t word)
 {
-    return word >> RECORD_OPERATION_BITS & RECORD_SHORT_MAX;
+    return word >> RECORD_SIZE_SHIFT & RECORD_SHORT_MAX;
 }
 
 static ALWAYS_INLINE size_t word_index(uint64_t word)
 {
-    return word >> RECORD_INDEX_SHIFT & ((1U << SHORT_INDEX_BITS) - 1);
+    return word >> RECORD_INDEX_SHIFT;
+}
+
+/* For the short head of an operation that reduces. */
+static ALWAYS_INLINE struct arithmetic word_arithmetic(uint64_t word)
+{
+    const uint32_t bits = (uint32_t)word_size(word) % (1U << RECORD_COUNT_SHIFT);
+    return (struct arithmetic){bits >> RECORD_TYPE_SHIFT, bits % (1U << RECORD_TYPE_SHIFT)};
 }
 
 struct record_head {
@@ -58,43 +78,82 @@ struct record_head {
     enum record_protocol protocol;
     size_t index; /* of the region */
     size_t offset;
-    size_t size;   /* of all blocks */
-    bool is_short; /* the writer already knows that the head fits one word */
+    size_t size;           /* of all blocks or elements */
+    struct arithmetic how; /* all zeros, which is a copy, unless the operation reduces */
+    bool is_near;          /* the writer already knows that a short head reaches the offset */
 };
+
+/* The data of an indexed record is a list of entries, each an offset and then its operand. An
+ * operand that all share comes before the list instead. A spare word follows the list. */
+struct index_detail {
+    uint64_t elem_size;
+    uint32_t offset_size; /* 4 or 8 */
+    uint32_t shares_value;
+};
+
+static inline size_t shared_value_size(struct index_detail detail)
+{
+    return detail.shares_value ? detail.elem_size : 0;
+}
+
+static inline size_t entry_size(enum operation operation, struct index_detail detail)
+{
+    const bool has_value = traits_of(operation).sends && !detail.shares_value;
+    return detail.offset_size + (has_value ? detail.elem_size : 0);
+}
 
 static ALWAYS_INLINE bool carries_data(struct record_head head)
 {
     return traits_of(head.operation).sends && head.protocol == PROTOCOL_EAGER;
 }
 
-/* Appends a record in reserved room, and gives the room for its data. `how` and `blocks` are
- * read only if the head calls for them. */
-static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_head head,
-                                            struct arithmetic how, const struct layout *blocks)
+/* Whether its target must make a schedule, and send something back. */
+static ALWAYS_INLINE bool has_return(struct record_head head)
 {
-    const bool is_short =
-        head.is_short ||
-        (head.layout == LAYOUT_CONTIGUOUS && head.protocol == PROTOCOL_EAGER &&
-         head.size <= RECORD_SHORT_MAX && head.offset < short_reach(head.index, SIZE_MAX));
-    const uint64_t words[] = {is_short
-                                  ? record_word(head.operation, head.index, head.offset, head.size)
-                                  : record_word(head.operation, head.index, 0, 0) |
-                                        (uint64_t)head.layout << RECORD_LAYOUT_SHIFT |
-                                        (uint64_t)head.protocol << RECORD_PROTOCOL_SHIFT,
-                              head.size, head.offset};
-    const size_t how_at = is_short ? WORD : sizeof words;
-    const size_t blocks_at = how_at + (traits_of(head.operation).reduces ? sizeof how : 0);
-    const size_t data_at =
-        blocks_at + (head.layout == LAYOUT_STRIDED ? layout_size(blocks->levels) : 0);
-    char *at = buffer_take(batch, data_at + (carries_data(head) ? round_up(head.size, WORD) : 0));
-    memcpy(at, words, WORD);
-    if (!is_short)
-        memcpy(at + WORD, words + 1, 2 * WORD);
+    const struct operation_traits traits = traits_of(head.operation);
+    return traits.reads_target || traits.atomic || head.protocol == PROTOCOL_RENDEZVOUS;
+}
+
+/* The padded data of a record that is not indexed. */
+static ALWAYS_INLINE size_t data_size(struct record_head head)
+{
+    return carries_data(head) ? round_up(head.size << traits_of(head.operation).compares, WORD) : 0;
+}
+
+static ALWAYS_INLINE size_t long_head_size(enum operation operation)
+{
+    return 3 * WORD + (traits_of(operation).reduces ? sizeof(struct arithmetic) : 0);
+}
+
+/* What a short head would have for its size, or more than it has room for. */
+static ALWAYS_INLINE size_t short_size(struct record_head head)
+{
+    if (!traits_of(head.operation).reduces)
+        return head.size;
+    const size_t count = head.size >> type_shift((rdma_type_t)head.how.type);
+    return count << RECORD_COUNT_SHIFT | head.how.type << RECORD_TYPE_SHIFT | head.how.op;
+}
+
+/* Appends a record in reserved room, and gives the room for the `body` that follows its head. */
+static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_head head,
+                                            size_t body)
+{
+    if (LIKELY(head.layout == LAYOUT_CONTIGUOUS && head.protocol == PROTOCOL_EAGER &&
+               short_size(head) <= RECORD_SHORT_MAX &&
+               (head.is_near || head.offset < short_reach(head.index, SIZE_MAX)))) {
+        char *at = buffer_take(batch, WORD + body);
+        store_word(at, record_word(head.operation, head.index, head.offset, short_size(head)));
+        return at + WORD;
+    }
+    char *at = buffer_take(batch, long_head_size(head.operation) + body);
+    store_word(at, record_word(head.operation, 0, head.index, 0) |
+                       (uint64_t)head.layout << RECORD_LAYOUT_SHIFT |
+                       (uint64_t)head.protocol << RECORD_PROTOCOL_SHIFT);
+    store_word(at + WORD, head.size);
+    store_word(at + 2 * WORD, head.offset);
     if (traits_of(head.operation).reduces)
-        memcpy(at + how_at, &how, sizeof how);
-    if (head.layout == LAYOUT_STRIDED)
-        memcpy(at + blocks_at, blocks, data_at - blocks_at);
-    return at + data_at;
+        memcpy(at + 3 * WORD, &head.how, sizeof head.how);
+    return at + long_head_size(head.operation);
 }
 
 /* Zeroes the padding, which must not carry old bytes to a peer. Call it before writing the data. */
@@ -103,129 +162,6 @@ static ALWAYS_INLINE char *pad_data(char *at, size_t size)
     if (size % WORD != 0)
         memset(at + size - size % WORD, 0, WORD);
     return at;
-}
-
-/* A record as its target reads it. */
-struct record {
-    struct record_head head;
-    struct region *region; /* NULL if the operation names none, and for a stray transfer */
-    char *bytes;           /* where its first block lies in that region */
-    const char *data;
-    struct arithmetic how; /* all zeros, which is a copy, unless the operation reduces */
-    struct layout blocks;
-};
-
-/* Whether the record names a region that its target has abandoned; see superstep/strays.h. */
-static inline bool is_stray(const struct record *record)
-{
-    return !record->region && traits_of(record->head.operation).in_region;
-}
-
-struct batch_reader {
-    const char *at;
-    const char *end;
-    const struct slots *slots;
-    bool outgoing; /* the caller wrote this batch for a peer, so `bytes` is not set */
-    bool damaged;
-
-    /* The last abandoned region that a record has named, and the last notice. */
-    const struct region *stray;
-    const char *notice;
-    size_t notice_size;
-};
-
-static inline struct batch_reader batch_open(const struct slots *slots, const char *bytes,
-                                             size_t length)
-{
-    const bool damaged = length % WORD != 0;
-    return (struct batch_reader){.at = bytes,
-                                 .end = damaged || length == 0 ? bytes : bytes + length,
-                                 .slots = slots,
-                                 .damaged = damaged};
-}
-
-/* Reads the next transfer. False at the end, and at a damaged record, such as one that reaches past
- * its batch or its region. Skips notices, and stray transfers that carry their data. */
-bool rdmai_batch_read(struct batch_reader *reader, struct record *record);
-
-/* A faster reader for a run of puts and gets that have short heads and name host memory. Most
- * batches hold little else. Its state is small enough to stay in registers. */
-struct short_run {
-    const char *at;
-    const char *end;
-    const struct slots *slots;
-
-    /* The last record's head without its offset, and what that decoded to. */
-    uint64_t head;
-    char *base;
-    size_t offset_max;
-    size_t length; /* of the whole record */
-};
-
-static ALWAYS_INLINE struct short_run short_run_from(const struct batch_reader *reader)
-{
-    return (struct short_run){
-        .at = reader->at, .end = reader->end, .slots = reader->slots, .head = UINT64_MAX};
-}
-
-/* Puts and gets are the first two operations. */
-static ALWAYS_INLINE bool may_join_run(uint64_t word)
-{
-    return word_operation(word) <= OPERATION_GET && word_size(word) > 0;
-}
-
-/* Saves starting a run that would be empty. The reader must have a record left. */
-static ALWAYS_INLINE bool next_may_join_run(const struct batch_reader *reader)
-{
-    uint64_t word;
-    memcpy(&word, reader->at, WORD);
-    return may_join_run(word);
-}
-
-static ALWAYS_INLINE bool short_run_take_head(struct short_run *run, uint64_t head)
-{
-    const size_t size = word_size(head);
-    if (UNLIKELY(!may_join_run(head) || !has_summary(run->slots, word_index(head))))
-        return false;
-    const struct region_summary *summary = summary_at(run->slots, word_index(head));
-    if (UNLIKELY(size > summary->own))
-        return false;
-    run->head = head;
-    run->base = summary->base;
-    run->offset_max = summary->own - size;
-    run->length = WORD + (word_operation(head) == OPERATION_PUT ? round_up(size, WORD) : 0);
-    return true;
-}
-
-/* Fills in only the operation, the size, `bytes` and `data`. False at the end of the run, where
- * rdmai_batch_read takes over. */
-static ALWAYS_INLINE bool short_run_read(struct short_run *run, struct record *record)
-{
-    uint64_t word;
-    if (run->at == run->end)
-        return false;
-    memcpy(&word, run->at, WORD);
-    const uint64_t head = word & (((uint64_t)1 << RECORD_OFFSET_SHIFT) - 1);
-    const size_t offset = word >> RECORD_OFFSET_SHIFT;
-    if ((UNLIKELY(head != run->head) && !short_run_take_head(run, head)) ||
-        UNLIKELY(offset > run->offset_max || run->length > (size_t)(run->end - run->at)))
-        return false;
-    record->head.operation = word_operation(head);
-    record->head.size = word_size(head);
-    record->data = run->at + WORD;
-    record->bytes = run->base + offset;
-    run->at += run->length;
-    return true;
-}
-
-static inline rdma_status_t batch_damaged(struct job *job, int pid)
-{
-    return FAIL(job, RDMA_ERR_MPI, "the batch from pid %d is damaged", pid);
-}
-
-static inline rdma_status_t batch_close(const struct batch_reader *reader, struct job *job, int pid)
-{
-    return UNLIKELY(reader->damaged) ? batch_damaged(job, pid) : RDMA_SUCCESS;
 }
 
 #endif

@@ -1,16 +1,18 @@
 #include "queue/inbox.h"
 
-bool rdmai_inbox_prepare(struct inbox *inbox)
+#include "queue/bundle.h"
+
+bool rdmai_inbox_prepare(struct inbox *inbox, bool keeps_last)
 {
-    const size_t size = max_size(inbox->needed, inbox->allowed + inbox->raised);
+    const size_t size = max_size(inbox->needed, inbox->allowed + inbox->raised) + MESSAGE_ALIGNMENT;
+    inbox->swaps = inbox->needed > 0 && (keeps_last || size > inbox->current.capacity);
     inbox->taken = 0;
-    if (inbox->needed == 0)
-        return true;
-    inbox->peak = max_size(inbox->peak, size);
-    return buffer_reserve(&inbox->next, size + MESSAGE_ALIGNMENT);
+    if (inbox->needed > 0)
+        inbox->peak = max_size(inbox->peak, size);
+    return !inbox->swaps || buffer_reserve(&inbox->next, size);
 }
 
-char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t size)
+static ALWAYS_INLINE char *take(struct inbox *inbox, const struct buffer *buffer, size_t size)
 {
     const size_t end = buffer->capacity & ~(MESSAGE_ALIGNMENT - 1);
     const size_t listed = buffer == &inbox->current ? inbox->count * sizeof(rdma_message_t) : 0;
@@ -20,10 +22,39 @@ char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t 
     return buffer->bytes + end - inbox->taken;
 }
 
-void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t size)
+char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t size)
 {
-    rdma_message_t *list = BUFFER_ITEMS(&inbox->current, rdma_message_t);
-    list[inbox->count++] = (rdma_message_t){.data = data, .size = size, .pid = pid};
+    return take(inbox, buffer, size);
+}
+
+static ALWAYS_INLINE bool add(struct inbox *inbox, rdma_message_t message)
+{
+    char *copy = take(inbox, &inbox->current, message.size);
+    if (UNLIKELY(!copy))
+        return false;
+    copy_bytes(copy, message.data, message.size);
+    message.data = copy;
+    inbox_list(inbox, message);
+    return true;
+}
+
+bool rdmai_inbox_add(struct inbox *inbox, rdma_message_t message)
+{
+    return add(inbox, message);
+}
+
+bool rdmai_inbox_add_bundle(struct inbox *inbox, int pid, const char *bytes, size_t size)
+{
+    /* The messages cannot alias a copy, so it stays in registers. */
+    struct inbox copy = {.current = inbox->current, .count = inbox->count, .taken = inbox->taken};
+    const char *const end = bytes + size;
+    for (rdma_message_t message = {.pid = pid}; bundle_read(&bytes, end, &message);) {
+        if (!add(&copy, message))
+            return false;
+    }
+    inbox->count = copy.count;
+    inbox->taken = copy.taken;
+    return bytes == end;
 }
 
 /* Messages that the caller may be reading stay where they are, but the pages between their list
@@ -63,12 +94,8 @@ void rdmai_inbox_trim(struct inbox *inbox, bool seen)
     inbox->current = inbox->next;
     inbox->next = (struct buffer){0};
     inbox->count = inbox->taken = 0;
-    for (size_t i = 0; i < count; i++) {
-        const rdma_message_t message = BUFFER_ITEMS(&larger, rdma_message_t)[i];
-        char *data = rdmai_inbox_take(inbox, &inbox->current, message.size);
-        copy_bytes(data, message.data, message.size);
-        rdmai_inbox_list(inbox, message.pid, data, message.size);
-    }
+    for (size_t i = 0; i < count; i++)
+        add(inbox, BUFFER_ITEMS(&larger, rdma_message_t)[i]);
     rdmai_buffer_give_back(&larger);
 }
 

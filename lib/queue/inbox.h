@@ -4,8 +4,8 @@
  * sender, its *allowance*. A sender that needs more asks for a schedule. Sender and receiver then
  * raise the allowance by the same rule, so its value is never sent.
  *
- * A fence with a schedule fills a second buffer, as its rendezvous may still be reading the last
- * messages. Each buffer is laid out like this:
+ * A fence with a schedule fills a second buffer if the first is too small, or if it writes new
+ * messages while the last may still be read. Each buffer is laid out like this:
  *
  *     | list of rdma_message_t -> |   gap   | <- bytes of the messages |
  *
@@ -26,6 +26,8 @@ struct inbox {
     size_t peak;       /* the most that a fence has needed since the last trim */
     size_t allowed;    /* the sum of the allowances, for which `current` has room */
 
+    bool swaps; /* the fence under way has a schedule, and fills `next` */
+
     /* Bytes, in the fence under way. */
     size_t needed; /* that its messages cost */
     size_t raised; /* by which it raises the allowances */
@@ -43,14 +45,22 @@ static inline size_t allowance_after(size_t allowance, size_t cost)
     return cost > allowance ? min_size(2 * cost, ALLOWANCE_MAX) : allowance;
 }
 
-/* Makes room in the second buffer, if the fence under way needs any. */
-bool rdmai_inbox_prepare(struct inbox *inbox);
+/* Makes room for the messages of the fence under way. `keeps_last` asks for the second buffer. */
+bool rdmai_inbox_prepare(struct inbox *inbox, bool keeps_last);
 
 /* Room for the bytes of a message at the end of `buffer`, or NULL if there is none. */
 char *rdmai_inbox_take(struct inbox *inbox, const struct buffer *buffer, size_t size);
 
 /* Lists a message whose bytes are in `current`. */
-void rdmai_inbox_list(struct inbox *inbox, int pid, const char *data, size_t size);
+static inline void inbox_list(struct inbox *inbox, rdma_message_t message)
+{
+    BUFFER_ITEMS(&inbox->current, rdma_message_t)[inbox->count++] = message;
+}
+
+/* These copy a message, or those of a bundle, into `current` and list them. False if there is no
+ * room, or the bundle is damaged. */
+bool rdmai_inbox_add(struct inbox *inbox, rdma_message_t message);
+bool rdmai_inbox_add_bundle(struct inbox *inbox, int pid, const char *bytes, size_t size);
 
 /* Shrinks buffers that are far larger than needed. `seen` says that the caller may have pointers to
  * the current messages. */
@@ -62,15 +72,17 @@ void rdmai_inbox_free(struct inbox *inbox);
 static inline void inbox_replace(struct inbox *inbox, bool scheduled)
 {
     inbox->count = 0;
-    if (!scheduled || inbox->needed == 0) {
+    if (scheduled && inbox->needed > 0) {
+        inbox->allowed += inbox->raised;
+        inbox->gap_released = false;
+    }
+    if (!scheduled || !inbox->swaps) {
         inbox->taken = 0;
         return;
     }
     const struct buffer last = inbox->current;
     inbox->current = inbox->next;
     inbox->next = last;
-    inbox->allowed += inbox->raised;
-    inbox->gap_released = false;
 }
 
 #endif

@@ -1,11 +1,14 @@
 #include "queue/queue.h"
 
+#include "queue/append.h"
 #include "util/sort.h"
 
 #include <stdlib.h>
 
-rdma_status_t rdmai_queue_open(struct queue *queue, struct job *job)
+rdma_status_t rdmai_queue_open(struct queue *queue, struct job *job, const struct network *net)
 {
+    queue->job = job;
+    queue->net = net;
     queue->superstep = queue->generation = 1;
     queue->to = calloc((size_t)job->nprocs, sizeof *queue->to);
     queue->pids = malloc((size_t)job->nprocs * sizeof *queue->pids);
@@ -22,10 +25,13 @@ static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
         visit(&queue->to[queue->known[i]].rndvs);
     }
     visit(&queue->gets);
-    visit(&queue->layouts);
+    visit(&queue->get_details);
+    visit(&queue->results);
+    visit(&queue->result_details);
     visit(&queue->borrowed);
     visit(&queue->captured);
     visit(&queue->fetches);
+    visit(&queue->fills);
     visit(&queue->scratch.chunk);
     visit(&queue->scratch.full);
 }
@@ -34,6 +40,9 @@ void rdmai_queue_close(struct queue *queue)
 {
     rdmai_scratch_clear(&queue->scratch);
     each_buffer(queue, rdmai_buffer_free);
+    rdmai_buffer_free(&queue->indexing.firsts);
+    free(queue->indexing.lanes);
+    free(queue->indexing.open);
     free(queue->to);
     free(queue->pids);
     free(queue->known);
@@ -51,17 +60,33 @@ void rdmai_queue_pack(struct queue *queue, struct round *round)
         const struct outgoing *to = &queue->to[queue->pids[i]];
         eager_add(&round->out, queue->pids[i], to->batch.bytes, to->batch.used)->has_data =
             to->has_data;
-        round->consensus.flags |= to->needs_schedule ? CONSENSUS_MORE : 0;
+        round->consensus.flags |= needs_schedule(to) ? CONSENSUS_MORE : 0;
     }
+    /* Only a fence that makes a schedule can be refused. */
+    round->consensus.flags |= queue->spoiled ? CONSENSUS_MORE : 0;
     round->consensus.value = queue->wanted_window;
 }
 
-void rdmai_queue_clear(struct queue *queue, bool delivered)
+/* Only transfers that need a schedule change any of these. */
+static void clear_returns(struct queue *queue, struct outgoing *to)
 {
-    queue->superstep += delivered;
+    buffer_clear(&to->rndvs);
+    buffer_clear(&queue->gets);
+    buffer_clear(&queue->get_details);
+    buffer_clear(&queue->results);
+    buffer_clear(&queue->result_details);
+    buffer_clear(&queue->captured);
+    to->reply_size = to->result_size = queue->wanted_window = 0;
+}
+
+static ALWAYS_INLINE void clear(struct queue *queue, bool delivered)
+{
     queue->generation++;
-    if (UNLIKELY(queue->scratch.chunk.used > 0))
+    queue->spoiled = queue->merged = false;
+    if (UNLIKELY(queue->scratch.chunk.used > 0)) {
         rdmai_scratch_clear(&queue->scratch);
+        buffer_clear(&queue->fills);
+    }
     if (queue->npids == 0)
         return;
     buffer_clear(&queue->borrowed);
@@ -69,26 +94,25 @@ void rdmai_queue_clear(struct queue *queue, bool delivered)
     while (queue->npids > 0) {
         struct outgoing *to = &queue->to[queue->pids[--queue->npids]];
         buffer_clear(&to->batch);
-        if (to->needs_schedule) { /* otherwise the transfers to this pid have changed none of these
-                                   */
-            buffer_clear(&to->rndvs);
-            buffer_clear(&queue->gets);
-            buffer_clear(&queue->layouts);
-            buffer_clear(&queue->captured);
+        if (to->has_return)
+            clear_returns(queue, to);
+        if (to->message_cost > 0) {
             if (delivered)
                 to->allowance = allowance_after(to->allowance, to->message_cost);
-            to->reply_size = queue->wanted_window = 0;
-            queue->spoiled = false;
+            to->message_cost = to->bundle.size = 0;
         }
-        to->message_cost = 0;
-        to->has_data = to->needs_schedule = false;
+        to->has_data = to->has_return = false;
     }
 }
 
-/* Only a fence that makes a schedule can be refused. */
-void rdmai_queue_spoil(struct queue *queue)
+void rdmai_queue_clear(struct queue *queue, bool delivered)
 {
-    queue->spoiled = queue->to[queue->pids[0]].needs_schedule = true;
+    queue->superstep += delivered;
+    clear(queue, delivered);
+    for (struct queue *thread = queue->next; UNLIKELY(thread); thread = thread->next) {
+        clear(thread, false);
+        queue->wanted_window = 0; /* a fence that was refused may have left theirs */
+    }
 }
 
 rdma_status_t rdmai_queue_explain_spoiled(struct job *job)
@@ -100,9 +124,12 @@ rdma_status_t rdmai_queue_explain_spoiled(struct job *job)
 
 bool rdmai_queue_borrows(const struct queue *queue)
 {
-    bool borrows = queue->gets.used > 0;
-    for (size_t p = 0; p < queue->npids; p++)
-        borrows |= queue->to[queue->pids[p]].rndvs.used > 0;
+    bool borrows = false;
+    for (; queue; queue = queue->next) {
+        borrows |= queue->gets.used + queue->results.used > 0;
+        for (size_t p = 0; p < queue->npids; p++)
+            borrows |= queue->to[queue->pids[p]].rndvs.used > 0;
+    }
     return borrows;
 }
 
@@ -111,11 +138,9 @@ char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size)
     struct outgoing *to = outgoing_to(queue, pid);
     if (!buffer_reserve(&to->batch, RECORD_OVERHEAD + size + 1))
         return NULL;
-    if (to->batch.used == 0)
-        queue->pids[queue->npids++] = pid;
-    return batch_add_record(&to->batch,
-                            (struct record_head){.operation = OPERATION_NOTICE, .size = size},
-                            (struct arithmetic){0}, NULL);
+    list_pid(queue, pid);
+    return batch_add_record(
+        &to->batch, (struct record_head){.operation = OPERATION_NOTICE, .size = size}, size);
 }
 
 static bool overlaps(const struct span *span, const char *bytes, size_t size)
@@ -123,16 +148,22 @@ static bool overlaps(const struct span *span, const char *bytes, size_t size)
     return max_size(span->start, (uintptr_t)bytes) < min_size(span->end, (uintptr_t)bytes + size);
 }
 
-bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
+static bool any_reply_in(const struct buffer *list, const char *details, const struct span *span)
 {
     bool used = false;
-    const char *layouts = queue->layouts.bytes;
-    BUFFER_EACH (&queue->gets, struct queued_get, get) {
+    BUFFER_EACH (list, struct queued_reply, reply) {
         struct layout layout;
-        load_destination(get, &layouts, &layout);
+        load_destination(reply, &details, &layout);
         EACH_BLOCK (&layout, walk)
-            used |= overlaps(span, get->dst + walk.offset, layout.block);
+            used |= overlaps(span, reply->dst + walk.offset, layout.block);
     }
+    return used;
+}
+
+static bool uses(const struct queue *queue, const struct span *span)
+{
+    bool used = any_reply_in(&queue->gets, queue->get_details.bytes, span) ||
+                any_reply_in(&queue->results, queue->result_details.bytes, span);
     BUFFER_EACH (&queue->borrowed, struct stretch, source)
         used |= overlaps(span, source->base, source->size);
     BUFFER_EACH (&queue->fetches, struct fetch, fetch)
@@ -142,4 +173,11 @@ bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
             used |= rndv->bytes && overlaps(span, rndv->bytes, rndv->size);
     }
     return used;
+}
+
+bool rdmai_queue_uses(const struct queue *queue, const struct span *span)
+{
+    while (queue && !uses(queue, span))
+        queue = queue->next;
+    return queue != NULL;
 }

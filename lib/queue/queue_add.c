@@ -1,27 +1,25 @@
 /* Adds any transfer to the queue. All room is reserved first, so a refusal changes nothing. */
-#include "queue/queue.h"
+#include "queue/append.h"
 
-static bool needs_rndv(const struct network *net, const struct transfer *transfer, size_t size)
+static bool needs_rndv(const struct queue *queue, const struct transfer *transfer, size_t size)
 {
     const bool mapped = transfer->region && region_is_allocated(transfer->region);
-    const struct operation_traits traits = traits_of(transfer->operation);
-    const bool one_way = !(traits.sends && traits.reads_target); /* as a rendezvous is */
-    return one_way && size > ALWAYS_EAGER && size > rdmai_eager_max(net, transfer->pid, mapped);
+    return size > ALWAYS_EAGER && size > rdmai_eager_max(queue->net, transfer->pid, mapped);
 }
 
-static rdma_status_t no_memory(const struct network *net, const struct transfer *transfer)
+static rdma_status_t no_memory(const struct queue *queue, const struct transfer *transfer)
 {
-    return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory to queue %zu bytes for pid %d",
+    return FAIL(queue->job, RDMA_ERR_NO_MEMORY, "no memory to queue %zu bytes for pid %d",
                 transfer->size, transfer->pid);
 }
 
 static bool reserve_rndvs(struct queue *queue, const struct transfer *transfer, size_t count)
 {
     struct outgoing *to = outgoing_to(queue, transfer->pid);
-    return buffer_reserve(&to->batch, count * (RECORD_OVERHEAD + sizeof transfer->how)) &&
+    return buffer_reserve(&to->batch, count * RECORD_OVERHEAD) &&
            buffer_reserve(&to->rndvs, count * sizeof(struct queued_rndv)) &&
            (!traits_of(transfer->operation).reads_target ||
-            buffer_reserve(&queue->gets, count * sizeof(struct queued_get))) &&
+            buffer_reserve(&queue->gets, count * sizeof(struct queued_reply))) &&
            (!transfer->captures || buffer_reserve(&queue->captured, transfer->size));
 }
 
@@ -30,50 +28,69 @@ static bool reserve_eager(struct queue *queue, const struct transfer *transfer, 
                           size_t blocks)
 {
     const struct operation_traits traits = traits_of(transfer->operation);
-    const size_t size =
-        RECORD_OVERHEAD + sizeof transfer->how + detail + (traits.sends ? transfer->size : 0);
-    return buffer_reserve(&outgoing_to(queue, transfer->pid)->batch, size) &&
-           (!traits.reads_target || buffer_reserve(&queue->gets, sizeof(struct queued_get))) &&
-           (!traits.sends || !transfer->device ||
-            buffer_reserve(&queue->fetches, blocks * sizeof(struct fetch))) &&
+    const size_t fetches =
+        (traits.sends && transfer->local.device ? blocks : 0) + transfer->desired.device;
+    return buffer_reserve(&outgoing_to(queue, transfer->pid)->batch,
+                          eager_room(*transfer) + detail) &&
+           (!traits.reads_target || buffer_reserve(&queue->gets, sizeof(struct queued_reply))) &&
+           (!traits.atomic || buffer_reserve(&queue->results, sizeof(struct queued_reply))) &&
+           buffer_reserve(&queue->fetches, fetches * sizeof(struct fetch)) &&
            (!is_borrowed(*transfer) || buffer_reserve(&queue->borrowed, sizeof(struct stretch)));
 }
 
-static void add_rndv(struct queue *queue, const struct network *net,
-                     const struct transfer *transfer)
+static void add_rndv(struct queue *queue, const struct transfer *transfer)
 {
     const struct operation_traits traits = traits_of(transfer->operation);
-    struct queued_rndv rndv = {.bytes = transfer->local,
+    struct queued_rndv rndv = {.bytes = transfer->local.bytes,
                                .size = transfer->size,
                                .is_get = traits.reads_target,
-                               .device = transfer->device};
+                               .device = transfer->local.device};
     if (transfer->captures) {
         rndv.bytes = NULL;
         rndv.captured_at = queue->captured.used;
-        memcpy(buffer_take(&queue->captured, rndv.size), transfer->local, rndv.size);
+        memcpy(buffer_take(&queue->captured, rndv.size), transfer->local.bytes, rndv.size);
     }
     *BUFFER_PUSH(&queue->to[transfer->pid].rndvs, struct queued_rndv) = rndv;
     if (traits.reads_target)
-        queue_add_get(queue, *transfer, GET_RNDV);
-    queue_add_record(queue, *transfer, PROTOCOL_RENDEZVOUS, NULL);
+        append_reply(&queue->gets, transfer->local, transfer->pid, REPLY_RNDV);
+    append_record(queue, *transfer, head_of(*transfer, LAYOUT_CONTIGUOUS, PROTOCOL_RENDEZVOUS), 0);
 
     /* A reduction lands in the conflict buffer, so a window on its region would not help. */
     const struct region *region = transfer->region;
     if (region && !traits.reduces && region->window == NO_WINDOW &&
-        rdmai_network_wants_window(net, transfer->pid))
+        rdmai_network_wants_window(queue->net, transfer->pid))
         queue->wanted_window = slot_index(region->slot) + 1;
 }
 
-rdma_status_t rdmai_queue_add(struct queue *queue, const struct network *net,
-                              const struct transfer *transfer)
+rdma_status_t rdmai_queue_add(struct queue *queue, const struct transfer *transfer)
 {
-    const bool rndv = needs_rndv(net, transfer, transfer->size);
+    const bool rndv = needs_rndv(queue, transfer, transfer->size);
     if (rndv ? !reserve_rndvs(queue, transfer, 1) : !reserve_eager(queue, transfer, 0, 1))
-        return no_memory(net, transfer);
+        return no_memory(queue, transfer);
     if (rndv)
-        add_rndv(queue, net, transfer);
+        add_rndv(queue, transfer);
     else
-        queue_add_eager(queue, *transfer);
+        append_eager(queue, *transfer);
+    return RDMA_SUCCESS;
+}
+
+/* A long message is sent from where it was filled. A short one is copied into its batch by the
+ * fence, as a batch may move before then. */
+rdma_status_t rdmai_queue_add_in_place(struct queue *queue, struct transfer *transfer, void **data)
+{
+    const bool rndv = needs_rndv(queue, transfer, transfer->size);
+    const bool reserved =
+        rndv ? reserve_rndvs(queue, transfer, 1)
+             : buffer_reserve(&outgoing_to(queue, transfer->pid)->batch, eager_room(*transfer)) &&
+                   buffer_reserve(&queue->fills, sizeof(struct fetch));
+    *data = reserved ? rdmai_scratch_take(&queue->scratch, transfer->size) : NULL;
+    if (!*data)
+        return no_memory(queue, transfer);
+    transfer->local.bytes = *data;
+    if (rndv)
+        add_rndv(queue, transfer);
+    else
+        append_fetch(&queue->fills, queue, *transfer, *data, append_contiguous(queue, *transfer));
     return RDMA_SUCCESS;
 }
 
@@ -94,16 +111,16 @@ static ptrdiff_t take_piece(const struct layout *layout, struct piece_walk *walk
 
 /* Makes a rendezvous of each piece of `size` bytes. For long blocks, that is faster than
  * packing. */
-static void add_pieces(struct queue *queue, const struct network *net, const struct transfer *whole,
+static void add_pieces(struct queue *queue, const struct transfer *whole,
                        const struct strided *strided, size_t size)
 {
     struct piece_walk local = {0}, remote = {0};
     struct transfer piece = *whole;
     piece.size = size;
     for (size_t done = 0; done < whole->size; done += size) {
-        piece.local = whole->local + take_piece(&strided->local, &local, size);
+        piece.local.bytes = whole->local.bytes + take_piece(&strided->local, &local, size);
         piece.offset = whole->offset + (size_t)take_piece(&strided->remote, &remote, size);
-        add_rndv(queue, net, &piece);
+        add_rndv(queue, &piece);
     }
 }
 
@@ -111,38 +128,43 @@ static void add_packed(struct queue *queue, const struct transfer *transfer,
                        const struct strided *strided)
 {
     const struct operation_traits traits = traits_of(transfer->operation);
-    char *data = queue_add_record(queue, *transfer, PROTOCOL_EAGER, &strided->remote);
+    const struct record_head head = head_of(*transfer, LAYOUT_STRIDED, PROTOCOL_EAGER);
+    const size_t detail = layout_size(strided->remote.levels);
+    char *data = append_record(queue, *transfer, head, detail + data_size(head)) + detail;
+    memcpy(data - detail, &strided->remote, detail);
+    if (traits.sends)
+        pad_data(data, transfer->size);
     if (traits.reads_target) {
         const size_t size = layout_size(strided->local.levels);
-        memcpy(buffer_take(&queue->layouts, size), &strided->local, size);
-        queue_add_get(queue, *transfer, GET_STRIDED);
+        memcpy(buffer_take(&queue->get_details, size), &strided->local, size);
+        append_reply(&queue->gets, transfer->local, transfer->pid, REPLY_STRIDED);
     }
     if (is_borrowed(*transfer))
-        *BUFFER_PUSH(&queue->borrowed, struct stretch) = (struct stretch){
-            transfer->local - strided->reach.below, strided->reach.below + strided->reach.above};
-    if (traits.sends && transfer->device)
-        rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local,
+        *BUFFER_PUSH(&queue->borrowed, struct stretch) =
+            (struct stretch){transfer->local.bytes - strided->reach.below,
+                             strided->reach.below + strided->reach.above};
+    if (traits.sends && transfer->local.device)
+        rdmai_list_fetches(&queue->fetches, &strided->local, transfer->local.bytes,
                            &queue->to[transfer->pid].batch, data);
     else if (traits.sends)
-        rdmai_layout_gather(&strided->local, transfer->local, data);
+        rdmai_layout_gather(&strided->local, transfer->local.bytes, data);
 }
 
-rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct network *net,
-                                      const struct transfer *transfer,
+rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct transfer *transfer,
                                       const struct strided *strided)
 {
     const size_t piece = min_size(strided->local.block, strided->remote.block);
-    if (needs_rndv(net, transfer, piece)) {
+    if (needs_rndv(queue, transfer, piece)) {
         if (!reserve_rndvs(queue, transfer, transfer->size / piece))
-            return no_memory(net, transfer);
-        add_pieces(queue, net, transfer, strided, piece);
+            return no_memory(queue, transfer);
+        add_pieces(queue, transfer, strided, piece);
         return RDMA_SUCCESS;
     }
     if (!reserve_eager(queue, transfer, sizeof(struct layout),
                        transfer->size / strided->local.block) ||
         (traits_of(transfer->operation).reads_target &&
-         !buffer_reserve(&queue->layouts, sizeof(struct layout))))
-        return no_memory(net, transfer);
+         !buffer_reserve(&queue->get_details, sizeof(struct layout))))
+        return no_memory(queue, transfer);
     add_packed(queue, transfer, strided);
     return RDMA_SUCCESS;
 }

@@ -22,6 +22,7 @@ static void abandon_region(rdma_t *ctx, struct region *region)
         return;
     }
     rdmai_emit_region(ctx, region, false);
+    rdmai_threads_drop_views(ctx);
     rdmai_slots_abandon(&ctx->slots, region);
     list_region(&ctx->abandoned, region);
     rdmai_memtype_reset(ctx);

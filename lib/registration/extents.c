@@ -72,7 +72,7 @@ rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct exten
 
 static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
 {
-    if ((unsigned)pid >= ctx->open_pids || !remote)
+    if ((unsigned)pid >= open_pids(ctx) || !remote)
         return RDMA_ERR_ARGUMENT;
     const struct region *region = region_around(&ctx->slots.global, addr);
     if (!region)
@@ -88,5 +88,22 @@ static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_re
 rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)
 {
     return leave(ctx, __func__,
-                 enter(ctx, __func__) ? find_remote(ctx, addr, pid, remote) : RDMA_ERR_ARGUMENT);
+                 enter_to_queue(ctx, __func__) ? find_remote(ctx, addr, pid, remote)
+                                               : RDMA_ERR_ARGUMENT);
+}
+
+static rdma_status_t find_slot(rdma_t *ctx, const void *addr, rdma_slot_t *slot, size_t *offset)
+{
+    const struct region *region = region_around(&ctx->slots.global, addr);
+    if (!region)
+        return RDMA_ERR_UNREGISTERED;
+    *slot = region->slot;
+    *offset = (uintptr_t)addr - region->span.start;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_find_slot(rdma_t *ctx, const void *addr, rdma_slot_t *slot, size_t *offset)
+{
+    const bool able = enter_to_queue(ctx, __func__) && slot && offset;
+    return leave(ctx, __func__, able ? find_slot(ctx, addr, slot, offset) : RDMA_ERR_ARGUMENT);
 }

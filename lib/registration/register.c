@@ -22,7 +22,7 @@ void rdmai_emit_region(rdma_t *ctx, const struct region *region, bool live)
     rdmai_diag_region(ctx->diag, &event);
 }
 
-void rdmai_region_publish(rdma_t *ctx, const struct region *region, rdma_slot_t *slot)
+void rdmai_region_publish(rdma_t *ctx, struct region *region, rdma_slot_t *slot)
 {
     if (region->slot & SLOT_GLOBAL)
         rdmai_slots_summarise(&ctx->slots, region, ctx->job.nprocs);
@@ -35,6 +35,7 @@ void rdmai_region_publish(rdma_t *ctx, const struct region *region, rdma_slot_t 
 void rdmai_region_remove(rdma_t *ctx, struct region *region)
 {
     rdmai_emit_region(ctx, region, false);
+    rdmai_threads_drop_views(ctx);
     rdmai_slots_remove(&ctx->slots, region);
     rdmai_memtype_reset(ctx);
 }
@@ -57,6 +58,7 @@ static rdma_status_t check_region(rdma_t *ctx, const void *addr, size_t size)
 static rdma_status_t reserve_global(rdma_t *ctx)
 {
     struct table *global = &ctx->slots.global;
+    rdmai_threads_drop_views(ctx);
     TRY(rdmai_slots_reserve(&ctx->slots, global, &ctx->job));
     if (!buffer_reserve(&ctx->abandoned.regions,
                         global->entries.used - ctx->abandoned.regions.used))
@@ -98,6 +100,7 @@ static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t
         TRY(rdmai_global_add(ctx, CALL_REGISTER, own, addr, &extents, &region));
     } else {
         TRY(own);
+        rdmai_threads_drop_views(ctx);
         TRY(rdmai_slots_reserve(&ctx->slots, &ctx->slots.local, &ctx->job));
         region = rdmai_slots_add(&ctx->slots, &ctx->slots.local, addr, size);
     }
@@ -216,9 +219,18 @@ static bool needs_capture(rdma_t *ctx, const void *src, size_t size)
 
 int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size)
 {
-    const bool needs = enter(ctx, __func__) && is_idle(ctx) && src && needs_capture(ctx, src, size);
+    const bool needs = enter_to_queue(ctx, __func__) && src && needs_capture(ctx, src, size);
     leave(ctx, __func__, RDMA_SUCCESS);
     return needs;
+}
+
+int rdma_is_device(rdma_t *ctx, const void *addr)
+{
+    struct device_allocation allocation;
+    const bool device =
+        enter_to_queue(ctx, __func__) && addr && rdmai_is_device(ctx, addr, &allocation);
+    leave(ctx, __func__, RDMA_SUCCESS);
+    return device;
 }
 
 static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)

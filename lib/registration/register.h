@@ -13,7 +13,7 @@ rdma_status_t rdmai_global_remove(rdma_t *ctx, struct consensus consensus, rdma_
                                   struct region *region);
 
 /* Local. The last steps of adding and of removing any region. `slot` is a result, or NULL. */
-void rdmai_region_publish(rdma_t *ctx, const struct region *region, rdma_slot_t *slot);
+void rdmai_region_publish(rdma_t *ctx, struct region *region, rdma_slot_t *slot);
 void rdmai_region_remove(rdma_t *ctx, struct region *region);
 
 /* Tells the diagnostics that a region is new or has a new name, or unless `live` that it goes. */

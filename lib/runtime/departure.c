@@ -290,7 +290,7 @@ static void abandon(rdma_t *ctx)
 
 rdma_status_t rdma_finalize_later(rdma_t *ctx)
 {
-    if (!ctx)
+    if (!ctx || ctx->parent)
         return rdmai_refuse(ctx, __func__);
     if (is_inherited(ctx))
         return RDMA_SUCCESS;

@@ -8,8 +8,9 @@
 
 struct milestone rdmai_last_round(const rdma_t *ctx)
 {
-    return (struct milestone){WAIT_ROUND, ctx->net.calls,
-                              rdmai_fence_runs_unattended(ctx) ? UINT64_MAX : ctx->net.rounds};
+    /* The round of a split fence's results is posted only by rdma_fence_end. */
+    const bool goes_on = rdmai_fence_runs_unattended(ctx) && ctx->fence->step != FENCE_APPLY;
+    return (struct milestone){WAIT_ROUND, ctx->net.calls, goes_on ? UINT64_MAX : ctx->net.rounds};
 }
 
 /* A round needs every process, so any pid is a true dependency. A pid that is known to be missing
@@ -30,24 +31,28 @@ static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint6
     return RDMA_SUCCESS;
 }
 
-static uint64_t pair_position(const rdma_t *ctx, int pid)
+static uint64_t position_at(const rdma_t *ctx, int pid, enum phase phase)
 {
-    const bool before_answers =
-        ctx->peer_fence_open && !ctx->fence->scheduled && rdmai_peers_has(ctx, pid);
-    return 2 * ctx->queue.to[pid].peer_fences - before_answers;
+    return PHASE_CTS * ctx->queue.to[pid].peer_fences - (PHASE_RESULT - phase);
 }
 
-/* If our answer has not left after so long a wait, it needs the peer to ask for it. So we then
- * depend on that peer too. */
+static uint64_t pair_position(const rdma_t *ctx, int pid)
+{
+    const bool in_fence = ctx->peer_fence_open && rdmai_peers_has(ctx, pid);
+    return position_at(ctx, pid, in_fence ? rdmai_peers_phase(ctx) : PHASE_RESULT);
+}
+
+/* If our answer or results have not left after so long a wait, they need the peer to ask for them,
+ * which it does from PHASE_ANSWER on. So we then depend on that peer too. */
 static rdma_status_t each_peer(rdma_t *ctx, dependency_action_t act, void *data)
 {
-    const bool answers = ctx->fence->scheduled;
+    const enum phase phase = rdmai_peers_phase(ctx);
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         const struct peer *peer = peer_at(ctx->peers, i);
-        const int pid = pid_of(peer);
-        if (answers ? !peer->in[PHASE_ANSWER].complete || !peer->out.complete
-                    : !peer->in[PHASE_FIRST].complete)
-            TRY(act(ctx, pid, (struct milestone){WAIT_PEERS, 0, pair_position(ctx, pid)}, data));
+        const bool awaited = !peer->in[phase].complete;
+        const uint64_t needed = position_at(ctx, pid_of(peer), awaited ? phase : PHASE_ANSWER);
+        if (awaited || (phase != PHASE_FIRST && !peer->out.complete))
+            TRY(act(ctx, pid_of(peer), (struct milestone){WAIT_PEERS, 0, needed}, data));
     }
     return RDMA_SUCCESS;
 }

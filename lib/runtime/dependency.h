@@ -8,8 +8,8 @@
  *
  *    kind            sequence                      position
  *    WAIT_ROUND      the collective call's number  the round's number
- *    WAIT_PEERS      0                             2 * the pair's peer fences, - 1 before answers
- *    WAIT_ENDPOINTS  the channel's serial number   the exchange's number */
+ *    WAIT_PEERS      0                             3 * the pair's peer fences, less the phases to
+ * come WAIT_ENDPOINTS  the channel's serial number   the exchange's number */
 struct milestone {
     uint64_t kind;
     uint64_t sequence;

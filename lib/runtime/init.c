@@ -90,7 +90,7 @@ static rdma_status_t choose_tag(rdma_t *ctx)
 static rdma_status_t open_tables(rdma_t *ctx)
 {
     rdmai_region_cache_open(&ctx->slots.region_cache);
-    TRY(rdmai_queue_open(&ctx->queue, &ctx->job));
+    TRY(rdmai_queue_open(&ctx->queue, &ctx->job, &ctx->net));
     ctx->schedule->from = calloc((size_t)ctx->job.nprocs, sizeof *ctx->schedule->from);
     if (!ctx->schedule->from)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes");
@@ -130,12 +130,14 @@ static rdma_t *new_context(void)
     all->ctx.peers = &all->peers;
     all->ctx.deadlock = &all->deadlock;
     all->ctx.departure = &all->departure;
+    rdmai_threads_open(&all->ctx);
     return &all->ctx;
 }
 
 void rdmai_context_free(rdma_t *ctx)
 {
     DIAG(ctx, rdmai_diag_close(ctx->diag));
+    rdmai_threads_free(ctx);
     rdmai_slots_free(&ctx->slots);
     rdmai_queue_close(&ctx->queue);
     rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_free);
@@ -169,7 +171,7 @@ static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
     ctx->memtype.epoch = 1;
     ctx->memtype.no_fast_path = rdmai_diag_checks(ctx->diag);
     rdmai_memtype_reset(ctx);
-    ctx->open_pids = (unsigned)job->nprocs;
+    allow_transfers(ctx, true);
     rdmai_guard_own(&ctx->guard);
     return rdmai_waits_open(job, ctx, rdmai_progress);
 }
@@ -235,7 +237,7 @@ int rdma_nprocs(const rdma_t *ctx)
 
 const char *rdma_transport_name(const rdma_t *ctx, int pid)
 {
-    if (!ctx || ctx->failure || pid < 0 || pid >= ctx->job.nprocs)
+    if (!is_usable(ctx) || pid < 0 || pid >= ctx->job.nprocs)
         return NULL;
     return transport_to(&ctx->net, pid)->name;
 }

@@ -1,18 +1,12 @@
-/* The last step of a fence. It writes eager data, and what waits in the conflict buffer, in the
- * promised order: first the caller's gets, then each pid's batch in order of pid. */
-#include "collective/collective.h"
-#include "superstep/events.h"
+/* Writes eager data, and what waits in the conflict buffer, in the promised order: first the
+ * caller's gets, then each pid's batch in order of pid. Atomics leave their results in the
+ * schedule. */
+#include "queue/reader.h"
+#include "superstep/replies.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
-#include "superstep/superstep.h"
 
-/* Gives the rendezvous at `*next` in the list of receives, and steps on. */
-static const struct rendezvous *next_receive(const rdma_t *ctx, size_t *next)
-{
-    return &BUFFER_ITEMS(&ctx->schedule->lists.receives, struct rendezvous)[(*next)++];
-}
-
-static void apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
+void rdmai_apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
 {
     if (rndv->buffered && device)
         rdmai_small_copy(ctx->devices.small, dst, rndv->bytes, rndv->size);
@@ -20,93 +14,104 @@ static void apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bo
         memcpy(dst, rndv->bytes, rndv->size);
 }
 
-static void apply_blocks(rdma_t *ctx, const struct layout *layout, char *dst, const char *packed,
-                         struct arithmetic how, bool device)
+void rdmai_apply_blocks(rdma_t *ctx, const struct layout *layout, char *dst, const char *packed,
+                        struct arithmetic how, bool device)
 {
-    if (device)
+    if (device) {
         rdmai_small_write(ctx->devices.small, layout, dst, packed, how);
-    else if (how.op == RDMA_OP_COPY)
+    } else if (how.op == RDMA_OP_COPY) {
         rdmai_layout_scatter(layout, dst, packed);
-    else
-        rdmai_accumulate(dst, packed, layout->block, (rdma_type_t)how.type, (rdma_op_t)how.op);
-}
-
-static rdma_status_t find_replies(rdma_t *ctx, const struct round *answers)
-{
-    size_t next = 0;
-    for (size_t i = 0; i < ctx->queue.npids; i++) {
-        const int pid = ctx->queue.pids[i];
-        const struct eager_message *answer = eager_seek(&answers->in, &next, pid);
-        if ((answer ? answer->length : 0) != ctx->queue.to[pid].reply_size)
-            return FAIL(&ctx->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", pid);
-        ctx->schedule->from[pid].reply = answer ? answer->bytes : NULL;
-    }
-    return RDMA_SUCCESS;
-}
-
-/* Applies a get that is strided, on a device or a rendezvous. Gives the bytes of `reply` used. */
-static __attribute__((noinline)) size_t apply_get(rdma_t *ctx, struct queued_get get,
-                                                  const char *reply, const char **layouts)
-{
-    if (get.size & GET_RNDV) {
-        apply_rndv(ctx, next_receive(ctx, &ctx->schedule->from[get.pid].next_get), get.dst,
-                   get.size & GET_DEVICE);
-        return 0;
-    }
-    struct layout layout;
-    struct reach reach;
-    load_destination(&get, layouts, &layout);
-    rdmai_layout_measure(&layout, SIZE_MAX, &reach);
-    apply_blocks(ctx, &layout, get.dst, reply, (struct arithmetic){0}, get.size & GET_DEVICE);
-    return reach.total;
-}
-
-static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
-{
-    TRY(find_replies(ctx, answers));
-    const struct queued_get *gets = BUFFER_ITEMS(&ctx->queue.gets, struct queued_get);
-    const size_t count = BUFFER_COUNT(&ctx->queue.gets, struct queued_get);
-    const char *layouts = ctx->queue.layouts.bytes;
-    for (size_t i = 0; i < count;) {
-        const int pid = gets[i].pid;
-        struct cursor *from = &ctx->schedule->from[pid];
-        const char *reply = from->reply;
-        for (; i < count && gets[i].pid == pid; i++) {
-            const struct queued_get get = gets[i];
-            if (UNLIKELY(get.size >= GET_RNDV)) {
-                const size_t used = apply_get(ctx, get, reply, &layouts);
-                reply = used > 0 ? reply + used : reply;
-                continue;
-            }
-            copy_bytes(get.dst, reply, get.size);
-            reply += get.size;
+    } else {
+        EACH_BLOCK (layout, walk) {
+            rdmai_accumulate(dst + walk.offset, packed, layout->block, (rdma_type_t)how.type,
+                             (rdma_op_t)how.op);
+            packed += layout->block;
         }
-        from->reply = reply;
     }
-    return RDMA_SUCCESS;
 }
 
-static rdma_status_t apply_message(rdma_t *ctx, int pid, const struct record *record)
+static void write_on_device(rdma_t *ctx, struct scattered *list, enum operation operation,
+                            struct arithmetic how)
 {
-    const char *data = record->data; /* a rendezvous has landed in the inbox already */
-    if (record->head.protocol == PROTOCOL_EAGER) {
-        char *copy = rdmai_inbox_take(&ctx->inbox, &ctx->inbox.current, record->head.size);
-        if (!copy)
-            return batch_damaged(&ctx->job, pid);
-        copy_bytes(copy, data, record->head.size);
-        data = copy;
+    const struct layout block = {.block = list->size};
+    EACH_ELEMENT (list, element) {
+        if (!list->out) {
+            rdmai_small_write(ctx->devices.small, &block, element, list->value, how);
+            continue;
+        }
+        rdmai_small_atomic(ctx->devices.small, element, list->value, list->size, how,
+                           traits_of(operation).compares, list->out);
+        list->out += list->size;
     }
-    rdmai_inbox_list(&ctx->inbox, pid, data, record->head.size);
-    return RDMA_SUCCESS;
 }
 
-/* Gives an operation its effect on the target. Whatever it reads there, the schedule has read. */
-static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record *record, bool scheduled)
+/* Gives an operation that sends its effect on each element of a list. */
+static __attribute__((noinline)) void apply_list(rdma_t *ctx, struct scattered *list,
+                                                 enum operation operation, struct arithmetic how,
+                                                 bool device)
+{
+    struct buffer *results = &ctx->schedule->results;
+    list->out = traits_of(operation).atomic ? results->bytes + results->used : NULL;
+    if (device)
+        write_on_device(ctx, list, operation, how);
+    else if (traits_of(operation).compares)
+        rdmai_scattered_compare_swap(list);
+    else if (how.op == RDMA_OP_COPY)
+        rdmai_scattered_put(list);
+    else
+        rdmai_accumulate_scattered(list, how);
+    if (list->out)
+        results->used = (size_t)(list->out - results->bytes);
+}
+
+/* The list of a contiguous record: one entry, whose offset is 0. */
+static struct scattered only_element(const struct record *record)
+{
+    static const char entry[2 * WORD];
+    return (struct scattered){.base = record->bytes,
+                              .size = record->head.size,
+                              .at = entry,
+                              .last = entry,
+                              .stride = WORD,
+                              .value = record->data};
+}
+
+static bool apply_message(struct inbox *inbox, int pid, const struct record *record)
+{
+    const rdma_message_t message = {record->data, record->head.size, pid,
+                                    (int)(uint32_t)record->head.offset};
+    if (record->head.operation == OPERATION_BUNDLE)
+        return rdmai_inbox_add_bundle(inbox, pid, record->data, record->head.size);
+    if (record->head.protocol == PROTOCOL_EAGER)
+        return rdmai_inbox_add(inbox, message);
+    inbox_list(inbox, message); /* a rendezvous has landed in the inbox already */
+    return true;
+}
+
+static void apply_to_region(rdma_t *ctx, struct batch_reader *reader, struct record *record,
+                            const struct rendezvous *rndv)
+{
+    const struct record_head head = record->head;
+    const bool device = record->region->device;
+    if (head.layout == LAYOUT_INDEXED || traits_of(head.operation).atomic) {
+        struct scattered list =
+            head.layout == LAYOUT_INDEXED ? record->elements : only_element(record);
+        apply_list(ctx, &list, head.operation, head.how, device);
+        check_all_taken(reader, &list);
+    } else if (rndv && !traits_of(head.operation).reduces) {
+        rdmai_apply_rndv(ctx, rndv, record->bytes, device);
+    } else {
+        rdmai_apply_blocks(ctx, &record->blocks, record->bytes, record->data, head.how, device);
+    }
+}
+
+/* Gives an operation its effect on the target. The schedule has served the gets. */
+static rdma_status_t apply_record(rdma_t *ctx, int pid, struct batch_reader *reader,
+                                  struct record *record, bool scheduled)
 {
     const struct operation_traits traits = traits_of(record->head.operation);
-    const bool device = record->region && record->region->device;
     const struct rendezvous *rndv = NULL;
-    if (!scheduled && (traits.reads_target || record->head.protocol == PROTOCOL_RENDEZVOUS))
+    if (!scheduled && has_return(record->head))
         return batch_damaged(&ctx->job, pid);
     if (!traits.sends)
         return RDMA_SUCCESS;
@@ -114,29 +119,36 @@ static rdma_status_t apply_record(rdma_t *ctx, int pid, struct record *record, b
         rndv = next_receive(ctx, &ctx->schedule->from[pid].next_put);
         record->data = rndv->bytes;
     }
-    if (traits.to_inbox)
-        return apply_message(ctx, pid, record);
-    if (is_stray(record))
-        return RDMA_SUCCESS;
-    if (device)
-        TRY(rdmai_check_live(ctx, record->region, RDMA_ERR_DEVICE));
-    if (rndv && !traits.reduces)
-        apply_rndv(ctx, rndv, record->bytes, device);
-    else
-        apply_blocks(ctx, &record->blocks, record->bytes, record->data, record->how, device);
+    if (traits.to_inbox) {
+        reader->damaged = !apply_message(&ctx->inbox, pid, record);
+    } else if (record->region) {
+        if (record->region->device)
+            TRY(rdmai_check_live(ctx, record->region, RDMA_ERR_DEVICE));
+        apply_to_region(ctx, reader, record, rndv);
+    } else if (traits.atomic) { /* a stray one */
+        memset(buffer_take(&ctx->schedule->results, record->head.size), 0, record->head.size);
+    }
     return RDMA_SUCCESS;
 }
 
-/* Applies a run of short puts. The schedule has served the gets among them; without one, a get
- * means damage. */
-static __attribute__((noinline)) void apply_short_run(struct batch_reader *reader, bool scheduled)
+/* Applies a run of short records. The schedule has served the gets among them; without one, a get
+ * or an atomic means damage. */
+static __attribute__((noinline)) void apply_short_run(rdma_t *ctx, struct batch_reader *reader,
+                                                      bool scheduled)
 {
     struct short_run run = short_run_from(reader);
-    for (struct record record; short_run_read(&run, &record);) {
-        if (record.head.operation == OPERATION_PUT)
-            copy_bytes(record.bytes, record.data, record.head.size);
-        else if (UNLIKELY(!scheduled))
+    for (struct short_record record; short_run_read(&run, &record);) {
+        if (LIKELY(record.operation == OPERATION_PUT)) {
+            copy_bytes(record.bytes, record.data, record.size);
+        } else if (UNLIKELY(!scheduled && record.operation != OPERATION_ACCUMULATE)) {
             reader->damaged = true;
+        } else if (record.operation != OPERATION_GET) {
+            struct scattered alike = short_run_alike(&run);
+            const bool reduces = record.operation != OPERATION_COMPARE_SWAP;
+            apply_list(ctx, &alike, record.operation,
+                       reduces ? word_arithmetic(run.head) : (struct arithmetic){0}, false);
+            run.at = alike.at;
+        }
     }
     reader->at = run.at;
 }
@@ -145,45 +157,45 @@ static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
                                  rdma_status_t *dropped)
 {
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
+    struct cursor *from = &ctx->schedule->from[batch->pid];
+    if (scheduled && from->only_gets) /* the schedule has checked it */
+        return RDMA_SUCCESS;
     while (reader.at != reader.end && !reader.damaged) {
         struct record record;
         if (next_may_join_run(&reader))
-            apply_short_run(&reader, scheduled);
+            apply_short_run(ctx, &reader, scheduled);
         if (reader.at != reader.end && rdmai_batch_read(&reader, &record))
-            TRY(apply_record(ctx, batch->pid, &record, scheduled));
+            TRY(apply_record(ctx, batch->pid, &reader, &record, scheduled));
     }
-    if (scheduled) {
-        struct cursor *from = &ctx->schedule->from[batch->pid];
+    if (scheduled)
         from->allowance = allowance_after(from->allowance, from->message_cost);
-    }
     if (UNLIKELY(reader.stray || reader.notice))
         rdmai_report_strays(ctx, batch->pid, &reader, dropped);
     return batch_close(&reader, &ctx->job, batch->pid);
 }
 
-rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct round *answers)
+static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
+{
+    struct reply_walk gets;
+    TRY(rdmai_replies_open(ctx, answers, &gets));
+    rdmai_replies_write(ctx, &gets, ctx->queue.gets.used);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct round *answers,
+                          rdma_status_t *dropped)
 {
     TRY(follow_stream(ctx));
     inbox_replace(&ctx->inbox, answers != NULL);
-    rdma_status_t dropped = RDMA_SUCCESS;
     if (answers && UNLIKELY(ctx->queue.spoiled)) /* after a split fence made its schedule */
-        dropped = FAIL(&ctx->job, RDMA_ERR_BUSY,
-                       "a region that a transfer uses was released inside the fence, which is "
-                       "complete but for this process's gets");
+        *dropped = FAIL(&ctx->job, RDMA_ERR_BUSY,
+                        "a region that a transfer uses was released inside the fence, which is "
+                        "complete but for this process's gets and results");
     else if (answers)
         TRY(apply_gets(ctx, answers));
     if (answers && UNLIKELY(ctx->abandoned.digest))
         rdmai_abandoned_settle(ctx, &batches->consensus);
     for (size_t i = 0; i < batches->in.count; i++)
-        TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, &dropped));
-    for (size_t i = 0; !ctx->peer_fence_open && i < count_collectives(ctx); i++)
-        TRY(as_final(rdmai_collective_complete(ctx, i)));
-    if (has_devices(ctx))
-        TRY(as_final(rdmai_small_finish(ctx->devices.small)));
-    DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
-    if (has_collectives(ctx) && !ctx->peer_fence_open)
-        rdmai_collectives_clear(ctx);
-    end_superstep(ctx, true);
-    count_step(ctx, true);
-    return dropped;
+        TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, dropped));
+    return finish_device_writes(ctx);
 }

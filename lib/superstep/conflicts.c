@@ -7,6 +7,7 @@
  *
  * With RDMA_TRANSPORT=rma, device memory passes through the host's conflict buffer too, in both
  * directions. */
+#include "queue/reader.h"
 #include "superstep/schedule.h"
 #include "util/sort.h"
 
@@ -76,19 +77,29 @@ static void mark_blocks(struct accesses alone, const struct layout *layout, cons
 static void mark_short_run(struct accesses alone, struct batch_reader *reader)
 {
     struct short_run run = short_run_from(reader);
-    for (struct record record; short_run_read(&run, &record);) {
-        if (record.head.operation == OPERATION_PUT)
-            mark_eager_write(alone, record.bytes, record.head.size);
+    for (struct short_record record; short_run_read(&run, &record);) {
+        if (record.operation != OPERATION_GET)
+            mark_eager_write(alone, record.bytes, record.size);
     }
     reader->at = run.at;
 }
 
+static void mark_record(struct accesses alone, struct record *record)
+{
+    if (record->head.layout != LAYOUT_INDEXED) {
+        mark_blocks(alone, &record->blocks, record->bytes);
+        return;
+    }
+    EACH_ELEMENT (&record->elements, element)
+        mark_eager_write(alone, element, record->elements.size);
+}
+
 static void mark_eager_writes(const rdma_t *ctx, const struct round *batches, struct accesses alone)
 {
-    const char *layouts = ctx->queue.layouts.bytes;
-    BUFFER_EACH (&ctx->queue.gets, struct queued_get, get) {
+    const char *details = ctx->queue.get_details.bytes;
+    BUFFER_EACH (&ctx->queue.gets, struct queued_reply, get) {
         struct layout layout;
-        load_destination(get, &layouts, &layout);
+        load_destination(get, &details, &layout);
         if (layout.block > 0)
             mark_blocks(alone, &layout, get->dst);
     }
@@ -98,7 +109,7 @@ static void mark_eager_writes(const rdma_t *ctx, const struct round *batches, st
         for (struct record record;
              mark_short_run(alone, &reader), rdmai_batch_read(&reader, &record);) {
             if (carries_data(record.head) && record.region)
-                mark_blocks(alone, &record.blocks, record.bytes);
+                mark_record(alone, &record);
         }
     }
 }

@@ -12,4 +12,7 @@ bool rdmai_emit_posting(rdma_t *ctx);
 void rdmai_emit_arrived(rdma_t *ctx);
 void rdmai_emit_applied(rdma_t *ctx, bool scheduled);
 
+/* `element` is the first of `count`. */
+void rdmai_emit_indexed(rdma_t *ctx, const struct transfer *element, size_t count) COLD;
+
 #endif

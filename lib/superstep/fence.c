@@ -3,8 +3,10 @@
 #include "collective/collective.h"
 #include "superstep/events.h"
 #include "superstep/peers.h"
+#include "superstep/replies.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
+#include "superstep/superstep.h"
 #include "transport/agree.h"
 #include "transport/phase.h"
 
@@ -28,10 +30,29 @@ static rdma_status_t finish_answers(rdma_t *ctx)
                                 : rdmai_phase_finish(&ctx->net);
 }
 
+static __attribute__((noinline)) rdma_status_t merge_queues(rdma_t *ctx)
+{
+    if (ctx->queue.next)
+        TRY(rdmai_threads_pause(ctx));
+    return rdmai_queue_merge(&ctx->queue);
+}
+
+/* The fence is over, whether or not it was refused. Gives `status`. */
+static ALWAYS_INLINE rdma_status_t release_threads(rdma_t *ctx, rdma_status_t status)
+{
+    if (UNLIKELY(ctx->queue.next) && !is_final(status)) {
+        rdmai_queue_unmerge(&ctx->queue);
+        rdmai_threads_resume(ctx);
+    }
+    return status;
+}
+
 /* Sends each partner its batch. Waits for no process. */
 static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
 {
-    rdma_status_t own = devices_possible(ctx) ? rdmai_devices_begin(ctx) : RDMA_SUCCESS;
+    rdma_status_t own = needs_merge(&ctx->queue) ? merge_queues(ctx) : RDMA_SUCCESS;
+    if (devices_possible(ctx) && !own)
+        own = rdmai_devices_begin(ctx);
     if (among_peers && has_collectives(ctx) && !own)
         own = rdmai_collectives_capture(ctx);
     if (UNLIKELY(own) && (among_peers || is_final(own)))
@@ -120,19 +141,66 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
     return RDMA_SUCCESS;
 }
 
+/* Sends each pid the results of its atomics, and waits for the caller's own. */
+static rdma_status_t exchange_results(rdma_t *ctx, const struct round *batches,
+                                      struct round *results)
+{
+    char *bytes = ctx->schedule->results.bytes;
+    ctx->fence->step = FENCE_RESULTS;
+    for (size_t i = 0; i < batches->in.count; i++) {
+        const int pid = batches->in.items[i].pid;
+        const size_t size = ctx->schedule->from[pid].result_size;
+        if (size == 0)
+            continue;
+        eager_add(&results->out, pid, bytes, size)->has_data = true;
+        bytes += size;
+    }
+    return ctx->peer_fence_open ? rdmai_peers_exchange_results(ctx, results)
+                                : rdmai_run_round(&ctx->net, results, RDMA_SUCCESS);
+}
+
+/* Writes the results of the caller's atomics and collectives, in call order. */
+static __attribute__((noinline)) rdma_status_t write_results(rdma_t *ctx, bool has_atomics)
+{
+    struct reply_walk atomics = {0};
+    if (has_atomics) {
+        struct round *results = round_start(&ctx->net, PHASE_RESULT);
+        TRY(exchange_results(ctx, &ctx->net.round_of[PHASE_FIRST], results));
+        TRY(rdmai_replies_open(ctx, results, &atomics));
+    }
+    const bool writes_atomics = has_atomics && !ctx->queue.spoiled;
+    for (size_t i = 0; !ctx->peer_fence_open && i < count_collectives(ctx); i++) {
+        if (writes_atomics)
+            rdmai_replies_write(ctx, &atomics, collective_at(ctx, i)->results_before);
+        TRY(rdmai_collective_complete(ctx, i));
+    }
+    if (writes_atomics)
+        rdmai_replies_write(ctx, &atomics, ctx->queue.results.used);
+    return finish_device_writes(ctx);
+}
+
 static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
 {
     TRY(take_steps(ctx, NULL));
-    const bool scheduled = ctx->fence->scheduled;
-    DIAG(ctx, scheduled ? rdmai_diag_applying(ctx->diag) : rdmai_emit_arrived(ctx));
-    return rdmai_apply(ctx, &ctx->net.round_of[PHASE_FIRST],
-                       scheduled ? &ctx->net.round_of[PHASE_ANSWER] : NULL);
+    const struct round *answers = ctx->fence->scheduled ? &ctx->net.round_of[PHASE_ANSWER] : NULL;
+    const bool has_atomics = answers && answers->consensus.flags & CONSENSUS_MORE;
+    rdma_status_t dropped = RDMA_SUCCESS;
+    DIAG(ctx, answers ? rdmai_diag_applying(ctx->diag) : rdmai_emit_arrived(ctx));
+    TRY(rdmai_apply(ctx, &ctx->net.round_of[PHASE_FIRST], answers, &dropped));
+    if (has_atomics || has_collectives(ctx))
+        TRY(as_final(write_results(ctx, has_atomics)));
+    DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
+    if (has_collectives(ctx) && !ctx->peer_fence_open)
+        rdmai_collectives_clear(ctx);
+    end_superstep(ctx, true);
+    count_step(ctx, true);
+    return dropped;
 }
 
 static rdma_status_t fence(rdma_t *ctx)
 {
     TRY(post_batches(ctx, false));
-    return complete(ctx);
+    return release_threads(ctx, complete(ctx));
 }
 
 rdma_status_t rdma_fence(rdma_t *ctx)
@@ -146,17 +214,19 @@ static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
         TRY(rdmai_peers_check_same(ctx, pids, count));
     } else {
         TRY(rdmai_peers_list(ctx, pids, count));
-        TRY(post_batches(ctx, true));
+        const rdma_status_t posted = post_batches(ctx, true);
+        if (UNLIKELY(posted))
+            return release_threads(ctx, posted);
     }
     rdma_status_t status = complete(ctx);
     ctx->peer_fence_open = status == RDMA_ERR_NO_MEMORY;
-    ctx->open_pids = ctx->peer_fence_open ? 0 : (unsigned)ctx->job.nprocs;
+    allow_transfers(ctx, !ctx->peer_fence_open);
     if (ctx->peer_fence_open)
         return status;
     if (status != RDMA_ERR_UNREGISTERED) /* that one only reports a stray transfer */
         status = as_final(status);
     rdmai_peers_end(ctx, status);
-    return status;
+    return release_threads(ctx, status);
 }
 
 rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
@@ -222,7 +292,7 @@ rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
 static void set_fence_open(rdma_t *ctx, bool open)
 {
     ctx->fence_open = open;
-    ctx->open_pids = open ? 0 : (unsigned)ctx->job.nprocs;
+    allow_transfers(ctx, !open);
     count_open_fence(open);
 }
 
@@ -275,8 +345,7 @@ static rdma_status_t end(rdma_t *ctx)
 {
     TRY(check_open(ctx));
     set_fence_open(ctx, false);
-    TRY(recall_status(ctx));
-    return complete(ctx);
+    return release_threads(ctx, ctx->fence->status ? recall_status(ctx) : complete(ctx));
 }
 
 rdma_status_t rdma_fence_end(rdma_t *ctx)

@@ -6,8 +6,11 @@
  *       | <--- answer: replies, descriptors -- |
  *       | <========== rendezvous ===========>  |
  *     apply                                  apply
+ *       | <--- results of atomics -----------  |
+ *     write results                          write results
  *
- * The three middle steps are left out unless some batch needs a schedule.
+ * The three steps before apply are left out unless some batch needs a schedule, and the last
+ * message unless one has an atomic.
  *
  * A global fence sends batches and answers in rounds (transport/phase.h), and a peer fence pair by
  * pair (peers.h). A fence can be left between steps. A split fence goes on whenever its thread
@@ -21,7 +24,8 @@ enum fence_step {
     FENCE_BATCHES,  /* the batches have been posted */
     FENCE_SCHEDULE, /* all batches have arrived, and one needs a schedule */
     FENCE_ANSWERS,  /* the answers have been posted; the rendezvous follow them */
-    FENCE_APPLY,    /* only rdmai_apply is left, unless `status` is an error */
+    FENCE_APPLY,    /* the writes come next, unless `status` is an error */
+    FENCE_RESULTS,  /* the batches have been applied, and the results of atomics are under way */
 };
 
 struct fence {

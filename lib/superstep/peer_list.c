@@ -46,8 +46,9 @@ static rdma_status_t take_list(rdma_t *ctx, const int *pids, size_t count)
     for (size_t i = 0; i < kept; i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         peer->transport = transport_to(&ctx->net, list[i]);
-        peer->out.eager.pid = peer->in[PHASE_FIRST].eager.pid = peer->in[PHASE_ANSWER].eager.pid =
-            list[i];
+        peer->out.eager.pid = list[i];
+        for (enum phase phase = 0; phase < PHASE_CTS; phase++)
+            peer->in[phase].eager.pid = list[i];
     }
     return RDMA_SUCCESS;
 }
@@ -69,18 +70,18 @@ bool rdmai_peers_has(const rdma_t *ctx, int pid)
     return count > 0 && *first == pid;
 }
 
-static rdma_status_t check_queue(rdma_t *ctx)
+static rdma_status_t check_queue(rdma_t *ctx, struct queue *queue)
 {
-    if (UNLIKELY(ctx->queue.spoiled))
+    if (UNLIKELY(queue->spoiled))
         return rdmai_queue_explain_spoiled(&ctx->job);
-    for (size_t i = 0; i < ctx->queue.npids; i++) {
-        const int pid = ctx->queue.pids[i];
+    for (size_t i = 0; i < queue->npids; i++) {
+        const int pid = queue->pids[i];
         if (is_other(ctx, pid) && !rdmai_peers_has(ctx, pid))
             return FAIL(
                 &ctx->job, RDMA_ERR_BUSY,
                 "a transfer is queued for pid %d, which is not listed; list it, or call rdma_fence",
                 pid);
-        if (!buffer_reserve(&ctx->queue.to[pid].batch, 1))
+        if (!buffer_reserve(&queue->to[pid].batch, 1))
             return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to finish the batch for pid %d",
                         pid);
     }
@@ -93,7 +94,8 @@ rdma_status_t rdmai_peers_list(rdma_t *ctx, const int *pids, int count)
         TRY(check_list(ctx, pids, count));
         TRY(take_list(ctx, pids, (size_t)count));
     }
-    TRY(check_queue(ctx));
+    for (struct queue *queue = &ctx->queue; queue; queue = queue->next)
+        TRY(check_queue(ctx, queue));
     return UNLIKELY(ctx->abandoned.digest) ? rdmai_abandoned_notify(ctx) : RDMA_SUCCESS;
 }
 

@@ -11,10 +11,10 @@ rdma_status_t rdmai_peers_post_batches(rdma_t *ctx)
         struct peer *peer = peer_at(ctx->peers, i);
         struct outgoing *to = &ctx->queue.to[pid_of(peer)];
         to->peer_fences++;
-        if (to->needs_schedule)
+        if (needs_schedule(to))
             to->batch.bytes[to->batch.used] = 0;
         peer_message_start(&peer->out, PHASE_FIRST, to->batch.bytes,
-                           to->batch.used + to->needs_schedule);
+                           to->batch.used + needs_schedule(to));
         TRY(peer->transport->send(&ctx->net, &peer->out));
         peer_message_start(&peer->in[PHASE_FIRST], PHASE_FIRST, NULL, 0);
         peer->pair = NULL;
@@ -45,13 +45,26 @@ static ALWAYS_INLINE rdma_status_t advance(rdma_t *ctx, struct peer *peer, enum 
     if (pair)
         TRY(rdmai_pair_advance(&ctx->net, pair, progress));
     *done = !pair || pair->state == PAIR_DONE;
+    /* The peer must not wait for us to take its results while we wait for other answers. */
+    if (phase == PHASE_ANSWER && *done && UNLIKELY(!peer->in[PHASE_RESULT].complete)) {
+        const size_t before = peer->in[PHASE_RESULT].done;
+        TRY(peer->transport->receive(&ctx->net, &peer->in[PHASE_RESULT]));
+        *progress |= peer->in[PHASE_RESULT].done != before;
+    }
     return RDMA_SUCCESS;
+}
+
+enum phase rdmai_peers_phase(const rdma_t *ctx)
+{
+    if (ctx->fence->step == FENCE_RESULTS)
+        return PHASE_RESULT;
+    return ctx->fence->scheduled ? PHASE_ANSWER : PHASE_FIRST;
 }
 
 static bool is_missing(void *data, int pid)
 {
     const rdma_t *ctx = data;
-    const enum phase phase = ctx->fence->scheduled ? PHASE_ANSWER : PHASE_FIRST;
+    const enum phase phase = rdmai_peers_phase(ctx);
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         if (pid_of(peer_at(ctx->peers, i)) == pid)
             return !peer_at(ctx->peers, i)->in[phase].complete;
@@ -92,10 +105,10 @@ static ALWAYS_INLINE void collect(rdma_t *ctx, struct round *round, enum phase p
 {
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         const struct eager_message *in = &peer_at(ctx->peers, i)->in[phase].eager;
-        const bool needs_schedule = phase == PHASE_FIRST && in->length % WORD == 1;
-        round->consensus.flags |= needs_schedule ? CONSENSUS_MORE : 0;
+        const bool marked = phase == PHASE_FIRST && in->length % WORD == 1;
+        round->consensus.flags |= marked ? CONSENSUS_MORE : 0;
         if (in->length > 0)
-            eager_add(&round->in, in->pid, in->bytes, in->length - needs_schedule);
+            eager_add(&round->in, in->pid, in->bytes, in->length - marked);
     }
     size_t next = 0;
     const struct eager_message *own = eager_seek(&round->out, &next, ctx->job.pid);
@@ -107,28 +120,41 @@ static ALWAYS_INLINE void collect(rdma_t *ctx, struct round *round, enum phase p
     round->in.items[at] = *own;
 }
 
-/* Only starts the answers; finish_step sends them. This is the last step that can be refused, as a
- * peer that has our answer may write at once. Both ends of a pair know when an answer would be
- * empty, and then none is sent. */
+/* Both ends of a pair know when an answer or the results would be empty, and then none is sent. */
+static rdma_status_t expect(rdma_t *ctx, struct peer *peer, enum phase phase, size_t most)
+{
+    peer_message_start(&peer->in[phase], phase, NULL, 0);
+    peer->in[phase].complete = most == 0;
+    return peer_message_reserve(&peer->in[phase], &ctx->job, most);
+}
+
+/* Only starts the round's messages; finish_step sends them. */
+static void start_sending(rdma_t *ctx, const struct round *round)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        struct peer *peer = peer_at(ctx->peers, i);
+        const struct eager_message *eager = eager_seek(&round->out, &next, pid_of(peer));
+        peer_message_start(&peer->out, round->phase, eager ? eager->bytes : NULL,
+                           eager ? eager->length : 0);
+        peer->out.complete = !eager;
+    }
+}
+
+/* This is the last step that can be refused, as a peer that has our answer may write at once. */
 rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers)
 {
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
-    size_t next_pair = 0, next_answer = 0;
+    size_t next_pair = 0;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
-        const int pid = pid_of(peer);
-        peer->pair = pairs_seek(&rndvs, &next_pair, pid);
-        const size_t most =
-            ctx->queue.to[pid].reply_size + (peer->pair ? rdmai_tail_max(peer->pair) : 0);
-        peer_message_start(&peer->in[PHASE_ANSWER], PHASE_ANSWER, NULL, 0);
-        peer->in[PHASE_ANSWER].complete = most == 0;
-        TRY(peer_message_reserve(&peer->in[PHASE_ANSWER], &ctx->job, most));
-
-        const struct eager_message *answer = eager_seek(&answers->out, &next_answer, pid);
-        peer_message_start(&peer->out, PHASE_ANSWER, answer ? answer->bytes : NULL,
-                           answer ? answer->length : 0);
-        peer->out.complete = !answer;
+        const struct outgoing *to = &ctx->queue.to[pid_of(peer)];
+        peer->pair = pairs_seek(&rndvs, &next_pair, pid_of(peer));
+        TRY(expect(ctx, peer, PHASE_ANSWER,
+                   to->reply_size + (peer->pair ? rdmai_tail_max(peer->pair) : 0)));
+        TRY(expect(ctx, peer, PHASE_RESULT, to->result_size));
     }
+    start_sending(ctx, answers);
     return RDMA_SUCCESS;
 }
 
@@ -154,6 +180,14 @@ rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers)
     TRY(rdmai_read_pair(&ctx->net, own, eager_seek(&answers->in, &next_answer, own->pid)));
     rdmai_pair_start(&ctx->net, own, false);
     return rdmai_pair_advance(&ctx->net, own, &progress);
+}
+
+rdma_status_t rdmai_peers_exchange_results(rdma_t *ctx, struct round *results)
+{
+    start_sending(ctx, results);
+    TRY(finish_step(ctx, PHASE_RESULT));
+    collect(ctx, results, PHASE_RESULT);
+    return RDMA_SUCCESS;
 }
 
 void rdmai_peers_end(rdma_t *ctx, rdma_status_t status)

@@ -1,7 +1,8 @@
 /* How a peer fence sends its batches and answers: pair by pair, with no round and no consensus.
  *
  * A process makes its schedule once it has the batches of all its peers. After that it serves each
- * peer as that one answers. So a process waits only for its peers and for their peers. */
+ * peer as that one answers. So a process waits only for its peers and for their peers. The
+ * results of its atomics come once a peer has all its answers, which is one list further. */
 #ifndef RDMAI_SUPERSTEP_PEERS_H
 #define RDMAI_SUPERSTEP_PEERS_H
 
@@ -35,6 +36,12 @@ rdma_status_t rdmai_peers_post_batches(rdma_t *ctx);
 rdma_status_t rdmai_peers_finish_batches(rdma_t *ctx, struct round *batches);
 rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers);
 rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers);
+
+/* Sends the round's `out`, and fills its `in`. It needs no memory. */
+rdma_status_t rdmai_peers_exchange_results(rdma_t *ctx, struct round *results);
+
+/* The phase of the peer fence that is under way. */
+enum phase rdmai_peers_phase(const rdma_t *ctx);
 
 /* The fence has ended with this status, and has read all its messages. */
 void rdmai_peers_end(rdma_t *ctx, rdma_status_t status);

@@ -1,5 +1,8 @@
 #include "superstep/request.h"
 
+#include "superstep/events.h"
+#include "superstep/submit.h"
+
 static const char *side_name(const struct request *request, bool local)
 {
     return traits_of(request->operation).sends != local ? "destination" : "source";
@@ -21,50 +24,35 @@ static COLD rdma_status_t explain_address(rdma_t *ctx, const struct request *req
     return RDMA_ERR_UNREGISTERED;
 }
 
-static rdma_status_t find_remote(rdma_t *ctx, const struct request *request,
-                                 struct transfer *transfer)
+static void set_region(rdma_t *ctx, struct transfer *transfer, struct region *region)
 {
-    struct table *global = &ctx->slots.global;
-    if (request->by_slot) {
-        transfer->region = region_of(global, request->slot);
-        transfer->offset = request->offset;
-        if (transfer->region)
-            return RDMA_SUCCESS;
-        rdmai_explain_slot(&ctx->slots, &ctx->job, request->slot);
+    transfer->region = region;
+    transfer->index = slot_index(region->slot);
+    transfer->summary = summary_at(&ctx->slots, transfer->index);
+}
+
+rdma_status_t rdmai_find_region(rdma_t *ctx, rdma_slot_t slot, struct transfer *transfer)
+{
+    struct region *region = region_of(&ctx->slots.global, slot);
+    if (!region) {
+        rdmai_explain_slot(&ctx->slots, &ctx->job, slot);
         return RDMA_ERR_UNREGISTERED;
     }
-    transfer->region = rdmai_slots_lookup(&ctx->slots, request->remote);
-    if (!transfer->region)
-        return explain_address(ctx, request);
-    transfer->offset = (uintptr_t)request->remote - transfer->region->span.start;
+    set_region(ctx, transfer, region);
     return RDMA_SUCCESS;
 }
 
-static bool is_inside(const struct reach *reach, size_t offset, size_t limit)
+static rdma_status_t find_remote(rdma_t *ctx, const struct request *request,
+                                 struct transfer *transfer)
 {
-    return reach->below <= offset && fits(offset, reach->above, limit);
-}
-
-/* The caller has set the cause to whose region it is, such as "pid 1's region". */
-static COLD rdma_status_t out_of_range(rdma_t *ctx, const struct reach *reach, size_t offset,
-                                       const struct region *region, size_t limit)
-{
-    struct job *job = &ctx->job;
-    const char *whose = job->cause;
-    const struct label slot = rdmai_label(region);
-    const bool whole = region->elem_size > 0 && offset % region->elem_size == 0 &&
-                       reach->below % region->elem_size == 0 &&
-                       reach->above % region->elem_size == 0;
-    const size_t unit = whole ? region->elem_size : 1;
-    const char *units = whole ? "elements" : "bytes";
-    const char *position = whole ? "index" : "offset";
-    if (reach->below > offset)
-        return FAIL(job, RDMA_ERR_RANGE,
-                    "blocks down to %zu %s before %s %zu pass the start of %s (%s)",
-                    reach->below / unit, units, position, offset / unit, whose, slot.text);
-    return FAIL(job, RDMA_ERR_RANGE, "%s%zu %s at %s %zu pass the end of %s (%zu %s, %s)",
-                reach->above == reach->total ? "" : "blocks that span ", reach->above / unit, units,
-                position, offset / unit, whose, limit / unit, units, slot.text);
+    if (request->by_slot)
+        return rdmai_find_region(ctx, request->slot, transfer);
+    struct region *region = rdmai_slots_lookup(&ctx->slots, request->remote);
+    if (!region)
+        return explain_address(ctx, request);
+    set_region(ctx, transfer, region);
+    transfer->offset = (uintptr_t)request->remote - region->span.start;
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t check_remote(rdma_t *ctx, const struct transfer *transfer,
@@ -77,42 +65,30 @@ static rdma_status_t check_remote(rdma_t *ctx, const struct transfer *transfer,
         return FAIL(&ctx->job, RDMA_ERR_UNREGISTERED, "pid %d has released its region of %s",
                     transfer->pid, rdmai_label(transfer->region).text);
     rdmai_set_cause(&ctx->job, "pid %d's region", transfer->pid);
-    return out_of_range(ctx, reach, transfer->offset, transfer->region, limit);
-}
-
-static rdma_status_t check_local(rdma_t *ctx, const struct request *request,
-                                 const struct reach *reach)
-{
-    if (!request->local)
-        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "the %s is NULL", side_name(request, true));
-    const struct region *region = region_around(&ctx->slots.local, request->local);
-    if (!region)
-        return RDMA_SUCCESS;
-    const size_t offset = (uintptr_t)request->local - region->span.start;
-    if (is_inside(reach, offset, region_size(region)) ||
-        rdmai_slots_find(&ctx->slots, request->local) != region)
-        return RDMA_SUCCESS;
-    rdmai_set_cause(&ctx->job, "the %s's local region", side_name(request, true));
-    return out_of_range(ctx, reach, offset, region, region_size(region));
+    return rdmai_out_of_range(&ctx->job, reach, transfer->offset, transfer->region, limit);
 }
 
 static rdma_status_t check_sides(rdma_t *ctx, const struct request *request,
                                  const struct reach *local, const struct reach *remote,
                                  struct transfer *transfer)
 {
+    const struct operation_traits traits = traits_of(request->operation);
     TRY(check_pid(&ctx->job, request->pid));
-    TRY(check_local(ctx, request, local));
-    TRY(rdmai_locate_side(ctx, request->local, local, &transfer->device));
-    if (transfer->device && request->captures)
+    TRY(rdmai_check_side(ctx, traits.compares ? "expected value" : side_name(request, true),
+                         request->local, local, &transfer->local.device));
+    if (traits.compares)
+        TRY(rdmai_check_side(ctx, "desired value", request->desired, local,
+                             &transfer->desired.device));
+    if (request->old)
+        TRY(rdmai_check_side(ctx, "result", request->old, local, &transfer->old.device));
+    if (transfer->local.device && request->captures)
         return FAIL(
             &ctx->job, RDMA_ERR_ARGUMENT,
             "the source %p is device memory, which cannot be captured at the call; use rdma_put",
             request->local);
-    if (!traits_of(request->operation).in_region)
+    if (!traits.in_region)
         return RDMA_SUCCESS;
     TRY(find_remote(ctx, request, transfer));
-    transfer->index = slot_index(transfer->region->slot);
-    transfer->summary = summary_at(&ctx->slots, transfer->index);
     return check_remote(ctx, transfer, remote);
 }
 
@@ -120,10 +96,47 @@ rdma_status_t rdmai_check_request(rdma_t *ctx, const struct request *request,
                                   const struct reach *local, const struct reach *remote,
                                   struct transfer *transfer)
 {
-    *transfer = transfer_of_request(*request);
+    const size_t listed = ctx->memtype.allocations.used;
+    *transfer = transfer_of_request(ctx, *request);
     transfer->size = local->total;
     const rdma_status_t status = check_sides(ctx, request, local, remote, transfer);
-    if (UNLIKELY(status) && transfer->device)
-        rdmai_withdraw_side(ctx);
+    if (UNLIKELY(status))
+        rdmai_withdraw_sides(ctx, listed);
     return status;
+}
+
+rdma_status_t rdmai_check_numbers(struct job *job, size_t count, rdma_type_t type, rdma_op_t op)
+{
+    TRY(rdmai_check_arithmetic(job, type, op));
+    if (count >= REGION_SIZE_LIMIT)
+        return FAIL(job, RDMA_ERR_RANGE, "%zu numbers of %s pass the end of any region", count,
+                    rdmai_type_names[type]);
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
+{
+    if (request->size == 0)
+        return RDMA_SUCCESS;
+    const struct reach reach = {.above = request->size, .total = request->size};
+    struct transfer transfer;
+    TRY(rdmai_check_request(ctx, request, &reach, &reach, &transfer));
+    TRY(rdmai_queue_add(&ctx->queue, &transfer));
+    DIAG(ctx, rdmai_emit_queued(ctx, &transfer, NULL));
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t submit_slowly(rdma_t *ctx, const struct request *request)
+{
+    /* Most often, all that was missing is the address's region. */
+    size_t index = 0;
+    if (request->remote && !region_cache_find(&ctx->slots.region_cache, request->remote, &index) &&
+        rdmai_slots_lookup(&ctx->slots, request->remote) && queue_quickly(ctx, *request))
+        return RDMA_SUCCESS;
+    return check_and_queue(ctx, request);
+}
+
+rdma_status_t rdmai_submit(rdma_t *ctx, const struct request *request)
+{
+    return TRANSFER_CALL(ctx, request->call, submit_slowly(ctx, request));
 }

@@ -2,6 +2,7 @@
 
 #include "collective/collective.h"
 #include "superstep/strays.h"
+#include "transport/phase.h"
 
 static rdma_status_t no_memory(rdma_t *ctx, int pid)
 {
@@ -25,7 +26,21 @@ static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
     return RDMA_SUCCESS;
 }
 
-static bool reply(struct schedule *schedule, const struct record *record, bool device)
+static void reply_indexed(struct schedule *schedule, struct scattered *elements, bool device)
+{
+    const struct layout block = {.block = elements->size};
+    if (!device) {
+        rdmai_scattered_get(elements);
+        return;
+    }
+    EACH_ELEMENT (elements, element) {
+        rdmai_list_fetches(&schedule->fetches, &block, element, &schedule->answers, elements->out);
+        elements->out += elements->size;
+    }
+}
+
+static bool reply(struct schedule *schedule, struct batch_reader *reader, struct record *record,
+                  bool device)
 {
     const size_t size = record->head.size;
     if (!buffer_reserve(&schedule->answers, size) ||
@@ -33,26 +48,41 @@ static bool reply(struct schedule *schedule, const struct record *record, bool d
          !buffer_reserve(&schedule->fetches, size / record->blocks.block * sizeof(struct fetch))))
         return false;
     char *packed = buffer_take(&schedule->answers, size);
-    if (device)
+    if (record->head.layout == LAYOUT_INDEXED) {
+        record->elements.out = packed;
+        reply_indexed(schedule, &record->elements, device);
+        check_all_taken(reader, &record->elements);
+    } else if (device) {
         rdmai_list_fetches(&schedule->fetches, &record->blocks, record->bytes, &schedule->answers,
                            packed);
-    else
+    } else {
         rdmai_layout_gather(&record->blocks, record->bytes, packed);
+    }
     return true;
 }
 
+static size_t inbox_cost(struct record_head head)
+{
+    if (head.operation == OPERATION_BUNDLE)
+        return min_size(head.offset, RECORD_SHORT_MAX * message_cost(1));
+    return traits_of(head.operation).to_inbox ? message_cost(head.size) : 0;
+}
+
 /* Replies to an eager get, or lists a rendezvous. False if memory is short. */
-static bool schedule_record(rdma_t *ctx, int pid, const struct record *record)
+static bool schedule_record(rdma_t *ctx, int pid, struct batch_reader *reader,
+                            struct record *record)
 {
     struct schedule *schedule = ctx->schedule;
     const struct operation_traits traits = traits_of(record->head.operation);
     const struct region *region = record->region;
     const bool device = region && region->device;
-    const size_t cost = traits.to_inbox ? message_cost(record->head.size) : 0;
+    const size_t cost = inbox_cost(record->head);
+    schedule->from[pid].only_gets &= !traits.sends;
+    schedule->from[pid].result_size += traits.atomic ? record->head.size : 0;
     ctx->inbox.needed = min_size(ctx->inbox.needed + cost, PTRDIFF_MAX);
     if (record->head.protocol == PROTOCOL_EAGER) {
         schedule->from[pid].message_cost += cost;
-        return !traits.reads_target || reply(schedule, record, device);
+        return !traits.reads_target || reply(schedule, reader, record, device);
     }
     /* A reduction lands in the host's conflict buffer, and is combined in its turn. */
     const struct rendezvous rndv = {.pid = pid,
@@ -64,22 +94,30 @@ static bool schedule_record(rdma_t *ctx, int pid, const struct record *record)
     return add_rndv(traits.reads_target ? &schedule->lists.sends : &schedule->lists.receives, rndv);
 }
 
-/* Replies to the gets in a run of short records, as far as the answers have room. */
+/* Replies to the gets in a run of short records, as far as the answers have room, and adds up the
+ * atomics. */
 static __attribute__((noinline)) void serve_short_run(struct batch_reader *reader,
-                                                      struct buffer *into)
+                                                      struct buffer *into, struct cursor *from)
 {
     struct buffer answers = *into; /* a copy that the replies cannot alias */
     struct short_run run = short_run_from(reader);
     const char *served = run.at;
-    for (struct record record; short_run_read(&run, &record); served = run.at) {
-        if (record.head.operation == OPERATION_PUT)
+    size_t results = 0;
+    bool writes = false;
+    for (struct short_record record; short_run_read(&run, &record); served = run.at) {
+        if (record.operation != OPERATION_GET) {
+            writes = true;
+            results += record.operation >= OPERATION_FETCH_OP ? record.size : 0;
             continue;
-        if (UNLIKELY(record.head.size > buffer_room(&answers)))
+        }
+        if (UNLIKELY(record.size > buffer_room(&answers)))
             break;
-        copy_bytes(buffer_take(&answers, record.head.size), record.bytes, record.head.size);
+        copy_bytes(buffer_take(&answers, record.size), record.bytes, record.size);
     }
     into->used = answers.used;
     reader->at = served;
+    from->result_size += results;
+    from->only_gets &= !writes;
 }
 
 /* Replies to the eager gets of a batch, lists its rendezvous, and adds up its inbox messages. */
@@ -87,20 +125,22 @@ static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
 {
     struct cursor *from = &ctx->schedule->from[batch->pid];
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
-    from->message_cost = 0;
-    for (struct record record;
-         serve_short_run(&reader, &ctx->schedule->answers), rdmai_batch_read(&reader, &record);) {
+    from->message_cost = from->result_size = 0;
+    from->only_gets = true;
+    for (struct record record; serve_short_run(&reader, &ctx->schedule->answers, from),
+                               rdmai_batch_read(&reader, &record);) {
         if (record.region && record.region->device)
             TRY(rdmai_check_live(ctx, record.region, RDMA_ERR_DEVICE));
         if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
             break;
-        if (UNLIKELY(is_stray(&record)))
+        if (UNLIKELY(is_stray(&record)) && !traits_of(record.head.operation).atomic)
             TRY(rdmai_redirect_stray(ctx, batch->pid, &record));
-        if (!schedule_record(ctx, batch->pid, &record))
+        if (!schedule_record(ctx, batch->pid, &reader, &record))
             return no_memory(ctx, batch->pid);
     }
     if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
         return rdmai_refuse_stray(ctx, batch->pid, reader.stray);
+    from->only_gets &= !reader.stray && !reader.notice;
     ctx->inbox.raised += allowance_after(from->allowance, from->message_cost) - from->allowance;
     return batch_close(&reader, &ctx->job, batch->pid);
 }
@@ -109,13 +149,35 @@ static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
 static rdma_status_t prepare_inbox(rdma_t *ctx)
 {
     struct inbox *inbox = &ctx->inbox;
-    if (!rdmai_inbox_prepare(inbox))
+    /* A rendezvous may read the last messages while another lands, and a collective after that. */
+    if (!rdmai_inbox_prepare(inbox, ctx->schedule->lists.receives.used > 0 || has_collectives(ctx)))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes of messages",
                     inbox->needed);
     BUFFER_EACH (&ctx->schedule->lists.receives, struct rendezvous, rndv) {
         if (!rndv->bytes)
             rndv->bytes = rdmai_inbox_take(inbox, &inbox->next, rndv->size);
     }
+    return RDMA_SUCCESS;
+}
+
+/* Makes room for the results of the atomics that the caller applies, and of its own. */
+static rdma_status_t prepare_results(rdma_t *ctx, const struct round *batches,
+                                     struct round *answers)
+{
+    size_t leaving = 0, coming = 0, partners = 0;
+    for (struct partners with = {0}; rdmai_next_partner(batches, &with); partners++) {
+        leaving += with.in ? ctx->schedule->from[with.pid].result_size : 0;
+        if (with.out && with.pid != ctx->job.pid)
+            coming += round_up(ctx->queue.to[with.pid].result_size, CACHE_LINE);
+    }
+    if (leaving + coming == 0)
+        return RDMA_SUCCESS;
+    answers->consensus.flags |= CONSENSUS_MORE;
+    if (!buffer_reserve(&ctx->schedule->results, leaving) ||
+        (!ctx->peer_fence_open &&
+         !rdmai_deferred_reserve(&ctx->net, PHASE_RESULT, coming, partners)))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes of atomics' results",
+                    leaving + coming);
     return RDMA_SUCCESS;
 }
 
@@ -177,6 +239,7 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     for (struct partners partner = {0}; rdmai_next_partner(batches, &partner);)
         TRY(schedule_partner(ctx, &partner, answers));
     TRY(prepare_inbox(ctx));
+    TRY(prepare_results(ctx, batches, answers));
     if (has_collectives(ctx) && !ctx->peer_fence_open)
         TRY(rdmai_collectives_schedule(ctx, batches));
     if (has_devices(ctx))
@@ -190,7 +253,7 @@ void rdmai_schedule_each_buffer(struct schedule *schedule, void (*visit)(struct 
     struct buffer *const buffers[] = {&schedule->lists.sends, &schedule->lists.receives,
                                       &schedule->lists.pairs, &schedule->answers,
                                       &schedule->accesses,    &schedule->conflict_buffer,
-                                      &schedule->fetches};
+                                      &schedule->fetches,     &schedule->results};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_clear(buffers[i]);
         if (visit)

@@ -7,6 +7,7 @@
 #define RDMAI_SUPERSTEP_STRAYS_H
 
 #include "context/context.h"
+#include "queue/reader.h"
 
 /* This bit tells a digest from the other values in a fence's first consensus, and makes it win. */
 #define DIGEST_MARK ((uint64_t)1 << 63)

@@ -1,4 +1,4 @@
-/* Strided puts and gets. */
+/* Strided puts, gets and accumulates. */
 #include "superstep/events.h"
 #include "superstep/request.h"
 
@@ -44,7 +44,7 @@ static rdma_status_t submit(rdma_t *ctx, struct request request, int ndims, cons
     TRY(rdmai_check_request(ctx, &request, &strided.reach, &remote, &transfer));
     rdmai_layout_simplify(&strided.local);
     rdmai_layout_simplify(&strided.remote);
-    TRY(rdmai_queue_add_strided(&ctx->queue, &ctx->net, &transfer, &strided));
+    TRY(rdmai_queue_add_strided(&ctx->queue, &transfer, &strided));
     DIAG(ctx, rdmai_emit_queued(ctx, &transfer, &strided.local));
     return RDMA_SUCCESS;
 }
@@ -52,25 +52,52 @@ static rdma_status_t submit(rdma_t *ctx, struct request request, int ndims, cons
 rdma_status_t rdma_put_strided(rdma_t *ctx, const void *src, int pid, void *dst, size_t size,
                                int ndims, const rdma_dim_t *dims)
 {
-    return RECOVERABLE_CALL(ctx,
-                            submit(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, size), ndims, dims));
+    return TRANSFER_CALL(ctx, __func__,
+                         submit(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, size), ndims, dims));
 }
 
 rdma_status_t rdma_get_strided(rdma_t *ctx, int pid, const void *src, void *dst, size_t size,
                                int ndims, const rdma_dim_t *dims)
 {
-    return RECOVERABLE_CALL(ctx,
-                            submit(ctx, BY_ADDRESS(OPERATION_GET, dst, src, size), ndims, dims));
+    return TRANSFER_CALL(ctx, __func__,
+                         submit(ctx, BY_ADDRESS(OPERATION_GET, dst, src, size), ndims, dims));
 }
 
 rdma_status_t rdma_put_strided_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
                                   size_t offset, size_t size, int ndims, const rdma_dim_t *dims)
 {
-    return RECOVERABLE_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_PUT, src, size), ndims, dims));
+    return TRANSFER_CALL(ctx, __func__,
+                         submit(ctx, BY_SLOT(OPERATION_PUT, src, size), ndims, dims));
 }
 
 rdma_status_t rdma_get_strided_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset, void *dst,
                                   size_t size, int ndims, const rdma_dim_t *dims)
 {
-    return RECOVERABLE_CALL(ctx, submit(ctx, BY_SLOT(OPERATION_GET, dst, size), ndims, dims));
+    return TRANSFER_CALL(ctx, __func__,
+                         submit(ctx, BY_SLOT(OPERATION_GET, dst, size), ndims, dims));
+}
+
+static rdma_status_t accumulate(rdma_t *ctx, struct request request, int ndims,
+                                const rdma_dim_t *dims, rdma_type_t type, rdma_op_t op)
+{
+    TRY(rdmai_check_numbers(&ctx->job, request.size, type, op));
+    return submit(ctx, with_numbers(request, type, op), ndims, dims);
+}
+
+rdma_status_t rdma_accumulate_strided(rdma_t *ctx, const void *src, int pid, void *dst,
+                                      size_t count, int ndims, const rdma_dim_t *dims,
+                                      rdma_type_t type, rdma_op_t op)
+{
+    return TRANSFER_CALL(
+        ctx, __func__,
+        accumulate(ctx, BY_ADDRESS(OPERATION_ACCUMULATE, src, dst, count), ndims, dims, type, op));
+}
+
+rdma_status_t rdma_accumulate_strided_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot,
+                                         size_t offset, size_t count, int ndims,
+                                         const rdma_dim_t *dims, rdma_type_t type, rdma_op_t op)
+{
+    return TRANSFER_CALL(
+        ctx, __func__,
+        accumulate(ctx, BY_SLOT(OPERATION_ACCUMULATE, src, count), ndims, dims, type, op));
 }

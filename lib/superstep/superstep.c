@@ -9,6 +9,10 @@ void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
     if (!after_fence && !is_idle(ctx)) /* an unfinished fence is using them */
         return;
     rdmai_queue_trim(&ctx->queue);
+    if (after_fence) { /* threads may be using theirs during an exchange */
+        EACH_THREAD_QUEUE (ctx, thread)
+            rdmai_queue_trim(&thread->queue);
+    }
     rdmai_collectives_trim(ctx);
     rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_trim);
     rdmai_deferred_each_buffer(&ctx->net, rdmai_buffer_trim);
@@ -18,10 +22,14 @@ void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
 
 static rdma_status_t discard(rdma_t *ctx)
 {
-    rdmai_collectives_clear(ctx);
-    end_superstep(ctx, false);
-    DIAG(ctx, rdmai_diag_discarded(ctx->diag));
-    return RDMA_SUCCESS;
+    const rdma_status_t status = rdmai_threads_pause(ctx);
+    if (status == RDMA_SUCCESS) {
+        rdmai_collectives_clear(ctx);
+        end_superstep(ctx, false);
+        DIAG(ctx, rdmai_diag_discarded(ctx->diag));
+    }
+    rdmai_threads_resume(ctx);
+    return status;
 }
 
 rdma_status_t rdma_discard(rdma_t *ctx)
@@ -44,21 +52,5 @@ rdma_status_t rdma_scratch(rdma_t *ctx, size_t size, void **buffer)
 {
     if (buffer)
         *buffer = NULL;
-    return PUBLIC_CALL(ctx, take_scratch(ctx, size, buffer));
-}
-
-rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages, size_t *count)
-{
-    rdma_t *changing = (rdma_t *)ctx; /* only its message changes */
-    if (count)
-        *count = 0;
-    if (!ctx || ctx->failure)
-        return rdmai_refuse(changing, __func__);
-    if (!messages || !count)
-        return report_status(
-            changing, __func__,
-            FAIL(&changing->job, RDMA_ERR_ARGUMENT, "%s is NULL", count ? "messages" : "count"));
-    *messages = BUFFER_ITEMS(&ctx->inbox.current, rdma_message_t);
-    *count = ctx->inbox.count;
-    return RDMA_SUCCESS;
+    return TRANSFER_CALL(ctx, __func__, take_scratch(ctx, size, buffer));
 }

@@ -62,6 +62,23 @@ rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, s
     return rdmai_write_descriptors(net, lists, cts, net->deferred.cts.bytes);
 }
 
+static bool reserve_afresh(struct buffer *buffer, size_t size)
+{
+    buffer_clear(buffer);
+    buffer->peak = max_size(buffer->peak, size); /* else it would be trimmed, and reserved again */
+    return buffer_reserve(buffer, size);
+}
+
+bool rdmai_deferred_reserve(struct network *net, enum phase phase, size_t size, size_t partners)
+{
+    struct deferred *deferred = &net->deferred;
+    return reserve_afresh(&deferred->landed[phase], size) &&
+           reserve_afresh(&deferred->lists.sends, partners * sizeof(struct rendezvous)) &&
+           reserve_afresh(&deferred->lists.receives, partners * sizeof(struct rendezvous)) &&
+           reserve_afresh(&deferred->lists.pairs, partners * sizeof(struct rndv_pair)) &&
+           reserve_afresh(&deferred->cts, partners * 2 * sizeof(struct descriptor));
+}
+
 void rdmai_deferred_each_buffer(struct network *net, void (*visit)(struct buffer *))
 {
     struct deferred *deferred = &net->deferred;

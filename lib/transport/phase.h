@@ -39,6 +39,9 @@ static ALWAYS_INLINE rdma_status_t phase_post(struct network *net, struct round 
 /* Makes room for the round's deferred messages, and fills in `cts`, the round of clear-to-sends. */
 rdma_status_t rdmai_deferred_prepare(struct network *net, struct round *round, struct round *cts);
 
+/* Makes that room beforehand, for `size` bytes in multiples of CACHE_LINE from so many partners. */
+bool rdmai_deferred_reserve(struct network *net, enum phase phase, size_t size, size_t partners);
+
 /* Takes the phase as far as it goes without waiting. */
 rdma_status_t rdmai_phase_poll(struct network *net, bool *progress, bool *done);
 rdma_status_t rdmai_phase_finish(struct network *net);

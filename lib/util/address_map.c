@@ -99,6 +99,14 @@ void rdmai_map_remove(struct address_map *map, struct span *span)
     forget_answers(map);
 }
 
+bool rdmai_map_view(struct address_map *view, const struct address_map *map)
+{
+    view->tree = map->tree;
+    view->spans = map->spans;
+    forget_answers(view);
+    return view->spans == 0 || rdmai_map_reserve(view);
+}
+
 struct span *rdmai_map_other(const struct address_map *map, uintptr_t start, uintptr_t end,
                              const struct span *except)
 {

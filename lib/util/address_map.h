@@ -28,6 +28,9 @@ void rdmai_map_add(struct address_map *map, struct span *span);
 void rdmai_map_remove(struct address_map *map, struct span *span);
 void rdmai_map_free(struct address_map *map);
 
+/* Makes `view` answer as `map` does until that changes, and never write to it. */
+bool rdmai_map_view(struct address_map *view, const struct address_map *map);
+
 /* A span other than `except` that wins somewhere from `start` to `end`, or NULL. */
 struct span *rdmai_map_other(const struct address_map *map, uintptr_t start, uintptr_t end,
                              const struct span *except);

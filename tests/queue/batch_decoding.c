@@ -1,15 +1,19 @@
 /* Decoding a batch with any one bit flipped stays inside the batch and the regions. */
-#include "queue/batch.h"
+#include "queue/reader.h"
 
 #include "support/harness.h"
 
 static bool read_either_way(struct batch_reader *reader, struct record *record)
 {
     struct short_run run = short_run_from(reader);
-    const bool in_run = short_run_read(&run, record);
-    record->head.protocol = PROTOCOL_EAGER;
+    struct short_record quick;
+    if (!short_run_read(&run, &quick))
+        return rdmai_batch_read(reader, record);
+    *record = (struct record){.head = {.operation = quick.operation, .size = quick.size},
+                              .bytes = quick.bytes,
+                              .data = quick.data};
     reader->at = run.at;
-    return in_run || rdmai_batch_read(reader, record);
+    return true;
 }
 
 START_TEST(a_damaged_batch_stays_in_bounds)

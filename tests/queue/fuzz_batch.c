@@ -64,7 +64,8 @@ static rdma_status_t receive(rdma_t *ctx, struct eager_message batch, bool sched
         TRY(rdmai_schedule(ctx, batches, answers));
         touch_rndvs(ctx);
     }
-    TRY(rdmai_apply(ctx, batches, answers));
+    rdma_status_t dropped = RDMA_SUCCESS;
+    TRY(rdmai_apply(ctx, batches, answers, &dropped));
 
     const rdma_message_t *messages = NULL;
     size_t count = 0;

@@ -1,0 +1,287 @@
+/* Queues an indexed transfer: one pass over the list, which makes a record for each pid in it.
+ *
+ * Entries are written past the ends of the batches, and become part of them only once the whole
+ * list has been checked. So a refused call changes nothing. The time does not depend on the number
+ * of processes, except when global indices first name a region of unequal sizes. */
+#include "queue/append.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The record under way for one pid. All zeros is a lane that is not open, and takes no entry. */
+struct lane {
+    char *at;          /* where the next entry goes */
+    char *limit;       /* an entry fits if it starts before this */
+    uint64_t first;    /* the index that the pid's first element has in the list */
+    uint64_t elements; /* in its region */
+};
+
+/* How an entry's pid is found. */
+enum naming { BY_PIDS, BY_DIVISION, BY_SEARCH };
+
+struct pass {
+    struct queue *queue;
+    const struct transfer *transfer;
+    const rdma_indices_t *list;
+    enum naming naming;
+    struct index_detail detail;
+    size_t stride; /* of the entries */
+    size_t before; /* the bytes of a record before its entries */
+    size_t nopen;
+
+    const uint64_t *firsts; /* BY_SEARCH: for each pid, and then the total */
+    uint64_t each;          /* BY_DIVISION: the elements of every pid */
+
+    /* Where the replies' pids are noted, if there are any replies. */
+    struct indexed_reply reply;
+    char *pids;
+};
+
+static int nprocs_of(const struct pass *pass)
+{
+    return pass->queue->job->nprocs;
+}
+
+static rdma_status_t no_memory(const struct pass *pass)
+{
+    return FAIL(pass->queue->job, RDMA_ERR_NO_MEMORY, "no memory to queue a list of %zu elements",
+                pass->list->count);
+}
+
+/* The last pid whose first index is at most `index`. */
+static ALWAYS_INLINE size_t search_pid(const uint64_t *firsts, size_t nprocs, uint64_t index)
+{
+    size_t pid = 0;
+    for (size_t count = nprocs; count > 1; count -= count / 2)
+        pid += firsts[pid + count / 2] <= index ? count / 2 : 0;
+    return pid;
+}
+
+static COLD rdma_status_t explain_index(const struct pass *pass, size_t i, uint64_t elements)
+{
+    struct job *job = pass->queue->job;
+    const struct region *region = pass->transfer->region;
+    const int64_t index = pass->list->indices[i];
+    const int pid = pass->list->pids ? pass->list->pids[i] : -1;
+    if (index < 0)
+        return FAIL(job, RDMA_ERR_RANGE, "indices[%zu] is negative: %" PRId64, i, index);
+    if (pid >= 0 && is_released_by(region, pid))
+        return FAIL(job, RDMA_ERR_UNREGISTERED,
+                    "pids[%zu] is %d, which has released its region of %s", i, pid,
+                    rdmai_label(region).text);
+    if (pid >= 0)
+        rdmai_set_cause(job, "pid %d's region has", pid);
+    else
+        rdmai_set_cause(job, "the regions of all pids have");
+    return FAIL(job, RDMA_ERR_RANGE,
+                "indices[%zu] is %" PRId64 ", but %s %" PRIu64 " elements of %zu bytes (%s)", i,
+                index, job->cause, elements, pass->transfer->size, rdmai_label(region).text);
+}
+
+/* Finds entry i's pid, and the first index there, or says why it has none. */
+static rdma_status_t locate(const struct pass *pass, size_t i, int *pid, uint64_t *first)
+{
+    const uint64_t index = (uint64_t)pass->list->indices[i];
+    const size_t nprocs = (size_t)nprocs_of(pass);
+    if (pass->naming == BY_PIDS) {
+        *pid = pass->list->pids[i];
+        *first = 0;
+        if ((size_t)*pid >= nprocs)
+            return FAIL(pass->queue->job, RDMA_ERR_PID,
+                        "pids[%zu] is %d, but pids run from 0 to %zu", i, *pid, nprocs - 1);
+        const size_t elements = region_size_on(pass->transfer->region, *pid) / pass->transfer->size;
+        return index < elements ? RDMA_SUCCESS : explain_index(pass, i, elements);
+    }
+    const bool divides = pass->naming == BY_DIVISION;
+    if (index > INT64_MAX ||
+        (divides ? pass->each == 0 || index / pass->each >= nprocs : index >= pass->firsts[nprocs]))
+        return explain_index(pass, i, divides ? pass->each * nprocs : pass->firsts[nprocs]);
+    *pid = (int)(divides ? index / pass->each : search_pid(pass->firsts, nprocs, index));
+    *first = divides ? pass->each * (uint64_t)*pid : pass->firsts[*pid];
+    return RDMA_SUCCESS;
+}
+
+/* Opens the lane of entry i, or makes room in it. The first room is for an even share. */
+static __attribute__((noinline)) rdma_status_t prepare_lane(struct pass *pass, size_t i, int *pid)
+{
+    uint64_t first = 0;
+    TRY(locate(pass, i, pid, &first));
+    struct indexing *indexing = &pass->queue->indexing;
+    struct lane *lane = &indexing->lanes[*pid];
+    struct buffer *batch = &outgoing_to(pass->queue, *pid)->batch;
+    const size_t written =
+        lane->at ? (size_t)(lane->at - batch->bytes) - batch->used : pass->before;
+    const size_t entries = lane->at ? 1 : 1 + (pass->list->count - i) / (size_t)nprocs_of(pass);
+    const size_t slack = pass->stride + 3 * WORD; /* for an entry, the padding and a spare word */
+    if (!buffer_reserve(batch, written + entries * pass->stride + slack))
+        return no_memory(pass);
+    if (!lane->at)
+        indexing->open[pass->nopen++] = *pid;
+    *lane =
+        (struct lane){batch->bytes + batch->used + written, batch->bytes + batch->capacity - slack,
+                      first, region_size_on(pass->transfer->region, *pid) / pass->transfer->size};
+    return RDMA_SUCCESS;
+}
+
+/* `value_size` is 0 if the entries have no operands. A division is a multiplication that is nearly
+ * always right; if it is not, the index is outside the lane, and prepare_lane finds the right one.
+ */
+static ALWAYS_INLINE rdma_status_t distribute(struct pass *pass, enum naming naming,
+                                              size_t value_size, bool replies)
+{
+    __extension__ typedef unsigned __int128 wide_t;
+    const rdma_indices_t list = *pass->list;
+    struct lane *const lanes = pass->queue->indexing.lanes;
+    const uint64_t *const firsts = pass->firsts;
+    const uint64_t reciprocal = naming == BY_DIVISION ? UINT64_MAX / max_size(pass->each, 1) : 0;
+    const size_t nprocs = (size_t)nprocs_of(pass), elem_size = pass->detail.elem_size;
+    const size_t offset_size = pass->detail.offset_size, pid_size = pass->reply.pid_size;
+    const char *const values = pass->transfer->local.bytes;
+    char *const pids = pass->pids;
+    for (size_t i = 0; i < list.count; i++) {
+        const uint64_t index = (uint64_t)list.indices[i];
+        size_t pid = naming == BY_PIDS       ? (size_t)list.pids[i]
+                     : naming == BY_DIVISION ? (size_t)((wide_t)(index + 1) * reciprocal >> 64)
+                                             : search_pid(firsts, nprocs, index);
+        if (UNLIKELY(pid >= nprocs || index - lanes[pid].first >= lanes[pid].elements ||
+                     lanes[pid].at >= lanes[pid].limit)) {
+            int found = 0;
+            TRY(prepare_lane(pass, i, &found));
+            pid = (size_t)found;
+        }
+        char *at = lanes[pid].at;
+        const uint64_t offset = (index - lanes[pid].first) * elem_size;
+        lanes[pid].at = at + offset_size + value_size;
+        store_word(at, offset);
+        if (value_size > 0)
+            copy_bytes(at + offset_size, values + i * value_size, value_size);
+        if (replies)
+            store_word(pids + i * pid_size, pid);
+    }
+    return RDMA_SUCCESS;
+}
+
+static ALWAYS_INLINE rdma_status_t distribute_by(struct pass *pass, enum naming naming)
+{
+    const size_t value_size = pass->stride - pass->detail.offset_size;
+    if (value_size == 0)
+        return pass->pids ? distribute(pass, naming, 0, true) : distribute(pass, naming, 0, false);
+    if (value_size == WORD && !pass->pids)
+        return distribute(pass, naming, WORD, false);
+    return distribute(pass, naming, value_size, pass->pids != NULL);
+}
+
+/* Adds up the elements of unequal regions, unless the last such list named the same. */
+static bool list_firsts(struct pass *pass)
+{
+    struct indexing *indexing = &pass->queue->indexing;
+    const struct region *region = pass->transfer->region;
+    const size_t nprocs = (size_t)nprocs_of(pass), elem_size = pass->transfer->size;
+    if (!buffer_reserve(&indexing->firsts, (nprocs + 1) * sizeof(uint64_t)))
+        return false;
+    uint64_t *firsts = BUFFER_ITEMS(&indexing->firsts, uint64_t);
+    pass->firsts = firsts;
+    if (indexing->slot == region->slot && indexing->elem_size == elem_size)
+        return true;
+    indexing->slot = region->slot;
+    indexing->elem_size = elem_size;
+    firsts[0] = 0;
+    for (size_t pid = 0; pid < nprocs;
+         pid++) /* no index is above 2^63, so the sum may stop there */
+        firsts[pid + 1] = min_size(firsts[pid] + region->sizes[pid] / elem_size, (uint64_t)1 << 63);
+    return true;
+}
+
+static struct buffer *replies_of(struct queue *queue, enum operation operation, bool details)
+{
+    if (traits_of(operation).atomic)
+        return details ? &queue->result_details : &queue->results;
+    return details ? &queue->get_details : &queue->gets;
+}
+
+static bool reserve_tables(struct pass *pass)
+{
+    struct queue *queue = pass->queue;
+    struct indexing *indexing = &queue->indexing;
+    const enum operation operation = pass->transfer->operation;
+    const size_t nprocs = (size_t)nprocs_of(pass);
+    if (!indexing->lanes)
+        indexing->lanes = calloc(nprocs, sizeof *indexing->lanes);
+    if (!indexing->open)
+        indexing->open = malloc(nprocs * sizeof *indexing->open);
+    if (!indexing->lanes || !indexing->open || (pass->naming == BY_SEARCH && !list_firsts(pass)))
+        return false;
+    if (!traits_of(operation).reads_target && !traits_of(operation).atomic)
+        return true;
+    struct buffer *details = replies_of(queue, operation, true);
+    pass->reply = (struct indexed_reply){pass->list->count, pass->transfer->size,
+                                         nprocs <= UINT8_MAX + 1 ? 1 : sizeof(int)};
+    if (!buffer_reserve(replies_of(queue, operation, false), sizeof(struct queued_reply)) ||
+        !buffer_reserve(details, indexed_reply_size(pass->reply)))
+        return false;
+    pass->pids = details->bytes + details->used + sizeof pass->reply;
+    return true;
+}
+
+/* Writes what comes before and after a lane's entries. */
+static void commit_lane(const struct pass *pass, int pid)
+{
+    struct queue *queue = pass->queue;
+    const struct buffer *batch = &queue->to[pid].batch;
+    char *end = queue->indexing.lanes[pid].at;
+    const size_t entries = (size_t)(end - batch->bytes) - batch->used - pass->before;
+    const size_t shared = shared_value_size(pass->detail);
+    struct transfer part = *pass->transfer;
+    part.pid = pid;
+    part.size *= entries / pass->stride;
+    char *body = append_record(queue, part, head_of(part, LAYOUT_INDEXED, PROTOCOL_EAGER),
+                               sizeof pass->detail + round_up(shared + entries, WORD) + WORD);
+    memcpy(body, &pass->detail, sizeof pass->detail);
+    if (shared > 0)
+        memcpy(body + sizeof pass->detail, part.local.bytes, shared);
+    memset(end, 0, 2 * WORD);
+}
+
+static void commit(const struct pass *pass)
+{
+    const struct transfer *transfer = pass->transfer;
+    for (size_t i = 0; i < pass->nopen; i++)
+        commit_lane(pass, pass->queue->indexing.open[i]);
+    if (!pass->pids)
+        return;
+    memcpy(buffer_take(replies_of(pass->queue, transfer->operation, true),
+                       indexed_reply_size(pass->reply)),
+           &pass->reply, sizeof pass->reply);
+    append_reply(replies_of(pass->queue, transfer->operation, false),
+                 traits_of(transfer->operation).atomic ? transfer->old : transfer->local, 0,
+                 REPLY_INDEXED);
+}
+
+rdma_status_t rdmai_queue_add_indexed(struct queue *queue, const struct transfer *transfer,
+                                      const rdma_indices_t *list, bool shares_value)
+{
+    const struct region *region = transfer->region;
+    struct pass pass = {.queue = queue,
+                        .transfer = transfer,
+                        .list = list,
+                        .naming = list->pids      ? BY_PIDS
+                                  : region->sizes ? BY_SEARCH
+                                                  : BY_DIVISION,
+                        .detail = {transfer->size,
+                                   region->largest > UINT32_MAX ? WORD : sizeof(uint32_t),
+                                   shares_value},
+                        .each = region_size(region) / transfer->size};
+    pass.stride = entry_size(transfer->operation, pass.detail);
+    pass.before =
+        long_head_size(transfer->operation) + sizeof pass.detail + shared_value_size(pass.detail);
+    if (!reserve_tables(&pass))
+        return no_memory(&pass);
+    const rdma_status_t status = pass.naming == BY_PIDS       ? distribute_by(&pass, BY_PIDS)
+                                 : pass.naming == BY_DIVISION ? distribute_by(&pass, BY_DIVISION)
+                                                              : distribute_by(&pass, BY_SEARCH);
+    if (status == RDMA_SUCCESS)
+        commit(&pass);
+    for (size_t i = 0; i < pass.nopen; i++)
+        queue->indexing.lanes[queue->indexing.open[i]] = (struct lane){0};
+    return status;
+}
