@@ -24,6 +24,7 @@ include tests/transport/Makefile.inc
 include tests/memory/Makefile.inc
 include tests/queue/Makefile.inc
 include tests/context/Makefile.inc
+include tests/collective/Makefile.inc
 include tests/superstep/Makefile.inc
 include tests/registration/Makefile.inc
 include tests/runtime/Makefile.inc

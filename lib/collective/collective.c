@@ -1,35 +1,355 @@
 #include "collective/collective.h"
 
+#include "collective/fold.h"
+#include "transport/descriptors.h"
+
+/* ---- Reading the sources ---- */
+
+static rdma_status_t check_memory(rdma_t *ctx)
+{
+    BUFFER_EACH (&ctx->collectives->queued, struct collective, it) {
+        if (it->dropped)
+            return FAIL(&ctx->job, RDMA_ERR_BUSY,
+                        "a queued %s uses the bytes of a region that has been released; discard "
+                        "the queue, and in future fence first",
+                        call_of(&it->shape));
+        if (it->allocation && !rdmai_device_is_live(it->dst, it->allocation))
+            return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                        "the device memory at %p was freed while an %s into it was queued; discard "
+                        "the queue, and in future fence first",
+                        (void *)it->dst, call_of(&it->shape));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t fetch_sources(rdma_t *ctx)
+{
+    struct collectives *all = ctx->collectives;
+    TRY(check_memory(ctx));
+    buffer_clear(&all->fetches);
+    if (!buffer_reserve(&all->fetches, count_collectives(ctx) * sizeof(struct fetch)))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to list the sources of collectives");
+    BUFFER_EACH (&all->queued, struct collective, it) {
+        if (it->src && it->src_on_device)
+            *BUFFER_PUSH(&all->fetches, struct fetch) = (struct fetch){
+                it->src, operand_size(&it->shape), &all->operands[it->route], it->at};
+    }
+    return all->fetches.used > 0 ? rdmai_small_fetch(ctx->devices.small, &all->fetches)
+                                 : RDMA_SUCCESS;
+}
+
+/* The first step of either kind of fence. A refused fence may have left its lists behind. */
+static ALWAYS_INLINE rdma_status_t start(rdma_t *ctx)
+{
+    struct collectives *all = ctx->collectives;
+    all->reads.used = all->writes.used = 0;
+    TRY(DIAG_STATUS(ctx, rdmai_diag_reading_sources(ctx->diag)));
+    return UNLIKELY(all->unusual) ? fetch_sources(ctx) : RDMA_SUCCESS;
+}
+
+static bool is_read_in_place(const struct collective *it)
+{
+    return it->src && it->at == NOT_COPIED;
+}
+
 rdma_status_t rdmai_collectives_capture(rdma_t *ctx)
 {
-    (void)ctx;
+    struct collectives *all = ctx->collectives;
+    struct buffer *copies = &all->operands[ROUTE_HOPS];
+    size_t total = 0;
+    TRY(start(ctx));
+    BUFFER_EACH (&all->queued, struct collective, it)
+        total =
+            min_size(total + (is_read_in_place(it) ? operand_size(&it->shape) : 0), PTRDIFF_MAX);
+    if (!buffer_reserve(copies, total))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
+                    "no memory to keep %zu bytes of collectives until a global fence", total);
+    TRY(follow_stream(ctx));
+    BUFFER_EACH (&all->queued, struct collective, it) {
+        struct device_allocation allocation;
+        if (is_read_in_place(it)) {
+            it->at = copies->used;
+            memcpy(buffer_take(copies, operand_size(&it->shape)), it->src,
+                   operand_size(&it->shape));
+        }
+        if (it->dst_on_device && !it->allocation && rdmai_device_classify(it->dst, &allocation))
+            it->allocation = allocation.id;
+        it->src = NULL;
+        it->results_before = 0;
+    }
     return RDMA_SUCCESS;
 }
-rdma_status_t rdmai_collectives_refused(rdma_t *ctx, const struct round *batches,
-                                        rdma_status_t status)
+
+/* ---- The round ---- */
+
+static void fold_operands(const void *plan, char *left, const char *right)
 {
-    (void)ctx, (void)batches;
+    const struct collectives *all = plan;
+    BUFFER_EACH (&all->queued, struct collective, it) {
+        if (it->route == ROUTE_FOLDED)
+            rdmai_fold_pair(&it->shape, left + it->at, right + it->at, operand_size(&it->shape));
+    }
+}
+
+rdma_status_t rdmai_collectives_post(rdma_t *ctx, struct round *batches)
+{
+    struct collectives *all = ctx->collectives;
+    const struct buffer *folded = &all->operands[ROUTE_FOLDED];
+    const struct buffer *gathered = &all->operands[ROUTE_GATHERED];
+    TRY(start(ctx));
+    if (gathered->used > 0) {
+        const size_t size = gathered->used * (size_t)ctx->job.nprocs;
+        buffer_clear(&all->table);
+        if (!buffer_reserve(&all->table, size))
+            return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to gather %zu bytes", size);
+        memcpy(buffer_take(&all->table, size) + gathered->used * (size_t)ctx->job.pid,
+               gathered->bytes, gathered->used);
+    }
+    batches->payload = (struct payload){.signature = all->signature | 1,
+                                        .size = gathered->used,
+                                        .table = all->table.bytes,
+                                        .fold_size = folded->used,
+                                        .operand = folded->bytes,
+                                        .fold = fold_operands,
+                                        .plan = all};
+    batches->consensus.flags |= all->nlarge > 0 ? CONSENSUS_MORE : 0;
+    return RDMA_SUCCESS;
+}
+
+bool rdmai_collectives_differ(rdma_t *ctx, const struct round *batches, rdma_status_t status)
+{
+    if (status != RDMA_ERR_MISMATCH || !payloads_differ(&batches->consensus))
+        return false;
+    ctx->collectives->comparison =
+        (struct comparison){.step = COMPARE_START, .request = MPI_REQUEST_NULL};
+    return true;
+}
+
+/* ---- Large collectives ---- */
+
+/* Exact sums are merged where they were packed, and rounded at the end of the fence. */
+static bool hops_to_destination(const struct collective *it)
+{
+    return it->route == ROUTE_HOPS && it->shape.kind != COLLECTIVE_EXACT;
+}
+
+/* Whether the result of an atomic may have to be written to these bytes first. */
+static bool follows_atomics(const rdma_t *ctx, const struct collective *it, size_t size)
+{
+    const struct span span = {.start = (uintptr_t)it->dst, .end = (uintptr_t)it->dst + size};
+    return it->results_before > 0 && rdmai_queue_uses(&ctx->queue, &span);
+}
+
+/* A source that lies in its own place in the destination is no conflict. */
+static bool list_sides(rdma_t *ctx, const struct collective *it)
+{
+    struct collectives *all = ctx->collectives;
+    const size_t size = operand_size(&it->shape);
+    const size_t place = it->shape.kind == COLLECTIVE_ALLGATHER ? (size_t)ctx->job.pid * size : 0;
+    struct rendezvous dst = {.bytes = it->dst, .size = result_size(&it->shape, ctx->job.nprocs)};
+    if (!hops_to_destination(it))
+        return add_rndv(&all->reads, dst);
+    dst.buffered = it->dst_on_device || follows_atomics(ctx, it, dst.size);
+    return add_rndv(&all->writes, dst) &&
+           (!is_read_in_place(it) || it->src == it->dst + place ||
+            add_rndv(&all->reads, (struct rendezvous){.bytes = (char *)it->src, .size = size}));
+}
+
+rdma_status_t rdmai_collectives_schedule(rdma_t *ctx)
+{
+    struct collectives *all = ctx->collectives;
+    size_t work_size = 0;
+    if (all->nlarge == 0)
+        return RDMA_SUCCESS;
+    TRY(check_memory(ctx));
+    BUFFER_EACH (&all->queued, struct collective, it) {
+        if (it->route != ROUTE_EMPTY && !list_sides(ctx, it))
+            return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a list of collectives");
+        if (it->route == ROUTE_HOPS)
+            work_size =
+                max_size(work_size, rdmai_choose_algorithm(&ctx->net, &it->shape).work_size);
+    }
+    buffer_clear(&all->work);
+    if (!buffer_reserve(&all->work, work_size))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
+                    "no memory for %zu bytes in which to fold a collective", work_size);
+    all->work.used = work_size;
+    all->running = all->written = 0;
+    all->algorithm.next = NULL;
+    return RDMA_SUCCESS;
+}
+
+static bool may_pin(struct pinning *pinning, const char *bytes, size_t size)
+{
+    return !bytes ||
+           rdmai_may_pin(pinning, &(struct rendezvous){.bytes = (char *)bytes, .size = size},
+                         false);
+}
+
+static void start_large(rdma_t *ctx, struct collective *it)
+{
+    struct collectives *all = ctx->collectives;
+    struct algorithm *algorithm = &all->algorithm;
+    struct pinning *pinning = &ctx->net.pinning;
+    const struct rendezvous *writes = BUFFER_ITEMS(&all->writes, struct rendezvous);
+    it->result = hops_to_destination(it) ? writes[all->written++].bytes : operand_at(ctx, it);
+    *algorithm = rdmai_choose_algorithm(&ctx->net, &it->shape);
+    algorithm->src = it->at == NOT_COPIED ? it->src : operand_at(ctx, it);
+    algorithm->dst = it->result;
+    algorithm->work = all->work.bytes;
+    all->hops = 0;
+    pinning->surveyed = false;
+    all->unpinned = pinning->active &&
+                    !(may_pin(pinning, algorithm->src, algorithm->size) &&
+                      may_pin(pinning, it->result, result_size(&it->shape, ctx->job.nprocs)) &&
+                      may_pin(pinning, algorithm->work, algorithm->work_size));
+}
+
+/* Starts the next hop of the large collectives. False if they are all complete. */
+static bool start_hop(rdma_t *ctx)
+{
+    struct collectives *all = ctx->collectives;
+    struct algorithm *algorithm = &all->algorithm;
+    for (; all->running < count_collectives(ctx); all->running++, algorithm->next = NULL) {
+        struct collective *it = collective_at(ctx, all->running);
+        if (it->route != ROUTE_HOPS)
+            continue;
+        if (!algorithm->next)
+            start_large(ctx, it);
+        struct hop hop = {0};
+        if (algorithm->next(algorithm, all->hops++, &hop)) {
+            all->hop = hop;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Never waits. */
+static rdma_status_t advance(rdma_t *ctx, bool *progress, bool *done)
+{
+    struct collectives *all = ctx->collectives;
+    *done = false;
+    if (UNLIKELY(all->comparison.step != COMPARE_NOTHING))
+        return rdmai_compare_collectives(ctx, progress);
+    for (bool moved = true; moved && !*done; *progress |= moved) {
+        moved = hop_awaits(&all->hop) == UNKNOWN_PID;
+        if (moved)
+            *done = !start_hop(ctx);
+        else
+            TRY(rdmai_hop_advance(&ctx->net, &all->hop, all->unpinned, &moved));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t finish(rdma_t *ctx, bool *done)
+{
+    for (struct wait wait = {0};;) {
+        bool progress = false;
+        TRY(advance(ctx, &progress, done));
+        if (*done)
+            return RDMA_SUCCESS;
+        if (progress)
+            restart_wait(&wait);
+        TRY(keep_waiting(&ctx->job, &wait, hop_awaits(&ctx->collectives->hop)));
+    }
+}
+
+rdma_status_t rdmai_collectives_run(rdma_t *ctx, bool *progress, bool *done)
+{
+    const rdma_status_t status = progress ? advance(ctx, progress, done) : finish(ctx, done);
+    if (status)
+        rdmai_hop_cancel(&ctx->collectives->hop);
     return status;
 }
-rdma_status_t rdmai_collectives_schedule(rdma_t *ctx, const struct round *batches)
+
+/* ---- Writing the results ---- */
+
+/* Bytes for a device stay unchanged until the end of the fence. */
+static ALWAYS_INLINE void deliver(rdma_t *ctx, const struct collective *it, size_t offset,
+                                  const char *bytes, size_t size)
 {
-    (void)ctx, (void)batches;
-    return RDMA_SUCCESS;
+    if (LIKELY(!it->dst_on_device))
+        copy_bytes(it->dst + offset, bytes, size);
+    else if (it->route == ROUTE_HOPS)
+        rdmai_small_copy(ctx->devices.small, it->dst + offset, bytes, size);
+    else
+        rdmai_small_write(ctx->devices.small, &(struct layout){.block = size}, it->dst + offset,
+                          bytes, (struct arithmetic){0});
 }
-rdma_status_t rdmai_collective_complete(rdma_t *ctx, size_t index)
+
+static void complete_gathered(rdma_t *ctx, const struct collective *it)
 {
-    (void)ctx, (void)index;
-    return RDMA_SUCCESS;
+    const struct collectives *all = ctx->collectives;
+    const struct operands operands = {.shape = &it->shape,
+                                      .size = operand_size(&it->shape),
+                                      .table = all->table.bytes + it->at,
+                                      .stride = all->operands[ROUTE_GATHERED].used,
+                                      .result = all->table.bytes + it->at};
+    if (it->shape.kind == COLLECTIVE_ALLGATHER) {
+        for (int pid = 0; pid < ctx->job.nprocs; pid++)
+            deliver(ctx, it, (size_t)pid * operands.size, operand_of(&operands, pid),
+                    operands.size);
+        return;
+    }
+    if (ctx->job.pid == 0)
+        rdmai_fill_identity(&it->shape, operands.result, operands.size);
+    rdmai_fold_all(&operands, ctx->job.pid);
+    deliver(ctx, it, 0, operands.result, operands.size);
 }
-void rdmai_collectives_clear(rdma_t *ctx)
+
+static void complete_folded(rdma_t *ctx, const struct collective *it, const char *result)
 {
-    buffer_clear(&ctx->collectives->queued);
+    if (it->shape.kind == COLLECTIVE_EXACT) {
+        rdmai_round_sums(operand_at(ctx, it), result, it->shape.count);
+        result = operand_at(ctx, it);
+    }
+    if (result != it->dst)
+        deliver(ctx, it, 0, result, result_size(&it->shape, ctx->job.nprocs));
 }
-void rdmai_collectives_trim(rdma_t *ctx)
+
+/* The statistics count what the caller contributes and what it gets, whatever the algorithm. */
+static void emit_completed(rdma_t *ctx, const struct shape *shape)
 {
-    rdmai_buffer_trim(&ctx->collectives->queued);
+    const int pid = ctx->job.pid, others = ctx->job.nprocs - 1;
+    const int64_t size = others > 0 ? (int64_t)result_size(shape, 1) : 0;
+    int64_t sent = size, received = size;
+    if (shape->kind == COLLECTIVE_ALLGATHER)
+        received = size * others;
+    if (shape->kind == COLLECTIVE_BROADCAST)
+        *(pid == shape->root ? &received : &sent) = 0;
+    if (shape->kind == COLLECTIVE_EXSCAN) {
+        sent = pid < others ? size : 0;
+        received = pid > 0 ? size : 0;
+    }
+    rdmai_diag_completed(ctx->diag, call_of(shape), result_size(shape, ctx->job.nprocs), sent,
+                         received);
 }
-void rdmai_collectives_close(rdma_t *ctx)
+
+void rdmai_collective_complete(rdma_t *ctx, size_t index)
 {
-    rdmai_buffer_free(&ctx->collectives->queued);
+    const struct collective *it = collective_at(ctx, index);
+    if (UNLIKELY(it->dropped))
+        return;
+    if (it->route == ROUTE_FOLDED)
+        complete_folded(ctx, it, ctx->net.round_of[PHASE_FIRST].payload.result + it->at);
+    else if (it->route == ROUTE_HOPS)
+        complete_folded(ctx, it, it->result);
+    else if (it->route == ROUTE_GATHERED)
+        complete_gathered(ctx, it);
+    DIAG(ctx, emit_completed(ctx, &it->shape));
+}
+
+rdma_status_t rdmai_collectives_end(rdma_t *ctx, rdma_status_t status)
+{
+    for (size_t i = 0; UNLIKELY(ctx->collectives->unusual) && i < count_collectives(ctx); i++) {
+        const struct collective *it = collective_at(ctx, i);
+        if (it->dropped && !status)
+            status = FAIL(&ctx->job, RDMA_ERR_BUSY,
+                          "a region that an %s uses was released inside the fence, which is "
+                          "complete but for that result on this process",
+                          call_of(&it->shape));
+    }
+    rdmai_collectives_clear(ctx);
+    return status;
 }

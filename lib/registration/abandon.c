@@ -1,5 +1,6 @@
 #include "registration/abandon.h"
 
+#include "collective/collective.h"
 #include "registration/register.h"
 #include "superstep/fence.h"
 #include "superstep/strays.h"
@@ -17,6 +18,7 @@ static void abandon_region(rdma_t *ctx, struct region *region)
 {
     if (rdmai_queue_uses(&ctx->queue, &region->span))
         rdmai_queue_spoil(&ctx->queue);
+    rdmai_collectives_drop(ctx, region->span.start, region->span.end);
     if (!(region->slot & SLOT_GLOBAL)) {
         rdmai_region_remove(ctx, region);
         return;
@@ -33,6 +35,7 @@ void rdmai_abandon_memory(rdma_t *ctx)
     const struct table *global = &ctx->slots.global;
     if (rdmai_queue_borrows(&ctx->queue))
         rdmai_queue_spoil(&ctx->queue);
+    rdmai_collectives_drop(ctx, 0, UINTPTR_MAX);
     for (size_t i = 0; i < BUFFER_COUNT(&global->entries, struct region *); i++) {
         struct region *region = region_at(global, i);
         if (!region || region->abandoned)

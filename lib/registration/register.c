@@ -1,6 +1,7 @@
 /* Registering the caller's own memory, and the calls that name and find regions. */
 #include "registration/register.h"
 
+#include "collective/collective.h"
 #include "registration/abandon.h"
 
 #include <stdio.h>
@@ -157,6 +158,10 @@ rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region)
     const bool named =
         region->slot & SLOT_GLOBAL &&
         summary_at(&ctx->slots, slot_index(region->slot))->named_in == ctx->queue.generation;
+    if (rdmai_collectives_use(ctx, region->span.start, region->span.end))
+        return FAIL(&ctx->job, RDMA_ERR_BUSY,
+                    "a queued collective uses the bytes of %s; call rdma_fence first",
+                    rdmai_label(region).text);
     if (!named && !rdmai_queue_uses(&ctx->queue, &region->span))
         return RDMA_SUCCESS;
     return FAIL(&ctx->job, RDMA_ERR_BUSY, "a queued transfer %s %s; call rdma_fence first",

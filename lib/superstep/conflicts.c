@@ -5,8 +5,11 @@
  * Eager reads do not count: a put's source was copied at the call, and a get's source is copied
  * into the answers before any rendezvous starts. O((rendezvous + eager writes) log rendezvous).
  *
+ * A large collective counts as a rendezvous that reads its source and writes its destination.
+ *
  * With RDMA_TRANSPORT=rma, device memory passes through the host's conflict buffer too, in both
  * directions. */
+#include "collective/collective.h"
 #include "queue/reader.h"
 #include "superstep/schedule.h"
 #include "util/sort.h"
@@ -118,12 +121,16 @@ static rdma_status_t mark_conflicts(rdma_t *ctx, const struct round *batches)
 {
     const struct rndv_lists *lists = &ctx->schedule->lists;
     struct buffer *accesses = &ctx->schedule->accesses;
-    const size_t count = (lists->sends.used + lists->receives.used) / sizeof(struct rendezvous);
+    const struct buffer *reads = &ctx->collectives->reads, *writes = &ctx->collectives->writes;
+    const size_t count = (lists->sends.used + lists->receives.used + reads->used + writes->used) /
+                         sizeof(struct rendezvous);
     if (!buffer_reserve(accesses, count * sizeof(struct access)))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to compare %zu large transfers",
                     count);
     list_accesses(accesses, &lists->sends, false);
     list_accesses(accesses, &lists->receives, true);
+    list_accesses(accesses, reads, false);
+    list_accesses(accesses, writes, true);
     const struct accesses alone = mark_among_rndvs(BUFFER_ITEMS(accesses, struct access), count);
     if (alone.count > 0)
         mark_eager_writes(ctx, batches, alone);
@@ -163,10 +170,11 @@ rdma_status_t rdmai_buffer_conflicts(rdma_t *ctx, const struct round *batches)
     const struct rndv_lists *lists = &ctx->schedule->lists;
     struct buffer *on_host = &ctx->schedule->conflict_buffer;
     size_t sizes[2] = {0, 0};
-    if (lists->receives.used > 0)
+    if (lists->receives.used + ctx->collectives->writes.used > 0)
         TRY(mark_conflicts(ctx, batches));
     measure_conflicts(ctx, &lists->sends, sizes);
     measure_conflicts(ctx, &lists->receives, sizes);
+    measure_conflicts(ctx, &ctx->collectives->writes, sizes);
     if (sizes[false] + sizes[true] == 0)
         return RDMA_SUCCESS;
     if (!buffer_reserve(on_host, sizes[false]))
@@ -177,6 +185,7 @@ rdma_status_t rdmai_buffer_conflicts(rdma_t *ctx, const struct round *batches)
     char *rooms[2] = {on_host->bytes, ctx->devices.conflict_buffer.base};
     on_host->used = sizes[false];
     redirect(ctx, &lists->receives, rooms, false);
+    redirect(ctx, &ctx->collectives->writes, rooms, false);
     redirect(ctx, &lists->sends, rooms, true);
     return has_devices(ctx) ? rdmai_small_finish(ctx->devices.small) : RDMA_SUCCESS;
 }

@@ -122,10 +122,13 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
     if (LIKELY(fence->step == FENCE_BATCHES)) {
         const rdma_status_t status =
             progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_batches(ctx, batches);
-        if (UNLIKELY(status))
-            return ctx->peer_fence_open ? status : rdmai_collectives_refused(ctx, batches, status);
-        if (done)
+        if (UNLIKELY(status)) {
+            if (ctx->peer_fence_open || !rdmai_collectives_differ(ctx, batches, status))
+                return status;
+            fence->step = FENCE_COLLECTIVES;
+        } else if (done) {
             fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE : FENCE_APPLY;
+        }
         if (fence->step == FENCE_SCHEDULE)
             DIAG(ctx, rdmai_emit_arrived(ctx));
     }
@@ -133,6 +136,11 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
         TRY(post_answers(ctx, batches));
     if (fence->step == FENCE_ANSWERS) {
         TRY(progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_answers(ctx));
+        fence->step = done ? FENCE_COLLECTIVES : FENCE_ANSWERS;
+    }
+    if (fence->step == FENCE_COLLECTIVES) {
+        if (!ctx->peer_fence_open && has_collectives_to_run(ctx))
+            TRY(rdmai_collectives_run(ctx, progress, &done));
         if (done) {
             fence->step = FENCE_APPLY;
             DIAG(ctx, rdmai_diag_rndvs_done(ctx->diag, ctx->fence_open));
@@ -172,7 +180,7 @@ static __attribute__((noinline)) rdma_status_t write_results(rdma_t *ctx, bool h
     for (size_t i = 0; !ctx->peer_fence_open && i < count_collectives(ctx); i++) {
         if (writes_atomics)
             rdmai_replies_write(ctx, &atomics, collective_at(ctx, i)->results_before);
-        TRY(rdmai_collective_complete(ctx, i));
+        rdmai_collective_complete(ctx, i);
     }
     if (writes_atomics)
         rdmai_replies_write(ctx, &atomics, ctx->queue.results.used);
@@ -191,7 +199,7 @@ static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
         TRY(as_final(write_results(ctx, has_atomics)));
     DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
     if (has_collectives(ctx) && !ctx->peer_fence_open)
-        rdmai_collectives_clear(ctx);
+        dropped = rdmai_collectives_end(ctx, dropped);
     end_superstep(ctx, true);
     count_step(ctx, true);
     return dropped;
@@ -282,7 +290,8 @@ rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
     const struct fence *fence = ctx->fence;
     const struct rndv_lists *lists = &ctx->schedule->lists;
     if (!ctx->fence_open || !fence->scheduled ||
-        !(any_within(&lists->sends, start, end) || any_within(&lists->receives, start, end)))
+        !(any_within(&lists->sends, start, end) || any_within(&lists->receives, start, end) ||
+          rdmai_collectives_use(ctx, start, end)))
         return RDMA_SUCCESS;
     for (struct wait wait = {0}; fence->step != FENCE_APPLY;) /* keep_waiting advances it */
         TRY(keep_waiting(&ctx->job, &wait, UNKNOWN_PID));

@@ -5,12 +5,13 @@
  *       |                                      |  schedule
  *       | <--- answer: replies, descriptors -- |
  *       | <========== rendezvous ===========>  |
+ *       | <------ large collectives ------->  |
  *     apply                                  apply
  *       | <--- results of atomics -----------  |
  *     write results                          write results
  *
- * The three steps before apply are left out unless some batch needs a schedule, and the last
- * message unless one has an atomic.
+ * The four steps before apply are left out unless some batch needs a schedule or a collective is
+ * large, and the last message unless one has an atomic.
  *
  * A global fence sends batches and answers in rounds (transport/phase.h), and a peer fence pair by
  * pair (peers.h). A fence can be left between steps. A split fence goes on whenever its thread
@@ -21,11 +22,12 @@
 #include "context/context.h"
 
 enum fence_step {
-    FENCE_BATCHES,  /* the batches have been posted */
-    FENCE_SCHEDULE, /* all batches have arrived, and one needs a schedule */
-    FENCE_ANSWERS,  /* the answers have been posted; the rendezvous follow them */
-    FENCE_APPLY,    /* the writes come next, unless `status` is an error */
-    FENCE_RESULTS,  /* the batches have been applied, and the results of atomics are under way */
+    FENCE_BATCHES,     /* the batches have been posted */
+    FENCE_SCHEDULE,    /* all batches have arrived, and one needs a schedule */
+    FENCE_ANSWERS,     /* the answers have been posted; the rendezvous follow them */
+    FENCE_COLLECTIVES, /* large collectives are running, or unequal ones are being compared */
+    FENCE_APPLY,       /* the writes come next, unless `status` is an error */
+    FENCE_RESULTS,     /* the batches have been applied, and the results of atomics are under way */
 };
 
 struct fence {

@@ -150,7 +150,8 @@ static rdma_status_t prepare_inbox(rdma_t *ctx)
 {
     struct inbox *inbox = &ctx->inbox;
     /* A rendezvous may read the last messages while another lands, and a collective after that. */
-    if (!rdmai_inbox_prepare(inbox, ctx->schedule->lists.receives.used > 0 || has_collectives(ctx)))
+    if (!rdmai_inbox_prepare(inbox,
+                             ctx->schedule->lists.receives.used > 0 || has_collectives_to_run(ctx)))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes of messages",
                     inbox->needed);
     BUFFER_EACH (&ctx->schedule->lists.receives, struct rendezvous, rndv) {
@@ -241,7 +242,7 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     TRY(prepare_inbox(ctx));
     TRY(prepare_results(ctx, batches, answers));
     if (has_collectives(ctx) && !ctx->peer_fence_open)
-        TRY(rdmai_collectives_schedule(ctx, batches));
+        TRY(rdmai_collectives_schedule(ctx));
     if (has_devices(ctx))
         TRY(prepare_device(ctx));
     TRY(rdmai_buffer_conflicts(ctx, batches));
