@@ -134,6 +134,9 @@ rdma_status_t rdmai_round_post(struct network *net, struct round *round);
 rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *done);
 rdma_status_t rdmai_round_finish(struct network *net, struct round *round);
 
+/* A pid that an unfinished round lacks, or UNKNOWN_PID if none is known. For a long wait. */
+int rdmai_round_find_missing(struct network *net, const struct round *round);
+
 /* Returns `status`. If that is a timeout, its cause then names every pid that the round lacks. */
 rdma_status_t rdmai_round_explain(struct network *net, const struct round *round,
                                   rdma_status_t status);

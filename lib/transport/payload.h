@@ -78,6 +78,11 @@ static inline void receive_contribution(struct network *net, struct round *round
 void rdmai_partial_start(const struct network *net, const struct round *round,
                          struct partial *partial);
 
+static inline size_t partial_size(const struct partial *partial)
+{
+    return sizeof *partial + partial->length;
+}
+
 /* Merges the partial results of disjoint sets of processes, one of which holds the caller. */
 void rdmai_partials_merge(const struct network *net, const struct round *round,
                           struct partial *merged, const struct partial *const *parts, int count);

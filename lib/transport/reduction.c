@@ -161,8 +161,8 @@ static rdma_status_t send_next(struct network *net, const struct partial *partia
     struct reduction_step *step = &net->reduction->steps[net->reduction->sent++];
     if (!(step->does & SENDS))
         return RDMA_SUCCESS;
-    return CALL_MPI(net->job, MPI_Isend, partial, (int)(sizeof *partial + partial->length),
-                    MPI_BYTE, step->pid, TAG_REDUCTION, net->job->comm, &step->send);
+    return CALL_MPI(net->job, MPI_Isend, partial, (int)partial_size(partial), MPI_BYTE, step->pid,
+                    TAG_REDUCTION, net->job->comm, &step->send);
 }
 
 static COLD rdma_status_t join_allreduce(struct network *net, const struct round *round)
@@ -277,7 +277,10 @@ rdma_status_t rdmai_reduction_poll(struct network *net, struct round *round, boo
     struct reducer *it = net->reduction;
     const struct vertex *root = it->stage == AWAITS_NODE ? rdmai_tree_root(net) : NULL;
     if (root) {
-        it->current = &root->partial;
+        /* A leader sends a copy, so that MPI has no shared pages to register. */
+        it->current = it->count > 0
+                          ? memcpy(it->merged[0], &root->partial, partial_size(&root->partial))
+                          : &root->partial;
         it->stage = STEPPING;
     }
     if (it->stage == STEPPING)

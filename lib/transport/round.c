@@ -80,6 +80,13 @@ rdma_status_t rdmai_round_poll(struct network *net, struct round *round, bool *d
     return RDMA_SUCCESS;
 }
 
+int rdmai_round_find_missing(struct network *net, const struct round *round)
+{
+    const struct transport *near = net->transports[DISTANCE_NEAR];
+    const int missing = net->polling & 1U << DISTANCE_NEAR ? near->find_missing(net) : UNKNOWN_PID;
+    return missing >= 0 ? missing : round->awaited;
+}
+
 struct unfinished {
     struct network *net;
     const struct round *round;

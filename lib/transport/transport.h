@@ -136,6 +136,9 @@ struct transport {
     /* Whether an unfinished round is known to lack `pid`. For the message of a timeout. */
     bool (*lacks)(struct network *net, const struct round *round, int pid);
 
+    /* A pid that an unfinished round lacks, or UNKNOWN_PID. Only needed if `poll` may not tell. */
+    int (*find_missing)(struct network *net);
+
     /* Completes `rndv->local`, and adds to the consensus what all must know about the rendezvous.
      */
     void (*locate)(struct network *net, struct rendezvous *rndv, struct consensus *consensus);

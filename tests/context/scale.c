@@ -5,19 +5,32 @@
 #include "transport/shm/shm.h"
 
 #include "support/harness.h"
+#include "support/spies.h"
 
 #include <rdma_halo.h>
 #include <stdio.h>
 
 enum { FEWEST = 4, MOST_SIZES = 20, WARM_STEPS = 3, STEPS = 4, SIDE = 16 };
 
-/* The most bytes of a fence's reduction, and of its message to one partner. */
-enum { CONSENSUS_BYTES = 32, MESSAGE_BYTES = 96 };
+/* The most bytes of a message in a fence's reduction, and of its message to one partner. */
+enum { CONSENSUS_BYTES = 40, MESSAGE_BYTES = 96 };
 
 #define LARGE (256 * KIB)
 #define FACE ((size_t)SIDE * SIDE * sizeof(double))
 
-enum figure { MESSAGES, ACCESSES, BYTES, COLLECTIVES, WINDOW_FENCES, HEAP, SHARED, FIGURES };
+enum figure {
+    MESSAGES,
+    ACCESSES,
+    BYTES,
+    COLLECTIVES,
+    WINDOW_FENCES,
+    REDUCTION_MESSAGES,
+    REDUCTION_BYTES,
+    HEAP,
+    SHARED,
+    LINES,
+    FIGURES
+};
 enum subject {
     CONTEXT,
     EQUAL_REGION,
@@ -34,9 +47,11 @@ enum subject {
     SUBJECTS
 };
 
-/* Bytes are those of messages, puts and gets, and the buffers of collective calls. */
+/* Bytes are those of messages, puts and gets, and the buffers of collective calls. The messages of
+ * a round's reduction are counted apart. */
 static const char *const figure_names[FIGURES] = {
-    "messages", "puts and gets", "bytes", "collectives", "window fences", "heap", "shared memory"};
+    "messages",           "puts and gets",   "bytes", "collectives",   "window fences",
+    "reduction messages", "reduction bytes", "heap",  "shared memory", "shared cache lines"};
 static const char *const subject_names[SUBJECTS] = {"idle context",
                                                     "region of equal sizes",
                                                     "rdma_alloc of equal sizes",
@@ -81,6 +96,8 @@ static void tally(long figures[FIGURES], long sign)
                                     spied.collective_bytes);
     figures[COLLECTIVES] += sign * spied.collectives;
     figures[WINDOW_FENCES] += sign * spied.window_fences;
+    figures[REDUCTION_MESSAGES] += sign * reduction_spied.sends;
+    figures[REDUCTION_BYTES] += sign * reduction_spied.bytes;
     figures[HEAP] += sign * spied.live_bytes;
     figures[SHARED] += sign * (long)shared_bytes();
 }
@@ -129,6 +146,17 @@ static void perform(enum subject subject)
         superstep((int)subject - EMPTY_FENCE, 8);
 }
 
+/* The cache lines of the context's shared segment that one step reads or writes; 0 if unknown. */
+static long count_lines(void (*step)(enum subject), enum subject subject)
+{
+    const struct segment *segment =
+        ctx->net.shm && can_watch_lines() ? &ctx->net.shm->segment : NULL;
+    if (segment)
+        watch_lines(segment->memory.base, segment->memory.size);
+    step(subject);
+    return segment ? lines_touched() : 0;
+}
+
 /* The mean of some calls, rounded up, once buffers have grown and windows exist. */
 static void measure(struct sample *sample, enum subject subject)
 {
@@ -141,6 +169,8 @@ static void measure(struct sample *sample, enum subject subject)
     tally(figures, 1);
     for (enum figure figure = 0; figure < FIGURES; figure++)
         figures[figure] = (figures[figure] + STEPS - 1) / STEPS;
+    if (subject >= EMPTY_FENCE && subject <= ALL_PARTNERS)
+        figures[LINES] = count_lines(perform, subject);
 }
 
 static void measure_context(MPI_Comm comm, struct sample *sample)
@@ -216,6 +246,25 @@ static bool is_sparse(int size)
     return (uint64_t)size > number_from("RDMA_DENSE_MAX", 16);
 }
 
+static long ceiling_log2(int count)
+{
+    long log = 0;
+    while (1 << log < count)
+        log++;
+    return log;
+}
+
+/* A process touches its leaf, its list of senders and its leader's result. On each level of the
+ * tree it touches at most a counter, the other children and their parent. It writes a header and a
+ * list for each partner, and reads as many headers. */
+static long most_lines(int node_size, long partners)
+{
+    long lines = 3 + 3 * partners + (partners > 0 ? 2 * (node_size / 16) : 0);
+    for (int span = 1; span < node_size; span *= 4)
+        lines += 1 + (long)min_size(4, (size_t)(node_size + span - 1) / (size_t)span);
+    return lines;
+}
+
 static void check_bounds(int size, const struct sample *sample)
 {
     expect_at_most(sample, CONTEXT, HEAP, (long)(4 * MIB) - sample->of[CONTEXT][SHARED]);
@@ -231,17 +280,19 @@ static void check_bounds(int size, const struct sample *sample)
     if (!is_sparse(size) || transport_is("rma"))
         return;
     expect_at_most(sample, LARGE_PUTS, MESSAGES, 6);
-    expect_at_most(sample, LARGE_PUTS, COLLECTIVES, 2);
-    expect_at_most(sample, LARGE_PUTS, BYTES,
-                   (long)(2 * LARGE) + 2L * CONSENSUS_BYTES + 4L * MESSAGE_BYTES);
+    expect_at_most(sample, LARGE_PUTS, COLLECTIVES, 0);
+    expect_at_most(sample, LARGE_PUTS, REDUCTION_MESSAGES, 2 * ceiling_log2(size));
+    expect_at_most(sample, LARGE_PUTS, BYTES, (long)(2 * LARGE) + 4L * MESSAGE_BYTES);
     for (enum subject subject = EMPTY_FENCE; subject <= ALL_PARTNERS; subject++) {
         const long partners = subject == ALL_PARTNERS ? size - 1 : (long)subject - EMPTY_FENCE;
         expect_at_most(sample, subject, MESSAGES, partners);
-        expect_at_most(sample, subject, COLLECTIVES, 1);
-        expect_at_most(sample, subject, BYTES, CONSENSUS_BYTES + partners * MESSAGE_BYTES);
+        expect_at_most(sample, subject, BYTES, partners * MESSAGE_BYTES);
+        expect_at_most(sample, subject, COLLECTIVES, 0);
+        expect_at_most(sample, subject, REDUCTION_MESSAGES, ceiling_log2(size));
+        expect_at_most(sample, subject, REDUCTION_BYTES, ceiling_log2(size) * CONSENSUS_BYTES);
         /* With no other way for the data to go, a count that is short is the spies' fault. */
         EXPECT(!transport_is("msg") || (sample->of[subject][MESSAGES] == partners &&
-                                        sample->of[subject][COLLECTIVES] == 1),
+                                        sample->of[subject][REDUCTION_MESSAGES] > 0),
                "%s: some calls were not counted", subject_names[subject]);
     }
 }
@@ -257,7 +308,9 @@ static void check_growth(int smaller_size, const struct sample *smaller,
         for (enum figure figure = 0; figure < FIGURES; figure++) {
             /* The allocator rounds each size up by the gap that it finds, and a plan has many. */
             const long slack = figure != HEAP ? 0 : flat[i] == HALO_PLAN ? 128 : 16;
-            if (!global || figure >= HEAP || is_sparse(smaller_size))
+            const bool as_log =
+                figure == REDUCTION_MESSAGES || figure == REDUCTION_BYTES || figure == LINES;
+            if (!global || (!as_log && (figure >= HEAP || is_sparse(smaller_size))))
                 expect_at_most(larger, flat[i], figure, smaller->of[flat[i]][figure] + slack);
         }
     }
@@ -285,3 +338,51 @@ START_TEST(costs_do_not_grow_with_the_job)
 END_TEST
 
 GROUP("scale", SETUP_MPI, &costs_do_not_grow_with_the_job);
+
+static void split_superstep(enum subject subject)
+{
+    for (int i = 0; i < (int)subject - EMPTY_FENCE; i++)
+        OK(rdma_put(ctx, source, shifted(i ? -i : 1), landing[i > 0], 8));
+    OK(rdma_fence_begin(ctx));
+    OK(rdma_fence_end(ctx));
+}
+
+START_TEST(a_fence_touches_few_flags)
+{
+    const int node_size = ctx->net.node.size;
+    if (me == 0 && !can_watch_lines())
+        puts("SKIP: cache lines are counted only on x86-64");
+    OK(rdma_register_global(ctx, landing, sizeof landing, NULL));
+    for (int i = 0; i < 6; i++) {
+        const long partners = i / 2;
+        const long lines = count_lines(i % 2 ? split_superstep : perform, EMPTY_FENCE + partners);
+        EXPECT(lines <= most_lines(node_size, partners) &&
+                   (lines > 0) == (ctx->net.shm && can_watch_lines()),
+               "%ld cache lines for %ld partners on a node of %d", lines, partners, node_size);
+    }
+}
+END_TEST
+
+START_TEST(one_process_of_each_node_joins_the_reduction)
+{
+    const struct node *node = &ctx->net.node;
+    int nodes = node->rank == 0;
+    MPI_Allreduce(MPI_IN_PLACE, &nodes, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    for (int split = 0; split < 2; split++) {
+        const long first = reduction_spied.sends, collectives = spied.collectives;
+        (split ? split_superstep : perform)(EMPTY_FENCE);
+        long abroad = 0;
+        for (long i = first; i < reduction_spied.sends; i++)
+            abroad +=
+                node_rank_of(node,
+                             reduction_spied.pids[(size_t)i % COUNT_OF(reduction_spied.pids)]) < 0;
+        ck_assert_int_eq(spied.collectives, collectives);
+        ck_assert_int_le(abroad, ceiling_log2(nodes));
+        ck_assert_int_eq(abroad > 0, node->rank == 0 && nodes > 1 && is_sparse(nprocs));
+    }
+}
+END_TEST
+
+/* These hold on hosts of any sizes and under any placement. */
+GROUP("two-levels", SETUP_CONTEXT, &a_fence_touches_few_flags,
+      &one_process_of_each_node_joins_the_reduction);

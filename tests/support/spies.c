@@ -7,6 +7,8 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 struct spied spied;
@@ -184,6 +186,79 @@ int MPI_Comm_compare(MPI_Comm one, MPI_Comm other, int *likeness)
     return PASS_ON(MPI_Comm_compare, one, other, likeness);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* The watched pages are protected. A fault notes its line and opens its page for one instruction,
+ * and the trap that follows closes the page again. */
+static struct {
+    char *base;
+    size_t size;
+    uintptr_t lines[1024];
+    volatile size_t count;
+    struct sigaction old_fault, old_trap;
+} watched;
+
+bool can_watch_lines(void)
+{
+#ifdef __x86_64__
+    return true;
+#else
+    return false;
+#endif
+}
+
+static void set_single_step(void *context, bool on)
+{
+#ifdef __x86_64__
+    enum { TRAP_FLAG = 0x100 };
+    greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
+    *flags = on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
+#else
+    (void)context, (void)on;
+#endif
+}
+
+static void on_fault(int number, siginfo_t *fault, void *context)
+{
+    const uintptr_t address = (uintptr_t)fault->si_addr, page = 4 * KIB;
+    if (address - (uintptr_t)watched.base >= watched.size) {
+        sigaction(number, &watched.old_fault, NULL);
+        return;
+    }
+    size_t index = 0;
+    while (index < watched.count && watched.lines[index] != address / CACHE_LINE)
+        index++;
+    if (index == watched.count && index < COUNT_OF(watched.lines))
+        watched.lines[watched.count++] = address / CACHE_LINE;
+    mprotect((void *)(address / page * page), page, PROT_READ | PROT_WRITE);
+    set_single_step(context, true);
+}
+
+static void on_trap(int number, siginfo_t *trap, void *context)
+{
+    (void)number, (void)trap;
+    mprotect(watched.base, watched.size, PROT_NONE);
+    set_single_step(context, false);
+}
+
+void watch_lines(void *base, size_t size)
+{
+    watched.base = base;
+    watched.size = size;
+    watched.count = 0;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO},
+              &watched.old_fault);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO},
+              &watched.old_trap);
+    EXPECT(mprotect(base, size, PROT_NONE) == 0, "cannot protect the pages to watch");
+}
+
+long lines_touched(void)
+{
+    EXPECT(mprotect(watched.base, watched.size, PROT_READ | PROT_WRITE) == 0, "cannot unprotect");
+    sigaction(SIGSEGV, &watched.old_fault, NULL);
+    sigaction(SIGTRAP, &watched.old_trap, NULL);
+    return (long)watched.count;
+}
 
 /* MPICH spins on this call of UCX without ever sleeping. With more processes than cores, each
  * MPI_Win_fence would take tens of milliseconds, and the rma transport could get few tests. */

@@ -7,6 +7,9 @@
 #include "support/faults.h"
 #include "support/spies.h"
 
+#include <stdio.h>
+#include <sys/resource.h>
+
 static struct consensus merged(struct consensus into, struct consensus other)
 {
     consensus_merge(&into, &other);
@@ -266,6 +269,50 @@ START_TEST(a_slow_process_loses_nothing)
 }
 END_TEST
 
+/* One process's limit leaves its node no shared memory, or less of it than the others have. */
+START_TEST(nodes_may_differ_in_their_shared_memory)
+{
+    for (size_t limit = 0; limit <= 2 * MIB; limit += 2 * MIB) {
+        struct rlimit old;
+        close_context();
+        getrlimit(RLIMIT_FSIZE, &old);
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){me == 0 ? limit : old.rlim_cur, old.rlim_max});
+        const rdma_status_t status = rdma_init(MPI_COMM_WORLD, &ctx);
+        setrlimit(RLIMIT_FSIZE, &old);
+        ck_assert_int_eq(status, RDMA_SUCCESS);
+        ck_assert(me > 0 || !ctx->net.shm ||
+                  (limit > 0 && ctx->net.payloads.capacity < PARTIAL_CAPACITY));
+        ck_assert_int_eq(run((struct load){1, largest_fold(8), 8, 1000, RDMA_SUCCESS}),
+                         RDMA_SUCCESS);
+        ck_assert_int_eq(run((struct load){.signature = me == 1}), RDMA_ERR_MISMATCH);
+    }
+}
+END_TEST
+
+/* In a tree, no poll tells who is missing. */
+START_TEST(a_round_finds_the_process_that_its_node_lacks)
+{
+    const struct load load = {.signature = 0};
+    for (int absent = 0; absent < nprocs; absent++) {
+        const struct round *round = me == absent ? NULL : post(load);
+        const bool near = me != absent && !is_far(&ctx->net, absent);
+        bool done = false;
+        meet();
+        if (near) {
+            ck_assert_int_eq(rdmai_round_poll(&ctx->net, ctx->net.phase.round, &done),
+                             RDMA_SUCCESS);
+            ck_assert_int_eq(rdmai_round_find_missing(&ctx->net, round), absent);
+            char words[40];
+            snprintf(words, sizeof words, "(RDMA_TIMEOUT) for pid %d", absent);
+            rdmai_round_explain(&ctx->net, round, RDMA_ERR_TIMEOUT);
+            EXPECT(!done && strstr(ctx->job.cause, words), "the cause is: %s", ctx->job.cause);
+        }
+        meet();
+        ck_assert_int_eq(finish(round ? round : post(load), load), RDMA_SUCCESS);
+    }
+}
+END_TEST
+
 /* Each process in turn posts, and then waits in MPI until the others have ended the round. */
 START_TEST(a_process_has_no_duty_in_a_round_after_posting)
 {
@@ -316,16 +363,20 @@ GROUP("consensus", SETUP_CONTEXT, &merging_ignores_order_and_repetition,
       &a_mismatch_names_every_call, &payloads_are_folded_in_order_and_gathered,
       &a_payload_that_fits_adds_no_message, &unlike_payloads_are_a_mismatch_on_all,
       &a_refused_round_needs_no_payload, &a_slow_process_loses_nothing,
+      &nodes_may_differ_in_their_shared_memory, &a_round_finds_the_process_that_its_node_lacks,
       &a_process_has_no_duty_in_a_round_after_posting, &processes_that_have_left_hold_up_nobody);
 
 JOBS()
 {
+    const char *const both = "consensus two-levels";
     on_each_transport("consensus", "3", "", QUICK);
-    plain("consensus", "7", "", 0);
-    plain("consensus", "2x5,2", "RUN_PLACEMENT=round-robin", 0);
-    plain("consensus", "3x3,1,2", "RDMA_DENSE_MAX=0 RUN_PLACEMENT=round-robin", 0);
-    plain("consensus", "2x2,3", "RDMA_DENSE_MAX=0", 0);
-    plain("consensus", "2x3,2", "RDMA_DENSE_MAX=0 RDMA_TRANSPORT=msg", 0);
-    plain("consensus", "19", "", SOAK);
-    plain("consensus", "7x2,1,5,1,3,1,2", "RDMA_DENSE_MAX=0", SOAK);
+    plain(both, "19", "", ONE_MPI);
+    plain(both, "2x5,2", "RUN_PLACEMENT=round-robin", 0);
+    plain(both, "3x3,1,2", "RDMA_DENSE_MAX=0 RUN_PLACEMENT=round-robin", 0);
+    plain(both, "2x2,3", "RDMA_DENSE_MAX=0", ONE_MPI);
+    plain(both, "2x3,2", "RDMA_DENSE_MAX=0 RDMA_TRANSPORT=msg", SOAK);
+    /* With RDMA_DENSE_MAX=0, even a small node uses its tree. */
+    launch((struct launch){"timeouts abort-job", "4", "RDMA_DENSE_MAX=0", ONE_MPI, ANY_FAILURE,
+                           BROKEN_ENDING, NULL});
+    plain(both, "7x2,1,5,1,3,1,2", "RDMA_DENSE_MAX=0", SOAK);
 }

@@ -6,9 +6,6 @@
 #include "job/wait.h"
 #include "transport/shm/tree.h"
 
-/* After this many polls in vain, and each time again, a process looks for one that is missing. */
-#define MISSES_PER_SEARCH 256
-
 /* Each collective call that uses the eager area takes the half that the previous one did not. All
  * peers have finished reading that half, as we have since completed a round of a later call. */
 static void claim_half(struct shm *shm, uint64_t call)
@@ -129,8 +126,7 @@ static void post_in_tree(struct network *net, const struct round *round)
         senders->ranks[atomic_fetch_add_explicit(&senders->count, 1, memory_order_relaxed)] =
             net->node.rank;
     }
-    shm->misses = 0;
-    shm->missing = -1;
+    shm->missed = false;
     rdmai_tree_enter(net);
     if (!net->reduction) /* which arrives once the caller's far peers have their headers */
         rdmai_tree_arrive(net, round);
@@ -194,18 +190,6 @@ static rdma_status_t poll_directly(struct network *net, struct round *round, boo
     return RDMA_SUCCESS;
 }
 
-/* The root does not tell who is missing. Only a long wait needs to know, to look for a deadlock. */
-static void note_miss(struct network *net, struct round *round)
-{
-    struct shm *shm = net->shm;
-    if (++shm->misses % MISSES_PER_SEARCH == 0 && shm->missing < 0)
-        shm->missing = rdmai_tree_find_missing(net);
-    if (shm->missing >= 0 && rdmai_tree_has_entered(net, shm->missing))
-        shm->missing = -1;
-    if (shm->missing >= 0)
-        round->awaited = net->node.members[shm->missing].pid;
-}
-
 static rdma_status_t read_senders(struct network *net, struct round *round)
 {
     const struct neighbour *neighbours = net->shm->neighbours;
@@ -226,10 +210,10 @@ static rdma_status_t poll_tree(struct network *net, struct round *round, bool *d
 {
     const struct vertex *root = rdmai_tree_root(net);
     if (!root) {
-        note_miss(net, round);
+        net->shm->missed = true;
         return RDMA_SUCCESS;
     }
-    if (net->shm->misses > 0 && root->last != net->job->pid)
+    if (net->shm->missed && root->last != net->job->pid)
         net->job->last_awaited = root->last;
     if (!net->reduction) /* which takes the root further */
         adopt_partial(net, round, &root->partial);
@@ -251,6 +235,12 @@ bool rdmai_shm_lacks(struct network *net, const struct round *round, int pid)
     /* Relaxed: no other read depends on this one. */
     return atomic_load_explicit(&entry_in(net, net->shm->neighbours[rank].mailbox_in)->sequence,
                                 memory_order_relaxed) != (uint32_t)net->rounds;
+}
+
+int rdmai_shm_find_missing(struct network *net)
+{
+    const int rank = net->shm->uses_tree ? rdmai_tree_find_missing(net) : -1;
+    return rank < 0 ? UNKNOWN_PID : net->node.members[rank].pid;
 }
 
 _Static_assert(ENTRY_BYTES >= EAGER_ROOM_MIN, "an entry holds the smallest eager message");

@@ -132,6 +132,7 @@ const struct transport rdmai_shm_transport = {
     .post = rdmai_shm_post,
     .poll = rdmai_shm_poll,
     .lacks = rdmai_shm_lacks,
+    .find_missing = rdmai_shm_find_missing,
     .locate = rdmai_shm_locate,
     .offer_device = rdmai_shm_offer_device,
     .carry = rdmai_shm_carry,

@@ -108,8 +108,7 @@ struct shm {
     size_t eager_end;
     uint64_t eager_call;           /* the call that the current half serves */
     int next_rank;                 /* the first whose header has not been read */
-    unsigned misses;               /* how many polls of this round have found the tree unfinished */
-    int missing;                   /* a rank that they have found missing, or -1 */
+    bool missed;                   /* a poll of this round has found the tree unfinished */
     struct neighbour neighbours[]; /* by rank on the node, the caller's own too */
 };
 
@@ -132,6 +131,7 @@ bool rdmai_shm_admit(struct network *net, enum phase phase, const struct eager_m
 rdma_status_t rdmai_shm_post(struct network *net, struct round *round);
 rdma_status_t rdmai_shm_poll(struct network *net, struct round *round, bool *done);
 bool rdmai_shm_lacks(struct network *net, const struct round *round, int pid);
+int rdmai_shm_find_missing(struct network *net);
 
 void rdmai_shm_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus);
 rdma_status_t rdmai_shm_carry(struct network *net, struct rndv_pair *pair, bool *progress);

@@ -115,7 +115,7 @@ int rdmai_tree_find_missing(const struct network *net)
 void rdmai_tree_publish(struct network *net, const struct partial *result)
 {
     struct vertex *vertex = vertex_at(net, 0, INNER);
-    memcpy(&vertex->partial, result, sizeof *result + result->length);
+    memcpy(&vertex->partial, result, partial_size(result));
     stamp(net, vertex);
 }
 
