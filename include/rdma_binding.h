@@ -191,7 +191,7 @@ RDMA_API int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size);
 
 /** 1 if @p addr is device memory, which the host must not read; else 0. Local.
  *
- *  It is also 0 while the context takes no transfers. */
+ *  @p ctx may be NULL. With a context, it is also 0 while that takes no transfers. */
 RDMA_API int rdma_is_device(rdma_t *ctx, const void *addr);
 
 /** Gives @p size bytes of host memory that last until a fence succeeds, or until rdma_discard().

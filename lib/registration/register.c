@@ -232,6 +232,8 @@ int rdma_needs_capture(rdma_t *ctx, const void *src, size_t size)
 int rdma_is_device(rdma_t *ctx, const void *addr)
 {
     struct device_allocation allocation;
+    if (!ctx)
+        return addr && rdmai_device_possible() && rdmai_device_classify(addr, &allocation);
     const bool device =
         enter_to_queue(ctx, __func__) && addr && rdmai_is_device(ctx, addr, &allocation);
     leave(ctx, __func__, RDMA_SUCCESS);
