@@ -1,5 +1,6 @@
 # The developers' benchmarks. "make bench" and "make check" build them, and nothing installs them.
 # With -no-install, each is a real program, so LD_LIBRARY_PATH can give it another librdma.
+# With lazy binding, that librdma may lack the functions of the tables that are not run.
 bench_programs = benchmarks/bench
 benchmarks_bench_SOURCES = \
 	benchmarks/bare.c \
@@ -20,7 +21,7 @@ benchmarks_bench_SOURCES = \
 	benchmarks/turns.c \
 	benchmarks/turns.h
 benchmarks_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tools
-benchmarks_bench_LDFLAGS = -no-install
+benchmarks_bench_LDFLAGS = -no-install -Wl,-z,lazy
 benchmarks_bench_LDADD = $(bench_libraries)
 
 if HAVE_SHMEM

@@ -1,23 +1,34 @@
 # The programs in benchmarks/ link this library too.
 noinst_LIBRARIES = tools/bench/libbench.a
 tools_bench_libbench_a_SOURCES = \
+	tools/bench/baselines/block_mpi.c \
+	tools/bench/baselines/collectives_mpi.c \
+	tools/bench/baselines/irregular_mpi.c \
+	tools/bench/baselines/plain_dot.c \
+	tools/bench/baselines/plain_dot.h \
+	tools/bench/baselines/transfers_mpi.c \
 	tools/bench/bench.c \
 	tools/bench/bench.h \
 	tools/bench/block.c \
 	tools/bench/block.h \
-	tools/bench/block_mpi.c \
 	tools/bench/block_mpi.h \
 	tools/bench/bsp.c \
+	tools/bench/collectives.c \
+	tools/bench/collectives.h \
 	tools/bench/devices.c \
+	tools/bench/exact.c \
 	tools/bench/halos.c \
+	tools/bench/irregular.c \
+	tools/bench/irregular.h \
+	tools/bench/memory.c \
 	tools/bench/report.c \
 	tools/bench/report.h \
 	tools/bench/supersteps.c \
+	tools/bench/threads.c \
 	tools/bench/timing.c \
 	tools/bench/timing.h \
 	tools/bench/transfers.c \
 	tools/bench/transfers.h \
-	tools/bench/transfers_mpi.c \
 	tools/bench/window.c \
 	tools/bench/window.h
 bench_libraries = tools/bench/libbench.a lib/librdma_bsp.la lib/librdma.la -lm

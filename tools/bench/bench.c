@@ -220,7 +220,11 @@ int bench_main(const struct program *program, int argc, char **argv)
     if (bench.table->prepare)
         bench.table->prepare();
 
-    MPI_Init(NULL, NULL);
+    int level = MPI_THREAD_SINGLE;
+    if (bench.table->has_threads)
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
+    else
+        MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &bench.pid);
     MPI_Comm_size(MPI_COMM_WORLD, &bench.nprocs);
     check_request(&bench, &options);

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define INLINE __attribute__((always_inline)) static inline
 
 enum { LINE_BYTES = 64, PAGE_BYTES = 4096, KIB = 1 << 10, MIB = 1 << 20, COLUMNS_MAX = 10 };
 
@@ -19,7 +20,7 @@ struct bench {
     rdma_t *ctx;
     int pid;
     int nprocs;
-    int peer; /* the other one of two processes */
+    int peer; /* the next process in a ring, and so the other one of two */
     bool one_node;
     bool csv;
     bool no_baselines;
@@ -31,7 +32,8 @@ struct table {
     const char *summary; /* for --help */
     const char *caption;
     int nprocs;
-    bool or_more; /* `nprocs` is only the fewest */
+    bool or_more;     /* `nprocs` is only the fewest */
+    bool has_threads; /* MPI is started for threads, which slows some MPIs */
     double seconds;
 
     const char *const *columns; /* first the times, then the ratios */
@@ -78,7 +80,8 @@ struct program {
     bool (*next_round)(bool wanted);
 };
 
-extern const struct table supersteps_table, halos_table, bsp_table, devices_table;
+extern const struct table supersteps_table, halos_table, bsp_table, devices_table, irregular_table,
+    collectives_table, exact_table, threads_table, memory_table;
 
 /* Reads the command line, starts MPI, runs one table and returns the exit status. */
 int bench_main(const struct program *program, int argc, char **argv);
@@ -98,6 +101,16 @@ void *allocate_globally(const struct bench *bench, size_t size);
 static inline uint64_t stamp(uint64_t serial, int sender, size_t place)
 {
     return (2 * serial + (uint64_t)sender) * UINT64_C(0x9e3779b97f4a7c15) + place;
+}
+
+/* A number that looks random, and differs for each seed. */
+static inline uint64_t scramble(uint64_t seed)
+{
+    for (int round = 0; round < 3; round++) {
+        seed = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15);
+        seed ^= seed >> 32;
+    }
+    return seed;
 }
 
 static inline void wait_for_all(int count, MPI_Request *requests)

@@ -7,7 +7,8 @@ bench=tools/bench/rdma-bench
 
 prints_help() {
   launch alone $bench --help
-  expect 0 1 '^Usage: ' 5 '^  --' 4 '^  [a-z]' 4 '^  (supersteps|halos|bsp|devices) '
+  expect 0 1 '^Usage: ' 5 '^  --' 9 '^  [a-z]' \
+    9 '^  (supersteps|halos|irregular|collectives|exact|threads|memory|bsp|devices) '
 }
 
 supersteps() {
@@ -46,6 +47,12 @@ parameters() {
   expect 0 4 "^(rdma|bsp)_put (words|blocks)( +-?$time){3}\$"
 }
 
+# table PROCESSES TABLE ROWS [COUNT PATTERN]...: ROWS is the text that selects them.
+table() {
+  launch "$1" $bench "$2" --only "$3" --seconds 0.02
+  expect 0 "${@:4}"
+}
+
 # refuses PROCESSES MESSAGE [ARGS]
 refuses() {
   launch "$1" $bench "${@:3}"
@@ -63,6 +70,15 @@ else
   check "halos" halos 16
   check "a halo as CSV" halo_as_csv
   check "bsp" parameters
+  check "irregular work" table 3 irregular '2^16' \
+    3 "^(histogram|gather|counters) 2\^16( +$time){7}\$" \
+    1 "^messages 2\^16( +$time +-){2}( +$time){2} +-\$"
+  check "collectives" table 3 collectives '' 1 "^put \+ allreduce( +$time){7}\$" \
+    3 "^allreduce [0-9^]+ x 8( +$time){4} +-( +$time){2}\$"
+  check "exact sums" table alone exact '2^14' 2 "^(wide )?dot 2\^14( +$time){3}\$"
+  check "threads" table alone threads '2^16' 1 '^cores: +[1-9]' \
+    2 "^puts 2\^16( \+ fence)?( +$time){4}\$"
+  check "memory" table 2 memory 'ge' 2 "^(get|message)( +$time){3}\$"
   check "refuses a missing value" refuses alone "'--only' needs a value" --only
   check "refuses no time" refuses alone "'0' is no value for --seconds" --seconds 0
   check "refuses a unit" refuses alone "'1s' is no value for --seconds" --seconds 1s

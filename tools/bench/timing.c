@@ -12,12 +12,23 @@ struct record {
 };
 
 static uint64_t serial;
+static double stopped; /* the seconds of this batch for which the clock has stood still */
 
 static double now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+void stop_clock(void)
+{
+    stopped -= now();
+}
+
+void restart_clock(void)
+{
+    stopped += now();
 }
 
 /* This yields, because spinning would take the core from a process that is still being timed. */
@@ -42,9 +53,10 @@ static void run_steps(const struct variant *variant, long steps)
 static double time_batch(MPI_Comm comm, const struct variant *variant, long steps)
 {
     run_steps(variant, 1);
+    stopped = 0;
     double start = now();
     run_steps(variant, steps);
-    return slowest(comm, now() - start);
+    return slowest(comm, now() - start - stopped);
 }
 
 static long calibrate(MPI_Comm comm, const struct variant *variant, double batch_seconds)

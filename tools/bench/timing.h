@@ -20,6 +20,10 @@ struct variant {
 void time_variants(const struct bench *bench, const struct variant *variants, int count,
                    double *micros);
 
+/* A step may leave what it does between these two calls out of its time. */
+void stop_clock(void);
+void restart_clock(void);
+
 /* Runs one untimed step of each variant. Collective. Dies on wrong data. */
 void verify_variants(const struct bench *bench, const struct variant *variants, int count);
 

@@ -1,10 +1,8 @@
 /* A superstep's transfers in the ways that they are written by hand on MPI. */
-#include "transfers.h"
+#include "../transfers.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define INLINE __attribute__((always_inline)) static inline
 
 enum { TAG_PUTS = 1, TAG_REQUESTS, TAG_REPLIES };
 

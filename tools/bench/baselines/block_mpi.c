@@ -1,4 +1,4 @@
-#include "block_mpi.h"
+#include "../block_mpi.h"
 
 #include <stdlib.h>
 #include <string.h>
