@@ -2,12 +2,14 @@
 #include "support/faults.h"
 #include "support/life_cycle.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static char from[2 * LARGE], to[sizeof from];
+static rdma_slot_t to_slot;
 static char printed[8 * KIB];
 static FILE *captured;
 static int real_stderr;
@@ -59,11 +61,10 @@ static PRINTF_LIKE(1, 2) void expect_report(const char *format, ...)
 
 static void start(void)
 {
-    rdma_slot_t slot = 0;
     open_context_with("RDMA_CHECK", "1");
     OK(rdma_stats_start(ctx));
-    OK(rdma_register_global(ctx, to, sizeof to, &slot));
-    OK(rdma_set_region_name(ctx, slot, "to"));
+    OK(rdma_register_global(ctx, to, sizeof to, &to_slot));
+    OK(rdma_set_region_name(ctx, to_slot, "to"));
 }
 
 START_TEST(a_changed_source)
@@ -330,6 +331,251 @@ START_TEST(overlaps_are_found_among_many_writes)
 }
 END_TEST
 
+static void sum_bytes(const char *src, char *dst, size_t size)
+{
+    OK(rdma_allreduce(ctx, src, dst, size, RDMA_TYPE_INT8, RDMA_OP_SUM));
+}
+
+START_TEST(a_changed_source_of_a_collective)
+{
+    start();
+    const size_t sizes[] = {RDMA_INLINE_MAX + 1, LARGE};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        sum_bytes(from, to, sizes[i]);
+        from[64]++;
+        OK(HEARD(rdma_fence(ctx)));
+        expect_report("the source of rdma_allreduce (%zu bytes) changed at its byte 64 ", sizes[i]);
+    }
+
+    OK(rdma_allgather(ctx, from, to, 100));
+    from[9]++;
+    OK(HEARD(rdma_fence_peers(ctx, NULL, 0)));
+    expect_report(
+        "rdma_fence_peers: RDMA_CHECK error in superstep 3: the source of rdma_allgather");
+    from[9]++; /* the peer fence has captured it */
+    QUIET(rdma_fence(ctx));
+
+    rdma_exact_t sum = {0};
+    double total;
+    sum_bytes(from, to, RDMA_INLINE_MAX);
+    OK(rdma_broadcast(ctx, from + 1000, to + 1000, 100, 0));
+    OK(rdma_allreduce_exact(ctx, &sum, &total, 1));
+    from[0]++;
+    if (me != 0)
+        from[1000]++;
+    OK(rdma_exact_add(&sum, (double[]){1}, 1));
+    QUIET(rdma_fence(ctx));
+    close_context();
+}
+END_TEST
+
+/* Writes a byte inside a split fence. */
+static void touch_in_fence(char *byte)
+{
+    QUIET(rdma_fence_begin(ctx));
+    ++*byte;
+    OK(HEARD(rdma_fence_end(ctx)));
+}
+
+START_TEST(a_result_written_in_a_split_fence)
+{
+    const int32_t one = 1;
+    start();
+    rdma_indices_t cells = {.slot = to_slot, .count = 3, .indices = (int64_t[]){5, 0, 7}};
+    OK(rdma_get(ctx, me, to, from + 200, 8));
+    OK(rdma_exscan(ctx, &one, from, 1, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    QUIET(rdma_fence_peers(ctx, NULL, 0));
+    from[2]++; /* allowed until the fence begins, as for a get */
+    QUIET(rdma_fence_begin(ctx));
+    from[200]++;
+    from[3]++;
+    OK(HEARD(rdma_fence_end(ctx)));
+    expect_report("the result of rdma_exscan (4 bytes) was written at its byte 3 between");
+    touch_in_fence(from + 3);
+    ck_assert_int_eq(reports(), 0);
+
+    OK(rdma_fetch_op(ctx, &one, right, to + 8, from, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    touch_in_fence(from + 1);
+    expect_report("of 4 bytes to pid %d (slot 0 \"to\", offset 8) was written at its byte 1 ",
+                  right);
+    OK(rdma_compare_swap(ctx, from, from, right, to + 16, NULL, 16));
+    touch_in_fence(to + 31);
+    expect_report("16 bytes from pid %d was written at slot 0 \"to\", offset 31,", left);
+    OK(rdma_get_indexed(ctx, &cells, from, 4));
+    touch_in_fence(from + 11);
+    expect_report("the destination of an indexed get of 12 bytes (slot 0 \"to\") was written");
+    OK(rdma_fetch_op_indexed(ctx, &one, 1, &cells, from, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    touch_in_fence(from + 11);
+    expect_report("the result of an indexed ");
+
+    cells.pids = (int[]){right, right, right};
+    for (size_t cell = 6; cell <= 7; cell++) {
+        OK(rdma_put_indexed(ctx, from, &cells, 4));
+        touch_in_fence(to + 4 * cell);
+        ck_assert_uint_eq(reports(), cell - 6);
+    }
+    close_context();
+}
+END_TEST
+
+/* A large collective may write its result while the caller still polls. */
+START_TEST(the_librarys_own_writes_are_no_finding)
+{
+    start();
+    for (int in_place = 0; in_place < 2; in_place++) {
+        fill(from, LARGE, (uint64_t)me, 0);
+        sum_bytes(from, in_place ? from : to, LARGE);
+        QUIET(rdma_fence_begin(ctx));
+        for (int ready = 0, polls = 0; !ready || polls < 1000; polls += ready)
+            OK(rdma_fence_test(ctx, &ready));
+        QUIET(rdma_fence_end(ctx));
+    }
+    ck_assert_int_eq(counter(RDMA_STAT_CHECK_ERRORS), 0);
+    close_context();
+}
+END_TEST
+
+START_TEST(a_collective_whose_memory_is_unmapped)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = map_untouched(4 * page);
+    start();
+    sum_bytes(pages + page, to, 100);
+    munmap(pages + page, page);
+    REFUSED(HEARD(rdma_fence_peers(ctx, NULL, 0)), RDMA_ERR_UNREGISTERED, "no longer mapped");
+    expect_report("the source of rdma_allreduce (100 bytes) is no longer mapped");
+    REFUSED(HEARD(rdma_fence(ctx)), RDMA_ERR_UNREGISTERED, "no longer mapped");
+    OK(rdma_discard(ctx));
+    QUIET(rdma_fence(ctx));
+
+    sum_bytes(from, pages + 3 * page, 8);
+    QUIET(rdma_fence_peers(ctx, NULL, 0));
+    if (me == 1)
+        munmap(pages + 3 * page, page);
+    REFUSED(HEARD(rdma_fence(ctx)), RDMA_ERR_UNREGISTERED, "no longer mapped");
+    if (me == 1)
+        expect_report("the result of rdma_allreduce (8 bytes) is no longer mapped");
+    OK(HEARD(rdma_finalize(ctx)));
+    ctx = NULL;
+    expect_report("1 queued transfer is discarded, as no fence followed; the first is "
+                  "rdma_allreduce (8 bytes)");
+}
+END_TEST
+
+START_TEST(atomics_share_bytes_only_with_their_like)
+{
+    const int64_t one = 1;
+    const int64_t twice[] = {1, 1};
+    int64_t old[2];
+    start();
+    const rdma_indices_t word = {.slot = to_slot, .count = 2, .indices = twice};
+    OK(rdma_fetch_op(ctx, &one, 0, to + 8, old, RDMA_TYPE_INT64, RDMA_OP_COPY));
+    OK(rdma_compare_swap(ctx, &one, &one, 0, to + 8, old, 8));
+    OK(rdma_accumulate(ctx, &one, 0, to + 8, 1, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    OK(rdma_accumulate_indexed(ctx, &one, 1, &word, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    OK(rdma_fetch_op_indexed(ctx, &one, 1, &word, old, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    OK(rdma_accumulate_strided(ctx, from, 0, to, 1, 1, &(rdma_dim_t){2, 8, 8}, RDMA_TYPE_INT64,
+                               RDMA_OP_SUM));
+    QUIET(rdma_fence(ctx));
+
+    if (me == 1)
+        OK(rdma_put_indexed(ctx, from, &word, 8));
+    if (me == 2)
+        OK(rdma_compare_swap(ctx, &one, &one, 0, to + 14, old, 4));
+    OK(HEARD(rdma_fence(ctx)));
+    if (me == 0)
+        expect_report("pids 1 and 2 both write the 2 bytes at slot 0 \"to\", offset 14");
+    ck_assert_int_eq(counter(RDMA_STAT_CHECK_WARNINGS), me == 0);
+    close_context();
+}
+END_TEST
+
+START_TEST(a_result_that_replaces_a_write)
+{
+    start();
+    sum_bytes(from, to, 8);
+    OK(rdma_put(ctx, from, right, to, 8));
+    QUIET(rdma_fence_peers(ctx, (int[]){left, right}, 2)); /* this one writes no result */
+    OK(rdma_accumulate(ctx, from, right, to + 6, 8, RDMA_TYPE_INT8, RDMA_OP_SUM));
+    OK(HEARD(rdma_fence(ctx)));
+    expect_report("RDMA_CHECK warning in superstep 2: the result of rdma_allreduce (8 bytes) "
+                  "replaces the 2 bytes that pid %d writes at slot 0 \"to\", offset 6",
+                  left);
+
+    OK(rdma_get(ctx, right, to, from, 8));
+    OK(rdma_fetch_op(ctx, from, right, to + 64, from + 4, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(HEARD(rdma_fence(ctx)));
+    expect_report("replaces the 4 bytes that pid %d writes at address", me);
+    close_context();
+}
+END_TEST
+
+enum { THREADS = 3, PUTS_EACH = 200, PUT_SIZE = 100 };
+
+static void *put_from_queue(void *index)
+{
+    const size_t first = (size_t) * (int *)index * PUTS_EACH;
+    rdma_t *queue = ctx;
+    if (first > 0)
+        OK(rdma_thread_queue(ctx, *(int *)index, &queue));
+    for (size_t at = first * PUT_SIZE; at < (first + PUTS_EACH) * PUT_SIZE; at += PUT_SIZE)
+        OK(rdma_put(queue, from + at, right, to + at, PUT_SIZE));
+    return NULL;
+}
+
+/* One thread uses the context itself, and the others a queue each. */
+static void put_from_threads(void)
+{
+    static int indices[THREADS] = {0, 1, 2};
+    pthread_t threads[THREADS];
+    for (int i = 1; i < THREADS; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, put_from_queue, &indices[i]), 0);
+    put_from_queue(&indices[0]);
+    sum_bytes(from + LARGE, to + LARGE, PUT_SIZE);
+    for (int i = 1; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+START_TEST(thread_queues_are_checked)
+{
+    start();
+    put_from_threads();
+    QUIET(rdma_fence(ctx));
+    put_from_threads();
+    for (size_t i = 0; i < (size_t)THREADS * PUTS_EACH; i++)
+        from[i * PUT_SIZE]++;
+    OK(HEARD(rdma_fence(ctx)));
+    ck_assert_int_eq(counter(RDMA_STAT_CHECK_ERRORS), (int64_t)THREADS * PUTS_EACH);
+    put_from_threads();
+    OK(HEARD(rdma_finalize(ctx)));
+    ctx = NULL;
+    expect_report("%d queued transfers are discarded", THREADS * PUTS_EACH + 1);
+}
+END_TEST
+
+/* The check must not list the elements of a histogram, of which there may be any number. */
+START_TEST(a_histogram_takes_the_check_no_memory)
+{
+    enum { UPDATES = 100000 };
+    static int64_t indices[UPDATES];
+    long grown[2];
+    for (size_t i = 0; i < UPDATES; i++)
+        indices[i] = (int64_t)(scramble(i) % (sizeof to * (size_t)nprocs));
+    for (int checked = 0; checked < 2; checked++) {
+        rdma_indices_t bins = {.count = UPDATES, .indices = indices};
+        open_context_with("RDMA_CHECK", checked ? "1" : "0");
+        OK(rdma_register_global(ctx, to, sizeof to, &bins.slot));
+        grown[checked] = -spied.live_bytes;
+        OK(rdma_accumulate_indexed(ctx, from, 1, &bins, RDMA_TYPE_INT8, RDMA_OP_SUM));
+        sum_bytes(from, from, 8);
+        QUIET(rdma_fence(ctx));
+        grown[checked] += spied.live_bytes;
+        close_context();
+    }
+    ck_assert_int_lt(grown[1] - grown[0], UPDATES);
+}
+END_TEST
+
 START_TEST(a_correct_program_gets_no_report)
 {
     static struct life life;
@@ -345,4 +591,8 @@ GROUP("rdma-check", SETUP_MPI, &a_changed_source, &a_destination_written_in_a_sp
       &a_ghost_written_in_an_exchange, &memory_that_is_unmapped,
       &a_source_that_runs_off_its_mapping, &too_much_to_copy, &transfers_left_at_finalize,
       &writes_that_overlap, &overlaps_are_found_among_many_writes,
+      &a_changed_source_of_a_collective, &a_result_written_in_a_split_fence,
+      &the_librarys_own_writes_are_no_finding, &a_collective_whose_memory_is_unmapped,
+      &atomics_share_bytes_only_with_their_like, &a_result_that_replaces_a_write,
+      &thread_queues_are_checked, &a_histogram_takes_the_check_no_memory,
       &a_correct_program_gets_no_report);

@@ -55,11 +55,16 @@ check "names and errors stay text" holds main-0.json \
   'named("rdma_set_region_name")[0].args.text ==
     "slot 0 \"\"}]\\\n\u0001 \u00e9 \ufffd \ufffd\ufffd\ufffd %s \ufffd\ufffd\""' \
   'named("error")[0].args.text | contains("no pid 99")'
+check "a trace has the collectives, the atomics and a thread queue's error" holds kinds-0.json \
+  '[named("rdma_allreduce")[], named("rdma_allgather")[]] | map(.args.bytes) == [12, 8]' \
+  'named("rdma_fence") | map(.args) == [{superstep: 1, sent: 16, received: 16, atomics: 3}]' \
+  'named("error")[0].args.text | contains("no pid 77")'
 check "a trace that the disk cuts short still opens" holds cut-0.json \
   'named("rdma_fence") | length > 0 and length < 1000'
 check "that is reported once" says 'cut-0.json: File too large; the trace ends here'
 check "RDMA_STATS prints one summary" says \
   'rdma stats: processes 2, supersteps 2, halo exchanges 0' \
+  'rdma stats: collectives 1, atomics 0' \
   'rdma stats: h-relation in bytes: largest 1000, mean 500 ' \
   'rdma stats: bytes by path: direct 0, staged 1200, window 0, message 0' \
   'the slowest is pid 1,'

@@ -69,6 +69,74 @@ START_TEST(the_h_relation_is_counted)
 }
 END_TEST
 
+/* Runs a fence, expects these bytes of it, and resets the counters. */
+static void expect_bytes(int64_t sent, int64_t received)
+{
+    OK(rdma_fence(ctx));
+    ck_assert_int_eq(counter(RDMA_STAT_SENT), sent);
+    ck_assert_int_eq(counter(RDMA_STAT_RECEIVED), received);
+    ck_assert_int_eq(counter(RDMA_STAT_H_MAX), sent > received ? sent : received);
+    OK(rdma_stats_start(ctx));
+}
+
+START_TEST(collectives_are_counted)
+{
+    const rdma_exact_t sums[2] = {0};
+    double totals[2];
+    OK(rdma_stats_start(ctx));
+    OK(rdma_allreduce(ctx, from, to, 3, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_allreduce(ctx, from, to, LARGE, RDMA_TYPE_INT8, RDMA_OP_SUM));
+    OK(rdma_allreduce_exact(ctx, sums, totals, 2));
+    expect_bytes(12 + LARGE + 16, 12 + LARGE + 16);
+    OK(rdma_exscan(ctx, from, to, 1, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    expect_bytes(me == nprocs - 1 ? 0 : 4, me == 0 ? 0 : 4);
+    OK(rdma_broadcast(ctx, from, to, 10, 1));
+    expect_bytes(me == 1 ? 10 : 0, me == 1 ? 0 : 10);
+    OK(rdma_allgather(ctx, from, to, 10));
+    expect_bytes(10, 10 * (int64_t)(nprocs - 1));
+
+    OK(rdma_allgather(ctx, from, to, 1));
+    OK(rdma_discard(ctx));
+    OK(rdma_allgather(ctx, from, to, 1));
+    OK(rdma_broadcast(ctx, NULL, NULL, 0, 0));
+    OK(rdma_fence_peers(ctx, NULL, 0));
+    ck_assert_int_eq(counter(RDMA_STAT_COLLECTIVES), 0);
+    OK(rdma_fence(ctx));
+    ck_assert_int_eq(counter(RDMA_STAT_COLLECTIVES), 2);
+}
+END_TEST
+
+START_TEST(atomics_and_indexed_transfers_are_counted)
+{
+    rdma_t *queue = NULL;
+    void *message = NULL;
+    rdma_indices_t list = {
+        .count = 3, .indices = (int64_t[]){4, 0, 4}, .pids = (int[]){right, me, right}};
+    OK(rdma_register_global(ctx, to, sizeof to, &list.slot));
+    OK(rdma_thread_queue(ctx, 0, &queue));
+    OK(rdma_stats_start(ctx));
+    OK(rdma_put_indexed(ctx, from, &list, 5));
+    OK(rdma_get_indexed(queue, &list, from, 7));
+    expect_bytes(10 + 14, 10 + 14);
+    OK(rdma_accumulate_indexed(ctx, from, 3, &list, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_accumulate_strided(ctx, from, right, to, 1, 1, &(rdma_dim_t){3, 2, 0}, RDMA_TYPE_INT16,
+                               RDMA_OP_SUM));
+    expect_bytes(8 + 6, 8 + 6);
+    OK(rdma_send_tagged(queue, from, right, 3, 7));
+    OK(rdma_send_in_place(ctx, &message, right, 20, 7));
+    memset(message, 0, 20);
+    expect_bytes(23, 23);
+    OK(rdma_fetch_op(ctx, from, right, to, from, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    expect_bytes(8, 8);
+
+    OK(rdma_fetch_op(ctx, from, right, to, from, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_compare_swap(queue, from, from, me, to, from + 8, 4));
+    OK(rdma_fetch_op_indexed(ctx, from, 1, &list, from + 16, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_fence_peers(ctx, (int[]){left, right}, 2));
+    ck_assert_int_eq(counter(RDMA_STAT_ATOMICS), 5);
+}
+END_TEST
+
 /* Expects `size` bytes on the counter of the transport, which is `near` under auto, and `staged`
  * more on RDMA_STAT_STAGED. Then resets the counters. */
 static void expect_path(rdma_stat_t near, size_t size, size_t staged)
@@ -136,4 +204,6 @@ START_TEST(the_slowest_process_is_named)
 END_TEST
 
 GROUP("stats", SETUP_CONTEXT, &messages_use_a_name, &counting_must_be_asked_for,
-      &the_h_relation_is_counted, &each_path_is_counted, &the_slowest_process_is_named);
+      &the_h_relation_is_counted, &collectives_are_counted,
+      &atomics_and_indexed_transfers_are_counted, &each_path_is_counted,
+      &the_slowest_process_is_named);

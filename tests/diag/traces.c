@@ -94,6 +94,23 @@ START_TEST(contexts_share_the_file_of_their_process)
 }
 END_TEST
 
+START_TEST(collectives_and_atomics_are_traced)
+{
+    static int32_t words[8];
+    rdma_t *queue = NULL;
+    open_context_with("RDMA_TRACE", in_directory("kinds-%p.json"));
+    OK(rdma_register_global(ctx, words, sizeof words, NULL));
+    OK(rdma_thread_queue(ctx, 0, &queue));
+    REFUSED(rdma_put(queue, words, 77, words, 1), RDMA_ERR_PID, "");
+    OK(rdma_allreduce(ctx, words, words, 3, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_allgather(ctx, words, words + 3, 4));
+    for (int i = 0; i < 3; i++)
+        OK(rdma_fetch_op(queue, words, me, words + 5, words + 6, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_fence(ctx));
+    close_context();
+}
+END_TEST
+
 START_TEST(a_full_disk_ends_only_the_trace)
 {
     struct rlimit limit;
@@ -113,6 +130,7 @@ START_TEST(a_summary_is_printed)
     open_context_with("RDMA_STATS", me == 1 ? "on" : "off");
     OK(rdma_register_global(ctx, bytes, sizeof bytes, NULL));
     OK(rdma_put(ctx, bytes, right, bytes, me == 0 ? 1000 : 200));
+    OK(rdma_broadcast(ctx, NULL, NULL, 0, 0));
     OK(rdma_fence_begin(ctx));
     OK(rdma_fence_end(ctx));
     meet();
@@ -125,5 +143,5 @@ END_TEST
 
 GROUP("traces", SETUP_MPI, &patterns_give_a_file_to_each_rank,
       &a_path_that_cannot_be_written_fails_init_everywhere,
-      &contexts_share_the_file_of_their_process, &a_full_disk_ends_only_the_trace,
-      &a_summary_is_printed);
+      &contexts_share_the_file_of_their_process, &collectives_and_atomics_are_traced,
+      &a_full_disk_ends_only_the_trace, &a_summary_is_printed);
