@@ -20,12 +20,13 @@ static rdma_status_t each_in_round(rdma_t *ctx, const struct round *round, uint6
 {
     const struct milestone needed = rdmai_last_round(ctx);
     const uint64_t others = (uint64_t)ctx->job.nprocs - 1;
-    if (round->awaited >= 0)
-        TRY(act(ctx, round->awaited, needed, data));
+    const int missing = rdmai_round_find_missing(&ctx->net, round);
+    if (missing >= 0)
+        TRY(act(ctx, missing, needed, data));
     for (uint64_t i = 0; i < min_size(others, ROUND_TARGETS_MAX); i++) {
         const uint64_t distance = 1 + (attempt * ROUND_TARGETS_MAX + i) % others;
         const int pid = (int)(((uint64_t)ctx->job.pid + distance) % (others + 1));
-        if (pid != round->awaited)
+        if (pid != missing)
             TRY(act(ctx, pid, needed, data));
     }
     return RDMA_SUCCESS;
