@@ -6,20 +6,14 @@
 
 static void merge_sums(char *into, const char *other, size_t size)
 {
-    for (size_t at = 0; at < size; at += EXACT_PACKED_MAX) {
-        rdma_exact_t sum = {{0}};
-        rdmai_exact_merge_packed(&sum, into + at);
-        rdmai_exact_merge_packed(&sum, other + at);
-        rdmai_exact_pack(&sum, into + at);
-    }
+    for (size_t at = 0; at < size; at += EXACT_PACKED_MAX)
+        rdmai_exact_add_packed(into + at, other + at);
 }
 
 void rdmai_round_sums(char *values, const char *sums, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        rdma_exact_t sum = {{0}};
-        rdmai_exact_merge_packed(&sum, sums + i * EXACT_PACKED_MAX);
-        const double value = rdma_exact_value(&sum);
+        const double value = rdmai_exact_packed_value(sums + i * EXACT_PACKED_MAX);
         memcpy(values + i * sizeof value, &value, sizeof value);
     }
 }

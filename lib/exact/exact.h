@@ -1,7 +1,7 @@
 /* Exact sums as bytes that can travel between processes.
  *
- * A packed sum says how long it is, so several can lie end to end. It needs no alignment, equal
- * sums give equal bytes, and zeros are the sum 0. */
+ * A packed sum says how long it is, and the bytes after it are never read. It needs no alignment,
+ * equal sums give equal bytes, and zeros are the sum 0. */
 #ifndef RDMAI_EXACT_EXACT_H
 #define RDMAI_EXACT_EXACT_H
 
@@ -12,10 +12,10 @@
 /* Returns the size, a multiple of 8. It is 16 to 32 bytes unless the terms differ widely. */
 size_t rdmai_exact_pack(const rdma_exact_t *sum, void *packed);
 
-/* Reads only the first 8 bytes. */
-size_t rdmai_exact_packed_size(const void *packed);
+/* `into` has room for EXACT_PACKED_MAX bytes, as the total can be longer than both. */
+void rdmai_exact_add_packed(void *into, const void *other);
 
-/* Adds a packed sum to `sum`, and returns its size. */
-size_t rdmai_exact_merge_packed(rdma_exact_t *sum, const void *packed);
+/* As rdma_exact_value. */
+double rdmai_exact_packed_value(const void *packed);
 
 #endif

@@ -6,18 +6,16 @@
 
 #define LAST_DIGIT (EXACT_DIGITS - 1)
 
-/* The canonical form is a sign, and the digits of the magnitude from the lowest that is not 0 to
- * the highest. A sum that is not finite has none. A packed sum is the start of this struct. */
-struct canonical_sum {
+/* A sign, and the digits of the magnitude from the lowest that is not 0 to the highest. A sum that
+ * is not finite has none. Only `count` digits exist, and a 0 that makes them odd in number. */
+struct __attribute__((packed, may_alias)) packed_sum {
     uint8_t first, count;
     uint8_t is_negative;
     uint8_t infinities;
-    uint32_t digit[EXACT_DIGITS + 1]; /* the extra one is padding */
+    uint32_t digit[EXACT_DIGITS + 1];
 };
 
-#define HEAD_SIZE offsetof(struct canonical_sum, digit)
-
-_Static_assert(sizeof(struct canonical_sum) == EXACT_PACKED_MAX, "the longest packed sum");
+_Static_assert(sizeof(struct packed_sum) == EXACT_PACKED_MAX, "the longest packed sum");
 
 void rdmai_exact_carry(struct exact_sum *sum)
 {
@@ -44,49 +42,72 @@ static int64_t carry_into(uint32_t *to, const int64_t *from, size_t count, int64
     return carry;
 }
 
-static void make_canonical(const rdma_exact_t *given, struct canonical_sum *result)
+/* Packs the sum whose digits outside [first, end) are 0. Those are not read. */
+static void pack_digits(const int64_t *from, size_t first, size_t end, unsigned infinities,
+                        struct packed_sum *packed)
 {
-    const struct exact_sum *sum = (const struct exact_sum *)given;
-    memset(result, 0, HEAD_SIZE + sizeof *result->digit);
-    result->infinities = sum->infinities & MET_NAN;
-    size_t first = 0, end = result->infinities ? 0 : EXACT_DIGITS;
-    while (end > 0 && sum->digit[end - 1] == 0)
-        end--;
-    while (first < end && sum->digit[first] == 0)
-        first++;
-
     uint32_t digit[EXACT_DIGITS + 1];
-    const bool is_negative = carry_into(digit + first, sum->digit + first, end - first, 1) < 0;
+    end = infinities || end < first ? first : end;
+    const bool is_negative = carry_into(digit + first, from + first, end - first, 1) < 0;
     if (is_negative)
-        carry_into(digit + first, sum->digit + first, end - first, -1);
+        carry_into(digit + first, from + first, end - first, -1);
     end = min_size(end + 1, EXACT_DIGITS);
     while (end > first && digit[end - 1] == 0)
         end--;
     while (first < end && digit[first] == 0)
         first++;
-    if (first == end)
-        return;
-    result->first = (uint8_t)first;
-    result->count = (uint8_t)(end - first);
-    result->is_negative = is_negative;
-    memcpy(result->digit, digit + first, result->count * sizeof *digit);
-    result->digit[result->count] = 0;
+
+    const size_t count = end - first;
+    packed->first = count ? (uint8_t)first : 0;
+    packed->count = (uint8_t)count;
+    packed->is_negative = is_negative;
+    packed->infinities = infinities & MET_NAN;
+    for (size_t i = 0; i < (count | 1); i++)
+        packed->digit[i] = i < count ? digit[first + i] : 0;
 }
 
-static void add_canonical(struct exact_sum *sum, const struct canonical_sum *other)
+#define SCANNED_AT_ONCE 4
+
+static bool are_zero(const int64_t digit[SCANNED_AT_ONCE])
 {
-    const int64_t sign = other->is_negative ? -1 : 1;
-    allow_additions(sum, 1);
-    for (size_t i = 0; i < other->count && other->first + i < EXACT_DIGITS; i++)
-        sum->digit[other->first + i] += sign * other->digit[i];
-    sum->infinities |= other->infinities & MET_NAN;
+    return (digit[0] | digit[1] | digit[2] | digit[3]) == 0;
+}
+
+static void pack(const rdma_exact_t *given, struct packed_sum *packed)
+{
+    _Static_assert(EXACT_DIGITS % SCANNED_AT_ONCE == 0, "the scans stay within the digits");
+    const struct exact_sum *sum = (const struct exact_sum *)given;
+    size_t first = 0, end = EXACT_DIGITS;
+    while (end > 0 && are_zero(sum->digit + end - SCANNED_AT_ONCE))
+        end -= SCANNED_AT_ONCE;
+    while (first < end && are_zero(sum->digit + first))
+        first += SCANNED_AT_ONCE;
+    pack_digits(sum->digit, first, end, sum->infinities & MET_NAN, packed);
+}
+
+/* The signed digit of any rank. */
+static inline int64_t digit_of(const struct packed_sum *sum, size_t rank)
+{
+    const int64_t digit = rank - sum->first < sum->count ? sum->digit[rank - sum->first] : 0;
+    return sum->is_negative ? -digit : digit;
+}
+
+/* These two bound the digits, even those of a damaged sum. */
+static inline size_t start_of(const struct packed_sum *sum)
+{
+    return sum->count ? min_size(sum->first, EXACT_DIGITS) : EXACT_DIGITS;
+}
+
+static inline size_t end_of(const struct packed_sum *sum)
+{
+    return min_size((size_t)sum->first + sum->count, EXACT_DIGITS);
 }
 
 /* The bits of the double that is nearest to a magnitude other than 0. */
-static uint64_t round_magnitude(const struct canonical_sum *sum)
+static uint64_t round_magnitude(const struct packed_sum *sum)
 {
-    const int count = sum->count;
-    const int zeros = __builtin_clz(sum->digit[count - 1]);
+    const int count = (int)min_size(sum->count, EXACT_DIGITS);
+    const int zeros = __builtin_clz(sum->digit[count - 1] | 1);
     const int length = (sum->first + count) * DIGIT_BITS - zeros;
 
     /* Takes the leading 64 bits, and sets the last of them if any bit follows. */
@@ -106,6 +127,35 @@ static uint64_t round_magnitude(const struct canonical_sum *sum)
     return bits < DOUBLE_INFINITY ? bits : DOUBLE_INFINITY;
 }
 
+size_t rdmai_exact_pack(const rdma_exact_t *sum, void *packed)
+{
+    struct packed_sum *result = packed;
+    pack(sum, result);
+    return offsetof(struct packed_sum, digit) + (result->count | 1U) * sizeof(uint32_t);
+}
+
+void rdmai_exact_add_packed(void *into, const void *other)
+{
+    const struct packed_sum *a = into, *b = other;
+    const size_t first = min_size(start_of(a), start_of(b));
+    const size_t end = max_size(end_of(a), end_of(b));
+    int64_t digit[EXACT_DIGITS];
+    for (size_t i = first; i < end; i++)
+        digit[i] = digit_of(a, i) + digit_of(b, i);
+    pack_digits(digit, first, end, a->infinities | b->infinities, into);
+}
+
+double rdmai_exact_packed_value(const void *packed)
+{
+    const struct packed_sum *sum = packed;
+    if (sum->infinities == MET_NAN)
+        return double_of(DOUBLE_NAN);
+    if (sum->infinities)
+        return double_of(DOUBLE_INFINITY |
+                         (sum->infinities == MET_PLUS_INFINITY ? 0 : DOUBLE_SIGN));
+    return double_of(sum->count ? round_magnitude(sum) | (sum->is_negative ? DOUBLE_SIGN : 0) : 0);
+}
+
 static COLD void refuse_null(const char *call)
 {
     rdmai_layer_report(call, FAIL(rdmai_layer_job(), RDMA_ERR_ARGUMENT, "a sum is NULL"));
@@ -117,16 +167,9 @@ double rdma_exact_value(const rdma_exact_t *sum)
         refuse_null(__func__);
         return double_of(DOUBLE_NAN);
     }
-    struct canonical_sum canonical;
-    make_canonical(sum, &canonical);
-    if (canonical.infinities == MET_NAN)
-        return double_of(DOUBLE_NAN);
-    if (canonical.infinities)
-        return double_of(DOUBLE_INFINITY |
-                         (canonical.infinities == MET_PLUS_INFINITY ? 0 : DOUBLE_SIGN));
-    if (canonical.count == 0)
-        return 0;
-    return double_of(round_magnitude(&canonical) | (canonical.is_negative ? DOUBLE_SIGN : 0));
+    struct packed_sum packed;
+    pack(sum, &packed);
+    return rdmai_exact_packed_value(&packed);
 }
 
 void rdma_exact_merge(rdma_exact_t *sum, const rdma_exact_t *other)
@@ -135,31 +178,11 @@ void rdma_exact_merge(rdma_exact_t *sum, const rdma_exact_t *other)
         refuse_null(__func__);
         return;
     }
-    struct canonical_sum canonical;
-    make_canonical(other, &canonical);
-    add_canonical(open_sum(sum), &canonical);
-}
-
-size_t rdmai_exact_packed_size(const void *packed)
-{
-    const size_t count = ((const uint8_t *)packed)[offsetof(struct canonical_sum, count)];
-    return round_up(HEAD_SIZE + min_size(count, EXACT_DIGITS) * sizeof(uint32_t), 8);
-}
-
-size_t rdmai_exact_pack(const rdma_exact_t *sum, void *packed)
-{
-    struct canonical_sum canonical;
-    make_canonical(sum, &canonical);
-    const size_t size = rdmai_exact_packed_size(&canonical);
-    memcpy(packed, &canonical, size);
-    return size;
-}
-
-size_t rdmai_exact_merge_packed(rdma_exact_t *sum, const void *packed)
-{
-    struct canonical_sum canonical;
-    const size_t size = rdmai_exact_packed_size(packed);
-    memcpy(&canonical, packed, size);
-    add_canonical(open_sum(sum), &canonical);
-    return size;
+    struct exact_sum *into = open_sum(sum);
+    struct packed_sum packed;
+    pack(other, &packed);
+    allow_additions(into, 1);
+    for (size_t i = start_of(&packed); i < end_of(&packed); i++)
+        into->digit[i] += digit_of(&packed, i);
+    into->infinities |= packed.infinities;
 }

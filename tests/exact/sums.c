@@ -57,7 +57,7 @@ START_TEST(the_compilers_flags_do_not_matter)
 }
 END_TEST
 
-/* Deals random stretches to a few sums, which are merged as they are or in packed form. */
+/* Deals random stretches to a few sums, which are merged as they are and in packed form. */
 static void in_random_parts(const struct sum_case *sample)
 {
     rdma_exact_t sums[3] = {0};
@@ -67,11 +67,15 @@ static void in_random_parts(const struct sum_case *sample)
         OK(add_terms(&sums[draw(&state, COUNT_OF(sums))], sample->x + done,
                      sample->y ? sample->y + done : NULL, part));
     }
-    char packed[1 + EXACT_PACKED_MAX];
-    const size_t size = rdmai_exact_pack(&sums[1], packed + 1);
-    EXPECT(size % 8 == 0 && rdmai_exact_packed_size(packed + 1) == size &&
-               rdmai_exact_merge_packed(&sums[0], packed + 1) == size,
-           "%s: the size %zu is not kept", sample->name, size);
+    char total[1 + EXACT_PACKED_MAX] = {0}, packed[1 + EXACT_PACKED_MAX];
+    for (size_t i = 0; i < COUNT_OF(sums); i++) {
+        rdmai_exact_pack(&sums[i], packed + 1);
+        rdmai_exact_add_packed(total + 1, packed + 1);
+    }
+    const size_t size = rdmai_exact_pack(&sample->reference, packed);
+    EXPECT(size % 8 == 0 && memcmp(total + 1, packed, size) == 0, "%s differs when packed",
+           sample->name);
+    rdma_exact_merge(&sums[0], &sums[1]);
     rdma_exact_merge(&sums[0], &sums[2]);
     expect_reference(sample, &sums[0], "in parts");
 }
@@ -145,12 +149,15 @@ START_TEST(a_sum_holds_two_to_the_62_terms)
         rdma_exact_t sum = repeated(sign * DBL_MAX, 62), copy = repeated(0x1p-1074, 0);
         ck_assert(rdma_exact_value(&sum) == sign * (double)INFINITY);
 
-        char packed[EXACT_PACKED_MAX];
+        char packed[EXACT_PACKED_MAX], opposite[EXACT_PACKED_MAX];
         rdma_exact_merge(&sum, &copy);
         ck_assert_uint_eq(rdmai_exact_pack(&sum, packed), EXACT_PACKED_MAX);
         copy = repeated(-sign * DBL_MAX, 62);
-        rdmai_exact_merge_packed(&copy, packed);
-        ck_assert(rdma_exact_value(&copy) == 0x1p-1074);
+        rdmai_exact_pack(&copy, opposite);
+        rdmai_exact_add_packed(packed, opposite);
+        rdma_exact_merge(&sum, &copy);
+        ck_assert(rdma_exact_value(&sum) == 0x1p-1074);
+        ck_assert(rdmai_exact_packed_value(packed) == 0x1p-1074);
     }
 }
 END_TEST
