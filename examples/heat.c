@@ -38,10 +38,11 @@ static void require(rdma_status_t status)
         exit(EXIT_FAILURE);
 }
 
-static int on_any_process(int here)
+static int on_any_process(rdma_t *ctx, int here)
 {
-    int somewhere;
-    MPI_Allreduce(&here, &somewhere, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    int32_t somewhere = here;
+    require(rdma_allreduce(ctx, &somewhere, &somewhere, 1, RDMA_TYPE_INT32, RDMA_OP_OR));
+    require(rdma_fence(ctx));
     return here || somewhere;
 }
 
@@ -77,7 +78,7 @@ static size_t at(const struct block *b, size_t i, size_t j, size_t k)
 static double *new_array(rdma_t *ctx, const struct block *b)
 {
     double *cells = calloc(at(b, b->count[0] + 2, 0, 0), sizeof *cells);
-    if (on_any_process(!cells))
+    if (on_any_process(ctx, !cells))
         quit(ctx, "heat: there is not enough memory for a SIZE of %zu\n", b->size);
     return cells;
 }
@@ -148,11 +149,12 @@ static void step(struct block *b, rdma_halo_t *halo)
     finish_step(b);
 }
 
-/* Counts the cells that differ from the exact solution by more than rounding explains. The checksum
- * is a sum of integers, so their order does not matter. */
+/* Counts this block's cells that differ from the exact solution by more than rounding explains. The
+ * checksum is a sum of integers, so their order does not matter. */
 static uint64_t count_wrong(const struct block *b, long steps, uint64_t *checksum)
 {
-    uint64_t sums[2] = {0, 0};
+    uint64_t wrong = 0;
+    *checksum = 0;
     set_exact(b, steps, b->next);
     for (size_t i = 1; i <= b->count[0]; i++) {
         for (size_t j = 1; j <= b->count[1]; j++) {
@@ -162,14 +164,12 @@ static uint64_t count_wrong(const struct block *b, long steps, uint64_t *checksu
                     ((b->first[0] + i) * b->size + b->first[1] + j) * b->size + b->first[2] + k;
                 uint64_t bits;
                 memcpy(&bits, &b->now[c], sizeof bits);
-                sums[0] += !(fabs(b->now[c] - b->next[c]) < 1e-9);
-                sums[1] += (bits ^ bits >> 32) * (2 * place + 1);
+                wrong += !(fabs(b->now[c] - b->next[c]) < 1e-9);
+                *checksum += (bits ^ bits >> 32) * (2 * place + 1);
             }
         }
     }
-    MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    *checksum = sums[1];
-    return sums[0];
+    return wrong;
 }
 
 /* The picture has two square panels with a gap. A pixel is blue, green and red, as in BMP. */
@@ -194,13 +194,9 @@ static void draw(const struct block *b, size_t left)
     }
 }
 
-/* Collective. Only pid 0 has a file, which this closes. Gives 0, or the errno of a failure. */
+/* Closes the file. Gives 0, or the errno of a failure. */
 static int save(FILE *file)
 {
-    MPI_Reduce(file ? MPI_IN_PLACE : pixels, file ? pixels : NULL, sizeof pixels, MPI_UNSIGNED_CHAR,
-               MPI_BOR, 0, MPI_COMM_WORLD);
-    if (!file)
-        return 0;
     const uint32_t header[13] = {54 + sizeof pixels, 0, 54, 40, WIDTH, PANEL, 24 << 16 | 1};
     fputs("BM", file);
     for (int byte = 0; byte < 52; byte++)
@@ -249,7 +245,7 @@ int main(int argc, char **argv)
     b.next = new_array(ctx, &b);
     FILE *file = pid == 0 ? fopen(name, "wb") : NULL;
     int error = pid == 0 && !file ? errno : 0;
-    if (on_any_process(error))
+    if (on_any_process(ctx, error))
         quit(ctx, "heat: cannot create %s: %s\n", name, strerror(error));
 
     rdma_halo_t *halo;
@@ -267,10 +263,15 @@ int main(int argc, char **argv)
     const double seconds = run(&b, halo, steps, pid == 0);
     draw(&b, WIDTH - PANEL);
 
+    /* One fence sums the checks and joins the parts of the picture. */
     uint64_t checksum;
-    const uint64_t wrong = count_wrong(&b, steps, &checksum);
-    error = save(file);
-    if (on_any_process(error))
+    uint64_t wrong = count_wrong(&b, steps, &checksum);
+    require(rdma_allreduce(ctx, &wrong, &wrong, 1, RDMA_TYPE_UINT64, RDMA_OP_SUM));
+    require(rdma_allreduce(ctx, &checksum, &checksum, 1, RDMA_TYPE_UINT64, RDMA_OP_SUM));
+    require(rdma_allreduce(ctx, pixels, pixels, sizeof pixels, RDMA_TYPE_BYTE, RDMA_OP_OR));
+    require(rdma_fence(ctx));
+    error = file ? save(file) : 0;
+    if (on_any_process(ctx, error))
         quit(ctx, "heat: cannot write %s: %s\n", name, strerror(error));
     if (pid == 0) {
         printf("  speed      %.2f ms per step, %.0f million cells per second\n", seconds * 1e3,

@@ -1,7 +1,6 @@
 /* The inner product of x = (1, 2, ..., n) and y = (n, ..., 2, 1), in one superstep.
  *
- * Each process sums its share and puts that into its own place in everyone's array. All then add
- * the same numbers in the same order, so all have the same result. */
+ * Each process sums its share, and the fence adds the shares up for all. */
 #include <rdma.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,20 +22,13 @@ int main(void)
     const int pid = rdma_pid(ctx);
     const int nprocs = rdma_nprocs(ctx);
 
-    void *memory;
-    require(rdma_alloc(ctx, nprocs * sizeof(double), RDMA_HOST, &memory, NULL));
-    double *shares = memory;
-
     double share = 0;
     for (int i = pid + 1; i <= LENGTH; i += nprocs)
         share += (double)i * (LENGTH + 1 - i);
-    for (int peer = 0; peer < nprocs; peer++)
-        require(rdma_put(ctx, &share, peer, &shares[pid], sizeof share));
-    require(rdma_fence(ctx));
 
     double product = 0;
-    for (int peer = 0; peer < nprocs; peer++)
-        product += shares[peer];
+    require(rdma_allreduce(ctx, &share, &product, 1, RDMA_TYPE_DOUBLE, RDMA_OP_SUM));
+    require(rdma_fence(ctx));
 
     const double expected = (double)LENGTH * (LENGTH + 1) * (LENGTH + 2) / 6;
     if (product != expected) {
@@ -47,7 +39,6 @@ int main(void)
         printf("inner product of %d elements on %d process%s: %.0f, correct\n", LENGTH, nprocs,
                nprocs == 1 ? "" : "es", product);
 
-    require(rdma_free(ctx, shares));
     require(rdma_finalize(ctx));
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* Sorts keys over all processes by regular sampling, in two supersteps of messages.
+/* Sorts keys over all processes by regular sampling, in two supersteps: samples, then keys.
  *
  * A process cannot know how many keys it will be sent, so there is nothing to register: it finds
  * them in its inbox. A third superstep lets pid 0 check the result. */
@@ -67,13 +67,12 @@ static struct keys sort(rdma_t *ctx, struct keys own)
     qsort(own.items, own.count, sizeof(uint64_t), ascending);
 
     /* Everyone gets the same nprocs x nprocs samples, and so chooses the same splitters. */
-    struct keys samples = new_keys(nprocs);
+    const struct keys samples = new_keys((size_t)nprocs * nprocs);
     for (int i = 0; i < nprocs; i++)
         samples.items[i] = own.items[i * own.count / nprocs];
-    for (int pid = 0; pid < nprocs; pid++)
-        require(rdma_send(ctx, samples.items, pid, samples.count * sizeof(uint64_t)));
-    free(samples.items);
-    samples = receive(ctx);
+    require(rdma_allgather(ctx, samples.items, samples.items, nprocs * sizeof(uint64_t)));
+    require(rdma_fence(ctx));
+    qsort(samples.items, samples.count, sizeof(uint64_t), ascending);
 
     size_t end = 0;
     for (int pid = 0; pid < nprocs; pid++) {

@@ -119,8 +119,9 @@ int main(void)
         transpose(ctx, &band);
     const double seconds = (MPI_Wtime() - start) / (ROUNDS - 1);
 
-    long wrong = count_wrong(&band);
-    MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    int64_t wrong = count_wrong(&band);
+    require(rdma_allreduce(ctx, &wrong, &wrong, 1, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    require(rdma_fence(ctx));
     if (band.pid == 0)
         report(ctx, &band, seconds, wrong);
     fflush(stdout);

@@ -1,8 +1,12 @@
 /* Conjugate gradients, with the diagonal as preconditioner, on a Matrix Market file.
  *
  * Pid 0 reads the matrix, and each process gets a block of rows. The columns that a block uses
- * outside itself are the ghosts of an index plan, which travel while the rest is multiplied. The
- * right-hand side comes from a known solution, and pid 0 checks the answer without the plan. */
+ * outside itself are the ghosts of an index plan, which travel while the rows that need none are
+ * multiplied. The right-hand side comes from a known solution, and pid 0 checks the answer without
+ * the plan.
+ *
+ * Dot products are exact sums, and each row is summed in the order of its columns. So every number
+ * has the same bits on any number of processes. */
 #include "market.h"
 
 #include <math.h>
@@ -35,14 +39,15 @@ struct solver {
     struct matrix matrix; /* on pid 0 */
     struct block block;
 
-    /* Rows and columns are positions in the local arrays. Those that need no ghost come first. */
+    /* Rows and columns are positions in the local arrays. Rows without ghosts come first. */
     struct entry *entries;
     size_t ninner;
     size_t nghosts;
     rdma_halo_t *halo;
 
-    double *shares; /* of a dot product, by pid */
     double *x, *residual, *diagonal, *scaled, *direction, *product;
+    double residual_norm;
+    double energy, old_energy; /* the residual times the scaled residual, now and a step ago */
 };
 
 /* The library has already printed the cause. */
@@ -108,45 +113,78 @@ static bool load_block(struct solver *solver)
     return true;
 }
 
-static int by_column(const void *first, const void *second)
+static bool is_own(const struct block *block, int32_t column)
 {
-    const struct entry *a = first;
-    const struct entry *b = second;
-    return a->column != b->column ? a->column - b->column : a->row - b->row;
+    return (size_t)column - block->first_row < block->nrows;
 }
 
-static void move_inner_entries_first(struct solver *solver)
+/* Appends the rows that have ghosts, or those that have none. Gives the new count of entries. */
+static size_t copy_rows(const struct solver *solver, bool with_ghosts, struct entry *to,
+                        size_t count)
 {
-    const struct block *block = &solver->block;
-    for (size_t i = 0; i < block->nentries; i++) {
-        const struct entry entry = solver->entries[i];
-        if ((size_t)entry.column - block->first_row < block->nrows) {
-            solver->entries[i] = solver->entries[solver->ninner];
-            solver->entries[solver->ninner++] = entry;
-        }
+    const struct entry *entries = solver->entries;
+    for (size_t first = 0, end = 0; first < solver->block.nentries; first = end) {
+        bool has_ghosts = false;
+        for (; end < solver->block.nentries && entries[end].row == entries[first].row; end++)
+            has_ghosts = has_ghosts || !is_own(&solver->block, entries[end].column);
+        for (size_t i = first; i < end && has_ghosts == with_ghosts; i++)
+            to[count++] = entries[i];
     }
-    qsort(solver->entries + solver->ninner, block->nentries - solver->ninner, sizeof(struct entry),
-          by_column);
+    return count;
+}
+
+static void move_inner_rows_first(struct solver *solver)
+{
+    struct entry *moved = allocate(solver->block.nentries, sizeof *moved);
+    solver->ninner = copy_rows(solver, false, moved, 0);
+    copy_rows(solver, true, moved, solver->ninner);
+    free(solver->entries);
+    solver->entries = moved;
+}
+
+static int ascending(const void *first, const void *second)
+{
+    const int64_t a = *(const int64_t *)first;
+    const int64_t b = *(const int64_t *)second;
+    return (a > b) - (a < b);
+}
+
+/* Lists the columns outside the block in ascending order, and gives their number. */
+static size_t list_ghosts(const struct solver *solver, int64_t *ghosts)
+{
+    size_t count = 0;
+    for (size_t i = solver->ninner; i < solver->block.nentries; i++) {
+        if (!is_own(&solver->block, solver->entries[i].column))
+            ghosts[count++] = solver->entries[i].column;
+    }
+    qsort(ghosts, count, sizeof *ghosts, ascending);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (kept == 0 || ghosts[kept - 1] != ghosts[i])
+            ghosts[kept++] = ghosts[i];
+    }
+    return kept;
 }
 
 /* Gives the global id of each cell of a vector: the block's rows, and then the ghosts. */
 static int64_t *renumber(struct solver *solver)
 {
     const struct block *block = &solver->block;
-    move_inner_entries_first(solver);
+    move_inner_rows_first(solver);
     int64_t *ids = allocate(block->nrows + block->nentries - solver->ninner, sizeof *ids);
-    size_t count = 0;
-    for (; count < block->nrows; count++)
-        ids[count] = (int64_t)(block->first_row + count);
+    for (size_t i = 0; i < block->nrows; i++)
+        ids[i] = (int64_t)(block->first_row + i);
+    int64_t *ghosts = ids + block->nrows;
+    solver->nghosts = list_ghosts(solver, ghosts);
     for (size_t i = 0; i < block->nentries; i++) {
         struct entry *entry = &solver->entries[i];
-        const bool is_inner = i < solver->ninner;
-        if (!is_inner && ids[count - 1] != entry->column)
-            ids[count++] = entry->column;
+        const int64_t column = entry->column;
+        const int64_t *id = is_own(block, entry->column)
+                                ? ids + ((size_t)column - block->first_row)
+                                : bsearch(&column, ghosts, solver->nghosts, sizeof *ids, ascending);
         entry->row -= (int32_t)block->first_row;
-        entry->column = is_inner ? entry->column - (int32_t)block->first_row : (int32_t)count - 1;
+        entry->column = (int32_t)(id - ids);
     }
-    solver->nghosts = count - block->nrows;
     return ids;
 }
 
@@ -157,10 +195,6 @@ static void set_up(struct solver *solver)
     int64_t *ids = renumber(solver);
     require(rdma_halo_create_index(solver->ctx, nrows, solver->nghosts, ids, RDMA_TYPE_DOUBLE, 1, 0,
                                    &solver->halo));
-    void *shares;
-    require(rdma_alloc(solver->ctx, solver->nprocs * sizeof(double), RDMA_HOST, &shares, NULL));
-    solver->shares = shares;
-
     solver->x = allocate(6 * nrows + solver->nghosts, sizeof(double));
     solver->residual = solver->x + nrows;
     solver->diagonal = solver->residual + nrows;
@@ -192,55 +226,60 @@ static void multiply_direction(struct solver *solver)
                  solver->direction, solver->product);
 }
 
-/* All add the same shares in the same order, so all take the same branches on the result. */
-static double dot(const struct solver *solver, const double *a, const double *b)
+/* The next fence gives `*result` to all processes, so all take the same branches on it. */
+static void queue_dot(const struct solver *solver, const double *a, const double *b, double *result)
 {
-    double share = 0;
-    for (size_t i = 0; i < solver->block.nrows; i++)
-        share += a[i] * b[i];
-    for (int pid = 0; pid < solver->nprocs; pid++)
-        require(rdma_put(solver->ctx, &share, pid, &solver->shares[solver->pid], sizeof share));
-    require(rdma_fence(solver->ctx));
-    double sum = 0;
-    for (int pid = 0; pid < solver->nprocs; pid++)
-        sum += solver->shares[pid];
-    return sum;
+    rdma_exact_t share = {0};
+    require(rdma_exact_dot(&share, a, b, solver->block.nrows));
+    require(rdma_allreduce_exact(solver->ctx, &share, result, 1));
 }
 
-/* `*energy` is the residual times the scaled residual, and 0 before the first step. Gives false if
- * the matrix turns out not to be positive definite. */
-static bool take_step(struct solver *solver, double *energy)
+/* One fence carries both dot products. */
+static void measure_residual(struct solver *solver)
+{
+    double square = 0;
+    for (size_t i = 0; i < solver->block.nrows; i++)
+        solver->scaled[i] = solver->residual[i] / solver->diagonal[i];
+    solver->old_energy = solver->energy;
+    queue_dot(solver, solver->residual, solver->scaled, &solver->energy);
+    queue_dot(solver, solver->residual, solver->residual, &square);
+    require(rdma_fence(solver->ctx));
+    solver->residual_norm = sqrt(square);
+}
+
+/* Gives false if the matrix turns out not to be positive definite. */
+static bool take_step(struct solver *solver)
 {
     const size_t nrows = solver->block.nrows;
-    for (size_t i = 0; i < nrows; i++)
-        solver->scaled[i] = solver->residual[i] / solver->diagonal[i];
-    const double before = *energy;
-    *energy = dot(solver, solver->residual, solver->scaled);
-    const double kept = before > 0 ? *energy / before : 0;
+    const double kept = solver->old_energy > 0 ? solver->energy / solver->old_energy : 0;
     for (size_t i = 0; i < nrows; i++)
         solver->direction[i] = solver->scaled[i] + kept * solver->direction[i];
 
+    double curvature = 0;
     multiply_direction(solver);
-    const double curvature = dot(solver, solver->direction, solver->product);
+    queue_dot(solver, solver->direction, solver->product, &curvature);
+    require(rdma_fence(solver->ctx));
     if (curvature <= 0)
         return false;
-    const double length = *energy / curvature;
+    const double length = solver->energy / curvature;
     for (size_t i = 0; i < nrows; i++) {
         solver->x[i] += length * solver->direction[i];
         solver->residual[i] -= length * solver->product[i];
     }
+    measure_residual(solver);
     return true;
 }
 
-/* Gives the number of iterations, or prints an error and gives -1. */
+/* Prints the residual after 1, 2, 4, ... iterations and after the last. Gives the number of
+ * iterations, or prints an error and gives -1. */
 static long iterate(struct solver *solver, long most)
 {
-    const double start = sqrt(dot(solver, solver->residual, solver->residual));
+    measure_residual(solver);
+    const double start = solver->residual_norm;
     double relative = 1;
-    double energy = 0;
     long count = 0;
     while (count++ < most && isfinite(relative)) {
-        if (!take_step(solver, &energy)) {
+        if (!take_step(solver)) {
             if (solver->pid == 0)
                 complain(&solver->matrix, 0,
                          "the matrix is not positive definite: iteration %ld "
@@ -248,7 +287,11 @@ static long iterate(struct solver *solver, long most)
                          count);
             return -1;
         }
-        relative = sqrt(dot(solver, solver->residual, solver->residual)) / start;
+        relative = solver->residual_norm / start;
+        if (solver->pid == 0 && (relative <= TOLERANCE || (count & (count - 1)) == 0)) {
+            printf("  after %-5ld %.16e\n", count, relative);
+            fflush(stdout);
+        }
         if (relative <= TOLERANCE)
             return count;
     }
@@ -288,11 +331,10 @@ static bool judge(const struct solver *solver, double *x, long iterations)
     const double error = norm(x, rows) / norm(solution, rows);
     free(solution);
 
-    printf("matrix      %zu rows, %zu entries%s\n", rows, matrix->count,
-           matrix->is_pattern ? " (the pattern's Laplacian plus the identity)" : "");
-    printf("processes   %d\niterations  %ld\n", solver->nprocs, iterations);
+    printf("iterations  %ld\n", iterations);
     printf("error       %.1e\nresidual    %.1e", error, relative);
     printf(relative <= ACCEPTED ? ", correct\n" : "\n");
+    fflush(stdout);
     return relative <= ACCEPTED ||
            complain(matrix, 0, "no convergence: the true residual is above %.0e", ACCEPTED);
 }
@@ -314,6 +356,13 @@ static bool solve(struct solver *solver, long most)
 {
     if (!load_block(solver))
         return false;
+    const struct matrix *matrix = &solver->matrix;
+    if (solver->pid == 0) {
+        printf("matrix      %d rows, %zu entries%s\n", (int)matrix->rows, matrix->count,
+               matrix->is_pattern ? " (the pattern's Laplacian plus the identity)" : "");
+        printf("processes   %d\nresiduals, relative to the right-hand side\n", solver->nprocs);
+        fflush(stdout);
+    }
     set_up(solver);
     const long iterations = iterate(solver, most);
     return iterations >= 0 && check_answer(solver, iterations);
@@ -336,7 +385,6 @@ static int run(struct solver *solver, int argc, char **argv)
 int main(int argc, char **argv)
 {
     struct solver solver = {0};
-    MPI_Init(&argc, &argv);
     require(rdma_init(MPI_COMM_WORLD, &solver.ctx));
     solver.pid = rdma_pid(solver.ctx);
     solver.nprocs = rdma_nprocs(solver.ctx);
@@ -347,7 +395,6 @@ int main(int argc, char **argv)
     free(solver.matrix.entries);
     free(solver.entries);
     free(solver.x);
-    MPI_Finalize();
     /* Only pid 0 exits with a failure. If others did, the launcher could end pid 0 before its
      * message is out. */
     return solver.pid == 0 ? status : EXIT_SUCCESS;

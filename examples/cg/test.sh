@@ -58,14 +58,46 @@ refuses() {
   report "refused: ${2#*: }" refused "$file$2"
 }
 
-for transport in auto rma msg; do
-  # As Debian configures it, Open MPI 4 has no windows where cross-memory attach is denied.
-  RDMA_TRANSPORT=$transport OMPI_MCA_osc=${OMPI_MCA_osc:-^ucx} run 3 "$sample"
-  report "the sample, $transport, -n 3" solved "60 rows, 260 entries" 3
-done
+# same_on PROCESSES EXPECTED: only the line with their number differs from the output on one.
+same_on() {
+  solved "" "$1" && [[ ${output/processes   $1/processes   1} == "$2" ]]
+}
+
+all_digits() {
+  solved "$1" 1 && (($(grep -Ec '^  after [0-9]+ +[1-9]\.[0-9]{16}e' <<<"$output") > 4))
+}
 
 run 1 "$sample"
 tidy=$output
+report "the sample, with every digit of its residuals" all_digits "60 rows, 260 entries"
+for job in "auto 3" "rma 2" "msg 3"; do
+  read -r transport count <<<"$job"
+  # As Debian configures it, Open MPI 4 has no windows where cross-memory attach is denied.
+  RDMA_TRANSPORT=$transport OMPI_MCA_osc=${OMPI_MCA_osc:-^ucx} run "$count" "$sample"
+  report "the sample gives the same, $transport, -n $count" same_on "$count" "$tidy"
+done
+
+# A graph with scattered edges. Most rows have columns on both sides of their process's block.
+awk 'BEGIN {
+  n = 301
+  printf "%%%%MatrixMarket matrix coordinate real symmetric\n%d %d %d\n", n, n, 10 * n - 9
+  for (i = 1; i <= n; i++) {
+    print i, i, 0.01
+    for (k = 1; k <= 3 && i > 1; k++) {
+      j = 1 + i * i * k % 1009 % (i - 1)
+      weight = 1 / (k + i % 7)
+      print i, j, -weight "\n" i, i, weight "\n" j, j, weight
+    }
+  }
+}' >"$file"
+run 1 "$file"
+scattered=$output
+report "a scattered matrix" all_digits "301 rows"
+for count in 2 5; do
+  run $count "$file"
+  report "it gives the same, -n $count" same_on $count "$scattered"
+done
+
 {
   printf '\xef\xbb\xbf'
   sed -e 's/ /\t /g; s/\.5$/.5d0 % a remark/; s/$/ \r\n\r\n%\r/' "$sample" | tr '[:lower:]' '[:upper:]'

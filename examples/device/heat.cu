@@ -189,8 +189,9 @@ int main(int argc, char **argv)
     require(rdma_halo_set_stream(s.halo, rim));
 
     double seconds;
-    long wrong = solve(&s, steps, &seconds);
-    MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    int64_t wrong = solve(&s, steps, &seconds);
+    require(rdma_allreduce(ctx, &wrong, &wrong, 1, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    require(rdma_fence(ctx));
     if (rdma_pid(ctx) == 0) {
         char name[100];
         require(rdma_device_name(rdma_device_index(), name, sizeof name));

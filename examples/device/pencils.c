@@ -123,12 +123,13 @@ int main(void)
         differentiate(pass ? du : u, ends, pass ? u : du);
     }
 
-    int wrong = 0;
+    int32_t wrong = 0;
     for (int pencil = 0; pencil < PENCILS; pencil++) {
         for (int i = 0; i < POINTS; i++)
             wrong += !(fabs(u[at(pencil, i, POINTS)] - exact(ctx, pencil, i, 2)) < 1e-10);
     }
-    MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    require(rdma_allreduce(ctx, &wrong, &wrong, 1, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    require(rdma_fence(ctx));
     if (pid == 0)
         printf("%d pencils on %d processes (%d OpenMP devices): %s\n", PENCILS, nprocs, devices,
                wrong ? "WRONG" : "correct");
