@@ -6,8 +6,10 @@ include_HEADERS += include/rdma.hpp
 cxxpartsdir = $(includedir)/rdma_cxx
 cxxparts_HEADERS = \
 	include/rdma_cxx/context.hpp \
+	include/rdma_cxx/exact.hpp \
 	include/rdma_cxx/halo.hpp \
 	include/rdma_cxx/owner.hpp \
+	include/rdma_cxx/queue.hpp \
 	include/rdma_cxx/transfer.hpp \
 	include/rdma_cxx/view.hpp
 

@@ -1,27 +1,21 @@
 /** @file
- *  Part of <rdma.hpp>: contexts, regions, transfers, messages and fences.
+ *  Part of <rdma.hpp>: contexts, regions, collectives, the inbox and fences.
  */
 #ifndef LIBRDMA_CXX_CONTEXT_HPP
 #define LIBRDMA_CXX_CONTEXT_HPP
 
-#include "owner.hpp"
-#include "transfer.hpp"
+#include "exact.hpp"
+#include "queue.hpp"
 
 #include <vector>
 
 namespace rdma
 {
 
-class context;
-
-namespace detail
-{
-class plan;
-}
-
 /** Keeps memory registered. Declare it after that memory, so that it is destroyed first.
  *
- *  It names memory and not a container, so it does not follow a swap. */
+ *  It names memory and not a container, so it does not follow a swap. A region of `const` elements
+ *  can only be read. */
 template <class T> class [[nodiscard]] region : public detail::owner
 {
   public:
@@ -53,6 +47,21 @@ template <class T> class [[nodiscard]] region : public detail::owner
         where.count = detail::make_shape("rdma::region::at", dims, first,
                                          detail::most / 2 / sizeof(T), where.shape);
         return where;
+    }
+
+    /** Names elements of the regions of all processes, laid end to end by pid. @p indices is a
+     *  range of any integers, or a list in braces. */
+    template <class Indices = std::vector<std::int64_t>>
+    indexed_place<T, Indices, std::nullptr_t> indexed(Indices &&indices) const
+    {
+        return {slot(), std::forward<Indices>(indices), nullptr};
+    }
+
+    /** Names element `indices[i]` of the region of `pids[i]`, for each i. */
+    template <class Indices = std::vector<std::int64_t>, class Pids = std::vector<int>>
+    indexed_place<T, Indices, Pids> indexed(Indices &&indices, Pids &&pids) const
+    {
+        return {slot(), std::forward<Indices>(indices), std::forward<Pids>(pids)};
     }
 
   protected:
@@ -116,15 +125,16 @@ struct message : rdma_message_t {
     }
 };
 
-/** A context. Its regions and plans keep it alive.
+/** A context, which is also its own queue. Its regions, plans and thread queues keep it alive.
  *
  *  No destructor waits for another process. It abandons its object on this process, and a later
  *  collective call, or `MPI_Finalize`, releases what all processes have abandoned. */
-class context
+class context : public queue
 {
   public:
     /** Collective. */
-    explicit context(MPI_Comm comm = MPI_COMM_WORLD) : state_(new detail::state(comm))
+    explicit context(MPI_Comm comm = MPI_COMM_WORLD)
+        : queue(std::shared_ptr<detail::state>(new detail::state(comm)))
     {
     }
     context(context &&) noexcept = default;
@@ -137,27 +147,12 @@ class context
         detail::alive(state_, "rdma_finalize").finalize();
     }
 
-    /** The context for C calls, whose statuses check() takes. Make fences through this class only.
-     */
-    rdma_t *native(const char *call = "rdma::context") const
+    /** A queue for one thread. Threads may call this together, and one @p index gives one queue. */
+    queue thread_queue(int index)
     {
-        return detail::alive(state_, call).get(call);
+        return {state_, detail::alive(state_, "rdma_thread_queue").thread_queue(index)};
     }
 
-    /** Throws the context's latest error, unless @p status is #RDMA_SUCCESS. */
-    void check(rdma_status_t status) const
-    {
-        detail::alive(state_, "rdma::context::check").check(status);
-    }
-
-    int pid() const
-    {
-        return rdma_pid(native("rdma_pid"));
-    }
-    int nprocs() const
-    {
-        return rdma_nprocs(native("rdma_nprocs"));
-    }
     std::string_view transport_name(int pid) const
     {
         const char *name = rdma_transport_name(native("rdma_transport_name"), pid);
@@ -195,55 +190,81 @@ class context
         }));
     }
 
-    /** Queues all of @p src for @p pid's counterpart of @p dst, which has room for it.
-     *
-     *  A source that owns its elements is captured, unless it lies in a region or on a device. */
-    template <class Src, class Dst> void put(Src &&src, int pid, Dst &&dst)
+    /** Queues a reduction of all of @p src over all processes, into @p dst. A source is taken as by
+     *  accumulate(). `bool` has the bitwise operations. */
+    template <class Src, class Dst> void allreduce(Src &&src, Dst &&dst, rdma_op_t op = RDMA_OP_SUM)
     {
-        detail::require_lasting_source<Src, Dst>();
-        require_put<Src, Dst>();
-        check(detail::put<detail::owns_elements<Src>>(native("rdma_put"), detail::beside<Dst>(src),
-                                                      pid, detail::beside<Src>(dst)));
+        using given = detail::number<Dst>;
+        using number = std::conditional_t<std::is_same_v<given, bool>, std::byte, given>;
+        reduce<number, Src, Dst>("rdma_allreduce", rdma_allreduce, src, dst, op);
     }
 
-    /** put() that captures @p src, which may be a temporary. */
-    template <class Src, class Dst> void put_copy(Src &&src, int pid, Dst &&dst)
+    /** allreduce() in place. Leave @p data unchanged until the fence. */
+    template <class X> void allreduce(X &&data, rdma_op_t op = RDMA_OP_SUM)
     {
-        require_put<Src, Dst>();
-        check(detail::put_copy(native("rdma_put_copy"), detail::beside<Dst>(src), pid,
-                               detail::beside<Src>(dst)));
+        const auto all = in_place<X>(data);
+        allreduce(all, all, op);
     }
 
-    /** Queues all of @p pid's counterpart of @p src for @p dst. From region::at(), it fills @p dst.
-     */
-    template <class Src, class Dst> void get(int pid, Src &&src, Dst &&dst)
+    /** allreduce() over the lower pids only. */
+    template <class Src, class Dst> void exscan(Src &&src, Dst &&dst, rdma_op_t op = RDMA_OP_SUM)
     {
-        detail::require_same<Src, Dst>();
-        detail::require_remote<Src>();
-        detail::require_writable<Dst>();
-        rdma_t *ctx = native("rdma_get");
-        check(detail::get(ctx, pid, detail::beside<Dst>(src), detail::beside<Src>(dst)));
-        const auto into = detail::elements(dst);
-        if (!state_->gets.exist() && !into.empty() && !state_->regions.contains(ctx, into.data()))
-            state_->gets.add();
+        reduce<detail::number<Dst>, Src, Dst>("rdma_exscan", rdma_exscan, src, dst, op);
+    }
+    template <class X> void exscan(X &&data, rdma_op_t op = RDMA_OP_SUM)
+    {
+        const auto all = in_place<X>(data);
+        exscan(all, all, op);
     }
 
-    template <class Src, class Dst>
-    void accumulate(Src &&src, int pid, Dst &&dst, rdma_op_t op = RDMA_OP_SUM)
+    /** Fills all of @p dst from @p root's @p src, which has as many elements. */
+    template <class Src, class Dst> void broadcast(Src &&src, Dst &&dst, int root)
     {
-        detail::require_lasting_source<Src, Dst>();
-        require_put<Src, Dst>();
-        check(detail::accumulate<detail::owns_elements<Src>>(native("rdma_accumulate"),
-                                                             detail::beside<Dst>(src), pid,
-                                                             detail::beside<Src>(dst), op));
+        constexpr const char *call = "rdma_broadcast";
+        rdma_t *ctx = native(call);
+        const std::size_t size = detail::bytes_of(detail::consecutive(dst));
+        void *to = detail::result_in<Dst>(ctx, call, dst, size);
+        auto &&given = detail::operand<Src, Dst>(ctx, call, src);
+        const auto from = detail::consecutive(given);
+        const bool is_root = rdma_pid(ctx) == root;
+        if (is_root && detail::bytes_of(from) != size)
+            detail::refuse(ctx, RDMA_ERR_RANGE, call, "the source has ", from.size(),
+                           " elements and the destination ", size / sizeof from[0]);
+        collective(rdma_broadcast(ctx, is_root ? source<Src>(ctx, from) : nullptr, to, size, root),
+                   to);
+    }
+    template <class X> void broadcast(X &&data, int root)
+    {
+        const auto all = in_place<X>(data);
+        broadcast(all, all, root);
     }
 
-    /** Captures @p src, which may be a temporary, for @p pid's inbox. */
-    template <class Src> void send(const Src &src, int pid)
+    /** Queues every process's @p src for @p dst, in order of pid. */
+    template <class Src, class Dst> void allgather(Src &&src, Dst &&dst)
     {
-        const auto from = detail::consecutive(src);
-        check(rdma_send(native("rdma_send"), from.data(), pid,
-                        detail::times(from.size(), sizeof from[0])));
+        constexpr const char *call = "rdma_allgather";
+        rdma_t *ctx = native(call);
+        auto &&given = detail::operand<Src, Dst>(ctx, call, src);
+        const auto from = detail::consecutive(given);
+        const std::size_t size = detail::bytes_of(from);
+        const std::size_t total = detail::times(size, static_cast<std::size_t>(rdma_nprocs(ctx)));
+        void *to = detail::result_in<Dst>(ctx, call, dst, total);
+        collective(rdma_allgather(ctx, source<Src>(ctx, from), to, size), to);
+    }
+
+    /** Captures one rdma::exact_sum or a range of them, and queues their totals for @p results. */
+    template <class Sums, class Dst> void allreduce_exact(const Sums &sums, Dst &&results)
+    {
+        using sum = detail::value<const Sums>;
+        static_assert(std::is_same_v<sum, exact_sum> || std::is_same_v<sum, rdma_exact_t>,
+                      "rdma: allreduce_exact takes rdma::exact_sum");
+        detail::require_doubles<Dst>();
+        constexpr const char *call = "rdma_allreduce_exact";
+        rdma_t *ctx = native(call);
+        const auto from = detail::consecutive(sums);
+        void *to = detail::result_in<Dst>(ctx, call, results, from.size() * sizeof(double));
+        collective(rdma_allreduce_exact(ctx, from.data(), static_cast<double *>(to), from.size()),
+                   to);
     }
 
     std::vector<message> inbox() const
@@ -257,17 +278,17 @@ class context
         return messages;
     }
 
-    /** Drops all that this process has queued. */
+    /** Drops all that this process has queued, in its thread queues too. */
     void discard()
     {
         empty_queue(rdma_discard(native("rdma_discard")));
     }
 
-    /** After an error, states that the destinations of the queued gets still exist. If one of them
-     * lies in no region, fences throw until this or discard() is called. */
+    /** After an error, states that the objects that await queued results still exist. If one of
+     * them lies in no region, fences throw until this or discard() is called. */
     void confirm()
     {
-        detail::alive(state_, "rdma::context::confirm").gets.confirm();
+        detail::alive(state_, "rdma::context::confirm").confirm_results();
     }
 
     void fence()
@@ -296,8 +317,9 @@ class context
     template <class Pids = std::initializer_list<int>> void fence_peers(const Pids &pids)
     {
         const auto list = detail::consecutive(pids);
-        empty_queue(rdma_fence_peers(verified("rdma_fence_peers"), list.data(),
-                                     static_cast<int>(list.size())));
+        check(rdma_fence_peers(verified("rdma_fence_peers"), list.data(),
+                               static_cast<int>(list.size())));
+        state_->forget_transfers();
     }
 
     void stats_start()
@@ -337,14 +359,44 @@ class context
     void empty_queue(rdma_status_t status)
     {
         check(status);
-        state_->gets = {};
+        state_->forget_transfers();
+        state_->collectives = {};
     }
 
-    template <class Src, class Dst> static constexpr void require_put() noexcept
+    /* check() for a collective whose result goes to `to`. */
+    void collective(rdma_status_t status, const void *to)
     {
-        detail::require_same<Src, Dst>();
-        detail::require_remote<Dst>();
-        static_assert(!std::is_const_v<detail::element<Dst>>, "rdma: the destination is const");
+        check(status);
+        state_->await(state_->own, state_->collectives, to);
+    }
+
+    /* A view, so that it is not captured: it has to last for the result anyway. */
+    template <class X> static auto in_place(std::remove_reference_t<X> &data)
+    {
+        detail::require_lasting<X>();
+        return detail::consecutive(data);
+    }
+
+    /* The elements of a collective's source, at an address that lasts as long as the call needs. */
+    template <class Src, class T> const void *source(rdma_t *ctx, span<T> from)
+    {
+        detail::require_lasting_source<Src>();
+        const void *addr = from.data();
+        check(detail::capture<detail::owns_elements<Src>>(ctx, addr, detail::bytes_of(from)));
+        return addr;
+    }
+
+    template <class Number, class Src, class Dst>
+    void reduce(const char *call, decltype(&rdma_allreduce) function,
+                std::remove_reference_t<Src> &src, std::remove_reference_t<Dst> &dst, rdma_op_t op)
+    {
+        constexpr rdma_type_t type = detail::number_type<Number>();
+        rdma_t *ctx = native(call);
+        auto &&given = detail::operand<Src, Dst>(ctx, call, src);
+        const auto from = detail::consecutive(given);
+        const std::size_t size = detail::bytes_of(from);
+        void *to = detail::result_in<Dst>(ctx, call, dst, size);
+        collective(function(ctx, source<Src>(ctx, from), to, size / sizeof(Number), type, op), to);
     }
 
     template <class X> static detail::watch::contents contents_of(const void *container)
@@ -359,10 +411,10 @@ class context
     {
         using plain = detail::bare<X>;
         using T = detail::value<X>;
-        detail::require_writable<X>();
+        detail::require_lasting<X>();
         const auto all = detail::consecutive(memory);
-        const std::size_t size = detail::times(all.size(), sizeof(T));
-        region<T> made(state_, call, [&](rdma_t *ctx, detail::resource &held) {
+        const std::size_t size = detail::bytes_of(all);
+        region<detail::element<X>> made(state_, call, [&](rdma_t *ctx, detail::resource &held) {
             held.addr = const_cast<T *>(all.data());
             held.size = all.size();
             return enter(ctx, held.addr, size, &held.slot);
@@ -375,8 +427,6 @@ class context
         }
         return made;
     }
-
-    std::shared_ptr<detail::state> state_;
 };
 
 } // namespace rdma

@@ -40,8 +40,7 @@ class plan : public owner
     template <class Call, class... Args> void run(const char *call, Call function, Args... args)
     {
         rdma_halo_t *const halo = native(call);
-        if (shared().fence_open) /* the plan's waits would advance that fence */
-            shared().verify_gets(call);
+        shared().verify_open_fence(call);
         const rdma_status_t status = function(halo, args...);
         shared().check(status);
     }

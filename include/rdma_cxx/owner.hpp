@@ -7,8 +7,10 @@
 #include "view.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <tuple>
 #include <unordered_map>
@@ -112,77 +114,70 @@ class watchlist
     std::uint64_t checks_ = 0;
 };
 
+/* The size of each region, by its start. */
+using region_sizes = std::multimap<std::uintptr_t, std::size_t>;
+
 /* Tells whether an address is registered. That takes one comparison if it lies in the same region
  * as the address before it. */
 class region_cache
 {
   public:
-    using handle = std::multimap<std::uintptr_t, std::size_t>::iterator;
-
-    handle add(const void *addr, std::size_t bytes)
-    {
-        return sizes_.emplace(reinterpret_cast<std::uintptr_t>(addr), bytes);
-    }
-    void remove(handle gone) noexcept
-    {
-        sizes_.erase(gone);
-        size_ = 0;
-    }
-
-    /* On a miss this asks the library, which also knows of enclosing regions and of those that C
-     * calls have registered. */
-    bool contains(const rdma_t *ctx, const void *addr) noexcept
+    bool contains(const region_sizes &regions, const void *addr) noexcept
     {
         const auto at = reinterpret_cast<std::uintptr_t>(addr);
         if (at - start_ < size_)
             return true;
-        if (auto next = sizes_.upper_bound(at); next != sizes_.begin())
+        if (auto next = regions.upper_bound(at); next != regions.begin())
             std::tie(start_, size_) = *--next;
-        return at - start_ < size_ || rdma_find(ctx, addr, nullptr, nullptr) == RDMA_SUCCESS;
+        return at - start_ < size_;
     }
 
   private:
-    std::multimap<std::uintptr_t, std::size_t> sizes_; /* by start */
     std::uintptr_t start_ = 0;
     std::size_t size_ = 0;
 };
 
-/* Tracks the queued gets into unregistered objects, which an exception may have destroyed while it
- * unwound the stack. */
-class loose_gets
+/* Tracks the queued results that go to unregistered objects, which an exception may have destroyed
+ * while it unwound the stack. `errors` is how many the context and its queues have thrown. */
+class loose_results
 {
   public:
     bool exist() const noexcept
     {
         return thread_ != nullptr;
     }
-    void add() noexcept
+    void add(std::uint64_t errors) noexcept
     {
+        errors_ = errors;
         thread_ = &errors_thrown;
-        seen_ = errors_thrown;
-    }
-    void suspect() noexcept
-    {
-        suspect_ = exist();
+        thread_errors_ = errors_thrown;
     }
 
     /* The thread's count of errors also covers those that know no context, such as rdma::slice's.
      */
-    bool are_suspect() const noexcept
+    bool are_suspect(std::uint64_t errors) const noexcept
     {
-        return exist() && (suspect_ || (thread_ == &errors_thrown && seen_ != errors_thrown));
+        return exist() && (errors_ != errors ||
+                           (thread_ == &errors_thrown && thread_errors_ != errors_thrown));
     }
-    void confirm() noexcept
+    void confirm(std::uint64_t errors) noexcept
     {
-        suspect_ = false;
         if (exist())
-            add();
+            add(errors);
     }
 
   private:
+    std::uint64_t errors_ = 0;
     const std::uint64_t *thread_ = nullptr;
-    std::uint64_t seen_ = 0;
-    bool suspect_ = false;
+    std::uint64_t thread_errors_ = 0;
+};
+
+/* All that a transfer changes in this interface. The context and each thread queue have their own,
+ * in cache lines of its own. */
+struct alignas(64) queue_state {
+    rdma_t *handle = nullptr;
+    region_cache recent;
+    loose_results results;
 };
 
 /* A context, shared by everything that was made from it. */
@@ -194,6 +189,7 @@ class state
         const rdma_error_handler_t ignore = [](rdma_status_t, const char *, void *) {};
         if (const rdma_status_t status = rdma_init_with_handler(comm, ignore, nullptr, &ctx_))
             throw error(status, rdma_last_error(nullptr));
+        own.handle = ctx_;
     }
     state(const state &) = delete;
     state &operator=(const state &) = delete;
@@ -219,27 +215,74 @@ class state
         return ctx_;
     }
 
-    void check(rdma_status_t status)
+    void check(rdma_status_t status, const queue_state &queue)
     {
         if (status == RDMA_SUCCESS)
             return;
-        gets.suspect();
-        throw error(status, rdma_last_error(ctx_));
+        errors_++;
+        throw error(status, rdma_last_error(ctx_ ? queue.handle : nullptr));
+    }
+    void check(rdma_status_t status)
+    {
+        check(status, own);
     }
 
-    void verify_gets(const char *call) const
+    queue_state &thread_queue(int index)
     {
-        if (gets.are_suspect())
+        queue_state fresh;
+        if (const rdma_status_t status =
+                rdma_thread_queue(get("rdma_thread_queue"), index, &fresh.handle)) {
+            errors_++;
+            throw error(status, rdma_last_error(nullptr)); /* which is this thread's own */
+        }
+        const std::lock_guard<std::mutex> lock(threads_mutex_);
+        return threads_.insert(std::make_pair(index, fresh)).first->second;
+    }
+
+    /* Notes that a fence will write to `addr`. */
+    void await(queue_state &queue, loose_results &results, const void *addr) noexcept
+    {
+        if (!results.exist() && addr && !is_registered(queue, addr))
+            results.add(errors_);
+    }
+
+    /* Follows each call that completes or drops all transfers. */
+    void forget_transfers() noexcept
+    {
+        each_queue([](queue_state &queue) { queue.results = {}; });
+    }
+
+    void confirm_results() noexcept
+    {
+        collectives.confirm(errors_);
+        each_queue([&](queue_state &queue) { queue.results.confirm(errors_); });
+    }
+
+    void verify_results(const char *call)
+    {
+        bool suspect = collectives.are_suspect(errors_);
+        each_queue([&](queue_state &queue) { suspect |= queue.results.are_suspect(errors_); });
+        if (suspect)
             refuse(ctx_, RDMA_ERR_BUSY, call,
-                   "gets into unregistered objects were queued before an error was thrown; call ",
+                   "results or gets into unregistered objects were queued before an error was "
+                   "thrown; call ",
                    fence_open ? "" : "discard(), or ", "confirm() if those objects still exist");
+    }
+
+    /* A plan's waits advance an open fence. Unlike a fence, they may run beside thread_queue(). */
+    void verify_open_fence(const char *call)
+    {
+        if (!fence_open)
+            return;
+        const std::lock_guard<std::mutex> lock(threads_mutex_);
+        verify_results(call);
     }
 
     /* Comes before each call that may read or write registered memory. */
     rdma_t *verified(const char *call)
     {
         rdma_t *ctx = get(call);
-        verify_gets(call);
+        verify_results(call);
         if (const watch *lost = watched.find_lost())
             refuse(ctx, RDMA_ERR_UNREGISTERED, call, "a container of ", lost->count,
                    " elements has moved or shrunk since it was registered; release its region and "
@@ -256,13 +299,46 @@ class state
                          : rdma_deregister_later(ctx_, held.slot, force);
     }
 
-    region_cache regions;
+    region_sizes::iterator add_region(const void *addr, std::size_t bytes)
+    {
+        return regions_.emplace(reinterpret_cast<std::uintptr_t>(addr), bytes);
+    }
+    void remove_region(region_sizes::iterator gone) noexcept
+    {
+        regions_.erase(gone);
+        each_queue([](queue_state &queue) { queue.recent = {}; });
+    }
+
+    queue_state own;
+    loose_results collectives; /* which a peer fence leaves queued */
     watchlist watched;
-    loose_gets gets;
     bool fence_open = false;
 
   private:
+    /* The library also knows of enclosing regions, and of those that C calls have registered. A
+     * thread queue can ask it about the global ones only. */
+    bool is_registered(queue_state &queue, const void *addr) noexcept
+    {
+        rdma_slot_t slot = 0;
+        std::size_t offset = 0;
+        return queue.recent.contains(regions_, addr) ||
+               (&queue == &own
+                    ? rdma_find(ctx_, addr, nullptr, nullptr)
+                    : rdma_find_slot(queue.handle, addr, &slot, &offset)) == RDMA_SUCCESS;
+    }
+
+    template <class Visit> void each_queue(Visit visit)
+    {
+        visit(own);
+        for (auto &entry : threads_)
+            visit(entry.second);
+    }
+
     rdma_t *ctx_ = nullptr;
+    region_sizes regions_;
+    std::atomic<std::uint64_t> errors_ = 0;
+    std::map<int, queue_state> threads_; /* by index */
+    std::mutex threads_mutex_;
 };
 
 inline state &alive(const std::shared_ptr<state> &shared, const char *call)
@@ -320,7 +396,7 @@ class owner
 
     void note_bytes(std::size_t bytes)
     {
-        cached_ = state_->regions.add(held_.addr, bytes);
+        cached_ = state_->add_region(held_.addr, bytes);
     }
 
     void keep_watch(const watch &container)
@@ -356,7 +432,7 @@ class owner
         if (watch_)
             state_->watched.remove(*watch_);
         if (cached_)
-            state_->regions.remove(*cached_);
+            state_->remove_region(*cached_);
         watch_.reset();
         cached_.reset();
         state_.reset();
@@ -364,7 +440,7 @@ class owner
 
     std::shared_ptr<state> state_;
     resource held_;
-    std::optional<region_cache::handle> cached_;
+    std::optional<region_sizes::iterator> cached_;
     std::optional<watchlist::handle> watch_;
 };
 

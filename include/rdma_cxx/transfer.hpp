@@ -6,6 +6,7 @@
 
 #include "view.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace rdma::detail
@@ -30,10 +31,9 @@ template <class Src, class Dst> constexpr void require_same() noexcept
                   "rdma: the source and the destination have different element types");
 }
 
-template <class Src, class Dst> constexpr void require_lasting_source() noexcept
+template <class Src> constexpr void require_lasting_source() noexcept
 {
-    static_assert(lasts<Src> || ((!is_range<bare<Src>> ||
-                                  is_element_of<Src, Dst>)&&sizeof(bare<Src>) <= RDMA_INLINE_MAX),
+    static_assert(lasts<Src> || (is_plain<bare<Src>> && sizeof(bare<Src>) <= RDMA_INLINE_MAX),
                   "rdma: a temporary would be gone before the fence; name it, or use put_copy");
 }
 
@@ -41,6 +41,78 @@ template <class Remote> constexpr void require_remote() noexcept
 {
     static_assert(lasts<Remote> || is_place<bare<Remote>>,
                   "rdma: the remote side must lie in a region, and a temporary does not");
+}
+
+template <class Dst> constexpr void require_target() noexcept
+{
+    require_remote<Dst>();
+    static_assert(!std::is_const_v<element<Dst>>, "rdma: the destination is const");
+}
+
+template <class T> inline constexpr bool is_number = type_of<T>() != RDMA_TYPE_BYTE;
+
+template <class T> constexpr rdma_type_t number_type() noexcept
+{
+    static_assert(is_number<T> || std::is_same_v<T, std::byte>,
+                  "rdma: a reduction, an atomic or an accumulate takes integers, float, double, "
+                  "their complex, or std::byte");
+    return type_of<T>();
+}
+
+template <class X> using number = typename number_of<value<X>>::type;
+
+/* A negative value fits an unsigned type if it fits the signed one, as the library's sums wrap. */
+template <class T, class N> constexpr bool fits(N given) noexcept
+{
+    if constexpr (std::is_signed_v<N>) {
+        if (given < 0)
+            return given >= std::numeric_limits<std::make_signed_t<T>>::min();
+    }
+    return static_cast<std::uintmax_t>(given) <=
+           static_cast<std::uintmax_t>(std::numeric_limits<T>::max());
+}
+
+template <class T, class N> T convert(const rdma_t *ctx, const char *call, N given)
+{
+    if constexpr (std::is_integral_v<T>) {
+        if (!fits<T>(given))
+            refuse(ctx, RDMA_ERR_RANGE, call, "the value ", given, " does not fit ",
+                   std::is_signed_v<T> ? "a signed" : "an unsigned", " integer of ", 8 * sizeof(T),
+                   " bits");
+    }
+    if constexpr (std::is_arithmetic_v<T>)
+        return static_cast<T>(given);
+    else
+        return T(static_cast<typename T::value_type>(given));
+}
+
+/* The source of a call that computes. A number without a name, such as a literal, takes the type of
+ * the destination, unless that would drop a fraction. A named one may lie on a device. */
+template <class Src, class Dst>
+decltype(auto) operand([[maybe_unused]] const rdma_t *ctx, [[maybe_unused]] const char *call,
+                       std::remove_reference_t<Src> &src)
+{
+    using T = value<Dst>;
+    if constexpr (std::is_arithmetic_v<Src> && is_number<bare<Src>> && is_number<T> &&
+                  (std::is_integral_v<Src> || !std::is_integral_v<T>)) {
+        return convert<T>(ctx, call, src);
+    } else {
+        require_same<Src, Dst>();
+        return beside<Dst>(src);
+    }
+}
+
+/* Where the fence puts a result of `size` bytes; NULL if there are none. */
+template <class Result>
+void *result_in(const rdma_t *ctx, const char *call, std::remove_reference_t<Result> &result,
+                std::size_t size)
+{
+    require_writable<Result>();
+    const auto into = consecutive(result);
+    if (bytes_of(into) < size)
+        refuse(ctx, RDMA_ERR_RANGE, call, "the result has ", size / sizeof into[0],
+               " elements, but there is room for ", into.size());
+    return size > 0 ? const_cast<value<Result> *>(into.data()) : nullptr;
 }
 
 template <class X> const shape *shape_of([[maybe_unused]] const X &x) noexcept
@@ -187,7 +259,7 @@ auto plain_source(const rdma_t *ctx, const char *call, Src &src, Dst &dst)
 template <class Src, class Dst> rdma_status_t put_copy(rdma_t *ctx, Src &&src, int pid, Dst &&dst)
 {
     const auto from = plain_source(ctx, "rdma_put_copy", src, dst);
-    const std::size_t size = times(from.size(), sizeof(value<Src>));
+    const std::size_t size = bytes_of(from);
     if constexpr (is_place<bare<Dst>>)
         return rdma_put_copy_at(ctx, from.data(), pid, dst.slot, dst.offset, size);
     else
@@ -197,20 +269,107 @@ template <class Src, class Dst> rdma_status_t put_copy(rdma_t *ctx, Src &&src, i
 template <bool Owns, class Src, class Dst>
 rdma_status_t accumulate(rdma_t *ctx, Src &&src, int pid, Dst &&dst, rdma_op_t op)
 {
-    using number = typename number_of<value<Src>>::type;
-    constexpr rdma_type_t type = type_of<number>();
-    static_assert(type != RDMA_TYPE_BYTE || std::is_same_v<number, std::byte>,
-                  "rdma: accumulate takes integers, float, double, their complex, or std::byte");
-    const auto source = plain_source(ctx, "rdma_accumulate", src, dst);
-    const std::size_t size = times(source.size(), sizeof(value<Src>));
-    const std::size_t count = size / sizeof(number);
-    const void *from = source.data();
+    constexpr rdma_type_t type = number_type<number<Src>>();
+    constexpr std::size_t elem_size = sizeof(value<Src>);
+    const std::size_t size = times(count_moved(ctx, "rdma_accumulate", src, dst), elem_size);
+    const void *from = elements(src).data();
     if (const rdma_status_t status = capture<Owns>(ctx, from, size))
         return status;
+    if constexpr (has_shape<Src> || has_shape<Dst>) {
+        if (size > 0 && (shape_of(src) || shape_of(dst))) {
+            const layout how =
+                lay_out(ctx, "rdma_accumulate", elem_size, shape_of(src), shape_of(dst));
+            const std::size_t block = how.size / sizeof(number<Src>);
+            if constexpr (is_place<bare<Dst>>)
+                return rdma_accumulate_strided_at(ctx, from, pid, dst.slot, dst.offset, block,
+                                                  how.ndims, how.dims.data(), type, op);
+            else
+                return rdma_accumulate_strided(ctx, from, pid, elements(dst).data(), block,
+                                               how.ndims, how.dims.data(), type, op);
+        }
+    }
+    const std::size_t count = size / sizeof(number<Src>);
     if constexpr (is_place<bare<Dst>>)
         return rdma_accumulate_at(ctx, from, pid, dst.slot, dst.offset, count, type, op);
     else
         return rdma_accumulate(ctx, from, pid, elements(dst).data(), count, type, op);
+}
+
+template <class Src, class Dst>
+rdma_status_t fetch_op(rdma_t *ctx, Src &&src, int pid, Dst &&dst, void *old, rdma_op_t op)
+{
+    constexpr rdma_type_t type = number_type<value<Src>>();
+    const auto from = plain_source(ctx, "rdma_fetch_op", src, dst);
+    if (from.size() != 1)
+        refuse(ctx, RDMA_ERR_ARGUMENT, "rdma_fetch_op", "the source has ", from.size(),
+               " numbers, and an atomic takes one");
+    if constexpr (is_place<bare<Dst>>)
+        return rdma_fetch_op_at(ctx, from.data(), pid, dst.slot, dst.offset, old, type, op);
+    else
+        return rdma_fetch_op(ctx, from.data(), pid, elements(dst).data(), old, type, op);
+}
+
+template <class Expected, class Desired, class Dst>
+rdma_status_t compare_swap(rdma_t *ctx, Expected &&expected, Desired &&desired, int pid, Dst &&dst,
+                           void *old)
+{
+    static_assert(sizeof(value<Desired>) <= 16, "rdma: compare_swap takes at most 16 bytes");
+    const auto before = consecutive(expected);
+    const auto after = plain_source(ctx, "rdma_compare_swap", desired, dst);
+    const std::size_t size = bytes_of(after);
+    if (bytes_of(before) != size)
+        refuse(ctx, RDMA_ERR_ARGUMENT, "rdma_compare_swap", "the expected value has ",
+               bytes_of(before), " bytes and the desired one ", size);
+    if constexpr (is_place<bare<Dst>>)
+        return rdma_compare_swap_at(ctx, before.data(), after.data(), pid, dst.slot, dst.offset,
+                                    old, size);
+    else
+        return rdma_compare_swap(ctx, before.data(), after.data(), pid, elements(dst).data(), old,
+                                 size);
+}
+
+/* Indices of fewer than 64 bits are widened in the library's scratch memory. */
+template <class T, class Indices, class Pids>
+rdma_status_t list_of(rdma_t *ctx, [[maybe_unused]] const char *call,
+                      const indexed_place<T, Indices, Pids> &where, rdma_indices_t &list)
+{
+    using index = value<Indices>;
+    static_assert(std::is_integral_v<index> && is_number<index>, "rdma: indices are integers");
+    const auto indices = consecutive(where.indices);
+    list = {where.slot, indices.size(), nullptr, nullptr, {}};
+    if constexpr (!std::is_null_pointer_v<Pids>) {
+        static_assert(std::is_same_v<value<Pids>, int>, "rdma: pids are of type int");
+        const auto pids = consecutive(where.pids);
+        if (pids.size() != list.count)
+            refuse(ctx, RDMA_ERR_RANGE, call, "there are ", list.count, " indices and ",
+                   pids.size(), " pids");
+        list.pids = pids.data();
+    }
+    if constexpr (sizeof(index) == sizeof(std::int64_t)) {
+        list.indices = reinterpret_cast<const std::int64_t *>(indices.data());
+    } else if (list.count > 0) {
+        void *wide = nullptr;
+        if (const rdma_status_t status =
+                rdma_scratch(ctx, times(list.count, sizeof(std::int64_t)), &wide))
+            return status;
+        if (rdma_is_device(ctx, indices.data()))
+            refuse(ctx, RDMA_ERR_ARGUMENT, call,
+                   "the indices are device memory, which cannot be captured at the call");
+        list.indices = static_cast<std::int64_t *>(wide);
+        std::copy(indices.begin(), indices.end(), static_cast<std::int64_t *>(wide));
+    }
+    return RDMA_SUCCESS;
+}
+
+/* The source of an indexed call. With `or_one`, one value may serve for all indices. */
+template <class Src>
+auto values_for(const rdma_t *ctx, const char *call, Src &&src, std::size_t count, bool or_one)
+{
+    const auto from = consecutive(src);
+    if (from.size() != count && !(or_one && from.size() == 1))
+        refuse(ctx, RDMA_ERR_RANGE, call, "the source has ", from.size(),
+               " elements, but there are ", count, " indices");
+    return from;
 }
 
 } // namespace rdma::detail

@@ -135,6 +135,15 @@ template <class T> struct place {
     detail::shape shape;
 };
 
+/** A list of elements of a global region, from region::indexed().
+ *
+ *  It refers to a range that has a name, and holds one that was a temporary. */
+template <class T, class Indices, class Pids> struct indexed_place {
+    rdma_slot_t slot;
+    Indices indices;
+    Pids pids; /**< `nullptr` if the indices count through the regions of all processes. */
+};
+
 namespace detail
 {
 
@@ -189,13 +198,26 @@ template <class T> inline constexpr bool is_strided<strided_span<T>> = true;
 template <class X> inline constexpr bool is_place = false;
 template <class T> inline constexpr bool is_place<place<T>> = true;
 
+/* Whether a copy of the bytes is a copy of the object. That holds for a std::pair of numbers too,
+ * which only its assignment operator keeps from being trivially copyable. */
+template <class T, class Item = std::remove_cv_t<std::remove_all_extents_t<T>>>
+inline constexpr bool is_plain = std::is_trivially_copyable_v<Item> ||
+                                 (std::is_trivially_copy_constructible_v<Item> &&
+                                  std::is_trivially_destructible_v<Item>);
+
 template <class T> constexpr span<T> checked(T *data, std::size_t size) noexcept
 {
-    static_assert(std::is_trivially_copyable_v<T>,
+    static_assert(is_plain<T>,
                   "rdma: data must be trivially copyable, or a contiguous range of such elements");
     static_assert(!std::is_pointer_v<T> && !is_view<bare<T>>,
                   "rdma: an address means nothing on another process; pass rdma::span(p, n)");
+    static_assert(!is_place<bare<T>>, "rdma: this side is local, and at() names a remote one");
     return {data, size};
+}
+
+template <class T> constexpr std::size_t bytes_of(span<T> all) noexcept
+{
+    return times(all.size(), sizeof(T));
 }
 
 /* Any argument as a span. For a strided argument, it gives the first element and the count. */
@@ -235,9 +257,14 @@ template <class X> constexpr auto consecutive(X &x)
     return elements(x);
 }
 
-template <class X> constexpr auto require_writable() noexcept
+template <class X> constexpr auto require_lasting() noexcept
 {
     static_assert(lasts<X>, "rdma: a temporary cannot be registered, viewed or written to");
+}
+
+template <class X> constexpr auto require_writable() noexcept
+{
+    require_lasting<X>();
     static_assert(!std::is_const_v<element<X>>, "rdma: these elements are written, but are const");
 }
 
@@ -272,7 +299,7 @@ template <class T> constexpr rdma_type_t type_of() noexcept
     return RDMA_TYPE_BYTE;
 }
 
-/* A cell of a plan is one number, or a std::array of them. */
+/* An element that is computed with is one number, or a std::array of them. */
 template <class T> struct number_of {
     using type = T;
 };

@@ -48,6 +48,7 @@ inline void run(const char *name, void (*test)(rdma::context &))
 }
 
 void test_transfers();
+void test_collectives();
 void test_halos();
 void test_destructors();
 

@@ -147,6 +147,7 @@ try {
         run("a vector that has moved is an error", moved_vectors);
         run("swapped containers are checked in linear time", swapped_containers);
         test_destructors();
+        test_collectives();
         test_transfers();
     } else if (mode == "exit") {
         throw_alone();

@@ -37,3 +37,36 @@ void mistakes(rdma::context &ctx, rdma::grid_plan<double, int> &plan, rdma::regi
     plan.exchange(floats, ints);                    /* no: another element type */
     plan.exchange(doubles);                         /* no: one array for each field */
 }
+
+void more_mistakes(rdma::context &ctx, rdma::queue &queue, rdma::region<short> &shorts,
+                   rdma::region<const char> &constant, rdma::region<item<7>> &region)
+{
+    short old = 0;
+    unsigned wide = 0;
+    rdma::exact_sum sum;
+    auto remote = region.at(0);
+    queue.fetch_op(1, 0, shorts.at(0), old);
+    ctx.get(0, constant.at(0), named<char>());
+    ctx.put_indexed(items<7>(1), region.indexed({0}));
+
+    ctx.accumulate(0.5, 0, shorts.at(0));                    /* no: different element types */
+    ctx.accumulate(wide, 0, shorts.at(0));                   /* no: different element types */
+    ctx.fetch_op(1, 0, shorts.at(0), wide);                  /* no: different element types */
+    ctx.allreduce(std::vector<short>(9), old);               /* no: gone before the fence */
+    ctx.allgather(items<8>(9), named<items<8>>());           /* no: gone before the fence */
+    ctx.allreduce(1.0F);                                     /* no: a temporary cannot be */
+    ctx.exscan(wide, 0U);                                    /* no: a temporary cannot be */
+    ctx.broadcast(items<9>(9), 0);                           /* no: a temporary cannot be */
+    ctx.allreduce_exact(sum, 0.0);                           /* no: a temporary cannot be */
+    ctx.fetch_op(1, 0, shorts.at(0), short{});               /* no: a temporary cannot be */
+    ctx.compare_swap(0, 1, 0, named<long>(), 0L);            /* no: a temporary cannot be */
+    ctx.get_indexed(region.indexed({0}), items<7>(1));       /* no: a temporary cannot be */
+    ctx.allreduce(named<const double>());                    /* no: are const */
+    ctx.put('x', 0, constant.at(0));                         /* no: the destination is const */
+    ctx.get(0, region.at(0), remote);                        /* no: this side is local */
+    ctx.allreduce(rdma::strided(wide, 0, {{1, 1}}));         /* no: consecutive elements only */
+    ctx.exscan(named<bool>(), RDMA_OP_AND);                  /* no: accumulate takes integers */
+    ctx.send(std::pair<int, std::string>(), 0);              /* no: trivially copyable */
+    ctx.get_indexed(shorts.indexed(named<float[2]>()), old); /* no: indices are integers */
+    sum.add(1.0F);                                           /* no: one of doubles */
+}

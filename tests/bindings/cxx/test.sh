@@ -32,5 +32,5 @@ says() {
 }
 while read -r times words; do
   verdict "the compiler says: $words" says "$times" "$words"
-done < <(sed -n 's|.*/\* no: \(.*\) \*/|\1|p' "$refused" | uniq -c)
+done < <(sed -n 's|.*/\* no: \(.*\) \*/|\1|p' "$refused" | sort | uniq -c)
 finish

@@ -1,5 +1,7 @@
 #include "checks.hpp"
 
+#include <thread>
+
 namespace
 {
 
@@ -271,6 +273,172 @@ void arrays_as_elements(rdma::context &ctx)
     EXPECT(x[3] == triple{me + left, 2, 4} && fetched == triple{right, 1, 2});
 }
 
+void pairs_and_constants(rdma::context &ctx)
+{
+    using entries = std::vector<std::pair<int, double>>;
+    static const std::array<int, 3> primes = {2, 3, 5}; /* in read-only memory */
+    const doubles table = series(me, 3);
+    entries x(100, {me, 0.5});
+    const auto a = ctx.register_global(x);
+    const auto b = ctx.register_global(table);
+    const auto c = ctx.register_global(primes);
+    doubles fetched(3);
+    int prime = 0;
+    ctx.put(x, right, x);
+    ctx.put(std::pair(-1, 2.0), right, a.at(1));
+    ctx.send(entries{{me, 4.0}}, right);
+    ctx.get(right, table, fetched);
+    ctx.get(right, c.at(2), prime);
+    ctx.fence();
+    EXPECT(x[99] == std::pair(left, 0.5) && x[1] == std::pair(-1, 2.0));
+    EXPECT(ctx.inbox()[0].as<entries::value_type>()[0] == std::pair(left, 4.0));
+    EXPECT(fetched == series(right, 3) && prime == 5);
+}
+
+void literals(rdma::context &ctx)
+{
+    const auto wide = ctx.alloc<std::uint64_t>(1);
+    const auto narrow = ctx.alloc<std::uint8_t>(1);
+    const auto real = ctx.alloc<float>(1);
+    const auto complex = ctx.alloc<std::complex<double>>(1);
+    ctx.accumulate(5, right, wide.at(0));
+    ctx.accumulate(-1, right, wide[0]);
+    ctx.accumulate(255, right, narrow);
+    ctx.accumulate(0.5, right, real);
+    ctx.accumulate(2, right, complex);
+    THROWS(RDMA_ERR_RANGE, "256 does not fit an unsigned", ctx.accumulate(256, right, narrow));
+    THROWS(RDMA_ERR_RANGE, "-129 does not fit", ctx.accumulate(-129, right, narrow));
+    ctx.fence();
+    EXPECT(wide[0] == 4 && narrow[0] == 255 && real[0] == 0.5F && complex[0] == 2.0);
+}
+
+void strided_accumulate(rdma::context &ctx)
+{
+    doubles x(6, 1);
+    const auto region = ctx.register_global(x);
+    const doubles own = {1, 2, 3, 4, 5, 6};
+    ctx.accumulate(own, right, region.at(0, {{2, 1}, {3, 0}}));
+    ctx.accumulate(rdma::strided(own, 5, {{2, -1}}), right, rdma::strided(x, 3, {{2, 2}}),
+                   RDMA_OP_MAX);
+    ctx.fence();
+    EXPECT(x == doubles{10, 13, 1, 6, 1, 5});
+}
+
+void atomics(rdma::context &ctx)
+{
+    using two = std::array<std::int64_t, 2>;
+    const auto words = ctx.alloc<std::int64_t>(3);
+    const auto entries = ctx.alloc<two>(1);
+    two tickets{};
+    two entry = {-1, -1};
+    std::int64_t seen = -1;
+    ctx.stats_start();
+    ctx.fetch_op(1, 0, words[0], tickets[0]);
+    ctx.fetch_op(2, 0, words.at(0), tickets[1], RDMA_OP_SUM);
+    ctx.compare_swap(0, me + 7, 0, words[1], seen);
+    ctx.compare_swap(two{}, two{5, me}, right, entries.at(0), entry);
+    ctx.fence();
+    EXPECT(tickets == two{3L * me, 3L * me + 1} && seen == (me == 0 ? 0 : 7));
+    EXPECT(entry == two{} && entries[0] == two{5, left} && ctx.stats_get(RDMA_STAT_ATOMICS) == 4);
+
+    THROWS(RDMA_ERR_ARGUMENT, "an atomic takes one", ctx.fetch_op(tickets, 0, words, seen));
+    THROWS(RDMA_ERR_ARGUMENT, "has 16 bytes", ctx.compare_swap(tickets, seen, 0, words));
+    THROWS(RDMA_ERR_RANGE, "room for 1", ctx.compare_swap(tickets, tickets, 0, words, seen));
+    ctx.compare_swap(0, 9, right, words.at(2));
+    ctx.compare_swap(entries[0], two{6, 6}, me, entries[0]);
+    ctx.fetch_op(1, me, words[1], seen, RDMA_OP_COPY);
+    THROWS(RDMA_ERR_PID, "rdma_fetch_op", ctx.fetch_op(1, nprocs, words, seen));
+    THROWS(RDMA_ERR_BUSY, "confirm()", ctx.fence());
+    ctx.confirm();
+    ctx.fence();
+    EXPECT(words[1] == 1 && words[2] == 9 && entries[0] == two{6, 6} && seen == (me == 0 ? 7 : 0));
+}
+
+void indexed(rdma::context &ctx)
+{
+    doubles x(4);
+    const auto region = ctx.register_global(x);
+    const auto bins = ctx.alloc<long>(2);
+    const std::vector<std::size_t> ends = {3, 0};
+    const auto second = region.indexed(std::vector<int>{4 * right + 1}); /* holds the temporary */
+    std::vector<long> old(2);
+    ctx.put_indexed(series(me, 2), region.indexed(ends, {right, right}));
+    ctx.put_indexed(0.5, second);
+    ctx.accumulate_indexed(1, bins.indexed({0, 0}));
+    ctx.fetch_op_indexed(std::vector<long>{1, 10}, bins.indexed({1, 1}, {0, 0}), old);
+    ctx.fence();
+    EXPECT(x == doubles{series(left, 2)[1], 0.5, 0, series(left, 2)[0]});
+    EXPECT(old == std::vector<long>{11L * me, 11L * me + 1});
+    EXPECT(bins[0] == (me == 0 ? 2 * nprocs : 0));
+
+    doubles back(2);
+    THROWS(RDMA_ERR_RANGE, "there are 2 indices", ctx.put_indexed(1.0, region.indexed(ends)));
+    THROWS(RDMA_ERR_RANGE, "the source has 4", ctx.accumulate_indexed(x, region.indexed(ends)));
+    THROWS(RDMA_ERR_RANGE, "and 1 pids", ctx.get_indexed(region.indexed(ends, {0}), back));
+    THROWS(RDMA_ERR_RANGE, "room for 1", ctx.get_indexed(region.indexed(ends), back[0]));
+    THROWS(RDMA_ERR_RANGE, "-1", ctx.get_indexed(region.indexed(std::vector{0, -1}), back));
+    ctx.get_indexed(region.indexed(ends, {right, right}), back);
+    ctx.accumulate_indexed(1, region.indexed({}));
+    ctx.fence();
+    EXPECT(back == series(me, 2));
+}
+
+void tags(rdma::context &ctx)
+{
+    const auto message = ctx.send_in_place<double>(right, 2, -5);
+    ctx.send_tagged(me, right, 7);
+    ctx.send(me, right);
+    EXPECT(ctx.send_in_place<int>(right, 0).empty() && message.size() == 2);
+    message[0] = message[1] = me;
+    ctx.fence();
+    const auto inbox = ctx.inbox();
+    EXPECT(inbox.size() == 3 && inbox[0].tag == -5 && inbox[1].tag == 7 && inbox[2].tag == 0);
+    EXPECT(inbox[0].as<double>()[1] == left && inbox[1].as<int>()[0] == left);
+}
+
+/* Each thread's error has a pid of its own in its message. */
+void threads(rdma::context &ctx)
+{
+    const std::size_t n = 100;
+    const auto x = ctx.alloc<double>(3 * n);
+    const auto counter = ctx.alloc<int>(1);
+    std::array<int, 4> tickets{};
+    const auto work = [&](int t) {
+        const auto own = static_cast<std::size_t>(t);
+        rdma::queue queue = ctx.thread_queue(t);
+        doubles source = series(queue.pid(), n);
+        queue.put(source, right, x.at(own * n));
+        source.assign(n, -1);
+        queue.accumulate_indexed(1, x.indexed(std::array{t * 100}, {right}));
+        queue.fetch_op(1, me, counter, tickets[own + 1]);
+        THROWS(RDMA_ERR_PID, std::to_string(7000 + t), queue.send(t, 7000 + t));
+    };
+    std::vector<std::thread> team;
+    for (int t = 2; t >= 0; t--)
+        team.emplace_back(work, t);
+    rdma::queue &as_queue = ctx;
+    as_queue.fetch_op(1, me, counter, tickets[0]);
+    for (std::thread &thread : team)
+        thread.join();
+    THROWS(RDMA_ERR_BUSY, "confirm()", ctx.fence());
+    ctx.confirm();
+    ctx.fence();
+    EXPECT(tickets == std::array{0, 1, 2, 3});
+    for (std::size_t i = 0; i < 3 * n; i++)
+        EXPECT(x[i] == series(left, n)[i % n] + (i % n == 0));
+
+    /* The context's error may have destroyed what awaits a thread's result. */
+    rdma::queue queue = ctx.thread_queue(1);
+    queue.get(me, counter, tickets[0]);
+    THROWS(RDMA_ERR_ARGUMENT, "1024", ctx.thread_queue(1024));
+    THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence());
+    ctx.discard();
+    ctx.fence();
+    EXPECT(tickets[0] == 0);
+    ctx.finalize();
+    THROWS(RDMA_ERR_ARGUMENT, "has been finalised", queue.send(1, 0));
+}
+
 } // namespace
 
 void test_transfers()
@@ -287,5 +455,12 @@ void test_transfers()
     run("gets that an error may have orphaned", gets_after_an_error);
     run("and in a split fence", gets_after_an_error_in_a_split_fence);
     run("arrays as elements", arrays_as_elements);
+    run("pairs, and constants that are registered", pairs_and_constants);
+    run("a literal takes the destination's type", literals);
+    run("strided accumulates", strided_accumulate);
+    run("atomics", atomics);
+    run("indexed transfers", indexed);
+    run("tags, and messages in place", tags);
+    run("thread queues", threads);
     run("names and statistics", names_and_statistics);
 }
