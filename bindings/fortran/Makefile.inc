@@ -1,6 +1,7 @@
 # The tests look for what an optimiser breaks, so a plain FCFLAGS=-g must not turn it off.
 AM_FCFLAGS = -O2 $(WARN_FCFLAGS) $(SANITIZER_CFLAGS)
-fortran_parts = bindings/fortran/core.fi bindings/fortran/device.fi bindings/fortran/halo.fi \
+fortran_parts = bindings/fortran/collective.fi bindings/fortran/core.fi \
+	bindings/fortran/device.fi bindings/fortran/halo.fi bindings/fortran/irregular.fi \
 	bindings/fortran/private.fi bindings/fortran/types.fi
 EXTRA_DIST += $(fortran_parts)
 
@@ -13,11 +14,13 @@ endif
 lib_librdma_fortran_la_SOURCES = \
 	bindings/fortran/array.c \
 	bindings/fortran/binding.h \
+	bindings/fortran/collective.c \
 	bindings/fortran/core.c \
 	bindings/fortran/descriptor.h \
 	bindings/fortran/device.c \
 	bindings/fortran/errors.c \
 	bindings/fortran/exchange.c \
+	bindings/fortran/indexed.c \
 	bindings/fortran/pack.c \
 	bindings/fortran/plan.h \
 	bindings/fortran/plans.c \

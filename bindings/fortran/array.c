@@ -40,7 +40,7 @@ rdma_status_t rdmai_f_contiguous(const char *role, const CFI_cdesc_t *argument, 
     TRY(rdmai_f_describe(role, argument, array));
     if (array->ndims > 1)
         return REFUSE(RDMA_ERR_ARGUMENT,
-                      "%s is a section that is not contiguous; only rdma_put and rdma_get take one",
+                      "%s is a section that is not contiguous, which this call does not take there",
                       role);
     return RDMA_SUCCESS;
 }
@@ -59,10 +59,8 @@ void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK])
 static rdma_status_t fit(const char *role, size_t size, struct array *array)
 {
     if (size == UNKNOWN_SIZE)
-        return REFUSE(RDMA_ERR_ARGUMENT,
-                      "%s is a type(c_ptr), an assumed-size array or a section like a(n:n-2), so "
-                      "its size is unknown; pass bytes=",
-                      role);
+        return REFUSE(RDMA_ERR_ARGUMENT, UNKNOWN_SIZE_CAUSE, role,
+                      "a section such as a(1:n), or bytes= if the call has that");
     if (size > array->size || (array->ndims > 1 && size > 0 && size < array->size))
         return REFUSE(RDMA_ERR_RANGE, "%s has %zu bytes, but the call names %zu", role, array->size,
                       size);
@@ -86,6 +84,32 @@ rdma_status_t rdmai_f_sized(const char *role, const CFI_cdesc_t *argument, const
     TRY(rdmai_f_check_bytes(bytes));
     TRY(rdmai_f_contiguous(role, argument, array));
     return fit(role, bytes ? *bytes : array->size, array);
+}
+
+static bool suits(const CFI_cdesc_t *one, const CFI_cdesc_t *other)
+{
+    return (one->type == other->type && one->elem_len == other->elem_len) || is_address(one) ||
+           is_address(other);
+}
+
+rdma_status_t rdmai_f_check_types(const char *roles, const CFI_cdesc_t *one,
+                                  const CFI_cdesc_t *other)
+{
+    if (!suits(one, other))
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s have different types, of %zu and %zu bytes an element",
+                      roles, one->elem_len, other->elem_len);
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_f_check_result(const char *role, const CFI_cdesc_t *result,
+                                   const CFI_cdesc_t *like, size_t size)
+{
+    struct array array;
+    if (like && !suits(like, result))
+        return REFUSE(RDMA_ERR_ARGUMENT,
+                      "the source and %s have different types, of %zu and %zu bytes an element",
+                      role, like->elem_len, result->elem_len);
+    return rdmai_f_sized(role, result, like && is_assumed_size(result) ? NULL : &size, &array);
 }
 
 static rdma_status_t describe_side(const char *role, const CFI_cdesc_t *argument, bool remote,
@@ -157,11 +181,8 @@ static __attribute__((noinline)) rdma_status_t pair_any(const CFI_cdesc_t *src,
     TRY(rdmai_f_check_bytes(bytes));
     TRY(describe_side("src", src, pairing & PAIR_REMOTE_SRC, pairing & PAIR_STRIDED, &from));
     TRY(describe_side("dst", dst, pairing & PAIR_REMOTE_DST, pairing & PAIR_STRIDED, &to));
-    if (!bytes && src && dst && !is_address(src) && !is_address(dst) &&
-        (src->type != dst->type || src->elem_len != dst->elem_len))
-        return REFUSE(RDMA_ERR_ARGUMENT,
-                      "src and dst have different types, of %zu and %zu bytes an element",
-                      src->elem_len, dst->elem_len);
+    if (!bytes && src && dst)
+        TRY(rdmai_f_check_types("src and dst", src, dst));
 
     /* What seems to be of assumed size may be an empty section, which the other side would overrun.
      */
@@ -221,4 +242,12 @@ rdma_type_t rdmai_f_type_of(const CFI_cdesc_t *argument)
             return types[i].own;
     }
     return RDMA_TYPE_BYTE;
+}
+
+rdma_status_t rdmai_f_check_numbers(const CFI_cdesc_t *src)
+{
+    if (rdmai_f_type_of(src) == RDMA_TYPE_BYTE)
+        return REFUSE(RDMA_ERR_ARGUMENT, "src must be integers of up to 8 bytes, or reals or "
+                                         "complex numbers of single or double precision");
+    return RDMA_SUCCESS;
 }

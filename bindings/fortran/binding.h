@@ -44,6 +44,9 @@ static inline void finish(rdma_t *ctx, rdma_status_t result, int *status, const 
 }
 
 #define UNKNOWN_SIZE SIZE_MAX
+#define UNKNOWN_SIZE_CAUSE                                                                         \
+    "%s is a type(c_ptr), an assumed-size array or a section like a(n:n-2), so its size is "       \
+    "unknown; pass %s"
 
 /* An argument's bytes in array element order. dims[0] has stride 1, and dimensions with no gap
  * between them are merged, so a contiguous argument has only dims[0]. */
@@ -84,11 +87,24 @@ rdma_status_t rdmai_f_sized(const char *role, const CFI_cdesc_t *argument, const
 
 rdma_status_t rdmai_f_check_bytes(const size_t *bytes);
 
+/* Refuses two arguments of different types, which `roles` names. A type(c_ptr) suits any. */
+rdma_status_t rdmai_f_check_types(const char *roles, const CFI_cdesc_t *one,
+                                  const CFI_cdesc_t *other);
+
+/* Refuses a source that the library cannot compute with. */
+rdma_status_t rdmai_f_check_numbers(const CFI_cdesc_t *src);
+
+/* Refuses a result that has gaps, no room for `size` bytes, or another type than `like`. That is
+ * NULL if the program has stated the size, which an assumed-size array needs. */
+rdma_status_t rdmai_f_check_result(const char *role, const CFI_cdesc_t *result,
+                                   const CFI_cdesc_t *like, size_t size);
+
 /* The bytes of one step in each dimension of a contiguous argument. */
 void rdmai_f_strides(const CFI_cdesc_t *argument, size_t strides[CFI_MAX_RANK]);
 
 /* An argument without its gaps, for a call that is done with it on return. A contiguous dummy
- * would not do: gfortran 12 then leaves the gaps in p%y, and passes the address of p. */
+ * would not do: gfortran 12 then leaves the gaps in p%y, and passes the address of p. `ctx`
+ * may be NULL. */
 struct packed {
     const CFI_cdesc_t *argument; /* the caller's own, or `descriptor` */
     size_t size;
@@ -97,7 +113,18 @@ struct packed {
     void *addendum; /* NULL; flang's descriptors have this member after their dimensions */
 };
 
-rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct packed *packed);
+rdma_status_t rdmai_f_pack(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                           struct packed *packed);
+
+/* The same, for a call that counts elements. */
+struct list {
+    const void *first;
+    size_t count;
+    void *copy; /* for the caller to free, also after a refusal */
+};
+
+rdma_status_t rdmai_f_list(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                           struct list *list);
 
 /* Both sides of a copy, as the strided calls take them. */
 struct copy_sides {

@@ -1,4 +1,4 @@
-/* Contexts, regions, messages, fences and statistics. */
+/* Contexts, thread queues, regions, messages, fences and statistics. */
 #include "fortran/binding.h"
 
 #include <stdlib.h>
@@ -98,15 +98,44 @@ RDMA_API void rdma_f_free(rdma_t *const *ctx, const CFI_cdesc_t *memory, int *st
     FINISH(*ctx, rdma_free(*ctx, address_of(memory)), status);
 }
 
-RDMA_API void rdma_f_send(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid, const size_t *bytes,
-                          int *status)
+RDMA_API void rdma_f_thread_queue(rdma_t *const *ctx, int index, rdma_t **queue, int *status)
+{
+    *queue = NULL;
+    FINISH(*ctx, rdma_thread_queue(*ctx, index, queue), status);
+}
+
+static rdma_status_t send_packed(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const int *tag,
+                                 const size_t *bytes)
 {
     struct packed packed;
     struct array array;
-    rdma_status_t own = rdmai_f_pack("src", src, &packed);
-    own = own ? own : rdmai_f_sized("src", packed.argument, bytes, &array);
-    FINISH(*ctx, own ? own : rdma_send(*ctx, array.base, pid, array.size), status);
+    rdma_status_t result = rdmai_f_pack(ctx, "src", src, &packed);
+    result = result ? result : rdmai_f_sized("src", packed.argument, bytes, &array);
+    if (result == RDMA_SUCCESS)
+        result = tag ? rdma_send_tagged(ctx, array.base, pid, array.size, *tag)
+                     : rdma_send(ctx, array.base, pid, array.size);
     free(packed.copy);
+    return result;
+}
+
+RDMA_API void rdma_f_send(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid, const size_t *bytes,
+                          int *status)
+{
+    FINISH(*ctx, send_packed(*ctx, src, pid, NULL, bytes), status);
+}
+
+RDMA_API void rdma_f_send_tagged(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid, int tag,
+                                 const size_t *bytes, int *status)
+{
+    FINISH(*ctx, send_packed(*ctx, src, pid, &tag, bytes), status);
+}
+
+RDMA_API void rdma_f_send_in_place(rdma_t *const *ctx, void **data, int pid, size_t bytes,
+                                   const int *tag, int *status)
+{
+    const rdma_status_t own = rdmai_f_check_bytes(&bytes);
+    *data = NULL;
+    FINISH(*ctx, own ? own : rdma_send_in_place(*ctx, data, pid, bytes, tag ? *tag : 0), status);
 }
 
 RDMA_API void rdma_f_inbox(rdma_t *const *ctx, const rdma_message_t **messages, size_t *count,

@@ -20,7 +20,8 @@ static void pack_dims(const struct level *dims, size_t ndims, const char *from, 
         pack_dims(dims, ndims - 1, from + (ptrdiff_t)i * last.stride, to + i * slice, slice);
 }
 
-rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct packed *packed)
+rdma_status_t rdmai_f_pack(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                           struct packed *packed)
 {
     struct array array;
     *packed = (struct packed){.argument = argument};
@@ -28,6 +29,10 @@ rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct
     packed->size = array.size;
     if (array.ndims == 1 || array.size == 0)
         return RDMA_SUCCESS;
+    if (rdma_is_device(ctx, array.base))
+        return REFUSE(RDMA_ERR_ARGUMENT,
+                      "%s is a section of device memory with gaps, which this call cannot pack",
+                      role);
     packed->copy = malloc(array.size);
     if (!packed->copy)
         return REFUSE(RDMA_ERR_NO_MEMORY, "no memory to pack the %zu bytes of %s", array.size,
@@ -41,6 +46,20 @@ rdma_status_t rdmai_f_pack(const char *role, const CFI_cdesc_t *argument, struct
     descriptor->dim[0] = (CFI_dim_t){.extent = (CFI_index_t)(array.size / argument->elem_len),
                                      .sm = (CFI_index_t)argument->elem_len};
     packed->argument = descriptor;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_f_list(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                           struct list *list)
+{
+    struct packed packed;
+    *list = (struct list){0};
+    TRY(rdmai_f_pack(ctx, role, argument, &packed));
+    list->copy = packed.copy;
+    if (packed.size == UNKNOWN_SIZE)
+        return REFUSE(RDMA_ERR_ARGUMENT, UNKNOWN_SIZE_CAUSE, role, "a section such as a(1:n)");
+    list->first = packed.argument->base_addr;
+    list->count = packed.size > 0 ? packed.size / argument->elem_len : 0;
     return RDMA_SUCCESS;
 }
 

@@ -106,7 +106,7 @@ RDMA_API void rdma_f_halo_create_line(rdma_t *const *ctx, int prev, int next, si
 
 static rdma_status_t read_ids(const CFI_cdesc_t *list, int nowned, struct packed *ids)
 {
-    TRY(rdmai_f_pack("ids", list, ids));
+    TRY(rdmai_f_pack(NULL, "ids", list, ids));
     if (ids->size == UNKNOWN_SIZE)
         return REFUSE(RDMA_ERR_ARGUMENT,
                       "ids is an assumed-size array or a section like a(n:n-2); pass ids(1:n)");

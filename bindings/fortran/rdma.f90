@@ -22,6 +22,8 @@ module rdma
 
   include "types.fi"
   include "core.fi"
+  include "irregular.fi"
+  include "collective.fi"
   include "halo.fi"
   include "device.fi"
   include "private.fi"

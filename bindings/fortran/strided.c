@@ -110,3 +110,38 @@ RDMA_API void rdma_f_get_strided_at(rdma_t *const *ctx, int pid, const rdma_slot
             : rdma_get_strided_at(*ctx, pid, *slot, offset, how.dst, how.size, how.ndims, how.dims),
         status);
 }
+
+/* `dst` is NULL where a slot names the place. */
+static rdma_status_t accumulate(rdma_t *ctx, const CFI_cdesc_t *src, int pid,
+                                const CFI_cdesc_t *dst, rdma_slot_t slot, size_t offset,
+                                size_t count, const CFI_cdesc_t *dims, rdma_op_t op)
+{
+    const rdma_type_t type = rdmai_f_type_of(src);
+    struct copy_sides how;
+    TRY(rdmai_f_check_numbers(src));
+    if (dst)
+        TRY(rdmai_f_check_types("src and dst", src, dst));
+    if (count > PTRDIFF_MAX / src->elem_len)
+        return REFUSE(RDMA_ERR_ARGUMENT, "count is %td", (ptrdiff_t)count);
+    TRY(prepare(ctx, true, src, pid, dst, count * src->elem_len, dims, &how));
+    if (dst)
+        return rdma_accumulate_strided(ctx, how.src, pid, how.dst, count, how.ndims, how.dims, type,
+                                       op);
+    return rdma_accumulate_strided_at(ctx, how.src, pid, slot, offset, count, how.ndims, how.dims,
+                                      type, op);
+}
+
+RDMA_API void rdma_f_accumulate_strided(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
+                                        const CFI_cdesc_t *dst, size_t count,
+                                        const CFI_cdesc_t *dims, int op, int *status)
+{
+    FINISH(*ctx, accumulate(*ctx, src, pid, dst, 0, 0, count, dims, (rdma_op_t)op), status);
+}
+
+RDMA_API void rdma_f_accumulate_strided_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
+                                           const rdma_slot_t *slot, size_t offset, size_t count,
+                                           const CFI_cdesc_t *dims, int op, int *status)
+{
+    FINISH(*ctx, accumulate(*ctx, src, pid, NULL, *slot, offset, count, dims, (rdma_op_t)op),
+           status);
+}

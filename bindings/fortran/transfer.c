@@ -1,4 +1,4 @@
-/* Puts, gets and accumulates. A section with gaps becomes a strided transfer. */
+/* Puts, gets, accumulates and atomics. A section with gaps becomes a strided transfer. */
 #include "fortran/binding.h"
 
 #include <stdlib.h>
@@ -86,7 +86,7 @@ RDMA_API void rdma_f_put_copy(rdma_t *const *ctx, const CFI_cdesc_t *src, int pi
 {
     struct packed packed;
     struct copy_sides how;
-    rdma_status_t own = rdmai_f_pack("src", src, &packed);
+    rdma_status_t own = rdmai_f_pack(*ctx, "src", src, &packed);
     own = own ? own : pair_put(*ctx, packed.argument, pid, dst, bytes, 0, &how);
     FINISH(*ctx, own ? own : rdma_put_copy(*ctx, how.src, pid, how.dst, how.size), status);
     free(packed.copy);
@@ -98,7 +98,7 @@ RDMA_API void rdma_f_put_copy_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int
 {
     struct packed packed;
     struct array array;
-    rdma_status_t own = rdmai_f_pack("src", src, &packed);
+    rdma_status_t own = rdmai_f_pack(*ctx, "src", src, &packed);
     own = own ? own : rdmai_f_sized("src", packed.argument, bytes, &array);
     FINISH(*ctx, own ? own : rdma_put_copy_at(*ctx, array.base, pid, *slot, offset, array.size),
            status);
@@ -112,14 +112,15 @@ static rdma_status_t accumulate(rdma_t *ctx, const CFI_cdesc_t *src, int pid,
 {
     const rdma_type_t type = rdmai_f_type_of(src);
     struct copy_sides how;
-    if (type == RDMA_TYPE_BYTE)
-        return REFUSE(
-            RDMA_ERR_ARGUMENT,
-            "src must be integers of up to 8 bytes, or reals or complex numbers of single "
-            "or double precision");
-    TRY(pair_put(ctx, src, pid, dst, NULL, 0, &how));
+    TRY(rdmai_f_check_numbers(src));
+    TRY(pair_put(ctx, src, pid, dst, NULL, PAIR_STRIDED, &how));
     TRY(rdmai_f_capture(ctx, &how));
     const size_t count = how.size / src->elem_len;
+    if (how.ndims > 0)
+        return dst ? rdma_accumulate_strided(ctx, how.src, pid, how.dst, count, how.ndims, how.dims,
+                                             type, op)
+                   : rdma_accumulate_strided_at(ctx, how.src, pid, slot, offset, count, how.ndims,
+                                                how.dims, type, op);
     if (dst)
         return rdma_accumulate(ctx, how.src, pid, how.dst, count, type, op);
     return rdma_accumulate_at(ctx, how.src, pid, slot, offset, count, type, op);
@@ -135,4 +136,71 @@ RDMA_API void rdma_f_accumulate_at(rdma_t *const *ctx, const CFI_cdesc_t *src, i
                                    const rdma_slot_t *slot, size_t offset, int op, int *status)
 {
     FINISH(*ctx, accumulate(*ctx, src, pid, NULL, *slot, offset, (rdma_op_t)op), status);
+}
+
+/* `dst` is NULL where a slot names the place. */
+static rdma_status_t fetch_op(rdma_t *ctx, const CFI_cdesc_t *src, int pid, const CFI_cdesc_t *dst,
+                              rdma_slot_t slot, size_t offset, const CFI_cdesc_t *old, rdma_op_t op)
+{
+    const rdma_type_t type = rdmai_f_type_of(src);
+    struct copy_sides how;
+    TRY(rdmai_f_check_numbers(src));
+    TRY(pair_put(ctx, src, pid, dst, NULL, 0, &how));
+    if (how.size != src->elem_len)
+        return REFUSE(RDMA_ERR_ARGUMENT, "src has %zu numbers, and an atomic takes one",
+                      how.size / src->elem_len);
+    TRY(rdmai_f_check_result("old", old, src, how.size));
+    if (dst)
+        return rdma_fetch_op(ctx, how.src, pid, how.dst, address_of(old), type, op);
+    return rdma_fetch_op_at(ctx, how.src, pid, slot, offset, address_of(old), type, op);
+}
+
+RDMA_API void rdma_f_fetch_op(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
+                              const CFI_cdesc_t *dst, const CFI_cdesc_t *old, int op, int *status)
+{
+    FINISH(*ctx, fetch_op(*ctx, src, pid, dst, 0, 0, old, (rdma_op_t)op), status);
+}
+
+RDMA_API void rdma_f_fetch_op_at(rdma_t *const *ctx, const CFI_cdesc_t *src, int pid,
+                                 const rdma_slot_t *slot, size_t offset, const CFI_cdesc_t *old,
+                                 int op, int *status)
+{
+    FINISH(*ctx, fetch_op(*ctx, src, pid, NULL, *slot, offset, old, (rdma_op_t)op), status);
+}
+
+/* `dst` is NULL where a slot names the place. */
+static rdma_status_t compare_swap(rdma_t *ctx, const CFI_cdesc_t *expected,
+                                  const CFI_cdesc_t *desired, int pid, const CFI_cdesc_t *dst,
+                                  rdma_slot_t slot, size_t offset, const CFI_cdesc_t *old)
+{
+    struct array before;
+    struct array after;
+    struct copy_sides how;
+    TRY(rdmai_f_sized("expected", expected, NULL, &before));
+    TRY(rdmai_f_sized("desired", desired, NULL, &after));
+    TRY(rdmai_f_check_types("expected and desired", expected, desired));
+    if (before.size != after.size)
+        return REFUSE(RDMA_ERR_ARGUMENT, "expected has %zu bytes, but desired has %zu", before.size,
+                      after.size);
+    TRY(pair_put(ctx, desired, pid, dst, NULL, 0, &how));
+    if (old)
+        TRY(rdmai_f_check_result("old", old, desired, how.size));
+    void *result = old ? address_of(old) : NULL;
+    if (dst)
+        return rdma_compare_swap(ctx, before.base, how.src, pid, how.dst, result, how.size);
+    return rdma_compare_swap_at(ctx, before.base, how.src, pid, slot, offset, result, how.size);
+}
+
+RDMA_API void rdma_f_compare_swap(rdma_t *const *ctx, const CFI_cdesc_t *expected,
+                                  const CFI_cdesc_t *desired, int pid, const CFI_cdesc_t *dst,
+                                  const CFI_cdesc_t *old, int *status)
+{
+    FINISH(*ctx, compare_swap(*ctx, expected, desired, pid, dst, 0, 0, old), status);
+}
+
+RDMA_API void rdma_f_compare_swap_at(rdma_t *const *ctx, const CFI_cdesc_t *expected,
+                                     const CFI_cdesc_t *desired, int pid, const rdma_slot_t *slot,
+                                     size_t offset, const CFI_cdesc_t *old, int *status)
+{
+    FINISH(*ctx, compare_swap(*ctx, expected, desired, pid, NULL, *slot, offset, old), status);
 }

@@ -127,6 +127,8 @@ contains
   ! The host cannot read what d points to, so this also shows that no call copies its argument.
   subroutine test_communication()
     real(dp), pointer, asynchronous :: d(:, :), loose(:, :)
+    integer, pointer :: indices(:)
+    type(rdma_exact_t) :: total
     real(dp), target, asynchronous :: u(3, 20), model(3, 20)
     type(rdma_stream_t) :: stream
     type(rdma_halo_t) :: halo
@@ -163,6 +165,20 @@ contains
     call rdma_device_copy(u, d)
     call expect(all(u(::2, :) == 2 * model(::2, :)) .and. &
                 all(u(2, :) == model(1, :) + model(2, :)), "device sources in no region")
+
+    call rdma_allreduce(ctx, loose(:, 1), d(:, 1), RDMA_OP_MAX)
+    call rdma_fence(ctx)
+    call rdma_device_copy(u, d)
+    call expect(all(u(:, 1) == maxval(series(nprocs - 1, 1))), "a collective on the device")
+    call rdma_allreduce(ctx, loose(1, :3), d(:, 1), RDMA_OP_MAX, status)
+    call refused(RDMA_ERR_ARGUMENT, "src is a section of device memory with gaps")
+    call rdma_exact_add(total, d(:, 1))
+    call expect(rdma_exact_value(total) == sum(u(:, 1)), "an exact sum on the device")
+    call rdma_exact_add(total, d(1, :), status)
+    call refused(RDMA_ERR_ARGUMENT, "x is a section of device memory with gaps", alone=.true.)
+    call c_f_pointer(twin, indices, [2])
+    call rdma_get_indexed(ctx, d, indices, u, status=status)
+    call refused(RDMA_ERR_ARGUMENT, "indices is device memory")
     call rdma_device_free(twin)
     call rdma_free(ctx, addr)
 

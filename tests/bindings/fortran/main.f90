@@ -46,9 +46,11 @@ contains
 end module
 
 program main
+  use collectives
   use contexts
   use devices
   use halos
+  use irregular
   use shapes
   use sources
   use transfers
@@ -65,6 +67,8 @@ program main
     call test_transfers()
     call test_shapes()
     call test_sources()
+    call test_irregular()
+    call test_collectives()
     call test_halos()
     call test_names_and_statistics()
   case ("device")

@@ -44,7 +44,7 @@ constants=$(grep -oE '\<RDMA_[A-Z0-9_]+' <<<"$declarations" | grep -vE '^RDMA_(A
 {
   printf '#include "%s"\n' "${headers[@]}" stdio.h
   echo 'int main(void) {'
-  for name in $constants sizeof\(rdma_{slot,dim,message,grid,field,face}_t\); do
+  for name in $constants sizeof\(rdma_{slot,dim,message,exact,grid,field,face}_t\); do
     printf 'printf("%s %%d\\n", (int)%s);\n' "$name" "$name"
   done
   echo '}'
@@ -52,11 +52,12 @@ constants=$(grep -oE '\<RDMA_[A-Z0-9_]+' <<<"$declarations" | grep -vE '^RDMA_(A
 {
   printf 'use %s\n' iso_c_binding rdma
   echo implicit none
-  printf 'type(rdma_%s_t) :: %s\n' {slot,slot} {dim,dim} {message,message} {grid,grid} {field,field} {face,face}
+  printf 'type(rdma_%s_t) :: %s\n' {slot,slot} {dim,dim} {message,message} {exact,exact} \
+    {grid,grid} {field,field} {face,face}
   for name in $constants; do
     echo "print '(a, i0)', '$name ', $name"
   done
-  for name in slot dim message grid field face; do
+  for name in slot dim message exact grid field face; do
     echo "print '(a, i0)', 'sizeof(rdma_${name}_t) ', c_sizeof($name)"
   done
   echo end

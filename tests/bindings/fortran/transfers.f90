@@ -21,7 +21,9 @@ contains
     call test_sections()
     call test_slots()
     call test_accumulate()
+    call test_strided_accumulate()
     call test_messages()
+    call test_tags()
     call test_fences()
     call test_refusals()
   end subroutine
@@ -211,6 +213,50 @@ contains
     call passed("accumulate")
   end subroutine
 
+  subroutine test_strided_accumulate()
+    real(dp), target, asynchronous :: a(4, 10)
+    real(dp) :: own(20), theirs(20)
+    type(rdma_slot_t) :: slot
+    a = 1
+    own = series(me, 20)
+    theirs = series(left, 20)
+    call rdma_register_global(ctx, a, slot)
+    call rdma_accumulate(ctx, own(::2), right, a(1, :), RDMA_OP_SUM)
+    call rdma_accumulate_at(ctx, own(2:1:-1), right, slot, 8_c_size_t, RDMA_OP_MAX)
+    call rdma_accumulate_strided(ctx, own, right, a(2, 2), 2_c_size_t, rdma_dim_t(10, 16, 0), &
+                                 RDMA_OP_SUM)
+    call rdma_accumulate_strided_at(ctx, 5.0_dp, right, slot, 24_c_size_t, 1_c_size_t, &
+                                    rdma_dim_t(10, 0, 32), RDMA_OP_PRODUCT)
+    own = -1
+    call rdma_fence(ctx)
+    call expect(all(a(1, :) == 1 + theirs(::2)) .and. all(a(2:3, 1) == theirs(2:1:-1)), "sections")
+    call expect(all(a(2:3, 2) == 1 + [sum(theirs(::2)), sum(theirs(2::2))]), "blocks fold into one")
+    call expect(all(a(4, :) == 5) .and. all(a(2:3, 3:) == 1), "one number serves for many")
+    call rdma_deregister(ctx, slot)
+    call passed("strided accumulates")
+  end subroutine
+
+  subroutine test_tags()
+    type(rdma_message_t), pointer :: inbox(:)
+    real(dp), pointer :: numbers(:)
+    type(c_ptr) :: addr
+    call rdma_send_in_place(ctx, addr, right, 24_c_size_t, tag=-5)
+    call c_f_pointer(addr, numbers, [3])
+    call rdma_send_tagged(ctx, me, right, 7)
+    call rdma_send(ctx, me, right)
+    numbers = series(me, 3)
+    call rdma_send_in_place(ctx, addr, right, -1_c_size_t, status=status)
+    call refused(RDMA_ERR_ARGUMENT, "rdma_send_in_place: bytes is -1")
+    call expect(.not. c_associated(addr), "no address after a refusal")
+    call rdma_fence(ctx)
+    call rdma_inbox(ctx, inbox)
+    call expect(size(inbox) == 3, "the number of messages")
+    call expect(all(inbox%tag == [-5, 7, 0]) .and. all(inbox%size == [24, 4, 4]), "their envelopes")
+    call c_f_pointer(inbox(1)%data, numbers, [3])
+    call expect(all(numbers == series(left, 3)), "a message that was filled in place")
+    call passed("tags, and messages in place")
+  end subroutine
+
   subroutine test_messages()
     type(rdma_message_t), pointer :: inbox(:)
     real(dp), pointer :: numbers(:)
@@ -299,8 +345,12 @@ contains
     call refused(RDMA_ERR_LIMIT, "6 dimensions at most")
     call rdma_put_copy(ctx, other, right, a(1, 1:4), status=status)
     call refused(RDMA_ERR_ARGUMENT, "dst is a section that is not contiguous")
-    call rdma_accumulate(ctx, other(::2), right, a, RDMA_OP_SUM, status=status)
-    call refused(RDMA_ERR_ARGUMENT, "src is a section that is not contiguous")
+    call rdma_accumulate_strided(ctx, whole, right, a, 1_c_size_t, rdma_dim_t(2, 8, 8), &
+                                 RDMA_OP_SUM, status)
+    call refused(RDMA_ERR_ARGUMENT, "different types")
+    call rdma_accumulate_strided(ctx, other, right, a, -1_c_size_t, rdma_dim_t(2, 8, 8), &
+                                 RDMA_OP_SUM, status)
+    call refused(RDMA_ERR_ARGUMENT, "count is -1")
     call rdma_accumulate_at(ctx, flag, right, slot, 0_c_size_t, RDMA_OP_SUM, status=status)
     call refused(RDMA_ERR_ARGUMENT, "src must be integers")
     call put_assumed_size(other, a(1, 1))
