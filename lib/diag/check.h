@@ -75,8 +75,8 @@ struct phrase {
 struct phrase rdmai_describe_transfer(const struct check *check,
                                       const struct transfer_event *transfer);
 
-/* "slot 0, offset 16", or the address if it is in no region. It searches all regions, but only
- * while reports of this finding are still printed. */
+/* "slot 0, offset 16", or the address if it is in no region. It searches all regions, and so gives
+ * an empty text once reports of this finding are no longer printed. */
 struct phrase rdmai_describe_address(const struct check *check, enum finding finding,
                                      const char *address);
 

@@ -83,9 +83,10 @@ static const struct region_event *region_around(const struct check *check, const
 struct phrase rdmai_describe_address(const struct check *check, enum finding finding,
                                      const char *address)
 {
-    struct phrase phrase;
-    const struct region_event *region =
-        check->printed[finding] < PRINTED_MAX ? region_around(check, address) : NULL;
+    struct phrase phrase = {""};
+    if (check->printed[finding] == PRINTED_MAX)
+        return phrase;
+    const struct region_event *region = region_around(check, address);
     if (region)
         snprintf(phrase.text, sizeof phrase.text, "%s%s, offset %td",
                  region->global ? "" : "local ", region->label, address - region->base);
