@@ -15,10 +15,16 @@ tests_check_rdma_SOURCES += \
 	tests/support/life_cycle.h \
 	tests/support/mirror.c \
 	tests/support/mirror.h \
-	tests/support/model.c \
 	tests/support/model.h \
-	tests/support/model_draw.c \
-	tests/support/model_numbers.c \
+	tests/support/model/draw.c \
+	tests/support/model/draw_collectives.c \
+	tests/support/model/draw_transfers.c \
+	tests/support/model/issue.c \
+	tests/support/model/numbers.c \
+	tests/support/model/predict.c \
+	tests/support/model/run.c \
+	tests/support/model/world.c \
+	tests/support/model/world.h \
 	tests/support/runner.c \
 	tests/support/runner.h \
 	tests/support/spies.c \

@@ -15,6 +15,7 @@ rdma_t *ctx;
 int me, nprocs, left, right;
 int errors_seen;
 char error_seen[1024];
+char test_position[64];
 
 void fail_test(const char *file, int line, const char *format, ...)
 {
@@ -23,14 +24,24 @@ void fail_test(const char *file, int line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    ck_abort_msg("%s:%d: %s", file, line, text);
+    if (syscall(SYS_gettid) != getpid()) { /* Check can fail a test on the first thread only */
+        fprintf(stderr, "pid %d: %s:%d: %s\n", me, file, line, text);
+        _exit(EXIT_FAILURE);
+    }
+    ck_abort_msg("%s:%d: %s%s", file, line, test_position, text);
     abort();
 }
 
 void expect_status(const char *file, int line, rdma_status_t got, rdma_status_t expected,
                    const char *words)
 {
-    const char *message = rdma_last_error(ctx);
+    expect_status_of(ctx, file, line, got, expected, words);
+}
+
+void expect_status_of(const rdma_t *handle, const char *file, int line, rdma_status_t got,
+                      rdma_status_t expected, const char *words)
+{
+    const char *message = rdma_last_error(handle);
     if (got != expected)
         fail_test(file, line, "got \"%s\", not \"%s\" (%s)", rdma_strerror(got),
                   rdma_strerror(expected), message);
@@ -169,19 +180,21 @@ static void run_test(const struct group *group, const TTest *test)
 {
     Suite *suite = suite_create(group->name);
     TCase *tcase = tcase_create(group->name);
-    if (group->setup == SETUP_CONTEXT)
+    const bool has_context = group->setup == SETUP_CONTEXT || group->setup == SETUP_FUNNELED;
+    if (has_context)
         tcase_add_checked_fixture(tcase, open_context, NULL);
     tcase_add_test(tcase, test);
     suite_add_tcase(suite, tcase);
     SRunner *runner = srunner_create(suite);
     srunner_set_fork_status(runner, CK_NOFORK);
+    *test_position = '\0';
     const double start = real_seconds();
     srunner_run_all(runner, CK_SILENT);
     if (srunner_ntests_run(runner) != 1)
         end_job(test, "did not run");
     if (srunner_ntests_failed(runner) > 0)
         end_job(test, tr_msg(srunner_results(runner)[0]));
-    if (group->setup == SETUP_CONTEXT)
+    if (has_context)
         close_after(test);
     if (me == 0 && getenv("TEST_VERBOSE"))
         printf("%6.2f s %s: %s\n", real_seconds() - start, group->name, test->name);
@@ -190,7 +203,9 @@ static void run_test(const struct group *group, const TTest *test)
 
 static void start_mpi(enum setup setup)
 {
-    const int wanted = setup == SETUP_THREADS ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    const int wanted = setup == SETUP_THREADS    ? MPI_THREAD_MULTIPLE
+                       : setup == SETUP_FUNNELED ? MPI_THREAD_FUNNELED
+                                                 : MPI_THREAD_SINGLE;
     int provided = 0;
     MPI_Init_thread(NULL, NULL, wanted, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &me);

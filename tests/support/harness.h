@@ -10,9 +10,10 @@
 #include <stdlib.h>
 
 enum setup {
-    SETUP_CONTEXT, /* each test gets a fresh `ctx` with a recording error handler */
-    SETUP_MPI,     /* MPI is running */
-    SETUP_THREADS, /* with MPI_THREAD_MULTIPLE */
+    SETUP_CONTEXT,  /* each test gets a fresh `ctx` with a recording error handler */
+    SETUP_FUNNELED, /* the same, with MPI_THREAD_FUNNELED if it is the first in its job */
+    SETUP_MPI,      /* MPI is running */
+    SETUP_THREADS,  /* with MPI_THREAD_MULTIPLE */
     SETUP_NOTHING,
 };
 
@@ -42,6 +43,9 @@ extern int me, nprocs, left, right;
 extern int errors_seen;
 extern char error_seen[1024];
 
+/* If a test writes here where it has got to, the message of a failed EXPECT or OK says so. */
+extern char test_position[64];
+
 /* Check's own assertions write to a file even when they hold, which is too slow for inner loops. */
 #define EXPECT(condition, ...)                                                                     \
     do {                                                                                           \
@@ -50,6 +54,9 @@ extern char error_seen[1024];
     } while (0)
 #define OK(call) expect_status(__FILE__, __LINE__, call, RDMA_SUCCESS, "")
 #define REFUSED(call, status, words) expect_status(__FILE__, __LINE__, call, status, words)
+/* The same for a call on a thread queue or another context, which has the message. */
+#define REFUSED_BY(handle, call, status, words)                                                    \
+    expect_status_of(handle, __FILE__, __LINE__, call, status, words)
 
 _Noreturn void fail_test(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -57,6 +64,8 @@ _Noreturn void fail_test(const char *file, int line, const char *format, ...)
 /* A refusal must also leave a message that contains `words`. */
 void expect_status(const char *file, int line, rdma_status_t got, rdma_status_t expected,
                    const char *words);
+void expect_status_of(const rdma_t *handle, const char *file, int line, rdma_status_t got,
+                      rdma_status_t expected, const char *words);
 
 /* Runs a list of groups, which ends with NULL, in this process. Gives the exit status. */
 int run_groups(const struct group *const *groups);
