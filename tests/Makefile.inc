@@ -7,7 +7,7 @@ endif
 # The library is linked in, so that --wrap sees its allocations and not MPI's.
 tests_check_rdma_SOURCES = tests/jobs.c
 tests_check_rdma_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) -I$(top_srcdir)/tests -pthread \
-	$(TEST_CUDA_CPPFLAGS) $(TEST_HIP_CPPFLAGS) $(TEST_OPENCL_CPPFLAGS)
+	$(OPENMP_CFLAGS) $(TEST_CUDA_CPPFLAGS) $(TEST_HIP_CPPFLAGS) $(TEST_OPENCL_CPPFLAGS)
 tests_check_rdma_LDFLAGS = -pthread -export-dynamic -Wl,--wrap=clock_gettime \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free
 tests_check_rdma_LDADD = lib/libinternal.la $(CHECK_LIBS) -ldl -lm
@@ -38,7 +38,8 @@ include tests/packaging/Makefile.inc
 EXTRA_DIST += tests/instrumented.sh tests/examples/fuzz_matrix.c
 
 .PHONY: check-instrumented soak
-check-instrumented: lib/libinternal.la
+check-instrumented: lib/libinternal.la $(BUILT_SOURCES)
+	@$(MAKE) $(AM_MAKEFLAGS) $(standins)
 	@$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/instrumented.sh
 
 # Every test at full length, and the jobs that are too large for "make check".

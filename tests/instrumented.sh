@@ -34,24 +34,35 @@ link() {
     "$top_builddir/lib/.libs/libinternal.a" -ldl -lm -pthread
 }
 
-# The device layer and NVTX are left out, as they need flags from configure.
-mapfile -t library < <(find lib -name '*.c' ! -path 'lib/device/*' ! -name 'nvtx*' | sort)
+# The devices' back ends and NVTX are left out, as they need flags from configure.
+mapfile -t library < <(find lib -name '*.c' ! -path 'lib/device/*/*' ! -name 'nvtx*' \
+  ! -name module.c | sort)
 # The layers that the fuzzers' input reaches.
 mapfile -t fuzzed < <(printf '%s\n' "${library[@]}" |
   grep -E '^lib/(util|job|layout|diag|memory|queue|superstep)/')
 readonly FOR_FUZZING="-c -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
 
+readonly FOR_THREADS="-c -g1 -fsanitize=thread -Dmmap=team_mmap -Dmunmap=team_munmap"
+export TSAN_OPTIONS=halt_on_error=1
+
+# has_no_races NAME SOURCE...
 has_no_races() {
   local round
-  compile threads "-c -g1 -fsanitize=thread -Dmmap=team_mmap -Dmunmap=team_munmap" \
-    "${library[@]}" tests/transport/races.c tests/support/{thread_mpi,life_cycle}.c
-  link threads thread
-  export TSAN_OPTIONS=halt_on_error=1
+  compile "$1" "$FOR_THREADS" "${@:2}"
+  link "$1" thread "$work/threads"
   for ((round = 0; round < rounds; round++)); do
     # The ring stands in for process_vm_readv, whose copies the sanitizer does not see.
-    RDMA_SINGLE_COPY=off "${run[@]}" "$work/threads/program"
-    RDMA_TRACE=$work/trace RDMA_CHECK=on "${run[@]}" "$work/threads/program"
+    RDMA_SINGLE_COPY=off "${run[@]}" "$work/$1/program"
+    RDMA_TRACE=$work/trace RDMA_CHECK=on "${run[@]}" "$work/$1/program"
   done
+}
+
+queues_on_a_device() {
+  local standin=$top_builddir/tests/support/standin/cuda.so
+  [[ -x $work/queues/program ]] || skip "the program of thread queues was not built"
+  [[ -e $standin ]] || skip "the stand-in for CUDA was not built"
+  TEST_DEVICE=1 RDMA_DEVICE_BACKEND=cuda RDMA_DEVICE_LIBRARY=$standin \
+    "${run[@]}" "$work/queues/program"
 }
 
 # fuzz NAME SOURCE...
@@ -94,7 +105,13 @@ orders_on_aarch64() {
   done
 }
 
-check "two contexts and all signalling in shared memory, under ThreadSanitizer" has_no_races
+check "the library compiles for ThreadSanitizer" \
+  compile threads "$FOR_THREADS" "${library[@]}" tests/support/thread_mpi.c
+check "two contexts and all signalling in shared memory, under ThreadSanitizer" \
+  has_no_races protocols tests/transport/races.c tests/support/life_cycle.c
+check "thread queues beside their context, under ThreadSanitizer" \
+  has_no_races queues tests/context/queue_races.c tests/support/operations.c
+check "the same with device memory" queues_on_a_device
 check "the library compiles for libFuzzer" compile library "$FOR_FUZZING" "${fuzzed[@]}"
 check "$runs damaged batches" fuzz batch tests/queue/fuzz_batch.c tests/support/thread_mpi.c
 check "$runs texts as settings" fuzz settings tests/util/fuzz_settings.c

@@ -7,9 +7,10 @@
 
 #include <stdio.h>
 
-#define OPERATIONS "strided accumulates messages"
+#define OPERATIONS "strided accumulates atomics indexed messages"
 #define SUPERSTEPS                                                                                 \
-    "random-supersteps regions fences peer-fences " OPERATIONS " error-handlers errors resources"
+    "random-supersteps regions fences peer-fences peer-atomics " OPERATIONS                        \
+    " in-use error-handlers errors resources"
 #define HALOS "grids faces indices exchanges plan-refusals"
 
 /* Open MPI's usual windows on InfiniBand, if it was built with them. */
@@ -17,6 +18,7 @@
 #define NO_ATTACH "OMPI_MCA_btl_vader_single_copy_mechanism=emulated"
 /* With RDMA_DENSE_MAX=0, a few processes use the protocols of a large job. */
 #define SPARSE "RDMA_TRANSPORT=msg RDMA_DENSE_MAX=0"
+#define ROUND_ROBIN "RUN_PLACEMENT=round-robin"
 
 /* Groups that leave failed contexts behind. Such a job ends with the group abort-job. */
 static void aborting(const char *groups, const char *processes, const char *settings,
@@ -42,6 +44,7 @@ JOBS()
     plain("rdma-check stats random-calls", "3", "RDMA_TRANSPORT=msg", 0);
     plain("random-calls rdma-check", "4", SPARSE, SOAK);
     plain("random-calls", "alone", "", SOAK);
+    on_each_transport("random-supersteps", "13", "", SOAK);
 }
 
 /* Supersteps across pretend hosts. */
@@ -52,7 +55,10 @@ JOBS()
     plain(SUPERSTEPS, "2x2", "RDMA_TRANSPORT=msg", SOAK);
     plain("random-supersteps resources", "2x2", "TEST_FAR=msg", 0);
     plain("random-supersteps errors", "3x1", "TEST_STEPS=120 TEST_SEED=30", ONE_MPI);
-    plain("random-supersteps errors", "2x3", "RDMA_DENSE_MAX=0", 0);
+    plain("random-supersteps errors", "3x3,1,2", "RDMA_DENSE_MAX=0", 0);
+    plain("random-supersteps", "2x4,3", ROUND_ROBIN " RDMA_DENSE_MAX=0 TEST_STEPS=60", 0);
+    plain("random-supersteps", "2x2,3", ROUND_ROBIN " TEST_STEPS=60", ONE_MPI);
+    on_each_transport("random-supersteps", "4x5,1,3,2", ROUND_ROBIN " RDMA_DENSE_MAX=0", SOAK);
     on_each_transport("random-calls", "2x2", "", SOAK);
 
     /* Open MPI 4 as Debian installs it has no windows over TCP. */
@@ -145,9 +151,9 @@ JOBS()
 JOBS()
 {
     const char *const failing = "endurance allocation-failures mpi-failures damaged-batches";
-    on_each_transport("allocation-retries", "2", "", QUICK);
-    plain("allocation-retries", "2x1", "RDMA_DENSE_MAX=0 TEST_FAR=msg", ONE_MPI);
-    plain("allocation-retries", "2x2", "RDMA_DENSE_MAX=0 TEST_FAR=msg", SOAK);
+    on_each_transport("allocation-retries operation-retries", "2", "", QUICK);
+    plain("allocation-retries operation-retries", "2x1", "RDMA_DENSE_MAX=0 TEST_FAR=msg", ONE_MPI);
+    plain("allocation-retries operation-retries", "2x2", "RDMA_DENSE_MAX=0 TEST_FAR=msg", SOAK);
     plain("allocation-failures", "2", "RDMA_CHECK=1", QUICK);
     plain("allocation-failures", "2x2", "", SOAK);
     aborting(failing, "2", "RDMA_TRANSPORT=auto", 0);
@@ -161,16 +167,16 @@ JOBS()
 /* Progress, timeouts and deadlocks. */
 JOBS()
 {
-    plain("progress queue-memory thread-handover", "3", "", QUICK);
-    plain("progress queue-memory", "2", SPARSE, 0);
+    plain("progress queue-memory huge-regions thread-handover thread-queues", "3", "", QUICK);
+    plain("progress queue-memory huge-regions thread-queues", "2", SPARSE, 0);
     plain("progress", "2", "RDMA_SINGLE_COPY=off", ONE_MPI);
     plain("progress", "2x2", "", 0);
-    aborting("timeouts", "4", "", 0);
+    aborting("timeouts failed-queues", "4", "", 0);
     aborting("timeouts", "2x2", "", 0);
     aborting("timeouts", "4", "RDMA_TRANSPORT=msg", SOAK);
-    aborting("slow-processes deadlocks", "4", FAST, QUICK);
-    aborting("slow-processes deadlocks", "4", FAST " RDMA_TRANSPORT=rma", 0);
-    aborting("slow-processes deadlocks", "2x5", FAST " RDMA_DENSE_MAX=0", ONE_MPI);
+    aborting("slow-processes atomic-deadlocks deadlocks", "4", FAST, QUICK);
+    aborting("slow-processes atomic-deadlocks deadlocks", "4", FAST " RDMA_TRANSPORT=rma", 0);
+    aborting("slow-processes atomic-deadlocks deadlocks", "2x5", FAST " RDMA_DENSE_MAX=0", ONE_MPI);
     aborting("prompt-deadlock", "4", "RDMA_TRANSPORT=msg", 0);
 }
 

@@ -1,7 +1,11 @@
 tests_check_rdma_SOURCES += \
 	tests/context/concurrent.c \
+	tests/context/openmp_queues.c \
+	tests/context/queue_rules.c \
 	tests/context/scale.c \
 	tests/context/threads.c
+EXTRA_DIST += \
+	tests/context/queue_races.c
 
 # The counts of doc/scale.md. Pretend hosts need root.
 .PHONY: check-scale

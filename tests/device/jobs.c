@@ -13,8 +13,8 @@
     " copy-batches device-exact"
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
-    "device-transfers device-supersteps device-grids device-faces device-indices device-halos "    \
-    "bounce-buffers"
+    "device-transfers device-operations device-collectives device-supersteps device-grids "        \
+    "device-faces device-indices device-halos bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"
 
@@ -119,6 +119,7 @@ static void thorough(void)
         across_settings("STANDIN_SCHEDULE=seeded", SOAK);
         job(EXCHANGES, "8", "STANDIN_SCHEDULE=seeded STANDIN_SEED=2", SOAK);
         job(EXCHANGES, "3", "STANDIN_IPC=0", SOAK);
+        job("device-supersteps", "2x3,2", "RUN_PLACEMENT=round-robin RDMA_DENSE_MAX=0", SOAK);
         /* Some pairs share a device and others cannot map, so no count of copies holds for all. */
         job("device-supersteps device-grids device-faces device-indices", "3", "STANDIN_PEERS=0",
             SOAK);

@@ -4,4 +4,5 @@ tests_check_rdma_SOURCES += \
 	tests/job/errors.c \
 	tests/job/final_errors.c \
 	tests/job/mpi_failures.c \
+	tests/job/operation_retries.c \
 	tests/job/timeouts.c

@@ -10,30 +10,73 @@ enum { SCHEDULED = 1, ON_A_SOUND_BATCH = 2, CUT = 4, CUT_SHIFT = 3 };
 
 static const size_t sizes[] = {5000, 100, 1, 0};
 
-/* A batch with a record of each kind, so that damage reaches all of them at once. */
-static void queue_all_kinds(rdma_t *ctx, char *const *regions)
+enum { RECORDS = 21 };
+
+static rdma_status_t queue_record(rdma_t *ctx, char *const *regions, unsigned which)
 {
     static char local[5000];
     const rdma_dim_t dims[] = {{3, 8, 10}, {2, 24, -40}};
-    require(!rdma_put(ctx, local, 0, regions[1], 9) && !rdma_get(ctx, 0, regions[1], local, 100) &&
-            !rdma_send(ctx, local, 0, 5) &&
-            !rdma_put_strided(ctx, local, 0, regions[1] + 50, 4, 2, dims) &&
-            !rdma_accumulate(ctx, local, 0, regions[1] + 84, 2, RDMA_TYPE_DOUBLE, RDMA_OP_SUM) &&
-            !rdma_get(ctx, 0, regions[2], local, 1) &&
-            !rdma_get_strided(ctx, 0, regions[0], local + 100, 4, 2, dims) &&
-            !rdma_put(ctx, local, 0, regions[0], 5000) &&
-            !rdma_get(ctx, 0, regions[0], local, 3000) && !rdma_send(ctx, local, 0, 3000) &&
-            !rdma_accumulate(ctx, local, 0, regions[0], 625, RDMA_TYPE_INT64, RDMA_OP_MAX));
+    rdma_indices_t list = {.count = 3, .indices = (const int64_t[]){11, 0, 5}};
+    char *const small = regions[1];
+    require(!rdma_find(ctx, small, &list.slot, NULL));
+    switch (which) {
+    case 0:
+        return rdma_put(ctx, local, 0, small, 9);
+    case 1:
+        return rdma_get(ctx, 0, small, local, 100);
+    case 2:
+        return rdma_send(ctx, local, 0, 5);
+    case 3:
+        return rdma_send_tagged(ctx, local, 0, 12, -7);
+    case 4:
+        return rdma_put_strided(ctx, local, 0, small + 50, 4, 2, dims);
+    case 5:
+        return rdma_accumulate(ctx, local, 0, small + 84, 2, RDMA_TYPE_DOUBLE, RDMA_OP_SUM);
+    case 6:
+        return rdma_get(ctx, 0, regions[2], local, 1);
+    case 7:
+        return rdma_get_strided(ctx, 0, regions[0], local + 100, 4, 2, dims);
+    case 8:
+        return rdma_put(ctx, local, 0, regions[0], 5000);
+    case 9:
+        return rdma_get(ctx, 0, regions[0], local, 3000);
+    case 10:
+        return rdma_send(ctx, local, 0, 3000);
+    case 11:
+        return rdma_accumulate(ctx, local, 0, regions[0], 625, RDMA_TYPE_INT64, RDMA_OP_MAX);
+    case 12:
+        return rdma_accumulate_strided(ctx, local, 0, small + 50, 2, 2, dims, RDMA_TYPE_INT16,
+                                       RDMA_OP_MIN);
+    case 13:
+        return rdma_fetch_op(ctx, local, 0, small + 92, local, RDMA_TYPE_INT64, RDMA_OP_SUM);
+    case 14:
+        return rdma_compare_swap(ctx, local, local, 0, small + 87, local, 13);
+    case 15:
+        return rdma_put_indexed(ctx, local, &list, 7);
+    case 16:
+        return rdma_get_indexed(ctx, &list, local, 8);
+    case 17:
+        return rdma_accumulate_indexed(ctx, local, 1, &list, RDMA_TYPE_DOUBLE, RDMA_OP_SUM);
+    case 18:
+        return rdma_fetch_op_indexed(ctx, local, 3, &list, local, RDMA_TYPE_INT32, RDMA_OP_COPY);
+    case 19:
+        return rdma_fetch_op(ctx, local, 0, regions[2], NULL, RDMA_TYPE_BYTE, RDMA_OP_XOR);
+    default:
+        return rdma_send_tagged(ctx, local, 0, 200, 9);
+    }
 }
 
+/* A sound batch has a record of each kind, so that damage reaches all of them at once. Short inputs
+ * damage only its start, so the second byte chooses the record that comes first. */
 static struct eager_message make_batch(rdma_t *ctx, char *const *regions, const uint8_t *data,
                                        size_t size)
 {
-    const unsigned mode = *data++;
-    struct eager_message batch = {.length = --size};
+    const unsigned mode = *data++, first = *data++;
+    struct eager_message batch = {.length = size -= 2};
     const struct buffer *sound = &ctx->queue.to[0].batch;
     if (mode & ON_A_SOUND_BATCH) {
-        queue_all_kinds(ctx, regions);
+        for (unsigned i = 0; i < RECORDS; i++)
+            require(!queue_record(ctx, regions, (first + i) % RECORDS));
         batch.length = sound->used - (mode & CUT ? (mode >> CUT_SHIFT) * WORD % sound->used : 0);
     }
     batch.bytes = calloc(1, batch.length);
@@ -81,7 +124,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *regions[COUNT_OF(sizes)];
     rdma_t *ctx = NULL;
     rdma_slot_t released = 0;
-    if (size == 0)
+    if (size < 2)
         return 0;
     if (team.size == 0) {
         team_open(&team, 1);

@@ -1,5 +1,6 @@
-/* Emptying the queue, its scratch memory, and giving back what a burst has taken. */
-#include "support/faults.h"
+/* The memory of the queue: what a call takes, scratch memory, emptying it, and giving back what a
+ * burst has taken. */
+#include "support/trials.h"
 
 #include <rdma_halo.h>
 #include <stdlib.h>
@@ -156,6 +157,94 @@ START_TEST(the_pages_of_a_burst_return_to_the_system)
 }
 END_TEST
 
+enum { MANY = 100000 };
+
+static rdma_status_t accumulate_word(size_t index, size_t size)
+{
+    return rdma_accumulate(ctx, from, right, to + index % 1000 * size, 1, RDMA_TYPE_DOUBLE,
+                           RDMA_OP_SUM);
+}
+
+static rdma_status_t send_tagged(size_t index, size_t size)
+{
+    return rdma_send_tagged(ctx, from, right, size, (int)index);
+}
+
+/* The whole bytes that a new context allocates for each of many calls. Its buffers grow in leaps,
+ * so this is the least over the second half of the calls. */
+static size_t bytes_per_call(rdma_status_t (*call)(size_t index, size_t size), size_t size)
+{
+    size_t least = SIZE_MAX;
+    close_context();
+    open_context();
+    OK(rdma_register_global(ctx, to, sizeof to, NULL));
+    const long idle = spied.live_bytes;
+    for (size_t count = 1; count <= MANY; count++) {
+        OK(call(count, size));
+        if (count >= MANY / 2)
+            least = min_size(least, (size_t)(spied.live_bytes - idle) / count);
+    }
+    return least;
+}
+
+START_TEST(a_queued_accumulate_of_8_bytes_takes_at_most_16)
+{
+    ck_assert_uint_le(bytes_per_call(accumulate_word, 8), 16);
+}
+END_TEST
+
+START_TEST(a_queued_message_of_8_bytes_takes_at_most_48)
+{
+    ck_assert_uint_le(bytes_per_call(send_tagged, 8), 48);
+}
+END_TEST
+
+/* Only under RDMA_TRANSPORT=msg do the counters of MPI calls see the messages. */
+START_TEST(small_messages_cost_little_more_than_their_bytes)
+{
+    const rdma_message_t *inbox;
+    size_t count;
+    for (size_t size = 8; size <= 200; size *= 5) {
+        ck_assert_uint_le(bytes_per_call(send_tagged, size), size + 16);
+        const struct spied before = spied;
+        OK(rdma_fence(ctx));
+        ck_assert_uint_le((spied.sent_bytes - before.sent_bytes) / MANY, size + 16);
+        ck_assert_int_le(spied.sends - before.sends, MANY / 1000);
+        ck_assert_int_le(spied.allocations - before.allocations, MANY / 1000);
+        OK(rdma_inbox(ctx, &inbox, &count));
+        ck_assert(count == MANY && inbox[MANY - 1].tag == MANY);
+    }
+}
+END_TEST
+
+START_TEST(steady_steps_of_any_operation_allocate_nothing)
+{
+    for (size_t turn = 0; turn < (size_t)2 * OPERATION_KINDS; turn++) {
+        struct trial trial;
+        open_trial(&trial, turn / 2, turn % 2 ? LARGE_COUNT : 2);
+        const bool collective = trial.kind->effect == SHARES;
+        long allocations = 0;
+        for (int step = 0; step < 3 * 2 * FENCE_KINDS; step++) {
+            const enum fence_kind fence = (enum fence_kind)(step % FENCE_KINDS);
+            allocations = step <= 2 * 2 * FENCE_KINDS ? spied.allocations : allocations;
+            trial_reset(&trial);
+            rdma_t *handle = step % 2 && !collective ? queue_of(1) : ctx;
+            QUEUE_TRIAL(&trial, handle);
+            OK(fence_of_kind(ctx, fence));
+            if (collective && fence == PEER_FENCE)
+                OK(rdma_fence(ctx));
+            EXPECT_DONE(&trial);
+        }
+        EXPECT_OF(&trial, spied.allocations == allocations, "allocates in a steady step");
+        close_trial(&trial);
+    }
+}
+END_TEST
+
 GROUP("queue-memory", SETUP_CONTEXT, &a_discarded_queue_writes_nothing_and_holds_nothing,
       &scratch_memory_lasts_until_the_fence, &a_burst_is_given_back_within_16_steps_of_any_kind,
-      &exchanges_leave_the_queue_and_the_inbox_intact, &the_pages_of_a_burst_return_to_the_system);
+      &exchanges_leave_the_queue_and_the_inbox_intact, &the_pages_of_a_burst_return_to_the_system,
+      &a_queued_accumulate_of_8_bytes_takes_at_most_16,
+      &small_messages_cost_little_more_than_their_bytes,
+      &a_queued_message_of_8_bytes_takes_at_most_48,
+      &steady_steps_of_any_operation_allocate_nothing);

@@ -72,5 +72,70 @@ START_TEST(every_block_keeps_its_region_in_use)
 }
 END_TEST
 
+/* In any other order, a 1 would be added to a large number and lost, or a large one left over. */
+START_TEST(an_accumulate_folds_its_blocks_in_order)
+{
+    enum { WIDTH = 10000 };
+    static double terms[2][3][WIDTH], sums[WIDTH];
+    const double order[2][3] = {{1, 0x1p60, 1}, {-0x1p60, 1, 2}};
+    const rdma_dim_t dims[] = {{3, sizeof **terms, 0}, {2, sizeof *terms, 0}};
+    OK(rdma_register_global(ctx, sums, sizeof sums, NULL));
+    for (size_t i = 0; i < (size_t)6 * WIDTH; i++)
+        terms[i % 2][i % 3][i / 6] = order[i % 2][i % 3];
+    for (size_t count = 1; count <= WIDTH; count *= 10) {
+        memset(sums, 0, sizeof sums);
+        OK(rdma_accumulate_strided(ctx, terms, right, sums, count, 2, dims, RDMA_TYPE_DOUBLE,
+                                   RDMA_OP_SUM));
+        OK(rdma_fence(ctx));
+        for (size_t i = 0; i < WIDTH; i++)
+            EXPECT(sums[i] == (i < count ? 3 : 0), "sum %zu of %zu is %g", i, count, sums[i]);
+    }
+}
+END_TEST
+
+START_TEST(an_accumulate_captures_its_dims_and_a_small_source)
+{
+    int32_t from[32], to[16][3] = {{0}};
+    rdma_dim_t dim = {16, 2 * sizeof *from, -(ptrdiff_t)sizeof *to};
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, to, sizeof to, &slot));
+    for (int i = 0; i < 32; i++)
+        from[i] = me + i;
+    OK(rdma_accumulate_strided_at(ctx, from, right, slot, sizeof to - sizeof *from, 1, 1, &dim,
+                                  RDMA_TYPE_INT32, RDMA_OP_MAX));
+    memset(from, 0, sizeof from);
+    memset(&dim, 0, sizeof dim);
+    OK(rdma_fence(ctx));
+    for (int i = 0; i < 16; i++)
+        ck_assert(to[15 - i][0] == 0 && to[15 - i][1] == 0 && to[15 - i][2] == left + 2 * i);
+}
+END_TEST
+
+START_TEST(bad_strided_accumulates_are_refused)
+{
+    int32_t cells[10] = {0}, from[10] = {1, 1};
+    const rdma_type_t type = RDMA_TYPE_INT32;
+    const rdma_dim_t wide = {2, 4, 37}, none = {0, 4, 4};
+    OK(rdma_register_global(ctx, cells, sizeof cells, NULL));
+    REFUSED(rdma_accumulate_strided(ctx, from, right, cells, 1, 1, &wide, type, RDMA_OP_SUM),
+            RDMA_ERR_RANGE, "span 41 bytes");
+    REFUSED(rdma_accumulate_strided(ctx, from, right, cells, 1, 7, &wide, type, RDMA_OP_SUM),
+            RDMA_ERR_ARGUMENT, "ndims is 7");
+    REFUSED(rdma_accumulate_strided(ctx, from, right, cells, 1, 1, NULL, type, RDMA_OP_SUM),
+            RDMA_ERR_ARGUMENT, "dims is NULL");
+    REFUSED(
+        rdma_accumulate_strided(ctx, from, right, cells, 1, 0, NULL, RDMA_TYPE_FLOAT, RDMA_OP_OR),
+        RDMA_ERR_ARGUMENT, "is not defined for");
+    ck_assert_int_ne(rdma_accumulate_strided(ctx, from, right, cells, SIZE_MAX / 4 + 2, 0, NULL,
+                                             type, RDMA_OP_SUM),
+                     RDMA_SUCCESS);
+    OK(rdma_accumulate_strided(ctx, NULL, right, NULL, 1, 1, &none, type, RDMA_OP_SUM));
+    OK(rdma_accumulate_strided(ctx, NULL, right, NULL, 0, 1, &wide, type, RDMA_OP_SUM));
+    OK(rdma_fence(ctx));
+    ck_assert_mem_eq(cells, (int32_t[10]){0}, sizeof cells);
+}
+END_TEST
+
 GROUP("strided", SETUP_CONTEXT, &a_strided_put_is_one_record, &bad_strides_are_refused,
-      &every_block_keeps_its_region_in_use);
+      &every_block_keeps_its_region_in_use, &an_accumulate_folds_its_blocks_in_order,
+      &an_accumulate_captures_its_dims_and_a_small_source, &bad_strided_accumulates_are_refused);

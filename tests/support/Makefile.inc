@@ -25,10 +25,13 @@ tests_check_rdma_SOURCES += \
 	tests/support/model/run.c \
 	tests/support/model/world.c \
 	tests/support/model/world.h \
+	tests/support/operations.c \
+	tests/support/operations.h \
 	tests/support/runner.c \
 	tests/support/runner.h \
 	tests/support/spies.c \
 	tests/support/spies.h \
+	tests/support/trials.h \
 	tests/support/vendor.c \
 	tests/support/vendor.h
 if HAVE_CUDA_HEADERS
