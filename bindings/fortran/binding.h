@@ -117,14 +117,14 @@ rdma_status_t rdmai_f_pack(rdma_t *ctx, const char *role, const CFI_cdesc_t *arg
                            struct packed *packed);
 
 /* The same, for a call that counts elements. */
-struct list {
+struct elements {
     const void *first;
     size_t count;
     void *copy; /* for the caller to free, also after a refusal */
 };
 
-rdma_status_t rdmai_f_list(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
-                           struct list *list);
+rdma_status_t rdmai_f_elements(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                               struct elements *list);
 
 /* Both sides of a copy, as the strided calls take them. */
 struct copy_sides {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* The arguments of a collective, as C takes them. The caller frees `packed.copy`. */
-struct collective {
+struct collective_call {
     struct packed packed;
     struct copy_sides sides;
 };
@@ -12,7 +12,7 @@ struct collective {
 /* `dst` takes `copies` times the source. A source that is also the result lasts until the fence,
  * and is not captured. */
 static rdma_status_t prepare(rdma_t *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
-                             const size_t *bytes, size_t copies, struct collective *call)
+                             const size_t *bytes, size_t copies, struct collective_call *call)
 {
     struct array from;
     size_t total = 0;
@@ -32,7 +32,7 @@ RDMA_API void rdma_f_allreduce(rdma_t *const *ctx, const CFI_cdesc_t *src, const
 {
     const rdma_type_t type = rdmai_f_type_of(src);
     const size_t unit = type == RDMA_TYPE_BYTE ? 1 : src->elem_len;
-    struct collective call;
+    struct collective_call call;
     const rdma_status_t own = prepare(*ctx, src, dst, NULL, 1, &call);
     FINISH(*ctx,
            own ? own
@@ -45,7 +45,7 @@ RDMA_API void rdma_f_allreduce(rdma_t *const *ctx, const CFI_cdesc_t *src, const
 RDMA_API void rdma_f_exscan(rdma_t *const *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                             int op, int *status)
 {
-    struct collective call = {0};
+    struct collective_call call = {0};
     rdma_status_t own = rdmai_f_check_numbers(src);
     own = own ? own : prepare(*ctx, src, dst, NULL, 1, &call);
     FINISH(*ctx,
@@ -58,7 +58,7 @@ RDMA_API void rdma_f_exscan(rdma_t *const *ctx, const CFI_cdesc_t *src, const CF
 
 /* The size is that of `dst`, since only the root's source counts. */
 static rdma_status_t broadcast(rdma_t *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
-                               int root, const size_t *bytes, struct collective *call)
+                               int root, const size_t *bytes, struct collective_call *call)
 {
     struct array to;
     TRY(rdmai_f_sized("dst", dst, bytes, &to));
@@ -74,7 +74,7 @@ static rdma_status_t broadcast(rdma_t *ctx, const CFI_cdesc_t *src, const CFI_cd
 RDMA_API void rdma_f_broadcast(rdma_t *const *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                                int root, const size_t *bytes, int *status)
 {
-    struct collective call = {0};
+    struct collective_call call = {0};
     FINISH(*ctx, broadcast(*ctx, src, dst, root, bytes, &call), status);
     free(call.packed.copy);
 }
@@ -83,7 +83,7 @@ RDMA_API void rdma_f_allgather(rdma_t *const *ctx, const CFI_cdesc_t *src, const
                                const size_t *bytes, int *status)
 {
     const size_t nprocs = *ctx ? (size_t)rdma_nprocs(*ctx) : 0;
-    struct collective call;
+    struct collective_call call;
     const rdma_status_t own = prepare(*ctx, src, dst, bytes, nprocs, &call);
     FINISH(*ctx, own ? own : rdma_allgather(*ctx, call.sides.src, call.sides.dst, call.sides.size),
            status);
@@ -92,8 +92,8 @@ RDMA_API void rdma_f_allgather(rdma_t *const *ctx, const CFI_cdesc_t *src, const
 
 RDMA_API void rdma_f_exact_add(rdma_exact_t *sum, const CFI_cdesc_t *x, int *status)
 {
-    struct list terms;
-    const rdma_status_t own = rdmai_f_list(NULL, "x", x, &terms);
+    struct elements terms;
+    const rdma_status_t own = rdmai_f_elements(NULL, "x", x, &terms);
     FINISH(NULL, own ? own : rdma_exact_add(sum, terms.first, terms.count), status);
     free(terms.copy);
 }
@@ -101,10 +101,10 @@ RDMA_API void rdma_f_exact_add(rdma_exact_t *sum, const CFI_cdesc_t *x, int *sta
 RDMA_API void rdma_f_exact_dot(rdma_exact_t *sum, const CFI_cdesc_t *x, const CFI_cdesc_t *y,
                                int *status)
 {
-    struct list xs;
-    struct list ys = {0};
-    rdma_status_t own = rdmai_f_list(NULL, "x", x, &xs);
-    own = own ? own : rdmai_f_list(NULL, "y", y, &ys);
+    struct elements xs;
+    struct elements ys = {0};
+    rdma_status_t own = rdmai_f_elements(NULL, "x", x, &xs);
+    own = own ? own : rdmai_f_elements(NULL, "y", y, &ys);
     if (own == RDMA_SUCCESS && xs.count != ys.count)
         own = REFUSE(RDMA_ERR_RANGE, "x has %zu elements, but y has %zu", xs.count, ys.count);
     FINISH(NULL, own ? own : rdma_exact_dot(sum, xs.first, ys.first, xs.count), status);
@@ -115,8 +115,8 @@ RDMA_API void rdma_f_exact_dot(rdma_exact_t *sum, const CFI_cdesc_t *x, const CF
 RDMA_API void rdma_f_allreduce_exact(rdma_t *const *ctx, const CFI_cdesc_t *sums,
                                      const CFI_cdesc_t *results, int *status)
 {
-    struct list all;
-    rdma_status_t own = rdmai_f_list(*ctx, "sums", sums, &all);
+    struct elements all;
+    rdma_status_t own = rdmai_f_elements(*ctx, "sums", sums, &all);
     own = own ? own : rdmai_f_check_result("results", results, results, all.count * sizeof(double));
     FINISH(*ctx, own ? own : rdma_allreduce_exact(*ctx, all.first, results->base_addr, all.count),
            status);

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 
 /* The arguments of an indexed call, as C takes them. */
-struct indexed {
+struct indexed_call {
     rdma_indices_t remote;
-    struct list indices, pids, src;
+    struct elements indices, pids, src;
 };
 
-static void release(struct indexed *call)
+static void release(struct indexed_call *call)
 {
     free(call->indices.copy);
     free(call->pids.copy);
@@ -49,7 +49,7 @@ static rdma_status_t find_slot(rdma_t *ctx, const char *role, const CFI_cdesc_t 
 }
 
 /* Scratch memory is kept from step to step, which a large block from malloc is not. */
-static rdma_status_t count_from_zero(rdma_t *ctx, const struct list *indices, bool are_wide,
+static rdma_status_t count_from_zero(rdma_t *ctx, const struct elements *indices, bool are_wide,
                                      const int64_t **result)
 {
     void *scratch = NULL;
@@ -73,7 +73,7 @@ static rdma_status_t count_from_zero(rdma_t *ctx, const struct list *indices, bo
 
 static rdma_status_t read_remote(rdma_t *ctx, const char *role, const CFI_cdesc_t *region,
                                  const CFI_cdesc_t *local, const CFI_cdesc_t *indices,
-                                 const CFI_cdesc_t *pids, struct indexed *call)
+                                 const CFI_cdesc_t *pids, struct indexed_call *call)
 {
     const rdma_type_t type = rdmai_f_type_of(indices);
     if (type != RDMA_TYPE_INT32 && type != RDMA_TYPE_INT64)
@@ -81,9 +81,9 @@ static rdma_status_t read_remote(rdma_t *ctx, const char *role, const CFI_cdesc_
     if (is_address(local))
         return REFUSE(RDMA_ERR_ARGUMENT,
                       "the local side is a type(c_ptr), which has no elements; use c_f_pointer");
-    TRY(rdmai_f_list(ctx, "indices", indices, &call->indices));
+    TRY(rdmai_f_elements(ctx, "indices", indices, &call->indices));
     if (pids)
-        TRY(rdmai_f_list(ctx, "pids", pids, &call->pids));
+        TRY(rdmai_f_elements(ctx, "pids", pids, &call->pids));
     if (pids && call->pids.count != call->indices.count)
         return REFUSE(RDMA_ERR_RANGE, "there are %zu indices and %zu pids", call->indices.count,
                       call->pids.count);
@@ -104,12 +104,12 @@ static rdma_status_t read_width(const int *width, size_t *elements)
 
 static rdma_status_t put(rdma_t *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                          const CFI_cdesc_t *indices, const CFI_cdesc_t *pids, const int *width,
-                         struct indexed *call)
+                         struct indexed_call *call)
 {
     size_t each = 0;
     TRY(read_width(width, &each));
     TRY(read_remote(ctx, "dst", dst, src, indices, pids, call));
-    TRY(rdmai_f_list(ctx, "src", src, &call->src));
+    TRY(rdmai_f_elements(ctx, "src", src, &call->src));
     if (call->src.count % each != 0 || call->src.count / each != call->remote.count)
         return REFUSE(RDMA_ERR_RANGE, "src has %zu elements, not %zu for each of %zu indices",
                       call->src.count, each, call->remote.count);
@@ -120,14 +120,14 @@ RDMA_API void rdma_f_put_indexed(rdma_t *const *ctx, const CFI_cdesc_t *src, con
                                  const CFI_cdesc_t *indices, const CFI_cdesc_t *pids,
                                  const int *width, int *status)
 {
-    struct indexed call = {0};
+    struct indexed_call call = {0};
     FINISH(*ctx, put(*ctx, src, dst, indices, pids, width, &call), status);
     release(&call);
 }
 
 static rdma_status_t get(rdma_t *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *indices,
                          const CFI_cdesc_t *dst, const CFI_cdesc_t *pids, const int *width,
-                         struct indexed *call)
+                         struct indexed_call *call)
 {
     size_t each = 0;
     size_t total = 0;
@@ -144,7 +144,7 @@ RDMA_API void rdma_f_get_indexed(rdma_t *const *ctx, const CFI_cdesc_t *src,
                                  const CFI_cdesc_t *indices, const CFI_cdesc_t *dst,
                                  const CFI_cdesc_t *pids, const int *width, int *status)
 {
-    struct indexed call = {0};
+    struct indexed_call call = {0};
     FINISH(*ctx, get(*ctx, src, indices, dst, pids, width, &call), status);
     release(&call);
 }
@@ -152,12 +152,12 @@ RDMA_API void rdma_f_get_indexed(rdma_t *const *ctx, const CFI_cdesc_t *src,
 /* With `old`, it is a fetch-and-op. */
 static rdma_status_t accumulate(rdma_t *ctx, const CFI_cdesc_t *src, const CFI_cdesc_t *dst,
                                 const CFI_cdesc_t *indices, const CFI_cdesc_t *old, rdma_op_t op,
-                                const CFI_cdesc_t *pids, struct indexed *call)
+                                const CFI_cdesc_t *pids, struct indexed_call *call)
 {
     const rdma_type_t type = rdmai_f_type_of(src);
     TRY(rdmai_f_check_numbers(src));
     TRY(read_remote(ctx, "dst", dst, src, indices, pids, call));
-    TRY(rdmai_f_list(ctx, "src", src, &call->src));
+    TRY(rdmai_f_elements(ctx, "src", src, &call->src));
     const size_t nvalues = call->src.count;
     if (nvalues != 1 && nvalues != call->remote.count)
         return REFUSE(RDMA_ERR_RANGE, "src has %zu elements, but there are %zu indices", nvalues,
@@ -173,7 +173,7 @@ RDMA_API void rdma_f_accumulate_indexed(rdma_t *const *ctx, const CFI_cdesc_t *s
                                         const CFI_cdesc_t *dst, const CFI_cdesc_t *indices, int op,
                                         const CFI_cdesc_t *pids, int *status)
 {
-    struct indexed call = {0};
+    struct indexed_call call = {0};
     FINISH(*ctx, accumulate(*ctx, src, dst, indices, NULL, (rdma_op_t)op, pids, &call), status);
     release(&call);
 }
@@ -183,7 +183,7 @@ RDMA_API void rdma_f_fetch_op_indexed(rdma_t *const *ctx, const CFI_cdesc_t *src
                                       const CFI_cdesc_t *old, int op, const CFI_cdesc_t *pids,
                                       int *status)
 {
-    struct indexed call = {0};
+    struct indexed_call call = {0};
     FINISH(*ctx, accumulate(*ctx, src, dst, indices, old, (rdma_op_t)op, pids, &call), status);
     release(&call);
 }

@@ -49,11 +49,11 @@ rdma_status_t rdmai_f_pack(rdma_t *ctx, const char *role, const CFI_cdesc_t *arg
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_f_list(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
-                           struct list *list)
+rdma_status_t rdmai_f_elements(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                               struct elements *list)
 {
     struct packed packed;
-    *list = (struct list){0};
+    *list = (struct elements){0};
     TRY(rdmai_f_pack(ctx, role, argument, &packed));
     list->copy = packed.copy;
     if (packed.size == UNKNOWN_SIZE)

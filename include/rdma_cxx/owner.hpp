@@ -117,19 +117,22 @@ class watchlist
 /* The size of each region, by its start. */
 using region_sizes = std::multimap<std::uintptr_t, std::size_t>;
 
-/* Tells whether an address is registered. That takes one comparison if it lies in the same region
- * as the address before it. */
+/* The region of the latest result, in which the next one is likely to lie too. */
 class region_cache
 {
   public:
-    bool contains(const region_sizes &regions, const void *addr) noexcept
+    bool holds(const void *addr) const noexcept
     {
-        const auto at = reinterpret_cast<std::uintptr_t>(addr);
-        if (at - start_ < size_)
-            return true;
-        if (auto next = regions.upper_bound(at); next != regions.begin())
+        return reinterpret_cast<std::uintptr_t>(addr) - start_ < size_;
+    }
+
+    /* Loads the last region that starts at or before `addr`, and tells whether that holds it. */
+    bool load(const region_sizes &regions, const void *addr) noexcept
+    {
+        auto next = regions.upper_bound(reinterpret_cast<std::uintptr_t>(addr));
+        if (next != regions.begin())
             std::tie(start_, size_) = *--next;
-        return at - start_ < size_;
+        return holds(addr);
     }
 
   private:
@@ -242,7 +245,7 @@ class state
     /* Notes that a fence will write to `addr`. */
     void await(queue_state &queue, loose_results &results, const void *addr) noexcept
     {
-        if (!results.exist() && addr && !is_registered(queue, addr))
+        if (!results.exist() && addr && !queue.recent.holds(addr) && !is_registered(queue, addr))
             results.add(errors_);
     }
 
@@ -321,7 +324,7 @@ class state
     {
         rdma_slot_t slot = 0;
         std::size_t offset = 0;
-        return queue.recent.contains(regions_, addr) ||
+        return queue.recent.load(regions_, addr) ||
                (&queue == &own
                     ? rdma_find(ctx_, addr, nullptr, nullptr)
                     : rdma_find_slot(queue.handle, addr, &slot, &offset)) == RDMA_SUCCESS;
