@@ -91,6 +91,7 @@ static struct sum_case long_case(size_t count)
 
 #define LONG_COUNT (WORKSPACE_SIZE / sizeof(double) + 77)
 
+/* As a job's first test, this also sums on the host before the driver is loaded. */
 START_TEST(the_arrays_may_lie_anywhere)
 {
     const struct sum_case sample = long_case(LONG_COUNT);
@@ -177,9 +178,9 @@ START_TEST(a_refused_sum_stays_as_it_was)
 }
 END_TEST
 
-GROUP("device-exact", SETUP_MPI, &the_device_gives_the_hosts_sum,
-      &the_hosts_floating_point_state_does_not_reach_the_device, &the_arrays_may_lie_anywhere,
-      &a_sum_comes_after_queued_work, &threads_share_the_device, &a_refused_sum_stays_as_it_was);
+GROUP("device-exact", SETUP_MPI, &the_arrays_may_lie_anywhere, &the_device_gives_the_hosts_sum,
+      &the_hosts_floating_point_state_does_not_reach_the_device, &a_sum_comes_after_queued_work,
+      &threads_share_the_device, &a_refused_sum_stays_as_it_was);
 
 /* More terms than one launch takes, each as large in its digits as a term can be. */
 START_TEST(a_huge_sum_takes_several_launches)
