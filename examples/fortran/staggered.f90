@@ -19,7 +19,8 @@ program staggered
   type(rdma_grid_t) :: grid
   type(rdma_halo_t) :: pressure, velocity
   integer :: first(3), n(3), nx, ny, nz, moving, step, i, j, k
-  real(dp) :: angle, own_error, error
+  real(dp) :: angle, own_error
+  real(dp), target, asynchronous :: error
 
   call MPI_Init()
   call rdma_init(MPI_COMM_WORLD, ctx)
@@ -59,7 +60,8 @@ program staggered
   ! The scheme turns this mode by a known angle in each step.
   angle = 2 * asin(dt * norm2(sin(wavenumber / 2)))
   own_error = sum(abs(p(:nx, :ny, :nz) - start * cos((steps + 0.5_dp) * angle) / cos(angle / 2)))
-  call MPI_Allreduce(own_error, error, 1, MPI_DOUBLE_PRECISION, MPI_SUM, MPI_COMM_WORLD)
+  call rdma_allreduce(ctx, own_error, error, RDMA_OP_SUM)
+  call rdma_fence(ctx)
   if (.not. error < 1e-9_dp) error stop "the wave is wrong"
   if (rdma_pid(ctx) == 0) &
     print "(a, i0, a, es8.1, a)", "processes: ", rdma_nprocs(ctx), ", error:", error, ", correct"

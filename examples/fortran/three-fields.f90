@@ -17,7 +17,8 @@ program three_fields
   type(rdma_t) :: ctx
   type(rdma_halo_t) :: line
   integer :: pid, nprocs, prev, next, ierr
-  real(dp) :: h, own_error, error
+  real(dp) :: h, own_error
+  real(dp), target, asynchronous :: error
 
   call MPI_Init(ierr)
   call rdma_init(MPI_COMM_WORLD, ctx)
@@ -43,7 +44,8 @@ program three_fields
   own_error = max(maxval(abs(derivative(u_recv_s, u, u_recv_e) - wave(pi / 2))), &
                   maxval(abs(derivative(v_recv_s, v, v_recv_e) - wave(pi / 2 + 1))), &
                   maxval(abs(derivative(w_recv_s, w, w_recv_e) - wave(pi / 2 + 2))))
-  call MPI_Allreduce(own_error, error, 1, MPI_DOUBLE_PRECISION, MPI_MAX, MPI_COMM_WORLD, ierr)
+  call rdma_allreduce(ctx, own_error, error, RDMA_OP_MAX)
+  call rdma_fence(ctx)
   if (.not. error < 1e-8_dp) error stop "the derivatives are wrong"
   if (pid == 0) print "(a, i0, a, es8.1, a)", "processes: ", nprocs, ", error:", error, ", correct"
 
