@@ -39,8 +39,9 @@ rdma_status_t rdmai_payloads_open(struct network *net, size_t capacity, size_t g
     all->branches_max = count_branches(nprocs, gaps);
     all->contribution_max = capacity / max_size(all->branches_max, 2);
     all->whole = malloc(capacity);
-    all->contributions = net->sparse ? NULL : calloc(nprocs, sizeof *all->contributions);
-    if (!all->whole || (!net->sparse && !all->contributions))
+    /* Sparse rounds bring no contributions, except that a process that is alone has its own. */
+    all->contributions = calloc(net->sparse ? 1 : nprocs, sizeof *all->contributions);
+    if (!all->whole || !all->contributions)
         return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for the results of collectives");
     return RDMA_SUCCESS;
 }
@@ -157,15 +158,9 @@ static void add_branch(struct branch_list *list, const char **cursor)
     add(list, *branch, bytes, bytes + list->folded);
 }
 
-/* Adds one process's payload. `contribution` is NULL for the caller's own. */
-static ALWAYS_INLINE void add_pid(struct branch_list *list, int pid, const char *contribution)
+static void add_pid(struct branch_list *list, int pid, const char *folded, const char *gathered)
 {
-    const struct payload *own = list->payload;
-    const char *gathered = contribution ? contribution + list->folded : NULL;
-    if (!contribution && list->gathered > 0)
-        gathered = own->table + (size_t)pid * own->size;
-    add(list, lifted(list, (struct branch){.first = (uint32_t)pid}),
-        contribution ? contribution : own->operand, gathered);
+    add(list, lifted(list, (struct branch){.first = (uint32_t)pid}), folded, gathered);
 }
 
 static bool has_branches(const struct network *net, const struct consensus *consensus)
@@ -182,7 +177,8 @@ void rdmai_partial_start(const struct network *net, const struct round *round,
     if (!has_branches(net, &partial->consensus))
         return;
     struct branch_list list = build_at(net, round, (char *)(partial + 1));
-    add_pid(&list, net->job->pid, NULL);
+    add_pid(&list, net->job->pid, round->payload.operand,
+            list.gathered > 0 ? payload_of(round, net->job->pid) : NULL);
     partial->length = length_built(&list);
 }
 
@@ -223,25 +219,65 @@ void rdmai_partials_merge(const struct network *net, const struct round *round,
     *merged = head;
 }
 
-/* Each pid's bytes are in the partial result that the round has adopted, or else in a contribution,
- * or else they are the caller's. */
-void rdmai_payload_finish(struct network *net, struct round *round)
+/* Each pid's bytes are in the partial result that the round has adopted, or else in a contribution.
+ * The caller's are always in the former. */
+static __attribute__((noinline)) void finish_branches(const struct network *net,
+                                                      struct round *round)
 {
     const struct payloads *all = &net->payloads;
-    if (!has_branches(net, &round->consensus))
-        return;
     struct branch_list list = build_at(net, round, all->whole);
-    const char *cursor = all->combined ? (const char *)(all->combined + 1) : NULL;
-    const char *end = all->combined ? cursor + all->combined->length : NULL;
+    const char *cursor = (const char *)(all->combined + 1);
+    const char *end = cursor + all->combined->length;
     for (uint32_t pid = 0; pid < list.nprocs;
          pid = list.last->first + (uint32_t)pids_in(&list, *list.last)) {
         if (cursor != end && first_pid_at(cursor) == pid)
             add_branch(&list, &cursor);
         else
-            add_pid(&list, (int)pid, all->contributions[pid]);
+            add_pid(&list, (int)pid, all->contributions[pid],
+                    all->contributions[pid] + all->folded);
     }
     round->payload.result = all->whole + sizeof(struct branch);
     if (all->gathered > 0)
         memcpy(round->payload.table, round->payload.result + all->folded,
                list.nprocs * all->gathered);
+}
+
+/* With a contribution from every pid, the branches need no heads. Their stack has one for each bit
+ * of the number of pairs so far, and a carry folds two. */
+static void fold_contributions(const struct payloads *all, struct payload *payload, int nprocs)
+{
+    char *top = all->whole;
+    for (int pid = 0;; pid += 2, top += all->folded) {
+        copy_bytes(top, all->contributions[pid], payload->fold_size);
+        if (pid + 1 < nprocs)
+            payload->fold(payload->plan, top, all->contributions[pid + 1]);
+        const bool last = pid + 2 >= nprocs;
+        for (int pairs = pid / 2; last ? top > all->whole : pairs & 1; pairs /= 2) {
+            top -= all->folded;
+            payload->fold(payload->plan, top, top + all->folded);
+        }
+        if (last)
+            break;
+    }
+    payload->result = all->whole;
+}
+
+void rdmai_payload_finish(struct network *net, struct round *round)
+{
+    const struct payloads *all = &net->payloads;
+    const struct job *job = net->job;
+    if (!has_branches(net, &round->consensus))
+        return;
+    if (all->combined) {
+        finish_branches(net, round);
+        return;
+    }
+    all->contributions[job->pid] = round->payload.operand;
+    if (all->folded > 0)
+        fold_contributions(all, &round->payload, job->nprocs);
+    for (int pid = 0; all->gathered > 0 && pid < job->nprocs; pid++) {
+        if (pid != job->pid)
+            copy_bytes(payload_of(round, pid), all->contributions[pid] + all->folded,
+                       all->gathered);
+    }
 }

@@ -46,11 +46,12 @@ static struct senders *senders_of(const struct network *net, int rank)
 }
 
 /* `eager` may be NULL. */
-static void write_eager(struct mailbox_entry *entry, const struct neighbour *neighbour,
-                        const struct eager_message *eager)
+static ALWAYS_INLINE void write_eager(struct mailbox_entry *entry,
+                                      const struct neighbour *neighbour,
+                                      const struct eager_message *eager)
 {
     if (eager && eager->length <= ENTRY_BYTES)
-        memcpy(entry->bytes, eager->bytes, eager->length);
+        copy_bytes(entry->bytes, eager->bytes, eager->length);
     entry->length = eager ? eager->length : 0;
     entry->offset = eager && eager->deferred ? ENTRY_DEFERRED : neighbour->offset;
 }
@@ -63,11 +64,11 @@ struct payload_place {
     char *contribution;
 };
 
-static struct payload_place place_payload(const struct network *net, struct mailbox_entry *entry,
-                                          int sender)
+static ALWAYS_INLINE struct payload_place
+place_payload(const struct network *net, struct mailbox_entry *entry, size_t length, int sender)
 {
     char *slot = payload_slot(net->shm, sender, (int)(net->rounds & 1));
-    const size_t at = entry->length <= ENTRY_BYTES ? round_up(entry->length, PAYLOAD_ALIGNMENT) : 0;
+    const size_t at = length <= ENTRY_BYTES ? round_up(length, PAYLOAD_ALIGNMENT) : 0;
     const size_t after = at + sizeof net->payloads.key;
     return (struct payload_place){
         after <= ENTRY_BYTES ? entry->bytes + at : slot,
@@ -77,10 +78,10 @@ static struct payload_place place_payload(const struct network *net, struct mail
 /* `in_slot` notes what the slot holds already. Peers share that copy, so it must not be written
  * again once the first of them may be reading it. */
 static void write_payload(struct network *net, const struct round *round,
-                          struct mailbox_entry *entry, struct payload_place *in_slot)
+                          struct mailbox_entry *entry, size_t length, struct payload_place *in_slot)
 {
     const char *slot = payload_slot(net->shm, net->node.rank, (int)(net->rounds & 1));
-    const struct payload_place place = place_payload(net, entry, net->node.rank);
+    const struct payload_place place = place_payload(net, entry, length, net->node.rank);
     if (place.key != in_slot->key)
         memcpy(place.key, &net->payloads.key, sizeof net->payloads.key);
     if (place.contribution != in_slot->contribution)
@@ -94,6 +95,8 @@ static void write_payload(struct network *net, const struct round *round,
 static void post_directly(struct network *net, const struct round *round)
 {
     struct shm *shm = net->shm;
+    const struct consensus consensus = round->consensus;
+    const uint32_t sequence = (uint32_t)net->rounds;
     struct payload_place in_slot = {NULL, NULL};
     size_t next = 0;
     for (int rank = 0; rank < net->node.size; rank++) {
@@ -101,17 +104,20 @@ static void post_directly(struct network *net, const struct round *round)
             continue;
         const struct neighbour *neighbour = &shm->neighbours[rank];
         struct mailbox_entry *entry = entry_in(net, neighbour->mailbox_out);
-        write_eager(entry, neighbour, eager_seek(&round->out, &next, net->node.members[rank].pid));
+        const struct eager_message *eager =
+            eager_seek(&round->out, &next, net->node.members[rank].pid);
+        /* The peer polls the entry, so its stores come in one burst, and nothing is read back. */
         if (round->payload.signature)
-            write_payload(net, round, entry, &in_slot);
-        entry->consensus = round->consensus;
+            write_payload(net, round, entry, eager ? eager->length : 0, &in_slot);
+        write_eager(entry, neighbour, eager);
+        entry->consensus = consensus;
         /* Release: all that the entry announces is written, and we have read earlier rounds. */
-        atomic_store_explicit(&entry->sequence, (uint32_t)net->rounds, memory_order_release);
+        atomic_store_explicit(&entry->sequence, sequence, memory_order_release);
     }
     shm->next_rank = 0;
 }
 
-static void post_in_tree(struct network *net, const struct round *round)
+static __attribute__((noinline)) void post_in_tree(struct network *net, const struct round *round)
 {
     struct shm *shm = net->shm;
     for (const struct eager_message *eager = round->out.items;
@@ -141,27 +147,29 @@ rdma_status_t rdmai_shm_post(struct network *net, struct round *round)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t read_eager(struct network *net, struct round *round, int rank,
-                                const struct mailbox_entry *entry)
+static ALWAYS_INLINE rdma_status_t read_eager(struct network *net, struct round *round, int rank,
+                                              const struct mailbox_entry *entry)
 {
     struct neighbour *neighbour = &net->shm->neighbours[rank];
     struct eager_message *eager =
         eager_add(&round->in, net->node.members[rank].pid, NULL, (size_t)entry->length);
-    if (eager->length <= ENTRY_BYTES)
-        eager->bytes = memcpy(neighbour->kept[round->phase], entry->bytes, eager->length);
-    else if (entry->offset == ENTRY_DEFERRED)
+    if (eager->length <= ENTRY_BYTES) {
+        eager->bytes = neighbour->kept[round->phase];
+        copy_bytes(eager->bytes, entry->bytes, eager->length);
+    } else if (entry->offset == ENTRY_DEFERRED) {
         eager->deferred = true;
-    else if (fits(entry->offset, eager->length, 2 * net->shm->half_size))
+    } else if (fits(entry->offset, eager->length, 2 * net->shm->half_size)) {
         eager->bytes = neighbour->eager_area + entry->offset;
-    else
+    } else {
         return FAIL(net->job, RDMA_ERR_MPI, "a header from pid %d is damaged", eager->pid);
+    }
     return RDMA_SUCCESS;
 }
 
 static void read_payload(struct network *net, struct round *round, int rank,
                          struct mailbox_entry *entry)
 {
-    const struct payload_place place = place_payload(net, entry, rank);
+    const struct payload_place place = place_payload(net, entry, entry->length, rank);
     uint64_t key = 0;
     memcpy(&key, place.key, sizeof key);
     receive_contribution(net, round, net->node.members[rank].pid, key, place.contribution);
@@ -206,7 +214,8 @@ static rdma_status_t read_senders(struct network *net, struct round *round)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t poll_tree(struct network *net, struct round *round, bool *done)
+static __attribute__((noinline)) rdma_status_t poll_tree(struct network *net, struct round *round,
+                                                         bool *done)
 {
     const struct vertex *root = rdmai_tree_root(net);
     if (!root) {
