@@ -2,9 +2,6 @@
 
 #include "collective/fold.h"
 
-/* One hop costs about as much as this many bytes. */
-#define HOP_COST (16 * KIB)
-
 /* A piece fits in a ring and a core's cache. Between nodes, it hides the handshake of a message. */
 #define NEAR_PIECE (128 * KIB)
 #define FAR_PIECE (512 * KIB)
@@ -293,7 +290,7 @@ struct algorithm rdmai_choose_algorithm(const struct network *net, const struct 
     it.piece = choose_piece(net, &it);
 
     /* A tree moves all bytes at each level, and the other algorithms take a hop for each pid. */
-    const bool cut = it.size * it.levels >= it.nprocs * HOP_COST;
+    const bool cut = it.size * it.levels >= it.nprocs * hop_cost(net);
     if (shape->kind == COLLECTIVE_ALLGATHER) {
         it.next = allgather;
     } else if (shape->kind == COLLECTIVE_BROADCAST) {

@@ -39,9 +39,9 @@ static void pack_sums(char *packed, const rdma_exact_t *sums, size_t count)
 
 /* Checks both sides, chooses the route, and copies the source unless it is large host memory. The
  * fence fills the room of a device source. `src` is NULL for one that is not read. */
-static ALWAYS_INLINE rdma_status_t prepare(rdma_t *ctx, struct collective *it, const void *src)
+static ALWAYS_INLINE rdma_status_t prepare(rdma_t *ctx, struct collective *it,
+                                           const struct shape *shape, const void *src)
 {
-    const struct shape *shape = &it->shape;
     const bool exact = shape->kind == COLLECTIVE_EXACT;
     const bool reads = shape->kind != COLLECTIVE_BROADCAST || shape->root == ctx->job.pid;
     const size_t size = operand_size(shape), room = round_up(size, OPERAND_UNIT);
@@ -93,15 +93,14 @@ static ALWAYS_INLINE rdma_status_t add(rdma_t *ctx, struct shape shape, const vo
                               .dst = shape.count > 0 ? dst : NULL,
                               .at = NOT_COPIED};
     const size_t listed = ctx->memtype.allocations.used;
-    const rdma_status_t status = shape.count > 0 ? prepare(ctx, it, src) : RDMA_SUCCESS;
+    const rdma_status_t status = shape.count > 0 ? prepare(ctx, it, &shape, src) : RDMA_SUCCESS;
     if (UNLIKELY(status)) {
         rdmai_withdraw_sides(ctx, listed);
         return status;
     }
-    uint64_t words[2];
-    _Static_assert(sizeof words == sizeof shape, "a shape has no padding");
-    memcpy(words, &shape, sizeof words);
-    all->signature = mix_bits(mix_bits(all->signature ^ words[1]) ^ words[0]);
+    const uint64_t fields = (uint64_t)shape.root << 32 | (uint64_t)shape.kind << 16 |
+                            (uint64_t)shape.type << 8 | shape.op;
+    all->signature = mix_bits(mix_bits(all->signature ^ fields) ^ shape.count);
     all->nlarge += it->route == ROUTE_HOPS;
     all->unusual |= it->src_on_device || it->dst_on_device;
     all->queued.used += sizeof *it;
@@ -109,8 +108,8 @@ static ALWAYS_INLINE rdma_status_t add(rdma_t *ctx, struct shape shape, const vo
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t reduce(rdma_t *ctx, enum collective_kind kind, const void *src, void *dst,
-                            size_t count, rdma_type_t type, rdma_op_t op)
+static ALWAYS_INLINE rdma_status_t reduce(rdma_t *ctx, enum collective_kind kind, const void *src,
+                                          void *dst, size_t count, rdma_type_t type, rdma_op_t op)
 {
     TRY(rdmai_check_arithmetic(&ctx->job, type, op));
     if (UNLIKELY(count >= REGION_SIZE_LIMIT))

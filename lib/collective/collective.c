@@ -80,57 +80,18 @@ rdma_status_t rdmai_collectives_capture(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
-/* ---- The round ---- */
-
-static void fold_operands(const void *plan, char *left, const char *right)
-{
-    const struct collectives *all = plan;
-    BUFFER_EACH (&all->queued, struct collective, it) {
-        if (it->route == ROUTE_FOLDED)
-            rdmai_fold_pair(&it->shape, left + it->at, right + it->at, operand_size(&it->shape));
-    }
-}
-
-rdma_status_t rdmai_collectives_post(rdma_t *ctx, struct round *batches)
-{
-    struct collectives *all = ctx->collectives;
-    const struct buffer *folded = &all->operands[ROUTE_FOLDED];
-    const struct buffer *gathered = &all->operands[ROUTE_GATHERED];
-    TRY(start(ctx));
-    if (gathered->used > 0) {
-        const size_t size = gathered->used * (size_t)ctx->job.nprocs;
-        buffer_clear(&all->table);
-        if (!buffer_reserve(&all->table, size))
-            return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to gather %zu bytes", size);
-        memcpy(buffer_take(&all->table, size) + gathered->used * (size_t)ctx->job.pid,
-               gathered->bytes, gathered->used);
-    }
-    batches->payload = (struct payload){.signature = all->signature | 1,
-                                        .size = gathered->used,
-                                        .table = all->table.bytes,
-                                        .fold_size = folded->used,
-                                        .operand = folded->bytes,
-                                        .fold = fold_operands,
-                                        .plan = all};
-    batches->consensus.flags |= all->nlarge > 0 ? CONSENSUS_MORE : 0;
-    return RDMA_SUCCESS;
-}
-
-bool rdmai_collectives_differ(rdma_t *ctx, const struct round *batches, rdma_status_t status)
-{
-    if (status != RDMA_ERR_MISMATCH || !payloads_differ(&batches->consensus))
-        return false;
-    ctx->collectives->comparison =
-        (struct comparison){.step = COMPARE_START, .request = MPI_REQUEST_NULL};
-    return true;
-}
-
-/* ---- Large collectives ---- */
+/* ---- Room for the large ones ---- */
 
 /* Exact sums are merged where they were packed, and rounded at the end of the fence. */
 static bool hops_to_destination(const struct collective *it)
 {
     return it->route == ROUTE_HOPS && it->shape.kind != COLLECTIVE_EXACT;
+}
+
+static size_t staged_size(const rdma_t *ctx, const struct collective *it)
+{
+    return hops_to_destination(it) ? round_up(result_size(&it->shape, ctx->job.nprocs), CACHE_LINE)
+                                   : 0;
 }
 
 /* Whether the result of an atomic may have to be written to these bytes first. */
@@ -155,29 +116,101 @@ static bool list_sides(rdma_t *ctx, const struct collective *it)
             add_rndv(&all->reads, (struct rendezvous){.bytes = (char *)it->src, .size = size}));
 }
 
-rdma_status_t rdmai_collectives_schedule(rdma_t *ctx)
+/* The work space starts with `staged` bytes for results. */
+static rdma_status_t prepare_hops(rdma_t *ctx, size_t staged)
 {
     struct collectives *all = ctx->collectives;
-    size_t work_size = 0;
-    if (all->nlarge == 0)
-        return RDMA_SUCCESS;
-    TRY(check_memory(ctx));
+    size_t size = staged;
     BUFFER_EACH (&all->queued, struct collective, it) {
-        if (it->route != ROUTE_EMPTY && !list_sides(ctx, it))
-            return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a list of collectives");
         if (it->route == ROUTE_HOPS)
-            work_size =
-                max_size(work_size, rdmai_choose_algorithm(&ctx->net, &it->shape).work_size);
+            size = max_size(size, staged + rdmai_choose_algorithm(&ctx->net, &it->shape).work_size);
     }
     buffer_clear(&all->work);
-    if (!buffer_reserve(&all->work, work_size))
+    if (!buffer_reserve(&all->work, size))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
-                    "no memory for %zu bytes in which to fold a collective", work_size);
-    all->work.used = work_size;
-    all->running = all->written = 0;
+                    "no memory for %zu bytes in which to work on collectives", size);
+    all->work.used = size;
+    all->running = all->placed = 0;
     all->algorithm.next = NULL;
     return RDMA_SUCCESS;
 }
+
+rdma_status_t rdmai_collectives_schedule(rdma_t *ctx)
+{
+    if (ctx->collectives->nlarge == 0)
+        return RDMA_SUCCESS;
+    TRY(check_memory(ctx));
+    BUFFER_EACH (&ctx->collectives->queued, struct collective, it) {
+        if (it->route != ROUTE_EMPTY && !list_sides(ctx, it))
+            return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a list of collectives");
+    }
+    return prepare_hops(ctx, 0);
+}
+
+/* Only a schedule can tell whether a result may go straight to its destination. If copying them all
+ * costs less than its round, they are staged in the work space instead. A split fence always takes
+ * a schedule, which can refuse it if its memory is released meanwhile. */
+static rdma_status_t stage_or_ask_for_schedule(rdma_t *ctx, struct consensus *consensus)
+{
+    size_t staged = 0;
+    BUFFER_EACH (&ctx->collectives->queued, struct collective, it) {
+        staged += staged_size(ctx, it);
+        if (ctx->fence_open || staged > 2 * hop_cost(&ctx->net)) {
+            consensus->flags |= CONSENSUS_MORE;
+            return RDMA_SUCCESS;
+        }
+    }
+    TRY(follow_stream(ctx));
+    return prepare_hops(ctx, staged);
+}
+
+/* ---- The round ---- */
+
+static void fold_operands(const void *plan, char *left, const char *right)
+{
+    const struct collectives *all = plan;
+    BUFFER_EACH (&all->queued, struct collective, it) {
+        if (it->route == ROUTE_FOLDED)
+            rdmai_fold_pair(&it->shape, left + it->at, right + it->at, operand_size(&it->shape));
+    }
+}
+
+rdma_status_t rdmai_collectives_post(rdma_t *ctx, struct round *batches)
+{
+    struct collectives *all = ctx->collectives;
+    const struct buffer *folded = &all->operands[ROUTE_FOLDED];
+    const struct buffer *gathered = &all->operands[ROUTE_GATHERED];
+    TRY(start(ctx));
+    if (all->nlarge > 0)
+        TRY(stage_or_ask_for_schedule(ctx, &batches->consensus));
+    if (gathered->used > 0) {
+        const size_t size = gathered->used * (size_t)ctx->job.nprocs;
+        buffer_clear(&all->table);
+        if (!buffer_reserve(&all->table, size))
+            return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to gather %zu bytes", size);
+        memcpy(buffer_take(&all->table, size) + gathered->used * (size_t)ctx->job.pid,
+               gathered->bytes, gathered->used);
+    }
+    batches->payload = (struct payload){.signature = all->signature | 1,
+                                        .size = gathered->used,
+                                        .table = all->table.bytes,
+                                        .fold_size = folded->used,
+                                        .operand = folded->bytes,
+                                        .fold = fold_operands,
+                                        .plan = all};
+    return RDMA_SUCCESS;
+}
+
+bool rdmai_collectives_differ(rdma_t *ctx, const struct round *batches, rdma_status_t status)
+{
+    if (status != RDMA_ERR_MISMATCH || !payloads_differ(&batches->consensus))
+        return false;
+    ctx->collectives->comparison =
+        (struct comparison){.step = COMPARE_START, .request = MPI_REQUEST_NULL};
+    return true;
+}
+
+/* ---- Running the large ones ---- */
 
 static bool may_pin(struct pinning *pinning, const char *bytes, size_t size)
 {
@@ -186,17 +219,29 @@ static bool may_pin(struct pinning *pinning, const char *bytes, size_t size)
                          false);
 }
 
+static char *place_result(rdma_t *ctx, const struct collective *it)
+{
+    struct collectives *all = ctx->collectives;
+    if (!hops_to_destination(it))
+        return operand_at(ctx, it);
+    if (all->writes.used > 0)
+        return BUFFER_ITEMS(&all->writes, struct rendezvous)[all->placed++].bytes;
+    char *staged = all->work.bytes + all->placed;
+    all->placed += staged_size(ctx, it);
+    return staged;
+}
+
 static void start_large(rdma_t *ctx, struct collective *it)
 {
     struct collectives *all = ctx->collectives;
     struct algorithm *algorithm = &all->algorithm;
     struct pinning *pinning = &ctx->net.pinning;
-    const struct rendezvous *writes = BUFFER_ITEMS(&all->writes, struct rendezvous);
-    it->result = hops_to_destination(it) ? writes[all->written++].bytes : operand_at(ctx, it);
+    it->result = place_result(ctx, it);
     *algorithm = rdmai_choose_algorithm(&ctx->net, &it->shape);
     algorithm->src = it->at == NOT_COPIED ? it->src : operand_at(ctx, it);
     algorithm->dst = it->result;
-    algorithm->work = all->work.bytes;
+    algorithm->work =
+        algorithm->work_size > 0 ? all->work.bytes + all->work.used - algorithm->work_size : NULL;
     all->hops = 0;
     pinning->surveyed = false;
     all->unpinned = pinning->active &&

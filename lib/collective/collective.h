@@ -1,9 +1,10 @@
 /* The collectives that are queued, and the steps that a fence takes for them.
  *
- * Small ones ride in the payload of the fence's first round. Any other is large: it makes the fence
- * take a schedule, and runs in hops (algorithms.h) once the rendezvous are over. Like a rendezvous,
- * it writes straight to its destination if that overlaps nothing else, and else to the conflict
- * buffer. All remaining results are written in call order, at the end of the fence. */
+ * Small ones ride in the payload of the fence's first round. Any other is large, and runs in hops
+ * (algorithms.h) once the rendezvous are over. In a fence with a schedule it writes, like a
+ * rendezvous, straight to its destination if that overlaps nothing else, and else to the conflict
+ * buffer. In any other fence it writes to a buffer of its own. All remaining results are written in
+ * call order, at the end of the fence. */
 #ifndef RDMAI_COLLECTIVE_COLLECTIVE_H
 #define RDMAI_COLLECTIVE_COLLECTIVE_H
 
@@ -51,7 +52,7 @@ struct collectives {
 
     /* The large collective that is running. */
     size_t running;
-    size_t written; /* how many of `writes` have been started */
+    size_t placed; /* the items of `writes`, or the staged bytes, that earlier ones have taken */
     struct algorithm algorithm;
     size_t hops; /* how many it has started */
     struct hop hop;

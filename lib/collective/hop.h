@@ -22,6 +22,13 @@ struct hop {
     struct flow in;
 };
 
+/* Starting a hop, or a round, takes about as long as moving this many bytes. It is the same on all
+ * processes. */
+static inline size_t hop_cost(const struct network *net)
+{
+    return net->transports[DISTANCE_FAR] ? 64 * KIB : 16 * KIB;
+}
+
 static inline size_t flow_size(const struct flow *flow)
 {
     return flow->parts[0].size + flow->parts[1].size;

@@ -127,7 +127,9 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
                 return status;
             fence->step = FENCE_COLLECTIVES;
         } else if (done) {
-            fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE : FENCE_APPLY;
+            fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE
+                          : has_collectives_to_run(ctx)             ? FENCE_COLLECTIVES
+                                                                    : FENCE_APPLY;
         }
         if (fence->step == FENCE_SCHEDULE)
             DIAG(ctx, rdmai_emit_arrived(ctx));
@@ -141,10 +143,9 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
     if (fence->step == FENCE_COLLECTIVES) {
         if (!ctx->peer_fence_open && has_collectives_to_run(ctx))
             TRY(rdmai_collectives_run(ctx, progress, &done));
-        if (done) {
-            fence->step = FENCE_APPLY;
+        fence->step = done ? FENCE_APPLY : FENCE_COLLECTIVES;
+        if (done && fence->scheduled)
             DIAG(ctx, rdmai_diag_rndvs_done(ctx->diag, ctx->fence_open));
-        }
     }
     return RDMA_SUCCESS;
 }
