@@ -24,12 +24,6 @@ static ALWAYS_INLINE enum route choose_route(const rdma_t *ctx, const struct sha
     return gathers ? ROUTE_GATHERED : ROUTE_FOLDED;
 }
 
-static COLD rdma_status_t no_memory(rdma_t *ctx, size_t size)
-{
-    return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to queue a collective of %zu bytes",
-                size);
-}
-
 static void pack_sums(char *packed, const rdma_exact_t *sums, size_t count)
 {
     memset(packed, 0, count * EXACT_PACKED_MAX);
@@ -61,7 +55,7 @@ static ALWAYS_INLINE rdma_status_t prepare(rdma_t *ctx, struct collective *it,
 
     struct buffer *operands = &ctx->collectives->operands[it->route];
     if (!buffer_reserve(operands, room))
-        return no_memory(ctx, size);
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a copy of %zu bytes", size);
     it->at = operands->used;
     char *operand = buffer_take(operands, room);
     memset(operand + room - OPERAND_UNIT, 0, OPERAND_UNIT);
@@ -85,10 +79,10 @@ static ALWAYS_INLINE rdma_status_t add(rdma_t *ctx, struct shape shape, const vo
 {
     struct collectives *all = ctx->collectives;
     if (!buffer_reserve(&all->queued, sizeof(struct collective)))
-        return no_memory(ctx, operand_size(&shape));
-    struct collective *it = collective_at(ctx, count_collectives(ctx));
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to queue a collective");
+    struct collective *it = (struct collective *)(void *)(all->queued.bytes + all->queued.used);
     *it = (struct collective){.results_before = ctx->queue.results.used,
-                              .shape = shape,
+                              .shape = {shape.count, shape.root, shape.kind, shape.type, shape.op},
                               .route = ROUTE_EMPTY,
                               .dst = shape.count > 0 ? dst : NULL,
                               .at = NOT_COPIED};
@@ -100,7 +94,7 @@ static ALWAYS_INLINE rdma_status_t add(rdma_t *ctx, struct shape shape, const vo
     }
     const uint64_t fields = (uint64_t)shape.root << 32 | (uint64_t)shape.kind << 16 |
                             (uint64_t)shape.type << 8 | shape.op;
-    all->signature = mix_bits(mix_bits(all->signature ^ fields) ^ shape.count);
+    all->signature = mix_bits(all->signature ^ fields) + 2 * shape.count; /* the round sets bit 0 */
     all->nlarge += it->route == ROUTE_HOPS;
     all->unusual |= it->src_on_device || it->dst_on_device;
     all->queued.used += sizeof *it;
@@ -215,7 +209,11 @@ static ALWAYS_INLINE void each_buffer(struct collectives *all, void (*visit)(str
 void rdmai_collectives_clear(rdma_t *ctx)
 {
     struct collectives *all = ctx->collectives;
-    each_buffer(all, buffer_clear);
+    if (UNLIKELY(all->nlarge > 0 || all->unusual))
+        each_buffer(all, buffer_clear);
+    /* Small collectives in host memory need only these emptied. */
+    buffer_clear(&all->queued);
+    all->operands[ROUTE_FOLDED].used = all->operands[ROUTE_GATHERED].used = 0;
     all->signature = all->nlarge = 0;
     all->unusual = false;
 }

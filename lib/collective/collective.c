@@ -343,7 +343,8 @@ static void complete_gathered(rdma_t *ctx, const struct collective *it)
     deliver(ctx, it, 0, operands.result, operands.size);
 }
 
-static void complete_folded(rdma_t *ctx, const struct collective *it, const char *result)
+static ALWAYS_INLINE void complete_folded(rdma_t *ctx, const struct collective *it,
+                                          const char *result)
 {
     if (it->shape.kind == COLLECTIVE_EXACT) {
         rdmai_round_sums(operand_at(ctx, it), result, it->shape.count);

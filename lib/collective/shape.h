@@ -36,18 +36,18 @@ static inline const char *call_of(const struct shape *shape)
 }
 
 /* The bytes of one element as it travels. */
-static inline size_t unit_of(const struct shape *shape)
+static ALWAYS_INLINE size_t unit_of(const struct shape *shape)
 {
     return shape->kind == COLLECTIVE_EXACT ? EXACT_PACKED_MAX : type_size((rdma_type_t)shape->type);
 }
 
 /* The bytes that each process contributes. */
-static inline size_t operand_size(const struct shape *shape)
+static ALWAYS_INLINE size_t operand_size(const struct shape *shape)
 {
     return shape->count * unit_of(shape);
 }
 
-static inline size_t result_size(const struct shape *shape, int nprocs)
+static ALWAYS_INLINE size_t result_size(const struct shape *shape, int nprocs)
 {
     const size_t size = shape->count * type_size((rdma_type_t)shape->type);
     return shape->kind == COLLECTIVE_ALLGATHER ? size * (size_t)nprocs : size;
