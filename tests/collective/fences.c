@@ -1,5 +1,5 @@
 /* Collectives in the superstep: the four rules, their cost in rounds, and split and peer fences. */
-#include "context/context.h" /* before the harness declares a global `ctx` */
+#include "collective/collective.h" /* before the harness declares a global `ctx` */
 
 #include "collective/sample.h"
 
@@ -48,6 +48,18 @@ START_TEST(large_ones_share_one_more_round_and_a_steady_step_allocates_nothing)
     ck_assert_int_eq(spied.allocations, allocations);
     while (count > 0)
         finish_sample(&samples[--count]);
+}
+END_TEST
+
+START_TEST(only_results_that_cost_more_to_copy_take_a_schedule)
+{
+    for (size_t beyond = 0; beyond < 2; beyond++) {
+        const size_t size = 2 * hop_cost(&ctx->net) + beyond;
+        struct sample sample = sample_of(usual_shape(COLLECTIVE_EXSCAN, size), beyond);
+        OK(queue_sample(&sample));
+        ck_assert_uint_eq(rounds_of_a_fence(), 1 + beyond);
+        finish_sample(&sample);
+    }
 }
 END_TEST
 
@@ -155,6 +167,46 @@ START_TEST(results_are_written_in_call_order_after_all_sources_are_read)
 }
 END_TEST
 
+START_TEST(the_results_of_atomics_take_their_turn_among_them)
+{
+    static double cell = 0.5;
+    OK(rdma_register_global(ctx, &cell, sizeof cell, NULL));
+    for (size_t i = 0; i < COUNT_OF(usual_sizes); i++) {
+        struct sample sample = sample_of(usual_shape(COLLECTIVE_ALLREDUCE, usual_sizes[i]), i);
+        double zero = 0, *result = (double *)(void *)sample.dst;
+        OK(rdma_fetch_op(ctx, &zero, right, &cell, &result[1], RDMA_TYPE_DOUBLE, RDMA_OP_SUM));
+        OK(queue_sample(&sample));
+        OK(rdma_fence(ctx));
+        expect_result(&sample, sample.dst);
+        OK(queue_sample(&sample));
+        OK(rdma_fetch_op(ctx, &zero, right, &cell, &result[1], RDMA_TYPE_DOUBLE, RDMA_OP_SUM));
+        OK(rdma_fence(ctx));
+        ck_assert(result[1] == cell);
+        free_sample(&sample);
+    }
+}
+END_TEST
+
+/* The fence that reads the last messages also replaces them, with longer ones. */
+START_TEST(a_source_may_lie_in_the_inbox)
+{
+    static char next[2 * LARGE_SIZE];
+    for (size_t i = 0; i < 2 * COUNT_OF(usual_sizes); i++) {
+        struct sample sample = sample_of(usual_shape(COLLECTIVE_ALLREDUCE, usual_sizes[i / 2]), i);
+        const rdma_message_t *inbox;
+        size_t count;
+        OK(rdma_send(ctx, sample.src, me, sample.src_size));
+        OK(rdma_fence(ctx));
+        OK(rdma_inbox(ctx, &inbox, &count));
+        OK(queue_between(&sample.shape, inbox->data, sample.dst));
+        for (size_t at = 0; at < 2 * sample.src_size; at += i % 2 ? 500 : SIZE_MAX)
+            OK(rdma_send(ctx, next, right, i % 2 ? 500 : 2 * sample.src_size));
+        OK(rdma_fence(ctx));
+        finish_sample(&sample);
+    }
+}
+END_TEST
+
 START_TEST(a_peer_fence_captures_the_sources_and_leaves_them_queued)
 {
     for (size_t n = 0; n < USUAL_SHAPES; n++) {
@@ -235,9 +287,10 @@ END_TEST
 
 GROUP("collective-fences", SETUP_CONTEXT, &small_ones_share_the_round_of_a_put,
       &large_ones_share_one_more_round_and_a_steady_step_allocates_nothing,
-      &a_large_one_makes_no_copy_of_its_array,
+      &only_results_that_cost_more_to_copy_take_a_schedule, &a_large_one_makes_no_copy_of_its_array,
       &a_short_source_and_exact_sums_are_captured_at_the_call, &a_count_of_zero_touches_no_memory,
       &transfers_come_between_the_source_and_the_result,
       &results_are_written_in_call_order_after_all_sources_are_read,
+      &the_results_of_atomics_take_their_turn_among_them, &a_source_may_lie_in_the_inbox,
       &a_peer_fence_captures_the_sources_and_leaves_them_queued,
       &a_split_fence_serves_the_others_from_any_wait, &the_statistics_count_each_one_and_its_bytes);

@@ -147,7 +147,7 @@ static void try_placement(int order)
     OK(rdma_fence(ctx)); /* the others wait here, where they yield their cores */
 }
 
-/* On two hosts of equal size, the second order is round-robin, and the subsets are unequal. */
+/* On two hosts, the alternating order is round-robin, and the subsets are unequal. */
 START_TEST(the_bits_do_not_depend_on_the_placement)
 {
     const int half = (nprocs + 1) / 2, alternating = me % half * 2 + me / half;
@@ -170,7 +170,8 @@ JOBS()
     plain(ALL, "3", "", QUICK);
     plain(ALL, "2", "RDMA_TRANSPORT=rma RDMA_CHECK=1", 0);
     plain(ALL, "5", "RDMA_TRANSPORT=msg RDMA_DENSE_MAX=0", ONE_MPI);
-    plain(ALL " collective-placements", "2x4", "", ONE_MPI);
-    plain(ALL " collective-placements", "2x3", "RDMA_DENSE_MAX=0", SOAK);
+    plain(ALL " collective-placements", "2x4,3", "", ONE_MPI);
+    plain("collective-results", "3x3,1,2", "RDMA_DENSE_MAX=0 RUN_PLACEMENT=round-robin", 0);
+    plain(ALL " collective-placements", "2x5", "RDMA_DENSE_MAX=0", SOAK);
     on_each_transport(ALL " collective-placements", "11", "", SOAK);
 }
