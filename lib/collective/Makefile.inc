@@ -6,8 +6,6 @@ lib_libinternal_la_SOURCES += \
 	lib/collective/collective.h \
 	lib/collective/fold.c \
 	lib/collective/fold.h \
-	lib/collective/hop.c \
-	lib/collective/hop.h \
 	lib/collective/mismatch.c \
 	lib/collective/mismatch.h \
 	lib/collective/shape.h

@@ -10,8 +10,8 @@
 #ifndef RDMAI_COLLECTIVE_ALGORITHMS_H
 #define RDMAI_COLLECTIVE_ALGORITHMS_H
 
-#include "collective/hop.h"
 #include "collective/shape.h"
+#include "transport/hop.h"
 
 struct algorithm {
     /* Does the local work that follows hop `index` - 1, and describes hop `index`, which may stay

@@ -5,7 +5,7 @@
 
 #define NO_FINDING INT64_MAX
 
-struct phrase {
+struct shape_text {
     char text[120];
 };
 
@@ -19,9 +19,9 @@ static bool counts_bytes(const struct shape *shape)
     return shape->kind == COLLECTIVE_BROADCAST || shape->kind == COLLECTIVE_ALLGATHER;
 }
 
-static struct phrase describe(const struct shape *shape, size_t index)
+static struct shape_text describe(const struct shape *shape, size_t index)
 {
-    struct phrase phrase;
+    struct shape_text described;
     char rest[64] = "";
     if (shape->kind == COLLECTIVE_BROADCAST)
         snprintf(rest, sizeof rest, ", root %d", (int)shape->root);
@@ -29,13 +29,13 @@ static struct phrase describe(const struct shape *shape, size_t index)
         snprintf(rest, sizeof rest, ", %s, %s", rdmai_type_names[shape->type],
                  rdmai_op_names[shape->op]);
     if (shape->kind != COLLECTIVE_NONE)
-        snprintf(phrase.text, sizeof phrase.text, "%s(%s %" PRIu64 "%s)", call_of(shape),
+        snprintf(described.text, sizeof described.text, "%s(%s %" PRIu64 "%s)", call_of(shape),
                  counts_bytes(shape) ? "size" : "count", shape->count, rest);
     else if (index > 0)
-        snprintf(phrase.text, sizeof phrase.text, "only %zu", index);
+        snprintf(described.text, sizeof described.text, "only %zu", index);
     else
-        snprintf(phrase.text, sizeof phrase.text, "none");
-    return phrase;
+        snprintf(described.text, sizeof described.text, "none");
+    return described;
 }
 
 static const char *difference(const struct shape *a, const struct shape *b)

@@ -13,6 +13,8 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/msg/msg.h \
 	lib/transport/msg/peer_message.c \
 	lib/transport/msg/rendezvous.c \
+	lib/transport/hop.c \
+	lib/transport/hop.h \
 	lib/transport/network.c \
 	lib/transport/network.h \
 	lib/transport/payload.c \

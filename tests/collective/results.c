@@ -67,7 +67,7 @@ static void try_thresholds(int last_method)
 
 START_TEST(both_sides_of_each_threshold_have_the_promised_bits)
 {
-    try_thresholds(3);
+    try_thresholds(nprocs <= 5 ? 3 : (int)amount(2, 3)); /* a second slice starts at megabytes */
     ck_assert(nprocs == 1 || threshold(usual_shape(COLLECTIVE_ALLREDUCE, 1), 3) > 0);
 }
 END_TEST

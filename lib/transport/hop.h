@@ -2,8 +2,8 @@
  *
  * On a node its bytes pass through the sender's ring, and between nodes they are MPI messages. A
  * fence's rendezvous use the same two paths, and are over before its first hop starts. */
-#ifndef RDMAI_COLLECTIVE_HOP_H
-#define RDMAI_COLLECTIVE_HOP_H
+#ifndef RDMAI_TRANSPORT_HOP_H
+#define RDMAI_TRANSPORT_HOP_H
 
 #include "job/wait.h"
 #include "transport/network.h"

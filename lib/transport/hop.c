@@ -1,4 +1,4 @@
-#include "collective/hop.h"
+#include "transport/hop.h"
 
 #include "transport/msg/msg.h"
 #include "transport/shm/shm.h"
