@@ -130,8 +130,7 @@ static rdma_status_t prepare_hops(rdma_t *ctx, size_t staged)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
                     "no memory for %zu bytes in which to work on collectives", size);
     all->work.used = size;
-    all->running = all->placed = 0;
-    all->algorithm.next = NULL;
+    all->running = all->placed = all->hops = 0;
     return RDMA_SUCCESS;
 }
 
@@ -242,7 +241,6 @@ static void start_large(rdma_t *ctx, struct collective *it)
     algorithm->dst = it->result;
     algorithm->work =
         algorithm->work_size > 0 ? all->work.bytes + all->work.used - algorithm->work_size : NULL;
-    all->hops = 0;
     pinning->surveyed = false;
     all->unpinned = pinning->active &&
                     !(may_pin(pinning, algorithm->src, algorithm->size) &&
@@ -255,11 +253,11 @@ static bool start_hop(rdma_t *ctx)
 {
     struct collectives *all = ctx->collectives;
     struct algorithm *algorithm = &all->algorithm;
-    for (; all->running < count_collectives(ctx); all->running++, algorithm->next = NULL) {
+    for (; all->running < count_collectives(ctx); all->running++, all->hops = 0) {
         struct collective *it = collective_at(ctx, all->running);
         if (it->route != ROUTE_HOPS)
             continue;
-        if (!algorithm->next)
+        if (all->hops == 0)
             start_large(ctx, it);
         struct hop hop = {0};
         if (algorithm->next(algorithm, all->hops++, &hop)) {

@@ -79,7 +79,7 @@ void rdmai_fill_identity(const struct shape *shape, char *bytes, size_t size)
 {
     const rdma_op_t op = (rdma_op_t)shape->op;
     const uint32_t kind = rdmai_number_kind((rdma_type_t)shape->type);
-    const size_t unit = unit_of(shape);
+    const size_t unit = type_size((rdma_type_t)shape->type);
     union {
         double doubles[2];
         float floats[2];

@@ -83,8 +83,9 @@ START_TEST(a_mismatch_says_what_differs_and_writes_nothing)
                     "rdma_allreduce(count 1, RDMA_TYPE_INT64, RDMA_OP_SUM)");
     expect_mismatch(1, sum, op, "differs in op", usual,
                     "rdma_allreduce(count 1, RDMA_TYPE_DOUBLE, RDMA_OP_MAX)");
-    expect_mismatch(31, sum, usual_shape(COLLECTIVE_ALLREDUCE, 8 * 20000), "differs in count",
-                    usual, "rdma_allreduce(count 20000, RDMA_TYPE_DOUBLE, RDMA_OP_SUM)");
+    expect_mismatch(31, sum, usual_shape(COLLECTIVE_ALLREDUCE, (size_t)8 * 20000),
+                    "differs in count", usual,
+                    "rdma_allreduce(count 20000, RDMA_TYPE_DOUBLE, RDMA_OP_SUM)");
     expect_mismatch(70, sum, usual_shape(COLLECTIVE_EXSCAN, 8), "differs in kind", usual,
                     "rdma_exscan(count 1, RDMA_TYPE_DOUBLE, RDMA_OP_SUM)");
     expect_mismatch(0, first, root, "differs in root", "rdma_broadcast(size 8, root 0)",
