@@ -58,7 +58,6 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
     if (UNLIKELY(own) && (among_peers || is_final(own)))
         return own;
     ctx->peer_fence_open = among_peers;
-    ctx->fence->step = FENCE_BATCHES;
     ctx->fence->scheduled = false;
     const bool mapped = !UNLIKELY(ctx->diag) || rdmai_emit_posting(ctx);
     if (among_peers) /* these leave straight from the queue, so the rest is done while they travel
@@ -66,8 +65,10 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
         TRY(rdmai_peers_post_batches(ctx));
     struct round *batches = round_start(&ctx->net, PHASE_FIRST);
     rdmai_queue_pack(&ctx->queue, batches);
-    if (among_peers)
+    if (among_peers) {
+        ctx->fence->step = FENCE_BATCHES;
         return RDMA_SUCCESS;
+    }
     batches->consensus.call = CALL_FENCE;
     batches->consensus.flags |= ctx->fence_open ? CONSENSUS_SPLIT : 0;
     /* Only a fence with a schedule can be refused once it is known what the batches touch. */
@@ -77,6 +78,7 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
     own = collectives_post(ctx, batches, own);
     if (UNLIKELY(is_final(own)))
         return own;
+    ctx->fence->step = FENCE_BATCHES; /* no sooner, as a wait for the device would advance it */
     return phase_post(&ctx->net, batches, own, NULL);
 }
 

@@ -16,7 +16,9 @@ static void try_sides(struct shape shape, uint64_t key, unsigned how)
         OK(rdma_fence_peers(ctx, NULL, 0));
         app_free(APP_DEVICE, src);
     }
-    OK(rdma_fence(ctx));
+    if (key % 2)
+        OK(rdma_fence_begin(ctx));
+    OK(key % 2 ? rdma_fence_end(ctx) : rdma_fence(ctx));
     if (how & TO_DEVICE)
         app_copy(sample.dst, dst, sample.dst_size);
     finish_sample(&sample);
