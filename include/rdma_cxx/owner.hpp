@@ -218,16 +218,16 @@ class state
         return ctx_;
     }
 
-    void check(rdma_status_t status, const queue_state &queue)
+    void check(rdma_status_t status, const rdma_t *queue)
     {
         if (status == RDMA_SUCCESS)
             return;
         errors_++;
-        throw error(status, rdma_last_error(ctx_ ? queue.handle : nullptr));
+        throw error(status, rdma_last_error(ctx_ ? queue : nullptr));
     }
     void check(rdma_status_t status)
     {
-        check(status, own);
+        check(status, ctx_);
     }
 
     queue_state &thread_queue(int index)
@@ -245,8 +245,8 @@ class state
     /* Notes that a fence will write to `addr`. */
     void await(queue_state &queue, loose_results &results, const void *addr) noexcept
     {
-        if (!results.exist() && addr && !queue.recent.holds(addr) && !is_registered(queue, addr))
-            results.add(errors_);
+        if (!results.exist() && addr && !queue.recent.holds(addr))
+            add_if_loose(queue, results, addr);
     }
 
     /* Follows each call that completes or drops all transfers. */
@@ -263,8 +263,9 @@ class state
 
     void verify_results(const char *call)
     {
-        bool suspect = collectives.are_suspect(errors_);
-        each_queue([&](queue_state &queue) { suspect |= queue.results.are_suspect(errors_); });
+        const std::uint64_t errors = errors_;
+        bool suspect = collectives.are_suspect(errors);
+        each_queue([&](queue_state &queue) { suspect |= queue.results.are_suspect(errors); });
         if (suspect)
             refuse(ctx_, RDMA_ERR_BUSY, call,
                    "results or gets into unregistered objects were queued before an error was "
@@ -320,14 +321,18 @@ class state
   private:
     /* The library also knows of enclosing regions, and of those that C calls have registered. A
      * thread queue can ask it about the global ones only. */
-    bool is_registered(queue_state &queue, const void *addr) noexcept
+    [[gnu::noinline]] void add_if_loose(queue_state &queue, loose_results &results,
+                                        const void *addr) noexcept
     {
+        if (queue.recent.load(regions_, addr))
+            return;
         rdma_slot_t slot = 0;
         std::size_t offset = 0;
-        return queue.recent.load(regions_, addr) ||
-               (&queue == &own
-                    ? rdma_find(ctx_, addr, nullptr, nullptr)
-                    : rdma_find_slot(queue.handle, addr, &slot, &offset)) == RDMA_SUCCESS;
+        const rdma_status_t found = &queue == &own
+                                        ? rdma_find(ctx_, addr, nullptr, nullptr)
+                                        : rdma_find_slot(queue.handle, addr, &slot, &offset);
+        if (found != RDMA_SUCCESS)
+            results.add(errors_);
     }
 
     template <class Visit> void each_queue(Visit visit)

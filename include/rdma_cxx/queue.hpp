@@ -28,14 +28,14 @@ class queue
     rdma_t *native(const char *call = "rdma::context") const
     {
         detail::alive(state_, call).get(call);
-        return own_->handle;
+        return handle_;
     }
 
     /** Throws this queue's latest error, unless @p status is #RDMA_SUCCESS. */
     void check(rdma_status_t status) const
     {
-        detail::state &state = detail::alive(state_, "rdma::context::check");
-        state.check(status, *own_);
+        if (status != RDMA_SUCCESS)
+            detail::alive(state_, "rdma::context::check").check(status, handle_);
     }
 
     int pid() const
@@ -217,11 +217,11 @@ class queue
     friend class detail::plan;
 
     explicit queue(std::shared_ptr<detail::state> state)
-        : state_(std::move(state)), own_(&state_->own)
+        : state_(std::move(state)), own_(&state_->own), handle_(own_->handle)
     {
     }
     queue(std::shared_ptr<detail::state> state, detail::queue_state &own)
-        : state_(std::move(state)), own_(&own)
+        : state_(std::move(state)), own_(&own), handle_(own.handle)
     {
     }
 
@@ -241,6 +241,7 @@ class queue
 
     std::shared_ptr<detail::state> state_;
     detail::queue_state *own_; /* a part of *state_ */
+    rdma_t *handle_;           /* own_->handle, one load nearer */
 };
 
 } // namespace rdma

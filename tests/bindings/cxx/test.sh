@@ -23,6 +23,7 @@ verdict "example ring" succeeded_with "pid 0 of 3 received 2"
 
 refused=$top_srcdir/tests/bindings/cxx/refused.cpp
 read -ra compiler <<<"$MPICXX"
+[[ $("${compiler[@]}" --version) != *clang* ]] || compiler+=(-ferror-limit=0)
 capture "${compiler[@]}" -std=c++17 -w -fsyntax-only -I"$top_srcdir/include" "$refused"
 verdict "each mistake is refused by the compiler" complains_of "$refused" "/* no:"
 

@@ -172,8 +172,10 @@ contains
     integer :: i
     call c_f_pointer(argument, own)
     call rdma_thread_queue(ctx, own%index, own%queue)
-    call rdma_put(own%queue, [(i + rdma_pid(own%queue), i = 1, cells)], right, columns(:, own%index))
-    call rdma_accumulate_indexed(own%queue, 1000, columns, cells * own%index + 1, RDMA_OP_SUM, right)
+    call rdma_put(own%queue, [(i + rdma_pid(own%queue), i = 1, cells)], right, &
+                  columns(:, own%index))
+    call rdma_accumulate_indexed(own%queue, 1000, columns, cells * own%index + 1, RDMA_OP_SUM, &
+                                 pids=right)
     call rdma_fetch_op(own%queue, 1, me, counter, own%ticket, RDMA_OP_SUM)
     call rdma_put_indexed(own%queue, 1, columns, -own%index, status=own%status)
     work = c_null_ptr
