@@ -66,12 +66,15 @@ static void disseminate(const struct algorithm *it, struct blocks blocks, size_t
     set_cyclic_flow(&hop->in, above, blocks, above, count, nprocs);
 }
 
+/* The first hop leaves from the source, so that no peer waits for the caller's own copy. */
 static bool allgather(const struct algorithm *it, size_t index, struct hop *hop)
 {
-    if (index == 0)
+    if (index == min_size(it->levels, 1))
         copy_unless_same(it->dst + it->pid * it->size, it->src, it->size);
     if (index < it->levels)
         disseminate(it, (struct blocks){it->dst, it->nprocs * it->size, it->size}, index, hop);
+    if (index == 0)
+        hop->out.parts[0].base = (char *)it->src;
     return index < it->levels;
 }
 
