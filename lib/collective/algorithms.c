@@ -42,6 +42,16 @@ static struct blocks pieces_of(const struct algorithm *it, const char *array)
     return (struct blocks){(char *)array, it->size, it->piece};
 }
 
+static bool alone(const struct algorithm *it, size_t index, struct hop *hop)
+{
+    (void)index, (void)hop;
+    if (it->shape->kind == COLLECTIVE_EXSCAN)
+        rdmai_fill_identity(it->shape, it->dst, it->size);
+    else
+        copy_unless_same(it->dst, it->src, it->size);
+    return false;
+}
+
 /* ---- Allgather ---- */
 
 /* Makes a flow of `count` pids' blocks from that of `first` on, past the last pid to pid 0. */
@@ -69,7 +79,7 @@ static void disseminate(const struct algorithm *it, struct blocks blocks, size_t
 /* The first hop leaves from the source, so that no peer waits for the caller's own copy. */
 static bool allgather(const struct algorithm *it, size_t index, struct hop *hop)
 {
-    if (index == min_size(it->levels, 1))
+    if (index == 1)
         copy_unless_same(it->dst + it->pid * it->size, it->src, it->size);
     if (index < it->levels)
         disseminate(it, (struct blocks){it->dst, it->nprocs * it->size, it->size}, index, hop);
@@ -294,16 +304,18 @@ struct algorithm rdmai_choose_algorithm(const struct network *net, const struct 
 
     /* A tree moves all bytes at each level, and the other algorithms take a hop for each pid. */
     const bool cut = it.size * it.levels >= it.nprocs * hop_cost(net);
-    if (shape->kind == COLLECTIVE_ALLGATHER) {
+    if (it.nprocs == 1) {
+        it.next = alone;
+    } else if (shape->kind == COLLECTIVE_ALLGATHER) {
         it.next = allgather;
     } else if (shape->kind == COLLECTIVE_BROADCAST) {
         it.next = cut ? chain_broadcast : tree_broadcast;
     } else if (shape->kind == COLLECTIVE_EXSCAN) {
         it.next = cut ? sliced_exscan : cube_exscan;
-        it.work_size = cut ? it.nprocs * it.piece : it.levels > 0 ? 2 * it.size : 0;
+        it.work_size = cut ? it.nprocs * it.piece : 2 * it.size;
     } else {
         it.next = cut ? sliced_allreduce : tree_allreduce;
-        it.work_size = cut ? it.nprocs * it.piece : it.levels > 0 ? it.size : 0;
+        it.work_size = cut ? it.nprocs * it.piece : it.size;
     }
     return it;
 }

@@ -77,7 +77,7 @@ START_TEST(a_mismatch_says_what_differs_and_writes_nothing)
     op.op = RDMA_OP_MAX;
     root.root = 1;
     first.root = 0;
-    if (nprocs == 1)
+    if (nprocs == 1) /* one process cannot disagree */
         return;
     expect_mismatch(0, sum, type, "differs in type", usual,
                     "rdma_allreduce(count 1, RDMA_TYPE_INT64, RDMA_OP_SUM)");
