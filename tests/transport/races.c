@@ -1,5 +1,6 @@
-/* For ThreadSanitizer: two contexts at once, of threads that stand for processes, go
- * through every protocol in shared memory. Exits with 0 if the data was right. */
+/* For ThreadSanitizer: three contexts at once, of threads that stand for processes, go through
+ * every protocol in shared memory. The small team sends its headers directly, the large one has a
+ * tree, and the spread one has leaders too. Exits with 0 if the data was right. */
 #include "util/common.h"
 
 #include "support/life_cycle.h"
@@ -8,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SMALL_TEAM = 2, LARGE_TEAM = 6, MEMBERS = SMALL_TEAM + LARGE_TEAM, LONGEST = 80000 };
+enum { SMALL_TEAM = 3, LARGE_TEAM = 6, SPREAD_TEAM = 5, NODES = 2, LONGEST = 80000 };
 
 /* In cells. The sizes reach a mailbox entry, the eager area or an inject buffer, a rendezvous, and
  * a deferred message. */
@@ -92,17 +93,62 @@ static void run_exchanges(struct life *life)
     }
 }
 
+/* The operands fit in a mailbox entry or need a payload slot. In some steps only one process puts,
+ * so that the lists of senders come and go, and every other fence is split. */
+static void run_collectives(struct life *life, int64_t *cells)
+{
+    const int64_t nprocs = life->nprocs;
+    for (int step = 0; step < 24; step++) {
+        const size_t count = step / 2 % 2 ? 1 : 100;
+        const int sender = step / 4 % 2 ? step % life->nprocs : -1;
+        const int shift = 1 + step / 8;
+        const int to = (life->pid + shift) % life->nprocs;
+        const int from = (life->pid + 3 * life->nprocs - shift) % life->nprocs;
+        int64_t sums[100], all[TEAM_MAX], own = step + life->pid;
+        for (size_t i = 0; i < count; i++)
+            sums[i] = own;
+        must(!rdma_allreduce(life->ctx, sums, sums, count, RDMA_TYPE_INT64, RDMA_OP_SUM) &&
+                 !rdma_allgather(life->ctx, &own, all, sizeof own),
+             "a collective");
+        if (sender < 0 || sender == life->pid)
+            must(!rdma_put(life->ctx, &own, to, cells, sizeof own), "a put");
+        must(!(step % 2 ? rdma_fence(life->ctx)
+                        : rdma_fence_begin(life->ctx) || rdma_fence_end(life->ctx)),
+             "a fence");
+        must(sums[count - 1] == nprocs * step + nprocs * (nprocs - 1) / 2 &&
+                 all[from] == step + from &&
+                 ((sender >= 0 && sender != from) || cells[0] == step + from),
+             "a superstep with collectives");
+    }
+}
+
+/* The pretend MPI has no windows, which large transfers between nodes would try. */
+static void live_spread(struct member *member)
+{
+    struct life *life = &member->life;
+    must(!rdma_init(MPI_COMM_WORLD, &life->ctx) &&
+             !rdma_register_global(life->ctx, member->cells, sizeof member->cells, NULL),
+         "starting");
+    run_collectives(life, member->cells);
+    must(!rdma_finalize(life->ctx), "ending");
+}
+
 static void *live(void *data)
 {
     struct member *member = data;
     struct life *life = &member->life;
     team_join(member->team, member->rank);
     life_prepare(life, MPI_COMM_WORLD);
+    if (member->team->nodes) {
+        live_spread(member);
+        return NULL;
+    }
     for (const struct step *step = life_steps; step->run; step++) {
         const bool had_plans = life->index;
         must(!step->run(life) && !life->wrong, "a step");
         if (!had_plans && life->index) {
             run_supersteps(member);
+            run_collectives(life, member->cells);
             run_visits(life);
             run_exchanges(life);
         }
@@ -112,16 +158,22 @@ static void *live(void *data)
 
 int main(void)
 {
-    static struct team teams[2];
-    static struct member members[MEMBERS];
-    team_open(&teams[0], SMALL_TEAM);
-    team_open(&teams[1], LARGE_TEAM);
-    for (int i = 0; i < MEMBERS; i++) {
-        members[i].team = &teams[i >= SMALL_TEAM];
-        members[i].rank = i < SMALL_TEAM ? i : i - SMALL_TEAM;
-        must(pthread_create(&members[i].thread, NULL, live, &members[i]) == 0, "pthread_create");
+    static const int sizes[] = {SMALL_TEAM, LARGE_TEAM, SPREAD_TEAM};
+    static struct team teams[COUNT_OF(sizes)], nodes[NODES];
+    static struct member members[SMALL_TEAM + LARGE_TEAM + SPREAD_TEAM];
+    struct member *member = members;
+    setenv("RDMA_DENSE_MAX", "4", 1);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        team_open(&teams[i], sizes[i]);
+        if (sizes[i] == SPREAD_TEAM)
+            team_spread(&teams[i], nodes, NODES);
+        for (int rank = 0; rank < sizes[i]; rank++, member++) {
+            member->team = &teams[i];
+            member->rank = rank;
+            must(pthread_create(&member->thread, NULL, live, member) == 0, "pthread_create");
+        }
     }
-    for (int i = 0; i < MEMBERS; i++)
+    for (size_t i = 0; i < COUNT_OF(members); i++)
         pthread_join(members[i].thread, NULL);
     return EXIT_SUCCESS;
 }
