@@ -12,8 +12,9 @@
 
 enum { FEWEST = 4, MOST_SIZES = 20, WARM_STEPS = 3, STEPS = 4, SIDE = 16 };
 
-/* The most bytes of a message in a fence's reduction, and of its message to one partner. */
-enum { CONSENSUS_BYTES = 40, MESSAGE_BYTES = 96 };
+/* The most bytes of a message in a fence's reduction, of each range of pids that an allreduce adds
+ * to it, and of a message to one partner. */
+enum { CONSENSUS_BYTES = 40, RANGE_BYTES = 16, MESSAGE_BYTES = 96 };
 
 #define LARGE (256 * KIB)
 #define FACE ((size_t)SIDE * SIDE * sizeof(double))
@@ -40,6 +41,7 @@ enum subject {
     ONE_PARTNER,
     TWO_PARTNERS,
     ALL_PARTNERS,
+    ALLREDUCE,
     LARGE_PUTS,
     PEER_FENCE,
     HALO_PLAN,
@@ -60,6 +62,7 @@ static const char *const subject_names[SUBJECTS] = {"idle context",
                                                     "fence with 1 x 8",
                                                     "fence with 2 x 8",
                                                     "fence with (P - 1) x 8",
+                                                    "fence with an allreduce of 8",
                                                     "fence with 2 x 256 KiB",
                                                     "peer fence with 2 x 8",
                                                     "halo plan",
@@ -119,6 +122,15 @@ static void superstep(int partners, size_t size)
     EXPECT(!partners || is_filled(landing[0], size, (uint64_t)shifted(-1), 0), "a put was lost");
 }
 
+static void sum_pids(void)
+{
+    const int64_t size = rdma_nprocs(ctx);
+    int64_t sum = me;
+    OK(rdma_allreduce(ctx, &sum, &sum, 1, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    OK(rdma_fence(ctx));
+    EXPECT(sum == size * (size - 1) / 2, "the sum is wrong");
+}
+
 static void step_among_peers(void)
 {
     const int peers[] = {shifted(-1), shifted(1)};
@@ -136,6 +148,8 @@ static void perform(enum subject subject)
         OK(rdma_alloc(ctx, 8, RDMA_HOST, &block, NULL));
     else if (subject == ALL_PARTNERS)
         superstep(rdma_nprocs(ctx) - 1, 8);
+    else if (subject == ALLREDUCE)
+        sum_pids();
     else if (subject == LARGE_PUTS)
         superstep(2, LARGE);
     else if (subject == PEER_FENCE)
@@ -169,7 +183,7 @@ static void measure(struct sample *sample, enum subject subject)
     tally(figures, 1);
     for (enum figure figure = 0; figure < FIGURES; figure++)
         figures[figure] = (figures[figure] + STEPS - 1) / STEPS;
-    if (subject >= EMPTY_FENCE && subject <= ALL_PARTNERS)
+    if (subject >= EMPTY_FENCE && subject <= ALLREDUCE)
         figures[LINES] = count_lines(perform, subject);
 }
 
@@ -277,19 +291,26 @@ static void check_bounds(int size, const struct sample *sample)
         for (enum figure figure = 0; subject != HALO_PLAN && figure < HEAP; figure++)
             expect_at_most(sample, subject, figure, 0);
     }
+    for (enum subject subject = EMPTY_FENCE; one_node && subject <= TWO_PARTNERS; subject++)
+        expect_at_most(sample, subject, LINES, most_lines(size, (long)subject - EMPTY_FENCE));
     if (!is_sparse(size) || transport_is("rma"))
         return;
+    const long log = ceiling_log2(size);
+    expect_at_most(sample, ALLREDUCE, MESSAGES, 0);
+    expect_at_most(sample, ALLREDUCE, COLLECTIVES, 0);
+    expect_at_most(sample, ALLREDUCE, REDUCTION_MESSAGES, log);
+    expect_at_most(sample, ALLREDUCE, REDUCTION_BYTES, log * (CONSENSUS_BYTES + log * RANGE_BYTES));
     expect_at_most(sample, LARGE_PUTS, MESSAGES, 6);
     expect_at_most(sample, LARGE_PUTS, COLLECTIVES, 0);
-    expect_at_most(sample, LARGE_PUTS, REDUCTION_MESSAGES, 2 * ceiling_log2(size));
+    expect_at_most(sample, LARGE_PUTS, REDUCTION_MESSAGES, 2 * log);
     expect_at_most(sample, LARGE_PUTS, BYTES, (long)(2 * LARGE) + 4L * MESSAGE_BYTES);
     for (enum subject subject = EMPTY_FENCE; subject <= ALL_PARTNERS; subject++) {
         const long partners = subject == ALL_PARTNERS ? size - 1 : (long)subject - EMPTY_FENCE;
         expect_at_most(sample, subject, MESSAGES, partners);
         expect_at_most(sample, subject, BYTES, partners * MESSAGE_BYTES);
         expect_at_most(sample, subject, COLLECTIVES, 0);
-        expect_at_most(sample, subject, REDUCTION_MESSAGES, ceiling_log2(size));
-        expect_at_most(sample, subject, REDUCTION_BYTES, ceiling_log2(size) * CONSENSUS_BYTES);
+        expect_at_most(sample, subject, REDUCTION_MESSAGES, log);
+        expect_at_most(sample, subject, REDUCTION_BYTES, log * CONSENSUS_BYTES);
         /* With no other way for the data to go, a count that is short is the spies' fault. */
         EXPECT(!transport_is("msg") || (sample->of[subject][MESSAGES] == partners &&
                                         sample->of[subject][REDUCTION_MESSAGES] > 0),
