@@ -72,7 +72,7 @@ void draw_arithmetic(uint64_t *random, rdma_type_t *type, rdma_op_t *op)
     } while (!suits(*op, *type));
 }
 
-void draw_collectives(void)
+static void draw_collectives(void)
 {
     static const size_t most[STYLES] = {0, 2, 12, 1, 3};
     uint64_t random = ~calls_key();
@@ -114,7 +114,7 @@ static void draw_lanes(uint64_t *random, size_t count, size_t ends[LANES])
     }
 }
 
-size_t draw_ops(int origin)
+static void draw_calls(struct calls *calls, int origin)
 {
     static const size_t most[STYLES] = {0, 6, SWARM_MAX, 3, 24};
     uint64_t common = calls_key();
@@ -127,7 +127,7 @@ size_t draw_ops(int origin)
     draw_lanes(&random, transfers, ends);
 
     /* The collectives lie among the context's own transfers. */
-    struct op *op = world.ops;
+    struct op *op = calls->first;
     size_t collective = world.ncarried, fetched = 0;
     for (size_t lane = 0, done = 0; lane < LANES; lane++) {
         for (size_t due; (due = ends[lane] - done + world.ncollectives - collective) > 0; op++) {
@@ -143,5 +143,19 @@ size_t draw_ops(int origin)
             fetched += op->old.pool == NOWHERE ? 0 : op->pieces * op->size;
         }
     }
-    return (size_t)(op - world.ops);
+    calls->end = op;
+}
+
+void draw_own_calls(void)
+{
+    draw_collectives();
+    draw_calls(&world.own, me);
+}
+
+const struct calls *calls_of_pid(int pid)
+{
+    if (pid == me)
+        return &world.own;
+    draw_calls(&world.other, pid);
+    return &world.other;
 }

@@ -122,9 +122,9 @@ static rdma_status_t send_message(rdma_t *handle, struct op *op, const char *loc
                                  : rdma_send(handle, local, op->pid, op->size);
 }
 
-void write_messages(size_t count)
+void write_messages(void)
 {
-    for (struct op *op = world.ops; op < world.ops + count; op++) {
+    for (struct op *op = world.own.first; op < world.own.end; op++) {
         if (op->unwritten)
             contents(op->unwritten, op->size, world.step, me, op->local);
         op->unwritten = NULL;

@@ -45,11 +45,10 @@ static bool fetches(const struct op *op)
 
 static void follow_targets(void)
 {
-    const size_t count = draw_ops(me);
     size_t fetched = 1;
     for (int pid = 0; pid < nprocs; pid++)
         model.follows[pid] = pid == me;
-    for (const struct op *op = world.ops; op < world.ops + count; op++) {
+    for (const struct op *op = world.own.first; op < world.own.end; op++) {
         for (size_t i = 0; fetches(op) && i < op->pieces; i++) {
             model.follows[piece_of(op, i).pid] = true;
             fetched = op->result_at + op->pieces * op->size;
@@ -61,8 +60,8 @@ static void follow_targets(void)
 /* The first part of rule 3. */
 static void write_gets(int pid)
 {
-    const size_t count = draw_ops(pid);
-    for (const struct op *op = world.ops; op < world.ops + count; op++) {
+    const struct calls *calls = calls_of_pid(pid);
+    for (const struct op *op = calls->first; op < calls->end; op++) {
         for (size_t i = 0; op->kind == GET && !op->refused && i < op->pieces; i++) {
             const struct piece piece = piece_of(op, i);
             contents(written(pid, beyond(op->local, piece.local), op->size, pid, op), op->size,
@@ -112,8 +111,8 @@ static void read_message(int origin, const struct op *op)
  * targets is of no more interest. */
 static void write_incoming(int origin)
 {
-    const size_t count = draw_ops(origin);
-    for (const struct op *op = world.ops; op < world.ops + count; op++) {
+    const struct calls *calls = calls_of_pid(origin);
+    for (const struct op *op = calls->first; op < calls->end; op++) {
         if (op->kind == GET || op->kind == COLLECTIVE || op->refused || op->size == 0 ||
             (op->form != INDEXED && !model.follows[op->pid]))
             continue;
@@ -183,8 +182,7 @@ static void write_results(void)
 {
     for (size_t i = 0; i < world.ncarried; i++)
         write_collective(&world.collectives[i]);
-    const size_t count = draw_ops(me);
-    for (const struct op *op = world.ops; op < world.ops + count; op++) {
+    for (const struct op *op = world.own.first; op < world.own.end; op++) {
         const size_t size = op->pieces * op->size;
         if (op->kind == COLLECTIVE)
             write_collective(op->collective);

@@ -67,25 +67,29 @@ static void fence_somehow(uint64_t *own)
  * calls come between two of them. */
 static void issue_calls(uint64_t *common, uint64_t *own)
 {
-    draw_collectives();
-    const size_t count = draw_ops(me), before = draw(own, 2) ? count : draw(own, count + 1);
-    size_t next[LANES] = {0}, left_in[LANES] = {0};
-    for (size_t i = count; i-- > 0; left_in[world.ops[i].lane]++)
-        next[world.ops[i].lane] = i;
-    for (size_t done = 0; done <= count; done++) {
+    struct op *next[LANES] = {NULL};
+    size_t left_in[LANES] = {0};
+    draw_own_calls();
+    for (struct op *op = world.own.end; op > world.own.first; left_in[op->lane]++) {
+        op--;
+        next[op->lane] = op;
+    }
+    const size_t count = (size_t)(world.own.end - world.own.first);
+    const size_t before = draw(own, 2) ? count : draw(own, count + 1);
+    for (size_t done = 0;; done++) {
         if (common && done == before) {
-            write_messages(count);
+            write_messages();
             interrupt(common);
         }
+        if (done == count)
+            break;
         size_t lane = draw(own, LANES);
-        while (done < count && left_in[lane] == 0)
+        while (left_in[lane] == 0)
             lane = (lane + 1) % LANES;
-        if (done < count) {
-            left_in[lane]--;
-            issue(&world.ops[next[lane]++]);
-        }
+        left_in[lane]--;
+        issue(next[lane]++);
     }
-    write_messages(count);
+    write_messages();
 }
 
 /* Queues calls and drops them, at times after a fence whose collectives differ. Collectives that

@@ -136,7 +136,8 @@ void open_world(uint64_t *random)
     for (int index = 2; index < REGIONS; index++)
         register_region(&world.regions[index], random);
     world.scratch = must_allocate(POOL_SIZE);
-    world.ops = must_allocate((SWARM_MAX + COLLECTIVES_MAX) * sizeof *world.ops);
+    world.own.first = must_allocate((SWARM_MAX + COLLECTIVES_MAX) * sizeof(struct op));
+    world.other.first = must_allocate((SWARM_MAX + COLLECTIVES_MAX) * sizeof(struct op));
 }
 
 void close_world(void)
@@ -153,5 +154,6 @@ void close_world(void)
             free(world.image[pid][pool]);
     }
     free(world.scratch);
-    free(world.ops);
+    free(world.own.first);
+    free(world.other.first);
 }

@@ -55,6 +55,11 @@ struct op {
     const struct model_collective *collective;
 };
 
+/* A process's calls, in the call order of <rdma.h>. */
+struct calls {
+    struct op *first, *end;
+};
+
 struct model_collective {
     enum { ALLREDUCE, EXSCAN, BROADCAST, ALLGATHER, ALLREDUCE_EXACT, COLLECTIVE_KINDS } kind;
     uint64_t step; /* in which it was queued */
@@ -80,7 +85,7 @@ extern struct world {
         size_t size[PROCESSES_MAX];
     } regions[REGIONS];
     uint64_t registrations;
-    struct op *ops;
+    struct calls own, other; /* of this step: the caller's, and those of the last pid asked for */
     struct model_collective collectives[COLLECTIVES_MAX];
     size_t ncollectives, ncarried; /* the first have been left by peer fences */
 } world;
@@ -124,11 +129,11 @@ struct place draw_place(uint64_t *random, size_t size);
 size_t draw_size(uint64_t *random, enum style style);
 void draw_arithmetic(uint64_t *random, rdma_type_t *type, rdma_op_t *op);
 
-/* Adds this step's collectives to the carried ones. */
-void draw_collectives(void);
+/* Adds this step's collectives to the carried ones, and draws the caller's calls. */
+void draw_own_calls(void);
 
-/* Draws `origin`'s calls of this step into world.ops, in the call order of <rdma.h>. */
-size_t draw_ops(int origin);
+/* Those of another pid last until the next call. */
+const struct calls *calls_of_pid(int pid);
 
 /* draw_transfers.c: one transfer. Those of equal `shape` differ only in where their bytes lie. */
 
@@ -153,8 +158,8 @@ int64_t term_of(const struct model_collective *collective, int pid, size_t index
 
 void issue(struct op *op);
 
-/* Writes the messages that the first `count` calls have queued in place. */
-void write_messages(size_t count);
+/* Writes the messages that have been queued in place. */
+void write_messages(void);
 
 /* predict.c: the four rules. */
 
