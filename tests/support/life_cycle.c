@@ -102,6 +102,28 @@ static rdma_status_t send_large(struct life *life)
     return rdma_send(life->ctx, life->from, life->next, CELLS * CELL);
 }
 
+/* It comes after the accumulate to the same cells, and leaves them as they are. */
+static rdma_status_t fetch_sums(struct life *life)
+{
+    for (size_t i = 0; i < CELLS; i++) {
+        life->old[i] = (int64_t)(AT_SUM + i); /* the call captures these indices */
+        life->pids[i] = life->next;
+    }
+    const rdma_indices_t list = {life->slot, CELLS, life->old, .pids = life->pids};
+    return rdma_fetch_op_indexed(life->ctx, &(int64_t){0}, 1, &list, life->old, RDMA_TYPE_INT64,
+                                 RDMA_OP_OR);
+}
+
+static rdma_status_t reduce_small(struct life *life)
+{
+    return rdma_allreduce(life->ctx, &(int64_t){1}, &life->total, 1, RDMA_TYPE_INT64, RDMA_OP_SUM);
+}
+
+static rdma_status_t reduce_large(struct life *life)
+{
+    return rdma_allreduce(life->ctx, life->from, life->least, CELLS, RDMA_TYPE_INT64, RDMA_OP_MIN);
+}
+
 static rdma_status_t check_superstep(struct life *life, rdma_status_t status)
 {
     const rdma_message_t *messages = NULL;
@@ -113,6 +135,8 @@ static rdma_status_t check_superstep(struct life *life, rdma_status_t status)
     }
     expect_cells(life, life->to, 0, AT_SMALL + SMALL);
     expect_cells(life, life->block, 0, CELLS);
+    for (size_t i = 0; i < CELLS; i++)
+        life->wrong |= life->old[i] != life->from[AT_SUM + i];
     life->wrong |= rdma_inbox(life->ctx, &messages, &count) || count != 2;
     for (size_t i = 0; i < count; i++)
         expect_cells(life, messages[i].data, 0, i == 0 ? 1 : CELLS);
@@ -121,15 +145,27 @@ static rdma_status_t check_superstep(struct life *life, rdma_status_t status)
     return RDMA_SUCCESS;
 }
 
+static rdma_status_t check_global_superstep(struct life *life, rdma_status_t status)
+{
+    if (check_superstep(life, status))
+        return status;
+    life->wrong |= life->total != life->nprocs;
+    for (size_t i = 0; i < CELLS; i++)
+        life->wrong |= life->least[i] != cell_of(0, i);
+    life->total = 0;
+    memset(life->least, 0, sizeof life->least);
+    return RDMA_SUCCESS;
+}
+
 static rdma_status_t fence(struct life *life)
 {
-    return check_superstep(life, rdma_fence(life->ctx));
+    return check_global_superstep(life, rdma_fence(life->ctx));
 }
 
 static rdma_status_t split_fence(struct life *life)
 {
     const rdma_status_t status = rdma_fence_begin(life->ctx);
-    return check_superstep(life, status ? status : rdma_fence_end(life->ctx));
+    return check_global_superstep(life, status ? status : rdma_fence_end(life->ctx));
 }
 
 static rdma_status_t peer_fence(struct life *life)
@@ -195,13 +231,15 @@ static rdma_status_t finalize(struct life *life)
 
 /* clang-format off */
 #define TRANSFERS {put, false}, {put_to_block, false}, {get, false}, {accumulate, false}, \
-    {put_even_cells, false}, {get_odd_cells, false}, {send_small, false}, {send_large, false}
+    {put_even_cells, false}, {get_odd_cells, false}, {send_small, false}, {send_large, false}, \
+    {fetch_sums, false}
+#define COLLECTIVES {reduce_small, false}, {reduce_large, false}
 
 const struct step life_steps[] = {
     {init, true}, {register_from, true}, {register_unequal, true}, {name, false}, {allocate, true},
-    TRANSFERS, {fence, true},
+    TRANSFERS, COLLECTIVES, {fence, true},
     TRANSFERS, {peer_fence, false},
-    TRANSFERS, {split_fence, true},
+    TRANSFERS, COLLECTIVES, {split_fence, true},
     {create_grid, true}, {create_index, true}, {exchange_grid, false}, {exchange_index, false},
     {destroy_grid, true}, {free_block, true}, {deregister, true}, {finalize, true}, {NULL, false}};
 /* clang-format on */

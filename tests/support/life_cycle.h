@@ -16,6 +16,8 @@ struct life {
     rdma_slot_t slot;
     int64_t *block;
     rdma_halo_t *grid, *index;
+    int64_t old[LIFE_CELLS], least[LIFE_CELLS], total; /* results of atomics and collectives */
+    int pids[LIFE_CELLS];
     int64_t from[LIFE_SPAN], to[LIFE_SPAN];
 };
 
