@@ -9,7 +9,8 @@ static void compare(bool after)
     const struct place wrong = first_difference();
     if (wrong.pool == NOWHERE)
         return;
-    if (after) {
+    if (after) { /* The list may be so long that the end of the output is cut off. */
+        fprintf(stderr, "pid %d: %sthe model's writes to a wrong byte follow\n", me, test_position);
         reset_image(me);
         predict(wrong);
     }
