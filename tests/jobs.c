@@ -151,9 +151,12 @@ JOBS()
 JOBS()
 {
     const char *const failing = "endurance allocation-failures mpi-failures damaged-batches";
-    on_each_transport("allocation-retries operation-retries", "2", "", QUICK);
-    plain("allocation-retries operation-retries", "2x1", "RDMA_DENSE_MAX=0 TEST_FAR=msg", ONE_MPI);
-    plain("allocation-retries operation-retries", "2x2", "RDMA_DENSE_MAX=0 TEST_FAR=msg", SOAK);
+    on_each_transport("allocation-retries", "2", "", QUICK);
+    plain("allocation-retries", "2x1", "RDMA_DENSE_MAX=0 TEST_FAR=msg", ONE_MPI);
+    plain("allocation-retries", "2x2", "RDMA_DENSE_MAX=0 TEST_FAR=msg", SOAK);
+    on_one_transport("msg", "operation-retries", "2", "", QUICK);
+    plain("operation-retries", "2", "TEST_SEED=1", ONE_MPI);
+    plain("operation-retries", "2x2,1", "RDMA_DENSE_MAX=0 RDMA_CHECK=1", SOAK);
     plain("allocation-failures", "2", "RDMA_CHECK=1", QUICK);
     plain("allocation-failures", "2x2", "", SOAK);
     aborting(failing, "2", "RDMA_TRANSPORT=auto", 0);
