@@ -1,5 +1,6 @@
 /* The public calls, which queue collectives, and the upkeep of that queue. */
 #include "collective/collective.h"
+#include "exact/digits.h"
 #include "transport/payload.h"
 
 /* Operands lie this far apart at least, so that each is aligned for its numbers. */
@@ -24,6 +25,21 @@ static ALWAYS_INLINE enum route choose_route(const rdma_t *ctx, const struct sha
     return gathers ? ROUTE_GATHERED : ROUTE_FOLDED;
 }
 
+static rdma_status_t check_sums(rdma_t *ctx, const rdma_exact_t *sums, size_t count, bool device)
+{
+    if (device)
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                    "the sums at %p are device memory, but an rdma_exact_t is host memory",
+                    (const void *)sums);
+    for (size_t i = 0; i < count; i++) {
+        const struct exact_sum *sum = (const struct exact_sum *)&sums[i];
+        if (sum->additions > ADDITIONS_MAX || sum->infinities > MET_NAN)
+            return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
+                        "sums[%zu] is no sum; start one with all zeros", i);
+    }
+    return RDMA_SUCCESS;
+}
+
 static void pack_sums(char *packed, const rdma_exact_t *sums, size_t count)
 {
     memset(packed, 0, count * EXACT_PACKED_MAX);
@@ -42,9 +58,8 @@ static ALWAYS_INLINE rdma_status_t prepare(rdma_t *ctx, struct collective *it,
     if (reads)
         TRY(check_side(ctx, "source", src, exact ? shape->count * sizeof(rdma_exact_t) : size,
                        &it->src_on_device));
-    if (exact && it->src_on_device)
-        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
-                    "the sums at %p are device memory, but an rdma_exact_t is host memory", src);
+    if (exact)
+        TRY(check_sums(ctx, src, shape->count, it->src_on_device));
     TRY(check_side(ctx, "destination", it->dst, result_size(shape, ctx->job.nprocs),
                    &it->dst_on_device));
     const bool captures = exact || (size <= RDMA_INLINE_MAX && !it->src_on_device);

@@ -11,7 +11,10 @@ START_TEST(a_bad_argument_is_refused_and_queues_nothing)
     double x[2] = {1, 1};
     const rdma_exact_t sum = {{0}};
     const rdma_type_t real = RDMA_TYPE_DOUBLE;
+    rdma_exact_t unset[2] = {{{0}}};
+    double values[2];
     rdma_slot_t slot;
+    memset(&unset[1], 0x5a, sizeof unset[1]);
     OK(rdma_register_local(ctx, x, sizeof x[0], &slot));
     if (me == 0) { /* so the fence would notice anything that is left */
         REFUSED(rdma_allreduce(ctx, x, x, 1, real, RDMA_OP_COPY), RDMA_ERR_ARGUMENT,
@@ -28,6 +31,8 @@ START_TEST(a_bad_argument_is_refused_and_queues_nothing)
         REFUSED(rdma_broadcast(ctx, x, x, 0, -1), RDMA_ERR_PID, "no pid -1");
         REFUSED(rdma_broadcast(ctx, NULL, x, 8, 0), RDMA_ERR_ARGUMENT, "the source is NULL");
         REFUSED(rdma_allgather(ctx, x, NULL, 8), RDMA_ERR_ARGUMENT, "the destination is NULL");
+        REFUSED(rdma_allreduce_exact(ctx, unset, values, 2), RDMA_ERR_ARGUMENT,
+                "sums[1] is no sum");
         REFUSED(rdma_allreduce_exact(ctx, NULL, x, 1), RDMA_ERR_ARGUMENT, "the source is NULL");
         REFUSED(rdma_allreduce(ctx, &sum, x, 2, real, RDMA_OP_SUM), RDMA_ERR_RANGE,
                 "the destination's local region");
