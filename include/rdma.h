@@ -21,7 +21,7 @@
  *  were under way.
  *
  *  One thread at a time may use a context; two at once end the job. Threads queue transfers
- * together through rdma_thread_queue(). Different contexts may be used concurrently when MPI gives
+ *  together through rdma_thread_queue(). Different contexts may be used concurrently when MPI gives
  *  `MPI_THREAD_MULTIPLE`.
  */
 #ifndef LIBRDMA_RDMA_H

@@ -9,7 +9,7 @@ void rdmai_memtype_reset(rdma_t *ctx)
     rdmai_watch_update(&memtype->watch);
     const bool always = memtype->no_fast_path || ctx->slots.local.map.spans > 0;
     memtype->all_host_stamp = always ? STAMP_NONE : memtype->watch.stamp;
-    memtype->host_range = memtype->device_range = (struct byte_range){0};
+    memtype->named.addresses = memtype->host_range = memtype->device_range = (struct byte_range){0};
     memtype->from_driver = false;
 }
 
@@ -63,6 +63,18 @@ static struct byte_range narrow(struct byte_range range, uintptr_t start, size_t
     const uintptr_t end = min_size(range.start + range.length, start + length);
     range.start = max_size(range.start, start);
     return (struct byte_range){range.start, end - range.start};
+}
+
+/* A range of the region cache would not do: far from its address, a later region may hide it. */
+void rdmai_name_range(rdma_t *ctx, const void *remote)
+{
+    const struct address_map *map = &ctx->slots.global.map;
+    const struct region *region = region_around(&ctx->slots.global, remote);
+    const size_t index = slot_index(region->slot), least = summary_at(&ctx->slots, index)->least;
+    if ((uintptr_t)remote - region->span.start < least)
+        ctx->memtype.named = (struct remote_range){
+            narrow((struct byte_range){map->hit.start, map->hit.length}, region->span.start, least),
+            region->span.start, index};
 }
 
 struct listed_allocation {

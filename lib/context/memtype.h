@@ -15,7 +15,19 @@ struct byte_range {
     size_t length;
 };
 
+/* Addresses of a global region that are in bounds on every pid, and within a short record's reach.
+ */
+struct remote_range {
+    struct byte_range addresses;
+    uintptr_t base;
+    size_t index;
+};
+
 struct memtype {
+    /* A region that the queue names already. Most transfers need no other lookup. */
+    struct remote_range named;
+    unsigned misses; /* transfers outside it */
+
     /* While the stamp has this value, no local side needs a lookup. It is STAMP_NONE if there are
      * local regions, if a device runtime is loaded, or if `no_fast_path` is set. */
     uint64_t all_host_stamp;
@@ -37,6 +49,12 @@ struct memtype {
 
 /* Empties the cache. Call it at the start, and whenever the regions or `no_fast_path` change. */
 void rdmai_memtype_reset(rdma_t *ctx);
+
+/* Moving the named range takes a search, so only one miss in this many does it. */
+#define MISSES_PER_NAMED_RANGE 32
+
+/* Moves the named range to the remote address of a transfer that has just been queued. */
+void rdmai_name_range(rdma_t *ctx, const void *remote) COLD;
 
 bool rdmai_devices_possible(rdma_t *ctx);
 

@@ -10,12 +10,14 @@ lib_layout_libstrided_la_SOURCES = \
 
 lib_libinternal_la_LIBADD += lib/layout/libstrided.la
 lib_libinternal_la_SOURCES += \
+	lib/layout/partition.c \
+	lib/layout/partition.h \
 	lib/layout/precision.c \
 	lib/layout/precision.h \
-	lib/layout/scattered.c \
-	lib/layout/scattered.h \
 	lib/layout/reduce.c \
-	lib/layout/reduce.h
+	lib/layout/reduce.h \
+	lib/layout/scattered.c \
+	lib/layout/scattered.h
 
 # The device module is these headers, joined in this order. kernel.h says how to add one.
 kernel_sources = \

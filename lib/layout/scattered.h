@@ -38,8 +38,8 @@ static ALWAYS_INLINE void store_word(char *at, uint64_t word)
     memcpy(at, &word, sizeof word);
 }
 
-/* The elements are seldom in the cache, and the misses overlap only if they start this early. */
-#define PREFETCHED_ENTRIES 96
+/* Cache misses overlap only if they start this early. */
+#define PREFETCHED_ENTRIES 160
 
 static ALWAYS_INLINE uint64_t offset_at(const struct scattered *list, const char *entry)
 {
@@ -49,6 +49,7 @@ static ALWAYS_INLINE uint64_t offset_at(const struct scattered *list, const char
 static ALWAYS_INLINE bool find_element(const struct scattered *list, char **element)
 {
     const ptrdiff_t ahead = PREFETCHED_ENTRIES * (ptrdiff_t)list->stride;
+    prefetch_to_read((uintptr_t)list->at + (size_t)ahead + STREAM_AHEAD);
     if (LIKELY(list->last - list->at >= ahead))
         prefetch_to_read((uintptr_t)list->base + offset_at(list, list->at + ahead));
     else if (list->at > list->last)
@@ -67,6 +68,7 @@ static ALWAYS_INLINE bool find_element(const struct scattered *list, char **elem
 
 static ALWAYS_INLINE void keep_element(struct scattered *list, const char *element, size_t size)
 {
+    prefetch_to_write((uintptr_t)list->out + STREAM_AHEAD);
     copy_bytes(list->out, element, size);
     list->out += size;
 }

@@ -47,18 +47,15 @@ static ALWAYS_INLINE bool is_in_range(const struct cached_range *range, const vo
     return (uintptr_t)address - range->start < range->length;
 }
 
-static ALWAYS_INLINE bool region_cache_find(const struct region_cache *cache, const void *address,
-                                            size_t *index)
+static ALWAYS_INLINE const struct cached_range *region_cache_find(const struct region_cache *cache,
+                                                                  const void *address)
 {
-    const struct cached_range *range = &cache->last;
-    if (UNLIKELY(!is_in_range(range, address))) {
-        range = &cache->table[(uintptr_t)address >> cache->shift & cache->mask];
-        range += !is_in_range(range, address);
-        if (!is_in_range(range, address))
-            return false;
-    }
-    *index = range->index;
-    return true;
+    if (is_in_range(&cache->last, address))
+        return &cache->last;
+    const struct cached_range *range =
+        &cache->table[(uintptr_t)address >> cache->shift & cache->mask];
+    range += !is_in_range(range, address);
+    return is_in_range(range, address) ? range : NULL;
 }
 
 #endif

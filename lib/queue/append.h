@@ -26,20 +26,24 @@ static ALWAYS_INLINE struct record_head head_of(struct transfer transfer, enum r
                                 .is_near = !transfer.region};
 }
 
+static ALWAYS_INLINE bool has_batch(const struct queue *queue, int pid)
+{
+    return LIKELY(queue->to[pid].batch.used > 0);
+}
+
 /* Call it before adding to the batch for `pid`. */
 static ALWAYS_INLINE struct outgoing *list_pid(struct queue *queue, int pid)
 {
-    if (UNLIKELY(queue->to[pid].batch.used == 0))
+    if (!has_batch(queue, pid))
         queue->pids[queue->npids++] = pid;
     return &queue->to[pid];
 }
 
 /* Threads share the summaries. Relaxed: all store the same value, and nothing depends on it until
  * they have finished. */
-static ALWAYS_INLINE void mark_named(struct region_summary *summary, uint64_t generation)
+static ALWAYS_INLINE bool is_named(const struct region_summary *summary, uint64_t generation)
 {
-    if (UNLIKELY(atomic_load_explicit(&summary->named_in, memory_order_relaxed) != generation))
-        atomic_store_explicit(&summary->named_in, generation, memory_order_relaxed);
+    return LIKELY(atomic_load_explicit(&summary->named_in, memory_order_relaxed) == generation);
 }
 
 /* Adds a record to its batch, and gives the room for the `body` that follows its head. */
@@ -48,8 +52,8 @@ static ALWAYS_INLINE char *append_record(struct queue *queue, struct transfer tr
 {
     const struct operation_traits traits = traits_of(transfer.operation);
     struct outgoing *to = list_pid(queue, transfer.pid);
-    if (traits.in_region)
-        mark_named(transfer.summary, queue->generation);
+    if (transfer.summary && !is_named(transfer.summary, queue->generation))
+        atomic_store_explicit(&transfer.summary->named_in, queue->generation, memory_order_relaxed);
     if (carries_data(head))
         to->has_data = true;
     if (has_return(head))
@@ -68,21 +72,14 @@ static ALWAYS_INLINE void append_reply(struct buffer *list, struct side dst, int
         (struct queued_reply){dst.bytes, size | (dst.device ? REPLY_DEVICE : 0), pid};
 }
 
-/* Notes that `data`, in the transfer's batch, is to be read from `source` by the fence. */
-static ALWAYS_INLINE void append_fetch(struct buffer *list, struct queue *queue,
-                                       struct transfer transfer, const char *source,
-                                       const char *data)
-{
-    const struct buffer *batch = &queue->to[transfer.pid].batch;
-    *BUFFER_PUSH(list, struct fetch) =
-        (struct fetch){source, transfer.size, batch, (size_t)(data - batch->bytes)};
-}
-
+/* `data` is in the transfer's batch. The fence reads a source on a device. */
 static ALWAYS_INLINE void append_operand(struct queue *queue, struct transfer transfer,
                                          struct side source, char *data)
 {
+    const struct buffer *batch = &queue->to[transfer.pid].batch;
     if (source.device)
-        append_fetch(&queue->fetches, queue, transfer, source.bytes, data);
+        *BUFFER_PUSH(&queue->fetches, struct fetch) =
+            (struct fetch){source.bytes, transfer.size, batch, (size_t)(data - batch->bytes)};
     else
         copy_bytes(data, source.bytes, transfer.size);
 }

@@ -142,6 +142,7 @@ static ALWAYS_INLINE char *batch_add_record(struct buffer *batch, struct record_
                short_size(head) <= RECORD_SHORT_MAX &&
                (head.is_near || head.offset < short_reach(head.index, SIZE_MAX)))) {
         char *at = buffer_take(batch, WORD + body);
+        prefetch_to_write((uintptr_t)at + STREAM_AHEAD);
         store_word(at, record_word(head.operation, head.index, head.offset, short_size(head)));
         return at + WORD;
     }

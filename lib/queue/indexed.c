@@ -3,6 +3,7 @@
  * Entries are written past the ends of the batches, and become part of them only once the whole
  * list has been checked. So a refused call changes nothing. The time does not depend on the number
  * of processes, except when global indices first name a region of unequal sizes. */
+#include "layout/partition.h"
 #include "queue/append.h"
 
 #include <inttypes.h>
@@ -28,14 +29,19 @@ struct pass {
     size_t stride; /* of the entries */
     size_t before; /* the bytes of a record before its entries */
     size_t nopen;
+    size_t done; /* the entries that `partition` has taken */
 
-    const uint64_t *firsts; /* BY_SEARCH: for each pid, and then the total */
+    uint64_t total;         /* of global indices */
+    const uint64_t *firsts; /* BY_SEARCH: for each pid */
     uint64_t each;          /* BY_DIVISION: the elements of every pid */
 
     /* Where the replies' pids are noted, if there are any replies. */
     struct indexed_reply reply;
     char *pids;
 };
+
+/* No index reaches this, so sums of elements may stop here. */
+#define INDEX_LIMIT ((uint64_t)1 << 63)
 
 static int nprocs_of(const struct pass *pass)
 {
@@ -78,48 +84,118 @@ static COLD rdma_status_t explain_index(const struct pass *pass, size_t i, uint6
                 index, job->cause, elements, pass->transfer->size, rdmai_label(region).text);
 }
 
-/* Finds entry i's pid, and the first index there, or says why it has none. */
-static rdma_status_t locate(const struct pass *pass, size_t i, int *pid, uint64_t *first)
+/* The lane of `pid`, without any room. */
+static struct lane range_of(const struct pass *pass, int pid)
+{
+    const size_t elements = region_size_on(pass->transfer->region, pid) / pass->transfer->size;
+    return (struct lane){.first = pass->naming == BY_PIDS       ? 0
+                                  : pass->naming == BY_DIVISION ? pass->each * (uint64_t)pid
+                                                                : pass->firsts[pid],
+                         .elements = elements};
+}
+
+/* Finds entry i's pid, or says why it has none. */
+static rdma_status_t locate(const struct pass *pass, size_t i, int *pid)
 {
     const uint64_t index = (uint64_t)pass->list->indices[i];
     const size_t nprocs = (size_t)nprocs_of(pass);
     if (pass->naming == BY_PIDS) {
         *pid = pass->list->pids[i];
-        *first = 0;
         if ((size_t)*pid >= nprocs)
             return FAIL(pass->queue->job, RDMA_ERR_PID,
                         "pids[%zu] is %d, but pids run from 0 to %zu", i, *pid, nprocs - 1);
-        const size_t elements = region_size_on(pass->transfer->region, *pid) / pass->transfer->size;
+        const size_t elements = range_of(pass, *pid).elements;
         return index < elements ? RDMA_SUCCESS : explain_index(pass, i, elements);
     }
-    const bool divides = pass->naming == BY_DIVISION;
-    if (index > INT64_MAX ||
-        (divides ? pass->each == 0 || index / pass->each >= nprocs : index >= pass->firsts[nprocs]))
-        return explain_index(pass, i, divides ? pass->each * nprocs : pass->firsts[nprocs]);
-    *pid = (int)(divides ? index / pass->each : search_pid(pass->firsts, nprocs, index));
-    *first = divides ? pass->each * (uint64_t)*pid : pass->firsts[*pid];
+    if (index >= pass->total)
+        return explain_index(pass, i, pass->total);
+    *pid = (int)(pass->naming == BY_DIVISION ? index / pass->each
+                                             : search_pid(pass->firsts, nprocs, index));
     return RDMA_SUCCESS;
 }
 
-/* Opens the lane of entry i, or makes room in it. The first room is for an even share. */
-static __attribute__((noinline)) rdma_status_t prepare_lane(struct pass *pass, size_t i, int *pid)
+/* Opens a lane if need be, and makes room in it for `more` entries. The first room is also for an
+ * even share of the list from entry i on. */
+static bool make_room(struct pass *pass, int pid, size_t i, size_t more)
 {
-    uint64_t first = 0;
-    TRY(locate(pass, i, pid, &first));
     struct indexing *indexing = &pass->queue->indexing;
-    struct lane *lane = &indexing->lanes[*pid];
-    struct buffer *batch = &outgoing_to(pass->queue, *pid)->batch;
+    struct lane *lane = &indexing->lanes[pid];
+    struct buffer *batch = &outgoing_to(pass->queue, pid)->batch;
     const size_t written =
         lane->at ? (size_t)(lane->at - batch->bytes) - batch->used : pass->before;
-    const size_t entries = lane->at ? 1 : 1 + (pass->list->count - i) / (size_t)nprocs_of(pass);
+    const size_t entries =
+        more + (lane->at ? 0 : (pass->list->count - i) / (size_t)nprocs_of(pass));
     const size_t slack = pass->stride + 3 * WORD; /* for an entry, the padding and a spare word */
     if (!buffer_reserve(batch, written + entries * pass->stride + slack))
-        return no_memory(pass);
-    if (!lane->at)
-        indexing->open[pass->nopen++] = *pid;
-    *lane =
-        (struct lane){batch->bytes + batch->used + written, batch->bytes + batch->capacity - slack,
-                      first, region_size_on(pass->transfer->region, *pid) / pass->transfer->size};
+        return false;
+    if (!lane->at) {
+        indexing->open[pass->nopen++] = pid;
+        *lane = range_of(pass, pid);
+    }
+    lane->at = batch->bytes + batch->used + written;
+    lane->limit = batch->bytes + batch->capacity - slack;
+    return true;
+}
+
+static NEVER_INLINE rdma_status_t prepare_lane(struct pass *pass, size_t i, int *pid)
+{
+    TRY(locate(pass, i, pid));
+    return make_room(pass, *pid, i, 1) ? RDMA_SUCCESS : no_memory(pass);
+}
+
+static ALWAYS_INLINE void add_with_values(struct lane *lane, const uint32_t *offsets,
+                                          const uint32_t *positions, size_t count,
+                                          const char *values, size_t size)
+{
+    char *at = lane->at;
+    for (size_t i = 0; i < count; i++, at += sizeof *offsets + size) {
+        memcpy(at, &offsets[i], sizeof *offsets);
+        copy_bytes(at + sizeof *offsets, values + positions[i] * size, size);
+    }
+}
+
+/* Adds one pid's entries of the block that starts at entry i, and gives how many they are. */
+static size_t add_selected(const struct pass *pass, const struct index_block *block, size_t i,
+                           int pid)
+{
+    struct lane *lane = &pass->queue->indexing.lanes[pid];
+    const size_t size = pass->stride - sizeof(uint32_t);
+    uint32_t offsets[PARTITION_BLOCK + PARTITION_SPILL], positions[COUNT_OF(offsets)];
+    const size_t count = rdmai_block_select(
+        block, &(struct selection){pid, (uint32_t)lane->first, (uint32_t)lane->elements,
+                                   (uint32_t)pass->detail.elem_size,
+                                   size ? (char *)offsets : lane->at, size ? positions : NULL});
+    const char *values = pass->transfer->local.bytes + i * size;
+    if (size == WORD)
+        add_with_values(lane, offsets, positions, count, values, WORD);
+    else if (size > 0)
+        add_with_values(lane, offsets, positions, count, values, size);
+    lane->at += count * pass->stride;
+    return count;
+}
+
+/* Takes the list's whole blocks with vector code, and leaves the rest from `pass->done` on. */
+static rdma_status_t partition(struct pass *pass)
+{
+    const rdma_indices_t *list = pass->list;
+    const size_t room = PARTITION_BLOCK + PARTITION_SPILL;
+    struct index_block block;
+    for (size_t i = 0; list->count - i >= PARTITION_BLOCK; pass->done = i += PARTITION_BLOCK) {
+        if (!rdmai_block_load(&block, list->indices + i))
+            break;
+        block.pids = list->pids ? list->pids + i : NULL;
+        block.owners = pass->pids ? pass->pids + i : NULL;
+        size_t taken = 0;
+        for (int pid = 0; pid < nprocs_of(pass); pid++) {
+            const struct lane *lane = &pass->queue->indexing.lanes[pid];
+            if ((uintptr_t)lane->at + room * pass->stride > (uintptr_t)lane->limit &&
+                !make_room(pass, pid, i, room))
+                return no_memory(pass);
+            taken += add_selected(pass, &block, i, pid);
+        }
+        if (taken < PARTITION_BLOCK) /* an entry is bad, and the scalar loop will say which */
+            break;
+    }
     return RDMA_SUCCESS;
 }
 
@@ -138,7 +214,7 @@ static ALWAYS_INLINE rdma_status_t distribute(struct pass *pass, enum naming nam
     const size_t offset_size = pass->detail.offset_size, pid_size = pass->reply.pid_size;
     const char *const values = pass->transfer->local.bytes;
     char *const pids = pass->pids;
-    for (size_t i = 0; i < list.count; i++) {
+    for (size_t i = pass->done; i < list.count; i++) {
         const uint64_t index = (uint64_t)list.indices[i];
         size_t pid = naming == BY_PIDS       ? (size_t)list.pids[i]
                      : naming == BY_DIVISION ? (size_t)((wide_t)(index + 1) * reciprocal >> 64)
@@ -171,6 +247,16 @@ static ALWAYS_INLINE rdma_status_t distribute_by(struct pass *pass, enum naming 
     return distribute(pass, naming, value_size, pass->pids != NULL);
 }
 
+static rdma_status_t add_entries(struct pass *pass)
+{
+    if (can_partition(nprocs_of(pass)) && pass->detail.offset_size == sizeof(uint32_t) &&
+        pass->total <= UINT32_MAX && pass->detail.elem_size <= CACHE_LINE)
+        TRY(partition(pass));
+    return pass->naming == BY_PIDS       ? distribute_by(pass, BY_PIDS)
+           : pass->naming == BY_DIVISION ? distribute_by(pass, BY_DIVISION)
+                                         : distribute_by(pass, BY_SEARCH);
+}
+
 /* Adds up the elements of unequal regions, unless the last such list named the same. */
 static bool list_firsts(struct pass *pass)
 {
@@ -181,14 +267,14 @@ static bool list_firsts(struct pass *pass)
         return false;
     uint64_t *firsts = BUFFER_ITEMS(&indexing->firsts, uint64_t);
     pass->firsts = firsts;
-    if (indexing->slot == region->slot && indexing->elem_size == elem_size)
-        return true;
-    indexing->slot = region->slot;
-    indexing->elem_size = elem_size;
-    firsts[0] = 0;
-    for (size_t pid = 0; pid < nprocs;
-         pid++) /* no index is above 2^63, so the sum may stop there */
-        firsts[pid + 1] = min_size(firsts[pid] + region->sizes[pid] / elem_size, (uint64_t)1 << 63);
+    if (indexing->slot != region->slot || indexing->elem_size != elem_size) {
+        indexing->slot = region->slot;
+        indexing->elem_size = elem_size;
+        firsts[0] = 0;
+        for (size_t pid = 0; pid < nprocs; pid++)
+            firsts[pid + 1] = min_size(firsts[pid] + region->sizes[pid] / elem_size, INDEX_LIMIT);
+    }
+    pass->total = firsts[nprocs];
     return true;
 }
 
@@ -231,6 +317,8 @@ static void commit_lane(const struct pass *pass, int pid)
     char *end = queue->indexing.lanes[pid].at;
     const size_t entries = (size_t)(end - batch->bytes) - batch->used - pass->before;
     const size_t shared = shared_value_size(pass->detail);
+    if (entries == 0)
+        return;
     struct transfer part = *pass->transfer;
     part.pid = pid;
     part.size *= entries / pass->stride;
@@ -274,11 +362,13 @@ rdma_status_t rdmai_queue_add_indexed(struct queue *queue, const struct transfer
     pass.stride = entry_size(transfer->operation, pass.detail);
     pass.before =
         long_head_size(transfer->operation) + sizeof pass.detail + shared_value_size(pass.detail);
+    if (pass.naming == BY_DIVISION &&
+        (__builtin_mul_overflow(pass.each, (uint64_t)nprocs_of(&pass), &pass.total) ||
+         pass.total > INDEX_LIMIT))
+        pass.total = INDEX_LIMIT;
     if (!reserve_tables(&pass))
         return no_memory(&pass);
-    const rdma_status_t status = pass.naming == BY_PIDS       ? distribute_by(&pass, BY_PIDS)
-                                 : pass.naming == BY_DIVISION ? distribute_by(&pass, BY_DIVISION)
-                                                              : distribute_by(&pass, BY_SEARCH);
+    const rdma_status_t status = add_entries(&pass);
     if (status == RDMA_SUCCESS)
         commit(&pass);
     for (size_t i = 0; i < pass.nopen; i++)

@@ -11,10 +11,21 @@
             &(queue)->borrowed, &(queue)->captured, &(queue)->fetches                              \
     }
 
+static void fill_from(const struct queue *queue, const struct buffer *chunk)
+{
+    for (size_t at = 0; at < chunk->used;) {
+        const struct fill *fill = (const void *)(chunk->bytes + at);
+        copy_bytes(queue->to[fill->pid].batch.bytes + fill->offset, (const char *)(fill + 1),
+                   fill->size);
+        at += scratch_size(sizeof *fill + fill->size);
+    }
+}
+
 static void fill_messages(const struct queue *queue)
 {
-    BUFFER_EACH (&queue->fills, struct fetch, fill)
-        copy_bytes(fill->into->bytes + fill->offset, fill->source, fill->size);
+    BUFFER_EACH (&queue->fills.full, struct buffer, chunk)
+        fill_from(queue, chunk);
+    fill_from(queue, &queue->fills.chunk);
 }
 
 static void join(struct buffer *into, const struct buffer *from)

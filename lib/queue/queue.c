@@ -31,7 +31,8 @@ static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
     visit(&queue->borrowed);
     visit(&queue->captured);
     visit(&queue->fetches);
-    visit(&queue->fills);
+    visit(&queue->fills.chunk);
+    visit(&queue->fills.full);
     visit(&queue->scratch.chunk);
     visit(&queue->scratch.full);
 }
@@ -39,6 +40,7 @@ static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
 void rdmai_queue_close(struct queue *queue)
 {
     rdmai_scratch_clear(&queue->scratch);
+    rdmai_scratch_clear(&queue->fills);
     each_buffer(queue, rdmai_buffer_free);
     rdmai_buffer_free(&queue->indexing.firsts);
     free(queue->indexing.lanes);
@@ -83,9 +85,9 @@ static ALWAYS_INLINE void clear(struct queue *queue, bool delivered)
 {
     queue->generation++;
     queue->spoiled = queue->merged = false;
-    if (UNLIKELY(queue->scratch.chunk.used > 0)) {
+    if (UNLIKELY(queue->scratch.chunk.used + queue->fills.chunk.used > 0)) {
         rdmai_scratch_clear(&queue->scratch);
-        buffer_clear(&queue->fills);
+        rdmai_scratch_clear(&queue->fills);
     }
     if (queue->npids == 0)
         return;
@@ -98,7 +100,7 @@ static ALWAYS_INLINE void clear(struct queue *queue, bool delivered)
             clear_returns(queue, to);
         if (to->message_cost > 0) {
             if (delivered)
-                to->allowance = allowance_after(to->allowance, to->message_cost);
+                to->allowance = (uint32_t)allowance_after(to->allowance, to->message_cost);
             to->message_cost = to->bundle.size = 0;
         }
         to->has_data = to->has_return = false;

@@ -25,7 +25,7 @@ struct outgoing {
     struct buffer batch;
     size_t reply_size;   /* the bytes of the eager gets */
     size_t message_cost; /* of the eager messages of rdma_send; see inbox.h */
-    size_t allowance;
+    uint32_t allowance;
     bool known;         /* it is in the queue's list of that name */
     bool has_data;      /* the batch holds bytes of the caller's */
     bool has_return;    /* there is a get, an atomic or a rendezvous */
@@ -34,6 +34,13 @@ struct outgoing {
     uint64_t peer_fences; /* the number of peer fences begun with this pid */
     uint64_t notified;    /* it has been told of the abandoned regions up to this serial */
     struct buffer rndvs;
+};
+
+/* Where a fence copies the message that follows. */
+struct fill {
+    _Alignas(max_align_t) size_t offset; /* in the batch */
+    uint32_t size;
+    int pid;
 };
 
 /* What indexed.c keeps between calls. */
@@ -67,8 +74,9 @@ struct queue {
     struct buffer borrowed; /* eager sources that must not change; see is_borrowed */
     struct buffer captured; /* copies of the large sources of rdma_put_copy and rdma_send */
     struct buffer fetches;  /* device sources of eager records; the fence reads them */
-    struct buffer fills;    /* the same for eager messages that are filled in place */
     struct scratch scratch;
+    struct scratch
+        fills; /* eager messages that are filled in place, each after its `struct fill` */
     struct indexing indexing;
     char unwanted[ATOMIC_SIZE_MAX]; /* takes the results for which the caller has no use */
 
@@ -86,11 +94,11 @@ struct side {
 
 /* A transfer that has been checked. */
 struct transfer {
-    struct side local;     /* the source, or the destination of a get */
-    struct side desired;   /* the second operand of a compare-and-swap */
-    struct side old;       /* takes an atomic's result */
-    struct region *region; /* NULL on the fast path, and for a message */
-    struct region_summary *summary;
+    struct side local;              /* the source, or the destination of a get */
+    struct side desired;            /* the second operand of a compare-and-swap */
+    struct side old;                /* takes an atomic's result */
+    struct region *region;          /* NULL on the fast path, and for a message */
+    struct region_summary *summary; /* NULL if the queue is known to name the region already */
     size_t index;
     size_t offset; /* or the tag of a message */
     size_t size;
@@ -119,7 +127,8 @@ rdma_status_t rdmai_queue_add_indexed(struct queue *queue, const struct transfer
                                       const rdma_indices_t *list, bool shares_value);
 
 /* Queues a message whose source is new scratch memory, and gives that. */
-rdma_status_t rdmai_queue_add_in_place(struct queue *queue, struct transfer *transfer, void **data);
+rdma_status_t rdmai_queue_add_in_place(struct queue *queue, const struct transfer *transfer,
+                                       void **data);
 
 /* Completes the batches for a fence: copies in the messages that were filled in place, and appends
  * the thread queues. Each batch then has a byte to spare. If the fence is refused, for this reason
@@ -129,7 +138,7 @@ void rdmai_queue_unmerge(struct queue *queue);
 
 static inline bool needs_merge(const struct queue *queue)
 {
-    return UNLIKELY(queue->next || queue->fills.used > 0);
+    return UNLIKELY(queue->next || queue->fills.chunk.used > 0);
 }
 
 /* Makes the batches the round's outgoing messages, without a copy, and sets the consensus. */

@@ -74,24 +74,37 @@ rdma_status_t rdmai_queue_add(struct queue *queue, const struct transfer *transf
     return RDMA_SUCCESS;
 }
 
-/* A long message is sent from where it was filled. A short one is copied into its batch by the
- * fence, as a batch may move before then. */
-rdma_status_t rdmai_queue_add_in_place(struct queue *queue, struct transfer *transfer, void **data)
+/* The fence copies the message into its batch, as a batch may move before then. */
+static void *add_eager_in_place(struct queue *queue, const struct transfer *transfer)
 {
-    const bool rndv = needs_rndv(queue, transfer, transfer->size);
-    const bool reserved =
-        rndv ? reserve_rndvs(queue, transfer, 1)
-             : buffer_reserve(&outgoing_to(queue, transfer->pid)->batch, eager_room(*transfer)) &&
-                   buffer_reserve(&queue->fills, sizeof(struct fetch));
-    *data = reserved ? rdmai_scratch_take(&queue->scratch, transfer->size) : NULL;
-    if (!*data)
-        return no_memory(queue, transfer);
-    transfer->local.bytes = *data;
-    if (rndv)
-        add_rndv(queue, transfer);
-    else
-        append_fetch(&queue->fills, queue, *transfer, *data, append_contiguous(queue, *transfer));
-    return RDMA_SUCCESS;
+    struct buffer *batch = &outgoing_to(queue, transfer->pid)->batch;
+    struct fill *fill =
+        buffer_reserve(batch, eager_room(*transfer))
+            ? (void *)rdmai_scratch_take(&queue->fills, sizeof *fill + transfer->size)
+            : NULL;
+    if (!fill)
+        return NULL;
+    *fill = (struct fill){(size_t)(append_contiguous(queue, *transfer) - batch->bytes),
+                          (uint32_t)transfer->size, transfer->pid};
+    return fill + 1;
+}
+
+static void *add_rndv_in_place(struct queue *queue, struct transfer transfer)
+{
+    transfer.local.bytes = reserve_rndvs(queue, &transfer, 1)
+                               ? rdmai_scratch_take(&queue->scratch, transfer.size)
+                               : NULL;
+    if (transfer.local.bytes)
+        add_rndv(queue, &transfer);
+    return transfer.local.bytes;
+}
+
+rdma_status_t rdmai_queue_add_in_place(struct queue *queue, const struct transfer *transfer,
+                                       void **data)
+{
+    *data = needs_rndv(queue, transfer, transfer->size) ? add_rndv_in_place(queue, *transfer)
+                                                        : add_eager_in_place(queue, transfer);
+    return *data ? RDMA_SUCCESS : no_memory(queue, transfer);
 }
 
 /* A position on one side of a strided transfer. The pieces divide its blocks evenly. */

@@ -145,6 +145,12 @@ static ALWAYS_INLINE bool short_run_read(struct short_run *run, struct short_rec
     return true;
 }
 
+/* Whether the next record's head is like the last one's. */
+static ALWAYS_INLINE bool short_run_goes_on(const struct short_run *run)
+{
+    return run->at != run->end && load_word(run->at) - run->head <= run->offset_max;
+}
+
 /* The record that was read last, and those after it whose heads are alike, as a list. */
 static ALWAYS_INLINE struct scattered short_run_alike(const struct short_run *run)
 {

@@ -19,7 +19,7 @@ char *rdmai_scratch_take(struct scratch *scratch, size_t size)
 {
     if (size > PTRDIFF_MAX / 2)
         return NULL;
-    size = round_up(max_size(size, 1), _Alignof(max_align_t));
+    size = scratch_size(size);
     if (size > buffer_room(&scratch->chunk) && !add_chunk(scratch, size))
         return NULL;
     return buffer_take(&scratch->chunk, size);

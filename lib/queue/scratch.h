@@ -10,6 +10,12 @@ struct scratch {
     struct buffer full;  /* a list of the earlier chunks, which are still in use */
 };
 
+/* The bytes of a chunk that a block takes. */
+static inline size_t scratch_size(size_t size)
+{
+    return round_up(max_size(size, 1), _Alignof(max_align_t));
+}
+
 /* A block that is aligned as malloc's are, or NULL if memory is short. */
 char *rdmai_scratch_take(struct scratch *scratch, size_t size);
 

@@ -46,9 +46,8 @@ static void write_on_device(rdma_t *ctx, struct scattered *list, enum operation 
 }
 
 /* Gives an operation that sends its effect on each element of a list. */
-static __attribute__((noinline)) void apply_list(rdma_t *ctx, struct scattered *list,
-                                                 enum operation operation, struct arithmetic how,
-                                                 bool device)
+static NEVER_INLINE void apply_list(rdma_t *ctx, struct scattered *list, enum operation operation,
+                                    struct arithmetic how, bool device)
 {
     struct buffer *results = &ctx->schedule->results;
     list->out = traits_of(operation).atomic ? results->bytes + results->used : NULL;
@@ -131,20 +130,24 @@ static rdma_status_t apply_record(rdma_t *ctx, int pid, struct batch_reader *rea
     return RDMA_SUCCESS;
 }
 
+/* Puts into a region of up to this size gain nothing from a loop that prefetches. */
+#define CACHED_REGION_MAX MIB
+
 /* Applies a run of short records. The schedule has served the gets among them; without one, a get
  * or an atomic means damage. */
-static __attribute__((noinline)) void apply_short_run(rdma_t *ctx, struct batch_reader *reader,
-                                                      bool scheduled)
+static NEVER_INLINE void apply_short_run(rdma_t *ctx, struct batch_reader *reader, bool scheduled)
 {
     struct short_run run = short_run_from(reader);
     for (struct short_record record; short_run_read(&run, &record);) {
-        if (LIKELY(record.operation == OPERATION_PUT)) {
+        if (LIKELY(record.operation == OPERATION_PUT &&
+                   (run.offset_max < CACHED_REGION_MAX || !short_run_goes_on(&run)))) {
             copy_bytes(record.bytes, record.data, record.size);
-        } else if (UNLIKELY(!scheduled && record.operation != OPERATION_ACCUMULATE)) {
+        } else if (UNLIKELY(!scheduled &&
+                            has_return((struct record_head){.operation = record.operation}))) {
             reader->damaged = true;
         } else if (record.operation != OPERATION_GET) {
             struct scattered alike = short_run_alike(&run);
-            const bool reduces = record.operation != OPERATION_COMPARE_SWAP;
+            const bool reduces = traits_of(record.operation).reduces;
             apply_list(ctx, &alike, record.operation,
                        reduces ? word_arithmetic(run.head) : (struct arithmetic){0}, false);
             run.at = alike.at;

@@ -20,6 +20,9 @@ static ALWAYS_INLINE rdma_status_t send_message(rdma_t *ctx, struct request requ
 {
     if (UNLIKELY(request.size >= REGION_SIZE_LIMIT))
         return TRANSFER_CALL(ctx, request.call, check_size(ctx, request.size));
+    if (request.size != WORD)
+        return submit(ctx, captured(request));
+    request.size = WORD; /* the commonest size gets code of its own */
     return submit(ctx, captured(request));
 }
 

@@ -1,5 +1,6 @@
 #include "superstep/replies.h"
 
+#include "layout/partition.h"
 #include "superstep/schedule.h"
 
 rdma_status_t rdmai_replies_open(rdma_t *ctx, const struct round *round, struct reply_walk *walk)
@@ -42,6 +43,18 @@ static ALWAYS_INLINE void write_elements(struct cursor *from, struct indexed_rep
     }
 }
 
+/* Writes most of the words with vector code, and gives how many. */
+static size_t join_words(rdma_t *ctx, char *dst, size_t count, const char *pids)
+{
+    const char *replies[PARTITION_PIDS_MAX];
+    for (int pid = 0; pid < ctx->job.nprocs; pid++)
+        replies[pid] = ctx->schedule->from[pid].reply;
+    const size_t done = rdmai_join_words(dst, count, pids, replies, ctx->job.nprocs);
+    for (int pid = 0; pid < ctx->job.nprocs; pid++)
+        ctx->schedule->from[pid].reply = replies[pid];
+    return done;
+}
+
 static void write_indexed(rdma_t *ctx, struct queued_reply reply, const char **details)
 {
     struct indexed_reply indexed;
@@ -49,17 +62,20 @@ static void write_indexed(rdma_t *ctx, struct queued_reply reply, const char **d
     const char *pids = *details + sizeof indexed;
     struct cursor *from = ctx->schedule->from;
     *details += indexed_reply_size(indexed);
-    if (reply.size & REPLY_DEVICE)
+    if (reply.size & REPLY_DEVICE) {
         write_elements(from, indexed, pids, reply.dst, indexed.elem_size, ctx->devices.small);
-    else if (indexed.elem_size == WORD)
-        write_elements(from, indexed, pids, reply.dst, WORD, NULL);
-    else
+    } else if (indexed.elem_size == WORD) {
+        const size_t done =
+            can_partition(ctx->job.nprocs) ? join_words(ctx, reply.dst, indexed.count, pids) : 0;
+        indexed.count -= done;
+        write_elements(from, indexed, pids + done, reply.dst + done * WORD, WORD, NULL);
+    } else {
         write_elements(from, indexed, pids, reply.dst, indexed.elem_size, NULL);
+    }
 }
 
 /* Writes a reply that has one of the flags. */
-static __attribute__((noinline)) void write_unusual(rdma_t *ctx, struct queued_reply reply,
-                                                    const char **details)
+static NEVER_INLINE void write_unusual(rdma_t *ctx, struct queued_reply reply, const char **details)
 {
     struct cursor *from = &ctx->schedule->from[reply.pid];
     const bool device = reply.size & REPLY_DEVICE;

@@ -129,9 +129,9 @@ static rdma_status_t check_and_queue(rdma_t *ctx, const struct request *request)
 static rdma_status_t submit_slowly(rdma_t *ctx, const struct request *request)
 {
     /* Most often, all that was missing is the address's region. */
-    size_t index = 0;
-    if (request->remote && !region_cache_find(&ctx->slots.region_cache, request->remote, &index) &&
-        rdmai_slots_lookup(&ctx->slots, request->remote) && queue_quickly(ctx, *request))
+    if (request->remote && !region_cache_find(&ctx->slots.region_cache, request->remote) &&
+        rdmai_slots_lookup(&ctx->slots, request->remote) && is_usual(ctx, *request) &&
+        queue_usual(ctx, *request))
         return RDMA_SUCCESS;
     return check_and_queue(ctx, request);
 }

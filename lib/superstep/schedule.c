@@ -94,12 +94,22 @@ static bool schedule_record(rdma_t *ctx, int pid, struct batch_reader *reader,
     return add_rndv(traits.reads_target ? &schedule->lists.sends : &schedule->lists.receives, rndv);
 }
 
+/* Replies to the get that was read last and to those like it, as far as the answers have room. */
+static NEVER_INLINE const char *serve_alike(struct scattered gets, struct buffer *answers)
+{
+    gets.last = gets.at + min_size((size_t)(gets.last - gets.at),
+                                   (buffer_room(answers) / gets.size - 1) * WORD);
+    gets.out = answers->bytes + answers->used;
+    rdmai_scattered_get(&gets);
+    answers->used = (size_t)(gets.out - answers->bytes);
+    return gets.at;
+}
+
 /* Replies to the gets in a run of short records, as far as the answers have room, and adds up the
  * atomics. */
-static __attribute__((noinline)) void serve_short_run(struct batch_reader *reader,
-                                                      struct buffer *into, struct cursor *from)
+static NEVER_INLINE void serve_short_run(struct batch_reader *reader, struct buffer *answers,
+                                         struct cursor *from)
 {
-    struct buffer answers = *into; /* a copy that the replies cannot alias */
     struct short_run run = short_run_from(reader);
     const char *served = run.at;
     size_t results = 0;
@@ -108,13 +118,14 @@ static __attribute__((noinline)) void serve_short_run(struct batch_reader *reade
         if (record.operation != OPERATION_GET) {
             writes = true;
             results += record.operation >= OPERATION_FETCH_OP ? record.size : 0;
-            continue;
-        }
-        if (UNLIKELY(record.size > buffer_room(&answers)))
+        } else if (UNLIKELY(record.size > buffer_room(answers))) {
             break;
-        copy_bytes(buffer_take(&answers, record.size), record.bytes, record.size);
+        } else if (short_run_goes_on(&run)) {
+            run.at = serve_alike(short_run_alike(&run), answers);
+        } else {
+            copy_bytes(buffer_take(answers, record.size), record.bytes, record.size);
+        }
     }
-    into->used = answers.used;
     reader->at = served;
     from->result_size += results;
     from->only_gets &= !writes;

@@ -1,6 +1,6 @@
 /* Checks a contiguous transfer and queues it. There are three tiers:
  *
- *     submit_quickly   The common case, inline. If anything is unusual, it only gives false.
+ *     *_quickly        The common case, inline. If anything is unusual, these only give false.
  *     rdmai_submit     Loads the address's region into the region cache, and tries that again.
  *     check_and_queue  Takes the rest, checks everything afresh, and explains errors. */
 #ifndef RDMAI_SUPERSTEP_SUBMIT_H
@@ -12,26 +12,40 @@
 /* The body of a public call. */
 rdma_status_t rdmai_submit(rdma_t *ctx, const struct request *request);
 
-/* Fills in the transfer's region and offset, if the caches know them to be in bounds. */
-static ALWAYS_INLINE bool find_quickly(const struct slots *slots, struct request request,
-                                       struct transfer *transfer)
+/* Whether the caches know the transfer to be in bounds, in the region `index`. */
+static ALWAYS_INLINE bool is_near(const struct slots *slots, const struct transfer *transfer)
 {
-    size_t index = slot_index(request.slot);
-    if (request.by_slot
-            ? !has_summary(slots, index) || summary_at(slots, index)->slot != request.slot ||
-                  request.offset >= REGION_SIZE_LIMIT
-            : !region_cache_find(&slots->region_cache, request.remote, &index))
-        return false;
-    transfer->index = index;
-    transfer->summary = summary_at(slots, index);
-    transfer->offset = request.by_slot
-                           ? request.offset
-                           : (uintptr_t)request.remote - (uintptr_t)transfer->summary->base;
-    const size_t end = transfer->offset + request.size;
+    const size_t end = transfer->offset + transfer->size;
     if (LIKELY(end <= transfer->summary->least))
         return true;
-    const struct region *region = region_at(&slots->global, index);
-    return region && end <= short_reach(index, region_size_on(region, request.pid));
+    const struct region *region = region_at(&slots->global, transfer->index);
+    return region && end <= short_reach(transfer->index, region_size_on(region, transfer->pid));
+}
+
+static ALWAYS_INLINE bool queue_by_slot(rdma_t *ctx, rdma_slot_t slot, struct transfer transfer)
+{
+    transfer.index = slot_index(slot);
+    if (!has_summary(&ctx->slots, transfer.index) || transfer.offset >= REGION_SIZE_LIMIT)
+        return false;
+    transfer.summary = summary_at(&ctx->slots, transfer.index);
+    return transfer.summary->slot == slot && is_near(&ctx->slots, &transfer) &&
+           append_quickly(&ctx->queue, transfer);
+}
+
+static ALWAYS_INLINE bool queue_by_address(rdma_t *ctx, const void *remote,
+                                           struct transfer transfer)
+{
+    const struct cached_range *range = region_cache_find(&ctx->slots.region_cache, remote);
+    if (!range)
+        return false;
+    transfer.index = range->index;
+    transfer.summary = summary_at(&ctx->slots, transfer.index);
+    transfer.offset = (uintptr_t)remote - (uintptr_t)transfer.summary->base;
+    if (!is_near(&ctx->slots, &transfer) || !append_quickly(&ctx->queue, transfer))
+        return false;
+    if (UNLIKELY(++ctx->memtype.misses % MISSES_PER_NAMED_RANGE == 0))
+        rdmai_name_range(ctx, remote);
+    return true;
 }
 
 static ALWAYS_INLINE bool is_plain(const rdma_t *ctx, const void *side, size_t size)
@@ -39,32 +53,59 @@ static ALWAYS_INLINE bool is_plain(const rdma_t *ctx, const void *side, size_t s
     return side && is_known_host(&ctx->memtype, side, size);
 }
 
-static ALWAYS_INLINE bool queue_quickly(rdma_t *ctx, struct request request)
+/* Whether all but the remote side is known to be in order. */
+static ALWAYS_INLINE bool is_usual(const rdma_t *ctx, struct request request)
 {
     const struct operation_traits traits = traits_of(request.operation);
-    if ((unsigned)request.pid >= open_pids(ctx) || request.size - 1 >= ALWAYS_EAGER ||
-        !is_plain(ctx, request.local, request.size) ||
-        (traits.compares && !is_plain(ctx, request.desired, request.size)) ||
-        (traits.atomic && request.old && !is_plain(ctx, request.old, request.size)))
-        return false;
+    return LIKELY((unsigned)request.pid < open_pids(ctx) && request.size - 1 < ALWAYS_EAGER &&
+                  is_plain(ctx, request.local, request.size) &&
+                  (!traits.compares || is_plain(ctx, request.desired, request.size)) &&
+                  (!traits.atomic || !request.old || is_plain(ctx, request.old, request.size)));
+}
+
+static ALWAYS_INLINE bool is_in_named_range(const rdma_t *ctx, struct request request)
+{
+    const struct byte_range range = ctx->memtype.named.addresses;
+    const size_t offset = (uintptr_t)request.remote - range.start;
+    return LIKELY(offset < range.length) && LIKELY(offset + request.size <= range.length);
+}
+
+static ALWAYS_INLINE bool queue_usual(rdma_t *ctx, struct request request)
+{
     struct transfer transfer = transfer_of_request(ctx, request);
-    if (traits.in_region && !find_quickly(&ctx->slots, request, &transfer))
-        return false;
+    if (traits_of(request.operation).in_region) {
+        if (request.by_slot)
+            return queue_by_slot(ctx, request.slot, transfer);
+        if (!is_in_named_range(ctx, request))
+            return queue_by_address(ctx, request.remote, transfer);
+        transfer.index = ctx->memtype.named.index;
+        transfer.offset = (uintptr_t)request.remote - ctx->memtype.named.base;
+    }
     return append_quickly(&ctx->queue, transfer);
 }
 
-static ALWAYS_INLINE bool submit_quickly(rdma_t *ctx, struct request request)
+/* The first tier, in two halves. If the first gives true, it has entered the context, and the
+ * second must follow. */
+static ALWAYS_INLINE bool start_quickly(rdma_t *ctx, struct request request)
 {
     if (!ctx || !guard_is_ours(&ctx->guard) || !guard_mark(&ctx->guard))
         return false;
-    const bool queued = queue_quickly(ctx, request);
+    if (is_usual(ctx, request))
+        return true;
     guard_unmark(&ctx->guard);
-    return queued;
+    return false;
+}
+
+static ALWAYS_INLINE bool finish_quickly(rdma_t *ctx, struct request request)
+{
+    const bool queued = queue_usual(ctx, request);
+    guard_unmark(&ctx->guard);
+    return LIKELY(queued);
 }
 
 static ALWAYS_INLINE rdma_status_t submit(rdma_t *ctx, struct request request)
 {
-    if (LIKELY(submit_quickly(ctx, request)))
+    if (start_quickly(ctx, request) && finish_quickly(ctx, request))
         return RDMA_SUCCESS;
     const struct request copy = request; /* only this branch needs it in memory */
     return rdmai_submit(ctx, &copy);

@@ -23,6 +23,7 @@ static inline void end_superstep(rdma_t *ctx, bool delivered)
 {
     rdmai_queue_clear(&ctx->queue, delivered);
     ctx->memtype.epoch++;
+    ctx->memtype.named.addresses.length = 0;
     for (rdma_t *queue = ctx; queue; queue = NEXT_QUEUE(queue))
         queue->memtype.allocations.used = 0;
     if (UNLIKELY(ctx->memtype.from_driver))

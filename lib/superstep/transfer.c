@@ -1,9 +1,46 @@
-/* Contiguous puts, gets, accumulates and atomics. The commonest calls have code of their own for
- * one word, which needs no stack frame. */
+/* Contiguous puts, gets, accumulates and atomics. */
 #include "superstep/submit.h"
 
-static __attribute__((noinline)) rdma_status_t put_any(rdma_t *ctx, const void *src, int pid,
-                                                       void *dst, size_t size)
+/* Defines `name`, the body of the public `call` for one word. Within the named range it needs so
+ * few registers that it saves none, provided that all else is out of line. */
+#define WORD_CALL(name, call, what)                                                                \
+    static ALWAYS_INLINE struct request name##_request(const void *local, int pid,                 \
+                                                       const void *remote, struct arithmetic how)  \
+    {                                                                                              \
+        return (struct request){                                                                   \
+            call, what, .local = local, .pid = pid, .remote = remote, .size = WORD, .how = how};   \
+    }                                                                                              \
+    static NEVER_INLINE rdma_status_t name##_slowly(rdma_t *ctx, const void *local, int pid,       \
+                                                    const void *remote, struct arithmetic how)     \
+    {                                                                                              \
+        const struct request request = name##_request(local, pid, remote, how);                    \
+        return rdmai_submit(ctx, &request);                                                        \
+    }                                                                                              \
+    static NEVER_INLINE rdma_status_t name##_elsewhere(rdma_t *ctx, const void *local, int pid,    \
+                                                       const void *remote, struct arithmetic how)  \
+    {                                                                                              \
+        return finish_quickly(ctx, name##_request(local, pid, remote, how))                        \
+                   ? RDMA_SUCCESS                                                                  \
+                   : name##_slowly(ctx, local, pid, remote, how);                                  \
+    }                                                                                              \
+    static ALWAYS_INLINE rdma_status_t name(rdma_t *ctx, const void *local, int pid,               \
+                                            const void *remote, struct arithmetic how)             \
+    {                                                                                              \
+        const struct request request = name##_request(local, pid, remote, how);                    \
+        if (!start_quickly(ctx, request))                                                          \
+            return name##_slowly(ctx, local, pid, remote, how);                                    \
+        if (!is_in_named_range(ctx, request) || !has_batch(&ctx->queue, pid))                      \
+            return name##_elsewhere(ctx, local, pid, remote, how);                                 \
+        return finish_quickly(ctx, request) ? RDMA_SUCCESS                                         \
+                                            : name##_slowly(ctx, local, pid, remote, how);         \
+    }
+
+WORD_CALL(put_word, "rdma_put", OPERATION_PUT)
+WORD_CALL(get_word, "rdma_get", OPERATION_GET)
+WORD_CALL(accumulate_word, "rdma_accumulate", OPERATION_ACCUMULATE)
+
+static NEVER_INLINE rdma_status_t put_any(rdma_t *ctx, const void *src, int pid, void *dst,
+                                          size_t size)
 {
     struct request request = BY_ADDRESS(OPERATION_PUT, src, dst, size);
     request.call = "rdma_put";
@@ -12,9 +49,8 @@ static __attribute__((noinline)) rdma_status_t put_any(rdma_t *ctx, const void *
 
 rdma_status_t rdma_put(rdma_t *ctx, const void *src, int pid, void *dst, size_t size)
 {
-    if (LIKELY(size == WORD && submit_quickly(ctx, BY_ADDRESS(OPERATION_PUT, src, dst, WORD))))
-        return RDMA_SUCCESS;
-    return put_any(ctx, src, pid, dst, size);
+    return LIKELY(size == WORD) ? put_word(ctx, src, pid, dst, (struct arithmetic){0})
+                                : put_any(ctx, src, pid, dst, size);
 }
 
 rdma_status_t rdma_put_copy(rdma_t *ctx, const void *src, int pid, void *dst, size_t size)
@@ -22,8 +58,8 @@ rdma_status_t rdma_put_copy(rdma_t *ctx, const void *src, int pid, void *dst, si
     return submit(ctx, captured(BY_ADDRESS(OPERATION_PUT, src, dst, size)));
 }
 
-static __attribute__((noinline)) rdma_status_t get_any(rdma_t *ctx, int pid, const void *src,
-                                                       void *dst, size_t size)
+static NEVER_INLINE rdma_status_t get_any(rdma_t *ctx, int pid, const void *src, void *dst,
+                                          size_t size)
 {
     struct request request = BY_ADDRESS(OPERATION_GET, dst, src, size);
     request.call = "rdma_get";
@@ -32,9 +68,8 @@ static __attribute__((noinline)) rdma_status_t get_any(rdma_t *ctx, int pid, con
 
 rdma_status_t rdma_get(rdma_t *ctx, int pid, const void *src, void *dst, size_t size)
 {
-    if (LIKELY(size == WORD && submit_quickly(ctx, BY_ADDRESS(OPERATION_GET, dst, src, WORD))))
-        return RDMA_SUCCESS;
-    return get_any(ctx, pid, src, dst, size);
+    return LIKELY(size == WORD) ? get_word(ctx, dst, pid, src, (struct arithmetic){0})
+                                : get_any(ctx, pid, src, dst, size);
 }
 
 rdma_status_t rdma_put_at(rdma_t *ctx, const void *src, int pid, rdma_slot_t slot, size_t offset,
@@ -55,9 +90,8 @@ rdma_status_t rdma_get_at(rdma_t *ctx, int pid, rdma_slot_t slot, size_t offset,
     return submit(ctx, BY_SLOT(OPERATION_GET, dst, size));
 }
 
-static __attribute__((noinline)) rdma_status_t accumulate_any(rdma_t *ctx, const void *src, int pid,
-                                                              void *dst, size_t count,
-                                                              rdma_type_t type, rdma_op_t op)
+static NEVER_INLINE rdma_status_t accumulate_any(rdma_t *ctx, const void *src, int pid, void *dst,
+                                                 size_t count, rdma_type_t type, rdma_op_t op)
 {
     struct request request = BY_ADDRESS(OPERATION_ACCUMULATE, src, dst, count);
     request.call = "rdma_accumulate";
@@ -67,11 +101,9 @@ static __attribute__((noinline)) rdma_status_t accumulate_any(rdma_t *ctx, const
 rdma_status_t rdma_accumulate(rdma_t *ctx, const void *src, int pid, void *dst, size_t count,
                               rdma_type_t type, rdma_op_t op)
 {
-    struct request word = BY_ADDRESS(OPERATION_ACCUMULATE, src, dst, WORD);
-    word.how = (struct arithmetic){type, op};
     if (LIKELY(count == 1 && op != RDMA_OP_COPY && rdmai_op_suits(op, type) &&
-               type_shift(type) == type_shift(RDMA_TYPE_INT64) && submit_quickly(ctx, word)))
-        return RDMA_SUCCESS;
+               type_shift(type) == type_shift(RDMA_TYPE_INT64)))
+        return accumulate_word(ctx, src, pid, dst, (struct arithmetic){type, op});
     return accumulate_any(ctx, src, pid, dst, count, type, op);
 }
 

@@ -10,6 +10,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -71,6 +72,10 @@ static inline bool fits(size_t offset, size_t size, size_t limit)
 {
     return size <= limit && offset <= limit - size;
 }
+
+/* How far ahead a loop prefetches bytes that it takes in order, and that another core has cached.
+ */
+#define STREAM_AHEAD KIB
 
 /* Neither faults, so the address may lie outside any object. */
 static ALWAYS_INLINE void prefetch_to_read(uintptr_t address)

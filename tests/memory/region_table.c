@@ -23,11 +23,11 @@ START_TEST(the_lookaside_never_outlives_its_answer)
                                            draw(&random, space >> draw(&random, 10)));
         for (int probe = 0; probe < 30; probe++) {
             const void *address = (void *)draw(&random, 2 * space);
-            size_t index = 0;
-            const bool hit = region_cache_find(&slots.region_cache, address, &index);
+            const struct cached_range *hit = region_cache_find(&slots.region_cache, address);
+            const size_t index = hit ? hit->index : 0;
             const struct region *region = rdmai_slots_lookup(&slots, address);
             EXPECT(!hit || (region && slot_index(region->slot) == index), "turn %zu", turn);
-            hits += hit;
+            hits += hit != NULL;
         }
     }
     ck_assert_uint_gt(hits, 50000);
