@@ -104,14 +104,16 @@ static rdma_status_t open_consensus(struct network *net)
     const size_t capacity = net->shm ? partial_capacity(net->shm) : PARTIAL_CAPACITY;
     if (!has_far_peers(net))
         return rdmai_payloads_open(net, capacity, 0);
-    int *places = malloc((size_t)job->nprocs * sizeof *places);
+    int *places = net->places = malloc((size_t)job->nprocs * sizeof *places);
     rdma_status_t status = rdmai_share_status(
         job, places ? RDMA_SUCCESS
                     : FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for a table of processes"));
     if (places && !status)
         status = survey_places(net, capacity, places);
-    if (!is_final(status)) /* else MPI may still write there */
-        free(places);
+    if (is_final(status))
+        return status;
+    free(places);
+    net->places = NULL;
     return status;
 }
 

@@ -95,6 +95,7 @@ struct network {
     struct round round_of[PHASE_COUNT];
     bool sparse;        /* headers go only to the peers that have an eager message */
     MPI_Request gather; /* of a payload that does not ride in its round */
+    int *places;        /* by pid, while the network opens; MPI may write here after a timeout */
     struct payloads payloads;
     struct reducer *reduction; /* NULL unless rounds are sparse and there are far peers */
     struct deferred deferred;

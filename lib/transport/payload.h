@@ -13,16 +13,14 @@
 #define BRANCH_OVERHEAD ((size_t)16) /* a branch's head and padding, at most */
 #define PARTIALS_MAX 4               /* in one merge */
 
-/* The partial result of a round for a set of processes. Its branches follow it, by ascending pid.
- */
+/* The result of a round for a set of processes. Its branches follow it, by ascending pid. */
 struct partial {
     struct consensus consensus;
     uint64_t key;    /* of their payloads, or 0 if they have none */
     uint64_t length; /* of the branches, which are dropped once the round is known to be refused */
 };
 
-/* The most bytes of a partial result with its branches. A node with little shared memory has less.
- */
+/* The most bytes of a partial result with its branches; fewer if shared memory is short. */
 #define PARTIAL_CAPACITY (32 * KIB - 4 * CACHE_LINE)
 
 /* Local. `capacity` is the least that any process has for a partial result. `gaps` is the number of

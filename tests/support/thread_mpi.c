@@ -126,9 +126,9 @@ static int gather(const void *own, void *all, size_t size, MPI_Comm comm, MPI_Re
 /* A send or a receive. Every send is synchronous: the receiver copies from the sender's buffer. */
 struct letter {
     bool used, sends;
+    atomic_bool delivered;
     int source, tag, size;
     void *bytes;
-    atomic_bool delivered;
     struct letter *next;
 };
 
@@ -151,7 +151,7 @@ static struct letter *start_letter(MPI_Request *request)
 static int send_letter(const void *bytes, int size, int rank, int tag, MPI_Request *request)
 {
     struct letter *letter = start_letter(request);
-    *letter = (struct letter){true, true, own_rank, tag, size, (void *)bytes, false, NULL};
+    *letter = (struct letter){true, true, false, own_rank, tag, size, (void *)bytes, NULL};
     struct mail *mail = &team->mail[rank];
     pthread_mutex_lock(&mail->lock);
     struct letter **end = &mail->first;
@@ -253,7 +253,7 @@ int MPI_Irecv(void *bytes, int count, MPI_Datatype type, int pid, int tag, MPI_C
     if (pid == own_rank)
         return MPI_SUCCESS;
     struct letter *letter = start_letter(request);
-    *letter = (struct letter){true, false, pid, tag, count, bytes, false, NULL};
+    *letter = (struct letter){true, false, false, pid, tag, count, bytes, NULL};
     try_to_receive(letter);
     return MPI_SUCCESS;
 }

@@ -145,8 +145,8 @@ static rdma_status_t finish(const struct round *round, struct load load)
     for (int pid = 0; pid < nprocs; pid++)
         EXPECT(is_filled(payload_of(round, pid), load.size, load.length + (size_t)pid, 0),
                "%zu bytes from pid %d, beside %zu", load.size, pid, load.length);
-    const struct eager_message *in = round->in.items;
     EXPECT(round->in.count == (load.length > 0), "the number of messages");
+    const struct eager_message *in = round->in.items;
     EXPECT(load.length == 0 || (in->length == load.length &&
                                 is_filled(in->bytes, load.length, load.size + (size_t)left, 0)),
            "%zu bytes beside a payload of %zu", load.length, load.size);
@@ -320,13 +320,14 @@ START_TEST(a_process_has_no_duty_in_a_round_after_posting)
     if (ctx->net.reduction) /* between nodes, it has: see the next test */
         return;
     for (int absent = 0; absent < nprocs; absent++) {
-        const struct round *round = me == absent ? post(load) : NULL;
-        meet();
-        if (me != absent)
-            ck_assert_int_eq(run(load), RDMA_SUCCESS);
-        meet();
-        if (me == absent)
+        if (me == absent) {
+            const struct round *round = post(load);
+            meet();
             ck_assert_int_eq(finish(round, load), RDMA_SUCCESS);
+        } else {
+            ck_assert_int_eq(run(load), RDMA_SUCCESS);
+            meet();
+        }
     }
 }
 END_TEST

@@ -75,21 +75,24 @@ place_payload(const struct network *net, struct mailbox_entry *entry, size_t len
         after + contribution_size(net) <= ENTRY_BYTES ? entry->bytes + after : slot + CACHE_LINE};
 }
 
-/* `in_slot` notes what the slot holds already. Peers share that copy, so it must not be written
- * again once the first of them may be reading it. */
+/* What the caller's slot holds so far. Peers share that copy, so it must not be written again once
+ * the first of them may be reading it. */
+struct slot_contents {
+    bool key, contribution;
+};
+
 static void write_payload(struct network *net, const struct round *round,
-                          struct mailbox_entry *entry, size_t length, struct payload_place *in_slot)
+                          struct mailbox_entry *entry, size_t length, struct slot_contents *holds)
 {
     const char *slot = payload_slot(net->shm, net->node.rank, (int)(net->rounds & 1));
     const struct payload_place place = place_payload(net, entry, length, net->node.rank);
-    if (place.key != in_slot->key)
+    const struct slot_contents needs = {place.key == slot, place.contribution == slot + CACHE_LINE};
+    if (!needs.key || !holds->key)
         memcpy(place.key, &net->payloads.key, sizeof net->payloads.key);
-    if (place.contribution != in_slot->contribution)
+    if (!needs.contribution || !holds->contribution)
         write_contribution(net, round, place.contribution);
-    if (place.key == slot)
-        in_slot->key = place.key;
-    if (place.contribution == slot + CACHE_LINE)
-        in_slot->contribution = place.contribution;
+    holds->key |= needs.key;
+    holds->contribution |= needs.contribution;
 }
 
 static void post_directly(struct network *net, const struct round *round)
@@ -97,7 +100,7 @@ static void post_directly(struct network *net, const struct round *round)
     struct shm *shm = net->shm;
     const struct consensus consensus = round->consensus;
     const uint32_t sequence = (uint32_t)net->rounds;
-    struct payload_place in_slot = {NULL, NULL};
+    struct slot_contents in_slot = {false, false};
     size_t next = 0;
     for (int rank = 0; rank < net->node.size; rank++) {
         if (rank == net->node.rank)
