@@ -1,5 +1,6 @@
 /* Every wait advances the thread's split fences, so no size turns a program into one that hangs.
- * In each test, the even pids wait for something that the odd ones do only after the fence. */
+ * In each test, the even pids wait for something that the odd ones do only after the fence.
+ * Needs an even number of processes. */
 #include "support/faults.h"
 
 #include <pthread.h>

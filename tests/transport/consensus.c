@@ -374,7 +374,7 @@ JOBS()
     plain(both, "19", "", ONE_MPI);
     plain(both, "2x5,2", "RUN_PLACEMENT=round-robin", 0);
     plain(both, "3x3,1,2", "RDMA_DENSE_MAX=0 RUN_PLACEMENT=round-robin", 0);
-    plain("consensus two-levels progress", "2x2,3", "RDMA_DENSE_MAX=0", ONE_MPI);
+    plain("consensus two-levels progress", "2x4,2", "RDMA_DENSE_MAX=0", ONE_MPI);
     plain(both, "2x3,2", "RDMA_DENSE_MAX=0 RDMA_TRANSPORT=msg", SOAK);
     /* With RDMA_DENSE_MAX=0, even a small node uses its tree. */
     launch((struct launch){"timeouts abort-job", "4", "RDMA_DENSE_MAX=0", ONE_MPI, ANY_FAILURE,
