@@ -54,7 +54,7 @@ void rdmai_memtype_reset(rdma_t *ctx);
 #define MISSES_PER_NAMED_RANGE 32
 
 /* Moves the named range to the remote address of a transfer that has just been queued. */
-void rdmai_name_range(rdma_t *ctx, const void *remote) COLD;
+void rdmai_name_range(rdma_t *ctx, const void *remote);
 
 bool rdmai_devices_possible(rdma_t *ctx);
 

@@ -57,15 +57,16 @@ void rdmai_queue_trim(struct queue *queue)
 
 void rdmai_queue_pack(struct queue *queue, struct round *round)
 {
+    bool schedules = queue->spoiled; /* only a fence that makes a schedule can be refused */
     sort_items(queue->pids, queue->npids, sizeof *queue->pids, lower_int);
     for (size_t i = 0; i < queue->npids; i++) {
         const struct outgoing *to = &queue->to[queue->pids[i]];
         eager_add(&round->out, queue->pids[i], to->batch.bytes, to->batch.used)->has_data =
             to->has_data;
-        round->consensus.flags |= needs_schedule(to) ? CONSENSUS_MORE : 0;
+        schedules |= needs_schedule(to);
     }
-    /* Only a fence that makes a schedule can be refused. */
-    round->consensus.flags |= queue->spoiled ? CONSENSUS_MORE : 0;
+    if (schedules)
+        round->consensus.flags |= CONSENSUS_MORE;
     round->consensus.value = queue->wanted_window;
 }
 

@@ -105,8 +105,8 @@ static void apply_to_region(rdma_t *ctx, struct batch_reader *reader, struct rec
 }
 
 /* Gives an operation its effect on the target. The schedule has served the gets. */
-static rdma_status_t apply_record(rdma_t *ctx, int pid, struct batch_reader *reader,
-                                  struct record *record, bool scheduled)
+static NEVER_INLINE rdma_status_t apply_record(rdma_t *ctx, int pid, struct batch_reader *reader,
+                                               struct record *record, bool scheduled)
 {
     const struct operation_traits traits = traits_of(record->head.operation);
     const struct rendezvous *rndv = NULL;
@@ -133,6 +133,17 @@ static rdma_status_t apply_record(rdma_t *ctx, int pid, struct batch_reader *rea
 /* Puts into a region of up to this size gain nothing from a loop that prefetches. */
 #define CACHED_REGION_MAX MIB
 
+/* Applies the short record that was read last, and those like it, and gives where they end. */
+static NEVER_INLINE const char *apply_alike(rdma_t *ctx, const struct short_run *run)
+{
+    const enum operation operation = word_operation(run->head);
+    struct scattered alike = short_run_alike(run);
+    apply_list(ctx, &alike, operation,
+               traits_of(operation).reduces ? word_arithmetic(run->head) : (struct arithmetic){0},
+               false);
+    return alike.at;
+}
+
 /* Applies a run of short records. The schedule has served the gets among them; without one, a get
  * or an atomic means damage. */
 static NEVER_INLINE void apply_short_run(rdma_t *ctx, struct batch_reader *reader, bool scheduled)
@@ -146,18 +157,15 @@ static NEVER_INLINE void apply_short_run(rdma_t *ctx, struct batch_reader *reade
                             has_return((struct record_head){.operation = record.operation}))) {
             reader->damaged = true;
         } else if (record.operation != OPERATION_GET) {
-            struct scattered alike = short_run_alike(&run);
-            const bool reduces = traits_of(record.operation).reduces;
-            apply_list(ctx, &alike, record.operation,
-                       reduces ? word_arithmetic(run.head) : (struct arithmetic){0}, false);
-            run.at = alike.at;
+            const struct short_run copy = run; /* so that `run` stays in registers */
+            run.at = apply_alike(ctx, &copy);
         }
     }
     reader->at = run.at;
 }
 
-static rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch, bool scheduled,
-                                 rdma_status_t *dropped)
+static ALWAYS_INLINE rdma_status_t apply_batch(rdma_t *ctx, const struct eager_message *batch,
+                                               bool scheduled, rdma_status_t *dropped)
 {
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     struct cursor *from = &ctx->schedule->from[batch->pid];

@@ -30,7 +30,14 @@ static rdma_status_t finish_answers(rdma_t *ctx)
                                 : rdmai_phase_finish(&ctx->net);
 }
 
-static __attribute__((noinline)) rdma_status_t merge_queues(rdma_t *ctx)
+/* Whether the caller has no thread queues, no messages to fill in and no collectives. The steps
+ * below take this as the constant `plain`, so that such a fence has no code for those. */
+static ALWAYS_INLINE bool is_plain_fence(const rdma_t *ctx)
+{
+    return !needs_merge(&ctx->queue) && !has_collectives(ctx);
+}
+
+static NEVER_INLINE rdma_status_t merge_queues(rdma_t *ctx)
 {
     if (ctx->queue.next)
         TRY(rdmai_threads_pause(ctx));
@@ -48,12 +55,12 @@ static ALWAYS_INLINE rdma_status_t release_threads(rdma_t *ctx, rdma_status_t st
 }
 
 /* Sends each partner its batch. Waits for no process. */
-static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
+static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers, bool plain)
 {
-    rdma_status_t own = needs_merge(&ctx->queue) ? merge_queues(ctx) : RDMA_SUCCESS;
+    rdma_status_t own = !plain && needs_merge(&ctx->queue) ? merge_queues(ctx) : RDMA_SUCCESS;
     if (devices_possible(ctx) && !own)
         own = rdmai_devices_begin(ctx);
-    if (among_peers && has_collectives(ctx) && !own)
+    if (!plain && among_peers && has_collectives(ctx) && !own)
         own = rdmai_collectives_capture(ctx);
     if (UNLIKELY(own) && (among_peers || is_final(own)))
         return own;
@@ -75,7 +82,7 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers)
     batches->consensus.flags |= mapped ? 0 : CONSENSUS_MORE;
     if (UNLIKELY(ctx->abandoned.digest))
         rdmai_abandoned_consensus(ctx, &batches->consensus);
-    own = collectives_post(ctx, batches, own);
+    own = plain ? own : collectives_post(ctx, batches, own);
     if (UNLIKELY(is_final(own)))
         return own;
     ctx->fence->step = FENCE_BATCHES; /* no sooner, as a wait for the device would advance it */
@@ -116,7 +123,7 @@ static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
 
 /* Takes the fence to FENCE_APPLY. If `progress` is not NULL, goes only as far as it can without
  * waiting. */
-static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
+static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress, bool plain)
 {
     struct fence *fence = ctx->fence;
     struct round *batches = &ctx->net.round_of[PHASE_FIRST];
@@ -130,7 +137,7 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress)
             fence->step = FENCE_COLLECTIVES;
         } else if (done) {
             fence->step = batches->consensus.flags & CONSENSUS_MORE ? FENCE_SCHEDULE
-                          : has_collectives_to_run(ctx)             ? FENCE_COLLECTIVES
+                          : !plain && has_collectives_to_run(ctx)   ? FENCE_COLLECTIVES
                                                                     : FENCE_APPLY;
         }
         if (fence->step == FENCE_SCHEDULE)
@@ -171,7 +178,7 @@ static rdma_status_t exchange_results(rdma_t *ctx, const struct round *batches,
 }
 
 /* Writes the results of the caller's atomics and collectives, in call order. */
-static __attribute__((noinline)) rdma_status_t write_results(rdma_t *ctx, bool has_atomics)
+static NEVER_INLINE rdma_status_t write_results(rdma_t *ctx, bool has_atomics)
 {
     struct reply_walk atomics = {0};
     if (has_atomics) {
@@ -190,28 +197,36 @@ static __attribute__((noinline)) rdma_status_t write_results(rdma_t *ctx, bool h
     return finish_device_writes(ctx);
 }
 
-static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx)
+static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx, bool plain)
 {
-    TRY(take_steps(ctx, NULL));
+    TRY(take_steps(ctx, NULL, plain));
     const struct round *answers = ctx->fence->scheduled ? &ctx->net.round_of[PHASE_ANSWER] : NULL;
     const bool has_atomics = answers && answers->consensus.flags & CONSENSUS_MORE;
     rdma_status_t dropped = RDMA_SUCCESS;
     DIAG(ctx, answers ? rdmai_diag_applying(ctx->diag) : rdmai_emit_arrived(ctx));
     TRY(rdmai_apply(ctx, &ctx->net.round_of[PHASE_FIRST], answers, &dropped));
-    if (has_atomics || has_collectives(ctx))
+    if (has_atomics || (!plain && has_collectives(ctx)))
         TRY(as_final(write_results(ctx, has_atomics)));
     DIAG(ctx, rdmai_emit_applied(ctx, answers != NULL));
-    if (has_collectives(ctx) && !ctx->peer_fence_open)
+    if (!plain && has_collectives(ctx) && !ctx->peer_fence_open)
         dropped = rdmai_collectives_end(ctx, dropped);
     end_superstep(ctx, true);
     count_step(ctx, true);
     return dropped;
 }
 
+static NEVER_INLINE rdma_status_t full_fence(rdma_t *ctx)
+{
+    TRY(post_batches(ctx, false, false));
+    return release_threads(ctx, complete(ctx, false));
+}
+
 static rdma_status_t fence(rdma_t *ctx)
 {
-    TRY(post_batches(ctx, false));
-    return release_threads(ctx, complete(ctx));
+    if (!is_plain_fence(ctx))
+        return full_fence(ctx);
+    TRY(post_batches(ctx, false, true));
+    return complete(ctx, true);
 }
 
 rdma_status_t rdma_fence(rdma_t *ctx)
@@ -225,11 +240,11 @@ static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
         TRY(rdmai_peers_check_same(ctx, pids, count));
     } else {
         TRY(rdmai_peers_list(ctx, pids, count));
-        const rdma_status_t posted = post_batches(ctx, true);
+        const rdma_status_t posted = post_batches(ctx, true, false);
         if (UNLIKELY(posted))
             return release_threads(ctx, posted);
     }
-    rdma_status_t status = complete(ctx);
+    rdma_status_t status = complete(ctx, false);
     ctx->peer_fence_open = status == RDMA_ERR_NO_MEMORY;
     allow_transfers(ctx, !ctx->peer_fence_open);
     if (ctx->peer_fence_open)
@@ -267,7 +282,7 @@ rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
         const int awaited = job->last_awaited;
         memcpy(cause, job->cause, CAUSE_MAX);
         fence->advancing = true;
-        fence->status = take_steps(ctx, progress);
+        fence->status = take_steps(ctx, progress, false);
         fence->advancing = false;
         if (fence->status) {
             fence->step = FENCE_APPLY;
@@ -315,7 +330,7 @@ static rdma_status_t begin(rdma_t *ctx)
     fence->status = RDMA_SUCCESS;
     fence->tests = (struct wait){0};
     set_fence_open(ctx, true);
-    return post_batches(ctx, false);
+    return post_batches(ctx, false, false);
 }
 
 rdma_status_t rdma_fence_begin(rdma_t *ctx)
@@ -357,7 +372,7 @@ static rdma_status_t end(rdma_t *ctx)
 {
     TRY(check_open(ctx));
     set_fence_open(ctx, false);
-    return release_threads(ctx, ctx->fence->status ? recall_status(ctx) : complete(ctx));
+    return release_threads(ctx, ctx->fence->status ? recall_status(ctx) : complete(ctx, false));
 }
 
 rdma_status_t rdma_fence_end(rdma_t *ctx)

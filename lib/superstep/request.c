@@ -131,7 +131,7 @@ static rdma_status_t submit_slowly(rdma_t *ctx, const struct request *request)
     /* Most often, all that was missing is the address's region. */
     if (request->remote && !region_cache_find(&ctx->slots.region_cache, request->remote) &&
         rdmai_slots_lookup(&ctx->slots, request->remote) && is_usual(ctx, *request) &&
-        queue_usual(ctx, *request))
+        queue_usual(ctx, *request, false))
         return RDMA_SUCCESS;
     return check_and_queue(ctx, request);
 }

@@ -152,6 +152,7 @@ static rdma_status_t serve(rdma_t *ctx, const struct eager_message *batch)
     if (UNLIKELY(reader.stray) && !ctx->peer_fence_open)
         return rdmai_refuse_stray(ctx, batch->pid, reader.stray);
     from->only_gets &= !reader.stray && !reader.notice;
+    ctx->schedule->result_size += from->result_size;
     ctx->inbox.raised += allowance_after(from->allowance, from->message_cost) - from->allowance;
     return batch_close(&reader, &ctx->job, batch->pid);
 }
@@ -176,14 +177,12 @@ static rdma_status_t prepare_inbox(rdma_t *ctx)
 static rdma_status_t prepare_results(rdma_t *ctx, const struct round *batches,
                                      struct round *answers)
 {
-    size_t leaving = 0, coming = 0, partners = 0;
+    const size_t leaving = ctx->schedule->result_size;
+    size_t coming = 0, partners = 0;
     for (struct partners with = {0}; rdmai_next_partner(batches, &with); partners++) {
-        leaving += with.in ? ctx->schedule->from[with.pid].result_size : 0;
         if (with.out && with.pid != ctx->job.pid)
             coming += round_up(ctx->queue.to[with.pid].result_size, CACHE_LINE);
     }
-    if (leaving + coming == 0)
-        return RDMA_SUCCESS;
     answers->consensus.flags |= CONSENSUS_MORE;
     if (!buffer_reserve(&ctx->schedule->results, leaving) ||
         (!ctx->peer_fence_open &&
@@ -246,12 +245,13 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
         return rdmai_queue_explain_spoiled(&ctx->job);
     TRY(DIAG_STATUS(ctx, rdmai_diag_scheduling(ctx->diag)));
     rdmai_schedule_each_buffer(schedule, NULL);
-    ctx->inbox.needed = ctx->inbox.raised = 0;
+    ctx->inbox.needed = ctx->inbox.raised = schedule->result_size = 0;
     TRY(follow_stream(ctx));
     for (struct partners partner = {0}; rdmai_next_partner(batches, &partner);)
         TRY(schedule_partner(ctx, &partner, answers));
     TRY(prepare_inbox(ctx));
-    TRY(prepare_results(ctx, batches, answers));
+    if (schedule->result_size + ctx->queue.results.used > 0)
+        TRY(prepare_results(ctx, batches, answers));
     if (has_collectives(ctx) && !ctx->peer_fence_open)
         TRY(rdmai_collectives_schedule(ctx));
     if (has_devices(ctx))
@@ -266,6 +266,7 @@ void rdmai_schedule_each_buffer(struct schedule *schedule, void (*visit)(struct 
                                       &schedule->lists.pairs, &schedule->answers,
                                       &schedule->accesses,    &schedule->conflict_buffer,
                                       &schedule->fetches,     &schedule->results};
+#pragma GCC unroll 8
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_clear(buffers[i]);
         if (visit)

@@ -28,6 +28,7 @@ struct schedule {
     struct rndv_lists lists;
     struct buffer answers;
     struct buffer results; /* of all pids' atomics, in order of pid */
+    size_t result_size;    /* what they will add up to */
     struct buffer accesses;
     struct buffer conflict_buffer;
     struct buffer fetches; /* the device sources of the answers */

@@ -70,13 +70,14 @@ static ALWAYS_INLINE bool is_in_named_range(const rdma_t *ctx, struct request re
     return LIKELY(offset < range.length) && LIKELY(offset + request.size <= range.length);
 }
 
-static ALWAYS_INLINE bool queue_usual(rdma_t *ctx, struct request request)
+/* `in_range` says that the remote side is in the named range. */
+static ALWAYS_INLINE bool queue_usual(rdma_t *ctx, struct request request, bool in_range)
 {
     struct transfer transfer = transfer_of_request(ctx, request);
     if (traits_of(request.operation).in_region) {
         if (request.by_slot)
             return queue_by_slot(ctx, request.slot, transfer);
-        if (!is_in_named_range(ctx, request))
+        if (!in_range)
             return queue_by_address(ctx, request.remote, transfer);
         transfer.index = ctx->memtype.named.index;
         transfer.offset = (uintptr_t)request.remote - ctx->memtype.named.base;
@@ -96,16 +97,17 @@ static ALWAYS_INLINE bool start_quickly(rdma_t *ctx, struct request request)
     return false;
 }
 
-static ALWAYS_INLINE bool finish_quickly(rdma_t *ctx, struct request request)
+static ALWAYS_INLINE bool finish_quickly(rdma_t *ctx, struct request request, bool in_range)
 {
-    const bool queued = queue_usual(ctx, request);
+    const bool queued = queue_usual(ctx, request, in_range);
     guard_unmark(&ctx->guard);
     return LIKELY(queued);
 }
 
 static ALWAYS_INLINE rdma_status_t submit(rdma_t *ctx, struct request request)
 {
-    if (start_quickly(ctx, request) && finish_quickly(ctx, request))
+    if (start_quickly(ctx, request) &&
+        finish_quickly(ctx, request, is_in_named_range(ctx, request)))
         return RDMA_SUCCESS;
     const struct request copy = request; /* only this branch needs it in memory */
     return rdmai_submit(ctx, &copy);

@@ -24,8 +24,9 @@ static inline void end_superstep(rdma_t *ctx, bool delivered)
     rdmai_queue_clear(&ctx->queue, delivered);
     ctx->memtype.epoch++;
     ctx->memtype.named.addresses.length = 0;
-    for (rdma_t *queue = ctx; queue; queue = NEXT_QUEUE(queue))
-        queue->memtype.allocations.used = 0;
+    ctx->memtype.allocations.used = 0;
+    EACH_THREAD_QUEUE (ctx, thread)
+        thread->memtype.allocations.used = 0;
     if (UNLIKELY(ctx->memtype.from_driver))
         rdmai_memtype_reset(ctx);
 }

@@ -19,7 +19,7 @@
     static NEVER_INLINE rdma_status_t name##_elsewhere(rdma_t *ctx, const void *local, int pid,    \
                                                        const void *remote, struct arithmetic how)  \
     {                                                                                              \
-        return finish_quickly(ctx, name##_request(local, pid, remote, how))                        \
+        return finish_quickly(ctx, name##_request(local, pid, remote, how), false)                 \
                    ? RDMA_SUCCESS                                                                  \
                    : name##_slowly(ctx, local, pid, remote, how);                                  \
     }                                                                                              \
@@ -31,8 +31,8 @@
             return name##_slowly(ctx, local, pid, remote, how);                                    \
         if (!is_in_named_range(ctx, request) || !has_batch(&ctx->queue, pid))                      \
             return name##_elsewhere(ctx, local, pid, remote, how);                                 \
-        return finish_quickly(ctx, request) ? RDMA_SUCCESS                                         \
-                                            : name##_slowly(ctx, local, pid, remote, how);         \
+        return finish_quickly(ctx, request, true) ? RDMA_SUCCESS                                   \
+                                                  : name##_slowly(ctx, local, pid, remote, how);   \
     }
 
 WORD_CALL(put_word, "rdma_put", OPERATION_PUT)
