@@ -107,7 +107,7 @@ orders_on_aarch64() {
 
 check "the library compiles for ThreadSanitizer" \
   compile threads "$FOR_THREADS" "${library[@]}" tests/support/thread_mpi.c
-check "two contexts and all signalling in shared memory, under ThreadSanitizer" \
+check "three contexts and all signalling in shared memory, under ThreadSanitizer" \
   has_no_races protocols tests/transport/races.c tests/support/life_cycle.c
 check "thread queues beside their context, under ThreadSanitizer" \
   has_no_races queues tests/context/queue_races.c tests/support/operations.c

@@ -57,35 +57,46 @@ START_TEST(each_queue_has_its_own_message_and_the_contexts_handler)
 }
 END_TEST
 
-/* A queue may remember the regions that it has used, and must notice each change to them. */
-START_TEST(a_queue_sees_regions_come_and_go)
+static void put_often(rdma_t *handle, const int *source, int *target, size_t size)
+{
+    for (int i = 0; i < 100; i++)
+        REFUSED_BY(handle, rdma_put(handle, source, right, target, size), RDMA_SUCCESS, "");
+}
+
+/* A handle may remember the regions that it has used often, and must notice each change to them. */
+static void change_regions_under(rdma_t *handle)
 {
     int cells[4] = {0}, local[2] = {1, 2};
     rdma_slot_t outer, inner, bounds;
-    rdma_t *queue = queue_of(0);
     OK(rdma_register_global(ctx, cells, sizeof cells, &outer));
-    for (int i = 0; i < 3; i++)
-        OK(rdma_put(queue, local, right, &cells[1], sizeof local));
+    put_often(handle, local, &cells[1], sizeof local);
     OK(rdma_register_local(ctx, local, sizeof local - 1, &bounds));
-    REFUSED_BY(queue, rdma_put(queue, local, right, &cells[1], sizeof local), RDMA_ERR_RANGE,
+    REFUSED_BY(handle, rdma_put(handle, local, right, &cells[1], sizeof local), RDMA_ERR_RANGE,
                "source's local region");
-    REFUSED_BY(queue, rdma_get(queue, right, &cells[1], local, sizeof local), RDMA_ERR_RANGE,
+    REFUSED_BY(handle, rdma_get(handle, right, &cells[1], local, sizeof local), RDMA_ERR_RANGE,
                "destination's local region");
     OK(rdma_deregister(ctx, bounds));
-    OK(rdma_put(queue, local, right, &cells[1], sizeof local));
+    put_often(handle, local, &cells[1], sizeof local);
     OK(rdma_register_global(ctx, &cells[1], sizeof *cells, &inner));
     OK(rdma_set_region_name(ctx, inner, "inner"));
-    REFUSED_BY(queue, rdma_put(queue, local, right, &cells[1], sizeof local), RDMA_ERR_RANGE,
+    put_often(handle, &me, &cells[0], sizeof me);
+    REFUSED_BY(handle, rdma_put(handle, local, right, &cells[1], sizeof local), RDMA_ERR_RANGE,
                "\"inner\"");
-    OK(rdma_put(queue, &me, right, &cells[1], sizeof me));
+    put_often(handle, &me, &cells[1], sizeof me);
     OK(rdma_fence(ctx));
-    ck_assert(cells[1] == left && cells[2] == 2);
+    ck_assert(cells[0] == left && cells[1] == left && cells[2] == 2);
     OK(rdma_deregister(ctx, inner));
     OK(rdma_deregister(ctx, outer));
-    REFUSED_BY(queue, rdma_put(queue, &me, right, &cells[1], sizeof me), RDMA_ERR_UNREGISTERED,
+    REFUSED_BY(handle, rdma_put(handle, &me, right, &cells[1], sizeof me), RDMA_ERR_UNREGISTERED,
                "in no global region");
-    REFUSED_BY(queue, rdma_put_at(queue, &me, right, inner, 0, sizeof me), RDMA_ERR_UNREGISTERED,
+    REFUSED_BY(handle, rdma_put_at(handle, &me, right, inner, 0, sizeof me), RDMA_ERR_UNREGISTERED,
                "stale");
+}
+
+START_TEST(a_queue_sees_regions_come_and_go_as_its_context_does)
+{
+    change_regions_under(ctx);
+    change_regions_under(queue_of(0));
 }
 END_TEST
 
@@ -320,7 +331,8 @@ START_TEST(rdma_check_watches_the_sources_of_a_queue)
 END_TEST
 
 GROUP("thread-queues", SETUP_CONTEXT, &an_index_has_one_queue_which_ends_with_its_context,
-      &each_queue_has_its_own_message_and_the_contexts_handler, &a_queue_sees_regions_come_and_go,
+      &each_queue_has_its_own_message_and_the_contexts_handler,
+      &a_queue_sees_regions_come_and_go_as_its_context_does,
       &a_binding_can_prepare_a_transfer_on_a_queue,
       &every_other_call_is_refused_and_changes_nothing, &a_queue_never_calls_mpi,
       &queues_are_busy_in_a_split_or_unfinished_fence, &rdma_check_watches_the_sources_of_a_queue);

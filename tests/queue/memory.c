@@ -170,6 +170,15 @@ static rdma_status_t send_tagged(size_t index, size_t size)
     return rdma_send_tagged(ctx, from, right, size, (int)index);
 }
 
+static rdma_status_t send_in_place(size_t index, size_t size)
+{
+    void *data;
+    const rdma_status_t status = rdma_send_in_place(ctx, &data, right, size, (int)(index / 100));
+    if (status == RDMA_SUCCESS)
+        memset(data, 0, size);
+    return status;
+}
+
 /* The whole bytes that a new context allocates for each of many calls. Its buffers grow in leaps,
  * so this is the least over the second half of the calls. */
 static size_t bytes_per_call(rdma_status_t (*call)(size_t index, size_t size), size_t size)
@@ -196,6 +205,7 @@ END_TEST
 START_TEST(a_queued_message_of_8_bytes_takes_at_most_48)
 {
     ck_assert_uint_le(bytes_per_call(send_tagged, 8), 48);
+    ck_assert_uint_le(bytes_per_call(send_in_place, 8), 48);
 }
 END_TEST
 

@@ -18,7 +18,7 @@ static void fence_with_all(enum fence_kind kind)
 START_TEST(the_lowest_pid_claims_a_word_with_its_first_call)
 {
     enum { WORDS = 8, FREE = -1 };
-    int words[WORDS], old[WORDS][2];
+    int words[WORDS], old[WORDS][2] = {{0}};
     OK(rdma_register_global(ctx, words, sizeof words, NULL));
     for (enum fence_kind kind = 0; kind < FENCE_KINDS; kind++) {
         memset(words, FREE, sizeof words);

@@ -237,7 +237,8 @@ static int64_t total_below(const struct trial *trial, int end, size_t index)
     return total;
 }
 
-static int64_t result_cell(const struct trial *trial, size_t index)
+/* Only an allgather's result has a part for each pid. */
+static int64_t result_cell(const struct trial *trial, int part, size_t index)
 {
     int64_t bits;
     switch (trial->kind->outcome) {
@@ -253,7 +254,7 @@ static int64_t result_cell(const struct trial *trial, size_t index)
     case LAST_PIDS:
         return source_cell(trial, trial->nprocs - 1, index);
     case ALL_PIDS:
-        return source_cell(trial, (int)(index / trial->count), index % trial->count);
+        return source_cell(trial, part, index);
     default:
         return BLANK;
     }
@@ -279,8 +280,11 @@ bool trial_is_done(const struct trial *trial, const rdma_t *context)
     for (size_t i = 0; i < trial->count; i++)
         good &= trial->region[i] == (stores ? 0 : region_cell(trial, trial->pid, i)) +
                                         (stores || adds ? source_cell(trial, trial->prev, i) : 0);
-    for (size_t i = 0; i < trial->result_count; i++)
-        good &= trial->result[i] == result_cell(trial, i);
+    const int64_t *result = trial->result;
+    for (int part = 0; result < trial->result + trial->result_count; part++) {
+        for (size_t i = 0; i < trial->count; i++)
+            good &= *result++ == result_cell(trial, part, i);
+    }
     return good;
 }
 

@@ -86,7 +86,7 @@ static void write_list(const struct op *op, int64_t *indices, int *pids)
         pids[i] = piece.pid;
         indices[i] = (int64_t)(piece.remote / op->size) + (op->list.global ? first[piece.pid] : 0);
     }
-    if (op->refused) {
+    if (op->refused && op->pieces > 0) {
         const size_t bad = (op->list.seed >> 8) % op->pieces;
         const int64_t end =
             op->list.global ? first[nprocs] : first[pids[bad] + 1] - first[pids[bad]];
