@@ -376,8 +376,8 @@ RDMA_API rdma_status_t rdma_compare_swap_at(rdma_t *ctx, const void *expected, c
 
 /** @}
  *  @name Indexed transfers
- *  Each means a loop of single calls over i, with element i of the local array, and is several
- *  times faster. The indices, the pids and the source must be host memory, and the call copies
+ *  Each means a loop of single calls over i, with element i of the local array, and is
+ *  faster. The indices, the pids and the source must be host memory, and the call copies
  *  them. One bad entry refuses the whole call, and the message gives its position.
  *  @{ */
 

@@ -94,8 +94,9 @@ rdma_status_t rdmai_peers_list(rdma_t *ctx, const int *pids, int count)
         TRY(check_list(ctx, pids, count));
         TRY(take_list(ctx, pids, (size_t)count));
     }
-    for (struct queue *queue = &ctx->queue; queue; queue = queue->next)
-        TRY(check_queue(ctx, queue));
+    TRY(check_queue(ctx, &ctx->queue));
+    EACH_THREAD_QUEUE (ctx, thread)
+        TRY(check_queue(ctx, &thread->queue));
     return UNLIKELY(ctx->abandoned.digest) ? rdmai_abandoned_notify(ctx) : RDMA_SUCCESS;
 }
 
