@@ -22,6 +22,15 @@ static inline struct exact_sum *open_sum(rdma_exact_t *sum)
     return (struct exact_sum *)sum;
 }
 
+/* False for most bytes that were never zeroed. */
+static inline bool may_be_sum(const rdma_exact_t *given)
+{
+    const struct exact_sum *sum = (const struct exact_sum *)given;
+    return sum->additions <= ADDITIONS_MAX && sum->infinities <= MET_NAN;
+}
+
+#define NO_SUM "the bytes at %p are no sum; start one with all zeros"
+
 /* Keeps the value, and brings every digit but the last into [0, 2^32). */
 void rdmai_exact_carry(struct exact_sum *sum);
 

@@ -156,17 +156,21 @@ double rdmai_exact_packed_value(const void *packed)
     return double_of(sum->count ? round_magnitude(sum) | (sum->is_negative ? DOUBLE_SIGN : 0) : 0);
 }
 
-static COLD void refuse_null(const char *call)
+/* For the calls that return no status. Reports the error if it gives false. */
+static bool check_sum(const char *call, const rdma_exact_t *sum)
 {
-    rdmai_layer_report(call, FAIL(rdmai_layer_job(), RDMA_ERR_ARGUMENT, "a sum is NULL"));
+    if (LIKELY(sum && may_be_sum(sum)))
+        return true;
+    struct job *job = rdmai_layer_job();
+    rdmai_layer_report(call, sum ? FAIL(job, RDMA_ERR_ARGUMENT, NO_SUM, (const void *)sum)
+                                 : FAIL(job, RDMA_ERR_ARGUMENT, "a sum is NULL"));
+    return false;
 }
 
 double rdma_exact_value(const rdma_exact_t *sum)
 {
-    if (!sum) {
-        refuse_null(__func__);
+    if (!check_sum(__func__, sum))
         return double_of(DOUBLE_NAN);
-    }
     struct packed_sum packed;
     pack(sum, &packed);
     return rdmai_exact_packed_value(&packed);
@@ -174,10 +178,8 @@ double rdma_exact_value(const rdma_exact_t *sum)
 
 void rdma_exact_merge(rdma_exact_t *sum, const rdma_exact_t *other)
 {
-    if (!sum || !other) {
-        refuse_null(__func__);
+    if (!check_sum(__func__, sum) || !check_sum(__func__, other))
         return;
-    }
     struct exact_sum *into = open_sum(sum);
     struct packed_sum packed;
     pack(other, &packed);

@@ -94,8 +94,8 @@ static ALWAYS_INLINE rdma_status_t add_terms(rdma_exact_t *sum, const double *x,
     struct device_allocation allocation;
     if (possible && rdmai_device_classify(sum, &allocation) && !allocation.managed)
         return REFUSE("the sum at %p is device memory, but must be the host's", (void *)sum);
-    if (open_sum(sum)->additions > ADDITIONS_MAX || open_sum(sum)->infinities > MET_NAN)
-        return REFUSE("the bytes at %p are no sum; start one with all zeros", (void *)sum);
+    if (!may_be_sum(sum))
+        return REFUSE(NO_SUM, (void *)sum);
     if (possible)
         return add_anywhere(sum, (struct exact_array){x, -1}, (struct exact_array){y, -1}, count);
     add_on_host(sum, x, y, count);

@@ -224,7 +224,12 @@ START_TEST(bad_arguments_are_named_and_change_nothing)
     REFUSED(rdma_exact_dot(&sum, x, x, (size_t)-2), RDMA_ERR_ARGUMENT, "is the count negative?");
     fill(&unset, sizeof unset, 1, 0);
     REFUSED(rdma_exact_add(&unset, x, 2), RDMA_ERR_ARGUMENT, "start one with all zeros");
+    rdma_exact_merge(&unset, &sum);
     ck_assert(is_filled(&unset, sizeof unset, 1, 0));
+    ck_assert(isnan(rdma_exact_value(&unset)));
+    ck_assert(strstr(rdma_last_error(NULL), "rdma_exact_value: the bytes at"));
+    rdma_exact_merge(&sum, &unset);
+    ck_assert(strstr(rdma_last_error(NULL), "rdma_exact_merge: the bytes at"));
 
     rdma_exact_merge(&sum, NULL);
     ck_assert(strstr(rdma_last_error(NULL), "rdma_exact_merge: a sum is NULL"));
