@@ -32,8 +32,7 @@ static rdma_status_t check_sums(rdma_t *ctx, const rdma_exact_t *sums, size_t co
                     "the sums at %p are device memory, but an rdma_exact_t is host memory",
                     (const void *)sums);
     for (size_t i = 0; i < count; i++) {
-        const struct exact_sum *sum = (const struct exact_sum *)&sums[i];
-        if (sum->additions > ADDITIONS_MAX || sum->infinities > MET_NAN)
+        if (!may_be_sum(&sums[i]))
             return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
                         "sums[%zu] is no sum; start one with all zeros", i);
     }
@@ -109,7 +108,7 @@ static ALWAYS_INLINE rdma_status_t add(rdma_t *ctx, struct shape shape, const vo
     }
     const uint64_t fields = (uint64_t)shape.root << 32 | (uint64_t)shape.kind << 16 |
                             (uint64_t)shape.type << 8 | shape.op;
-    all->signature = mix_bits(all->signature ^ fields) + 2 * shape.count; /* the round sets bit 0 */
+    all->signature = mix_bits(all->signature + mix_bits(fields) + shape.count);
     all->nlarge += it->route == ROUTE_HOPS;
     all->unusual |= it->src_on_device || it->dst_on_device;
     all->queued.used += sizeof *it;
@@ -178,11 +177,6 @@ rdma_status_t rdma_allreduce_exact(rdma_t *ctx, const rdma_exact_t *sums, double
 }
 
 /* ---- Memory that is being released ---- */
-
-static bool overlaps(const char *bytes, size_t size, uintptr_t start, uintptr_t end)
-{
-    return bytes && max_size(start, (uintptr_t)bytes) < min_size(end, (uintptr_t)bytes + size);
-}
 
 static bool uses(const rdma_t *ctx, const struct collective *it, uintptr_t start, uintptr_t end)
 {

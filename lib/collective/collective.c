@@ -94,11 +94,22 @@ static size_t staged_size(const rdma_t *ctx, const struct collective *it)
                                    : 0;
 }
 
-/* Whether the result of an atomic may have to be written to these bytes first. */
+/* Whether the result of an atomic may have to be written to these bytes first. They are not sought
+ * in a list that is longer than they are, so many collectives after many atomics take linear time.
+ */
 static bool follows_atomics(const rdma_t *ctx, const struct collective *it, size_t size)
 {
-    const struct span span = {.start = (uintptr_t)it->dst, .end = (uintptr_t)it->dst + size};
-    return it->results_before > 0 && rdmai_queue_uses(&ctx->queue, &span);
+    const struct buffer earlier = {.bytes = ctx->queue.results.bytes, .used = it->results_before};
+    const char *details = ctx->queue.result_details.bytes;
+    if (earlier.used > size)
+        return true;
+    BUFFER_EACH (&earlier, struct queued_reply, old) {
+        struct layout layout;
+        load_destination(old, &details, &layout);
+        if (overlaps(old->dst, layout.block, (uintptr_t)it->dst, (uintptr_t)it->dst + size))
+            return true;
+    }
+    return false;
 }
 
 /* A source that lies in its own place in the destination is no conflict. */

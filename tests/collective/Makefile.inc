@@ -4,4 +4,5 @@ tests_check_rdma_SOURCES += \
 	tests/collective/refusals.c \
 	tests/collective/results.c \
 	tests/collective/sample.c \
-	tests/collective/sample.h
+	tests/collective/sample.h \
+	tests/collective/timeouts.c

@@ -187,6 +187,27 @@ START_TEST(the_results_of_atomics_take_their_turn_among_them)
 }
 END_TEST
 
+/* The first few fill the round. Each result covers that of the atomic before it. */
+START_TEST(more_than_a_round_holds_share_a_fence_with_atomics)
+{
+    enum { COUNT = 40, LENGTH = 64 };
+    static int64_t cell, results[COUNT][LENGTH], old[COUNT];
+    int64_t ones[LENGTH];
+    for (size_t i = 0; i < LENGTH; i++)
+        ones[i] = 1;
+    OK(rdma_register_global(ctx, &cell, sizeof cell, NULL));
+    for (size_t i = 0; i < COUNT; i++) {
+        OK(rdma_fetch_op(ctx, ones, right, &cell, &old[i], RDMA_TYPE_INT64, RDMA_OP_SUM));
+        OK(rdma_fetch_op(ctx, ones, right, &cell, &results[i][i], RDMA_TYPE_INT64, RDMA_OP_SUM));
+        OK(rdma_exscan(ctx, ones, results[i], LENGTH, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    }
+    ck_assert(ctx->collectives->nlarge > 0);
+    OK(rdma_fence(ctx));
+    for (int i = 0; i < COUNT; i++)
+        ck_assert(old[i] == (int64_t)2 * i && results[i][i] == me && results[i][LENGTH - 1] == me);
+}
+END_TEST
+
 /* The fence that reads the last messages also replaces them, with longer ones. */
 START_TEST(a_source_may_lie_in_the_inbox)
 {
@@ -291,6 +312,7 @@ GROUP("collective-fences", SETUP_CONTEXT, &small_ones_share_the_round_of_a_put,
       &a_short_source_and_exact_sums_are_captured_at_the_call, &a_count_of_zero_touches_no_memory,
       &transfers_come_between_the_source_and_the_result,
       &results_are_written_in_call_order_after_all_sources_are_read,
-      &the_results_of_atomics_take_their_turn_among_them, &a_source_may_lie_in_the_inbox,
+      &the_results_of_atomics_take_their_turn_among_them,
+      &more_than_a_round_holds_share_a_fence_with_atomics, &a_source_may_lie_in_the_inbox,
       &a_peer_fence_captures_the_sources_and_leaves_them_queued,
       &a_split_fence_serves_the_others_from_any_wait, &the_statistics_count_each_one_and_its_bytes);

@@ -104,6 +104,20 @@ START_TEST(a_mismatch_says_what_differs_and_writes_nothing)
 }
 END_TEST
 
+/* None of these differences changes the size of the round's payload. */
+START_TEST(two_differences_do_not_cancel_out)
+{
+    int8_t from[8] = {0}, to[8];
+    const bool odd = me == nprocs - 1;
+    for (size_t count = 1; count < sizeof from && nprocs > 1; count++) {
+        OK(rdma_allreduce(ctx, from, to, count + odd, RDMA_TYPE_INT8, RDMA_OP_PRODUCT));
+        OK(rdma_allreduce(ctx, from, to, 1, RDMA_TYPE_INT32, odd ? RDMA_OP_MIN : RDMA_OP_SUM));
+        REFUSED(rdma_fence(ctx), RDMA_ERR_MISMATCH, "collective 1 differs in count");
+        OK(rdma_discard(ctx));
+    }
+}
+END_TEST
+
 START_TEST(a_refused_fence_keeps_the_queue)
 {
     struct sample small = sample_of(usual_shape(COLLECTIVE_EXACT, 8), 0);
@@ -208,7 +222,7 @@ START_TEST(a_result_that_was_released_is_never_written)
 END_TEST
 
 GROUP("collective-refusals", SETUP_CONTEXT, &a_bad_argument_is_refused_and_queues_nothing,
-      &a_mismatch_says_what_differs_and_writes_nothing, &a_refused_fence_keeps_the_queue,
-      &any_allocation_may_fail_and_be_tried_again,
+      &a_mismatch_says_what_differs_and_writes_nothing, &two_differences_do_not_cancel_out,
+      &a_refused_fence_keeps_the_queue, &any_allocation_may_fail_and_be_tried_again,
       &memory_that_a_collective_uses_cannot_be_released,
       &a_result_that_was_released_is_never_written);
