@@ -6,10 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LIBRDMA, IN_PLACE, BY_MPI, BY_MPI_IN_PLACE, OVERLAP, VARIANTS, TO_MPI = VARIANTS, BEST };
+enum { LIBRDMA, IN_PLACE, BY_MPI, BY_MPI_IN_PLACE, OVERLAP, PACKED, PIECES, VARIANTS };
+enum { TO_MPI = VARIANTS, BEST };
 
-static const char *const columns[] = {"librdma", "in place", "MPI",      "MPI in place",
-                                      "overlap", "to MPI",   "best/best"};
+/* Sending all terms to everybody makes sense only for this many at most. */
+enum { FEW_TERMS = 1 << 10 };
+
+static const char *const columns[] = {"librdma", "in place", "MPI",    "MPI in place", "overlap",
+                                      "packed",  "pieces",   "to MPI", "best/best"};
 
 static const struct row {
     const char *name;
@@ -65,11 +69,16 @@ static void time_ways(const struct reduction *apart, double *micros)
                                  [IN_PLACE] = {in_place, reduce_by_librdma, 1},
                                  [BY_MPI] = {*apart, reduce_after_sending, 1},
                                  [BY_MPI_IN_PLACE] = {in_place, reduce_after_sending, 1},
-                                 [OVERLAP] = {*apart, reduce_while_sending, 1}};
+                                 [OVERLAP] = {*apart, reduce_while_sending, 1},
+                                 [PACKED] = {*apart, reduce_by_packing, 1},
+                                 [PIECES] = {*apart, reduce_in_pieces, 1}};
     struct variant variants[VARIANTS];
     for (int i = 0; i < VARIANTS; i++)
-        variants[i] =
-            (struct variant){columns[i], i != OVERLAP || apart->words ? step : NULL, &ways[i]};
+        variants[i] = (struct variant){columns[i], step, &ways[i]};
+    if (!apart->words)
+        variants[OVERLAP].step = NULL;
+    if (!apart->messages)
+        variants[PACKED].step = variants[PIECES].step = NULL;
     verify_variants(apart->bench, variants, VARIANTS);
 
     /* The terms that no step writes are zero, as any others would grow without end in place. */
@@ -84,25 +93,31 @@ static void measure(const struct bench *bench, const void *data, double *t)
 {
     const struct row *row = data;
     const size_t block = (size_t)row->words * sizeof(uint64_t);
-    const struct reduction r = {.bench = bench,
-                                .count = row->count,
-                                .terms = allocate((size_t)row->count * sizeof(double)),
-                                .sums = allocate((size_t)row->count * sizeof(double)),
-                                .words = row->words,
-                                .from = allocate(block),
-                                .to = allocate(block),
-                                .previous = (bench->pid + bench->nprocs - 1) % bench->nprocs};
+    struct reduction r = {.bench = bench,
+                          .count = row->count,
+                          .terms = allocate((size_t)row->count * sizeof(double)),
+                          .sums = allocate((size_t)row->count * sizeof(double)),
+                          .words = row->words,
+                          .from = allocate(block),
+                          .to = allocate(block),
+                          .previous = (bench->pid + bench->nprocs - 1) % bench->nprocs};
+    if (row->count <= FEW_TERMS)
+        allocate_messages(&r);
     rdma_slot_t slot = 0;
     check(rdma_register_global(bench->ctx, r.to, block, &slot));
     time_ways(&r, t);
     check(rdma_deregister(bench->ctx, slot));
+    free(r.requests);
+    free(r.messages);
     free(r.to);
     free(r.from);
     free(r.sums);
     free(r.terms);
     t[TO_MPI] = t[LIBRDMA] / t[BY_MPI];
-    t[BEST] =
-        faster(t[LIBRDMA], t[IN_PLACE]) / faster(t[BY_MPI], faster(t[BY_MPI_IN_PLACE], t[OVERLAP]));
+    double mpi = t[BY_MPI];
+    for (int i = BY_MPI + 1; i < VARIANTS; i++)
+        mpi = faster(mpi, t[i]);
+    t[BEST] = faster(t[LIBRDMA], t[IN_PLACE]) / mpi;
 }
 
 const struct table collectives_table = {
@@ -115,6 +130,8 @@ const struct table collectives_table = {
         "  MPI        MPI_Allreduce, after an MPI_Sendrecv for the 1 KiB\n"
         "  in place   the same two, with the sums written over the terms\n"
         "  overlap    MPI_Allreduce while MPI_Isend and MPI_Irecv move the 1 KiB\n"
+        "  packed     the terms and the 1 KiB in one MPI_Isend for each peer, and a local sum\n"
+        "  pieces     the same, with each message cut into pieces of 4,000 bytes\n"
         "The ratios are librdma over MPI, and the library's fastest way over MPI's fastest.\n"
         "Lower is better.",
     .nprocs = 1,

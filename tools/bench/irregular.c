@@ -14,11 +14,11 @@
  * wrong, and the processor cannot learn a short step's branches by heart. */
 enum { WINDOWS = 4, STRIDE = 1 << 16 };
 
-enum { EACH, INDEXED, ALLTOALLV, PREFETCH, ISEND, VARIANTS };
+enum { EACH, INDEXED, ALLTOALLV, PREFETCH, ISEND, BATCHES, VARIANTS };
 enum { EACH_TO_MPI = VARIANTS, INDEXED_TO_MPI };
 
-static const char *const columns[] = {"each",  "indexed",  "Alltoallv",  "prefetch",
-                                      "Isend", "each/MPI", "indexed/MPI"};
+static const char *const columns[] = {"each",  "indexed", "Alltoallv", "prefetch",
+                                      "Isend", "batches", "each/MPI",  "indexed/MPI"};
 
 static const uint64_t one = 1;
 
@@ -263,10 +263,12 @@ static void time_trial(struct trial *trial, double *micros)
         [ALLTOALLV] = {trial, .style = {.collective = true}},
         [PREFETCH] = {trial, .style = {.collective = true, .prefetches = true}},
         [ISEND] = {trial, .style = {.prefetches = true}},
+        [BATCHES] = {trial, .style = {.prefetches = true, .batches = true}},
     };
     struct variant variants[VARIANTS];
     for (int i = 0; i < VARIANTS; i++) {
-        const bool exists = !kind->sends || (i != INDEXED && i != PREFETCH);
+        const bool exists = i == BATCHES ? trial->work.count > BATCH
+                                         : !kind->sends || (i != INDEXED && i != PREFETCH);
         variants[i] = (struct variant){columns[i], exists ? step : NULL, &ways[i]};
         if (exists && !passes_full_check(&ways[i]))
             die(columns[i], "wrong data arrived");
@@ -288,7 +290,7 @@ static void measure(const struct bench *bench, const void *data, double *t)
 
     for (int i = 0; i < VARIANTS; i++)
         t[i] *= 1e3 / (double)row->count;
-    const double mpi = faster(t[ALLTOALLV], faster(t[PREFETCH], t[ISEND]));
+    const double mpi = faster(faster(t[ALLTOALLV], t[PREFETCH]), faster(t[ISEND], t[BATCHES]));
     t[EACH_TO_MPI] = t[EACH] / mpi;
     t[INDEXED_TO_MPI] = t[INDEXED] / mpi;
 }
@@ -307,7 +309,8 @@ const struct table irregular_table = {
         "  Alltoallv   buckets, MPI_Alltoall of their sizes, and MPI_Alltoallv each way\n"
         "  prefetch    the same, and the owner prefetches the words of the table\n"
         "  Isend       the same, with one MPI_Isend for each peer in place of the collectives\n"
-        "In the ratios, lower is better. MPI is the fastest of the last three.",
+        "  batches     the same, 2^16 operations at a time\n"
+        "In the ratios, lower is better. MPI is the fastest of the last four.",
     .nprocs = 1,
     .or_more = true,
     .seconds = 9,

@@ -4,11 +4,11 @@
 
 #include "bench.h"
 
-enum { SHARE_BITS = 20, SHARE_WORDS = 1 << SHARE_BITS };
+enum { SHARE_BITS = 20, SHARE_WORDS = 1 << SHARE_BITS, BATCH = 1 << 16 };
 
 struct irregular {
     const struct bench *bench;
-    size_t count;           /* this process's operations in a step */
+    size_t count;           /* each process's operations in a step */
     const int64_t *indices; /* of this step, counted through all processes' shares */
     uint64_t *share;        /* this process's words of the table */
     rdma_slot_t slot;       /* of `share` */
@@ -37,6 +37,7 @@ void buckets_close(struct buckets *b);
 struct style {
     bool collective; /* MPI_Alltoallv carries the buckets, and otherwise MPI_Isend does */
     bool prefetches; /* the owner's loop prefetches the words of the table */
+    bool batches;    /* a step goes BATCH operations at a time, so that buckets stay in the cache */
 };
 
 /* Each does one step. */

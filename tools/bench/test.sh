@@ -71,10 +71,11 @@ else
   check "a halo as CSV" halo_as_csv
   check "bsp" parameters
   check "irregular work" table 3 irregular '2^16' \
-    3 "^(histogram|gather|counters) 2\^16( +$time){7}\$" \
-    1 "^messages 2\^16( +$time +-){2}( +$time){2} +-\$"
-  check "collectives" table 3 collectives '' 1 "^put \+ allreduce( +$time){7}\$" \
-    3 "^allreduce [0-9^]+ x 8( +$time){4} +-( +$time){2}\$"
+    3 "^(histogram|gather|counters) 2\^16( +$time){5} +-( +$time){2}\$" \
+    1 "^messages 2\^16( +$time +-){2}( +$time +-){2}\$"
+  check "collectives" table 3 collectives '' 1 "^put \+ allreduce( +$time){9}\$" \
+    2 "^allreduce (1|2\^10) x 8( +$time){4} +-( +$time){4}\$" \
+    1 "^allreduce 2\^20 x 8( +$time){4}( +-){3}( +$time){2}\$"
   check "exact sums" table alone exact '2^14' 2 "^(wide )?dot 2\^14( +$time){3}\$"
   check "threads" table alone threads '2^16' 1 '^cores: +[1-9]' \
     2 "^puts 2\^16( \+ fence)?( +$time){4}\$"

@@ -13,6 +13,7 @@ struct buckets {
     struct irregular *work;
     int pid, nprocs;
     int capacity;
+    size_t first, count;       /* the operations of the step that are in the buckets */
     int own;                   /* the items in this process's own bucket */
     int *starts;               /* of each pid's bucket, in items; the same in every array below */
     int *sent, *received;      /* the items to and from each pid; 0 for this one */
@@ -72,21 +73,22 @@ static void swap_buffers(struct buckets *b)
 
 enum item { OFFSET, OFFSET_AND_ORIGIN, MESSAGE };
 
-/* While the buckets fill, `sent` holds their ends. */
-INLINE void fill(struct buckets *b, enum item item)
+/* The ends of two buckets fit into variables, which is faster than counting in memory. */
+INLINE void sort_items(const struct buckets *b, enum item item, bool two_buckets)
 {
-    swap_buffers(b);
-    const int64_t *restrict indices = b->work->indices;
-    const size_t count = b->work->count;
+    const int64_t *restrict indices = b->work->indices + b->first;
+    const size_t count = b->count;
     uint32_t *restrict offsets = b->outgoing;
     int64_t *restrict messages = b->outgoing;
     uint32_t *restrict origins = b->origins;
     int *restrict ends = b->sent;
-    for (int p = 0; p < b->nprocs; p++)
-        ends[p] = b->starts[p];
+    size_t end_0 = 0, end_1 = (size_t)b->capacity;
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
-        const int at = ends[owner_of(indices[i])]++;
+        const size_t owner = (size_t)owner_of(indices[i]);
+        const size_t at = two_buckets ? (owner ? end_1 : end_0) : (size_t)ends[owner]++;
+        end_0 += 1 - owner;
+        end_1 += owner;
         if (item == MESSAGE)
             messages[at] = indices[i];
         else
@@ -94,6 +96,23 @@ INLINE void fill(struct buckets *b, enum item item)
         if (item == OFFSET_AND_ORIGIN)
             origins[at] = (uint32_t)i;
     }
+    if (two_buckets) {
+        ends[0] = (int)end_0;
+        ends[1] = (int)end_1;
+    }
+}
+
+/* While the buckets fill, `sent` holds their ends. */
+INLINE void fill(struct buckets *b, enum item item)
+{
+    swap_buffers(b);
+    int *ends = b->sent;
+    for (int p = 0; p < b->nprocs; p++)
+        ends[p] = b->starts[p];
+    if (b->nprocs == 2)
+        sort_items(b, item, true);
+    else
+        sort_items(b, item, false);
     for (int p = 0; p < b->nprocs; p++)
         ends[p] -= b->starts[p];
     b->own = ends[b->pid];
@@ -185,8 +204,8 @@ INLINE void visit_all(const struct buckets *b, enum access access, bool prefetch
         if (access == ADD)
             visit(share, offsets, count, ADD, prefetches, NULL, NULL, false);
         else if (p == b->pid)
-            visit(share, offsets, count, access, prefetches, b->work->results, b->origins + start,
-                  true);
+            visit(share, offsets, count, access, prefetches, b->work->results + b->first,
+                  b->origins + start, true);
         else
             visit(share, offsets, count, access, prefetches, b->answers + start, NULL, false);
     }
@@ -194,7 +213,7 @@ INLINE void visit_all(const struct buckets *b, enum access access, bool prefetch
 
 static void scatter_answers(const struct buckets *b)
 {
-    uint64_t *restrict results = b->work->results;
+    uint64_t *restrict results = b->work->results + b->first;
     for (int p = 0; p < b->nprocs; p++) {
         const uint32_t *restrict origins = b->origins + b->starts[p];
         const uint64_t *restrict answered = b->answered + b->starts[p];
@@ -205,7 +224,7 @@ static void scatter_answers(const struct buckets *b)
     }
 }
 
-INLINE void access_table(struct buckets *b, struct style style, enum access access)
+INLINE void access_batch(struct buckets *b, struct style style, enum access access)
 {
     fill(b, access == ADD ? OFFSET : OFFSET_AND_ORIGIN);
     send_buckets(b, style, MPI_UINT32_T, sizeof(uint32_t));
@@ -216,6 +235,15 @@ INLINE void access_table(struct buckets *b, struct style style, enum access acce
     if (access != ADD) {
         send_answers(b, style);
         scatter_answers(b);
+    }
+}
+
+INLINE void access_table(struct buckets *b, struct style style, enum access access)
+{
+    const size_t all = b->work->count;
+    for (b->first = 0; b->first < all; b->first += b->count) {
+        b->count = style.batches && all - b->first > BATCH ? BATCH : all - b->first;
+        access_batch(b, style, access);
     }
 }
 
@@ -237,6 +265,8 @@ void buckets_counters(struct buckets *b, struct style style)
 void buckets_messages(struct buckets *b, struct style style)
 {
     uint64_t sum = 0;
+    b->first = 0;
+    b->count = b->work->count;
     fill(b, MESSAGE);
     send_buckets(b, style, MPI_UINT64_T, sizeof(uint64_t));
     for (int p = 0; p < b->nprocs; p++) {
