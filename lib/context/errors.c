@@ -47,22 +47,22 @@ rdma_status_t rdma_set_error_handler(rdma_t *ctx, rdma_error_handler_t handler, 
 
 /* Writes the message, and calls the handler. A thread queue has its context's handler.
  *
- * Without thread queues a handler need not return, and so may never unlock. Then nobody waits for
- * the lock. */
+ * Only with thread queues must a handler return, so only then is the lock taken. */
 static void handle(rdma_t *ctx, rdma_status_t status, const char *call, const char *preamble,
                    const char *cause)
 {
     rdma_t *owner = ctx->parent ? ctx->parent : ctx;
     pthread_mutex_t *lock = &owner->threads.handler_lock;
-    const int refused =
-        owner->threads.exist ? pthread_mutex_lock(lock) : pthread_mutex_trylock(lock);
+    const bool locks = owner->threads.wanted;
+    if (locks)
+        pthread_mutex_lock(lock);
     ctx->cause_at = rdmai_compose(ctx->message, ctx->job.pid, call, preamble, cause);
     DIAG(owner, rdmai_diag_mark(owner->diag, "error", ctx->message, true));
     if (owner->handler)
         owner->handler(status, ctx->message, owner->handler_data);
     else
         rdmai_handle_by_default(job_choice(&owner->job, SETTING_ON_ERROR), ctx->message);
-    if (!refused)
+    if (locks)
         pthread_mutex_unlock(lock);
 }
 

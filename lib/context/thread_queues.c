@@ -63,7 +63,6 @@ static rdma_t *find_or_add(rdma_t *ctx, int index)
     thread->queue.next = before->queue.next;
     before->queue.next = &thread->queue;
     threads->by_index[index] = thread;
-    threads->exist = true;
     return thread;
 }
 
@@ -91,6 +90,8 @@ rdma_status_t rdma_thread_queue(rdma_t *ctx, int index, rdma_t **queue)
         *queue = NULL;
     if (!ctx || ctx->parent)
         return rdmai_refuse(ctx, __func__);
+    if (!ctx->threads.wanted)
+        ctx->threads.wanted = true;
     const rdma_status_t status = give_queue(ctx, &job, index, queue);
     if (status == RDMA_SUCCESS)
         return status;
@@ -137,6 +138,17 @@ void rdmai_threads_resume(rdma_t *ctx)
     pthread_mutex_unlock(&ctx->threads.lock);
 }
 
+void rdmai_threads_trim(rdma_t *ctx)
+{
+    pthread_mutex_lock(&ctx->threads.lock);
+    EACH_THREAD_QUEUE (ctx, thread) {
+        thread->threads.trim_due = is_idle(thread);
+        if (!thread->threads.trim_due)
+            rdmai_queue_trim(&thread->queue);
+    }
+    pthread_mutex_unlock(&ctx->threads.lock);
+}
+
 void rdmai_threads_fail(rdma_t *ctx)
 {
     pthread_mutex_lock(&ctx->threads.lock);
@@ -157,6 +169,9 @@ static rdma_status_t reopen(rdma_t *thread, const rdma_t *ctx)
     if (!thread->threads.has_view && !rdmai_slots_view(&thread->slots, &ctx->slots))
         return FAIL(&thread->job, RDMA_ERR_NO_MEMORY, "no memory to look up the regions");
     thread->threads.has_view = true;
+    if (thread->threads.trim_due)
+        rdmai_queue_trim(&thread->queue);
+    thread->threads.trim_due = false;
     rdmai_memtype_reset(thread);
     atomic_store_explicit(&thread->open_pids, (unsigned)thread->job.nprocs, memory_order_relaxed);
     return RDMA_SUCCESS;

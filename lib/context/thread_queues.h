@@ -16,16 +16,17 @@
 
 struct thread_queues {
     /* Of a context. */
-    pthread_mutex_t lock;  /* guards the next three, and the list that starts at `queue` */
-    rdma_t **by_index;     /* NULL until there is a queue */
-    bool in_fence;         /* a fence has taken the queues' transfers */
-    rdma_status_t failure; /* the context's, which other threads may not read */
-    _Atomic bool exist;
+    pthread_mutex_t lock;         /* guards the next three, and the list that starts at `queue` */
+    rdma_t **by_index;            /* NULL until there is a queue */
+    bool in_fence;                /* a fence has taken the queues' transfers */
+    rdma_status_t failure;        /* the context's, which other threads may not read */
+    _Atomic bool wanted;          /* rdma_thread_queue has been called */
     pthread_mutex_t handler_lock; /* held while an error is reported */
 
     /* Of a queue. */
     int index;
     bool has_view;         /* the regions have not changed since it took its view */
+    bool trim_due;         /* it was open when buffers were last trimmed */
     rdma_status_t refusal; /* why it could not be reopened */
 };
 
@@ -46,6 +47,9 @@ void rdmai_threads_drop_views(rdma_t *ctx);
  * call on one. */
 rdma_status_t rdmai_threads_pause(rdma_t *ctx);
 void rdmai_threads_resume(rdma_t *ctx);
+
+/* Trims the buffers of the closed queues, and has the others do so when they next reopen. */
+void rdmai_threads_trim(rdma_t *ctx);
 
 /* Closes the queues for good, after the context's final error. */
 void rdmai_threads_fail(rdma_t *ctx);

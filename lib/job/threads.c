@@ -11,8 +11,8 @@ static void end_job(const struct job *job, const char *call)
     while (atomic_flag_test_and_set(&ending))
         pause();
     rdmai_print(ON_ERROR_ABORT, job->pid, call, "",
-                "two threads are in one context at the same time, which ends the job; let them "
-                "take turns under a lock, or give each thread a context");
+                "two threads are in one context at the same time, which ends the job; give each "
+                "its own queue from rdma_thread_queue, or let them take turns under a lock");
 }
 
 void rdmai_guard_take(struct thread_guard *guard, const struct job *job, const char *call)

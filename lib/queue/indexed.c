@@ -80,8 +80,9 @@ static COLD rdma_status_t explain_index(const struct pass *pass, size_t i, uint6
     else
         rdmai_set_cause(job, "the regions of all pids have");
     return FAIL(job, RDMA_ERR_RANGE,
-                "indices[%zu] is %" PRId64 ", but %s %" PRIu64 " elements of %zu bytes (%s)", i,
-                index, job->cause, elements, pass->transfer->size, rdmai_label(region).text);
+                "indices[%zu] is %" PRId64 ", but %s %" PRIu64
+                " elements of %zu bytes (%s); both the position and the index count from 0",
+                i, index, job->cause, elements, pass->transfer->size, rdmai_label(region).text);
 }
 
 /* The lane of `pid`, without any room. */
@@ -114,17 +115,14 @@ static rdma_status_t locate(const struct pass *pass, size_t i, int *pid)
     return RDMA_SUCCESS;
 }
 
-/* Opens a lane if need be, and makes room in it for `more` entries. The first room is also for an
- * even share of the list from entry i on. */
-static bool make_room(struct pass *pass, int pid, size_t i, size_t more)
+/* Opens a lane if need be, and makes room in it for so many more entries. */
+static bool make_room(struct pass *pass, int pid, size_t entries)
 {
     struct indexing *indexing = &pass->queue->indexing;
     struct lane *lane = &indexing->lanes[pid];
     struct buffer *batch = &outgoing_to(pass->queue, pid)->batch;
     const size_t written =
         lane->at ? (size_t)(lane->at - batch->bytes) - batch->used : pass->before;
-    const size_t entries =
-        more + (lane->at ? 0 : (pass->list->count - i) / (size_t)nprocs_of(pass));
     const size_t slack = pass->stride + 3 * WORD; /* for an entry, the padding and a spare word */
     if (!buffer_reserve(batch, written + entries * pass->stride + slack))
         return false;
@@ -140,7 +138,7 @@ static bool make_room(struct pass *pass, int pid, size_t i, size_t more)
 static NEVER_INLINE rdma_status_t prepare_lane(struct pass *pass, size_t i, int *pid)
 {
     TRY(locate(pass, i, pid));
-    return make_room(pass, *pid, i, 1) ? RDMA_SUCCESS : no_memory(pass);
+    return make_room(pass, *pid, 1) ? RDMA_SUCCESS : no_memory(pass);
 }
 
 static ALWAYS_INLINE void add_with_values(struct lane *lane, const uint32_t *offsets,
@@ -189,7 +187,7 @@ static rdma_status_t partition(struct pass *pass)
         for (int pid = 0; pid < nprocs_of(pass); pid++) {
             const struct lane *lane = &pass->queue->indexing.lanes[pid];
             if ((uintptr_t)lane->at + room * pass->stride > (uintptr_t)lane->limit &&
-                !make_room(pass, pid, i, room))
+                !make_room(pass, pid, room))
                 return no_memory(pass);
             taken += add_selected(pass, &block, i, pid);
         }

@@ -59,8 +59,8 @@ struct queue {
     uint64_t generation; /* changes whenever the queue is emptied */
     uint64_t superstep;
 
-    /* A context's queue is followed by its thread queues, in order of index. The calls below that
-     * do not add a transfer act on all that follow too. */
+    /* A context's queue is followed by its thread queues, in order of index. Merging, clearing and
+     * the questions below take in all that follow. */
     struct queue *next;
     bool merged; /* a fence has appended this thread queue to its context's; see merge.c */
 
@@ -115,8 +115,8 @@ struct strided {
 };
 
 rdma_status_t rdmai_queue_open(struct queue *queue, struct job *job, const struct network *net);
-void rdmai_queue_close(struct queue *queue); /* only this one */
-void rdmai_queue_trim(struct queue *queue);  /* only this one */
+void rdmai_queue_close(struct queue *queue);
+void rdmai_queue_trim(struct queue *queue);
 
 rdma_status_t rdmai_queue_add(struct queue *queue, const struct transfer *transfer);
 rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct transfer *transfer,

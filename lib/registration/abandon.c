@@ -48,7 +48,7 @@ void rdmai_abandon_memory(rdma_t *ctx)
 static rdma_status_t deregister_later(rdma_t *ctx, rdma_slot_t slot, bool force)
 {
     struct region *region = NULL;
-    TRY(rdmai_find_slot(ctx, slot, &region));
+    TRY(rdmai_region_of_slot(ctx, slot, &region));
     TRY(rdmai_fence_let_go(ctx, region->span.start, region->span.end));
     const bool block = region_is_allocated(region);
     const rdma_status_t in_use = block   ? rdmai_block_release(ctx, region)

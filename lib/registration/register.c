@@ -144,7 +144,7 @@ rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size, rdma_
     return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, &kind, 0, NULL, slot));
 }
 
-rdma_status_t rdmai_find_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region)
+rdma_status_t rdmai_region_of_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region)
 {
     *region = region_of(table_of(&ctx->slots, slot), slot);
     if (*region)
@@ -197,7 +197,7 @@ static rdma_status_t check_deregister(rdma_t *ctx, const struct region *region)
 static rdma_status_t deregister(rdma_t *ctx, rdma_slot_t slot)
 {
     struct region *region = NULL;
-    rdma_status_t own = rdmai_find_slot(ctx, slot, &region);
+    rdma_status_t own = rdmai_region_of_slot(ctx, slot, &region);
     own = own ? own : check_deregister(ctx, region);
     if (slot & SLOT_GLOBAL)
         return rdmai_global_remove(
@@ -243,7 +243,7 @@ int rdma_is_device(rdma_t *ctx, const void *addr)
 static rdma_status_t set_name(rdma_t *ctx, rdma_slot_t slot, const char *name)
 {
     struct region *region = NULL;
-    TRY(rdmai_find_slot(ctx, slot, &region));
+    TRY(rdmai_region_of_slot(ctx, slot, &region));
     size_t length = 0;
     TRY(measure_name(&ctx->job, name, &length));
     char *copy = length > 0 ? malloc(length + 1) : NULL;
@@ -264,7 +264,7 @@ rdma_status_t rdma_set_region_name(rdma_t *ctx, rdma_slot_t slot, const char *na
 static rdma_status_t set_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size)
 {
     struct region *region = NULL;
-    TRY(rdmai_find_slot(ctx, slot, &region));
+    TRY(rdmai_region_of_slot(ctx, slot, &region));
     region->elem_size = elem_size;
     return RDMA_SUCCESS;
 }

@@ -20,7 +20,7 @@ void rdmai_region_remove(rdma_t *ctx, struct region *region);
 void rdmai_emit_region(rdma_t *ctx, const struct region *region, bool live);
 
 /* RDMA_ERR_UNREGISTERED, and NULL, unless the slot names a global or a local region. */
-rdma_status_t rdmai_find_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region);
+rdma_status_t rdmai_region_of_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region);
 
 /* RDMA_ERR_BUSY if the caller's queue names the region or uses its bytes. */
 rdma_status_t rdmai_check_unused(rdma_t *ctx, const struct region *region);

@@ -104,6 +104,8 @@ static void run_step(rdma_t *ctx, rdma_status_t (*step)(rdma_t *ctx))
     if (status && !ctx->failure)
         rdmai_report(ctx, call, status);
     ctx->failure = ctx->failure ? ctx->failure : status;
+    if (ctx->failure)
+        rdmai_threads_fail(ctx);
     ctx->handler = handler;
 }
 
@@ -137,7 +139,8 @@ static rdma_status_t close_agreed(rdma_t *ctx, const struct consensus *consensus
         if (channel_at(ctx, i))
             TRY(rdmai_channel_drain(ctx, channel_at(ctx, i)));
     }
-    ctx->open_pids = 0;
+    allow_transfers(ctx, false);
+    rdmai_threads_drop_views(ctx);
     TRY(DIAG_STATUS(ctx, rdmai_diag_finish(ctx->diag)));
     TRY(rdmai_unmap_all(ctx, consensus));
     if (frees_plans)
@@ -315,11 +318,12 @@ static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
     const bool had_failed = ctx->failure;
     set_claimed(ctx, true);
     run_step(ctx, close_left);
-    ctx->open_pids = 0;
+    allow_transfers(ctx, false);
     if (!ctx->failure)
         ctx->failure = FAIL(&ctx->job, RDMA_ERR_MPI, "MPI has been finalised");
     else if (!had_failed)
         rdmai_mpi_cannot_close(&ctx->job, ctx->message);
+    rdmai_threads_fail(ctx);
     return MPI_SUCCESS;
 }
 

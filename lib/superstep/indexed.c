@@ -93,8 +93,8 @@ rdma_status_t rdma_get_indexed(rdma_t *ctx, const rdma_indices_t *src, void *dst
     return TRANSFER_CALL(ctx, __func__, submit(ctx, request, src, NULL));
 }
 
-static rdma_status_t submit_numbers(rdma_t *ctx, struct request request, size_t nvalues,
-                                    const rdma_indices_t *list, rdma_type_t type, rdma_op_t op)
+static rdma_status_t submit_reduction(rdma_t *ctx, struct request request, size_t nvalues,
+                                      const rdma_indices_t *list, rdma_type_t type, rdma_op_t op)
 {
     TRY(rdmai_check_numbers(&ctx->job, 1, type, op));
     request.size = 1;
@@ -105,7 +105,7 @@ rdma_status_t rdma_accumulate_indexed(rdma_t *ctx, const void *src, size_t nvalu
                                       const rdma_indices_t *dst, rdma_type_t type, rdma_op_t op)
 {
     const struct request request = {.operation = OPERATION_ACCUMULATE, .local = src};
-    return TRANSFER_CALL(ctx, __func__, submit_numbers(ctx, request, nvalues, dst, type, op));
+    return TRANSFER_CALL(ctx, __func__, submit_reduction(ctx, request, nvalues, dst, type, op));
 }
 
 rdma_status_t rdma_fetch_op_indexed(rdma_t *ctx, const void *src, size_t nvalues,
@@ -114,5 +114,5 @@ rdma_status_t rdma_fetch_op_indexed(rdma_t *ctx, const void *src, size_t nvalues
 {
     const struct request request = {
         .operation = old ? OPERATION_FETCH_OP : OPERATION_ACCUMULATE, .local = src, .old = old};
-    return TRANSFER_CALL(ctx, __func__, submit_numbers(ctx, request, nvalues, dst, type, op));
+    return TRANSFER_CALL(ctx, __func__, submit_reduction(ctx, request, nvalues, dst, type, op));
 }

@@ -19,7 +19,8 @@ static ALWAYS_INLINE bool is_near(const struct slots *slots, const struct transf
     if (LIKELY(end <= transfer->summary->least))
         return true;
     const struct region *region = region_at(&slots->global, transfer->index);
-    return region && end <= short_reach(transfer->index, region_size_on(region, transfer->pid));
+    return region && !region->abandoned &&
+           end <= short_reach(transfer->index, region_size_on(region, transfer->pid));
 }
 
 static ALWAYS_INLINE bool queue_by_slot(rdma_t *ctx, rdma_slot_t slot, struct transfer transfer)

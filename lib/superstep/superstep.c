@@ -9,10 +9,7 @@ void rdmai_trim_buffers(rdma_t *ctx, bool after_fence)
     if (!after_fence && !is_idle(ctx)) /* an unfinished fence is using them */
         return;
     rdmai_queue_trim(&ctx->queue);
-    if (after_fence) { /* threads may be using theirs during an exchange */
-        EACH_THREAD_QUEUE (ctx, thread)
-            rdmai_queue_trim(&thread->queue);
-    }
+    rdmai_threads_trim(ctx);
     rdmai_collectives_trim(ctx);
     rdmai_schedule_each_buffer(ctx->schedule, rdmai_buffer_trim);
     rdmai_deferred_each_buffer(&ctx->net, rdmai_buffer_trim);

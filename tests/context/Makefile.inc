@@ -1,6 +1,7 @@
 tests_check_rdma_SOURCES += \
 	tests/context/concurrent.c \
 	tests/context/openmp_queues.c \
+	tests/context/queue_life.c \
 	tests/context/queue_rules.c \
 	tests/context/scale.c \
 	tests/context/threads.c

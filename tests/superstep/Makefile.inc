@@ -9,6 +9,7 @@ tests_check_rdma_SOURCES += \
 	tests/superstep/in_use.c \
 	tests/superstep/indexed.c \
 	tests/superstep/long_lists.c \
+	tests/superstep/lookups.c \
 	tests/superstep/messages.c \
 	tests/superstep/peer_atomics.c \
 	tests/superstep/peer_fences.c \
