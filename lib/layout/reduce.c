@@ -35,13 +35,6 @@ struct reduce_loops {
     EACH_INDEX (list, item)                                                                        \
     loop(to + item->at[written] * (size), from + item->at[!written] * (size), size)
 
-#define ON_EACH_ELEMENT(loop, size)                                                                \
-    EACH_ELEMENT (&copy, element) {                                                                \
-        if (copy.out)                                                                              \
-            keep_element(&copy, element, size);                                                    \
-        loop(element, copy.value, size);                                                           \
-    }
-
 /* Defines the loops `name`, which store `result` of the numbers `a` and `b`. */
 #define LOOPS(name, number, result)                                                                \
     static ALWAYS_INLINE void name##_run(char *restrict to, const char *restrict from,             \
@@ -71,13 +64,27 @@ struct reduce_loops {
         else                                                                                       \
             ON_EACH_CELL(name##_contiguous, size);                                                 \
     }                                                                                              \
+    static ALWAYS_INLINE void name##_keeping(struct scattered *list, char *element)                \
+    {                                                                                              \
+        if (list->out)                                                                             \
+            keep_element(list, element, sizeof(number));                                           \
+        name##_run(element, list->value, sizeof(number));                                          \
+    }                                                                                              \
     static void name##_scattered(struct scattered *list)                                           \
     {                                                                                              \
         struct scattered copy = *list;                                                             \
-        if (copy.size == sizeof(number)) {                                                         \
-            ON_EACH_ELEMENT(name##_run, sizeof(number))                                            \
+        if (copy.size != sizeof(number)) {                                                         \
+            EACH_ELEMENT (&copy, element) {                                                        \
+                if (copy.out)                                                                      \
+                    keep_element(&copy, element, copy.size);                                       \
+                name##_contiguous(element, copy.value, copy.size);                                 \
+            }                                                                                      \
+        } else if (!copy.out && is_bare(&copy)) {                                                  \
+            char value[sizeof(number)];                                                            \
+            memcpy(value, copy.value, sizeof value);                                               \
+            ON_ELEMENTS(copy, element, name##_run(element, value, sizeof value));                  \
         } else {                                                                                   \
-            ON_EACH_ELEMENT(name##_contiguous, copy.size)                                          \
+            ON_ELEMENTS(copy, element, name##_keeping(&copy, element));                            \
         }                                                                                          \
         list->at = copy.at;                                                                        \
         list->out = copy.out;                                                                      \

@@ -1,28 +1,23 @@
 #include "layout/scattered.h"
 
-static ALWAYS_INLINE void get(struct scattered *list, size_t size)
+static ALWAYS_INLINE void get(struct scattered *list, char *element, size_t size)
 {
-    EACH_ELEMENT (list, element)
-        keep_element(list, element, size);
+    keep_element(list, element, size);
 }
 
-static ALWAYS_INLINE void put(struct scattered *list, size_t size)
+static ALWAYS_INLINE void put(struct scattered *list, char *element, size_t size)
 {
-    EACH_ELEMENT (list, element) {
-        if (list->out)
-            keep_element(list, element, size);
-        copy_bytes(element, list->value, size);
-    }
+    if (list->out)
+        keep_element(list, element, size);
+    copy_bytes(element, list->value, size);
 }
 
-static ALWAYS_INLINE void compare_swap(struct scattered *list, size_t size)
+static ALWAYS_INLINE void compare_swap(struct scattered *list, char *element, size_t size)
 {
-    EACH_ELEMENT (list, element) {
-        const char *winner = memcmp(element, list->value, size) == 0 ? list->value + size : NULL;
-        keep_element(list, element, size);
-        if (winner)
-            copy_bytes(element, winner, size);
-    }
+    const bool equal = memcmp(element, list->value, size) == 0;
+    keep_element(list, element, size);
+    if (equal)
+        copy_bytes(element, list->value + size, size);
 }
 
 /* The usual sizes are constants in their loops. */
@@ -30,12 +25,15 @@ static ALWAYS_INLINE void compare_swap(struct scattered *list, size_t size)
     void name(struct scattered *list)                                                              \
     {                                                                                              \
         struct scattered copy = *list;                                                             \
-        if (copy.size == 8)                                                                        \
-            loop(&copy, 8);                                                                        \
-        else if (copy.size == 4)                                                                   \
-            loop(&copy, 4);                                                                        \
-        else                                                                                       \
-            loop(&copy, copy.size);                                                                \
+        if (copy.size == 8 && is_bare(&copy)) {                                                    \
+            ON_ELEMENTS(copy, element, loop(&copy, element, 8));                                   \
+        } else if (copy.size == 8) {                                                               \
+            ON_ELEMENTS(copy, element, loop(&copy, element, 8));                                   \
+        } else if (copy.size == 4) {                                                               \
+            ON_ELEMENTS(copy, element, loop(&copy, element, 4));                                   \
+        } else {                                                                                   \
+            ON_ELEMENTS(copy, element, loop(&copy, element, copy.size));                           \
+        }                                                                                          \
         list->at = copy.at;                                                                        \
         list->out = copy.out;                                                                      \
     }

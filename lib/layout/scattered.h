@@ -38,37 +38,78 @@ static ALWAYS_INLINE void store_word(char *at, uint64_t word)
     memcpy(at, &word, sizeof word);
 }
 
-/* Cache misses overlap only if they start this early. */
-#define PREFETCHED_ENTRIES 160
-
-static ALWAYS_INLINE uint64_t offset_at(const struct scattered *list, const char *entry)
+static ALWAYS_INLINE uint64_t offset_at(const struct scattered *list, size_t entries_on)
 {
-    return (load_word(entry) & list->mask) - list->bias;
+    return (load_word(list->at + entries_on * list->stride) & list->mask) - list->bias;
 }
 
+/* Finds the element of the entry `at`. False if its offset is too large. */
 static ALWAYS_INLINE bool find_element(const struct scattered *list, char **element)
 {
-    const ptrdiff_t ahead = PREFETCHED_ENTRIES * (ptrdiff_t)list->stride;
-    prefetch_to_read((uintptr_t)list->at + (size_t)ahead + STREAM_AHEAD);
-    if (LIKELY(list->last - list->at >= ahead))
-        prefetch_to_read((uintptr_t)list->base + offset_at(list, list->at + ahead));
-    else if (list->at > list->last)
-        return false;
-    const uint64_t offset = offset_at(list, list->at);
+    const uint64_t offset = offset_at(list, 0);
     if (UNLIKELY(offset > list->offset_max))
         return false;
     *element = list->base + offset;
     return true;
 }
 
-/* Runs the statement that follows for each `element`. For speed, `list` should be a local copy. */
+static ALWAYS_INLINE void pass_entry(struct scattered *list)
+{
+    list->at += list->stride;
+    list->value += list->value_stride;
+}
+
+/* Runs the statement that follows for each `element`. */
 #define EACH_ELEMENT(list, element)                                                                \
-    for (char *(element) = NULL; find_element(list, &(element));                                   \
-         (list)->at += (list)->stride, (list)->value += (list)->value_stride)
+    for (char *(element) = NULL; (list)->at <= (list)->last && find_element(list, &(element));     \
+         pass_entry(list))
+
+/* The elements are seldom in the cache, and misses overlap only if they start this many entries
+ * early. Entries are taken in groups, which share the test for the end of the list. */
+enum { PREFETCHED_ENTRIES = 160, ENTRY_GROUP = 8 };
+
+static ALWAYS_INLINE bool start_group(const struct scattered *list)
+{
+    if (list->last - list->at < (PREFETCHED_ENTRIES + ENTRY_GROUP) * (ptrdiff_t)list->stride)
+        return false;
+    const uintptr_t ahead = (uintptr_t)list->at + PREFETCHED_ENTRIES * list->stride + STREAM_AHEAD;
+    prefetch_to_read(ahead);
+    if (list->stride > sizeof(uint64_t))
+        prefetch_to_read(ahead + CACHE_LINE);
+    if (list->out)
+        prefetch_to_write((uintptr_t)list->out + STREAM_AHEAD);
+    return true;
+}
+
+/* EACH_ELEMENT for a long list, which must be a local variable. */
+#define ON_ELEMENTS(list, element, statement)                                                      \
+    for (size_t taken = ENTRY_GROUP; taken == ENTRY_GROUP && start_group(&(list));) {              \
+        char *element = NULL;                                                                      \
+        _Pragma("GCC unroll 8") for (taken = 0; taken < ENTRY_GROUP; taken++)                      \
+        {                                                                                          \
+            prefetch_to_read((uintptr_t)(list).base + offset_at(&(list), PREFETCHED_ENTRIES));     \
+            if (!find_element(&(list), &element))                                                  \
+                break;                                                                             \
+            statement;                                                                             \
+            pass_entry(&(list));                                                                   \
+        }                                                                                          \
+    }                                                                                              \
+    EACH_ELEMENT (&(list), element)                                                                \
+    statement
+
+/* Whether the entries are nothing but offsets of 4 bytes. If so, this makes that a constant. */
+static ALWAYS_INLINE bool is_bare(struct scattered *list)
+{
+    if (list->stride != sizeof(uint32_t))
+        return false;
+    list->stride = sizeof(uint32_t);
+    list->mask = UINT32_MAX;
+    list->bias = list->value_stride = 0;
+    return true;
+}
 
 static ALWAYS_INLINE void keep_element(struct scattered *list, const char *element, size_t size)
 {
-    prefetch_to_write((uintptr_t)list->out + STREAM_AHEAD);
     copy_bytes(list->out, element, size);
     list->out += size;
 }
