@@ -476,10 +476,11 @@ RDMA_API rdma_status_t rdma_exact_add(rdma_exact_t *sum, const double *x, size_t
 RDMA_API rdma_status_t rdma_exact_dot(rdma_exact_t *sum, const double *x, const double *y,
                                       size_t count);
 
-/** Adds the terms of another sum, such as another thread's. */
+/** Adds the terms of another sum, such as another thread's. A sum that is NULL or was never zeroed
+ *  is reported, and nothing changes. */
 RDMA_API void rdma_exact_merge(rdma_exact_t *sum, const rdma_exact_t *other);
 
-/** The sum, rounded to a double. */
+/** The sum, rounded to a double. One that is NULL or was never zeroed is reported, and is NaN. */
 RDMA_API double rdma_exact_value(const rdma_exact_t *sum);
 
 /** Queues a collective that merges each of @p count sums over all processes, and rounds it.

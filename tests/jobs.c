@@ -54,7 +54,7 @@ JOBS()
     plain(SUPERSTEPS, "2x2", "RDMA_TRANSPORT=rma", ONE_MPI);
     plain(SUPERSTEPS, "2x2", "RDMA_TRANSPORT=msg", SOAK);
     plain("random-supersteps resources", "2x2", "TEST_FAR=msg", 0);
-    plain("random-supersteps errors", "3x1", "TEST_STEPS=72 TEST_SEED=30", ONE_MPI);
+    plain("random-supersteps errors", "3x1", "TEST_STEPS=120 TEST_SEED=30", ONE_MPI);
     plain("random-supersteps errors", "3x3,1,2", "RDMA_DENSE_MAX=0", 0);
     plain("random-supersteps", "2x4,3", ROUND_ROBIN " RDMA_DENSE_MAX=0 TEST_STEPS=60", 0);
     plain("random-supersteps", "2x2,3", ROUND_ROBIN " TEST_STEPS=60", ONE_MPI);

@@ -83,11 +83,6 @@ static inline char *operand_at(const rdma_t *ctx, const struct collective *colle
     return ctx->collectives->operands[collective->route].bytes + collective->at;
 }
 
-static inline bool overlaps(const char *bytes, size_t size, uintptr_t start, uintptr_t end)
-{
-    return bytes && max_size(start, (uintptr_t)bytes) < min_size(end, (uintptr_t)bytes + size);
-}
-
 /* Whether a queued collective has its result, or a source that is not captured, in these bytes. */
 bool rdmai_collectives_use(const rdma_t *ctx, uintptr_t start, uintptr_t end);
 

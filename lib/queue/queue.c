@@ -146,11 +146,6 @@ char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size)
         &to->batch, (struct record_head){.operation = OPERATION_NOTICE, .size = size}, size);
 }
 
-static bool overlaps(const struct span *span, const char *bytes, size_t size)
-{
-    return max_size(span->start, (uintptr_t)bytes) < min_size(span->end, (uintptr_t)bytes + size);
-}
-
 static bool any_reply_in(const struct buffer *list, const char *details, const struct span *span)
 {
     bool used = false;
@@ -158,7 +153,7 @@ static bool any_reply_in(const struct buffer *list, const char *details, const s
         struct layout layout;
         load_destination(reply, &details, &layout);
         EACH_BLOCK (&layout, walk)
-            used |= overlaps(span, reply->dst + walk.offset, layout.block);
+            used |= overlaps(reply->dst + walk.offset, layout.block, span->start, span->end);
     }
     return used;
 }
@@ -168,12 +163,12 @@ static bool uses(const struct queue *queue, const struct span *span)
     bool used = any_reply_in(&queue->gets, queue->get_details.bytes, span) ||
                 any_reply_in(&queue->results, queue->result_details.bytes, span);
     BUFFER_EACH (&queue->borrowed, struct stretch, source)
-        used |= overlaps(span, source->base, source->size);
+        used |= overlaps(source->base, source->size, span->start, span->end);
     BUFFER_EACH (&queue->fetches, struct fetch, fetch)
-        used |= overlaps(span, fetch->source, fetch->size);
+        used |= overlaps(fetch->source, fetch->size, span->start, span->end);
     for (size_t p = 0; p < queue->npids; p++) {
         BUFFER_EACH (&queue->to[queue->pids[p]].rndvs, struct queued_rndv, rndv)
-            used |= rndv->bytes && overlaps(span, rndv->bytes, rndv->size);
+            used |= overlaps(rndv->bytes, rndv->size, span->start, span->end);
     }
     return used;
 }

@@ -297,7 +297,7 @@ rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
 static bool any_within(const struct buffer *rndvs, uintptr_t start, uintptr_t end)
 {
     BUFFER_EACH (rndvs, struct rendezvous, rndv) {
-        if ((uintptr_t)rndv->bytes < end && (uintptr_t)rndv->bytes + rndv->size > start)
+        if (overlaps(rndv->bytes, rndv->size, start, end))
             return true;
     }
     return false;

@@ -73,6 +73,12 @@ static inline bool fits(size_t offset, size_t size, size_t limit)
     return size <= limit && offset <= limit - size;
 }
 
+/* Whether any of these bytes, which may be NULL, lies from `start` up to `end`. */
+static inline bool overlaps(const char *bytes, size_t size, uintptr_t start, uintptr_t end)
+{
+    return bytes && max_size(start, (uintptr_t)bytes) < min_size(end, (uintptr_t)bytes + size);
+}
+
 /* How far ahead a loop prefetches bytes that it takes in order, and that another core has cached.
  */
 #define STREAM_AHEAD KIB

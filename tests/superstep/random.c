@@ -3,7 +3,7 @@
 
 START_TEST(random_supersteps_match_the_model)
 {
-    run_model(NULL, nprocs <= 3 ? 240 : 72);
+    run_model(NULL, nprocs <= 3 ? 400 : 120);
 }
 END_TEST
 

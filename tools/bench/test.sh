@@ -73,6 +73,8 @@ else
   check "irregular work" table 3 irregular '2^16' \
     3 "^(histogram|gather|counters) 2\^16( +$time){5} +-( +$time){2}\$" \
     1 "^messages 2\^16( +$time +-){2}( +$time +-){2}\$"
+  check "irregular work in two buckets and in batches" table 2 irregular 'gather 2^22' \
+    1 "^gather 2\^22( +$time){8}\$"
   check "collectives" table 3 collectives '' 1 "^put \+ allreduce( +$time){9}\$" \
     2 "^allreduce (1|2\^10) x 8( +$time){4} +-( +$time){4}\$" \
     1 "^allreduce 2\^20 x 8( +$time){4}( +-){3}( +$time){2}\$"
