@@ -23,6 +23,12 @@ run() {
   [[ $output != *RDMA_CHECK* ]] || status=99
 }
 
+# The same for a run that fails. With several processes that ends the job before MPI has freed its
+# own memory, so only a lone process is checked for leaks.
+run_to_failure() {
+  ASAN_OPTIONS=${ASAN_OPTIONS:-}$( (($1 > 1)) && echo :detect_leaks=0) run "$@"
+}
+
 # report NAME COMMAND...
 report() {
   take_lap
@@ -54,7 +60,7 @@ write() {
 # refuses PROCESSES MESSAGE "FIELD SYMMETRY" LINE...
 refuses() {
   write "${@:3}"
-  run "$1" "$file"
+  run_to_failure "$1" "$file"
   report "refused: ${2#*: }" refused "$file$2"
 }
 
@@ -146,7 +152,7 @@ run 1 "$file"
 output=${output/ (*)/}
 report "a pattern is its Laplacian plus the identity" same_as "matrix      3 rows, 7 entries$tidy"
 
-run 2 "$sample" 3
+run_to_failure 2 "$sample" 3
 report "no convergence" refused "$sample: no convergence"
 run 1 "$work/none"
 report "a missing file" refused "$work/none: cannot open"

@@ -82,7 +82,7 @@ struct reduce_loops {
         } else if (!copy.out && is_bare(&copy)) {                                                  \
             char value[sizeof(number)];                                                            \
             memcpy(value, copy.value, sizeof value);                                               \
-            ON_ELEMENTS(copy, element, name##_run(element, value, sizeof value));                  \
+            ON_BARE_ELEMENTS(copy, element, name##_run(element, value, sizeof value));             \
         } else {                                                                                   \
             ON_ELEMENTS(copy, element, name##_keeping(&copy, element));                            \
         }                                                                                          \

@@ -26,7 +26,7 @@ static ALWAYS_INLINE void compare_swap(struct scattered *list, char *element, si
     {                                                                                              \
         struct scattered copy = *list;                                                             \
         if (copy.size == 8 && is_bare(&copy)) {                                                    \
-            ON_ELEMENTS(copy, element, loop(&copy, element, 8));                                   \
+            ON_BARE_ELEMENTS(copy, element, loop(&copy, element, 8));                              \
         } else if (copy.size == 8) {                                                               \
             ON_ELEMENTS(copy, element, loop(&copy, element, 8));                                   \
         } else if (copy.size == 4) {                                                               \

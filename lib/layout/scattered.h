@@ -81,14 +81,15 @@ static ALWAYS_INLINE bool start_group(const struct scattered *list)
     return true;
 }
 
-/* EACH_ELEMENT for a long list, which must be a local variable. */
-#define ON_ELEMENTS(list, element, statement)                                                      \
+/* EACH_ELEMENT for a long list, which must be a local variable. `unrolling` is a pragma for the
+ * loop over a group. */
+#define IN_GROUPS(unrolling, list, element, statement)                                             \
     for (size_t taken = ENTRY_GROUP; taken == ENTRY_GROUP && start_group(&(list));) {              \
-        char *element = NULL;                                                                      \
-        _Pragma("GCC unroll 8") for (taken = 0; taken < ENTRY_GROUP; taken++)                      \
+        char *(element) = NULL;                                                                    \
+        _Pragma(unrolling) for (taken = 0; taken < ENTRY_GROUP; taken++)                           \
         {                                                                                          \
             prefetch_to_read((uintptr_t)(list).base + offset_at(&(list), PREFETCHED_ENTRIES));     \
-            if (!find_element(&(list), &element))                                                  \
+            if (!find_element(&(list), &(element)))                                                \
                 break;                                                                             \
             statement;                                                                             \
             pass_entry(&(list));                                                                   \
@@ -96,6 +97,11 @@ static ALWAYS_INLINE bool start_group(const struct scattered *list)
     }                                                                                              \
     EACH_ELEMENT (&(list), element)                                                                \
     statement
+
+/* Only the shortest loops, those over bare offsets, gain from being unrolled. */
+#define ON_ELEMENTS(list, element, statement) IN_GROUPS("GCC unroll 1", list, element, statement)
+#define ON_BARE_ELEMENTS(list, element, statement)                                                 \
+    IN_GROUPS("GCC unroll 8", list, element, statement)
 
 /* Whether the entries are nothing but offsets of 4 bytes. If so, this makes that a constant. */
 static ALWAYS_INLINE bool is_bare(struct scattered *list)
