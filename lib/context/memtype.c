@@ -66,11 +66,15 @@ static struct byte_range narrow(struct byte_range range, uintptr_t start, size_t
 }
 
 /* A range of the region cache would not do: far from its address, a later region may hide it. */
-void rdmai_name_range(rdma_t *ctx, const void *remote)
+void rdmai_name_range(rdma_t *ctx, const void *remote, size_t index)
 {
+    if (ctx->memtype.sampled != index) {
+        ctx->memtype.sampled = (unsigned)index;
+        return;
+    }
     const struct address_map *map = &ctx->slots.global.map;
     const struct region *region = region_around(&ctx->slots.global, remote);
-    const size_t index = slot_index(region->slot), least = summary_at(&ctx->slots, index)->least;
+    const size_t least = summary_at(&ctx->slots, index)->least;
     if ((uintptr_t)remote - region->span.start < least)
         ctx->memtype.named = (struct remote_range){
             narrow((struct byte_range){map->hit.start, map->hit.length}, region->span.start, least),

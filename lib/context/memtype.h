@@ -24,9 +24,10 @@ struct remote_range {
 };
 
 struct memtype {
-    /* A region that the queue names already. Most transfers need no other lookup. */
+    /* A region that the queue names already. Most transfers of a word need no other lookup. */
     struct remote_range named;
-    unsigned misses; /* transfers outside it */
+    unsigned misses;  /* those outside it */
+    unsigned sampled; /* the region of the last miss that was sampled */
 
     /* While the stamp has this value, no local side needs a lookup. It is STAMP_NONE if there are
      * local regions, if a device runtime is loaded, or if `no_fast_path` is set. */
@@ -50,11 +51,12 @@ struct memtype {
 /* Empties the cache. Call it at the start, and whenever the regions or `no_fast_path` change. */
 void rdmai_memtype_reset(rdma_t *ctx);
 
-/* Moving the named range takes a search, so only one miss in this many does it. */
+/* Moving the named range takes a search. So one miss in this many is sampled, and the range moves
+ * only if two samples in a row name the same region. */
 #define MISSES_PER_NAMED_RANGE 32
 
-/* Moves the named range to the remote address of a transfer that has just been queued. */
-void rdmai_name_range(rdma_t *ctx, const void *remote);
+/* Takes a sample: a transfer that has just been queued for the region `index`. */
+void rdmai_name_range(rdma_t *ctx, const void *remote, size_t index);
 
 bool rdmai_devices_possible(rdma_t *ctx);
 

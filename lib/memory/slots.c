@@ -73,7 +73,7 @@ void rdmai_slots_summarise(struct slots *slots, struct region *region, int nproc
     }
     *summary_at(slots, index) =
         (struct region_summary){.base = region_base(region),
-                                .own = region->device ? 0 : region_size(region),
+                                .own = region->device ? 0 : short_reach(index, region_size(region)),
                                 .least = short_reach(index, least),
                                 .slot = region->slot};
 }

@@ -48,7 +48,7 @@ struct region {
  * zeros sends everything to the slow paths. */
 struct region_summary {
     char *base;
-    size_t own;   /* its size here, if it is host memory */
+    size_t own;   /* its size here, if it is host memory, as far as a short record reaches */
     size_t least; /* its size on the pid that has the least, as far as a short record reaches */
     _Atomic uint64_t named_in; /* the last generation of the queue that named it */
     rdma_slot_t slot;

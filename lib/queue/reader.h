@@ -113,20 +113,23 @@ static ALWAYS_INLINE bool next_may_join_run(const struct batch_reader *reader)
 
 static ALWAYS_INLINE bool short_run_take_head(struct short_run *run, uint64_t word)
 {
-    if (UNLIKELY(!may_join_run(word) || !has_summary(run->slots, word_index(word))))
-        return false;
     const enum operation operation = word_operation(word);
+    size_t size = word_size(word), data = size;
+    if (UNLIKELY(operation != OPERATION_PUT)) {
+        size = may_join_run(word) ? size_of_short(word) : 0;
+        data = operation == OPERATION_GET ? 0 : size << (operation == OPERATION_COMPARE_SWAP);
+    }
+    if (UNLIKELY(!has_summary(run->slots, word_index(word))))
+        return false;
     const struct region_summary *summary = summary_at(run->slots, word_index(word));
-    const size_t size = size_of_short(word);
     if (UNLIKELY(size - 1 >= summary->own))
         return false;
-    const size_t data = size << (operation == OPERATION_COMPARE_SWAP);
     run->head = word & ~RECORD_OFFSET_MASK;
     run->base = summary->base;
-    run->offset_max = min_size(summary->own - size, RECORD_OFFSET_MASK);
+    run->offset_max = summary->own - size;
     run->size = size;
-    run->length = WORD + (operation == OPERATION_GET ? 0 : round_up(data, WORD));
-    return word - run->head <= run->offset_max;
+    run->length = WORD + round_up(data, WORD);
+    return LIKELY(word - run->head <= run->offset_max);
 }
 
 /* False at the end of the run, where rdmai_batch_read takes over. One comparison shows both that a

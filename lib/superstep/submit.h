@@ -1,6 +1,6 @@
 /* Checks a contiguous transfer and queues it. There are three tiers:
  *
- *     *_quickly        The common case, inline. If anything is unusual, these only give false.
+ *     submit_quickly   The common case, inline. If anything is unusual, it only gives false.
  *     rdmai_submit     Loads the address's region into the region cache, and tries that again.
  *     check_and_queue  Takes the rest, checks everything afresh, and explains errors. */
 #ifndef RDMAI_SUPERSTEP_SUBMIT_H
@@ -44,8 +44,8 @@ static ALWAYS_INLINE bool queue_by_address(rdma_t *ctx, const void *remote,
     transfer.offset = (uintptr_t)remote - (uintptr_t)transfer.summary->base;
     if (!is_near(&ctx->slots, &transfer) || !append_quickly(&ctx->queue, transfer))
         return false;
-    if (UNLIKELY(++ctx->memtype.misses % MISSES_PER_NAMED_RANGE == 0))
-        rdmai_name_range(ctx, remote);
+    if (transfer.size == WORD && UNLIKELY(++ctx->memtype.misses % MISSES_PER_NAMED_RANGE == 0))
+        rdmai_name_range(ctx, remote, transfer.index);
     return true;
 }
 
@@ -86,29 +86,20 @@ static ALWAYS_INLINE bool queue_usual(rdma_t *ctx, struct request request, bool 
     return append_quickly(&ctx->queue, transfer);
 }
 
-/* The first tier, in two halves. If the first gives true, it has entered the context, and the
- * second must follow. */
-static ALWAYS_INLINE bool start_quickly(rdma_t *ctx, struct request request)
+static ALWAYS_INLINE bool submit_quickly(rdma_t *ctx, struct request request, bool in_range)
 {
-    if (!ctx || !guard_is_ours(&ctx->guard) || !guard_mark(&ctx->guard))
+    if (!guard_is_ours(&ctx->guard) || !guard_mark(&ctx->guard))
         return false;
-    if (is_usual(ctx, request))
-        return true;
-    guard_unmark(&ctx->guard);
-    return false;
-}
-
-static ALWAYS_INLINE bool finish_quickly(rdma_t *ctx, struct request request, bool in_range)
-{
-    const bool queued = queue_usual(ctx, request, in_range);
+    const bool queued = is_usual(ctx, request) &&
+                        (!in_range || has_batch(&ctx->queue, request.pid)) &&
+                        queue_usual(ctx, request, in_range);
     guard_unmark(&ctx->guard);
     return LIKELY(queued);
 }
 
 static ALWAYS_INLINE rdma_status_t submit(rdma_t *ctx, struct request request)
 {
-    if (start_quickly(ctx, request) &&
-        finish_quickly(ctx, request, is_in_named_range(ctx, request)))
+    if (LIKELY(ctx && submit_quickly(ctx, request, false)))
         return RDMA_SUCCESS;
     const struct request copy = request; /* only this branch needs it in memory */
     return rdmai_submit(ctx, &copy);

@@ -19,7 +19,7 @@
     static NEVER_INLINE rdma_status_t name##_elsewhere(rdma_t *ctx, const void *local, int pid,    \
                                                        const void *remote, struct arithmetic how)  \
     {                                                                                              \
-        return finish_quickly(ctx, name##_request(local, pid, remote, how), false)                 \
+        return LIKELY(ctx && submit_quickly(ctx, name##_request(local, pid, remote, how), false))  \
                    ? RDMA_SUCCESS                                                                  \
                    : name##_slowly(ctx, local, pid, remote, how);                                  \
     }                                                                                              \
@@ -27,12 +27,10 @@
                                             const void *remote, struct arithmetic how)             \
     {                                                                                              \
         const struct request request = name##_request(local, pid, remote, how);                    \
-        if (!start_quickly(ctx, request))                                                          \
-            return name##_slowly(ctx, local, pid, remote, how);                                    \
-        if (!is_in_named_range(ctx, request) || !has_batch(&ctx->queue, pid))                      \
-            return name##_elsewhere(ctx, local, pid, remote, how);                                 \
-        return finish_quickly(ctx, request, true) ? RDMA_SUCCESS                                   \
-                                                  : name##_slowly(ctx, local, pid, remote, how);   \
+        return LIKELY(ctx && is_in_named_range(ctx, request) &&                                    \
+                      submit_quickly(ctx, request, true))                                          \
+                   ? RDMA_SUCCESS                                                                  \
+                   : name##_elsewhere(ctx, local, pid, remote, how);                               \
     }
 
 WORD_CALL(put_word, "rdma_put", OPERATION_PUT)
