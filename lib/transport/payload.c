@@ -221,8 +221,7 @@ void rdmai_partials_merge(const struct network *net, const struct round *round,
 
 /* Each pid's bytes are in the partial result that the round has adopted, or else in a contribution.
  * The caller's are always in the former. */
-static __attribute__((noinline)) void finish_branches(const struct network *net,
-                                                      struct round *round)
+static NEVER_INLINE void finish_branches(const struct network *net, struct round *round)
 {
     const struct payloads *all = &net->payloads;
     struct branch_list list = build_at(net, round, all->whole);

@@ -120,7 +120,7 @@ static void post_directly(struct network *net, const struct round *round)
     shm->next_rank = 0;
 }
 
-static __attribute__((noinline)) void post_in_tree(struct network *net, const struct round *round)
+static NEVER_INLINE void post_in_tree(struct network *net, const struct round *round)
 {
     struct shm *shm = net->shm;
     for (const struct eager_message *eager = round->out.items;
@@ -217,8 +217,7 @@ static rdma_status_t read_senders(struct network *net, struct round *round)
     return RDMA_SUCCESS;
 }
 
-static __attribute__((noinline)) rdma_status_t poll_tree(struct network *net, struct round *round,
-                                                         bool *done)
+static NEVER_INLINE rdma_status_t poll_tree(struct network *net, struct round *round, bool *done)
 {
     const struct vertex *root = rdmai_tree_root(net);
     if (!root) {
