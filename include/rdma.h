@@ -589,6 +589,12 @@ RDMA_API rdma_status_t rdma_fence_end(rdma_t *ctx);
  */
 RDMA_API rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count);
 
+/** Enters rdma_fence_peers() without waiting. A peer may use either form.
+ *
+ *  rdma_fence_test() and rdma_fence_end() then apply, and the caller keeps to the rules of
+ *  rdma_fence_begin(). */
+RDMA_API rdma_status_t rdma_fence_peers_begin(rdma_t *ctx, const int *pids, int count);
+
 /** @}
  *  @name Statistics
  *  Each process counts for itself, from rdma_init() under `RDMA_STATS=1` and else from

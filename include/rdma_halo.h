@@ -1,10 +1,10 @@
 /** @file
  *  Halo exchange on a context of <rdma.h>.
  *
- *  Create a plan once, from a grid, a list of faces or lists of global ids, and run it at each
- *  step. A plan holds layouts and buffers, not arrays. An exchange waits for neighbours only, and
- *  leaves the context's queued transfers alone. A steady one allocates nothing. Several plans may
- *  be in flight, begun and ended in any order, with fences and MPI calls in between.
+ *  Create a plan once, from a grid, boxes, lists of positions, global ids or faces, and run it at
+ *  each step. A plan holds layouts and buffers, not arrays. An exchange waits for neighbours only,
+ *  and leaves the context's queued transfers alone. A steady one allocates nothing. Several plans
+ *  may be in flight, begun and ended in any order, with fences and MPI calls in between.
  *
  *  Constructors and rdma_halo_destroy() are collective, and give every process the same status and
  *  cause. Errors go to the context's handler. In every struct, zero is the default of each member
@@ -31,22 +31,26 @@ typedef struct rdma_halo rdma_halo_t;
 /** @name Running a plan
  *  @{ */
 
-/** rdma_halo_begin() and rdma_halo_end() in one, which saves a copy where a process is its own
- *  neighbour. */
+/** rdma_halo_begin() and rdma_halo_end() in one, with the same result. Neighbours may use either.
+ *
+ *  It saves a copy where a process is its own neighbour, and pipelines large boxes. */
 RDMA_API rdma_status_t rdma_halo_exchange(rdma_halo_t *halo, void *const *data);
 
 /** Reads the cells that neighbours need and sends them. They may be changed when it returns.
  *
- *  `data[i]` is field i's whole array, ghosts included; an index plan has one array, and a face
- *  plan takes NULL. The arrays must stay allocated until rdma_halo_end().
+ *  `data[i]` is field i's whole array, ghosts included. A box plan has `narrays` arrays, a list or
+ *  index plan has one, and a face plan takes NULL. The arrays must stay allocated until
+ *  rdma_halo_end().
  *
  *  It waits in two cases. With `RDMA_TRANSPORT=rma`, some MPIs need each neighbour to be inside MPI
  *  or this library. Where device cells travel through the host, the device must pack them first.
  *
  *  A refused call sends nothing, and the neighbours go on waiting until it is made again.
  *
- *  @retval RDMA_ERR_BUSY   The plan has an exchange in flight.
- *  @retval RDMA_ERR_RANGE  An array passes the end of its device allocation. */
+ *  @retval RDMA_ERR_BUSY       The plan has an exchange in flight.
+ *  @retval RDMA_ERR_RANGE      An array passes the end of its device allocation.
+ *  @retval RDMA_ERR_NO_MEMORY  A large box plan gets its whole buffers in the first exchange that
+ *                              needs them, and there is no room. */
 RDMA_API rdma_status_t rdma_halo_begin(rdma_halo_t *halo, void *const *data);
 
 /** Makes progress on the exchange, and sets `*ready` if rdma_halo_end() would not wait. */
@@ -54,6 +58,38 @@ RDMA_API rdma_status_t rdma_halo_test(rdma_halo_t *halo, int *ready);
 
 /** Waits for the neighbours' cells and writes the ghosts. */
 RDMA_API rdma_status_t rdma_halo_end(rdma_halo_t *halo);
+
+/** Chooses what the plan's next exchanges do. Local; neighbours must choose alike, or their
+ *  rdma_halo_end() gives #RDMA_ERR_MISMATCH and writes nothing.
+ *
+ *  - In a box or list plan, an index plan with owners, or a grid plan with #RDMA_HALO_TYPED,
+ *    #RDMA_OP_COPY sends each cell to its copies: the targets, received cells or ghosts. Any other
+ *    operation runs in reverse. It folds the copies, as they were at rdma_halo_begin(), into the
+ *    owner's cell as it is at rdma_halo_end(), and leaves them unchanged. A cell that is its own
+ *    source, or has none, contributes nothing.
+ *  - With shared points, every cell of a point gets the same bits: the fold of all of them as they
+ *    were at rdma_halo_begin(). #RDMA_OP_COPY gives the first.
+ *
+ *  Each process folds its own copies of a cell by array and then by offset; these results are then
+ *  folded by ascending pid, after the owner's cell if there is one. Integers wrap, -0 is less than
+ *  +0, and any NaN gives the one quiet NaN.
+ *
+ *  @retval RDMA_ERR_ARGUMENT   The plan is of another kind, or @p op does not apply to its type;
+ *                              see #rdma_op_t.
+ *  @retval RDMA_ERR_BUSY       An exchange is in flight.
+ *  @retval RDMA_ERR_NO_MEMORY  The first reverse operation found no room for its tables. */
+RDMA_API rdma_status_t rdma_halo_set_op(rdma_halo_t *halo, rdma_op_t op);
+
+/** Creates a plan on the present pattern of @p model, for @p nfields fields that travel together.
+ *  Collective.
+ *
+ *  @p model is a box, list, index or shared-point plan. A cell of the new plan is @p width numbers
+ *  of @p type, and `data` holds field 0's arrays, then field 1's, and so on. The plan starts with
+ *  its kind's first operation and no stream, and is independent of @p model from then on.
+ *
+ *  @retval RDMA_ERR_MISMATCH  Processes pass different models or numbers. */
+RDMA_API rdma_status_t rdma_halo_create_like(const rdma_halo_t *model, int nfields,
+                                             rdma_type_t type, size_t width, rdma_halo_t **halo);
 
 /** Gives a plan a name, which messages about deadlocks and timeouts then use. Local.
  *
@@ -96,7 +132,7 @@ typedef enum {
 /** One array on a grid. Index d always means dimension d of the grid.
  *
  *  `interior[d]` must be the same on processes with the same coordinate in d. `lo`, `hi` and
- *  `padding` are each process's own; every other member must be the same on all. */
+ *  both paddings are each process's own; every other member must be the same on all. */
 typedef struct {
     size_t elem_size;               /**< The bytes of one cell. */
     size_t interior[RDMA_MAX_DIMS]; /**< The cells that this process owns; may be 0. */
@@ -113,17 +149,25 @@ typedef struct {
     int compact;
 
     rdma_wire_t wire; /**< Optional. */
-    rdma_type_t type; /**< Optional: double or float. It matters only if `wire` is not exact. */
+    /** Optional: double or float if `wire` is not exact, and any type with #RDMA_HALO_TYPED. */
+    rdma_type_t type;
     /** Optional: the scale of fixed point. With 0, each cell travels with a scale of its own, in
      *  four more bytes: its largest magnitude, rounded up to a normal, finite float. */
     double scale;
 
-    uint64_t reserved[12];
+    /** Optional: unused cells before the low ghosts. Like `padding`, it counts stored cells. */
+    size_t padding_lo[RDMA_MAX_DIMS];
+
+    uint64_t reserved[6];
 } rdma_field_t;
 
 enum {
-    RDMA_HALO_BOX = 0, /**< Faces, edges and corners. */
-    RDMA_HALO_STAR = 1 /**< Faces only. */
+    RDMA_HALO_BOX = 0,  /**< Faces, edges and corners. */
+    RDMA_HALO_STAR = 1, /**< Faces only. */
+
+    /** With either of those: the plan takes rdma_halo_set_op(). Each field's `type` then divides
+     *  its `elem_size`, and its `wire` is exact. */
+    RDMA_HALO_TYPED = 4
 };
 
 /** Creates a plan that fills the ghosts of one or more @p fields, which travel together.
@@ -156,6 +200,115 @@ RDMA_API rdma_status_t rdma_grid_from_cart(rdma_t *ctx, MPI_Comm cart, rdma_grid
  *  @p first and @p count may be NULL. */
 RDMA_API rdma_status_t rdma_grid_block(rdma_t *ctx, const rdma_grid_t *grid, int pid,
                                        const size_t *extents, size_t *first, size_t *count);
+
+/** @}
+ *  @name Box plans
+ *  For transposes, multi-block halos, agglomeration and gathers. Each process names the boxes of
+ *  cells that it has and those that it wants. A cell is `width` numbers of `type`.
+ *  @{ */
+
+/** The cells at a range of global positions, and where they lie in one of the caller's arrays. */
+typedef struct {
+    int64_t first[RDMA_MAX_DIMS]; /**< The global position of its first cell; may be negative. */
+    size_t count[RDMA_MAX_DIMS];  /**< A box with a count of 0 is ignored. */
+    /** In cells, for a step along each global dimension; of either sign. */
+    ptrdiff_t stride[RDMA_MAX_DIMS];
+    size_t offset; /**< Of its first cell in the array, in cells. */
+    int array;     /**< Which of the exchange's arrays holds it. */
+    int reserved[9];
+} rdma_box_t;
+
+/** One process's boxes. `ndims` and `period` must be the same on all. */
+typedef struct {
+    int ndims;
+    int64_t period[RDMA_MAX_DIMS]; /**< Optional: positions are equal modulo this. */
+    size_t nsources, ntargets;
+    const rdma_box_t *sources, *targets;
+    int narrays; /**< In this process's `data`. An array that no box names may be NULL there. */
+    int reserved[9];
+} rdma_boxes_t;
+
+/** Creates a plan that gives each target cell the source cell of the same global position.
+ *
+ *  A target cell with no source is never written. One that is its own source, with the same
+ *  process, array and offset, is left alone, so a block with its ghosts can be one target. Targets
+ *  may repeat positions and exceed the period, but must not share memory with each other. All cells
+ *  are read before any is written, so sources and targets may share memory.
+ *
+ *  The boxes are host memory, and are copied. @p type and @p width must be the same on all.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  A stride is 0 with a count above 1, a cell lies before its array's
+ *                             start, a member is invalid, or a size overflows.
+ *  @retval RDMA_ERR_MISMATCH  Two source cells have one position, or processes disagree. */
+RDMA_API rdma_status_t rdma_halo_create_boxes(rdma_t *ctx, const rdma_boxes_t *boxes,
+                                              rdma_type_t type, size_t width, unsigned flags,
+                                              rdma_halo_t **halo);
+
+/** Describes an array with ghosts as boxes in array 0. Local.
+ *
+ *  Of @p field it reads `interior`, `lo`, `hi`, both paddings and `order`. @p first is the global
+ *  position of the first interior cell, or NULL for the origin. @p interior becomes the box of the
+ *  interior, and @p whole that of the interior and its ghosts. Either may be NULL. */
+RDMA_API rdma_status_t rdma_field_boxes(rdma_t *ctx, int ndims, const rdma_field_t *field,
+                                        const size_t *first, rdma_box_t *interior,
+                                        rdma_box_t *whole);
+
+/** A 3D array on a 2D grid of processes, as in 2decomp-fft and cuDecomp. A pencil has all cells
+ *  along its own axis. The lower of the other two axes is split over the rows, and the higher over
+ *  the columns. */
+typedef struct {
+    size_t extents[3]; /**< The global cells along x, y and z. */
+    int procs[2];      /**< Rows and columns. A pid is row * columns + column. */
+
+    /** Optional: each pencil's own axis is its fastest, and the next in the cycle x, y, z follows.
+     *  Otherwise x is the fastest in all three, then y. */
+    int axis_contiguous;
+
+    /** Optional: where an extent does not divide evenly, the last blocks are one cell larger.
+     *  Otherwise the first are. */
+    int larger_last;
+    int reserved[12];
+} rdma_pencils_t;
+
+/** Sets the three @p boxes to the x, y and z pencils of @p pid, in arrays 0, 1 and 2. Local. */
+RDMA_API rdma_status_t rdma_pencil_boxes(rdma_t *ctx, const rdma_pencils_t *pencils, int pid,
+                                         rdma_box_t *boxes);
+
+/** @}
+ *  @name List plans
+ *  For callers that know both ends of each message, such as particle codes. There is one array, and
+ *  a cell is `width` numbers of `type`.
+ *  @{ */
+
+/** The cells that go to one process, and those that come from it. The ith cell that one end sends
+ *  is the ith that the other receives. A pid may have several lists: as in MPI, a send matches a
+ *  receive with the same tag, in order. An empty side matches nothing. */
+typedef struct {
+    int pid; /**< May be the caller's, or `MPI_PROC_NULL` for a list that does nothing. */
+    size_t nsend, nreceive;
+    const int64_t *send, *receive; /**< Positions in the array, in cells. */
+    int send_tag, receive_tag;     /**< Optional. */
+    uint64_t reserved[3];
+} rdma_list_t;
+
+/** Creates a plan from @p lists, which are host memory and are copied.
+ *
+ *  A position may be sent repeatedly, but received only once. All cells are read before any is
+ *  written, so nothing is forwarded. @p type and @p width must be the same on all processes.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  A position is negative or is received twice, or a size overflows.
+ *  @retval RDMA_ERR_MISMATCH  A send has no receive of the same length, or a receive no such send.
+ */
+RDMA_API rdma_status_t rdma_halo_create_lists(rdma_t *ctx, int nlists, const rdma_list_t *lists,
+                                              rdma_type_t type, size_t width, unsigned flags,
+                                              rdma_halo_t **halo);
+
+/** Replaces the lists of a list plan, with any neighbours. Collective.
+ *
+ *  The plan keeps its operation, its stream and its buffers. After an error it has its old lists.
+ *
+ *  @retval RDMA_ERR_BUSY  It has an exchange in flight on some process. */
+RDMA_API rdma_status_t rdma_halo_set_lists(rdma_halo_t *halo, int nlists, const rdma_list_t *lists);
 
 /** @}
  *  @name Face plans
@@ -226,6 +379,14 @@ RDMA_API rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t siz
                                       const void *const *send_start, const void *const *send_end,
                                       void *const *receive_start, void *const *receive_end);
 
+/** Starts rdma_halo_swap() without waiting. rdma_halo_end() completes it, writes the receive
+ *  buffers and returns its status. The send buffers may be changed at once. A neighbour may use
+ *  either form. */
+RDMA_API rdma_status_t rdma_halo_swap_begin(rdma_halo_t *halo, int nfields, size_t size,
+                                            const void *const *send_start,
+                                            const void *const *send_end, void *const *receive_start,
+                                            void *const *receive_end);
+
 /** @}
  *  @name Index plans
  *  For meshes and sparse matrices. The array has one cell for each id, in the order of the ids; a
@@ -241,27 +402,17 @@ RDMA_API rdma_status_t rdma_halo_create_index(rdma_t *ctx, size_t nowned, size_t
                                               const int64_t *ids, rdma_type_t type, size_t width,
                                               unsigned flags, rdma_halo_t **halo);
 
+enum {
+    /** Cells with id 0 belong to no point, and are neither read nor written, as in gslib. */
+    RDMA_HALO_SKIP_ZERO = 8
+};
+
 /** Creates a gather-scatter plan: all cells with one id, on this process or others, share a point
- *  that nobody owns. It starts with #RDMA_OP_SUM, so @p type is not #RDMA_TYPE_BYTE. */
+ *  that nobody owns. It starts with #RDMA_OP_SUM, so @p type is not #RDMA_TYPE_BYTE. @p flags
+ *  is 0 or #RDMA_HALO_SKIP_ZERO. */
 RDMA_API rdma_status_t rdma_halo_create_shared_points(rdma_t *ctx, size_t count, const int64_t *ids,
                                                       rdma_type_t type, size_t width,
                                                       unsigned flags, rdma_halo_t **halo);
-
-/** Chooses what the plan's next exchanges do. Local; neighbours must choose alike, or their
- *  rdma_halo_end() gives #RDMA_ERR_MISMATCH and writes nothing.
- *
- *  - With owners, #RDMA_OP_COPY sends each owned cell to its ghosts. Any other operation folds the
- *    ghosts into the owner's cell as it is at rdma_halo_end(), and leaves them unchanged.
- *  - With shared points, every cell of a point gets the same bits: the fold of all of them as they
- *    were at rdma_halo_begin(). #RDMA_OP_COPY gives the first.
- *
- *  Each process folds its own cells of a point by position; these results are then folded by
- *  ascending pid, after the owner's cell if there is one. Integers wrap, -0 is less than +0,
- *  and any NaN gives the one quiet NaN.
- *
- *  @retval RDMA_ERR_ARGUMENT  @p op does not apply to the plan's type; see #rdma_op_t.
- *  @retval RDMA_ERR_BUSY      An exchange is in flight. */
-RDMA_API rdma_status_t rdma_halo_set_op(rdma_halo_t *halo, rdma_op_t op);
 
 /** @} */
 
