@@ -10,6 +10,8 @@ lib_layout_libstrided_la_SOURCES = \
 
 lib_libinternal_la_LIBADD += lib/layout/libstrided.la
 lib_libinternal_la_SOURCES += \
+	lib/layout/order.c \
+	lib/layout/parts.c \
 	lib/layout/partition.c \
 	lib/layout/partition.h \
 	lib/layout/precision.c \

@@ -281,6 +281,13 @@ void rdmai_layout_scatter(const struct layout *layout, char *first, const char *
     copy_packed(layout, first, packed, false);
 }
 
+void rdmai_layout_copy(const struct layout *to_layout, char *to, const struct layout *from_layout,
+                       const char *from)
+{
+    copy_boxes(choose_loop(to_layout, from_layout, 1), to_layout, from_layout,
+               (struct copy_ends){{to, to}, {from, from}});
+}
+
 void rdmai_copy_indexed(const struct index_list *list, enum index_side written, size_t size,
                         char *to, const char *from)
 {

@@ -28,9 +28,40 @@ bool rdmai_layout_append_both(struct layout *to, struct level to_level, struct l
 /* Makes the blocks as long and the levels as few as they can be. The bytes keep their order. */
 void rdmai_layout_simplify(struct layout *layout);
 
+/* How far the first blocks of two layouts have moved, in bytes. */
+struct layout_shifts {
+    ptrdiff_t to, from;
+};
+
+/* Reorders, flips and joins the levels of the two sides of a copy, so that it suits the cache
+ * whether it is made directly or through a packed buffer. The two have equal blocks and counts,
+ * before and after, and the same bytes correspond. The blocks of `to` must not overlap, as their
+ * order changes. The result depends on nothing but the two layouts. */
+struct layout_shifts rdmai_layout_order(struct layout *to, struct layout *from);
+
+/* Copies between two layouts of equal blocks and counts that share no byte. It is in copy.c. */
+void rdmai_layout_copy(const struct layout *to_layout, char *to, const struct layout *from_layout,
+                       const char *from);
+
 /* These copy between the blocks, in order, and a buffer without gaps. They are in copy.c. */
 void rdmai_layout_gather(const struct layout *layout, const char *first, char *packed);
 void rdmai_layout_scatter(const struct layout *layout, char *first, const char *packed);
+
+/* The same for `size` bytes from `start` on in the packed order, which `packed` alone holds. The
+ * part may start and end within blocks. */
+void rdmai_layout_gather_part(const struct layout *layout, const char *first, size_t start,
+                              size_t size, char *packed);
+void rdmai_layout_scatter_part(const struct layout *layout, char *first, size_t start, size_t size,
+                               const char *packed);
+
+/* The bytes of all blocks. */
+static inline size_t layout_total(const struct layout *layout)
+{
+    size_t size = layout->block;
+    for (size_t d = 0; d < layout->levels; d++)
+        size *= layout->level[d].count;
+    return size;
+}
 
 /* Sets `packed` to the counts of `layout` over blocks of `block` bytes that have no gaps between
  * them, and returns the bytes of all those blocks. */
