@@ -43,8 +43,8 @@ RDMA_API const char *rdma_last_cause(const rdma_t *ctx);
 RDMA_API rdma_status_t rdma_refuse_collective(rdma_t *ctx, rdma_status_t status, const char *call,
                                               const char *cause);
 
-/** Takes the place of an rdma_halo_swap() whose arguments the binding refuses, and waits for both
- *  neighbours as that does.
+/** Takes the place of an rdma_halo_swap() or rdma_halo_swap_begin() whose arguments the binding
+ *  refuses. It waits for both neighbours, and no rdma_halo_end() follows.
  *
  *  The neighbours' swaps are #RDMA_ERR_MISMATCH and write nothing. The other arguments are as for
  *  rdma_refuse_collective(). The plan can be used again. */
@@ -179,6 +179,12 @@ RDMA_API rdma_status_t rdma_find_remote(rdma_t *ctx, const void *addr, int pid,
  *  @retval RDMA_ERR_ARGUMENT      A pointer is NULL, or the context takes no transfers. */
 RDMA_API rdma_status_t rdma_find_slot(rdma_t *ctx, const void *addr, rdma_slot_t *slot,
                                       size_t *offset);
+
+/** The bytes that `data[index]` must have in the plan's next exchange. Local; constant time.
+ *
+ *  It is 0 for an array that the plan does not use or does not have, and for a NULL plan. It
+ *  changes in rdma_halo_set_lists(), and means nothing for a line plan. */
+RDMA_API size_t rdma_halo_array_size(const rdma_halo_t *halo, int index);
 
 /** @}
  *  @name Temporaries
