@@ -12,11 +12,12 @@
 #include "channel/channel.h"
 #include "channel/sparse_exchange.h"
 #include "diag/events.h"
+#include "layout/reduce.h"
 
 #include <rdma_halo.h>
 
 /* For rdmai_sparse_exchange, so that processes in different constructors get an error. */
-enum { PLAN_GRID = 1, PLAN_FACES, PLAN_LINE, PLAN_INDEX, PLAN_SHARED };
+enum { PLAN_GRID = 1, PLAN_FACES, PLAN_LINE, PLAN_INDEX, PLAN_SHARED, PLAN_BOXES, PLAN_LISTS };
 
 enum mirror_point { MIRROR_BEFORE_PACK, MIRROR_BEFORE_UNPACK, MIRROR_AFTER_UNPACK };
 
@@ -54,6 +55,14 @@ struct halo_kind {
     /* In a mirrored plan: queues copies, between each array's `device` and its `host`, of the cells
      * that the host is about to read or has written. */
     rdma_status_t (*mirror)(rdma_halo_t *halo, enum mirror_point point);
+
+    /* Makes the idle plan ready for `op`, which suits its types. `halo->op` is still the old one.
+     * If it fails, it changes nothing. */
+    rdma_status_t (*set_op)(rdma_halo_t *halo, rdma_op_t op);
+
+    /* Collective. Gives `halo`, which has only its kind and its cells, the pattern of `model`, and
+     * ends with rdmai_halo_open. The model may be in flight. */
+    rdma_status_t (*like)(const rdma_halo_t *model, rdma_halo_t *halo, rdma_halo_t **result);
 
     /* Frees what the kind has added to the plan, which may be half built. */
     void (*release)(rdma_halo_t *halo);
@@ -93,6 +102,14 @@ struct rdma_halo {
     const struct halo_kind *kind;
     struct halo_array *arrays;
     size_t narrays, arrays_room;
+
+    rdma_op_t op;
+    unsigned types; /* a bit for each rdma_type_t in its cells; with none, it takes no operation */
+
+    /* Set by rdmai_halo_new_typed and rdma_halo_create_like. */
+    rdma_type_t type;
+    size_t cell_size, nfields;
+
     struct halo_device device;
     struct snapshots ghosts; /* under RDMA_CHECK, between begin and end */
 };
@@ -102,6 +119,15 @@ struct rdma_halo {
  * rdmai_halo_new gives a zeroed plan if `own` is success everywhere and `result` is not NULL. */
 rdma_status_t rdmai_halo_new(rdma_t *ctx, const struct halo_kind *kind, rdma_status_t own,
                              rdma_halo_t **result, rdma_halo_t **halo);
+
+/* The same for one field whose cells are `width` numbers of `type`. It checks that those are valid
+ * and the same everywhere, in no further round. `own` must not rely on them. */
+rdma_status_t rdmai_halo_new_typed(rdma_t *ctx, const struct halo_kind *kind, rdma_status_t own,
+                                   rdma_type_t type, size_t width, rdma_halo_t **result,
+                                   rdma_halo_t **halo);
+
+/* Local. The first of those checks, for a caller whose own checks need the size of a cell. */
+rdma_status_t rdmai_halo_check_cell(struct job *job, rdma_type_t type, size_t width);
 
 /* Local. Sets the number of arrays, whose sizes the kind then fills in. A failure leaves none. */
 rdma_status_t rdmai_halo_set_arrays(rdma_halo_t *halo, size_t count);
@@ -114,12 +140,44 @@ rdma_status_t rdmai_halo_open(rdma_halo_t *halo, rdma_status_t agreed, rdma_stat
 /* A whole exchange, for a kind that has bound its arrays and located them by itself. */
 rdma_status_t rdmai_halo_run(rdma_halo_t *halo);
 
+/* The first half of one, which rdma_halo_end completes. */
+rdma_status_t rdmai_halo_start(rdma_halo_t *halo);
+
 /* Why a plan that is NULL, or whose context has failed, refuses a call. */
 rdma_status_t rdmai_halo_refuse(rdma_halo_t *halo, const char *call) COLD;
 
 /* RDMA_ERR_BUSY if an exchange is in flight. */
 rdma_status_t rdmai_halo_check_idle(rdma_halo_t *halo);
 rdma_status_t rdmai_halo_check_in_flight(rdma_halo_t *halo);
+
+/* In a plan that takes an operation, every message starts with its sender's, in a size that keeps
+ * the cells aligned. */
+typedef uint64_t op_header_t;
+
+static inline void write_op_header(const rdma_halo_t *halo, char *outbox)
+{
+    const op_header_t header = halo->op;
+    memcpy(outbox, &header, sizeof header);
+}
+
+rdma_status_t rdmai_halo_op_mismatch(rdma_halo_t *halo, int pid, op_header_t theirs) COLD;
+
+/* RDMA_ERR_MISMATCH unless `pid`, whose message this is, has chosen the plan's operation. */
+static inline rdma_status_t check_op_header(rdma_halo_t *halo, int pid, const char *inbox)
+{
+    op_header_t header;
+    memcpy(&header, inbox, sizeof header);
+    return LIKELY(header == halo->op) ? RDMA_SUCCESS : rdmai_halo_op_mismatch(halo, pid, header);
+}
+
+/* Checks the inbox of every endpoint. */
+static inline rdma_status_t check_op_headers(rdma_halo_t *halo)
+{
+    const struct channel *channel = &halo->channel;
+    for (size_t i = 0; i < channel->endpoints.count; i++)
+        TRY(check_op_header(halo, channel->endpoints.items[i].pid, channel_inbox(channel, i)));
+    return RDMA_SUCCESS;
+}
 
 /* The body of a public call on a plan, which is allowed inside a split fence. */
 #define HALO_CALL(halo, work)                                                                      \

@@ -17,6 +17,8 @@ static const struct {
     [CALL_FINALIZE] = {"rdma_finalize", NULL},
     [CALL_PLAN_CREATE] = {"rdma_halo_create*", "asked for different kinds of plan"},
     [CALL_PLAN_DESTROY] = {"rdma_halo_destroy", "named different plans"},
+    [CALL_PLAN_LIKE] = {"rdma_halo_create_like", "named different models"},
+    [CALL_PLAN_SET_LISTS] = {"rdma_halo_set_lists", "named different plans"},
 };
 
 static rdma_status_t explain_calls(struct job *job, uint64_t met)

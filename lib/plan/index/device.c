@@ -195,7 +195,7 @@ rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing)
     const struct index_plan *plan = (struct index_plan *)halo;
     const struct index_launch *table = &plan->launches[runs_backwards(plan)][packing];
     const char *tables = halo->device.tables;
-    const bool copies = plan->op == RDMA_OP_COPY;
+    const bool copies = plan->halo.op == RDMA_OP_COPY;
     const size_t size =
         copies ? min_size(UNIT_DIVIDING(plan->cell_size), sizeof(uint64_t)) : type_size(plan->type);
     const struct kernel_call call = {
@@ -205,7 +205,7 @@ rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing)
                   [INDEX_SIZE] = size,
                   [INDEX_ROW] = device_table_row(&halo->channel, packing),
                   [INDEX_HEADER] = sizeof(index_header_t),
-                  [INDEX_OP] = plan->op,
+                  [INDEX_OP] = plan->halo.op,
                   [INDEX_KIND] = copies ? NUMBER_UNSIGNED : rdmai_number_kind(plan->type)},
         .buffers = INDEX_CELLS + 1,
         .buffer = {[INDEX_ARRAY] = halo->arrays[0].device,

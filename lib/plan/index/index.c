@@ -16,9 +16,9 @@ static void apply_lists(const struct index_plan *plan, const struct index_peer *
     rdmai_copy_indexed(&lists->firsts, written, plan->cell_size, to, from);
     if (runs_backwards(plan))
         rdmai_copy_indexed(&lists->others, written, plan->cell_size, to, from);
-    else if (plan->op != RDMA_OP_COPY)
+    else if (plan->halo.op != RDMA_OP_COPY)
         rdmai_accumulate_indexed(&lists->others, written, plan->cell_size, to, from, plan->type,
-                                 plan->op);
+                                 plan->halo.op);
 }
 
 static rdma_status_t bind_array(rdma_halo_t *halo, void *const *data)
@@ -34,15 +34,14 @@ static rdma_status_t bind_array(rdma_halo_t *halo, void *const *data)
 static void pack(rdma_halo_t *halo)
 {
     const struct index_plan *plan = plan_of(halo);
-    const index_header_t header = plan->op;
     for (size_t i = 0; i < plan->npeers; i++) {
         const struct index_peer *peer = &plan->peers[i];
         if (peer == plan->self)
             continue;
         char *outbox = channel_outbox(&halo->channel, peer->endpoint);
-        memcpy(outbox, &header, sizeof header);
+        write_op_header(halo, outbox);
         if (LIKELY(host_array(plan)))
-            apply_lists(plan, peer, SIDE_PACKED, outbox + sizeof header, host_array(plan));
+            apply_lists(plan, peer, SIDE_PACKED, outbox + sizeof(op_header_t), host_array(plan));
     }
 }
 
@@ -56,27 +55,11 @@ static void overlap(rdma_halo_t *halo, bool whole)
         apply_lists(plan, plan->self, SIDE_PACKED, plan->self_buffer, host_array(plan));
 }
 
-static rdma_status_t check_headers(struct index_plan *plan)
-{
-    const struct channel *channel = &plan->halo.channel;
-    for (size_t endpoint = 0; endpoint < channel->endpoints.count; endpoint++) {
-        index_header_t header;
-        memcpy(&header, channel_inbox(channel, endpoint), sizeof header);
-        if (UNLIKELY(header != plan->op))
-            return HALO_FAIL(&plan->halo, RDMA_ERR_MISMATCH,
-                             "pid %d chose %s, but pid %d chose %s; nothing was written",
-                             channel->endpoints.items[endpoint].pid,
-                             header < OP_COUNT ? rdmai_op_names[header] : "no known operation",
-                             plan->halo.ctx->job.pid, rdmai_op_names[plan->op]);
-    }
-    return RDMA_SUCCESS;
-}
-
 static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
 {
     (void)whole;
     struct index_plan *plan = plan_of(halo);
-    TRY(check_headers(plan));
+    TRY(check_op_headers(halo));
     if (UNLIKELY(!host_array(plan)))
         return RDMA_SUCCESS;
     for (size_t i = 0; i < plan->npeers; i++) {
@@ -124,13 +107,20 @@ static void release(rdma_halo_t *halo)
     rdmai_buffer_free(&plan->written[true]);
 }
 
+static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
+{
+    rdmai_index_set_op(plan_of(halo), op);
+    return RDMA_SUCCESS;
+}
+
 /* The two kinds differ only in their lists. */
 #define KIND(kind_id)                                                                              \
     {                                                                                              \
         .id = (kind_id), .size = sizeof(struct index_plan), .header_size = sizeof(index_header_t), \
         .array_noun = "array", .bind = bind_array, .pack = pack, .overlap = overlap,               \
         .unpack = unpack, .snapshot_ghosts = snapshot_ghosts, .prepare = rdmai_index_prepare,      \
-        .launch = rdmai_index_launch, .mirror = rdmai_index_mirror, .release = release             \
+        .launch = rdmai_index_launch, .mirror = rdmai_index_mirror, .set_op = set_op,              \
+        .release = release                                                                         \
     }
 
 const struct halo_kind rdmai_index_kind = KIND(PLAN_INDEX);
@@ -138,7 +128,8 @@ const struct halo_kind rdmai_shared_kind = KIND(PLAN_SHARED);
 
 void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op)
 {
-    plan->op = op;
+    plan->halo.op = op;
+    plan->halo.types = 1U << plan->type;
     for (size_t i = 0; i < plan->npeers; i++) {
         const struct index_peer *peer = &plan->peers[i];
         if (peer != plan->self)
@@ -146,24 +137,4 @@ void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op)
                                 message_size(plan, peer, runs_backwards(plan)),
                                 message_size(plan, peer, !runs_backwards(plan)));
     }
-}
-
-static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
-{
-    if (halo->kind != &rdmai_index_kind && halo->kind != &rdmai_shared_kind)
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "only an index plan has an operation");
-    if ((unsigned)op >= OP_COUNT)
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "op is %d, which is no rdma_op_t", (int)op);
-    const rdma_type_t type = plan_of(halo)->type;
-    if (!rdmai_op_suits(op, type))
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s does not apply to the plan's %s",
-                         rdmai_op_names[op], rdmai_type_names[type]);
-    TRY(rdmai_halo_check_idle(halo));
-    rdmai_index_set_op(plan_of(halo), op);
-    return RDMA_SUCCESS;
-}
-
-rdma_status_t rdma_halo_set_op(rdma_halo_t *halo, rdma_op_t op)
-{
-    return HALO_CALL(halo, set_op(halo, op));
 }

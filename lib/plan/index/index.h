@@ -47,7 +47,6 @@ struct index_plan {
     rdma_type_t type;
     size_t cell_size;
     size_t ncells;
-    rdma_op_t op;
 
     struct index_peer *peers; /* by ascending pid, with the process itself if it has work */
     size_t npeers;
@@ -80,13 +79,13 @@ static inline char *host_array(const struct index_plan *plan)
 
 static inline bool runs_backwards(const struct index_plan *plan)
 {
-    return plan->op == RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
+    return plan->halo.op == RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
 }
 
 /* Such an exchange reads the owned cells at its end, so the caller may write them until then. */
 static inline bool reduces_into_owners(const struct index_plan *plan)
 {
-    return plan->op != RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
+    return plan->halo.op != RDMA_OP_COPY && plan->halo.kind == &rdmai_index_kind;
 }
 
 /* The lists that pack a peer's cells if SIDE_PACKED is written, and else those that unpack them. */
