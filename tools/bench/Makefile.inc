@@ -4,9 +4,13 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/baselines/block_mpi.c \
 	tools/bench/baselines/collectives_mpi.c \
 	tools/bench/baselines/irregular_mpi.c \
+	tools/bench/baselines/load.c \
+	tools/bench/baselines/load.h \
 	tools/bench/baselines/plain_dot.c \
 	tools/bench/baselines/plain_dot.h \
 	tools/bench/baselines/transfers_mpi.c \
+	tools/bench/baselines/transposes_fftw.c \
+	tools/bench/baselines/transposes_mpi.c \
 	tools/bench/bench.c \
 	tools/bench/bench.h \
 	tools/bench/block.c \
@@ -29,6 +33,8 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/timing.h \
 	tools/bench/transfers.c \
 	tools/bench/transfers.h \
+	tools/bench/transposes.c \
+	tools/bench/transposes.h \
 	tools/bench/window.c \
 	tools/bench/window.h
 bench_libraries = tools/bench/libbench.a lib/librdma_bsp.la lib/librdma.la -lm

@@ -81,7 +81,7 @@ struct program {
 };
 
 extern const struct table supersteps_table, halos_table, bsp_table, devices_table, irregular_table,
-    collectives_table, exact_table, threads_table, memory_table;
+    collectives_table, exact_table, threads_table, memory_table, transposes_table;
 
 /* Reads the command line, starts MPI, runs one table and returns the exit status. */
 int bench_main(const struct program *program, int argc, char **argv);
@@ -103,6 +103,12 @@ static inline uint64_t stamp(uint64_t serial, int sender, size_t place)
     return (2 * serial + (uint64_t)sender) * UINT64_C(0x9e3779b97f4a7c15) + place;
 }
 
+/* A step's stamp as a whole number below 2^48, so that small sums of such numbers are exact. */
+static inline double whole_stamp(uint64_t serial)
+{
+    return (double)(stamp(serial, 0, 0) >> 16);
+}
+
 /* A number that looks random, and differs for each seed. */
 static inline uint64_t scramble(uint64_t seed)
 {
@@ -118,6 +124,11 @@ static inline void wait_for_all(int count, MPI_Request *requests)
     /* Without the volatile, GCC takes MPICH's constant for an array that is too short. */
     MPI_Status *volatile ignore = MPI_STATUSES_IGNORE;
     MPI_Waitall(count, requests, ignore);
+}
+
+static inline size_t lesser(size_t a, size_t b)
+{
+    return a < b ? a : b;
 }
 
 static inline size_t whole_pages(size_t size)

@@ -125,24 +125,18 @@ void block_set_grain(struct block *block, size_t grain)
     free(probed);
 }
 
-/* The stamp is below 2^52, so that adding a cell's index to it is exact. */
-static double step_stamp(uint64_t serial)
-{
-    return (double)(stamp(serial, 0, 0) >> 12);
-}
-
 /* This function and the next are never inlined, so that all variants run the very same
  * instructions. */
 __attribute__((noinline)) void block_write(const struct block *block, uint64_t serial)
 {
-    const double first = step_stamp(serial) + block->bench->pid * (double)block->size;
+    const double first = whole_stamp(serial) + block->bench->pid * (double)block->size;
     for (size_t i = 0; i < block->nstamped; i++)
         block->array[block->stamped[i]] = first + block->stamped[i];
 }
 
 __attribute__((noinline)) bool block_arrived(const struct block *block, uint64_t serial)
 {
-    const double first = step_stamp(serial);
+    const double first = whole_stamp(serial);
     bool right = true;
     for (size_t i = 0; i < block->nprobes; i++)
         right &= block->array[block->probes[i].ghost] == first + block->probes[i].source;

@@ -114,10 +114,7 @@ static void measure(const struct bench *bench, const void *data, double *t)
     free(r.sums);
     free(r.terms);
     t[TO_MPI] = t[LIBRDMA] / t[BY_MPI];
-    double mpi = t[BY_MPI];
-    for (int i = BY_MPI + 1; i < VARIANTS; i++)
-        mpi = faster(mpi, t[i]);
-    t[BEST] = faster(t[LIBRDMA], t[IN_PLACE]) / mpi;
+    t[BEST] = faster(t[LIBRDMA], t[IN_PLACE]) / fastest(t + BY_MPI, VARIANTS - BY_MPI);
 }
 
 const struct table collectives_table = {

@@ -7,8 +7,8 @@ bench=tools/bench/rdma-bench
 
 prints_help() {
   launch alone $bench --help
-  expect 0 1 '^Usage: ' 5 '^  --' 9 '^  [a-z]' \
-    9 '^  (supersteps|halos|irregular|collectives|exact|threads|memory|bsp|devices) '
+  expect 0 1 '^Usage: ' 5 '^  --' 10 '^  [a-z]' \
+    10 '^  (supersteps|halos|transposes|irregular|collectives|exact|threads|memory|bsp|devices) '
 }
 
 supersteps() {
@@ -69,6 +69,8 @@ else
   check "a superstep as CSV" csv
   check "halos" halos 16
   check "a halo as CSV" halo_as_csv
+  check "transposes" table 3 transposes '64^3' 1 '^FFTW: +[a-z]' \
+    2 "^(rows kept|reordered) 64\^3 +$time +$figure( +$time){4} +$figure +$time( +$figure){2}\$"
   check "bsp" parameters
   check "irregular work" table 3 irregular '2^16' \
     3 "^(histogram|gather|counters) 2\^16( +$time){5} +-( +$time){2}\$" \

@@ -33,4 +33,12 @@ static inline double faster(double a, double b)
     return a < b || isnan(b) ? a : b;
 }
 
+static inline double fastest(const double *times, int count)
+{
+    double best = NAN;
+    for (int i = 0; i < count; i++)
+        best = faster(best, times[i]);
+    return best;
+}
+
 #endif

@@ -1,0 +1,17 @@
+/* Loads a library to compare with at run time, so that no program has to be linked with it. */
+#ifndef BENCH_LOAD_H
+#define BENCH_LOAD_H
+
+#include "../bench.h"
+
+struct symbol {
+    const char *name; /* NULL ends a list */
+    void *pointer;    /* the address of the pointer that receives it */
+};
+
+/* Says whether all processes have loaded `file` and its `symbols`, and adds a line about it to the
+ * description of the job. A library that was built for another MPI is refused. Collective. */
+bool load_library(const struct bench *bench, const char *title, const char *file,
+                  const struct symbol *symbols);
+
+#endif
