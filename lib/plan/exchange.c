@@ -80,14 +80,19 @@ static void snapshot_ghosts(rdma_halo_t *halo)
         halo->kind->snapshot_ghosts(halo);
 }
 
-static rdma_status_t begin(rdma_halo_t *halo, void *const *data)
+rdma_status_t rdmai_halo_start(rdma_halo_t *halo)
 {
-    TRY(bind(halo, data));
     TRY(start(halo, false));
     if (has_device_buffers(halo))
         return as_final(rdmai_halo_device_suspend(halo));
     DIAG(halo->ctx, snapshot_ghosts(halo));
     return RDMA_SUCCESS;
+}
+
+static rdma_status_t begin(rdma_halo_t *halo, void *const *data)
+{
+    TRY(bind(halo, data));
+    return rdmai_halo_start(halo);
 }
 
 static rdma_status_t test(rdma_halo_t *halo, int *ready)
