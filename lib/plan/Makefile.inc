@@ -1,5 +1,7 @@
 include_HEADERS += include/rdma_halo.h
 lib_libinternal_la_SOURCES += \
+	lib/plan/box/box.h \
+	lib/plan/box/shapes.c \
 	lib/plan/device.c \
 	lib/plan/device.h \
 	lib/plan/device_setup.c \
