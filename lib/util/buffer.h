@@ -69,6 +69,16 @@ static inline char *buffer_take(struct buffer *buffer, size_t size)
     return start;
 }
 
+/* Reserves and copies at once. `bytes` may be NULL if `size` is 0. */
+static inline bool buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+    if (!buffer_reserve(buffer, size))
+        return false;
+    if (size > 0)
+        memcpy(buffer_take(buffer, size), bytes, size);
+    return true;
+}
+
 static inline void buffer_clear(struct buffer *buffer)
 {
     buffer->peak = max_size(buffer->peak, buffer->used);

@@ -1,4 +1,4 @@
-/* A sort that never allocates. glibc's qsort does, and a steady superstep must not. */
+/* Sorting. sort_items never allocates: glibc's qsort does, and a steady superstep must not. */
 #ifndef RDMAI_UTIL_SORT_H
 #define RDMAI_UTIL_SORT_H
 
@@ -26,5 +26,10 @@ static inline void sort_items(void *items, size_t count, size_t size, precedes_t
         }
     }
 }
+
+/* For long lists while a plan is created. Sorts in linear time by the bits from `lowest_bit` up,
+ * and keeps the order of keys that are equal in those. Returns false, and changes nothing, if there
+ * is no memory for a second list. */
+bool rdmai_radix_sort(uint64_t *keys, size_t count, unsigned lowest_bit);
 
 #endif
