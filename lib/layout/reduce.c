@@ -23,6 +23,7 @@ const char *const rdmai_op_names[OP_COUNT] = {
 /* The loops for one operation on one type. */
 struct reduce_loops {
     void (*contiguous)(char *restrict to, const char *restrict from, size_t size);
+    void (*spaced)(char *to, struct level numbers, const char *from);
     indexed_loop_t indexed;
     void (*scattered)(struct scattered *list);
 };
@@ -53,6 +54,11 @@ struct reduce_loops {
         for (; size >= RUN; to += RUN, from += RUN, size -= RUN)                                   \
             name##_run(to, from, RUN);                                                             \
         name##_run(to, from, size);                                                                \
+    }                                                                                              \
+    static void name##_spaced(char *to, struct level numbers, const char *from)                    \
+    {                                                                                              \
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)numbers.count; i++, from += sizeof(number))           \
+            name##_run(to + i * numbers.stride, from, sizeof(number));                             \
     }                                                                                              \
     static void name##_indexed(const struct index_list *list, enum index_side written,             \
                                size_t size, char *to, const char *from)                            \
@@ -89,7 +95,8 @@ struct reduce_loops {
         list->at = copy.at;                                                                        \
         list->out = copy.out;                                                                      \
     }                                                                                              \
-    static const struct reduce_loops name = {name##_contiguous, name##_indexed, name##_scattered};
+    static const struct reduce_loops name = {name##_contiguous, name##_spaced, name##_indexed,     \
+                                             name##_scattered};
 
 #define INTEGER_LOOPS(number, op)                                                                  \
     LOOPS(number##_##op, number,                                                                   \
@@ -156,6 +163,26 @@ void rdmai_accumulate(char *restrict to, const char *restrict from, size_t size,
                       rdma_op_t op)
 {
     types[type].loops[op]->contiguous(to, from, size);
+}
+
+/* A complex sum uses the loops of its parts, so its blocks are never single numbers to them. */
+void rdmai_accumulate_strided(const struct layout *layout, char *first, const char *packed,
+                              struct arithmetic how)
+{
+    const struct reduce_loops *loops = types[how.type].loops[how.op];
+    const struct level rows = layout_level(layout, 0);
+    const size_t block = layout->block;
+    const bool spaced =
+        block == type_size((rdma_type_t)how.type) && types[how.type].kind != NUMBER_COMPLEX;
+    struct block_walk walk = {0};
+    do {
+        if (spaced)
+            loops->spaced(first + walk.offset, rows, packed);
+        for (ptrdiff_t row = 0; !spaced && row < (ptrdiff_t)rows.count; row++)
+            loops->contiguous(first + walk.offset + row * rows.stride, packed + (size_t)row * block,
+                              block);
+        packed += rows.count * block;
+    } while (next_block(layout, 1, &walk));
 }
 
 void rdmai_accumulate_indexed(const struct index_list *list, enum index_side written, size_t size,

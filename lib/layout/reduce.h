@@ -4,6 +4,7 @@
 
 #include "job/job.h"
 #include "layout/indices.h"
+#include "layout/layout.h"
 #include "layout/scattered.h"
 
 #define TYPE_COUNT (RDMA_TYPE_COMPLEX_DOUBLE + 1)
@@ -55,6 +56,10 @@ uint32_t rdmai_number_kind(rdma_type_t type);
  * not RDMA_OP_COPY. `size` is in bytes. Neither side need be aligned. */
 void rdmai_accumulate(char *restrict to, const char *restrict from, size_t size, rdma_type_t type,
                       rdma_op_t op);
+
+/* Does that for each block of a layout, in order, from a buffer without gaps. */
+void rdmai_accumulate_strided(const struct layout *layout, char *first, const char *packed,
+                              struct arithmetic how);
 
 /* Does that for each cell of the list, in order, with `to` on the side `written`. A cell has `size`
  * bytes. */

@@ -9,10 +9,7 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/faces.c \
 	lib/plan/faces.h \
 	lib/plan/grid/blocks.c \
-	lib/plan/grid/builder.c \
 	lib/plan/grid/builder.h \
-	lib/plan/grid/device.c \
-	lib/plan/grid/grid.c \
 	lib/plan/grid/grid.h \
 	lib/plan/grid/setup.c \
 	lib/plan/grid/spec.c \
@@ -26,4 +23,12 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/index/setup.c \
 	lib/plan/line.c \
 	lib/plan/plan.c \
-	lib/plan/plan.h
+	lib/plan/plan.h \
+	lib/plan/strided/device.c \
+	lib/plan/strided/overlap.c \
+	lib/plan/strided/overlap.h \
+	lib/plan/strided/pieces.c \
+	lib/plan/strided/reverse.c \
+	lib/plan/strided/reverse.h \
+	lib/plan/strided/run.c \
+	lib/plan/strided/strided.h

@@ -75,7 +75,7 @@ START_TEST(an_invalid_grid_or_field_is_refused_everywhere)
     INVALID(r.nfields = -1, "nfields");
     INVALID(r.flags = 2, "flags");
     INVALID(f->elem_size = 0, "elem_size");
-    INVALID(f->reserved[11] = 1, "reserved");
+    INVALID(f->reserved[COUNT_OF(f->reserved) - 1] = 1, "reserved");
     INVALID(f->order = (rdma_order_t)2, "order");
     INVALID(f->parity = (rdma_parity_t)3, "parity");
     INVALID((f->parity = RDMA_PARITY_ODD, f->parity_dims = 8), "parity_dims");

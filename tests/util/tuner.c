@@ -1,7 +1,7 @@
 /* The tuner follows the faster method under each of the library's rules, on a pretend clock. */
 #include "util/tuner.h"
 
-#include "plan/grid/grid.h"
+#include "plan/strided/strided.h"
 #include "support/harness.h"
 #include "transport/shm/shm.h"
 

@@ -6,96 +6,11 @@
  * 3. It cuts its ghosts into boxes that have one owner each, and sends each owner a request for
  *    its boxes (setup.c).
  *
- * Both ends then hold lists of strided copies, which every exchange runs (grid.c, device.c). */
+ * Both ends then hold the same pieces, which plan/strided runs. */
 #ifndef RDMAI_PLAN_GRID_GRID_H
 #define RDMAI_PLAN_GRID_GRID_H
 
-#include "layout/copy.h"
-#include "layout/precision.h"
-#include "plan/plan.h"
-#include "util/tuner.h"
-
-/* Where a box of cells lies. */
-struct box {
-    int pid;         /* at the other end */
-    size_t endpoint; /* for that pid */
-    size_t packed;   /* the box's offset in the endpoint's buffers */
-    size_t source;   /* the offset in the array of the interior cells that are sent */
-    size_t ghost;    /* the offset in the array of the ghosts that are written */
-};
-
-/* How a box's cells lie in the array, and in an endpoint's buffer. */
-struct box_layouts {
-    struct layout array, packed;
-    size_t packed_size;
-};
-
-enum direction { TO_BUFFER, FROM_BUFFER, WITHIN_ARRAY, DIRECTIONS };
-
-/* One box, or two with the same layouts that one loop copies together. */
-struct copy {
-    int field;
-    int nboxes;
-    struct box boxes[2];           /* a single box is there twice */
-    copy_loop_t loops[DIRECTIONS]; /* NULL unless the field's precision is exact */
-    copy_loop_t pack_past_cache;   /* the same as loops[TO_BUFFER] where that does not suit */
-    struct box_layouts layouts;
-};
-
-struct grid_field {
-    struct precision precision;
-    size_t size; /* of the array */
-};
-
-/* One dimension of a wrapped box. `lo` and `hi` are 0 unless the dimension is wrapped. */
-struct axis {
-    size_t count;
-    size_t stride; /* in the array */
-    size_t lo, hi;
-};
-
-/* A received box, parts of which also belong in the ghosts of wrapped dimensions. The host copies
- * those parts within the array. A device unpacks them from the inbox a second time, because one
- * launch cannot read ghosts that it has yet to write. */
-struct wrapped_box {
-    int field;
-    struct box box;
-    int naxes;
-    struct axis axes[RDMA_MAX_DIMS]; /* the fastest first, whose stride is the size of a cell */
-};
-
-/* A wrapped dimension is a periodic one with a single process. The process requests no ghosts along
- * it, and fills them from its own array once the other ghosts have arrived (wrap.c).
- * rdma_halo_exchange does that with LIST_WRAPS. A split exchange uses LIST_FACES and LIST_EDGES
- * instead, because rdma_halo_begin must read the interior. */
-enum list {
-    LIST_PACKS,   /* to other processes */
-    LIST_UNPACKS, /* from other processes */
-    LIST_LOCALS,  /* from the process to itself */
-    LIST_WRAPS,   /* all ghosts of each wrapped dimension in turn */
-    LIST_FACES,   /* those of them that are copies of the interior */
-    LIST_EDGES,   /* those of them that are copies of other ghosts */
-    LIST_COUNT
-};
-
-struct grid_plan {
-    rdma_halo_t halo;
-    int nfields;
-    struct grid_field *fields;
-    struct buffer lists[LIST_COUNT]; /* of copies */
-    struct buffer wrapped_boxes;
-    struct grid_launch *launches; /* on a device */
-    bool tuned;                   /* whether some copy can pack past the cache */
-    struct tuner tuner;           /* its method true packs past the cache */
-};
-
-extern const struct halo_kind rdmai_grid_kind;
-extern const struct tuner_rules rdmai_past_cache_rules;
-
-/* The kind's hooks in device.c. */
-rdma_status_t rdmai_grid_prepare(rdma_halo_t *halo);
-rdma_status_t rdmai_grid_launch(rdma_halo_t *halo, bool packing);
-rdma_status_t rdmai_grid_mirror(rdma_halo_t *halo, enum mirror_point point);
+#include "plan/strided/strided.h"
 
 /* What the caller described, with defaults filled in and unused members zero. */
 struct grid_spec {
@@ -170,7 +85,8 @@ static inline int halved_dimension(const rdma_field_t *field, int ndims)
 static inline size_t stored_extent(const rdma_field_t *field, int ndims, int d)
 {
     const size_t cells = field->lo[d] + field->interior[d] + field->hi[d];
-    return (d == halved_dimension(field, ndims) ? (cells + 1) / 2 : cells) + field->padding[d];
+    return field->padding_lo[d] + (d == halved_dimension(field, ndims) ? (cells + 1) / 2 : cells) +
+           field->padding[d];
 }
 
 #endif

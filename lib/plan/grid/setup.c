@@ -13,13 +13,15 @@ struct owner_run {
     size_t start; /* in the owner's interior */
     int coord;
     bool ghost;
+    bool wrapped; /* ghosts that wrap.c fills */
     unsigned odd; /* 1 if its first cell's global index is odd */
 };
 
 /* A box of its interior that an owner is to send. In a dimension with a parity, the box has every
  * other cell from `start`. */
 struct box_request {
-    size_t field;
+    int field;
+    int reverse_only;
     size_t start[RDMA_MAX_DIMS];
     size_t count[RDMA_MAX_DIMS];
 };
@@ -47,14 +49,14 @@ static rdma_status_t add_run(struct builder *builder, int field, int d, struct o
     if (BUFFER_COUNT(runs, struct owner_run) == BOXES_MAX)
         return too_many(builder, field, d);
     if (!buffer_reserve(runs, sizeof run))
-        return builder_no_memory(builder);
+        return no_memory_for_copies(builder->plan);
     if (builder->spec->fields[field].parity_dims >> d & 1)
         run.odd = (cells_before(builder->spec, field, d, run.coord) + run.start) & 1;
     *BUFFER_PUSH(runs, struct owner_run) = run;
     return RDMA_SUCCESS;
 }
 
-/* Adds the runs of one side's ghosts, and sets `*filled` to how many ghosts have an owner. */
+/* Adds the runs of one side's ghosts, and sets `*filled` to how many their owners fill. */
 static rdma_status_t add_ghost_runs(struct builder *builder, int index, int d, int direction,
                                     size_t *filled)
 {
@@ -68,44 +70,92 @@ static rdma_status_t add_ghost_runs(struct builder *builder, int index, int d, i
         if (coord < 0)
             break;
         const size_t cells = block_at(spec, index, d, coord);
-        struct owner_run run = {
-            .count = min_size(cells, width - done), .coord = coord, .ghost = true};
+        struct owner_run run = {.count = min_size(cells, width - done),
+                                .coord = coord,
+                                .ghost = true,
+                                .wrapped = rdmai_is_wrapped(builder, index, d)};
         run.at =
             direction < 0 ? width - done - run.count : field->lo[d] + field->interior[d] + done;
         run.start = direction < 0 ? cells - run.count : 0;
         TRY(add_run(builder, index, d, run));
-        *filled = done += run.count;
+        done += run.count;
+        *filled = run.wrapped ? 0 : done;
         empty = cells ? 0 : empty + 1;
     }
     return RDMA_SUCCESS;
 }
 
-static size_t locate_request(const struct builder *builder, const struct box_request *request,
-                             struct box_layouts *layouts)
+/* Cells from `at` on, in an array that stores `extents` cells. Along a dimension with a parity they
+ * are every other cell, unless that dimension is stored `halved`. */
+static struct piece_end locate(const struct grid_spec *spec, int index, const size_t *extents,
+                               int halved, const size_t *at, const size_t *count)
+{
+    const rdma_field_t *field = &spec->fields[index];
+    struct piece_end end = {.array = index, .layout.block = field->elem_size};
+    size_t stride = field->elem_size;
+    for (int rank = 0; rank < spec->grid.ndims; rank++) {
+        const int d = dimension_by_speed(field, spec->grid.ndims, rank);
+        const size_t step = field->parity_dims >> d & 1 && d != halved ? 2 * stride : stride;
+        end.offset += at[d] * stride;
+        rdmai_layout_append(&end.layout, (struct level){count[d], (int64_t)step});
+        stride *= extents[d];
+    }
+    return end;
+}
+
+struct piece_end rdmai_locate_box(const struct builder *builder, int index, const size_t *at,
+                                  const size_t *count)
+{
+    const struct grid_spec *spec = builder->spec;
+    const rdma_field_t *field = &spec->fields[index];
+    const int halved = halved_dimension(field, spec->grid.ndims);
+    size_t extents[RDMA_MAX_DIMS] = {0}, stored[RDMA_MAX_DIMS] = {0};
+    for (int d = 0; d < spec->grid.ndims; d++) {
+        extents[d] = stored_extent(field, spec->grid.ndims, d);
+        stored[d] = field->padding_lo[d] + (d == halved ? at[d] / 2 : at[d]);
+    }
+    struct piece_end end = locate(spec, index, extents, halved, stored, count);
+    end.pid = spec->ctx->job.pid;
+    return end;
+}
+
+static struct piece_end locate_request(const struct builder *builder,
+                                       const struct box_request *request)
 {
     size_t at[RDMA_MAX_DIMS];
     for (int d = 0; d < RDMA_MAX_DIMS; d++)
         at[d] = builder->spec->fields[request->field].lo[d] + request->start[d];
-    return rdmai_locate_box(builder, request->field, at, request->count, layouts);
+    return rdmai_locate_box(builder, request->field, at, request->count);
 }
 
-/* Plans to receive the ghosts at `at`, and requests them from their owner. */
-static rdma_status_t add_request(struct builder *builder, int pid,
+/* The owner's ghosts and padding are unknown here, so its bare interior stands in for its array. */
+static struct piece_end locate_elsewhere(const struct grid_spec *spec, const int *coords,
+                                         const struct box_request *request)
+{
+    size_t extents[RDMA_MAX_DIMS] = {0};
+    for (int d = 0; d < spec->grid.ndims; d++)
+        extents[d] = block_at(spec, request->field, d, coords[d]);
+    struct piece_end end =
+        locate(spec, request->field, extents, -1, request->start, request->count);
+    end.pid = pid_at(&spec->grid, coords);
+    return end;
+}
+
+/* Plans to receive the ghosts at `at`, and requests them from their owner at `coords`. */
+static rdma_status_t add_request(struct builder *builder, const int *coords,
                                  const struct box_request *request, const size_t *at)
 {
-    struct box_layouts layouts;
-    struct box box = {.pid = pid,
-                      .ghost =
-                          rdmai_locate_box(builder, request->field, at, request->count, &layouts)};
-    TRY(rdmai_reserve_box(builder, &layouts, false, &box));
-    TRY(rdmai_add_wrapped_box(builder, (int)request->field, box, request->count, 0));
-    if (pid != builder->spec->ctx->job.pid) {
-        rdmai_sparse_add(&builder->sparse, pid, request, sizeof *request);
-        return rdmai_add_copy(builder, LIST_UNPACKS, request->field, &layouts, box);
-    }
-    box.source = locate_request(builder, request, &layouts);
-    TRY(rdmai_reserve_box(builder, &layouts, true, &box));
-    return rdmai_add_copy(builder, LIST_LOCALS, request->field, &layouts, box);
+    const struct grid_spec *spec = builder->spec;
+    const bool own = pid_at(&spec->grid, coords) == spec->ctx->job.pid;
+    struct plan_piece piece = {
+        .source = own ? locate_request(builder, request) : locate_elsewhere(spec, coords, request),
+        .target = rdmai_locate_box(builder, request->field, at, request->count),
+        .reverse_only = request->reverse_only};
+    TRY(rdmai_strided_add(builder->plan, &piece));
+    if (!own)
+        rdmai_sparse_add(&builder->sparse, piece.source.pid, request, sizeof *request);
+    return piece.reverse_only ? RDMA_SUCCESS
+                              : rdmai_add_wrapped_box(builder, &piece, request->count, 0);
 }
 
 /* The cells of one parity in a box are half of its sublattices of step 2. `shifts` picks one, with
@@ -115,7 +165,7 @@ static rdma_status_t request_sublattice(struct builder *builder, int index,
 {
     const struct grid_spec *spec = builder->spec;
     const rdma_field_t *field = &spec->fields[index];
-    struct box_request request = {.field = (size_t)index};
+    struct box_request request = {.field = index};
     size_t at[RDMA_MAX_DIMS] = {0};
     int coords[RDMA_MAX_DIMS] = {0};
     unsigned odd = 0;
@@ -126,13 +176,14 @@ static rdma_status_t request_sublattice(struct builder *builder, int index,
             field->parity_dims >> d & 1 ? (runs[d]->count + 1 - shift) / 2 : runs[d]->count;
         at[d] = runs[d]->at + shift;
         coords[d] = runs[d]->coord;
+        request.reverse_only |= runs[d]->wrapped;
         odd ^= runs[d]->odd ^ shift;
         if (request.count[d] == 0)
             return RDMA_SUCCESS;
     }
     if (odd != (field->parity == RDMA_PARITY_ODD))
         return RDMA_SUCCESS;
-    return add_request(builder, pid_at(&spec->grid, coords), &request, at);
+    return add_request(builder, coords, &request, at);
 }
 
 /* Box `number` takes one run from each dimension, the fastest in memory changing first. */
@@ -176,7 +227,7 @@ static rdma_status_t request_field(struct builder *builder, int index)
             .at = field->lo[d], .count = field->interior[d], .coord = spec->coords[d]};
         buffer_clear(&builder->runs[d]);
         TRY(add_run(builder, index, d, interior));
-        if (!rdmai_is_wrapped(builder, index, d)) {
+        if (!rdmai_is_wrapped(builder, index, d) || spec->flags & RDMA_HALO_TYPED) {
             TRY(add_ghost_runs(builder, index, d, -1, &filled.lo[d]));
             TRY(add_ghost_runs(builder, index, d, 1, &filled.hi[d]));
         }
@@ -192,20 +243,30 @@ static rdma_status_t request_field(struct builder *builder, int index)
 static rdma_status_t request_ghosts(struct builder *builder)
 {
     const struct grid_spec *spec = builder->spec;
-    struct grid_plan *plan = builder->plan;
-    plan->fields = calloc((size_t)spec->nfields, sizeof *plan->fields);
-    if (!plan->fields)
-        return builder_no_memory(builder);
-    plan->nfields = spec->nfields;
-    TRY(rdmai_halo_set_arrays(&plan->halo, (size_t)spec->nfields));
-    for (int field = 0; field < spec->nfields; field++) {
-        plan->fields[field].precision = rdmai_precision_of(&spec->fields[field]);
-        plan->fields[field].size = spec->fields[field].elem_size;
-        for (int d = 0; d < spec->grid.ndims; d++)
-            plan->fields[field].size *= stored_extent(&spec->fields[field], spec->grid.ndims, d);
-        TRY(request_field(builder, field));
+    struct strided_plan *plan = builder->plan;
+    TRY(rdmai_strided_set_arrays(plan, (size_t)spec->nfields));
+    for (int index = 0; index < spec->nfields; index++) {
+        const rdma_field_t *field = &spec->fields[index];
+        plan->arrays[index] = (struct strided_array){.type = field->type,
+                                                     .cell_size = field->elem_size,
+                                                     .precision = rdmai_precision_of(field)};
+        if (spec->flags & RDMA_HALO_TYPED)
+            plan->halo.types |= 1U << field->type;
+        TRY(request_field(builder, index));
     }
     return RDMA_SUCCESS;
+}
+
+/* An array that the plan uses at all must be there in full. */
+static void set_sizes(const struct builder *builder)
+{
+    const struct grid_spec *spec = builder->spec;
+    for (int index = 0; index < spec->nfields; index++) {
+        size_t *size = &builder->plan->halo.arrays[index].size;
+        *size = *size > 0 ? spec->fields[index].elem_size : 0;
+        for (int d = 0; d < spec->grid.ndims; d++)
+            *size *= stored_extent(&spec->fields[index], spec->grid.ndims, d);
+    }
 }
 
 static rdma_status_t accept_requests(struct builder *builder, const struct eager_list *in)
@@ -213,23 +274,31 @@ static rdma_status_t accept_requests(struct builder *builder, const struct eager
     for (const struct eager_message *eager = in->items; eager < in->items + in->count; eager++) {
         for (size_t at = 0; at < eager->length; at += sizeof(struct box_request)) {
             struct box_request request;
-            struct box_layouts layouts;
             memcpy(&request, eager->bytes + at, sizeof request);
-            struct box box = {.pid = eager->pid,
-                              .source = locate_request(builder, &request, &layouts)};
-            TRY(rdmai_reserve_box(builder, &layouts, true, &box));
-            TRY(rdmai_add_copy(builder, LIST_PACKS, request.field, &layouts, box));
+            struct plan_piece piece = {.source = locate_request(builder, &request),
+                                       .target.pid = eager->pid,
+                                       .reverse_only = request.reverse_only};
+            TRY(rdmai_strided_add(builder->plan, &piece));
         }
     }
-    rdmai_finish_copies(builder->plan);
+    set_sizes(builder);
     return RDMA_SUCCESS;
 }
 
+#define KIND(typed)                                                                                \
+    {                                                                                              \
+        .id = PLAN_GRID, .size = sizeof(struct strided_plan), .array_noun = "field",               \
+        .release = rdmai_strided_release, STRIDED_HOOKS(typed)                                     \
+    }
+
+static const struct halo_kind untyped_kind = KIND(false), typed_kind = KIND(true);
+
 static rdma_status_t build(struct grid_spec *spec, rdma_status_t own, rdma_halo_t **result)
 {
+    const struct halo_kind *kind = spec->flags & RDMA_HALO_TYPED ? &typed_kind : &untyped_kind;
     rdma_halo_t *halo = NULL;
-    TRY(rdmai_halo_new(spec->ctx, &rdmai_grid_kind, own, result, &halo));
-    struct builder builder = {.spec = spec, .plan = (struct grid_plan *)halo};
+    TRY(rdmai_halo_new(spec->ctx, kind, own, result, &halo));
+    struct builder builder = {.spec = spec, .plan = (struct strided_plan *)halo};
     const struct eager_list *requests = NULL;
     rdma_status_t agreed = rdmai_survey(spec);
     if (!agreed)
@@ -237,8 +306,8 @@ static rdma_status_t build(struct grid_spec *spec, rdma_status_t own, rdma_halo_
                                        &builder.sparse, NULL, &requests);
     for (int d = 0; d < RDMA_MAX_DIMS; d++)
         rdmai_buffer_free(&builder.runs[d]);
-    return rdmai_halo_open(halo, agreed, agreed ? agreed : accept_requests(&builder, requests),
-                           result);
+    return rdmai_strided_open(builder.plan, agreed,
+                              agreed ? agreed : accept_requests(&builder, requests), result);
 }
 
 static rdma_status_t create(rdma_t *ctx, const rdma_grid_t *grid, int nfields,

@@ -48,6 +48,19 @@ static rdma_status_t check_wire(rdma_t *ctx, const rdma_field_t *field, int inde
     return RDMA_SUCCESS;
 }
 
+static rdma_status_t check_typed(rdma_t *ctx, const rdma_field_t *field, int index)
+{
+    if ((unsigned)field->type >= TYPE_COUNT)
+        return INVALID(ctx, "field %d has the unknown type %d", index, (int)field->type);
+    if (field->elem_size % type_size(field->type) != 0)
+        return INVALID(ctx, "field %d's elem_size, %zu, is no multiple of the size of its %s",
+                       index, field->elem_size, rdmai_type_names[field->type]);
+    if (field->wire != RDMA_WIRE_EXACT)
+        return INVALID(ctx, "field %d has a reduced wire, which RDMA_HALO_TYPED does not allow",
+                       index);
+    return RDMA_SUCCESS;
+}
+
 static rdma_status_t check_members(rdma_t *ctx, const rdma_field_t *field, int index, int ndims)
 {
     if (field->elem_size == 0)
@@ -70,7 +83,8 @@ static rdma_status_t check_size(rdma_t *ctx, const rdma_field_t *field, int inde
 {
     size_t size = field->elem_size;
     for (int d = 0; d < ndims; d++) {
-        const size_t parts = field->lo[d] | field->interior[d] | field->hi[d] | field->padding[d];
+        const size_t parts = field->lo[d] | field->interior[d] | field->hi[d] | field->padding[d] |
+                             field->padding_lo[d];
         if (parts >> 60 ||
             __builtin_mul_overflow(size, max_size(stored_extent(field, ndims, d), 1), &size) ||
             size >> 60)
@@ -80,16 +94,16 @@ static rdma_status_t check_size(rdma_t *ctx, const rdma_field_t *field, int inde
     return RDMA_SUCCESS;
 }
 
-static rdma_field_t with_defaults(rdma_field_t field, int ndims)
+static rdma_field_t with_defaults(rdma_field_t field, int ndims, bool typed)
 {
     for (int d = ndims; d < RDMA_MAX_DIMS; d++)
-        field.interior[d] = field.lo[d] = field.hi[d] = field.padding[d] = 0;
+        field.interior[d] = field.lo[d] = field.hi[d] = field.padding[d] = field.padding_lo[d] = 0;
     if (field.parity == RDMA_PARITY_ALL)
         field.parity_dims = 0;
     else if (field.parity_dims == 0)
         field.parity_dims = (1U << ndims) - 1;
     field.compact = field.compact != 0;
-    if (field.wire == RDMA_WIRE_EXACT)
+    if (field.wire == RDMA_WIRE_EXACT && !typed)
         field.type = RDMA_TYPE_BYTE;
     if (field.wire == RDMA_WIRE_EXACT || field.wire == RDMA_WIRE_FLOAT)
         field.scale = 0;
@@ -119,8 +133,11 @@ rdma_status_t rdmai_grid_spec_read(struct grid_spec *spec, const rdma_grid_t *gr
         return INVALID(ctx, "nfields is %d, but a plan needs a field", nfields);
     if (!fields)
         return INVALID(ctx, "fields is NULL");
-    if (flags & ~(unsigned)RDMA_HALO_STAR)
-        return INVALID(ctx, "the flags %#x are not RDMA_HALO_BOX or RDMA_HALO_STAR", flags);
+    if (flags & ~(unsigned)(RDMA_HALO_STAR | RDMA_HALO_TYPED))
+        return INVALID(ctx,
+                       "the flags %#x are not RDMA_HALO_BOX or RDMA_HALO_STAR, with or without "
+                       "RDMA_HALO_TYPED",
+                       flags);
 
     spec->flags = flags;
     spec->nfields = nfields;
@@ -133,7 +150,9 @@ rdma_status_t rdmai_grid_spec_read(struct grid_spec *spec, const rdma_grid_t *gr
     TRY(allocate(spec));
     for (int i = 0; i < nfields; i++) {
         TRY(check_members(ctx, &fields[i], i, grid->ndims));
-        spec->fields[i] = with_defaults(fields[i], grid->ndims);
+        if (flags & RDMA_HALO_TYPED)
+            TRY(check_typed(ctx, &fields[i], i));
+        spec->fields[i] = with_defaults(fields[i], grid->ndims, flags & RDMA_HALO_TYPED);
         TRY(check_size(ctx, &spec->fields[i], i, grid->ndims));
     }
     return RDMA_SUCCESS;
