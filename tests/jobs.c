@@ -177,10 +177,11 @@ JOBS()
     aborting("timeouts failed-queues", "4", "", 0);
     aborting("timeouts", "2x2", "", 0);
     aborting("timeouts", "4", "RDMA_TRANSPORT=msg", SOAK);
-    aborting("slow-processes atomic-deadlocks deadlocks", "4", FAST, QUICK);
-    aborting("slow-processes atomic-deadlocks deadlocks", "4", FAST " RDMA_TRANSPORT=rma", 0);
-    aborting("slow-processes atomic-deadlocks deadlocks", "2x5", FAST " RDMA_DENSE_MAX=0", ONE_MPI);
-    aborting("prompt-deadlock", "4", "RDMA_TRANSPORT=msg", 0);
+    aborting("slow-processes atomic-deadlocks deadlocks", "4", FAST, QUICK | SLEEPS);
+    aborting("slow-processes atomic-deadlocks deadlocks", "4", FAST " RDMA_TRANSPORT=rma", SLEEPS);
+    aborting("slow-processes atomic-deadlocks deadlocks", "2x5", FAST " RDMA_DENSE_MAX=0",
+             ONE_MPI | SLEEPS);
+    aborting("prompt-deadlock", "4", "RDMA_TRANSPORT=msg", SLEEPS);
 }
 
 /* Threads. */
@@ -211,10 +212,11 @@ JOBS()
         {"exit", "2", "TEST_ENDING=mistake RDMA_ON_ERROR=silent", 0, 0, NULL, "rdma["},
         {"exit", "alone", "TEST_ENDING=mistake RDMA_ON_ERROR=abort", 0, ANY_FAILURE, "no pid 77",
          " tests\n"},
-        {"final-timeout", "2", "RDMA_TRANSPORT=auto", 0, ANY_FAILURE, final, NULL},
-        {"final-timeout", "2", "TEST_HALO=1", ONE_MPI, ANY_FAILURE, final, NULL},
-        {"final-timeout", "2", "TEST_SPLIT=1", ONE_MPI, ANY_FAILURE, final, NULL},
-        {"final-timeout", "2", "RDMA_TRANSPORT=rma RDMA_DENSE_MAX=0", 0, ANY_FAILURE, final, NULL},
+        {"final-timeout", "2", "RDMA_TRANSPORT=auto", SLEEPS, ANY_FAILURE, final, NULL},
+        {"final-timeout", "2", "TEST_HALO=1", ONE_MPI | SLEEPS, ANY_FAILURE, final, NULL},
+        {"final-timeout", "2", "TEST_SPLIT=1", ONE_MPI | SLEEPS, ANY_FAILURE, final, NULL},
+        {"final-timeout", "2", "RDMA_TRANSPORT=rma RDMA_DENSE_MAX=0", SLEEPS, ANY_FAILURE, final,
+         NULL},
         {"final-mpi-failure", "2", "RDMA_TRANSPORT=msg", 0, ANY_FAILURE, final, NULL},
         {"mistyped", "alone", "", 0, ANY_FAILURE, "there is no group", NULL},
     };

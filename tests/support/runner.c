@@ -12,6 +12,11 @@
 
 #define TIMED_OUT 124
 #define GROUPS_MAX 32
+#define AT_ONCE 4
+
+/* Open MPI's jobs race to create and remove one directory in TMPDIR. */
+#define IN_OWN_TMPDIR                                                                              \
+    "TMPDIR=$(mktemp -d) && export TMPDIR && trap 'rm -rf \"$TMPDIR\"' 0 && \"$0\" \"$@\""
 
 const char *skip_reason;
 
@@ -93,28 +98,37 @@ static size_t add_words(char **words, size_t count, const char *text)
     return count;
 }
 
-static int run(const struct launch *job, FILE *output)
+/* A job that has been started. */
+struct running {
+    struct launch job; /* whose `groups` and `settings` may be gone */
+    char name[1024];
+    FILE *output;
+    double start;
+    pid_t child;
+};
+
+static struct running running[AT_ONCE];
+static size_t running_count;
+
+static _Noreturn void become(const struct launch *job, FILE *output)
 {
-    fflush(stdout);
-    const pid_t child = fork();
-    if (child == 0) {
-        char *words[64] = {"env"};
-        size_t count = add_words(words, 1, job->settings);
-        words[count++] = getenv("MPI_RUN");
-        words[count++] = launcher;
-        words[count++] = (char *)job->processes;
-        words[count++] = self;
-        words[count++] = "--inside";
-        add_words(words, count, job->groups);
-        dup2(fileno(output), STDOUT_FILENO);
-        dup2(fileno(output), STDERR_FILENO);
-        execvp(words[0], words);
-        _exit(127);
+    char *words[64] = {"env"};
+    size_t count = add_words(words, 1, job->settings);
+    if (job->flags & SLEEPS) {
+        words[count++] = "sh";
+        words[count++] = "-c";
+        words[count++] = IN_OWN_TMPDIR;
     }
-    int status = 0;
-    if (child < 0 || waitpid(child, &status, 0) != child)
-        return 127;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    words[count++] = getenv("MPI_RUN");
+    words[count++] = launcher;
+    words[count++] = (char *)job->processes;
+    words[count++] = self;
+    words[count++] = "--inside";
+    add_words(words, count, job->groups);
+    dup2(fileno(output), STDOUT_FILENO);
+    dup2(fileno(output), STDERR_FILENO);
+    execvp(words[0], words);
+    _exit(127);
 }
 
 static bool judge(const struct launch *job, int status, const char *output)
@@ -149,38 +163,65 @@ static bool is_wanted(const char *name, unsigned flags)
     return !(flags & SOAK) || getenv("TEST_SOAK");
 }
 
-void launch(struct launch job)
+static void report(const struct running *run, int status)
 {
     static char text[MIB]; /* all that mpi-run passes on */
-    char name[1024];
-    snprintf(name, sizeof name, "%s, on %s%s%s", job.groups, job.processes,
-             *job.settings ? ", " : "", job.settings);
-    mark_groups(job.groups);
-    if (!is_wanted(name, job.flags))
-        return;
-    const char *reason = reason_to_skip(&job);
-    if (reason) {
-        printf("ok %d - %s # SKIP %s\n", ++launched, name, reason);
-        return;
-    }
-
-    FILE *output = tmpfile();
-    if (!output)
-        abort();
-    const double start = real_seconds();
-    const int status = run(&job, output);
-    rewind(output);
-    text[fread(text, 1, sizeof text - 1, output)] = '\0';
-    fclose(output);
-    const bool passed = judge(&job, status, text);
-    printf("%s %d - %s (%.1f s)\n", passed ? "ok" : "not ok", ++launched, name,
-           real_seconds() - start);
+    rewind(run->output);
+    text[fread(text, 1, sizeof text - 1, run->output)] = '\0';
+    fclose(run->output);
+    const bool passed = judge(&run->job, status, text);
+    printf("%s %d - %s (%.1f s)\n", passed ? "ok" : "not ok", ++launched, run->name,
+           real_seconds() - run->start);
     if (passed && !getenv("TEST_VERBOSE"))
         return;
     failed += !passed;
     printf("# exit status %d%s\n", status, status == TIMED_OUT ? " (timed out)" : "");
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         printf("# %s\n", line);
+}
+
+/* Reports jobs as they end, until `most` are left. */
+static void await_jobs(size_t most)
+{
+    while (running_count > most) {
+        int status = 0;
+        const pid_t child = wait(&status);
+        if (child < 0)
+            abort();
+        for (size_t i = 0; i < running_count; i++) {
+            if (running[i].child != child)
+                continue;
+            report(&running[i], WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+            running[i] = running[--running_count];
+        }
+    }
+}
+
+void launch(struct launch job)
+{
+    struct running run = {.job = job};
+    snprintf(run.name, sizeof run.name, "%s, on %s%s%s", job.groups, job.processes,
+             *job.settings ? ", " : "", job.settings);
+    mark_groups(job.groups);
+    if (!is_wanted(run.name, job.flags))
+        return;
+    const char *reason = reason_to_skip(&job);
+    if (reason) {
+        printf("ok %d - %s # SKIP %s\n", ++launched, run.name, reason);
+        return;
+    }
+
+    await_jobs(job.flags & SLEEPS ? AT_ONCE - 1 : 0);
+    fflush(stdout);
+    run.output = tmpfile();
+    run.start = real_seconds();
+    if (!run.output || (run.child = fork()) < 0)
+        abort();
+    if (run.child == 0)
+        become(&job, run.output);
+    running[running_count++] = run;
+    if (!(job.flags & SLEEPS))
+        await_jobs(0);
 }
 
 void plain(const char *groups, const char *processes, const char *settings, unsigned flags)
@@ -249,6 +290,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < job_list_count; i++) {
         skip_reason = NULL;
         job_lists[i]();
+        await_jobs(0);
     }
     if (!*filters)
         report_groups_without_jobs();

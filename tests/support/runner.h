@@ -11,6 +11,7 @@ enum {
     ONE_MPI = 4, /* A second MPI would show little more, so TEST_SECOND_MPI=1 leaves these out. */
     NEEDS_MEMORY = 8,
     NEEDS_OPEN_MPI_4 = 16,
+    SLEEPS = 32, /* It mostly waits for a clock, so it runs beside the next jobs with this flag. */
 };
 
 #define ANY_FAILURE (-1)
