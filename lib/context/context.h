@@ -22,8 +22,8 @@ struct abandoned {
 struct rdma_context {
     /* The number of processes while transfers are allowed, else 0: one comparison checks both. */
     _Atomic unsigned open_pids;
-    bool fence_open;      /* between rdma_fence_begin and rdma_fence_end */
-    bool peer_fence_open; /* also after rdma_fence_peers has run out of memory */
+    bool fence_open;      /* a split fence of either kind, until rdma_fence_end */
+    bool peer_fence_open; /* split or not; also after one has run out of memory */
     struct diag *diag;    /* NULL while all diagnostics are off */
     struct thread_guard guard;
     rdma_t *parent;        /* NULL unless this is a thread queue; see thread_queues.h */

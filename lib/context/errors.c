@@ -118,7 +118,7 @@ rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call)
             "a thread queue takes only transfers; make this call on its context");
     if (ctx->failure)
         return rdmai_report(ctx, call, ctx->failure);
-    const char *why = ctx->peer_fence_open
+    const char *why = ctx->peer_fence_open && !ctx->fence_open
                           ? "a peer fence ran out of memory; call rdma_fence_peers again first"
                           : "a split fence is open; call rdma_fence_end first";
     return rdmai_report(ctx, call, FAIL(&ctx->job, RDMA_ERR_BUSY, "%s", why));

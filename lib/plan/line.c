@@ -10,13 +10,13 @@ enum { START, END };
 
 #define PIECES_MAX 128
 
-/* The arguments of rdma_halo_swap. */
+/* The arguments of rdma_halo_swap or rdma_halo_swap_begin. */
 struct swap {
     int nfields;
     size_t size;
     const void *const *send[2];
     void *const *receive[2];
-    rdma_status_t refusal; /* set by rdma_halo_refuse_swap, which has recorded its cause */
+    rdma_status_t refusal; /* of the binding or of the checks; the call then sends only a header */
 };
 
 struct line_plan {
@@ -25,10 +25,10 @@ struct line_plan {
     const struct face *faces[2]; /* NULL at a wall */
     bool one_neighbour;
 
-    /* Of the call that is running. */
-    const struct swap *swap;
-    rdma_status_t refusal;
-    size_t total; /* the bytes for one side; 0 if the call is refused */
+    /* Of the swap in flight. Its lists of pointers are read only while the plan has no arrays. */
+    struct swap swap;
+    size_t total;          /* the bytes for one side; 0 if the call is refused */
+    char cause[CAUSE_MAX]; /* of its refusal */
 };
 
 /* Lets a neighbour that passed other numbers be noticed. A refused call sends one too. */
@@ -52,21 +52,23 @@ static size_t fields_offset(const struct line_plan *plan, bool sending, int side
 static struct halo_array *array_of(const struct line_plan *plan, bool sending, int side, int field)
 {
     const size_t argument = 2 * (size_t)!sending + (size_t)side;
-    return &plan->base.halo.arrays[argument * (size_t)plan->swap->nfields + (size_t)field];
+    return &plan->base.halo.arrays[argument * (size_t)plan->swap.nfields + (size_t)field];
 }
 
-static bool is_on_host(const struct line_plan *plan, bool sending, int side, int field)
+/* One of the call's buffers, or NULL if it is on a device. */
+static char *host_buffer(const struct line_plan *plan, bool sending, int side, int field)
 {
-    return LIKELY(!plan->base.halo.device.involved) ||
-           !array_of(plan, sending, side, field)->device;
+    if (plan->base.halo.narrays > 0)
+        return array_of(plan, sending, side, field)->host;
+    return sending ? (char *)plan->swap.send[side][field] : plan->swap.receive[side][field];
 }
 
 static void pack(rdma_halo_t *halo)
 {
     const struct line_plan *plan = (struct line_plan *)halo;
-    const struct swap *swap = plan->swap;
+    const struct swap *swap = &plan->swap;
     const struct line_header header = {(size_t)swap->nfields, swap->size,
-                                       plan->refusal != RDMA_SUCCESS};
+                                       swap->refusal != RDMA_SUCCESS};
     for (int side = START; side <= END; side++) {
         if (!plan->faces[side])
             continue;
@@ -74,16 +76,36 @@ static void pack(rdma_halo_t *halo)
         memcpy(at, &header, sizeof header);
         at += fields_offset(plan, true, side);
         for (int i = 0; plan->total > 0 && i < swap->nfields; i++, at += swap->size) {
-            if (is_on_host(plan, true, side, i))
-                memcpy(at, swap->send[side][i], swap->size);
+            const char *buffer = host_buffer(plan, true, side, i);
+            if (buffer)
+                memcpy(at, buffer, swap->size);
         }
+    }
+}
+
+/* The send buffers have been read, so a split swap does not keep them from being freed. They are
+ * the first half of the arrays. */
+static void forget_sent(rdma_halo_t *halo, bool whole)
+{
+    for (size_t i = 0; !whole && i < halo->narrays / 2; i++)
+        halo->arrays[i] = (struct halo_array){0};
+}
+
+static void snapshot_ghosts(rdma_halo_t *halo)
+{
+    const struct line_plan *plan = (struct line_plan *)halo;
+    const struct layout whole = {.block = plan->swap.size};
+    for (int side = START; plan->total > 0 && side <= END; side++) {
+        for (int i = 0; plan->faces[side] && i < plan->swap.nfields; i++)
+            rdmai_diag_ghosts(halo->ctx->diag, &halo->ghosts, i, host_buffer(plan, false, side, i),
+                              0, &whole);
     }
 }
 
 static rdma_status_t check_header(struct line_plan *plan, const struct face *face)
 {
     rdma_halo_t *halo = &plan->base.halo;
-    const struct swap *swap = plan->swap;
+    const struct swap *swap = &plan->swap;
     struct line_header other;
     memcpy(&other, channel_inbox(&halo->channel, face->endpoint), sizeof other);
     if (UNLIKELY(other.refused))
@@ -98,9 +120,10 @@ static rdma_status_t check_header(struct line_plan *plan, const struct face *fac
 static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
 {
     struct line_plan *plan = (struct line_plan *)halo;
-    const struct swap *swap = plan->swap;
+    const struct swap *swap = &plan->swap;
     (void)whole;
-    TRY(plan->refusal);
+    if (UNLIKELY(swap->refusal))
+        return HALO_FAIL(halo, swap->refusal, "%s", plan->cause);
     for (int side = START; side <= END; side++)
         TRY(plan->faces[side] ? check_header(plan, plan->faces[side]) : RDMA_SUCCESS);
     for (int side = START; plan->total > 0 && side <= END; side++) {
@@ -109,8 +132,9 @@ static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
         const char *at = channel_inbox(&halo->channel, plan->faces[side]->endpoint) +
                          fields_offset(plan, false, side);
         for (int i = 0; i < swap->nfields; i++, at += swap->size) {
-            if (is_on_host(plan, false, side, i))
-                memcpy(swap->receive[side][i], at, swap->size);
+            char *buffer = host_buffer(plan, false, side, i);
+            if (buffer)
+                memcpy(buffer, at, swap->size);
         }
     }
     return RDMA_SUCCESS;
@@ -132,7 +156,7 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
     const struct line_plan *plan = (struct line_plan *)halo;
     const struct device_buffers *device = halo->channel.device_buffers;
     const uint64_t step = halo->channel.endpoints.step;
-    const size_t size = plan->swap->size;
+    const size_t size = plan->swap.size;
     struct device_piece pieces[PIECES_MAX];
     size_t count = 0;
     for (int side = START; side <= END; side++) {
@@ -142,7 +166,7 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
         char *at = packing ? device_outbox(device, face->endpoint, step, device->on_host)
                            : device_inbox(device, face->endpoint, step);
         at += fields_offset(plan, packing, side);
-        for (int i = 0; i < plan->swap->nfields; i++, at += size) {
+        for (int i = 0; i < plan->swap.nfields; i++, at += size) {
             char *buffer = array_of(plan, packing, side, i)->device;
             const struct device_piece piece = {packing ? at : buffer, packing ? buffer : at, size};
             if (!buffer)
@@ -160,7 +184,8 @@ static rdma_status_t launch(rdma_halo_t *halo, bool packing)
 static rdma_status_t refuse_exchange(rdma_halo_t *halo, void *const *data)
 {
     (void)data;
-    return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "a line plan runs by rdma_halo_swap only");
+    return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
+                     "a line plan runs by rdma_halo_swap or rdma_halo_swap_begin only");
 }
 
 static const struct halo_kind line_kind = {.id = PLAN_LINE,
@@ -170,7 +195,9 @@ static const struct halo_kind line_kind = {.id = PLAN_LINE,
                                            .array_noun = "the call's buffer",
                                            .bind = refuse_exchange,
                                            .pack = pack,
+                                           .overlap = forget_sent,
                                            .unpack = unpack,
+                                           .snapshot_ghosts = snapshot_ghosts,
                                            .launch = launch,
                                            .release = rdmai_faces_release};
 
@@ -241,11 +268,11 @@ static rdma_status_t check_swap(struct line_plan *plan, const struct swap *swap)
 }
 
 /* Lists the call's buffers as the plan's arrays, or none if the call is refused. */
-static rdma_status_t locate_buffers(struct line_plan *plan)
+static rdma_status_t list_buffers(struct line_plan *plan)
 {
-    const struct swap *swap = plan->swap;
+    const struct swap *swap = &plan->swap;
     rdma_halo_t *halo = &plan->base.halo;
-    const size_t count = !plan->refusal && swap->size > 0 ? 4 * (size_t)swap->nfields : 0;
+    const size_t count = !swap->refusal && swap->size > 0 ? 4 * (size_t)swap->nfields : 0;
     const rdma_status_t listed = rdmai_halo_set_arrays(halo, count);
     for (int side = START; halo->narrays > 0 && side <= END; side++) {
         const size_t size = plan->faces[side] ? swap->size : 0;
@@ -256,28 +283,47 @@ static rdma_status_t locate_buffers(struct line_plan *plan)
                 (struct halo_array){.host = size > 0 ? swap->receive[side][i] : NULL, .size = size};
         }
     }
-    TRY(rdmai_halo_locate(halo));
-    return listed ? listed : plan->refusal;
+    if (devices_possible(halo->ctx))
+        TRY(rdmai_halo_locate(halo));
+    return listed ? listed : swap->refusal;
 }
 
-/* A call with bad arguments still takes its step, or its neighbours would wait for ever. */
-static rdma_status_t run_swap(rdma_halo_t *halo, const struct swap *swap)
+/* A call with bad arguments still takes its step, or its neighbours would wait for ever. So this
+ * fails only if no step can be taken, and keeps any other refusal for the step's end. */
+static ALWAYS_INLINE rdma_status_t bind_swap(rdma_halo_t *halo, const struct swap *call, bool whole)
 {
     if (halo->kind != &line_kind)
         return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "the plan is not from rdma_halo_create_line");
+    TRY(rdmai_halo_check_idle(halo));
     struct line_plan *plan = (struct line_plan *)halo;
-    plan->swap = swap;
-    plan->refusal = swap->refusal ? swap->refusal : check_swap(plan, swap);
-    if (devices_possible(halo->ctx)) {
-        plan->refusal = locate_buffers(plan);
-        if (is_final(plan->refusal))
-            return plan->refusal;
+    struct swap *swap = &plan->swap;
+    *swap = *call;
+    swap->refusal = call->refusal ? call->refusal : check_swap(plan, call);
+    halo->narrays = 0;
+    if (!whole || devices_possible(halo->ctx))
+        swap->refusal = list_buffers(plan);
+    if (UNLIKELY(swap->refusal)) {
+        if (is_final(swap->refusal))
+            return swap->refusal;
+        memcpy(plan->cause, halo->ctx->job.cause, CAUSE_MAX);
     }
-    plan->total = plan->refusal ? 0 : (size_t)swap->nfields * swap->size;
+    plan->total = swap->refusal ? 0 : (size_t)swap->nfields * swap->size;
     const size_t length = HEADER_SIZE + (plan->one_neighbour ? 2 : 1) * plan->total;
     for (size_t i = 0; i < halo->channel.endpoints.count; i++)
         channel_set_lengths(&halo->channel, i, length, length);
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t run_swap(rdma_halo_t *halo, const struct swap *swap)
+{
+    TRY(bind_swap(halo, swap, true));
     return rdmai_halo_run(halo);
+}
+
+static rdma_status_t begin_swap(rdma_halo_t *halo, const struct swap *swap)
+{
+    TRY(bind_swap(halo, swap, false));
+    return rdmai_halo_start(halo);
 }
 
 rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t size,
@@ -287,6 +333,15 @@ rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t size,
     const struct swap swap = {
         nfields, size, {send_start, send_end}, {receive_start, receive_end}, RDMA_SUCCESS};
     return HALO_CALL(halo, OBSERVED(halo->ctx, run_swap(halo, &swap)));
+}
+
+rdma_status_t rdma_halo_swap_begin(rdma_halo_t *halo, int nfields, size_t size,
+                                   const void *const *send_start, const void *const *send_end,
+                                   void *const *receive_start, void *const *receive_end)
+{
+    const struct swap swap = {
+        nfields, size, {send_start, send_end}, {receive_start, receive_end}, RDMA_SUCCESS};
+    return HALO_CALL(halo, OBSERVED(halo->ctx, begin_swap(halo, &swap)));
 }
 
 static rdma_status_t refuse_swap(rdma_halo_t *halo, rdma_status_t status, const char *cause)

@@ -72,12 +72,13 @@ static void count_unnamed(struct probe *probe)
     probe->unnamed = 0;
 }
 
-static void add_hop(struct probe *probe, const rdma_t *ctx, const struct wait *wait)
+static void add_hop_in(struct probe *probe, const rdma_t *ctx, const struct wait *wait,
+                       const char *name)
 {
     char call[CALL_TEXT_MAX];
     char hop[CALL_TEXT_MAX + 32];
-    const bool on_plan = wait->kind == WAIT_ENDPOINTS || wait->kind == WAIT_TEST;
-    snprintf(call, sizeof call, "%s%s%s", ctx->call, on_plan ? " on " : "",
+    const bool on_plan = is_on_plan(wait);
+    snprintf(call, sizeof call, "%s%s%s", name, on_plan ? " on " : "",
              on_plan ? rdmai_channel_label(wait->subject).text : "");
     const int size =
         snprintf(hop, sizeof hop, "%spid %d in %s", probe->hops ? ", " : "", ctx->job.pid, call);
@@ -89,6 +90,11 @@ static void add_hop(struct probe *probe, const rdma_t *ctx, const struct wait *w
     }
     count_unnamed(probe);
     memcpy(probe->path + strlen(probe->path), hop, (size_t)size + 1);
+}
+
+static void add_hop(struct probe *probe, const rdma_t *ctx, const struct wait *wait)
+{
+    add_hop_in(probe, ctx, wait, ctx->call);
 }
 
 static rdma_status_t forget_received(rdma_t *ctx)
@@ -255,11 +261,26 @@ static bool answer_if_left(rdma_t *via, int pid, struct probe *probe)
     if (state == PRESENT)
         return probe->from_test;
     if (probe->needed.kind == WAIT_ROUND)
-        return state == ANNOUNCED || (state == LEFT && rdmai_fence_runs_unattended(via));
+        return state == ANNOUNCED || (state == LEFT && (rdmai_fence_runs_unattended(via) ||
+                                                        rdmai_peer_fence_runs_unattended(via)));
     if (!via->deadlock->proof[0] && rdmai_falls_short(via, pid, probe->needed)) {
         add_hop(probe, via, &(struct wait){0});
         (void)announce(via, probe);
     }
+    return true;
+}
+
+/* Returns whether the probe's sender waits only for the peers of a split fence in `via`, and then
+ * sends the probe on to them. Whatever the caller itself waits for is no part of such a cycle. A
+ * failure to send drops the probe, which its origin repeats. */
+static bool relay_to_peers(rdma_t *via, int pid, struct probe *probe)
+{
+    const struct wait fence = {.kind = WAIT_PEERS};
+    if (probe->proved || probe->from_test || !rdmai_awaits_peers_for(via, pid, probe->needed))
+        return false;
+    add_hop_in(probe, via, &fence, "rdma_fence_peers_begin");
+    if (forget_received(via) == RDMA_SUCCESS)
+        (void)rdmai_each_dependency(via, &fence, probe->attempt, ask, probe);
     return true;
 }
 
@@ -272,7 +293,8 @@ static rdma_status_t handle_probes(rdma_t *ctx, const struct wait *wait, rdma_t 
         const rdma_status_t status = receive_probe(&via->job, &probe, &pid);
         if (status || pid == UNKNOWN_PID)
             return via == ctx ? status : RDMA_SUCCESS;
-        if ((via != ctx || probe.from_test) && answer_if_left(via, pid, &probe))
+        if (relay_to_peers(via, pid, &probe) ||
+            ((via != ctx || probe.from_test) && answer_if_left(via, pid, &probe)))
             continue;
         if (probe.proved)
             keep_proof(via, &probe);
@@ -324,7 +346,7 @@ static rdma_status_t handle_probes_in_init(struct job *job, const struct wait *w
             continue;
         if (probe.proved)
             keep_proof(via, &probe);
-        if (answer_if_left(via, pid, &probe) ||
+        if (relay_to_peers(via, pid, &probe) || answer_if_left(via, pid, &probe) ||
             !(probe.proved ? probe.in_init : outwaits_init(via, pid, &probe)) ||
             !is_member(via, pid, *(const MPI_Comm *)wait->subject))
             continue;
@@ -356,9 +378,9 @@ static rdma_status_t send_own_probes(rdma_t *ctx, const struct wait *wait)
     return pass_on(ctx, wait, &probe);
 }
 
-/* For a loop that tests an exchange. It is not blocked, so it is in no cycle, and can only find a
- * neighbour that has left the context. It drops the questions that have come; their origins repeat
- * them. */
+/* For a loop that tests an exchange or a peer fence. It is not blocked, so it is in no cycle, and
+ * can only find a neighbour that has left the context. It drops the questions that have come; their
+ * origins repeat them. */
 static rdma_status_t probe_from_test(rdma_t *ctx, const struct wait *wait)
 {
     struct deadlock *deadlock = ctx->deadlock;

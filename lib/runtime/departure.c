@@ -171,7 +171,7 @@ static rdma_status_t end_announcement(rdma_t *ctx)
 
 static rdma_status_t start_leaving(rdma_t *ctx)
 {
-    if (ctx->peer_fence_open)
+    if (ctx->peer_fence_open && !ctx->fence_open)
         return FAIL(&ctx->job, RDMA_ERR_BUSY, "a peer fence is unfinished");
     if (!ctx->fence_open)
         return announce(ctx);
@@ -195,7 +195,7 @@ static rdma_status_t end_fence(rdma_t *ctx)
     const char *call = ctx->call;
     rdma_fence_end(ctx);
     ctx->call = call;
-    return ctx->failure ? ctx->failure : announce(ctx);
+    return ctx->failure ? ctx->failure : start_leaving(ctx);
 }
 
 /* Waits until all processes have left, and then until all have come to close the context. Between
@@ -242,11 +242,14 @@ static rdma_status_t answer(rdma_t *ctx)
     return done ? end_announcement(ctx) : RDMA_SUCCESS;
 }
 
-/* The same, but it ends a split fence that all processes have entered, which may wait. */
+/* The same, but it ends a split fence that all processes have entered, which may wait. A peer
+ * fence could then fail for good. It is left to halt instead, so that its peers' probes are
+ * answered. */
 static rdma_status_t advance(rdma_t *ctx)
 {
     int ready = 0;
-    if (ctx->departure->state == LEFT && rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
+    if (ctx->departure->state == LEFT && !ctx->peer_fence_open &&
+        rdma_fence_test(ctx, &ready) == RDMA_SUCCESS && ready)
         TRY(end_fence(ctx));
     return answer(ctx);
 }
@@ -378,7 +381,8 @@ rdma_status_t rdmai_departures_reclaim(struct job *job)
         identity = ctx ? ctx->departure->identity : INT64_MAX;
         TRY(rdmai_allreduce(job, job->comm, &identity, 1, MPI_MIN));
         const bool member = ctx && ctx->departure->identity == identity;
-        int64_t count = member;
+        /* A peer fence that is still open may fail, and the others would then wait for ever. */
+        int64_t count = member && !ctx->peer_fence_open;
         if (identity < INT64_MAX)
             TRY(rdmai_allreduce(job, job->comm, &count, 1, MPI_SUM));
         if (ctx)

@@ -1,6 +1,7 @@
 #include "runtime/dependency.h"
 
 #include "channel/channel.h"
+#include "runtime/departure.h"
 #include "superstep/fence.h"
 #include "superstep/peers.h"
 
@@ -37,10 +38,26 @@ static uint64_t position_at(const rdma_t *ctx, int pid, enum phase phase)
     return PHASE_CTS * ctx->queue.to[pid].peer_fences - (PHASE_RESULT - phase);
 }
 
+/* A split peer fence answers during any wait. Its results need rdma_fence_end, which the library
+ * itself calls for a process that has left. */
 static uint64_t pair_position(const rdma_t *ctx, int pid)
 {
-    const bool in_fence = ctx->peer_fence_open && rdmai_peers_has(ctx, pid);
-    return position_at(ctx, pid, in_fence ? rdmai_peers_phase(ctx) : PHASE_RESULT);
+    if (!ctx->peer_fence_open || !rdmai_peers_has(ctx, pid))
+        return position_at(ctx, pid, PHASE_RESULT);
+    if (!rdmai_peer_fence_runs_unattended(ctx))
+        return position_at(ctx, pid, rdmai_peers_phase(ctx));
+    return position_at(ctx, pid, ctx->departure->state == PRESENT ? PHASE_ANSWER : PHASE_RESULT);
+}
+
+bool rdmai_awaits_peers_for(const rdma_t *ctx, int pid, struct milestone needed)
+{
+    if (!rdmai_peer_fence_runs_unattended(ctx) || ctx->fence->step == FENCE_APPLY)
+        return false;
+    if (needed.kind == WAIT_ROUND)
+        return ctx->departure->state == LEFT;
+    return needed.kind == WAIT_PEERS && rdmai_peers_has(ctx, pid) &&
+           needed.position > position_at(ctx, pid, rdmai_peers_phase(ctx)) &&
+           needed.position <= pair_position(ctx, pid);
 }
 
 /* If our answer or results have not left after so long a wait, they need the peer to ask for them,
@@ -75,9 +92,8 @@ rdma_status_t rdmai_each_dependency(rdma_t *ctx, const struct wait *wait, uint64
 {
     if (wait->kind == WAIT_ROUND)
         return each_in_round(ctx, wait->subject, attempt, act, data);
-    if (wait->kind == WAIT_PEERS)
-        return each_peer(ctx, act, data);
-    return each_endpoint(ctx, wait->subject, act, data);
+    return is_on_plan(wait) ? each_endpoint(ctx, wait->subject, act, data)
+                            : each_peer(ctx, act, data);
 }
 
 bool rdmai_falls_short(const rdma_t *ctx, int pid, struct milestone needed)

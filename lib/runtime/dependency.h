@@ -8,8 +8,9 @@
  *
  *    kind            sequence                      position
  *    WAIT_ROUND      the collective call's number  the round's number
- *    WAIT_PEERS      0                             3 * the pair's peer fences, less the phases to
- * come WAIT_ENDPOINTS  the channel's serial number   the exchange's number */
+ *    WAIT_PEERS      0                             the pair's phases so far, 3 for each fence
+ *    WAIT_ENDPOINTS  the channel's serial number   the exchange's number
+ */
 struct milestone {
     uint64_t kind;
     uint64_t sequence;
@@ -29,6 +30,16 @@ struct milestone rdmai_last_round(const rdma_t *ctx);
 /* Whether the caller cannot reach the milestone that `pid` needs before its present wait is
  * over. */
 bool rdmai_falls_short(const rdma_t *ctx, int pid, struct milestone needed);
+
+/* Whether the caller's split peer fence takes it to that milestone without a further call, but has
+ * yet to hear from some of its peers. `pid` then depends on those, and not on the caller's wait. */
+bool rdmai_awaits_peers_for(const rdma_t *ctx, int pid, struct milestone needed);
+
+/* A loop of tests that has no channel for its subject is on a split peer fence. */
+static inline bool is_on_plan(const struct wait *wait)
+{
+    return wait->kind == WAIT_ENDPOINTS || (wait->kind == WAIT_TEST && wait->subject);
+}
 
 static inline bool is_earlier(struct milestone a, struct milestone b)
 {

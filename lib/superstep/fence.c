@@ -30,6 +30,12 @@ static rdma_status_t finish_answers(rdma_t *ctx)
                                 : rdmai_phase_finish(&ctx->net);
 }
 
+static rdma_status_t poll_phase(rdma_t *ctx, bool *progress, bool *done)
+{
+    return ctx->peer_fence_open ? rdmai_peers_poll(ctx, progress, done)
+                                : rdmai_phase_poll(&ctx->net, progress, done);
+}
+
 /* Whether the caller has no thread queues, no messages to fill in and no collectives. The steps
  * below take this as the constant `plain`, so that such a fence has no code for those. */
 static ALWAYS_INLINE bool is_plain_fence(const rdma_t *ctx)
@@ -110,6 +116,8 @@ static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
 {
     if (!ctx->peer_fence_open)
         TRY(open_wanted_window(ctx, &batches->consensus));
+    else if (UNLIKELY(ctx->fence->released))
+        TRY(rdmai_peers_check_released(ctx, batches));
     struct round *answers = round_start(&ctx->net, PHASE_ANSWER);
     const rdma_status_t own = rdmai_schedule(ctx, batches, answers);
     if (ctx->peer_fence_open) /* a peer fence has no consensus to carry a refusal */
@@ -130,7 +138,7 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress, bool 
     bool done = true;
     if (LIKELY(fence->step == FENCE_BATCHES)) {
         const rdma_status_t status =
-            progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_batches(ctx, batches);
+            progress ? poll_phase(ctx, progress, &done) : finish_batches(ctx, batches);
         if (UNLIKELY(status)) {
             if (ctx->peer_fence_open || !rdmai_collectives_differ(ctx, batches, status))
                 return status;
@@ -146,7 +154,7 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress, bool 
     if (fence->step == FENCE_SCHEDULE)
         TRY(post_answers(ctx, batches));
     if (fence->step == FENCE_ANSWERS) {
-        TRY(progress ? rdmai_phase_poll(&ctx->net, progress, &done) : finish_answers(ctx));
+        TRY(progress ? poll_phase(ctx, progress, &done) : finish_answers(ctx));
         fence->step = done ? FENCE_COLLECTIVES : FENCE_ANSWERS;
     }
     if (fence->step == FENCE_COLLECTIVES) {
@@ -234,25 +242,43 @@ rdma_status_t rdma_fence(rdma_t *ctx)
     return PUBLIC_CALL(ctx, OBSERVED(ctx, fence(ctx)));
 }
 
-static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
+/* Checks the list of a new peer fence, or of one that goes on after it has run out of memory. */
+static ALWAYS_INLINE rdma_status_t take_peers(rdma_t *ctx, const int *pids, int count)
 {
-    if (UNLIKELY(ctx->peer_fence_open)) {
-        TRY(rdmai_peers_check_same(ctx, pids, count));
-    } else {
-        TRY(rdmai_peers_list(ctx, pids, count));
-        const rdma_status_t posted = post_batches(ctx, true, false);
-        if (UNLIKELY(posted))
-            return release_threads(ctx, posted);
-    }
-    rdma_status_t status = complete(ctx, false);
+    return UNLIKELY(ctx->peer_fence_open) ? rdmai_peers_check_same(ctx, pids, count)
+                                          : rdmai_peers_list(ctx, pids, count);
+}
+
+static rdma_status_t post_to_peers(rdma_t *ctx)
+{
+    if (UNLIKELY(ctx->peer_fence_open))
+        return RDMA_SUCCESS;
+    ctx->fence->released = false;
+    const rdma_status_t posted = post_batches(ctx, true, false);
+    return UNLIKELY(posted) ? release_threads(ctx, posted) : RDMA_SUCCESS;
+}
+
+/* The peers cannot be told that a fence has stopped halfway. So it stays open if memory was short,
+ * and any other cause is final. A fence that has only dropped a transfer is complete. */
+static ALWAYS_INLINE rdma_status_t close_peers(rdma_t *ctx, rdma_status_t status)
+{
     ctx->peer_fence_open = status == RDMA_ERR_NO_MEMORY;
     allow_transfers(ctx, !ctx->peer_fence_open);
     if (ctx->peer_fence_open)
         return status;
-    if (status != RDMA_ERR_UNREGISTERED) /* that one only reports a stray transfer */
+    if (status != RDMA_ERR_UNREGISTERED && status != RDMA_ERR_BUSY) /* memory was released */
         status = as_final(status);
+    else if (ctx->fence->step < FENCE_APPLY) /* the peers wait for answers that cannot come */
+        status = ERR_DEADLOCK;
     rdmai_peers_end(ctx, status);
     return release_threads(ctx, status);
+}
+
+static rdma_status_t fence_peers(rdma_t *ctx, const int *pids, int count)
+{
+    TRY(take_peers(ctx, pids, count));
+    TRY(post_to_peers(ctx));
+    return close_peers(ctx, complete(ctx, false));
 }
 
 rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
@@ -263,7 +289,19 @@ rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
 
 bool rdmai_fence_runs_unattended(const rdma_t *ctx)
 {
-    return ctx->fence_open && !ctx->net.one_sided_only && !is_final(ctx->fence->status);
+    return ctx->fence_open && !ctx->peer_fence_open && !ctx->net.one_sided_only &&
+           !is_final(ctx->fence->status);
+}
+
+bool rdmai_peer_fence_runs_unattended(const rdma_t *ctx)
+{
+    return ctx->fence_open && ctx->peer_fence_open && !ctx->fence->status;
+}
+
+/* Whether a split fence has done all that it can before rdma_fence_end. */
+static bool has_halted(const struct fence *fence)
+{
+    return fence->step == FENCE_APPLY || fence->status;
 }
 
 static rdma_status_t recall_status(rdma_t *ctx)
@@ -272,22 +310,36 @@ static rdma_status_t recall_status(rdma_t *ctx)
     return fence->status ? FAIL(&ctx->job, fence->status, "%s", fence->cause) : RDMA_SUCCESS;
 }
 
+/* A peer fence that fails stays at its step, from which it may be called again. */
+static rdma_status_t poll_fence(rdma_t *ctx, bool *progress)
+{
+    bool done = false;
+    const rdma_status_t status = ctx->fence->step == FENCE_APPLY
+                                     ? rdmai_peers_poll(ctx, progress, &done)
+                                     : take_steps(ctx, progress, false);
+    if (status && !ctx->peer_fence_open)
+        ctx->fence->step = FENCE_APPLY;
+    else if (is_final(status))
+        rdmai_peers_end(ctx, status);
+    return status;
+}
+
 rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
 {
     struct fence *fence = ctx->fence;
     struct job *job = &ctx->job;
-    if (!fence->advancing && fence->step != FENCE_APPLY) {
+    const bool takes_results =
+        rdmai_peer_fence_runs_unattended(ctx) && fence->scheduled && ctx->queue.results.used > 0;
+    if (!fence->advancing && (!has_halted(fence) || takes_results)) {
         /* The call that is waiting may have a refusal of its own to report afterwards. */
         char cause[CAUSE_MAX];
         const int awaited = job->last_awaited;
         memcpy(cause, job->cause, CAUSE_MAX);
         fence->advancing = true;
-        fence->status = take_steps(ctx, progress, false);
+        fence->status = poll_fence(ctx, progress);
         fence->advancing = false;
-        if (fence->status) {
-            fence->step = FENCE_APPLY;
+        if (fence->status)
             memcpy(fence->cause, job->cause, CAUSE_MAX);
-        }
         memcpy(job->cause, cause, CAUSE_MAX);
         job->last_awaited = awaited;
     }
@@ -305,13 +357,14 @@ static bool any_within(const struct buffer *rndvs, uintptr_t start, uintptr_t en
 
 rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end)
 {
-    const struct fence *fence = ctx->fence;
+    struct fence *fence = ctx->fence;
     const struct rndv_lists *lists = &ctx->schedule->lists;
+    fence->released = true;
     if (!ctx->fence_open || !fence->scheduled ||
         !(any_within(&lists->sends, start, end) || any_within(&lists->receives, start, end) ||
           rdmai_collectives_use(ctx, start, end)))
         return RDMA_SUCCESS;
-    for (struct wait wait = {0}; fence->step != FENCE_APPLY;) /* keep_waiting advances it */
+    for (struct wait wait = {0}; !has_halted(fence);) /* keep_waiting advances it */
         TRY(keep_waiting(&ctx->job, &wait, UNKNOWN_PID));
     return RDMA_SUCCESS;
 }
@@ -323,19 +376,42 @@ static void set_fence_open(rdma_t *ctx, bool open)
     count_open_fence(open);
 }
 
-static rdma_status_t begin(rdma_t *ctx)
+static void open_split(rdma_t *ctx, enum wait_kind tests)
 {
     struct fence *fence = ctx->fence;
-    fence->step = FENCE_APPLY; /* post_batches may wait for the device, with nothing to advance */
+    if (!ctx->peer_fence_open) /* post_batches may wait for the device, with nothing to advance */
+        fence->step = FENCE_APPLY;
     fence->status = RDMA_SUCCESS;
-    fence->tests = (struct wait){0};
+    fence->tests = (struct wait){.kind = tests};
     set_fence_open(ctx, true);
+}
+
+static rdma_status_t begin(rdma_t *ctx)
+{
+    open_split(ctx, WAIT_OTHER);
     return post_batches(ctx, false, false);
 }
 
 rdma_status_t rdma_fence_begin(rdma_t *ctx)
 {
     return PUBLIC_CALL(ctx, OBSERVED(ctx, begin(ctx)));
+}
+
+/* Until its batches have left, a peer fence concerns nobody else, so a refusal leaves none open. */
+static rdma_status_t begin_peers(rdma_t *ctx, const int *pids, int count)
+{
+    TRY(take_peers(ctx, pids, count));
+    open_split(ctx, WAIT_TEST);
+    const rdma_status_t posted = post_to_peers(ctx);
+    if (UNLIKELY(posted))
+        set_fence_open(ctx, false);
+    return posted;
+}
+
+rdma_status_t rdma_fence_peers_begin(rdma_t *ctx, const int *pids, int count)
+{
+    return GUARDED_CALL(ctx, __func__, !ctx->fence_open, report_status,
+                        OBSERVED(ctx, begin_peers(ctx, pids, count)));
 }
 
 static rdma_status_t check_open(rdma_t *ctx)
@@ -345,19 +421,33 @@ static rdma_status_t check_open(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
+/* Whether all who take part are known to have entered the fence, or it has failed. */
+static bool has_met(const rdma_t *ctx)
+{
+    return ctx->fence->step != FENCE_BATCHES ||
+           (ctx->peer_fence_open ? ctx->fence->status != RDMA_SUCCESS : ctx->net.phase.met);
+}
+
+static rdma_status_t miss_poll(rdma_t *ctx)
+{
+    const struct round *batches = &ctx->net.round_of[PHASE_FIRST];
+    struct wait *tests = &ctx->fence->tests;
+    if (ctx->peer_fence_open)
+        return rdmai_peers_explain(ctx, rdmai_poll_missed(&ctx->job, tests, UNKNOWN_PID));
+    return rdmai_round_explain(&ctx->net, batches,
+                               rdmai_poll_missed(&ctx->job, tests, batches->awaited));
+}
+
 static rdma_status_t test(rdma_t *ctx, int *ready)
 {
     if (!ready)
         return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "ready is NULL");
     TRY(check_open(ctx));
-    const struct round *batches = &ctx->net.round_of[PHASE_FIRST];
     bool progress = false;
     TRY(rdmai_fence_advance(ctx, &progress));
-    if (ctx->fence->step == FENCE_BATCHES && !ctx->net.phase.met)
-        TRY(rdmai_round_explain(
-            &ctx->net, batches,
-            rdmai_poll_missed(&ctx->job, &ctx->fence->tests, batches->awaited)));
-    *ready = ctx->fence->step != FENCE_BATCHES || ctx->net.phase.met;
+    if (!has_met(ctx))
+        TRY(miss_poll(ctx));
+    *ready = has_met(ctx);
     return RDMA_SUCCESS;
 }
 
@@ -372,7 +462,8 @@ static rdma_status_t end(rdma_t *ctx)
 {
     TRY(check_open(ctx));
     set_fence_open(ctx, false);
-    return release_threads(ctx, ctx->fence->status ? recall_status(ctx) : complete(ctx, false));
+    const rdma_status_t status = ctx->fence->status ? recall_status(ctx) : complete(ctx, false);
+    return ctx->peer_fence_open ? close_peers(ctx, status) : release_threads(ctx, status);
 }
 
 rdma_status_t rdma_fence_end(rdma_t *ctx)

@@ -14,8 +14,9 @@
  * large, and the last message unless one has an atomic.
  *
  * A global fence sends batches and answers in rounds (transport/phase.h), and a peer fence pair by
- * pair (peers.h). A fence can be left between steps. A split fence goes on whenever its thread
- * waits, and a peer fence that has run out of memory goes on in the next rdma_fence_peers. */
+ * pair (peers.h). A fence can be left between steps. A split fence of either kind goes on
+ * whenever its thread waits, as far as apply. A peer fence that has run out of memory goes on in
+ * the next rdma_fence_peers or rdma_fence_peers_begin. */
 #ifndef RDMAI_SUPERSTEP_FENCE_H
 #define RDMAI_SUPERSTEP_FENCE_H
 
@@ -33,6 +34,7 @@ enum fence_step {
 struct fence {
     enum fence_step step;
     bool scheduled; /* it has gone past FENCE_SCHEDULE */
+    bool released;  /* the caller has let go of memory since a peer fence posted its batches */
 
     /* Only for a split fence. */
     bool advancing;        /* rdmai_fence_advance is running further up the stack */
@@ -49,7 +51,9 @@ rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress);
  * be taken back, so this waits for any that may read or write them. */
 rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end);
 
-/* Whether a split fence is open that rdmai_fence_advance can take through all its rounds. */
+/* Whether a split global fence is open that rdmai_fence_advance can take through all its rounds,
+ * and whether a split peer fence is open that it can take through its answers. */
 bool rdmai_fence_runs_unattended(const rdma_t *ctx);
+bool rdmai_peer_fence_runs_unattended(const rdma_t *ctx);
 
 #endif

@@ -1,5 +1,6 @@
 #include "superstep/peers.h"
 
+#include "queue/reader.h"
 #include "superstep/fence.h"
 #include "superstep/schedule.h"
 
@@ -72,6 +73,24 @@ static bool is_missing(void *data, int pid)
     return false;
 }
 
+rdma_status_t rdmai_peers_explain(rdma_t *ctx, rdma_status_t status)
+{
+    return name_missing(&ctx->job, status, is_missing, ctx);
+}
+
+/* `*awaited` becomes a peer with which the step is incomplete, or UNKNOWN_PID if there is none. */
+static ALWAYS_INLINE rdma_status_t advance_all(rdma_t *ctx, enum phase phase, bool *progress,
+                                               int *awaited)
+{
+    *awaited = UNKNOWN_PID;
+    for (size_t i = 0; i < count_peers(ctx->peers); i++) {
+        bool done = false;
+        TRY(advance(ctx, peer_at(ctx->peers, i), phase, progress, &done));
+        *awaited = done ? *awaited : pid_of(peer_at(ctx->peers, i));
+    }
+    return RDMA_SUCCESS;
+}
+
 /* On a node with more processes than cores, a collective wait never spins. A peer fence spins a
  * little, as the other processes may well be asleep and the peer running. */
 #define CROWDED_SPINS 64U
@@ -82,11 +101,7 @@ static ALWAYS_INLINE rdma_status_t finish_step(rdma_t *ctx, enum phase phase)
     for (struct wait wait = {.kind = WAIT_PEERS};;) {
         bool progress = false;
         int awaited = UNKNOWN_PID;
-        for (size_t i = 0; i < count_peers(ctx->peers); i++) {
-            bool done = false;
-            TRY(advance(ctx, peer_at(ctx->peers, i), phase, &progress, &done));
-            awaited = done ? awaited : pid_of(peer_at(ctx->peers, i));
-        }
+        TRY(advance_all(ctx, phase, &progress, &awaited));
         if (awaited == UNKNOWN_PID)
             return RDMA_SUCCESS;
         if (progress) {
@@ -141,6 +156,24 @@ static void start_sending(rdma_t *ctx, const struct round *round)
     }
 }
 
+rdma_status_t rdmai_peers_check_released(rdma_t *ctx, const struct round *batches)
+{
+    const struct eager_list *in = &batches->in;
+    for (const struct eager_message *batch = in->items; batch < in->items + in->count; batch++) {
+        struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
+        for (struct record record;
+             batch->pid != ctx->job.pid && rdmai_batch_read(&reader, &record);) {
+            const struct operation_traits traits = traits_of(record.head.operation);
+            if (is_stray(&record) && (traits.reads_target || traits.atomic) &&
+                reader.stray->serial > ctx->queue.to[batch->pid].notified)
+                return FAIL(&ctx->job, RDMA_ERR_UNREGISTERED,
+                            "%s of pid %d reads %s, which was released inside the peer fence",
+                            traits.noun, batch->pid, rdmai_label(reader.stray).text);
+        }
+    }
+    return RDMA_SUCCESS;
+}
+
 /* This is the last step that can be refused, as a peer that has our answer may write at once. */
 rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers)
 {
@@ -180,6 +213,20 @@ rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers)
     TRY(rdmai_read_pair(&ctx->net, own, eager_seek(&answers->in, &next_answer, own->pid)));
     rdmai_pair_start(&ctx->net, own, false);
     return rdmai_pair_advance(&ctx->net, own, &progress);
+}
+
+rdma_status_t rdmai_peers_poll(rdma_t *ctx, bool *progress, bool *done)
+{
+    const enum phase phase = rdmai_peers_phase(ctx);
+    struct round *round = &ctx->net.round_of[phase];
+    int awaited = UNKNOWN_PID;
+    TRY(advance_all(ctx, phase, progress, &awaited));
+    *done = awaited == UNKNOWN_PID;
+    if (!*done || ctx->fence->step == FENCE_APPLY)
+        return RDMA_SUCCESS;
+    *progress = true;
+    return phase == PHASE_FIRST ? rdmai_peers_finish_batches(ctx, round)
+                                : rdmai_peers_finish_answers(ctx, round);
 }
 
 rdma_status_t rdmai_peers_exchange_results(rdma_t *ctx, struct round *results)

@@ -37,6 +37,18 @@ rdma_status_t rdmai_peers_finish_batches(rdma_t *ctx, struct round *batches);
 rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers);
 rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers);
 
+/* The counterpart of rdmai_phase_poll: finishes the batches or the answers if that needs no wait.
+ * At FENCE_APPLY it takes in the results of the caller's atomics, so that their senders can go on.
+ */
+rdma_status_t rdmai_peers_poll(rdma_t *ctx, bool *progress, bool *done);
+
+/* Gives the status of a wait. A timeout then names all the peers that are missing. */
+rdma_status_t rdmai_peers_explain(rdma_t *ctx, rdma_status_t status);
+
+/* Fails if a peer reads a region that the caller has released since its own batch left. That batch
+ * had no notice of it (strays.h), so the peer would take zeros for the region's bytes. */
+rdma_status_t rdmai_peers_check_released(rdma_t *ctx, const struct round *batches);
+
 /* Sends the round's `out`, and fills its `in`. It needs no memory. */
 rdma_status_t rdmai_peers_exchange_results(rdma_t *ctx, struct round *results);
 

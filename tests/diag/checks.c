@@ -176,6 +176,47 @@ START_TEST(a_ghost_written_in_an_exchange)
 }
 END_TEST
 
+START_TEST(a_destination_written_in_a_split_peer_fence)
+{
+    start();
+    const size_t sizes[] = {8, LARGE};
+    for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        const size_t size = sizes[i / 2];
+        OK(rdma_put(ctx, from, right, to + 100, size));
+        QUIET(rdma_fence_peers_begin(ctx, (int[]){left, right}, 2));
+        to[100 + size - i % 2]++;
+        OK(HEARD(rdma_fence_end(ctx)));
+        ck_assert_int_eq(reports(), i % 2);
+    }
+    expect_report("the destination of %zu bytes from pid %d was written", LARGE, left);
+    close_context();
+}
+END_TEST
+
+/* The first two rows of cells are the send buffers, and the line ends at walls. */
+START_TEST(a_receive_buffer_written_in_a_split_swap)
+{
+    char cells[4][2][8] = {0};
+    rdma_halo_t *line = NULL;
+    start();
+    OK(rdma_halo_create_line(ctx, me > 0 ? left : MPI_PROC_NULL,
+                             me < nprocs - 1 ? right : MPI_PROC_NULL, 16, 0, &line));
+    for (int written = 0; written < 4; written++) {
+        QUIET(rdma_halo_swap_begin(line, 2, 8, (const void *[]){cells[0][0], cells[0][1]},
+                                   (const void *[]){cells[1][0], cells[1][1]},
+                                   (void *[]){cells[2][0], cells[2][1]},
+                                   (void *[]){cells[3][0], cells[3][1]}));
+        cells[written][1][5]++;
+        OK(HEARD(rdma_halo_end(line)));
+        if ((written == 2 && me > 0) || (written == 3 && me < nprocs - 1))
+            expect_report("field 1 was written at offset 5");
+        else
+            ck_assert_int_eq(reports(), 0);
+    }
+    close_context();
+}
+END_TEST
+
 START_TEST(memory_that_is_unmapped)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -588,6 +629,7 @@ START_TEST(a_correct_program_gets_no_report)
 END_TEST
 
 GROUP("rdma-check", SETUP_MPI, &a_changed_source, &a_destination_written_in_a_split_fence,
+      &a_destination_written_in_a_split_peer_fence, &a_receive_buffer_written_in_a_split_swap,
       &a_ghost_written_in_an_exchange, &memory_that_is_unmapped,
       &a_source_that_runs_off_its_mapping, &too_much_to_copy, &transfers_left_at_finalize,
       &writes_that_overlap, &overlaps_are_found_among_many_writes,

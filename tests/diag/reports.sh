@@ -49,6 +49,7 @@ check "a trace has a span for each fence, on a track for each context" holds mai
   'named("rdma_fence") | length == 1004 and (map(.tid) | unique | length) == 2' \
   'named("rdma_fence")[3].args == {superstep: 3, sent: 11, received: 10}' \
   'named("rdma_fence_peers") | length == 1' \
+  '[named("rdma_fence_peers_begin"), named("rdma_halo_swap_begin")] | map(length) == [1, 1]' \
   '[named("rdma_fence"), named("wait")[:1004]] | transpose |
     all(.[0].ts <= .[1].ts and .[1].ts + .[1].dur <= .[0].ts + .[0].dur + 0.001)'
 check "names and errors stay text" holds main-0.json \

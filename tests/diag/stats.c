@@ -1,5 +1,6 @@
 /* Names of regions, and statistics through the API. Needs 3 processes or more on one node. */
 #include "support/faults.h"
+#include "support/operations.h"
 
 #include <rdma_halo.h>
 
@@ -57,7 +58,7 @@ START_TEST(the_h_relation_is_counted)
     OK(rdma_get(ctx, right, to, from, LARGE));
     OK(rdma_send(ctx, from, right, 5));
     OK(rdma_put_strided(ctx, to, left, to, 2, 1, &(rdma_dim_t){3, 4, 4}));
-    OK(rdma_fence_peers(ctx, (int[]){left, right}, 2));
+    OK(fence_of_kind(ctx, PEER_FENCE));
 
     const int64_t gathered = me == 0 ? 10 * (nprocs - 1) : 10;
     const int64_t shifted = LARGE + 5 + 6;

@@ -3,6 +3,7 @@
 
 #include "support/faults.h"
 
+#include <rdma_halo.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -89,6 +90,12 @@ START_TEST(contexts_share_the_file_of_their_process)
 
     open_context();
     OK(rdma_fence_peers(ctx, NULL, 0));
+    rdma_halo_t *line = NULL;
+    OK(rdma_halo_create_line(ctx, me, me, 0, 0, &line));
+    OK(rdma_fence_peers_begin(ctx, NULL, 0));
+    OK(rdma_halo_swap_begin(line, 0, 0, NULL, NULL, NULL, NULL));
+    OK(rdma_halo_end(line));
+    OK(rdma_fence_end(ctx));
     close_context();
     unsetenv("RDMA_TRACE");
 }

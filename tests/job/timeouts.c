@@ -29,6 +29,7 @@ enum call {
     FENCE,
     FENCE_TEST,
     FENCE_PEERS,
+    PEERS_TEST,
     HALO_EXCHANGE,
     HALO_TEST,
     HALO_SWAP,
@@ -49,6 +50,7 @@ static const struct {
     [FENCE] = {"rdma_fence", "pids 1, 3"},
     [FENCE_TEST] = {"rdma_fence_test", "pids 1-3"},
     [FENCE_PEERS] = {"rdma_fence_peers", "pids 2-3"},
+    [PEERS_TEST] = {"rdma_fence_test", "pids 2-3"},
     [HALO_EXCHANGE] = {"rdma_halo_exchange", "pids 1, 3"},
     [HALO_TEST] = {"rdma_halo_test", "pids 1, 3"},
     [HALO_SWAP] = {"rdma_halo_swap", "pids 1, 3"},
@@ -64,10 +66,12 @@ static const struct {
 static rdma_status_t test_until_ready(enum call call)
 {
     rdma_status_t status = call == FENCE_TEST ? rdma_fence_begin(ctx)
-                                              : rdma_halo_begin(made.grid, (void *[]){made.cells});
+                           : call == PEERS_TEST
+                               ? rdma_fence_peers_begin(ctx, (int[]){2, 3}, 2)
+                               : rdma_halo_begin(made.grid, (void *[]){made.cells});
     for (int ready = 0; !status && !ready;)
         status =
-            call == FENCE_TEST ? rdma_fence_test(ctx, &ready) : rdma_halo_test(made.grid, &ready);
+            call != HALO_TEST ? rdma_fence_test(ctx, &ready) : rdma_halo_test(made.grid, &ready);
     return status;
 }
 

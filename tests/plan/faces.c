@@ -2,6 +2,7 @@
 #include "support/mirror.h"
 
 #include <limits.h>
+#include <rdma_binding.h>
 
 enum { TAGS = 3, FACES_MAX = 256 };
 static const int tags[TAGS] = {0, 1, INT_MAX};
@@ -311,12 +312,14 @@ struct line {
     int pids[2]; /* at the start and at the end */
     uint64_t step;
     struct home home;
+    uint64_t dice; /* chooses the form of each swap */
 };
 
 static struct line open_line(int prev, int next)
 {
     static uint64_t opened;
     struct line line = {.pids = {prev, next}, .home = home_open(opened++)};
+    line.dice = scramble(opened) + (uint64_t)me;
     OK(rdma_halo_create_line(ctx, prev, next, CAPACITY, 0, &line.halo));
     home_attach(&line.home, line.halo);
     return line;
@@ -333,7 +336,27 @@ static uint64_t line_key(const struct line *line, int pid, int side, int field)
     return scramble(line->step) + (uint64_t)((pid * 2 + side) * FIELDS_MAX + field);
 }
 
-/* Swaps, and checks that the arrays change only where a successful call says so. */
+/* What a caller may do in a split swap: overwrite the send buffers, and test. The receive buffers
+ * keep their bytes meanwhile. */
+static rdma_status_t end_swap(struct line *line, int nfields, bool in_place,
+                              struct mirror mirrors[2][FIELDS_MAX][2])
+{
+    for (int i = 0; !in_place && i < 2 * nfields; i++) {
+        struct mirror *sent = &mirrors[i % 2][i / 2][0];
+        memset(sent->image, 0, sent->size);
+        mirror_write(sent);
+    }
+    for (int ready = (int)draw(&line->dice, 2); !ready;)
+        OK(rdma_halo_test(line->halo, &ready));
+    for (int i = 0; i < 2 * nfields; i++) {
+        const struct mirror *awaited = &mirrors[i % 2][i / 2][!in_place];
+        EXPECT(is_filled(awaited->image, awaited->size, line_key(line, me, i % 2, i / 2), 0),
+               "a receive buffer was written before rdma_halo_end");
+    }
+    return rdma_halo_end(line->halo);
+}
+
+/* Swaps in either form, and checks that the arrays change only where a successful call says so. */
 static void swap(struct line *line, int nfields, size_t size, bool in_place, rdma_status_t status)
 {
     enum { GUARD = 16 };
@@ -358,9 +381,17 @@ static void swap(struct line *line, int nfields, size_t size, bool in_place, rdm
     }
     const bool prev = line->pids[START] != MPI_PROC_NULL || line->step % 2;
     const bool next = line->pids[END] != MPI_PROC_NULL || line->step % 2;
-    REFUSED(rdma_halo_swap(line->halo, nfields, size, prev ? from[START] : NULL,
-                           next ? from[END] : NULL, prev ? to[START] : NULL, next ? to[END] : NULL),
-            status, status == RDMA_ERR_LIMIT ? "capacity" : "pid");
+    const bool split = draw(&line->dice, 2);
+    rdma_status_t got = (split ? rdma_halo_swap_begin : rdma_halo_swap)(
+        line->halo, nfields, size, prev ? from[START] : NULL, next ? from[END] : NULL,
+        prev ? to[START] : NULL, next ? to[END] : NULL);
+    if (split) {
+        OK(got);
+        memset(from, 0, sizeof from);
+        memset(to, 0, sizeof to);
+        got = end_swap(line, nfields, in_place, mirrors);
+    }
+    REFUSED(got, status, status == RDMA_ERR_LIMIT ? "capacity" : "pid");
     for (int side = START; side <= END; side++) {
         const size_t written = status || line->pids[side] == MPI_PROC_NULL ? 0 : size;
         for (int f = 0; f < nfields; f++) {
@@ -436,11 +467,78 @@ START_TEST(neighbours_on_a_line_must_pass_the_same_numbers)
 }
 END_TEST
 
+/* Pid 0's call is refused, and the others begin only after it has returned. The calls in between
+ * leave causes of their own. */
+START_TEST(a_refused_split_swap_waits_for_nobody_and_reports_at_its_end)
+{
+    struct line line = open_line(left, right);
+    char byte = 7;
+    const void *from[] = {&byte};
+    void *to[] = {&byte};
+    if (me == 0) {
+        OK(rdma_halo_swap_begin(line.halo, 1, 1, from, NULL, to, to));
+        REFUSED(rdma_halo_swap_begin(line.halo, 1, 1, from, from, to, to), RDMA_ERR_BUSY,
+                "in flight");
+        REFUSED(rdma_halo_swap(line.halo, 1, 1, from, from, to, to), RDMA_ERR_BUSY, "in flight");
+        REFUSED(rdma_halo_refuse_swap(line.halo, RDMA_ERR_RANGE, "f", "x"), RDMA_ERR_BUSY,
+                "in flight");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me == 0)
+        REFUSED(rdma_halo_end(line.halo), RDMA_ERR_ARGUMENT, "end buffer of field 0 is NULL");
+    else
+        REFUSED(rdma_halo_swap(line.halo, 1, 1, from, from, to, to),
+                left == 0 || right == 0 ? RDMA_ERR_MISMATCH : RDMA_SUCCESS, "pid 0 was refused");
+    REFUSED(rdma_halo_end(line.halo), RDMA_ERR_ARGUMENT, "no exchange in flight");
+    swap(&line, 2, 100, false, RDMA_SUCCESS);
+    close_line(&line);
+}
+END_TEST
+
+START_TEST(a_split_swap_allocates_only_for_more_fields)
+{
+    int got[2] = {-1, -1};
+    const void *from[] = {&me};
+    rdma_halo_t *line;
+    OK(rdma_halo_create_line(ctx, left, right, sizeof me, 0, &line));
+    for (int step = 0; step < 5; step++) {
+        const long before = spied.allocations;
+        spied.fail_at = step == 0 ? before + 1 : 0;
+        OK(rdma_halo_swap_begin(line, 1, sizeof me, from, from, (void *[]){got},
+                                (void *[]){got + 1}));
+        REFUSED(rdma_halo_end(line), step == 0 ? RDMA_ERR_NO_MEMORY : RDMA_SUCCESS, "no memory");
+        ck_assert(step < 2 || spied.allocations == before);
+        ck_assert(step == 0 ? got[0] == -1 && got[1] == -1 : got[0] == left && got[1] == right);
+    }
+}
+END_TEST
+
+/* Only the receive buffer is still in use. */
+START_TEST(a_split_swap_lets_its_send_buffers_be_freed)
+{
+    int *sent, *got;
+    rdma_halo_t *line;
+    OK(rdma_halo_create_line(ctx, left, right, sizeof me, 0, &line));
+    OK(rdma_alloc(ctx, sizeof *sent, RDMA_HOST, (void **)&sent, NULL));
+    OK(rdma_alloc(ctx, 2 * sizeof *got, RDMA_HOST, (void **)&got, NULL));
+    *sent = me;
+    const void *from[] = {sent};
+    OK(rdma_halo_swap_begin(line, 1, sizeof me, from, from, (void *[]){got}, (void *[]){got + 1}));
+    OK(rdma_free(ctx, sent));
+    REFUSED(rdma_free(ctx, got), RDMA_ERR_BUSY, "uses the block");
+    REFUSED(rdma_halo_destroy(line), RDMA_ERR_BUSY, "in flight");
+    OK(rdma_halo_end(line));
+    ck_assert(got[0] == left && got[1] == right);
+}
+END_TEST
+
 GROUP("faces", SETUP_CONTEXT, &random_faces_match_by_tag_and_order,
       &a_sender_does_not_lap_a_slow_receiver, &every_send_buffer_is_asked_for_in_every_step,
       &faces_arrive_one_by_one, &calls_on_a_face_check_their_arguments,
       &lines_swap_any_size_in_rings_and_between_walls, &a_line_survives_refused_calls,
-      &neighbours_on_a_line_must_pass_the_same_numbers);
+      &neighbours_on_a_line_must_pass_the_same_numbers,
+      &a_refused_split_swap_waits_for_nobody_and_reports_at_its_end,
+      &a_split_swap_allocates_only_for_more_fields, &a_split_swap_lets_its_send_buffers_be_freed);
 
 GROUP("device-faces", SETUP_CONTEXT, &random_faces_match_by_tag_and_order,
       &lines_swap_any_size_in_rings_and_between_walls, &a_line_survives_refused_calls,

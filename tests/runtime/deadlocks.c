@@ -206,12 +206,111 @@ START_TEST(an_old_probe_is_no_deadlock_in_init)
 }
 END_TEST
 
+/* Pid 0 waits for the answer of pid 1, whose split fence lacks the batch of pid 2. Pid 1 itself
+ * waits for a process that is not in the library. */
+START_TEST(a_cycle_through_a_split_peer_fence)
+{
+    rdma_halo_t *pair;
+    rdma_status_t status = RDMA_SUCCESS;
+    prepare();
+    OK(rdma_halo_create_line(ctx, me == 3 ? 1 : MPI_PROC_NULL, me == 1 ? 3 : MPI_PROC_NULL, 0, 0,
+                             &pair));
+    if (me == 0) {
+        OK(rdma_get(ctx, 1, cells[0], cells[1], 8));
+        status = rdma_fence_peers(ctx, (int[]){1}, 1);
+    } else if (me == 1) {
+        OK(rdma_fence_peers_begin(ctx, (int[]){0, 2}, 2));
+        status = rdma_halo_swap(pair, 0, 0, NULL, NULL, NULL, NULL);
+    } else if (me == 2) {
+        status = rdma_fence_peers(ctx, (int[]){0}, 1);
+    }
+    if (me <= 2)
+        expect_deadlock(status, "pid 1 in rdma_fence_peers_begin", "pid 2 in rdma_fence_peers");
+    meet();
+}
+END_TEST
+
+/* Pid 0 applies the atomic only in rdma_fence_end. */
+START_TEST(an_atomic_against_an_exchange_in_a_split_peer_fence)
+{
+    const int other = 1 - me;
+    prepare();
+    if (me == 0) {
+        OK(rdma_fence_peers_begin(ctx, &other, 1));
+        expect_deadlock(swap(), "pid 0 in rdma_halo_swap", "pid 1 in rdma_fence_peers");
+    } else if (me == 1) {
+        OK(rdma_fetch_op(ctx, cells[1], 0, cells[0], cells[1], RDMA_TYPE_INT8, RDMA_OP_SUM));
+        expect_deadlock(rdma_fence_peers(ctx, &other, 1), "", "");
+    }
+    meet();
+}
+END_TEST
+
+START_TEST(a_peer_fence_is_tested_for_a_process_that_has_left)
+{
+    prepare();
+    if (me == 0)
+        OK(rdma_finalize_later(ctx));
+    if (me == 1) {
+        rdma_status_t status = rdma_fence_peers_begin(ctx, (int[]){0}, 1);
+        for (int ready = 0; !status && !ready;)
+            status = rdma_fence_test(ctx, &ready);
+        expect_deadlock(status, "pid 1 in rdma_fence_test", "pid 0 in rdma_finalize");
+    }
+    prepare();
+    OK(rdma_fence(ctx));
+}
+END_TEST
+
+/* The bytes that pid 1 asks for are gone, and it must not be given others. */
+START_TEST(a_get_from_a_process_that_has_left_inside_the_peer_fence)
+{
+    prepare();
+    if (me == 0) {
+        OK(rdma_fence_peers_begin(ctx, (int[]){1}, 1));
+        OK(rdma_finalize_later(ctx));
+    }
+    meet();
+    if (me == 1) {
+        OK(rdma_get(ctx, 0, cells[0], cells[1], 8));
+        expect_deadlock(rdma_fence_peers(ctx, (int[]){0}, 1), "pid 1 in rdma_fence_peers",
+                        "pid 0 in rdma_finalize");
+    }
+    rdma_t *next;
+    OK(rdma_init(MPI_COMM_WORLD, &next));
+    OK(rdma_finalize(next));
+}
+END_TEST
+
+START_TEST(releasing_what_a_split_peer_fence_reads_is_final)
+{
+    static char bytes[8];
+    rdma_slot_t slot;
+    prepare();
+    OK(rdma_register_global(ctx, bytes, sizeof bytes, &slot));
+    if (me == 1)
+        OK(rdma_get(ctx, 0, bytes, cells[1], 8));
+    if (me < 2)
+        OK(rdma_fence_peers_begin(ctx, (int[]){1 - me}, 1));
+    if (me == 0) {
+        OK(rdma_deregister_later(ctx, slot, 1));
+        REFUSED(rdma_fence_end(ctx), RDMA_ERR_MISMATCH, "was released inside the peer fence");
+        REFUSED(rdma_fence(ctx), RDMA_ERR_MISMATCH, "unusable");
+    }
+    meet();
+}
+END_TEST
+
 GROUP("deadlocks", SETUP_MPI, &lists_that_are_not_mutual, &a_skipped_exchange_against_a_fence,
       &plans_in_different_orders, &a_peer_fence_against_finalize,
       &a_cycle_through_answers_beside_slow_processes,
       &an_exchange_in_a_split_fence_that_no_other_makes, &contexts_in_different_orders,
       &a_new_context_against_a_fence, &an_exchange_with_a_process_that_has_left,
-      &a_loop_of_tests_for_a_process_that_has_left, &an_old_probe_is_no_deadlock_in_init);
+      &a_loop_of_tests_for_a_process_that_has_left, &an_old_probe_is_no_deadlock_in_init,
+      &a_cycle_through_a_split_peer_fence, &an_atomic_against_an_exchange_in_a_split_peer_fence,
+      &a_peer_fence_is_tested_for_a_process_that_has_left,
+      &a_get_from_a_process_that_has_left_inside_the_peer_fence,
+      &releasing_what_a_split_peer_fence_reads_is_final);
 
 /* A timeout would come first if the search took ten seconds. */
 START_TEST(a_deadlock_is_found_within_ten_seconds)
@@ -265,6 +364,54 @@ START_TEST(a_slow_process_is_not_reported)
 }
 END_TEST
 
+/* Pid 0 waits for the answer of pid 1, and pid 1 for pid 0's swap. The answer needs only pid 2. */
+START_TEST(a_slow_peer_of_a_split_fence_is_not_reported)
+{
+    prepare();
+    if (me == 0) {
+        OK(rdma_get(ctx, 1, cells[0], cells[1], MIB));
+        OK(rdma_fence_peers(ctx, (int[]){1}, 1));
+    } else if (me == 1) {
+        OK(rdma_fence_peers_begin(ctx, (int[]){0, 2}, 2));
+    } else if (me == 2) {
+        pause_seconds(6);
+        OK(rdma_fence_peers(ctx, (int[]){1}, 1));
+    }
+    OK(swap());
+    if (me == 1)
+        OK(rdma_fence_end(ctx));
+    close_context();
+}
+END_TEST
+
+/* Pid 0 has left before its peer comes. Its put and message still arrive, and all can close. */
+START_TEST(a_process_may_leave_inside_a_split_peer_fence)
+{
+    const rdma_message_t *inbox;
+    size_t count;
+    const long live = spied.live_bytes;
+    prepare();
+    fill(cells[0], MIB, (uint64_t)me, 0);
+    if (me == 0) {
+        OK(rdma_put(ctx, cells[0], 1, cells[0], 8));
+        OK(rdma_send(ctx, cells[0], 1, 100));
+        OK(rdma_fence_peers_begin(ctx, (int[]){1}, 1));
+        OK(rdma_finalize_later(ctx));
+    } else if (me == 1) {
+        pause_seconds(6);
+        OK(rdma_fence_peers(ctx, (int[]){0}, 1));
+        OK(rdma_inbox(ctx, &inbox, &count));
+        EXPECT(count == 1 && is_filled(inbox->data, 100, 0, 0) && is_filled(cells[0], 8, 0, 0),
+               "the bytes of pid 0 are wrong");
+    }
+    if (me > 0)
+        OK(rdma_finalize(ctx));
+    open_context();
+    close_context();
+    ck_assert_int_eq(spied.live_bytes, live);
+}
+END_TEST
+
 #define TAG_WAKE 1
 
 static void wake_pid_0(void)
@@ -304,4 +451,6 @@ START_TEST(a_long_wait_sends_few_probes)
 }
 END_TEST
 
-GROUP("slow-processes", SETUP_MPI, &a_slow_process_is_not_reported, &a_long_wait_sends_few_probes);
+GROUP("slow-processes", SETUP_MPI, &a_slow_process_is_not_reported, &a_long_wait_sends_few_probes,
+      &a_slow_peer_of_a_split_fence_is_not_reported,
+      &a_process_may_leave_inside_a_split_peer_fence);

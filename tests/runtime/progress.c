@@ -90,7 +90,15 @@ static rdma_status_t fence_around(void (*between)(void))
     return rdma_fence_end(ctx);
 }
 
-START_TEST(a_split_fence_goes_on_in_any_wait)
+static rdma_status_t peer_fence_around(void (*between)(void))
+{
+    const int peers[] = {left, right};
+    OK(me % 2 ? rdma_fence_peers(ctx, peers, 2) : rdma_fence_peers_begin(ctx, peers, 2));
+    between();
+    return me % 2 ? RDMA_SUCCESS : rdma_fence_end(ctx);
+}
+
+static void go_on_in_any_wait(rdma_status_t (*around)(void (*between)(void)))
 {
     void (*const waits[])(void) = {swap, fence_second, test_second, fence_peers_second};
     uint64_t key = 0;
@@ -99,13 +107,24 @@ START_TEST(a_split_fence_goes_on_in_any_wait)
         const size_t size = sizes[i % COUNT_OF(sizes)];
         const enum load load = i / COUNT_OF(sizes) % LOADS;
         queue(load, size, key);
-        OK(fence_around(waits[i / COUNT_OF(sizes) / LOADS]));
+        OK(around(waits[i / COUNT_OF(sizes) / LOADS]));
         expect_arrived(load, size, key);
     }
     queue(GET, LARGE, key);
-    OK(fence_around(open_third));
+    OK(around(open_third));
     expect_arrived(GET, LARGE, key);
     OK(rdma_finalize(second));
+}
+
+START_TEST(a_split_fence_goes_on_in_any_wait)
+{
+    go_on_in_any_wait(fence_around);
+}
+END_TEST
+
+START_TEST(a_split_peer_fence_goes_on_in_any_wait)
+{
+    go_on_in_any_wait(peer_fence_around);
 }
 END_TEST
 
@@ -225,7 +244,8 @@ START_TEST(memory_that_is_given_up_in_a_fence_is_not_written_afterwards)
 END_TEST
 
 GROUP("progress", SETUP_CONTEXT, &a_split_fence_goes_on_in_any_wait,
-      &two_split_fences_end_in_either_order, &a_refusal_in_the_background_is_kept_for_the_end,
+      &a_split_peer_fence_goes_on_in_any_wait, &two_split_fences_end_in_either_order,
+      &a_refusal_in_the_background_is_kept_for_the_end,
       &a_fence_passes_to_the_thread_that_uses_its_context_next,
       &the_check_sees_a_write_after_the_rendezvous,
       &memory_that_is_given_up_in_a_fence_is_not_written_afterwards);

@@ -1,6 +1,8 @@
 /* Whom a peer fence waits for when it carries atomics, whose results take one more step. */
 #include "support/faults.h"
 
+#include <rdma_halo.h>
+
 /* More results than a mailbox or an eager message holds. */
 #define MANY 150000
 
@@ -71,8 +73,26 @@ START_TEST(the_atomics_of_its_peers_do_not_make_a_caller_wait_further)
 }
 END_TEST
 
+/* Pid 0 waits in a swap, which the others join only once they have sent it its results. */
+START_TEST(a_split_peer_fence_takes_its_results_in_any_wait)
+{
+    const int peers[] = {me > 0 ? me - 1 : MPI_PROC_NULL, me < nprocs - 1 ? me + 1 : MPI_PROC_NULL};
+    const size_t atomics = me == 0 ? MANY : 0;
+    rdma_halo_t *line;
+    OK(rdma_halo_create_line(ctx, left, right, 0, 0, &line));
+    OK(rdma_register_global(ctx, &own, sizeof own, NULL));
+    queue_along_chain(peers, atomics);
+    OK(me == 0 ? rdma_fence_peers_begin(ctx, peers, 2) : rdma_fence_peers(ctx, peers, 2));
+    OK(rdma_halo_swap(line, 0, 0, NULL, NULL, NULL, NULL));
+    if (me == 0)
+        OK(rdma_fence_end(ctx));
+    check_chain(peers, atomics);
+}
+END_TEST
+
 GROUP("peer-atomics", SETUP_CONTEXT, &a_caller_with_atomics_waits_one_list_further,
-      &the_atomics_of_its_peers_do_not_make_a_caller_wait_further);
+      &the_atomics_of_its_peers_do_not_make_a_caller_wait_further,
+      &a_split_peer_fence_takes_its_results_in_any_wait);
 
 /* The tests below need 4 processes or more, and a TEST_CLOCK_RATE that makes them short.
  *

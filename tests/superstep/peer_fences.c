@@ -1,6 +1,8 @@
 /* The peer fence: whom it waits for, and what it refuses. */
 #include "support/harness.h"
 
+#include <rdma_binding.h>
+
 static void wait_for_token(int pid)
 {
     MPI_Recv(NULL, 0, MPI_INT, pid, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -150,8 +152,122 @@ START_TEST(a_peer_fence_short_of_memory_has_written_nothing)
 }
 END_TEST
 
+/* Each process begins only when the one before it has, and has tested. */
+START_TEST(a_split_peer_fence_begins_without_waiting)
+{
+    static char from[MIB], to[MIB];
+    const int both[] = {left, right};
+    OK(rdma_register_global(ctx, to, sizeof to, NULL));
+    for (size_t size = 8; size <= sizeof to; size *= 256) {
+        int ready = 1;
+        fill(from, size, size + (uint64_t)me, 0);
+        OK(rdma_put(ctx, from, right, to, size));
+        if (me > 0)
+            wait_for_token(left);
+        OK(rdma_fence_peers_begin(ctx, both, 2));
+        OK(rdma_fence_test(ctx, &ready));
+        EXPECT(!ready || me == nprocs - 1, "ready before pid %d has begun", right);
+        if (me < nprocs - 1)
+            pass_token(right);
+        while (!ready)
+            OK(rdma_fence_test(ctx, &ready));
+        OK(rdma_fence_end(ctx));
+        ck_assert(is_filled(to, size, size + (uint64_t)left, 0));
+    }
+}
+END_TEST
+
+START_TEST(a_split_peer_fence_has_the_rules_of_a_split_fence)
+{
+    int cell = -1;
+    const int both[] = {left, right};
+    OK(rdma_register_global(ctx, &cell, sizeof cell, NULL));
+    OK(rdma_put(ctx, &me, right, &cell, sizeof me));
+    REFUSED(rdma_fence_peers_begin(ctx, NULL, 1), RDMA_ERR_ARGUMENT, "pids is NULL");
+    REFUSED(rdma_fence_peers_begin(ctx, &nprocs, 1), RDMA_ERR_PID, "there is no pid");
+    if (nprocs > 1)
+        REFUSED(rdma_fence_peers_begin(ctx, NULL, 0), RDMA_ERR_BUSY, "not listed");
+    REFUSED(rdma_fence_end(ctx), RDMA_ERR_ARGUMENT, "no fence is open");
+
+    OK(rdma_fence_peers_begin(ctx, both, 2));
+    const char *const why = "call rdma_fence_end first";
+    REFUSED(rdma_put(ctx, &me, right, &cell, sizeof me), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_discard(ctx), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_fence(ctx), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_fence_begin(ctx), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_fence_peers(ctx, both, 2), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_fence_peers_begin(ctx, both, 2), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_register_local(ctx, &cell, 1, NULL), RDMA_ERR_BUSY, why);
+    REFUSED(rdma_finalize(ctx), RDMA_ERR_BUSY, why);
+    OK(rdma_fence_end(ctx));
+    ck_assert_int_eq(cell, left);
+
+    OK(rdma_fence_begin(ctx));
+    REFUSED(rdma_fence_peers_begin(ctx, NULL, 0), RDMA_ERR_BUSY, why);
+    OK(rdma_fence_end(ctx));
+}
+END_TEST
+
+/* The conflict buffer is refused while the caller tests. Either form then goes on from there. */
+START_TEST(a_split_peer_fence_short_of_memory_can_be_finished)
+{
+    static char bytes[MIB];
+    const int both[] = {left, right};
+    OK(rdma_register_global(ctx, bytes, sizeof bytes, NULL));
+    fill(bytes, sizeof bytes, (uint64_t)me, 0);
+    OK(rdma_put(ctx, bytes, right, bytes, sizeof bytes));
+    for (int attempt = 0; attempt < 2; attempt++) {
+        OK(rdma_fence_peers_begin(ctx, both, 2));
+        spied.fail_at = spied.allocations + 1;
+        for (int ready = 0; !ready || spied.allocations < spied.fail_at;)
+            OK(rdma_fence_test(ctx, &ready));
+        REFUSED(rdma_fence_end(ctx), RDMA_ERR_NO_MEMORY, "rdma_fence_end: no memory");
+        spied.fail_at = 0;
+        ck_assert(is_filled(bytes, sizeof bytes, (uint64_t)me, 0));
+        REFUSED(rdma_fence_end(ctx), RDMA_ERR_ARGUMENT, "no fence is open");
+        REFUSED(rdma_discard(ctx), RDMA_ERR_BUSY, "rdma_fence_peers again");
+        if (nprocs > 1)
+            REFUSED(rdma_fence_peers_begin(ctx, NULL, 0), RDMA_ERR_BUSY, "other pids");
+    }
+    if (me % 2)
+        OK(rdma_fence_peers_begin(ctx, both, 2));
+    OK(me % 2 ? rdma_fence_end(ctx) : rdma_fence_peers(ctx, both, 2));
+    ck_assert(is_filled(bytes, sizeof bytes, (uint64_t)left, 0));
+}
+END_TEST
+
+/* The others begin only after pid 0 has released both regions. */
+START_TEST(a_region_is_released_inside_a_split_peer_fence_without_waiting)
+{
+    static char unused[8], gone[MIB], kept[MIB], got[MIB];
+    const int both[] = {left, right};
+    rdma_slot_t slots[2];
+    OK(rdma_register_global(ctx, unused, sizeof unused, &slots[0]));
+    OK(rdma_register_global(ctx, gone, sizeof gone, &slots[1]));
+    OK(rdma_register_global(ctx, kept, sizeof kept, NULL));
+    fill(kept, sizeof kept, (uint64_t)me, 0);
+    fill(gone, sizeof gone, 99, 0);
+    OK(rdma_get(ctx, left, kept, got, sizeof got));
+    if (me == 1)
+        OK(rdma_put(ctx, kept, 0, gone, sizeof gone));
+    if (me == 0) {
+        OK(rdma_fence_peers_begin(ctx, both, 2));
+        OK(rdma_deregister_later(ctx, slots[0], 1));
+        OK(rdma_deregister_later(ctx, slots[1], 1));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    REFUSED(me == 0 ? rdma_fence_end(ctx) : rdma_fence_peers(ctx, both, 2),
+            me == 0 && nprocs > 1 ? RDMA_ERR_UNREGISTERED : RDMA_SUCCESS, "has released");
+    ck_assert(is_filled(got, sizeof got, (uint64_t)left, 0));
+    ck_assert(is_filled(gone, sizeof gone, 99, 0));
+}
+END_TEST
+
 GROUP("peer-fences", SETUP_CONTEXT, &a_pair_steps_on_while_the_others_block_in_mpi,
       &it_waits_for_nobody_beyond_the_lists_of_its_peers,
       &changing_partners_each_get_their_own_bytes, &a_refused_peer_fence_keeps_the_queue,
       &a_peer_fence_short_of_memory_can_be_finished,
-      &a_peer_fence_short_of_memory_has_written_nothing);
+      &a_peer_fence_short_of_memory_has_written_nothing, &a_split_peer_fence_begins_without_waiting,
+      &a_split_peer_fence_has_the_rules_of_a_split_fence,
+      &a_split_peer_fence_short_of_memory_can_be_finished,
+      &a_region_is_released_inside_a_split_peer_fence_without_waiting);

@@ -291,11 +291,12 @@ bool trial_is_done(const struct trial *trial, const rdma_t *context)
 rdma_status_t fence_of_kind(rdma_t *context, enum fence_kind kind)
 {
     const int pid = rdma_pid(context), nprocs = rdma_nprocs(context);
+    const int peers[] = {(pid + nprocs - 1) % nprocs, (pid + 1) % nprocs};
     if (kind == PLAIN_FENCE)
         return rdma_fence(context);
-    if (kind == PEER_FENCE)
-        return rdma_fence_peers(context, (int[]){(pid + nprocs - 1) % nprocs, (pid + 1) % nprocs},
-                                2);
-    const rdma_status_t status = rdma_fence_begin(context);
+    if (kind == PEER_FENCE && (pid % 2 || nprocs == 1))
+        return rdma_fence_peers(context, peers, 2);
+    const rdma_status_t status =
+        kind == PEER_FENCE ? rdma_fence_peers_begin(context, peers, 2) : rdma_fence_begin(context);
     return status ? status : rdma_fence_end(context);
 }

@@ -57,7 +57,8 @@ bool trial_is_done(const struct trial *trial, const rdma_t *context);
 
 enum fence_kind { PLAIN_FENCE, SPLIT_FENCE, PEER_FENCE, FENCE_KINDS };
 
-/* The peer fence lists both neighbours. */
+/* The peer fence lists both neighbours. Where there are several processes, the even ones split it.
+ */
 rdma_status_t fence_of_kind(rdma_t *context, enum fence_kind kind);
 
 #endif

@@ -33,6 +33,13 @@ static void interrupt(uint64_t *common)
             RDMA_ERR_MISMATCH, "different collective calls");
 }
 
+static void end_split_fence(uint64_t *own)
+{
+    for (int ready = (int)draw(own, 2); !ready;)
+        OK(rdma_fence_test(ctx, &ready));
+    OK(rdma_fence_end(ctx));
+}
+
 /* Ends the step with a peer fence. Its list is shuffled, and may have the caller, repeats and
  * MPI_PROC_NULL in it. */
 static void fence_with_peers(uint64_t *own)
@@ -49,7 +56,13 @@ static void fence_with_peers(uint64_t *own)
         if (draw(own, 4) == 0)
             pids[count++] = draw(own, 2) ? pid : MPI_PROC_NULL;
     }
-    OK(rdma_fence_peers(ctx, pids, count));
+    if (draw(own, 2)) {
+        OK(rdma_fence_peers(ctx, pids, count));
+        return;
+    }
+    OK(rdma_fence_peers_begin(ctx, pids, count));
+    memset(pids, -1, sizeof pids);
+    end_split_fence(own);
 }
 
 static void fence_somehow(uint64_t *own)
@@ -59,9 +72,7 @@ static void fence_somehow(uint64_t *own)
         return;
     }
     OK(rdma_fence_begin(ctx));
-    for (int ready = (int)draw(own, 2); !ready;)
-        OK(rdma_fence_test(ctx, &ready));
-    OK(rdma_fence_end(ctx));
+    end_split_fence(own);
 }
 
 /* Makes the step's calls, with the lanes taking turns at random. With `common`, other collective
