@@ -1,6 +1,16 @@
 include_HEADERS += include/rdma_halo.h
 lib_libinternal_la_SOURCES += \
+	lib/plan/box/answers.c \
 	lib/plan/box/box.h \
+	lib/plan/box/cuts.c \
+	lib/plan/box/cuts.h \
+	lib/plan/box/directory.c \
+	lib/plan/box/directory.h \
+	lib/plan/box/parts.c \
+	lib/plan/box/pieces.c \
+	lib/plan/box/search.c \
+	lib/plan/box/search.h \
+	lib/plan/box/setup.c \
 	lib/plan/box/shapes.c \
 	lib/plan/device.c \
 	lib/plan/device.h \

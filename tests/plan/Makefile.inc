@@ -1,4 +1,8 @@
 tests_check_rdma_SOURCES += \
+	tests/plan/box_directory.c \
+	tests/plan/box_pieces.c \
+	tests/plan/box_refusals.c \
+	tests/plan/box_shapes.c \
 	tests/plan/device_errors.c \
 	tests/plan/device_order.c \
 	tests/plan/exchanges.c \
