@@ -11,7 +11,8 @@
 #define SUPERSTEPS                                                                                 \
     "random-supersteps regions fences peer-fences peer-atomics " OPERATIONS                        \
     " in-use error-handlers errors resources"
-#define HALOS "grids faces indices exchanges plan-refusals box-shapes box-refusals box-pieces"
+#define HALOS                                                                                      \
+    "grids reverse-grids faces indices exchanges plan-refusals box-shapes box-refusals box-pieces"
 
 /* Open MPI's usual windows on InfiniBand, if it was built with them. */
 #define OVER_UCX "OMPI_MCA_osc=^pt2pt OMPI_MCA_osc_ucx_priority=200"
