@@ -125,7 +125,7 @@ static void measure(const struct bench *bench, const void *data, double *figures
         transfers_close(&x);
     } else {
         struct block block;
-        block_open(&block, bench, (struct shape){row->name, row->cells, 1, SLOWEST});
+        block_open(&block, bench, (struct shape){row->name, row->cells, 1, SLOWEST}, 0);
         block_set_grain(&block, LINE_BYTES);
         time_manners(bench, (struct step){.block = &block}, figures);
         block_close(&block);

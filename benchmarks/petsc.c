@@ -46,7 +46,7 @@ static void measure(const struct bench *bench, const void *row, double *t)
 {
     struct block block;
     struct dmda dmda;
-    block_open(&block, bench, *(const struct shape *)row);
+    block_open(&block, bench, *(const struct shape *)row, 0);
     dmda_open(&dmda, &block);
     struct method methods[VARIANTS] = {{.exchange = block_exchange, .state = &block},
                                        {.exchange = dmda_exchange, .state = &dmda}};

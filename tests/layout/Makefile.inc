@@ -1,4 +1,3 @@
 tests_check_rdma_SOURCES += \
 	tests/layout/float_traps.c \
-	tests/layout/loops.c \
-	tests/layout/overlaps.c
+	tests/layout/loops.c

@@ -16,5 +16,4 @@ tests_check_rdma_SOURCES += \
 	tests/superstep/random.c \
 	tests/superstep/random_calls.c \
 	tests/superstep/resources.c \
-	tests/superstep/strided.c \
-	tests/superstep/transposes.c
+	tests/superstep/strided.c

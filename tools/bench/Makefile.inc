@@ -6,6 +6,8 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/baselines/irregular_mpi.c \
 	tools/bench/baselines/load.c \
 	tools/bench/baselines/load.h \
+	tools/bench/baselines/meshes_mpi.c \
+	tools/bench/baselines/meshes_petsc.c \
 	tools/bench/baselines/plain_dot.c \
 	tools/bench/baselines/plain_dot.h \
 	tools/bench/baselines/transfers_mpi.c \
@@ -25,8 +27,12 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/irregular.c \
 	tools/bench/irregular.h \
 	tools/bench/memory.c \
+	tools/bench/meshes.c \
+	tools/bench/meshes.h \
+	tools/bench/peaks.c \
 	tools/bench/report.c \
 	tools/bench/report.h \
+	tools/bench/reverse.c \
 	tools/bench/supersteps.c \
 	tools/bench/threads.c \
 	tools/bench/timing.c \
@@ -35,6 +41,8 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/transfers.h \
 	tools/bench/transposes.c \
 	tools/bench/transposes.h \
+	tools/bench/usage.c \
+	tools/bench/usage.h \
 	tools/bench/window.c \
 	tools/bench/window.h
 bench_libraries = tools/bench/libbench.a lib/librdma_bsp.la lib/librdma.la -lm

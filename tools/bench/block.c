@@ -13,10 +13,10 @@ const struct shape shapes[] = {
     {"fastest w2 64^3", 64, 2, FASTEST}, {"fastest w2 128^3", 128, 2, FASTEST},
 };
 
-static rdma_halo_t *create_plan(const struct block *block)
+static rdma_halo_t *create_plan(const struct block *block, unsigned flags)
 {
     rdma_grid_t grid = {.ndims = DIMS};
-    rdma_field_t field = {.elem_size = sizeof(double)};
+    rdma_field_t field = {.elem_size = sizeof(double), .type = RDMA_TYPE_DOUBLE};
     for (int d = 0; d < DIMS; d++) {
         grid.procs[d] = d == block->shape.split ? 2 : 1;
         grid.periodic[d] = 1;
@@ -24,11 +24,11 @@ static rdma_halo_t *create_plan(const struct block *block)
         field.lo[d] = field.hi[d] = (size_t)block->shape.width;
     }
     rdma_halo_t *halo = NULL;
-    check(rdma_halo_create(block->bench->ctx, &grid, 1, &field, RDMA_HALO_BOX, &halo));
+    check(rdma_halo_create(block->bench->ctx, &grid, 1, &field, RDMA_HALO_BOX | flags, &halo));
     return halo;
 }
 
-void block_open(struct block *block, const struct bench *bench, struct shape shape)
+void block_open(struct block *block, const struct bench *bench, struct shape shape, unsigned flags)
 {
     size_t cells = (size_t)shape.cells;
     size_t side = cells + 2 * (size_t)shape.width;
@@ -41,7 +41,7 @@ void block_open(struct block *block, const struct bench *bench, struct shape sha
                             .array = allocate(size * sizeof(double)),
                             .stamped = allocate(ghosts * sizeof(uint32_t)),
                             .probes = allocate(ghosts * sizeof(struct probe))};
-    block->halo = create_plan(block);
+    block->halo = create_plan(block, flags);
 }
 
 void block_close(struct block *block)

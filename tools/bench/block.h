@@ -37,8 +37,8 @@ struct block {
     size_t nstamped, nprobes;
 };
 
-/* Both are collective. */
-void block_open(struct block *block, const struct bench *bench, struct shape shape);
+/* Both are collective. `flags` go to rdma_halo_create. */
+void block_open(struct block *block, const struct bench *bench, struct shape shape, unsigned flags);
 void block_close(struct block *block);
 
 /* Chooses cells so that steps write to every `grain` bytes of the array that hold a cell to send,

@@ -25,4 +25,7 @@ void block_mpi_subarray(void *state);
 /* Sends the interior's faces first, and makes the local copies while they travel. */
 void block_mpi_overlapped(void *state);
 
+/* Adds the ghosts to their owners, one dimension at a time from the slowest. */
+void block_mpi_reverse(void *state);
+
 #endif

@@ -18,7 +18,7 @@ static void measure(const struct bench *bench, const void *row, double *t)
 {
     struct block block;
     struct block_mpi mpi;
-    block_open(&block, bench, *(const struct shape *)row);
+    block_open(&block, bench, *(const struct shape *)row, 0);
     block_mpi_open(&mpi, &block);
     struct method methods[VARIANTS] = {
         [EXCHANGE] = {.exchange = block_exchange, .state = &block},

@@ -1,11 +1,7 @@
 /* The table of memory: the bytes that one queued operation takes. It times nothing. */
-#include "bench.h"
+#include "usage.h"
 
-#include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 enum { OPERATIONS = 1 << 20 };
 enum { QUEUED, IN_ALL, MAPPED };
@@ -26,34 +22,6 @@ static const struct row {
 struct cell {
     uint64_t local, remote;
 };
-
-struct usage {
-    double mapped, resident;
-};
-
-static struct usage usage_now(void)
-{
-    static const char path[] = "/proc/self/statm";
-    char line[256];
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(line, sizeof line, file))
-        die(path, "cannot read");
-    (void)fclose(file);
-    char *rest = NULL;
-    const double page = (double)sysconf(_SC_PAGESIZE);
-    const double mapped = strtod(line, &rest) * page;
-    return (struct usage){mapped, strtod(rest, NULL) * page};
-}
-
-/* Huge pages would blur the counts, and so would freed blocks that malloc keeps for the next row.
- */
-static void prepare(void)
-{
-    (void)prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
-#ifdef M_MMAP_THRESHOLD
-    (void)mallopt(M_MMAP_THRESHOLD, 32 * KIB);
-#endif
-}
 
 static rdma_status_t queue_one(rdma_t *ctx, enum call call, int pid, struct cell *cell)
 {
@@ -144,5 +112,5 @@ const struct table memory_table = {
     .unit = "bytes",
     ROWS(rows),
     .measure = measure,
-    .prepare = prepare,
+    .prepare = prepare_for_counting,
 };

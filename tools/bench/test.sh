@@ -7,8 +7,9 @@ bench=tools/bench/rdma-bench
 
 prints_help() {
   launch alone $bench --help
-  expect 0 1 '^Usage: ' 5 '^  --' 10 '^  [a-z]' \
-    10 '^  (supersteps|halos|transposes|irregular|collectives|exact|threads|memory|bsp|devices) '
+  expect 0 1 '^Usage: ' 5 '^  --' 13 '^  [a-z]' \
+    9 '^  (supersteps|halos|irregular|collectives|exact|threads|memory|bsp|devices) ' \
+    4 '^  (transposes|reverse|lists|meshes|creation|peaks) '
 }
 
 supersteps() {
@@ -70,7 +71,9 @@ else
   check "halos" halos 16
   check "a halo as CSV" halo_as_csv
   check "transposes" table 3 transposes '64^3' 1 '^FFTW: +[a-z]' \
-    2 "^(rows kept|reordered) 64\^3 +$time +$figure( +$time){4} +$figure +$time( +$figure){2}\$"
+    2 "^(rows kept|reordered) 64\^3( +$time){6} +$figure( +$time){2} +$figure\$"
+  check "reverse" table 2 reverse '32^3' 2 "$halo_row( +$time){3}\$"
+  check "peaks" table alone peaks 'plan rows' 1 "^plan rows kept( +-?$time){3}\$"
   check "bsp" parameters
   check "irregular work" table 3 irregular '2^16' \
     3 "^(histogram|gather|counters) 2\^16( +$time){5} +-( +$time){2}\$" \

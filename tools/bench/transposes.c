@@ -59,7 +59,6 @@ static void by_plan(void *state)
 
 static rdma_halo_t *create_plan(const struct transpose *t)
 {
-#ifdef BOXES
     const struct range slab = rows_of(t, t->bench->pid);
     const size_t n = t->edge;
     const ptrdiff_t row = (ptrdiff_t)n;
@@ -80,10 +79,6 @@ static rdma_halo_t *create_plan(const struct transpose *t)
     rdma_halo_t *halo = NULL;
     check(rdma_halo_create_boxes(t->bench->ctx, &boxes, RDMA_TYPE_DOUBLE, 1, 0, &halo));
     return halo;
-#else
-    (void)t;
-    return NULL;
-#endif
 }
 
 /* The cells (i, j, k) in which k - i is a multiple of the grain get `first` plus their place in the
@@ -153,7 +148,7 @@ static void measure(const struct bench *bench, const void *data, double *micros)
     struct transpose_mpi *mpi = bench->no_baselines ? NULL : transpose_mpi_open(&t);
     void *fftw = transpose_fftw_open(&t);
     struct way ways[VARIANTS] = {[PUTS] = {.transpose = by_puts, .state = &ours},
-                                 [PLAN] = {.transpose = by_plan, .state = ours.halo ? &ours : NULL},
+                                 [PLAN] = {.transpose = by_plan, .state = &ours},
                                  [PACKED] = {.transpose = transpose_packed, .state = mpi},
                                  [PIECES] = {.transpose = transpose_in_pieces, .state = mpi},
                                  [PLANES] = {.transpose = transpose_by_planes, .state = mpi},
@@ -164,8 +159,7 @@ static void measure(const struct bench *bench, const void *data, double *micros)
     if (mpi)
         transpose_mpi_close(mpi);
     check(rdma_deregister(bench->ctx, ours.slot));
-    if (ours.halo)
-        check(rdma_halo_destroy(ours.halo));
+    check(rdma_halo_destroy(ours.halo));
     free(t.out);
     free(t.in);
 

@@ -14,10 +14,27 @@ struct faces {
     size_t plane, row; /* strides */
 };
 
-/* This copies both faces in one pass, because along the fastest dimension they share cache lines.
- */
-__attribute__((always_inline)) static inline void copy_rows(struct faces to, struct faces from,
-                                                            const int *count, size_t length)
+enum action { COPY, ADD };
+
+INLINE void move_row(double *restrict to, const double *restrict from, size_t length,
+                     enum action action)
+{
+    if (action == COPY) {
+        memcpy(to, from, length * sizeof(double));
+        return;
+    }
+    /* Pairs let the compiler use vector instructions. */
+    for (size_t k = 0; k + 1 < length; k += 2) {
+        to[k] += from[k];
+        to[k + 1] += from[k + 1];
+    }
+    if (length % 2)
+        to[length - 1] += from[length - 1];
+}
+
+/* This moves both faces in one pass, because along the fastest dimension they share cache lines. */
+INLINE void move_rows(struct faces to, struct faces from, const int *count, size_t length,
+                      enum action action)
 {
     const size_t planes = (size_t)count[0];
     const size_t rows = (size_t)count[1];
@@ -25,21 +42,31 @@ __attribute__((always_inline)) static inline void copy_rows(struct faces to, str
         for (size_t j = 0; j < rows; j++) {
             size_t out = i * to.plane + j * to.row;
             size_t in = i * from.plane + j * from.row;
-            memcpy(to.start[0] + out, from.start[0] + in, length * sizeof(double));
-            memcpy(to.start[1] + out, from.start[1] + in, length * sizeof(double));
+            move_row(to.start[0] + out, from.start[0] + in, length, action);
+            move_row(to.start[1] + out, from.start[1] + in, length, action);
         }
     }
 }
 
 /* A stencil code knows its width when it is compiled, and calls no memcpy for one or two cells. */
-static void copy(struct faces to, struct faces from, struct box face)
+INLINE void move(struct faces to, struct faces from, struct box face, enum action action)
 {
     if (face.count[FASTEST] == 1)
-        copy_rows(to, from, face.count, 1);
+        move_rows(to, from, face.count, 1, action);
     else if (face.count[FASTEST] == 2)
-        copy_rows(to, from, face.count, 2);
+        move_rows(to, from, face.count, 2, action);
     else
-        copy_rows(to, from, face.count, (size_t)face.count[FASTEST]);
+        move_rows(to, from, face.count, (size_t)face.count[FASTEST], action);
+}
+
+static void copy(struct faces to, struct faces from, struct box face)
+{
+    move(to, from, face, COPY);
+}
+
+static void add(struct faces to, struct faces from, struct box face)
+{
+    move(to, from, face, ADD);
 }
 
 static struct box interior(const struct block *block)
@@ -201,6 +228,34 @@ void block_mpi_overlapped(void *state)
     end_packed(m, face);
     wrap_layers(block, 0, shape.width);
     wrap_layers(block, shape.width + shape.cells, shape.width);
+}
+
+/* Sends the ghosts of the split dimension to the peer, and returns where the peer's have arrived.
+ */
+static struct faces swap_ghosts(struct block_mpi *m, struct box face)
+{
+    struct faces from = ghosts(m->block, face, m->block->shape.split);
+    post_receives(m, m->incoming, volume(face), MPI_DOUBLE);
+    if (m->block->shape.split != SLOWEST) {
+        copy(in_buffers(m->outgoing, face), from, face);
+        from = in_buffers(m->outgoing, face);
+    }
+    post_sends(m, from.start, volume(face), MPI_DOUBLE);
+    wait_for_all(COUNT(m->requests), m->requests);
+    return in_buffers(m->incoming, face);
+}
+
+void block_mpi_reverse(void *state)
+{
+    struct block_mpi *m = state;
+    const struct block *block = m->block;
+    struct box left = {{0}, {block->side, block->side, block->side}};
+    for (int d = SLOWEST; d <= FASTEST; d++) {
+        const struct box face = face_of(block, left, d);
+        add(sources(block, face, d),
+            d == block->shape.split ? swap_ghosts(m, face) : ghosts(block, face, d), face);
+        left = with_range(left, d, block->shape.width, block->shape.cells);
+    }
 }
 
 void block_mpi_open(struct block_mpi *m, const struct block *block)
