@@ -4,6 +4,7 @@ lib_libinternal_la_SOURCES += \
 	lib/channel/device_buffers.c \
 	lib/channel/device_buffers.h \
 	lib/channel/device_step.c \
+	lib/channel/renew.h \
 	lib/channel/sparse_exchange.c \
 	lib/channel/sparse_exchange.h \
 	lib/channel/step.c

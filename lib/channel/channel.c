@@ -1,5 +1,6 @@
-/* Opening and closing channels, and a context's table of them. */
+/* Opening, renewing and closing channels, and a context's table of them. */
 #include "channel/device_buffers.h"
+#include "channel/renew.h"
 #include "channel/sparse_exchange.h"
 #include "job/wait.h"
 #include "transport/agree.h"
@@ -110,8 +111,7 @@ static rdma_status_t connect_endpoints(rdma_t *ctx, unsigned kind, rdma_status_t
     struct network *net = &ctx->net;
     const bool lack = !own && rdmai_endpoints_lack(net, endpoints);
     bool grow = lack;
-    TRY(rdmai_sparse_exchange(ctx, kind, own ? own : choose_tag(ctx, &endpoints->tag), NULL, &grow,
-                              NULL));
+    TRY(rdmai_sparse_exchange(ctx, kind, own, NULL, &grow, NULL));
     if (grow)
         TRY(rdmai_endpoints_grow(net, endpoints, lack));
 
@@ -136,6 +136,7 @@ static struct channel **entry_of(const rdma_t *ctx, const struct channel *channe
 rdma_status_t rdmai_channel_open(rdma_t *ctx, unsigned kind, rdma_status_t own,
                                  struct channel *channel)
 {
+    own = own ? own : choose_tag(ctx, &channel->endpoints.tag);
     const rdma_status_t status = connect_endpoints(ctx, kind, own, &channel->endpoints);
     if (status) {
         rdmai_channel_discard(ctx, channel);
@@ -146,12 +147,69 @@ rdma_status_t rdmai_channel_open(rdma_t *ctx, unsigned kind, rdma_status_t own,
     return RDMA_SUCCESS;
 }
 
-void rdmai_channel_discard(rdma_t *ctx, struct channel *channel)
+/* The table has every endpoint. Where some may rest, copies of the others lie in its spare room. */
+static size_t count_all_endpoints(const struct channel *channel)
+{
+    return BUFFER_COUNT(&channel->table, struct endpoint);
+}
+
+static void wake_all(struct channel *channel)
+{
+    channel->endpoints.items = BUFFER_ITEMS(&channel->table, struct endpoint);
+    channel->endpoints.count = count_all_endpoints(channel);
+}
+
+static void release_endpoints(rdma_t *ctx, struct channel *channel)
 {
     rdmai_device_buffers_close(channel);
+    wake_all(channel);
     rdmai_endpoints_release(&ctx->net, &channel->endpoints);
     rdmai_buffer_free(&channel->table);
+}
+
+void rdmai_channel_discard(rdma_t *ctx, struct channel *channel)
+{
+    release_endpoints(ctx, channel);
     channel->release(channel);
+}
+
+rdma_status_t rdmai_channel_renew(rdma_t *ctx, unsigned kind, rdma_status_t own,
+                                  const struct consensus *consensus, struct channel *channel,
+                                  struct channel *fresh)
+{
+    fresh->endpoints.tag = channel->endpoints.tag;
+    fresh->endpoints.step = channel->endpoints.step;
+    rdma_status_t status = connect_endpoints(ctx, kind, own, &fresh->endpoints);
+    status = status ? status : rdmai_devices_unmap(ctx, consensus, &channel->ipc);
+    release_endpoints(ctx, status ? fresh : channel);
+    TRY(status);
+    channel->endpoints = fresh->endpoints;
+    channel->table = fresh->table;
+    channel->room = fresh->room;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_channel_allow_resting(rdma_t *ctx, struct channel *channel)
+{
+    if (!buffer_reserve(&channel->table, channel->table.used))
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory for a list of neighbours");
+    wake_all(channel);
+    return RDMA_SUCCESS;
+}
+
+void rdmai_channel_rest(struct channel *channel)
+{
+    wake_all(channel);
+    if (channel->endpoints.count > 0)
+        channel->endpoints.items += channel->endpoints.count;
+    channel->endpoints.count = 0;
+}
+
+void rdmai_channel_wake(struct channel *channel, size_t index, size_t longest)
+{
+    struct endpoint *endpoint = &channel->endpoints.items[channel->endpoints.count++];
+    *endpoint = BUFFER_ITEMS(&channel->table, struct endpoint)[index];
+    endpoint->parts = 1 + longest / endpoint->part_max;
 }
 
 static rdma_status_t check_idle(rdma_t *ctx, const struct channel *channel)

@@ -7,19 +7,33 @@
 
 #include "layout/reduce_kernel.h"
 
-/* The call's buffers: the caller's array, what the process sends to itself, the channel's device
- * buffers, and the two tables. */
-enum { INDEX_ARRAY, INDEX_SELF, INDEX_CHANNEL, INDEX_REDUCTIONS, INDEX_CELLS };
+/* The call's buffers: what the process sends to itself, the channel's device buffers, three tables,
+ * and then the caller's array of each field. INDEX_LENGTHS has, for each place, the number of cells
+ * of one field there. */
+enum { INDEX_SELF, INDEX_CHANNEL, INDEX_REDUCTIONS, INDEX_CELLS, INDEX_LENGTHS, INDEX_ARRAYS };
 
 /* The call's values. A cell has INDEX_WIDTH numbers of INDEX_SIZE bytes. INDEX_ROW is the offset in
  * INDEX_CHANNEL of a table that has the offset of each endpoint's buffer, whose cells start after
  * INDEX_HEADER bytes. */
-enum { INDEX_COUNT, INDEX_WIDTH, INDEX_SIZE, INDEX_ROW, INDEX_HEADER, INDEX_OP, INDEX_KIND };
-
-struct cell_address {
-    uint32_t buffer; /* INDEX_ARRAY, INDEX_SELF, or INDEX_CHANNEL plus an endpoint */
-    uint32_t cell;
+enum {
+    INDEX_COUNT,
+    INDEX_WIDTH,
+    INDEX_SIZE,
+    INDEX_ROW,
+    INDEX_OP,
+    INDEX_KIND,
+    INDEX_FIRST_FIELD,
+    INDEX_FIELDS
 };
+#define INDEX_HEADER 8
+
+/* A cell's place, which for a message is PLACE_CHANNEL plus its endpoint, and its index there. */
+typedef uint64_t cell_address_t;
+enum { PLACE_ARRAY, PLACE_SELF, PLACE_CHANNEL };
+#define ADDRESS_CELL_BITS 40
+#define ADDRESS(place, cell) ((uint64_t)(place) << ADDRESS_CELL_BITS | (cell))
+#define ADDRESS_PLACE(address) ((address) >> ADDRESS_CELL_BITS)
+#define ADDRESS_CELL(address) ((address) & (((uint64_t)1 << ADDRESS_CELL_BITS) - 1))
 
 /* Positions in the table of cells. The cells from `sources` on are reduced, and the result goes to
  * those from `targets` on, which end where the next reduction's sources start. */
@@ -36,22 +50,31 @@ KERNEL(halo_fold)
     const uint64_t width = VALUE(INDEX_WIDTH);
     const uint32_t whole = (uint32_t)VALUE(INDEX_SIZE);
     const uint32_t size = kind == NUMBER_COMPLEX ? whole / 2 : whole;
-    FOR_EACH (i, VALUE(INDEX_COUNT) * width) {
+    const uint64_t numbers = VALUE(INDEX_COUNT) * width;
+    FOR_EACH (each, VALUE(INDEX_FIELDS) * numbers) {
+        const uint64_t field = each < numbers ? 0 : quotient(each, numbers);
+        const uint64_t i = each - field * numbers;
         const uint64_t point = width == 1 ? i : quotient(i, width);
         const GLOBAL struct reduction *reduction = (const GLOBAL struct reduction *)AT(
             INDEX_REDUCTIONS, point * sizeof *reduction, 2 * sizeof *reduction);
         const uint32_t nsources = reduction->targets - reduction->sources;
         const uint32_t ncells = reduction[1].sources - reduction->sources;
-        const GLOBAL struct cell_address *cells = (const GLOBAL struct cell_address *)AT(
+        const GLOBAL cell_address_t *cells = (const GLOBAL cell_address_t *)AT(
             INDEX_CELLS, reduction->sources * sizeof *cells, ncells * sizeof *cells);
         struct widest_unit total = {0, 0};
         for (uint32_t k = 0; k < ncells; k++) {
-            uint32_t buffer = cells[k].buffer;
-            uint64_t offset = (cells[k].cell * width + (i - point * width)) * whole;
-            if (buffer >= INDEX_CHANNEL) {
-                const uint64_t row = VALUE(INDEX_ROW) + 8 * (uint64_t)(buffer - INDEX_CHANNEL);
-                offset += *(const GLOBAL uint64_t *)AT(INDEX_CHANNEL, row, 8) + VALUE(INDEX_HEADER);
-                buffer = INDEX_CHANNEL;
+            const uint64_t place = ADDRESS_PLACE(cells[k]);
+            uint64_t cell = ADDRESS_CELL(cells[k]);
+            uint32_t buffer = INDEX_ARRAYS + (uint32_t)field;
+            if (place != PLACE_ARRAY) {
+                cell += (VALUE(INDEX_FIRST_FIELD) + field) *
+                        *(const GLOBAL uint64_t *)AT(INDEX_LENGTHS, 8 * place, 8);
+                buffer = place == PLACE_SELF ? INDEX_SELF : INDEX_CHANNEL;
+            }
+            uint64_t offset = (cell * width + (i - point * width)) * whole;
+            if (place >= PLACE_CHANNEL) {
+                const uint64_t row = VALUE(INDEX_ROW) + 8 * (place - PLACE_CHANNEL);
+                offset += *(const GLOBAL uint64_t *)AT(INDEX_CHANNEL, row, 8) + INDEX_HEADER;
             }
             GLOBAL char *at = AT(buffer, offset, whole);
             if (k >= nsources) {

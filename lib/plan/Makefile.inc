@@ -30,8 +30,18 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/index/directory.h \
 	lib/plan/index/index.c \
 	lib/plan/index/index.h \
+	lib/plan/index/open.c \
+	lib/plan/index/pattern.c \
+	lib/plan/index/pattern.h \
 	lib/plan/index/setup.c \
 	lib/plan/line.c \
+	lib/plan/list/folding.c \
+	lib/plan/list/links.c \
+	lib/plan/list/list.c \
+	lib/plan/list/list.h \
+	lib/plan/list/repeats.c \
+	lib/plan/list/repeats.h \
+	lib/plan/list/stage.c \
 	lib/plan/plan.c \
 	lib/plan/plan.h \
 	lib/plan/strided/device.c \

@@ -44,8 +44,8 @@ rdma_status_t rdmai_halo_device_unpack(rdma_halo_t *halo, bool matched);
 /* Gives a face plan its buffers on the selected device, before the plan is opened. */
 rdma_status_t rdmai_halo_own_device_buffers(rdma_halo_t *halo);
 
-/* For `prepare`. The first sets `device.kernel`, or `device.mirrored`. The second allocates `room`
- * bytes of `device.tables`, which start as those of `contents`. */
+/* For `prepare`. The first sets `device.kernel`, or `device.mirrored`. The second gives
+ * `device.tables` at least `room` bytes, which start as those of `contents`. */
 void rdmai_halo_find_kernel(rdma_halo_t *halo, const char *name);
 rdma_status_t rdmai_halo_upload_tables(rdma_halo_t *halo, const struct buffer *contents,
                                        size_t room);
@@ -59,6 +59,9 @@ static inline rdma_status_t no_memory_for_tables(rdma_halo_t *halo)
  * plan ready for them. `*on_host` becomes true if the caller has passed host memory. */
 rdma_status_t rdmai_halo_classify(rdma_halo_t *halo, int *device, bool *on_host);
 rdma_status_t rdmai_halo_prepare(rdma_halo_t *halo, int device);
+
+/* Frees the tables and mirrors of a plan that has lost its device buffers. It keeps the stream. */
+void rdmai_halo_forget_device(rdma_halo_t *halo);
 
 void rdmai_halo_device_release(rdma_halo_t *halo);
 

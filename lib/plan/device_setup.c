@@ -9,15 +9,26 @@ static void drop_stream(struct halo_device *device)
     rdmai_stream_release(device->callers_stream);
 }
 
+void rdmai_halo_forget_device(rdma_halo_t *halo)
+{
+    struct halo_device *device = &halo->device;
+    rdmai_device_free(device->tables);
+    *device = (struct halo_device){.callers_stream = device->callers_stream,
+                                   .callers_event = device->callers_event};
+    for (size_t i = 0; i < halo->arrays_room; i++) {
+        free(halo->arrays[i].mirror);
+        halo->arrays[i].mirror = NULL;
+    }
+}
+
 /* An array is still held if the plan was abandoned in flight. */
 void rdmai_halo_device_release(rdma_halo_t *halo)
 {
     drop_stream(&halo->device);
-    rdmai_device_free(halo->device.tables);
+    rdmai_halo_forget_device(halo);
     for (size_t i = 0; i < halo->arrays_room; i++) {
         if (halo->arrays[i].held)
             rdmai_device_release(halo->arrays[i].device);
-        free(halo->arrays[i].mirror);
     }
 }
 
@@ -72,11 +83,17 @@ rdma_status_t rdmai_halo_upload_tables(rdma_halo_t *halo, const struct buffer *c
                                        size_t room)
 {
     struct job *job = &halo->ctx->job;
-    void *tables = NULL;
-    TRY(rdmai_device_alloc(job, halo->channel.device_buffers->device, MEMORY_DEVICE, room,
-                           &tables));
-    halo->device.tables = tables;
-    TRY(rdmai_device_copy(job, halo_stream(halo), tables, contents->bytes, contents->used));
+    struct halo_device *device = &halo->device;
+    if (room > device->tables_room) {
+        void *tables = NULL;
+        room += device->tables ? room / 4 : 0; /* tables that have grown may grow again */
+        TRY(rdmai_device_alloc(job, halo->channel.device_buffers->device, MEMORY_DEVICE, room,
+                               &tables));
+        rdmai_device_free(device->tables);
+        device->tables = tables;
+        device->tables_room = room;
+    }
+    TRY(rdmai_device_copy(job, halo_stream(halo), device->tables, contents->bytes, contents->used));
     return rdmai_stream_await(job, halo_stream(halo));
 }
 
@@ -139,14 +156,24 @@ rdma_status_t rdmai_halo_classify(rdma_halo_t *halo, int *device, bool *on_host)
     return RDMA_SUCCESS;
 }
 
-/* A mirror's pages cost nothing until they are touched. */
+/* A mirror's pages cost nothing until they are touched. One that has to grow gets room to spare. */
+static bool fit_mirror(struct halo_array *array)
+{
+    if (array->mirror && array->size <= array->mirror_size)
+        return true;
+    array->mirror_size = array->size + (array->mirror ? array->size / 4 : 0);
+    free(array->mirror);
+    array->mirror = calloc(1, array->mirror_size);
+    return array->mirror != NULL;
+}
+
 static rdma_status_t use_mirrors(rdma_halo_t *halo)
 {
     for (size_t i = 0; i < halo->narrays; i++) {
         struct halo_array *array = &halo->arrays[i];
         if (!array->device)
             continue;
-        if (halo->device.mirrored && !array->mirror && !(array->mirror = calloc(1, array->size)))
+        if (halo->device.mirrored && !fit_mirror(array))
             return HALO_FAIL(halo, RDMA_ERR_NO_MEMORY,
                              "kernels do not load, and the host has no memory for a copy of %s %zu "
                              "(%zu bytes)",

@@ -8,7 +8,6 @@
 
 enum { RECEIVING, SENDING };
 
-/* Sorted by pid, tag and face, a process's sends to a pid line up with that pid's receives. */
 struct face_sides {
     struct face_side *items;
     size_t count;
@@ -75,6 +74,11 @@ static bool matches_earlier(const void *first, const void *second)
     return order != 0 ? order < 0 : a->face < b->face;
 }
 
+void rdmai_sides_sort(struct face_side *sides, size_t count)
+{
+    sort_items(sides, count, sizeof *sides, matches_earlier);
+}
+
 static rdma_status_t lay_out_sides(struct face_plan *plan, const rdma_face_t *faces, int direction,
                                    struct face_sides *sides)
 {
@@ -85,7 +89,7 @@ static rdma_status_t lay_out_sides(struct face_plan *plan, const rdma_face_t *fa
         if (side.pid != MPI_PROC_NULL && side.size > 0)
             sides->items[sides->count++] = side;
     }
-    sort_items(sides->items, sides->count, sizeof(struct face_side), matches_earlier);
+    rdmai_sides_sort(sides->items, sides->count);
     for (const struct face_side *side = sides->items; side < sides->items + sides->count; side++) {
         struct face *face = &plan->faces[side->face];
         face->pid = side->pid;
@@ -116,33 +120,40 @@ static rdma_status_t lay_out(struct face_plan *plan, const rdma_face_t *faces,
     return RDMA_SUCCESS;
 }
 
-/* `sent` has the sender for its pid. `awaited` is NULL if no receive is left. */
-static rdma_status_t match(struct job *job, const struct face_request *request,
-                           const struct face_side *sent, const struct face_side *awaited)
+rdma_status_t rdmai_sides_match(struct side_matcher *matcher, int pid, const char *sides,
+                                size_t size)
 {
-    const int order = awaited ? compare_sides(sent, awaited) : -1;
-    if (order == 0 && sent->size == awaited->size)
+    for (size_t at = 0; at < size; at += sizeof(struct face_side)) {
+        const struct face_side *awaited = matcher->awaited;
+        struct face_side sent;
+        memcpy(&sent, sides + at, sizeof sent);
+        sent.pid = pid;
+        const int order = matcher->nawaited > 0 ? compare_sides(&sent, awaited) : -1;
+        if (order != 0 || sent.size != awaited->size) {
+            matcher->explain(matcher->job, order <= 0 ? &sent : NULL, order >= 0 ? awaited : NULL);
+            return RDMA_ERR_MISMATCH;
+        }
+        matcher->awaited++;
+        matcher->nawaited--;
+    }
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_sides_check_matched(const struct side_matcher *matcher)
+{
+    if (matcher->nawaited == 0)
         return RDMA_SUCCESS;
-    request->explain(job, order <= 0 ? sent : NULL, order >= 0 ? awaited : NULL);
+    matcher->explain(matcher->job, NULL, matcher->awaited);
     return RDMA_ERR_MISMATCH;
 }
 
 static rdma_status_t match_all(struct job *job, const struct face_request *request,
                                const struct eager_list *in, struct face_sides receives)
 {
-    size_t next = 0;
-    for (const struct eager_message *eager = in->items; eager < in->items + in->count; eager++) {
-        for (size_t at = 0; at < eager->length; at += sizeof(struct face_side), next++) {
-            struct face_side sent;
-            memcpy(&sent, eager->bytes + at, sizeof sent);
-            sent.pid = eager->pid;
-            TRY(match(job, request, &sent, next < receives.count ? &receives.items[next] : NULL));
-        }
-    }
-    if (next == receives.count)
-        return RDMA_SUCCESS;
-    request->explain(job, NULL, &receives.items[next]);
-    return RDMA_ERR_MISMATCH;
+    struct side_matcher matcher = {job, request->explain, receives.items, receives.count};
+    for (const struct eager_message *eager = in->items; eager < in->items + in->count; eager++)
+        TRY(rdmai_sides_match(&matcher, eager->pid, eager->bytes, eager->length));
+    return rdmai_sides_check_matched(&matcher);
 }
 
 rdma_status_t rdmai_faces_create(rdma_t *ctx, const struct face_request *request, rdma_status_t own,
@@ -165,20 +176,26 @@ rdma_status_t rdmai_faces_create(rdma_t *ctx, const struct face_request *request
     return rdmai_halo_open(halo, agreed, own, result);
 }
 
-static void explain(struct job *job, const struct face_side *sent, const struct face_side *awaited)
+void rdmai_sides_explain(struct job *job, const char *noun, const char *units,
+                         const struct face_side *sent, const struct face_side *awaited)
 {
     if (sent && awaited)
-        rdmai_set_cause(job,
-                        "pid %d's face %zu sends %zu bytes, but pid %d's face %zu receives %zu",
-                        sent->pid, sent->face, sent->size, job->pid, awaited->face, awaited->size);
+        rdmai_set_cause(job, "pid %d's %s %zu sends %zu %s, but pid %d's %s %zu receives %zu",
+                        sent->pid, noun, sent->face, sent->size, units, job->pid, noun,
+                        awaited->face, awaited->size);
     else if (sent)
-        rdmai_set_cause(
-            job, "pid %d's face %zu sends to pid %d with tag %d, but no face there receives it",
-            sent->pid, sent->face, job->pid, sent->tag);
+        rdmai_set_cause(job,
+                        "pid %d's %s %zu sends to pid %d with tag %d, but no %s there receives it",
+                        sent->pid, noun, sent->face, job->pid, sent->tag, noun);
     else
         rdmai_set_cause(
-            job, "pid %d's face %zu receives from pid %d with tag %d, but no face there sends it",
-            job->pid, awaited->face, awaited->pid, awaited->tag);
+            job, "pid %d's %s %zu receives from pid %d with tag %d, but no %s there sends it",
+            job->pid, noun, awaited->face, awaited->pid, awaited->tag, noun);
+}
+
+static void explain(struct job *job, const struct face_side *sent, const struct face_side *awaited)
+{
+    rdmai_sides_explain(job, "face", "bytes", sent, awaited);
 }
 
 rdma_status_t rdma_halo_create_faces(rdma_t *ctx, int nfaces, const rdma_face_t *faces,

@@ -65,7 +65,7 @@ rdma_status_t rdmai_halo_new(rdma_t *ctx, const struct halo_kind *kind, rdma_sta
 }
 
 /* A type and a width travel as one number. */
-#define WIDTH_MAX (min_size(PTRDIFF_MAX, UINT64_MAX / TYPE_COUNT - 1))
+#define WIDTH_MAX (UINT64_MAX / TYPE_COUNT - 1)
 
 rdma_status_t rdmai_halo_check_cell(struct job *job, rdma_type_t type, size_t width)
 {
@@ -73,7 +73,7 @@ rdma_status_t rdmai_halo_check_cell(struct job *job, rdma_type_t type, size_t wi
         return FAIL(job, RDMA_ERR_ARGUMENT, "type is %d, which is no rdma_type_t", (int)type);
     if (width == 0)
         return FAIL(job, RDMA_ERR_ARGUMENT, "width is 0, but a cell has at least one number");
-    if (width > WIDTH_MAX / type_size(type))
+    if (width > WIDTH_MAX || width > PTRDIFF_MAX / type_size(type))
         return FAIL(job, RDMA_ERR_ARGUMENT, "the size of a cell of width %zu overflows", width);
     return RDMA_SUCCESS;
 }

@@ -78,6 +78,7 @@ struct halo_array {
 
     /* For plan/device*.c. */
     char *mirror;
+    size_t mirror_size;
     uint64_t allocation;
     bool held;  /* rdma_device_free refuses it */
     bool freed; /* with the vendor's call, since the exchange began */
@@ -94,6 +95,7 @@ struct halo_device {
     bool mirrored;
     const struct device_kernel *kernel;
     char *tables; /* the kind's, in device memory */
+    size_t tables_room;
 };
 
 struct rdma_halo {

@@ -1,158 +1,182 @@
-/* An index plan on a device. Its lists become a table of reductions for the kernel. Where that does
- * not load, they become the driver's copies to and from a mirror on the host. */
+/* An index or list plan on a device. Its moves become a table of reductions for the kernel. Where
+ * that does not load, they become the driver's copies to and from a mirror on the host. */
 #include "plan/device.h"
 #include "layout/index_kernel.h"
-#include "plan/index/directory.h"
 #include "plan/index/index.h"
+#include "util/sort.h"
+
+_Static_assert(INDEX_HEADER == sizeof(op_header_t), "the kernel skips a message's header");
+_Static_assert(INDEX_ARRAYS < KERNEL_BUFFERS, "a launch takes at least one array");
 
 /* One cell that is reduced into `key`, or with the role REPEATS, that gets a copy of the result.
  * Sorted by key and order, the operands of a reduction come in the host's order. */
 struct operand {
-    struct cell_address key;
+    cell_address_t key;
     uint32_t order;
     enum { STARTS, FOLLOWS, REPEATS } role;
-    struct cell_address address;
+    cell_address_t address;
 };
 
-struct lister {
-    struct index_plan *plan;
-    struct buffer operands;
-    struct buffer reductions, cells; /* of the launch being listed */
-    struct buffer tables;
-};
-
-static uint64_t sort_key(struct cell_address address)
-{
-    return (uint64_t)address.buffer << 32 | address.cell;
-}
-
-static int by_key_and_order(const void *first, const void *second)
+static bool by_key_and_order(const void *first, const void *second)
 {
     const struct operand *a = first;
     const struct operand *b = second;
-    if (sort_key(a->key) != sort_key(b->key))
-        return sort_key(a->key) < sort_key(b->key) ? -1 : 1;
-    return compare_numbers(a->order, b->order);
+    return a->key != b->key ? a->key < b->key : a->order < b->order;
 }
 
-/* The cells on the side `written` are the keys. Those on SIDE_PACKED lie in `buffer`. */
-static rdma_status_t add_operands(struct lister *lister, const struct index_list *list,
-                                  uint32_t buffer, enum index_side written, int role)
+static size_t count_operands(const struct index_plan *plan)
 {
-    const size_t before = BUFFER_COUNT(&lister->operands, struct operand);
-    if (!fits(before, list->count, UINT32_MAX / 3))
-        return HALO_FAIL(&lister->plan->halo, RDMA_ERR_LIMIT,
-                         "on a device, a plan moves %u cells at most", UINT32_MAX / 3);
-    if (!buffer_reserve(&lister->operands, list->count * sizeof(struct operand)))
-        return no_memory_for_tables(&lister->plan->halo);
-    for (size_t i = 0; i < list->count; i++) {
-        const struct cell_address cells[] = {
-            [SIDE_ARRAY] = {INDEX_ARRAY, list->items[i].at[SIDE_ARRAY]},
-            [SIDE_PACKED] = {buffer, list->items[i].at[SIDE_PACKED]}};
-        *BUFFER_PUSH(&lister->operands, struct operand) =
-            (struct operand){cells[written], (uint32_t)(before + i), role, cells[!written]};
+    return BUFFER_COUNT(&plan->device.operands, struct operand);
+}
+
+static void sort_operands(struct index_plan *plan)
+{
+    sort_items(plan->device.operands.bytes, count_operands(plan), sizeof(struct operand),
+               by_key_and_order);
+}
+
+/* The cells on the side `written` are the keys. Those on SIDE_PACKED lie in `place`. */
+static rdma_status_t add_operands(struct index_plan *plan, bool backwards, struct move_range moves,
+                                  uint64_t place, enum index_side written)
+{
+    const struct index_pattern *pattern = pattern_for(plan, backwards);
+    struct buffer *operands = &plan->device.operands;
+    EACH_MOVE (pattern, moves, move) {
+        const size_t before = count_operands(plan);
+        const int role = place == PLACE_ARRAY        ? REPEATS
+                         : move->folds && !backwards ? FOLLOWS
+                                                     : STARTS;
+        if (!fits(before, move->count, UINT32_MAX / 3))
+            return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,
+                             "on a device, a plan moves %u cells at most", UINT32_MAX / 3);
+        if (!buffer_reserve(operands, move->count * sizeof(struct operand)))
+            return no_memory_for_tables(&plan->halo);
+        for (size_t i = 0; i < move->count; i++) {
+            const cell_address_t cells[] = {
+                [SIDE_ARRAY] = ADDRESS(PLACE_ARRAY, cell_of(pattern, move, i, SIDE_ARRAY)),
+                [SIDE_PACKED] = ADDRESS(place, cell_of(pattern, move, i, SIDE_PACKED))};
+            *BUFFER_PUSH(operands, struct operand) =
+                (struct operand){cells[written], (uint32_t)(before + i), role, cells[!written]};
+        }
     }
     return RDMA_SUCCESS;
+}
+
+static uint64_t place_of(const struct index_peer *peer)
+{
+    return peer->endpoint == NO_ENDPOINT ? PLACE_SELF : PLACE_CHANNEL + peer->endpoint;
 }
 
 /* Lists the operands in the order in which the host's pack or unpack takes them. */
-static rdma_status_t add_lists(struct lister *lister, bool backwards, bool packing)
+static rdma_status_t list_operands(struct index_plan *plan, bool backwards, bool packing)
 {
-    const struct index_plan *plan = lister->plan;
+    const struct index_pattern *pattern = pattern_for(plan, backwards);
     const enum index_side written = packing ? SIDE_PACKED : SIDE_ARRAY;
-    for (const struct index_peer *peer = plan->peers; peer < plan->peers + plan->npeers; peer++) {
-        const struct operand_lists *list = lists_for(peer, backwards, written);
-        const uint32_t buffer =
-            peer == plan->self ? INDEX_SELF : INDEX_CHANNEL + (uint32_t)peer->endpoint;
-        TRY(add_operands(lister, &list->firsts, buffer, written, STARTS));
-        TRY(add_operands(lister, &list->others, buffer, written, backwards ? STARTS : FOLLOWS));
-    }
-    if (!packing)
-        TRY(add_operands(lister, &plan->repeats, INDEX_ARRAY, SIDE_PACKED, REPEATS));
-    sort_buffer(&lister->operands, sizeof(struct operand), by_key_and_order);
-    return RDMA_SUCCESS;
+    buffer_clear(&plan->device.operands);
+    EACH_PEER (pattern, peer)
+        TRY(add_operands(plan, backwards, peer->moves[role_for(backwards, written)], place_of(peer),
+                         written));
+    return packing ? RDMA_SUCCESS
+                   : add_operands(plan, backwards, pattern->repeats, PLACE_ARRAY, SIDE_PACKED);
 }
 
-static uint32_t add_cell(struct lister *lister, struct cell_address address)
+static uint32_t count_cells(const struct index_device *device)
 {
-    *BUFFER_PUSH(&lister->cells, struct cell_address) = address;
-    return (uint32_t)BUFFER_COUNT(&lister->cells, struct cell_address) - 1;
+    return (uint32_t)BUFFER_COUNT(&device->cells, cell_address_t);
+}
+
+static void add_cell(struct index_device *device, cell_address_t address)
+{
+    *BUFFER_PUSH(&device->cells, cell_address_t) = address;
 }
 
 /* Without an operand that STARTS it, a reduction begins with what its target holds. Returns the
  * first operand of the next reduction. */
-static const struct operand *add_reduction(struct lister *lister, const struct operand *operand,
-                                           const struct operand *end)
+static const struct operand *add_reduction(struct index_device *device,
+                                           const struct operand *operand, const struct operand *end)
 {
-    const struct cell_address key = operand->key;
-    struct reduction reduction = {.sources =
-                                      (uint32_t)BUFFER_COUNT(&lister->cells, struct cell_address)};
+    const cell_address_t key = operand->key;
+    struct reduction reduction = {.sources = count_cells(device)};
     if (operand->role != STARTS)
-        add_cell(lister, key);
-    for (; operand < end && sort_key(operand->key) == sort_key(key) && operand->role != REPEATS;
-         operand++)
-        add_cell(lister, operand->address);
-    reduction.targets = add_cell(lister, key);
-    for (; operand < end && sort_key(operand->key) == sort_key(key); operand++)
-        add_cell(lister, operand->address);
-    *BUFFER_PUSH(&lister->reductions, struct reduction) = reduction;
+        add_cell(device, key);
+    for (; operand < end && operand->key == key && operand->role != REPEATS; operand++)
+        add_cell(device, operand->address);
+    reduction.targets = count_cells(device);
+    add_cell(device, key);
+    for (; operand < end && operand->key == key; operand++)
+        add_cell(device, operand->address);
+    *BUFFER_PUSH(&device->reductions, struct reduction) = reduction;
     return operand;
 }
 
-static size_t append(struct buffer *tables, const struct buffer *table)
+static rdma_status_t add_table(struct index_plan *plan, const struct buffer *table, size_t *offset)
 {
-    const size_t start = tables->used;
-    if (table->used > 0)
-        memcpy(buffer_take(tables, table->used), table->bytes, table->used);
-    return start;
+    *offset = plan->device.tables.used;
+    return append_bytes(&plan->device.tables, table->bytes, table->used)
+               ? RDMA_SUCCESS
+               : no_memory_for_tables(&plan->halo);
 }
 
-static rdma_status_t list_launch(struct lister *lister, bool backwards, bool packing)
+/* The kernel finds a field in a message by the number of cells that each field has there. */
+static rdma_status_t list_lengths(struct index_plan *plan, bool backwards, bool packing)
 {
-    buffer_clear(&lister->operands);
-    buffer_clear(&lister->reductions);
-    buffer_clear(&lister->cells);
-    TRY(add_lists(lister, backwards, packing));
-    const size_t count = BUFFER_COUNT(&lister->operands, struct operand);
+    struct buffer *tables = &plan->device.tables;
+    const size_t size = (PLACE_CHANNEL + plan->pattern.nendpoints) * sizeof(uint64_t);
+    const enum cell_role role = role_for(backwards, packing ? SIDE_PACKED : SIDE_ARRAY);
+    if (!buffer_reserve(tables, size))
+        return no_memory_for_tables(&plan->halo);
+    plan->device.launches[backwards][packing].lengths = tables->used;
+    uint64_t *lengths = memset(buffer_take(tables, size), 0, size);
+    EACH_PEER (&plan->pattern, peer)
+        lengths[place_of(peer)] = peer->cells[role];
+    return RDMA_SUCCESS;
+}
+
+/* Backwards, no two operands have the same key, so they need no sorting. */
+static rdma_status_t list_launch(struct index_plan *plan, bool backwards, bool packing)
+{
+    struct index_device *device = &plan->device;
+    struct index_launch *launch = &device->launches[backwards][packing];
+    buffer_clear(&device->reductions);
+    buffer_clear(&device->cells);
+    TRY(list_operands(plan, backwards, packing));
+    const size_t count = count_operands(plan);
+    *launch = (struct index_launch){0};
     if (count == 0)
         return RDMA_SUCCESS;
-    if (!buffer_reserve(&lister->reductions, (count + 1) * sizeof(struct reduction)) ||
-        !buffer_reserve(&lister->cells, 3 * count * sizeof(struct cell_address)))
-        return no_memory_for_tables(&lister->plan->halo);
-    const struct operand *operand = BUFFER_ITEMS(&lister->operands, struct operand);
+    if (!backwards)
+        sort_operands(plan);
+    if (!buffer_reserve(&device->reductions, (count + 1) * sizeof(struct reduction)) ||
+        !buffer_reserve(&device->cells, 3 * count * sizeof(cell_address_t)))
+        return no_memory_for_tables(&plan->halo);
+    const struct operand *operand = BUFFER_ITEMS(&device->operands, struct operand);
     for (const struct operand *end = operand + count; operand < end;)
-        operand = add_reduction(lister, operand, end);
+        operand = add_reduction(device, operand, end);
 
-    struct index_launch *launch = &lister->plan->launches[backwards][packing];
-    launch->count = BUFFER_COUNT(&lister->reductions, struct reduction);
-    *BUFFER_PUSH(&lister->reductions, struct reduction) =
-        (struct reduction){.sources = (uint32_t)BUFFER_COUNT(&lister->cells, struct cell_address)};
-    if (!buffer_reserve(&lister->tables, lister->reductions.used + lister->cells.used))
-        return no_memory_for_tables(&lister->plan->halo);
-    launch->reductions = append(&lister->tables, &lister->reductions);
-    launch->cells = append(&lister->tables, &lister->cells);
-    return RDMA_SUCCESS;
+    launch->count = BUFFER_COUNT(&device->reductions, struct reduction);
+    *BUFFER_PUSH(&device->reductions, struct reduction) =
+        (struct reduction){.sources = count_cells(device)};
+    TRY(add_table(plan, &device->reductions, &launch->reductions));
+    TRY(add_table(plan, &device->cells, &launch->cells));
+    return list_lengths(plan, backwards, packing);
 }
 
 /* For a mirror, lists the runs of cells that an unpack writes. No other byte may be copied back,
  * because work on other streams may be writing it. */
-static rdma_status_t list_runs(struct lister *lister, bool backwards)
+static rdma_status_t list_runs(struct index_plan *plan, bool backwards)
 {
-    struct buffer *runs = &lister->plan->written[backwards];
+    struct buffer *runs = &plan->device.written[backwards];
     buffer_clear(runs);
-    buffer_clear(&lister->operands);
-    TRY(add_lists(lister, backwards, false));
-    struct operand *operands = BUFFER_ITEMS(&lister->operands, struct operand);
-    const size_t count = BUFFER_COUNT(&lister->operands, struct operand);
-    for (size_t i = 0; i < count; i++)
-        operands[i].key = operands[i].role == REPEATS ? operands[i].address : operands[i].key;
-    sort_buffer(&lister->operands, sizeof(struct operand), by_key_and_order);
+    TRY(list_operands(plan, backwards, false));
+    BUFFER_EACH (&plan->device.operands, struct operand, operand)
+        operand->key = operand->role == REPEATS ? operand->address : operand->key;
+    sort_operands(plan);
     struct cell_run *last = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const size_t cell = operands[i].key.cell;
+    BUFFER_EACH (&plan->device.operands, const struct operand, operand) {
+        const size_t cell = ADDRESS_CELL(operand->key);
         if (!last || cell > last->end) {
             if (!buffer_reserve(runs, sizeof *last))
-                return no_memory_for_tables(&lister->plan->halo);
+                return no_memory_for_tables(&plan->halo);
             last = BUFFER_PUSH(runs, struct cell_run);
             last->start = cell;
         }
@@ -161,78 +185,123 @@ static rdma_status_t list_runs(struct lister *lister, bool backwards)
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t list_all(struct lister *lister)
+/* An index plan lists all that it can do at once. A list plan lists what it has been asked for. */
+static bool needs_tables(const struct index_plan *plan, bool backwards)
 {
-    struct index_plan *plan = lister->plan;
+    return backwards ? has_owners(plan) : plan->reducing != NULL;
+}
+
+static rdma_status_t list_all(struct index_plan *plan)
+{
+    struct index_device *device = &plan->device;
     const bool mirrored = plan->halo.device.mirrored;
-    for (int backwards = 0; backwards <= (plan->halo.kind == &rdmai_index_kind); backwards++) {
-        if (mirrored)
-            TRY(list_runs(lister, backwards));
-        for (int packing = 0; !mirrored && packing < 2; packing++)
-            TRY(list_launch(lister, backwards, packing));
+    size_t self_size = 0;
+    if (plan->ncells > ADDRESS_CELL(UINT64_MAX) ||
+        PLACE_CHANNEL + plan->pattern.nendpoints > ADDRESS_PLACE(UINT64_MAX))
+        return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,
+                         "%zu cells and %zu neighbours are too many for a device", plan->ncells,
+                         plan->pattern.nendpoints);
+    buffer_clear(&device->tables);
+    for (int backwards = 0; backwards < 2; backwards++) {
+        if (!needs_tables(plan, backwards))
+            continue;
+        TRY(mirrored ? list_runs(plan, backwards) : list_launch(plan, backwards, false));
+        TRY(mirrored ? RDMA_SUCCESS : list_launch(plan, backwards, true));
     }
-    plan->self_buffer_offset = round_up(lister->tables.used, CACHE_LINE);
-    return mirrored
-               ? RDMA_SUCCESS
-               : rdmai_halo_upload_tables(&plan->halo, &lister->tables,
-                                          plan->self_buffer_offset + plan->self_buffer_size + 1);
+    EACH_PEER (&plan->pattern, peer) {
+        if (peer->endpoint == NO_ENDPOINT)
+            TRY(rdmai_index_measure(plan, peer, &self_size));
+    }
+    device->self_buffer_offset = round_up(device->tables.used, CACHE_LINE);
+    return mirrored ? RDMA_SUCCESS
+                    : rdmai_halo_upload_tables(&plan->halo, &device->tables,
+                                               device->self_buffer_offset + self_size + 1);
+}
+
+void rdmai_index_free_device_memory(struct index_device *device)
+{
+    rdmai_buffer_free(&device->operands);
+    rdmai_buffer_free(&device->reductions);
+    rdmai_buffer_free(&device->cells);
+    rdmai_buffer_free(&device->tables);
 }
 
 rdma_status_t rdmai_index_prepare(rdma_halo_t *halo)
 {
-    struct lister lister = {.plan = (struct index_plan *)halo};
+    struct index_plan *plan = (struct index_plan *)halo;
     rdmai_halo_find_kernel(halo, "halo_fold");
-    const rdma_status_t status = list_all(&lister);
-    rdmai_buffer_free(&lister.operands);
-    rdmai_buffer_free(&lister.reductions);
-    rdmai_buffer_free(&lister.cells);
-    rdmai_buffer_free(&lister.tables);
+    const rdma_status_t status = list_all(plan);
+    for (int backwards = 0; backwards < 2; backwards++)
+        plan->device.listed[backwards] = needs_tables(plan, backwards);
+    if (!plan->device.keeps_memory)
+        rdmai_index_free_device_memory(&plan->device);
     return status;
 }
 
-rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing)
+/* The part of a launch that is the same for all fields. */
+static struct kernel_call describe_launch(const struct index_plan *plan, bool packing)
 {
-    const struct index_plan *plan = (struct index_plan *)halo;
-    const struct index_launch *table = &plan->launches[runs_backwards(plan)][packing];
+    const rdma_halo_t *halo = &plan->halo;
+    const struct index_launch *table = &plan->device.launches[runs_backwards(plan)][packing];
     const char *tables = halo->device.tables;
-    const bool copies = plan->halo.op == RDMA_OP_COPY;
+    const bool copies = halo->op == RDMA_OP_COPY;
     const size_t size =
-        copies ? min_size(UNIT_DIVIDING(plan->cell_size), sizeof(uint64_t)) : type_size(plan->type);
-    const struct kernel_call call = {
-        .threads = table->count * (plan->cell_size / size),
+        copies ? min_size(UNIT_DIVIDING(halo->cell_size), sizeof(uint64_t)) : type_size(halo->type);
+    return (struct kernel_call){
         .value = {[INDEX_COUNT] = table->count,
-                  [INDEX_WIDTH] = plan->cell_size / size,
+                  [INDEX_WIDTH] = halo->cell_size / size,
                   [INDEX_SIZE] = size,
                   [INDEX_ROW] = device_table_row(&halo->channel, packing),
-                  [INDEX_HEADER] = sizeof(index_header_t),
-                  [INDEX_OP] = plan->halo.op,
-                  [INDEX_KIND] = copies ? NUMBER_UNSIGNED : rdmai_number_kind(plan->type)},
-        .buffers = INDEX_CELLS + 1,
-        .buffer = {[INDEX_ARRAY] = halo->arrays[0].device,
-                   [INDEX_SELF] = tables + plan->self_buffer_offset,
+                  [INDEX_OP] = halo->op,
+                  [INDEX_KIND] = copies ? NUMBER_UNSIGNED : rdmai_number_kind(halo->type)},
+        .buffer = {[INDEX_SELF] = tables + plan->device.self_buffer_offset,
                    [INDEX_CHANNEL] = halo->channel.device_buffers->block,
                    [INDEX_REDUCTIONS] = tables + table->reductions,
-                   [INDEX_CELLS] = tables + table->cells}};
-    return table->count == 0 ? RDMA_SUCCESS
-                             : rdmai_kernel_launch(&halo->ctx->job, halo_stream(halo),
-                                                   halo->device.kernel, &call);
+                   [INDEX_CELLS] = tables + table->cells,
+                   [INDEX_LENGTHS] = tables + table->lengths}};
+}
+
+/* A launch takes fields on the device that follow each other. */
+rdma_status_t rdmai_index_launch(rdma_halo_t *halo, bool packing)
+{
+    struct kernel_call call = describe_launch((struct index_plan *)halo, packing);
+    for (size_t first = 0, end = 0; first < halo->nfields; first = max_size(end, first + 1)) {
+        call.buffers = INDEX_ARRAYS;
+        for (end = first;
+             end < halo->nfields && halo->arrays[end].device && call.buffers < KERNEL_BUFFERS;
+             end++)
+            call.buffer[call.buffers++] = halo->arrays[end].device;
+        call.value[INDEX_FIRST_FIELD] = first;
+        call.value[INDEX_FIELDS] = end - first;
+        call.threads = (end - first) * call.value[INDEX_COUNT] * call.value[INDEX_WIDTH];
+        if (call.threads > 0)
+            TRY(rdmai_kernel_launch(&halo->ctx->job, halo_stream(halo), halo->device.kernel,
+                                    &call));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t mirror_array(const struct index_plan *plan, const struct halo_array *array,
+                                  enum mirror_point point)
+{
+    struct job *job = &plan->halo.ctx->job;
+    rdma_stream_t *stream = halo_stream(&plan->halo);
+    const size_t size = plan->halo.cell_size;
+    if (point == MIRROR_BEFORE_PACK || (point == MIRROR_BEFORE_UNPACK && reduces_into_owners(plan)))
+        return rdmai_device_copy(job, stream, array->host, array->device, array->size);
+    if (point != MIRROR_AFTER_UNPACK)
+        return RDMA_SUCCESS;
+    BUFFER_EACH (&plan->device.written[runs_backwards(plan)], const struct cell_run, run)
+        TRY(rdmai_device_copy(job, stream, array->device + run->start * size,
+                              array->host + run->start * size, (run->end - run->start) * size));
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_index_mirror(rdma_halo_t *halo, enum mirror_point point)
 {
-    const struct index_plan *plan = (struct index_plan *)halo;
-    const struct halo_array *array = &halo->arrays[0];
-    struct job *job = &halo->ctx->job;
-    rdma_stream_t *stream = halo_stream(halo);
-    const size_t size = plan->cell_size;
-    if (point == MIRROR_BEFORE_PACK || (point == MIRROR_BEFORE_UNPACK && reduces_into_owners(plan)))
-        return rdmai_device_copy(job, stream, array->host, array->device, plan->ncells * size);
-    const struct buffer *runs = &plan->written[runs_backwards(plan)];
-    for (size_t i = 0; point == MIRROR_AFTER_UNPACK && i < BUFFER_COUNT(runs, struct cell_run);
-         i++) {
-        const struct cell_run *run = &BUFFER_ITEMS(runs, struct cell_run)[i];
-        TRY(rdmai_device_copy(job, stream, array->device + run->start * size,
-                              array->host + run->start * size, (run->end - run->start) * size));
+    for (size_t field = 0; field < halo->nfields; field++) {
+        if (halo->arrays[field].device)
+            TRY(mirror_array((struct index_plan *)halo, &halo->arrays[field], point));
     }
     return RDMA_SUCCESS;
 }

@@ -1,7 +1,7 @@
-/* One exchange of an index plan, on the host. */
+/* One exchange of an index, shared-point or list plan, on the host. */
 #include "plan/index/index.h"
 
-#include <stdlib.h>
+#include "layout/copy.h"
 
 static struct index_plan *plan_of(rdma_halo_t *halo)
 {
@@ -9,132 +9,116 @@ static struct index_plan *plan_of(rdma_halo_t *halo)
 }
 
 /* Backwards, every cell is copied. Forwards, RDMA_OP_COPY keeps a reduction's first operand. */
-static void apply_lists(const struct index_plan *plan, const struct index_peer *peer,
-                        enum index_side written, char *to, const char *from)
+static void apply_moves(const struct index_plan *plan, struct move_range moves,
+                        enum index_side written, char *array, char *packed)
 {
-    const struct operand_lists *lists = lists_for(peer, runs_backwards(plan), written);
-    rdmai_copy_indexed(&lists->firsts, written, plan->cell_size, to, from);
-    if (runs_backwards(plan))
-        rdmai_copy_indexed(&lists->others, written, plan->cell_size, to, from);
-    else if (plan->halo.op != RDMA_OP_COPY)
-        rdmai_accumulate_indexed(&lists->others, written, plan->cell_size, to, from, plan->type,
-                                 plan->halo.op);
+    const rdma_halo_t *halo = &plan->halo;
+    const bool backwards = runs_backwards(plan);
+    const struct index_pattern *pattern = pattern_for(plan, backwards);
+    EACH_MOVE (pattern, moves, move) {
+        const struct index_list list = list_of(pattern, move);
+        char *const sides[] = {
+            [SIDE_ARRAY] = array + move->base * halo->cell_size, [SIDE_PACKED] = packed};
+        if (backwards || !move->folds)
+            rdmai_copy_indexed(&list, written, halo->cell_size, sides[written], sides[!written]);
+        else if (halo->op != RDMA_OP_COPY)
+            rdmai_accumulate_indexed(&list, written, halo->cell_size, sides[written],
+                                     sides[!written], halo->type, halo->op);
+    }
 }
 
-static rdma_status_t bind_array(rdma_halo_t *halo, void *const *data)
+/* Packs or unpacks the fields that the host has. `cells` is the message after its header. */
+static void apply_to_fields(const struct index_plan *plan, const struct index_peer *peer,
+                            enum index_side written, char *cells)
 {
-    struct index_plan *plan = plan_of(halo);
-    halo->arrays[0].host = data ? data[0] : NULL;
-    if (UNLIKELY(!host_array(plan) && plan->ncells > 0))
-        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "%s is NULL, but the plan has %zu cells here",
-                         data ? "data[0]" : "data", plan->ncells);
+    const rdma_halo_t *halo = &plan->halo;
+    const enum cell_role role = role_for(runs_backwards(plan), written);
+    for (size_t field = 0; field < halo->nfields; field++) {
+        if (LIKELY(halo->arrays[field].host))
+            apply_moves(plan, peer->moves[role], written, halo->arrays[field].host,
+                        cells + field * peer->cells[role] * halo->cell_size);
+    }
+}
+
+rdma_status_t rdmai_index_bind(rdma_halo_t *halo, void *const *data)
+{
+    const size_t ncells = plan_of(halo)->ncells;
+    if (UNLIKELY(!data && ncells > 0))
+        return HALO_FAIL(halo, RDMA_ERR_ARGUMENT, "data is NULL, but the plan has %zu cells here",
+                         ncells);
+    for (size_t field = 0; field < halo->nfields; field++) {
+        halo->arrays[field].host = data ? data[field] : NULL;
+        if (UNLIKELY(!halo->arrays[field].host && ncells > 0))
+            return HALO_FAIL(halo, RDMA_ERR_ARGUMENT,
+                             "data[%zu] is NULL, but the plan has %zu cells here", field, ncells);
+    }
     return RDMA_SUCCESS;
 }
 
-static void pack(rdma_halo_t *halo)
+void rdmai_index_pack(rdma_halo_t *halo)
 {
     const struct index_plan *plan = plan_of(halo);
-    for (size_t i = 0; i < plan->npeers; i++) {
-        const struct index_peer *peer = &plan->peers[i];
-        if (peer == plan->self)
+    EACH_PEER (pattern_for(plan, runs_backwards(plan)), peer) {
+        if (peer->endpoint == NO_ENDPOINT)
             continue;
         char *outbox = channel_outbox(&halo->channel, peer->endpoint);
         write_op_header(halo, outbox);
-        if (LIKELY(host_array(plan)))
-            apply_lists(plan, peer, SIDE_PACKED, outbox + sizeof(op_header_t), host_array(plan));
+        apply_to_fields(plan, peer, SIDE_PACKED, outbox + sizeof(op_header_t));
     }
 }
 
 /* Even rdma_halo_exchange sends the process's own cells through a buffer, because the array must
  * stay unwritten if a neighbour turns out to have chosen another operation. */
-static void overlap(rdma_halo_t *halo, bool whole)
+void rdmai_index_overlap(rdma_halo_t *halo, bool whole)
 {
     (void)whole;
     const struct index_plan *plan = plan_of(halo);
-    if (plan->self && host_array(plan))
-        apply_lists(plan, plan->self, SIDE_PACKED, plan->self_buffer, host_array(plan));
+    EACH_PEER (pattern_for(plan, runs_backwards(plan)), peer) {
+        if (peer->endpoint == NO_ENDPOINT)
+            apply_to_fields(plan, peer, SIDE_PACKED, plan->self_buffer.bytes);
+    }
 }
 
-static rdma_status_t unpack(rdma_halo_t *halo, bool whole)
+rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
 {
     (void)whole;
-    struct index_plan *plan = plan_of(halo);
+    const struct index_plan *plan = plan_of(halo);
+    const struct index_pattern *pattern = pattern_for(plan, runs_backwards(plan));
     TRY(check_op_headers(halo));
-    if (UNLIKELY(!host_array(plan)))
-        return RDMA_SUCCESS;
-    for (size_t i = 0; i < plan->npeers; i++) {
-        const struct index_peer *peer = &plan->peers[i];
-        const char *packed = peer == plan->self ? plan->self_buffer
-                                                : channel_inbox(&halo->channel, peer->endpoint) +
-                                                      sizeof(index_header_t);
-        apply_lists(plan, peer, SIDE_ARRAY, host_array(plan), packed);
+    EACH_PEER (pattern, peer) {
+        apply_to_fields(plan, peer, SIDE_ARRAY,
+                        peer->endpoint == NO_ENDPOINT
+                            ? plan->self_buffer.bytes
+                            : channel_inbox(&halo->channel, peer->endpoint) + sizeof(op_header_t));
     }
-    rdmai_copy_indexed(&plan->repeats, SIDE_ARRAY, plan->cell_size, host_array(plan),
-                       host_array(plan));
+    for (size_t field = 0; field < halo->nfields; field++) {
+        char *array = halo->arrays[field].host;
+        if (array)
+            apply_moves(plan, pattern->repeats, SIDE_ARRAY, array, array);
+    }
     return RDMA_SUCCESS;
 }
 
-static void watch_cells(struct index_plan *plan, const struct index_list *cells)
+static void watch_cells(struct index_plan *plan, struct move_range moves, size_t field)
 {
-    const size_t run = cells->contiguous ? cells->count : 1;
-    const struct layout layout = {.block = run * plan->cell_size};
-    for (size_t i = 0; i < cells->count; i += run)
-        rdmai_diag_ghosts(plan->halo.ctx->diag, &plan->halo.ghosts, 0, host_array(plan),
-                          cells->items[i].at[SIDE_ARRAY] * plan->cell_size, &layout);
+    rdma_halo_t *halo = &plan->halo;
+    EACH_MOVE (&plan->pattern, moves, move) {
+        const size_t run = move->contiguous ? move->count : 1;
+        const struct layout layout = {.block = run * halo->cell_size};
+        for (size_t i = 0; i < move->count; i += run)
+            rdmai_diag_ghosts(halo->ctx->diag, &halo->ghosts, (int)field, halo->arrays[field].host,
+                              cell_of(&plan->pattern, move, i, SIDE_ARRAY) * halo->cell_size,
+                              &layout);
+    }
 }
 
-static void snapshot_ghosts(rdma_halo_t *halo)
+void rdmai_index_snapshot(rdma_halo_t *halo)
 {
     struct index_plan *plan = plan_of(halo);
-    if (reduces_into_owners(plan))
-        return;
-    for (size_t i = 0; i < plan->npeers; i++) {
-        const struct operand_lists *lists =
-            lists_for(&plan->peers[i], runs_backwards(plan), SIDE_ARRAY);
-        watch_cells(plan, &lists->firsts);
-        watch_cells(plan, &lists->others);
-    }
-    watch_cells(plan, &plan->repeats);
-}
-
-static void release(rdma_halo_t *halo)
-{
-    struct index_plan *plan = plan_of(halo);
-    free(plan->peers);
-    free(plan->self_buffer);
-    free(plan->indices);
-    rdmai_buffer_free(&plan->written[false]);
-    rdmai_buffer_free(&plan->written[true]);
-}
-
-static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
-{
-    rdmai_index_set_op(plan_of(halo), op);
-    return RDMA_SUCCESS;
-}
-
-/* The two kinds differ only in their lists. */
-#define KIND(kind_id)                                                                              \
-    {                                                                                              \
-        .id = (kind_id), .size = sizeof(struct index_plan), .header_size = sizeof(index_header_t), \
-        .array_noun = "array", .bind = bind_array, .pack = pack, .overlap = overlap,               \
-        .unpack = unpack, .snapshot_ghosts = snapshot_ghosts, .prepare = rdmai_index_prepare,      \
-        .launch = rdmai_index_launch, .mirror = rdmai_index_mirror, .set_op = set_op,              \
-        .release = release                                                                         \
-    }
-
-const struct halo_kind rdmai_index_kind = KIND(PLAN_INDEX);
-const struct halo_kind rdmai_shared_kind = KIND(PLAN_SHARED);
-
-void rdmai_index_set_op(struct index_plan *plan, rdma_op_t op)
-{
-    plan->halo.op = op;
-    plan->halo.types = 1U << plan->type;
-    for (size_t i = 0; i < plan->npeers; i++) {
-        const struct index_peer *peer = &plan->peers[i];
-        if (peer != plan->self)
-            channel_set_lengths(&plan->halo.channel, peer->endpoint,
-                                message_size(plan, peer, runs_backwards(plan)),
-                                message_size(plan, peer, !runs_backwards(plan)));
+    const enum cell_role role = role_for(runs_backwards(plan), SIDE_ARRAY);
+    for (size_t field = 0; !reduces_into_owners(plan) && field < halo->nfields; field++) {
+        EACH_PEER (&plan->pattern, peer)
+            watch_cells(plan, peer->moves[role], field);
+        watch_cells(plan, plan->pattern.repeats, field);
     }
 }

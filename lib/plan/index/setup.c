@@ -40,7 +40,6 @@ struct setup {
     const struct index_request *request;
     struct index_plan *plan;
     struct buffer cells, messages, peer_points;
-    size_t nindices; /* written so far */
 };
 
 static bool is_shared(const struct index_request *request)
@@ -48,24 +47,11 @@ static bool is_shared(const struct index_request *request)
     return request->kind == &rdmai_shared_kind;
 }
 
-static rdma_status_t check_type(struct job *job, const struct index_request *request)
-{
-    if ((unsigned)request->type >= TYPE_COUNT)
-        return FAIL(job, RDMA_ERR_ARGUMENT, "type is %d, which is no rdma_type_t",
-                    (int)request->type);
-    if (request->type == RDMA_TYPE_BYTE && is_shared(request))
-        return FAIL(job, RDMA_ERR_ARGUMENT,
-                    "shared points start with RDMA_OP_SUM, which needs numbers, but type is "
-                    "RDMA_TYPE_BYTE");
-    if (request->width == 0)
-        return FAIL(job, RDMA_ERR_ARGUMENT, "width is 0, but a cell has at least one number");
-    return RDMA_SUCCESS;
-}
-
 static rdma_status_t check_request(struct job *job, const struct index_request *request)
 {
     TRY(check_no_flags(job, request->flags));
-    TRY(check_type(job, request));
+    TRY(rdmai_halo_check_cell(job, request->type, request->width));
+    TRY(rdmai_index_check_type(job, request->kind, request->type));
     if (!fits(request->nowned, request->nghosts, SIZE_MAX))
         return FAIL(job, RDMA_ERR_ARGUMENT, "the sum of %zu owned cells and %zu ghosts overflows",
                     request->nowned, request->nghosts);
@@ -78,31 +64,6 @@ static rdma_status_t check_request(struct job *job, const struct index_request *
                     (size_t)INDEX_MAX);
     if (count > 0 && !request->ids)
         return FAIL(job, RDMA_ERR_ARGUMENT, "ids is NULL, but there are %zu cells", count);
-    return RDMA_SUCCESS;
-}
-
-/* Each process compares with the one before it. That finds any difference, even between processes
- * that share no point. */
-static rdma_status_t compare_cells(struct setup *setup, rdma_status_t *own)
-{
-    struct job *job = &setup->ctx->job;
-    const uint64_t ours[2] = {setup->request->type, setup->request->width};
-    uint64_t theirs[2];
-    struct sparse_list sparse = {0};
-    const struct eager_list *in = NULL;
-    if (job->pid + 1 < job->nprocs)
-        rdmai_sparse_add(&sparse, job->pid + 1, ours, sizeof ours);
-    TRY(rdmai_sparse_exchange(setup->ctx, setup->request->kind->id, RDMA_SUCCESS, &sparse, NULL,
-                              &in));
-    if (in->count == 0)
-        return RDMA_SUCCESS;
-    memcpy(theirs, in->items[0].bytes, sizeof theirs);
-    if (memcmp(ours, theirs, sizeof ours) != 0)
-        *own = FAIL(job, RDMA_ERR_MISMATCH,
-                    "pid %d has type %s and width %" PRIu64 ", but pid %d has type %s and width "
-                    "%" PRIu64,
-                    job->pid - 1, rdmai_type_names[theirs[0]], theirs[1], job->pid,
-                    rdmai_type_names[ours[0]], ours[1]);
     return RDMA_SUCCESS;
 }
 
@@ -219,101 +180,75 @@ static rdma_status_t list_peer_points(struct setup *setup)
     return RDMA_SUCCESS;
 }
 
-/* Each list is finished before the next starts, so its items lie together. */
-static void add_index(struct setup *setup, struct index_list *list, uint32_t cell, uint32_t packed)
-{
-    struct cell_index *item = &setup->plan->indices[setup->nindices++];
-    *item = (struct cell_index){.at = {[SIDE_ARRAY] = cell, [SIDE_PACKED] = packed}};
-    if (list->count == 0)
-        *list = (struct index_list){.items = item, .contiguous = true};
-    else if (cell != item[-1].at[SIDE_ARRAY] + 1 || packed != item[-1].at[SIDE_PACKED] + 1)
-        list->contiguous = false;
-    list->count++;
-}
-
-/* Lists up to `most` copies of each point, from copy number `first` on. */
+/* Lists the first copy of each point, or else all later ones. Two flat lists are faster than a loop
+ * over each point's few cells, whose length the processor would mispredict. */
 static void list_copies(struct setup *setup, const struct peer_point *item,
-                        const struct peer_point *end, uint32_t first, uint32_t most,
-                        struct index_list *list)
+                        const struct peer_point *end, bool later, struct index_peer *peer)
 {
-    for (uint32_t packed = 0; item < end; packed += item->ncopies != 0, item++) {
+    uint32_t packed = 0;
+    for (; item < end; packed += item->ncopies != 0, item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
-        for (uint32_t i = first; i < item->ncopies && i - first < most; i++)
-            add_index(setup, list, point[point->count - item->ncopies + i].index, packed);
+        for (uint32_t i = later; i < item->ncopies && (later || i == 0); i++)
+            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[COPIES], later,
+                                   point[point->count - item->ncopies + i].index, packed);
     }
+    peer->cells[COPIES] = packed;
 }
 
 static void list_targets(struct setup *setup, const struct peer_point *item,
-                         const struct peer_point *end, enum target target, struct index_list *list)
+                         const struct peer_point *end, enum target target, struct index_peer *peer)
 {
-    for (uint32_t packed = 0; item < end; packed += item->target != TARGET_NONE, item++) {
+    uint32_t packed = 0;
+    for (; item < end; packed += item->target != TARGET_NONE, item++) {
         if (item->target == target)
-            add_index(setup, list, cells_of(setup)[item->point].index, packed);
+            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[TARGETS],
+                                   target == TARGET_OTHER, cells_of(setup)[item->point].index,
+                                   packed);
     }
+    peer->cells[TARGETS] = packed;
 }
 
 static void list_repeats(struct setup *setup, const struct peer_point *item,
                          const struct peer_point *end)
 {
+    struct index_pattern *pattern = &setup->plan->pattern;
     for (; item < end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
         for (uint32_t i = 1; i < point->count; i++)
-            add_index(setup, &setup->plan->repeats, point[i].index, point->index);
+            rdmai_pattern_add_cell(pattern, &pattern->repeats, false, point[i].index, point->index);
     }
 }
 
-/* Both buffers have room for either direction, because the operation may change. */
-static rdma_status_t make_buffers(struct setup *setup, struct index_peer *peer)
-{
-    rdma_t *ctx = setup->ctx;
-    struct index_plan *plan = setup->plan;
-    const size_t ntargets = peer->targets.firsts.count + peer->targets.others.count;
-    const size_t size = max_size(peer->copies.firsts.count, ntargets) * plan->cell_size;
-    if (peer->pid == ctx->job.pid) {
-        plan->self = peer;
-        plan->self_buffer_size = size;
-        plan->self_buffer = malloc(max_size(size, 1));
-        return plan->self_buffer ? RDMA_SUCCESS
-                                 : FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
-                                        "no memory for %zu bytes of buffers", size);
-    }
-    struct channel *channel = &plan->halo.channel;
-    const size_t room = sizeof(index_header_t) + size;
-    size_t offset = 0;
-    peer->endpoint = channel->endpoints.count; /* as pids ascend */
-    TRY(rdmai_channel_reserve(ctx, channel, peer->pid, true, room, &offset));
-    return rdmai_channel_reserve(ctx, channel, peer->pid, false, room, &offset);
-}
-
+/* Both ends order the cells of a message by id. */
 static rdma_status_t add_peer(struct setup *setup, const struct peer_point *items,
                               const struct peer_point *end)
 {
-    struct index_peer *peer = &setup->plan->peers[setup->plan->npeers++];
-    peer->pid = items->pid;
-    list_copies(setup, items, end, 0, 1, &peer->copies.firsts);
-    list_copies(setup, items, end, 1, INDEX_MAX, &peer->copies.others);
-    list_targets(setup, items, end, TARGET_FIRST, &peer->targets.firsts);
-    list_targets(setup, items, end, TARGET_OTHER, &peer->targets.others);
-    if (is_shared(setup->request) && peer->pid == setup->ctx->job.pid)
+    const bool is_self = items->pid == setup->ctx->job.pid;
+    struct index_peer *peer = rdmai_pattern_add_peer(&setup->plan->pattern, items->pid, is_self);
+    if (!peer)
+        return no_memory_for_ids(setup->ctx);
+    list_copies(setup, items, end, false, peer);
+    list_copies(setup, items, end, true, peer);
+    list_targets(setup, items, end, TARGET_FIRST, peer);
+    list_targets(setup, items, end, TARGET_OTHER, peer);
+    if (is_shared(setup->request) && is_self)
         list_repeats(setup, items, end);
-    return make_buffers(setup, peer);
+    return RDMA_SUCCESS;
 }
 
+/* Reserving all indices at once leaves the pattern no spare room. */
 static rdma_status_t allocate_lists(struct setup *setup, const struct peer_point *items,
                                     size_t count)
 {
-    size_t npeers = 1;
     size_t nindices = 0;
     for (size_t i = 0; i < count; i++) {
-        npeers += i > 0 && items[i].pid != items[i - 1].pid;
         nindices += (size_t)items[i].ncopies + (items[i].target != TARGET_NONE);
         if (is_shared(setup->request) && items[i].pid == setup->ctx->job.pid)
             nindices += items[i].ncopies - 1;
     }
-    setup->plan->peers = calloc(npeers, sizeof(struct index_peer));
-    setup->plan->indices = calloc(max_size(nindices, 1), sizeof(struct cell_index));
-    return setup->plan->peers && setup->plan->indices ? RDMA_SUCCESS
-                                                      : no_memory_for_ids(setup->ctx);
+    return buffer_reserve(&setup->plan->pattern.indices, nindices * sizeof(struct cell_index))
+               ? RDMA_SUCCESS
+               : no_memory_for_ids(setup->ctx);
 }
 
 static rdma_status_t make_lists(struct setup *setup)
@@ -333,21 +268,18 @@ static rdma_status_t make_lists(struct setup *setup)
 /* Returns the agreed status, and sets `*own` to that of the local work after the last agreement. */
 static rdma_status_t build(struct setup *setup, rdma_status_t *own)
 {
-    TRY(compare_cells(setup, own));
-    *own = *own ? *own : claim_points(setup);
+    *own = claim_points(setup);
     TRY(rdmai_directory_lookup(setup->ctx, setup->request->kind->id, own, &setup->messages));
     *own = *own ? *own : make_lists(setup);
-    *own = *own ? *own : rdmai_halo_set_arrays(&setup->plan->halo, 1);
     return RDMA_SUCCESS;
 }
 
 static rdma_status_t create(rdma_t *ctx, const struct index_request *request, rdma_halo_t **result)
 {
     rdma_halo_t *halo = NULL;
-    TRY(rdmai_halo_new(ctx, request->kind, check_request(&ctx->job, request), result, &halo));
+    TRY(rdmai_halo_new_typed(ctx, request->kind, check_request(&ctx->job, request), request->type,
+                             request->width, result, &halo));
     struct index_plan *plan = (struct index_plan *)halo;
-    plan->type = request->type;
-    plan->cell_size = request->width * type_size(request->type);
     plan->ncells = request->nowned + request->nghosts;
 
     struct setup setup = {.ctx = ctx, .request = request, .plan = plan};
@@ -356,10 +288,7 @@ static rdma_status_t create(rdma_t *ctx, const struct index_request *request, rd
     rdmai_buffer_free(&setup.cells);
     rdmai_buffer_free(&setup.messages);
     rdmai_buffer_free(&setup.peer_points);
-    TRY(rdmai_halo_open(halo, agreed, own, result));
-    halo->arrays[0].size = plan->ncells * plan->cell_size;
-    rdmai_index_set_op(plan, is_shared(request) ? RDMA_OP_SUM : RDMA_OP_COPY);
-    return RDMA_SUCCESS;
+    return rdmai_index_open(plan, agreed, own, result);
 }
 
 rdma_status_t rdma_halo_create_index(rdma_t *ctx, size_t nowned, size_t nghosts, const int64_t *ids,
