@@ -94,9 +94,11 @@ static rdma_status_t refuse_difference(rdma_t *ctx, unsigned kind, uint64_t ours
         memcpy(&theirs, in->items[0].bytes, sizeof theirs);
     if (theirs != ours)
         explain(job, theirs, ours);
-    TRY(rdmai_sparse_exchange(ctx, kind, theirs != ours ? RDMA_ERR_MISMATCH : RDMA_SUCCESS, NULL,
-                              NULL, NULL));
-    return RDMA_ERR_MISMATCH;
+    const rdma_status_t own = theirs != ours ? RDMA_ERR_MISMATCH : RDMA_SUCCESS;
+    const rdma_status_t status = rdmai_sparse_exchange(ctx, kind, own, NULL, NULL, NULL);
+    if (!is_final(status))
+        rdmai_sparse_forget(ctx);
+    return status ? status : RDMA_ERR_MISMATCH;
 }
 
 static void explain_cells(struct job *job, uint64_t theirs, uint64_t ours)
