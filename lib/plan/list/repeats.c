@@ -129,8 +129,8 @@ static void compare_suspects(const struct search *search, struct suspect *table,
     }
 }
 
-bool rdmai_find_repeats(const struct positions *lists, size_t nlists, int pid,
-                        struct buffer scratch[2], struct buffer *found)
+bool rdmai_positions_repeats(const struct positions *lists, size_t nlists, int pid,
+                             struct buffer scratch[2], struct buffer *found)
 {
     if (nlists == 0)
         return true;

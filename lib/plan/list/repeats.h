@@ -30,7 +30,7 @@ struct repeat {
 
 /* Appends the repeats to `found`, by ascending entry. The lists have fewer than 2^32 entries, and
  * none is negative. Gives false if there is no memory. `scratch` keeps memory for the next call. */
-bool rdmai_find_repeats(const struct positions *lists, size_t nlists, int pid,
-                        struct buffer scratch[2], struct buffer *found);
+bool rdmai_positions_repeats(const struct positions *lists, size_t nlists, int pid,
+                             struct buffer scratch[2], struct buffer *found);
 
 #endif

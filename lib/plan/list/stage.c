@@ -145,7 +145,7 @@ static rdma_status_t check_received_once(struct list_plan *plan)
     struct job *job = &plan->index.halo.ctx->job;
     const struct sides sides = all_sides(plan, COPIES);
     struct buffer *found = &plan->staged.tables.repeats[COPIES];
-    if (!rdmai_find_repeats(sides.positions, sides.count, 0, plan->scratch.search, found))
+    if (!rdmai_positions_repeats(sides.positions, sides.count, 0, plan->scratch.search, found))
         return no_memory_for_lists(plan);
     if (found->used == 0)
         return RDMA_SUCCESS;
@@ -169,7 +169,7 @@ static rdma_status_t write_message(struct list_plan *plan, struct sides sides,
     struct buffer *repeats = &plan->staged.tables.repeats[TARGETS];
     const size_t before = repeats->used;
     if (pid != plan->index.halo.ctx->job.pid &&
-        !rdmai_find_repeats(sides.positions, sides.count, pid, plan->scratch.search, repeats))
+        !rdmai_positions_repeats(sides.positions, sides.count, pid, plan->scratch.search, repeats))
         return no_memory_for_lists(plan);
     const size_t size = sides.count * sizeof *sides.items;
     const size_t length = sizeof sides.count + size + repeats->used - before;
@@ -284,8 +284,8 @@ static bool add_own_sides(struct list_plan *plan, struct index_peer *peer,
     add_entries(plan, peer, COPIES, received, count);
     add_entries(plan, peer, TARGETS, sent, count);
     const struct positions all = rdmai_positions_survey(sent, count);
-    return rdmai_find_repeats(&all, 1, peer->pid, plan->scratch.search,
-                              &plan->staged.tables.repeats[COPIES]);
+    return rdmai_positions_repeats(&all, 1, peer->pid, plan->scratch.search,
+                                   &plan->staged.tables.repeats[COPIES]);
 }
 
 static int lowest_pid(const struct sides *rest)
