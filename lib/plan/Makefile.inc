@@ -34,6 +34,8 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/index/pattern.c \
 	lib/plan/index/pattern.h \
 	lib/plan/index/setup.c \
+	lib/plan/index/sieve.c \
+	lib/plan/index/spans.c \
 	lib/plan/line.c \
 	lib/plan/list/folding.c \
 	lib/plan/list/links.c \

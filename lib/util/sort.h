@@ -32,4 +32,16 @@ static inline void sort_items(void *items, size_t count, size_t size, precedes_t
  * is no memory for a second list. */
 bool rdmai_radix_sort(uint64_t *keys, size_t count, unsigned lowest_bit);
 
+/* Where a record has its key, which is an int64_t or else 32 bits without a sign. */
+struct record_key {
+    size_t record_size, offset, size;
+};
+
+#define RECORD_KEY(type, member)                                                                   \
+    ((struct record_key){sizeof(type), offsetof(type, member), sizeof((type){0}.member)})
+
+/* The same for records of at most SORT_ITEM_MAX bytes. It starts at the highest
+ * bits, so keys that are spread over all 64 take no more passes than dense ones. */
+bool rdmai_sort_records(void *records, size_t count, struct record_key key);
+
 #endif

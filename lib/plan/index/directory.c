@@ -6,33 +6,18 @@
  * error itself, because the message names the process that raises it, which should have the id. */
 enum { NO_OWNER = -1, OWNED_BY_PID_0 = -2 /* and downwards for higher pids */ };
 
-/* Mixes all the bits, so that ids in strides or blocks spread evenly too. */
-static int home_of(int64_t id, int nprocs)
+static rdma_status_t write_messages(rdma_t *ctx, struct sparse_list *sparse,
+                                    struct buffer *messages)
 {
-    return (int)((mix_bits((uint64_t)id) >> 32) * (uint64_t)nprocs >> 32);
-}
-
-static int by_pid(const void *first, const void *second)
-{
-    const struct id_message *a = first;
-    const struct id_message *b = second;
-    return compare_numbers(a->pid, b->pid);
-}
-
-static int by_id_and_pid(const void *first, const void *second)
-{
-    const struct id_message *a = first;
-    const struct id_message *b = second;
-    return a->id != b->id ? compare_numbers(a->id, b->id) : by_pid(a, b);
-}
-
-/* Sorting them first puts all that go to one pid into one eager message. */
-static void write_messages(struct sparse_list *sparse, struct buffer *messages)
-{
-    sort_buffer(messages, sizeof(struct id_message), by_pid);
+    TRY(SORT_IDS(ctx, messages, struct id_message, pid));
     const struct id_message *items = BUFFER_ITEMS(messages, struct id_message);
-    for (size_t i = 0; i < BUFFER_COUNT(messages, struct id_message); i++)
-        rdmai_sparse_add(sparse, items[i].pid, &items[i], sizeof *items);
+    const size_t count = BUFFER_COUNT(messages, struct id_message);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && items[end].pid == items[first].pid)
+            end++;
+        rdmai_sparse_add(sparse, items[first].pid, &items[first], (end - first) * sizeof *items);
+    }
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t read_messages(rdma_t *ctx, const struct eager_message *eager,
@@ -48,18 +33,16 @@ static rdma_status_t read_messages(rdma_t *ctx, const struct eager_message *eage
     return RDMA_SUCCESS;
 }
 
-/* Sends each message to its pid, and replaces the messages with those that arrive. */
-static rdma_status_t exchange_messages(rdma_t *ctx, unsigned kind, rdma_status_t *own,
-                                       struct buffer *messages)
+rdma_status_t rdmai_ids_exchange(rdma_t *ctx, unsigned kind, rdma_status_t *own, struct buffer *out,
+                                 struct buffer *in)
 {
     struct sparse_list sparse = {0};
-    const struct eager_list *in = NULL;
-    if (!*own)
-        write_messages(&sparse, messages);
-    buffer_clear(messages);
-    TRY(rdmai_sparse_exchange(ctx, kind, *own, &sparse, NULL, &in));
-    for (size_t i = 0; !*own && i < (size_t)in->count; i++)
-        *own = read_messages(ctx, &in->items[i], messages);
+    const struct eager_list *arrived = NULL;
+    *own = *own ? *own : write_messages(ctx, &sparse, out);
+    buffer_clear(in);
+    TRY(rdmai_sparse_exchange(ctx, kind, *own, &sparse, NULL, &arrived));
+    for (size_t i = 0; !*own && i < arrived->count; i++)
+        *own = read_messages(ctx, &arrived->items[i], in);
     return RDMA_SUCCESS;
 }
 
@@ -109,7 +92,7 @@ static rdma_status_t answer_ghosts(rdma_t *ctx, const struct id_message *claims,
 
 static rdma_status_t answer_all(rdma_t *ctx, struct buffer *messages, struct buffer *answers)
 {
-    sort_buffer(messages, sizeof(struct id_message), by_id_and_pid);
+    TRY(SORT_IDS(ctx, messages, struct id_message, id));
     const struct id_message *claims = BUFFER_ITEMS(messages, struct id_message);
     const size_t count = BUFFER_COUNT(messages, struct id_message);
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -122,13 +105,15 @@ static rdma_status_t answer_all(rdma_t *ctx, struct buffer *messages, struct buf
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t read_answers(struct job *job, struct buffer *messages)
+/* All the answers for one id come from its home, which has written them by ascending pid. */
+static rdma_status_t read_answers(rdma_t *ctx, struct buffer *messages)
 {
+    struct job *job = &ctx->job;
     struct id_message *items = BUFFER_ITEMS(messages, struct id_message);
     const size_t count = BUFFER_COUNT(messages, struct id_message);
     for (size_t i = 0; i < count; i++)
         items[i].pid = items[i].value;
-    sort_buffer(messages, sizeof(struct id_message), by_id_and_pid);
+    TRY(SORT_IDS(ctx, messages, struct id_message, id));
     for (size_t i = 0; i < count; i++) {
         if (items[i].value == NO_OWNER)
             return FAIL(job, RDMA_ERR_MISMATCH,
@@ -146,14 +131,14 @@ rdma_status_t rdmai_directory_lookup(rdma_t *ctx, unsigned kind, rdma_status_t *
 {
     struct id_message *items = BUFFER_ITEMS(messages, struct id_message);
     for (size_t i = 0; i < BUFFER_COUNT(messages, struct id_message); i++)
-        items[i].pid = home_of(items[i].id, ctx->job.nprocs);
-    TRY(exchange_messages(ctx, kind, own, messages));
+        items[i].pid = home_of(mix_bits((uint64_t)items[i].id), ctx->job.nprocs);
+    TRY(rdmai_ids_exchange(ctx, kind, own, messages, messages));
 
     struct buffer answers = {0};
     *own = *own ? *own : answer_all(ctx, messages, &answers);
     rdmai_buffer_free(messages);
     *messages = answers;
-    TRY(exchange_messages(ctx, kind, own, messages));
-    *own = *own ? *own : read_answers(&ctx->job, messages);
+    TRY(rdmai_ids_exchange(ctx, kind, own, messages, messages));
+    *own = *own ? *own : read_answers(ctx, messages);
     return RDMA_SUCCESS;
 }

@@ -1,5 +1,6 @@
-/* Builds an index plan from the caller's ids. It sorts the cells into points, asks the directory
- * which peers have each point, and writes the lists of indices for each peer. */
+/* Builds an index plan from the caller's ids. It finds the cells that have copies and the peers
+ * that have those (directory.h), sorts them into points, and writes the lists of indices for each
+ * peer. */
 #include "plan/index/directory.h"
 #include "plan/index/index.h"
 
@@ -13,14 +14,6 @@ struct index_request {
     rdma_type_t type;
     size_t width;
     unsigned flags;
-};
-
-/* One of the caller's cells. Sorted by id and position, the cells of a point lie together, with an
- * owned one first. */
-struct id_cell {
-    int64_t id;
-    uint32_t index; /* in the array */
-    uint32_t count; /* in a point's first cell, the number of its cells */
 };
 
 /* A peer's partial result is no operand for a target here, its first, or a later one. */
@@ -49,7 +42,11 @@ static bool is_shared(const struct index_request *request)
 
 static rdma_status_t check_request(struct job *job, const struct index_request *request)
 {
-    TRY(check_no_flags(job, request->flags));
+    if (!is_shared(request))
+        TRY(check_no_flags(job, request->flags));
+    if (request->flags & ~(unsigned)RDMA_HALO_SKIP_ZERO)
+        return FAIL(job, RDMA_ERR_ARGUMENT, "flags is %#x, but must be 0 or RDMA_HALO_SKIP_ZERO",
+                    request->flags);
     TRY(rdmai_halo_check_cell(job, request->type, request->width));
     TRY(rdmai_index_check_type(job, request->kind, request->type));
     if (!fits(request->nowned, request->nghosts, SIZE_MAX))
@@ -67,13 +64,6 @@ static rdma_status_t check_request(struct job *job, const struct index_request *
     return RDMA_SUCCESS;
 }
 
-static int by_id_and_index(const void *first, const void *second)
-{
-    const struct id_cell *a = first;
-    const struct id_cell *b = second;
-    return a->id != b->id ? compare_numbers(a->id, b->id) : compare_numbers(a->index, b->index);
-}
-
 static struct id_cell *cells_of(const struct setup *setup)
 {
     return BUFFER_ITEMS(&setup->cells, struct id_cell);
@@ -84,18 +74,16 @@ static bool is_owned(const struct setup *setup, const struct id_cell *cell)
     return cell->index < setup->request->nowned;
 }
 
+static size_t count_cells(const struct setup *setup)
+{
+    return BUFFER_COUNT(&setup->cells, struct id_cell);
+}
+
 static rdma_status_t sort_cells(struct setup *setup)
 {
-    const size_t count = setup->plan->ncells;
-    if (count > SIZE_MAX / sizeof(struct id_cell) ||
-        !buffer_reserve(&setup->cells, count * sizeof(struct id_cell)))
-        return no_memory_for_ids(setup->ctx);
-    for (uint32_t cell = 0; cell < count; cell++)
-        *BUFFER_PUSH(&setup->cells, struct id_cell) =
-            (struct id_cell){setup->request->ids[cell], cell, 1};
-    sort_buffer(&setup->cells, sizeof(struct id_cell), by_id_and_index);
+    TRY(SORT_IDS(setup->ctx, &setup->cells, struct id_cell, id));
     struct id_cell *cells = cells_of(setup);
-    for (size_t i = count; i-- > 1;) {
+    for (size_t i = count_cells(setup); i-- > 1;) {
         if (cells[i - 1].id == cells[i].id)
             cells[i - 1].count += cells[i].count;
     }
@@ -121,7 +109,7 @@ static rdma_status_t claim_points(struct setup *setup)
 {
     TRY(sort_cells(setup));
     const struct id_cell *cells = cells_of(setup);
-    for (size_t i = 0; i < setup->plan->ncells; i += cells[i].count)
+    for (size_t i = 0; i < count_cells(setup); i += cells[i].count)
         TRY(claim_point(setup, &cells[i]));
     return RDMA_SUCCESS;
 }
@@ -164,20 +152,13 @@ static rdma_status_t add_peers_of(struct setup *setup, uint32_t point, size_t *n
     return RDMA_SUCCESS;
 }
 
-static int by_pid_and_rank(const void *first, const void *second)
-{
-    const struct peer_point *a = first;
-    const struct peer_point *b = second;
-    return a->pid != b->pid ? compare_numbers(a->pid, b->pid) : compare_numbers(a->rank, b->rank);
-}
-
 static rdma_status_t list_peer_points(struct setup *setup)
 {
     size_t next = 0;
-    for (uint32_t i = 0; i < setup->plan->ncells; i += cells_of(setup)[i].count)
+    for (uint32_t i = 0; i < count_cells(setup); i += cells_of(setup)[i].count)
         TRY(add_peers_of(setup, i, &next));
-    sort_buffer(&setup->peer_points, sizeof(struct peer_point), by_pid_and_rank);
-    return RDMA_SUCCESS;
+    TRY(SORT_IDS(setup->ctx, &setup->peer_points, struct peer_point, rank));
+    return SORT_IDS(setup->ctx, &setup->peer_points, struct peer_point, pid);
 }
 
 /* Lists the first copy of each point, or else all later ones. Two flat lists are faster than a loop
@@ -265,11 +246,31 @@ static rdma_status_t make_lists(struct setup *setup)
     return RDMA_SUCCESS;
 }
 
+/* Fills the sorted cells and the messages. It gives the two statuses as `build` does. */
+static rdma_status_t find_peers(struct setup *setup, rdma_status_t *own)
+{
+    const struct index_request *request = setup->request;
+    const struct id_list list = {setup->ctx,          request->kind->id,
+                                 request->ids,        request->nowned,
+                                 setup->plan->ncells, request->flags & RDMA_HALO_SKIP_ZERO};
+    bool found = false;
+    if (!is_shared(request))
+        TRY(rdmai_spans_lookup(&list, &setup->cells, &setup->messages, &found));
+    if (found) {
+        *own = sort_cells(setup);
+        return RDMA_SUCCESS;
+    }
+    buffer_clear(&setup->cells);
+    buffer_clear(&setup->messages);
+    TRY(rdmai_sieve_cells(&list, own, &setup->cells));
+    *own = *own ? *own : claim_points(setup);
+    return rdmai_directory_lookup(setup->ctx, list.kind, own, &setup->messages);
+}
+
 /* Returns the agreed status, and sets `*own` to that of the local work after the last agreement. */
 static rdma_status_t build(struct setup *setup, rdma_status_t *own)
 {
-    *own = claim_points(setup);
-    TRY(rdmai_directory_lookup(setup->ctx, setup->request->kind->id, own, &setup->messages));
+    TRY(find_peers(setup, own));
     *own = *own ? *own : make_lists(setup);
     return RDMA_SUCCESS;
 }
