@@ -72,6 +72,34 @@ static void refined_blocks(struct scene *scene, int64_t n)
     }
 }
 
+/* Boxes that share no grid: space is cut at seeded places, into parts of unequal numbers. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void cut_at_random(struct scene *scene, const int64_t *first, const int64_t *count, size_t n,
+                          uint64_t *seed)
+{
+    int d = (int)draw(seed, 3);
+    for (int other = 0; other < 3; other++)
+        d = count[other] > 2 * count[d] ? other : d;
+    if (n == 1 || count[d] == 1) {
+        add_block_with_ghosts(scene, first, count);
+        return;
+    }
+    int64_t part_first[3] = {first[0], first[1], first[2]};
+    int64_t part_count[3] = {count[0], count[1], count[2]};
+    const size_t nlower = 1 + (n - 1) / 4 + draw(seed, n / 2);
+    part_count[d] = 1 + (int64_t)draw(seed, (size_t)count[d] / 2) + (count[d] - 1) / 4;
+    cut_at_random(scene, part_first, part_count, nlower, seed);
+    part_first[d] += part_count[d];
+    part_count[d] = count[d] - part_count[d];
+    cut_at_random(scene, part_first, part_count, n - nlower, seed);
+}
+
+static void irregular_blocks(struct scene *scene, int64_t n)
+{
+    const int64_t side = 16 * root_of(n, 3);
+    cut_at_random(scene, XYZ(0, 0, 0), XYZ(side, side, side), (size_t)n, &(uint64_t){1});
+}
+
 static void pencils(struct scene *scene, int64_t n)
 {
     const int64_t k = root_of(n / 4, 2);
@@ -164,7 +192,8 @@ static const struct scene_kind {
                    {"gather", gather},
                    {"scatter", scatter},
                    {"broadcast", broadcast},
-                   {"six dimensions", six_dimensions}};
+                   {"six dimensions", six_dimensions},
+                   {"irregular blocks", irregular_blocks}};
 
 /* ---- Lookups ---- */
 
@@ -364,9 +393,39 @@ START_TEST(shares_are_even_over_several_levels_and_from_one_owner)
 }
 END_TEST
 
+/* This needs no processes: it cuts for the first level of a job of 1,000, whose subgroups have 31
+ * or 32. */
+START_TEST(cuts_share_boxes_evenly_among_the_most_subgroups)
+{
+    const struct pid_group group = {0, 1000, SUBGROUPS_MAX};
+    struct lookup lookup = {.scene.space.ndims = 3};
+    struct box_cut cuts[SUBGROUPS_MAX];
+    size_t held[SUBGROUPS_MAX] = {0};
+    if (me > 0)
+        return;
+    irregular_blocks(&lookup.scene, 4000);
+    const size_t count = count_boxes(&lookup.scene, false);
+    const rdma_boxes_t boxes = {
+        .ndims = 3, .nsources = count, .sources = box_at(&lookup.scene, false, 0), .narrays = 1};
+    OK(rdmai_read_boxes(&ctx->job, &boxes, &lookup.pattern));
+    EXPECT(rdmai_choose_cuts(&group, &lookup.pattern.parts, cuts), "no memory");
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t bits = rdmai_subgroups_of(&group, cuts, part_at(&lookup.pattern.parts, i));
+        for (int subgroup = 0; subgroup < SUBGROUPS_MAX; subgroup++)
+            held[subgroup] += bits >> subgroup & 1;
+    }
+    for (int subgroup = 0; subgroup < SUBGROUPS_MAX; subgroup++)
+        EXPECT(held[subgroup] > count / SUBGROUPS_MAX / 2 &&
+                   held[subgroup] < 2 * count / SUBGROUPS_MAX,
+               "subgroup %d has %zu of %zu boxes", subgroup, held[subgroup], count);
+    free_lookup(&lookup);
+}
+END_TEST
+
 GROUP("box-directory", SETUP_CONTEXT, &each_overlap_is_found_once_however_many_levels_there_are,
       &homes_get_even_shares_and_work_grows_near_linearly,
-      &shares_are_even_over_several_levels_and_from_one_owner);
+      &shares_are_even_over_several_levels_and_from_one_owner,
+      &cuts_share_boxes_evenly_among_the_most_subgroups);
 
 JOBS()
 {

@@ -262,23 +262,28 @@ START_TEST(a_like_plan_checks_its_own_sizes)
 }
 END_TEST
 
-/* Each allocation of the culprit fails in turn, until the call needs no more. */
+/* Each allocation of the culprit fails in turn. The library can do without some. */
 START_TEST(a_failed_allocation_is_refused_everywhere)
 {
     struct box_request r;
-    rdma_halo_t *halo = NULL;
-    long refusals = 0;
+    int refusals = 0;
     make_sound(&r);
-    for (long skipped = 1; !halo; skipped++) {
-        spied.fail_at = me == CULPRIT ? spied.allocations + skipped : 0;
+    expect_sound_plan(&r);
+    for (int number = 1, failed = 1; failed; number++) {
+        rdma_halo_t *halo;
+        spied.fail_at = me == CULPRIT ? spied.allocations + number : 0;
         const rdma_status_t status = create(&r, &halo);
+        failed = spied.allocations >= spied.fail_at;
         spied.fail_at = 0;
+        MPI_Bcast(&failed, 1, MPI_INT, CULPRIT, MPI_COMM_WORLD);
         EXPECT(status == (halo ? RDMA_SUCCESS : RDMA_ERR_NO_MEMORY), "status %d", status);
         refusals += !halo;
+        if (halo) {
+            expect_sound_exchange(halo);
+            OK(rdma_halo_destroy(halo));
+        }
     }
-    EXPECT(refusals > 10, "only %ld refusals", refusals);
-    expect_sound_exchange(halo);
-    OK(rdma_halo_destroy(halo));
+    EXPECT(refusals > 10, "only %d refusals", refusals);
 }
 END_TEST
 
@@ -287,3 +292,31 @@ GROUP("box-refusals", SETUP_CONTEXT, &invalid_members_are_refused_everywhere,
       &processes_must_agree_even_without_boxes, &two_sources_of_one_position_are_refused_everywhere,
       &what_is_unused_is_not_checked, &positions_may_reach_both_ends_of_their_range,
       &a_like_plan_checks_its_own_sizes, &a_failed_allocation_is_refused_everywhere);
+
+/* These limits show only once much work has been done, so they have a job of their own. */
+START_TEST(too_many_overlaps_or_cuts_are_refused_everywhere)
+{
+    enum { NCELLS = 1000 };
+    static rdma_box_t cells[NCELLS];
+    for (int i = 0; i < NCELLS; i++)
+        cells[i] = (rdma_box_t){{0, i}, {1, 1}, {0}, (size_t)i, 0, {0}};
+    SPOILT((r.boxes.period[1] = NCELLS, r.boxes.nsources = r.boxes.ntargets = 0),
+           (r.boxes.sources = cells, r.boxes.nsources = NCELLS, r.boxes.ntargets = 2,
+            t->first[0] = 0, t->count[1] = (size_t)NCELLS * 40000),
+           RDMA_ERR_LIMIT, "target box 1 of pid @, the boxes pass the limit of 16777216 overlaps");
+
+    const ptrdiff_t side = 1 << 28;
+    SPOILT(0,
+           (*s = *t = (rdma_box_t){{-side, 0}, {(size_t)side, (size_t)side}, {side, 1}, 0, 0, {0}},
+            t->stride[0] = 1, t->stride[1] = side),
+           RDMA_ERR_LIMIT, "target box 1 and source box 1 of pid @ pass the limit");
+    expect_usable_context();
+}
+END_TEST
+
+GROUP("box-limits", SETUP_CONTEXT, &too_many_overlaps_or_cuts_are_refused_everywhere);
+
+JOBS()
+{
+    plain("box-limits", "2", "", ONE_MPI);
+}

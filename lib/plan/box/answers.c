@@ -71,7 +71,7 @@ static rdma_status_t search_home(struct box_home *home, uint32_t *room, size_t *
     struct overlap_search search = {home->parts, found_sources, home, 0};
     const struct part_list sources = list_side(home->parts, false, room);
     room += sources.count;
-    if (rdmai_search_overlaps(&search, list_side(home->parts, false, room), sources)) {
+    if (rdmai_search_within(&search, sources, list_side(home->parts, false, room))) {
         search.found = found_overlap;
         rdmai_search_overlaps(&search, list_side(home->parts, true, room), sources);
     }

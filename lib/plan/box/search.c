@@ -171,3 +171,10 @@ bool rdmai_search_overlaps(struct overlap_search *search, struct part_list a, st
 {
     return search_dimensions(search, a, b, search->parts->ndims);
 }
+
+bool rdmai_search_within(struct overlap_search *search, struct part_list list,
+                         struct part_list copy)
+{
+    return search_ranges(&(struct range_search){search, search->parts->ndims - 1, false}, list,
+                         copy);
+}

@@ -24,4 +24,9 @@ struct overlap_search {
  * which must not share memory, and allocates nothing. */
 bool rdmai_search_overlaps(struct overlap_search *search, struct part_list a, struct part_list b);
 
+/* The same for a list and its copy, at half the cost. `found` gets each pair in one order or in
+ * both, and each part with itself. */
+bool rdmai_search_within(struct overlap_search *search, struct part_list list,
+                         struct part_list copy);
+
 #endif

@@ -1,5 +1,6 @@
 /* Helpers that describe common arrays as boxes: a field with ghosts, and pencils. */
 #include "plan/box/box.h"
+#include "plan/grid/grid.h"
 
 /* Makes dimension `d` the next slower one of an array whose faster ones have `*cells` cells. An
  * extent of 0 counts as 1, so that no stride is 0. Returns false if the array grows too large. */
@@ -28,7 +29,7 @@ static rdma_status_t field_boxes(struct job *job, int ndims, const rdma_field_t 
     rdma_box_t outer = {0};
     size_t cells = 1;
     for (int rank = 0; rank < ndims; rank++) {
-        const int d = field->order == RDMA_ORDER_FORTRAN ? rank : ndims - 1 - rank;
+        const int d = dimension_by_speed(field, ndims, rank);
         const size_t lo = field->lo[d], hi = field->hi[d], own = field->interior[d];
         const size_t before = field->padding_lo[d], after = field->padding[d];
         const size_t start = first ? first[d] : 0;
