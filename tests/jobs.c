@@ -11,7 +11,9 @@
 #define SUPERSTEPS                                                                                 \
     "random-supersteps regions fences peer-fences peer-atomics " OPERATIONS                        \
     " in-use error-handlers errors resources"
-#define HALOS "grids faces indices exchanges plan-refusals box-shapes box-refusals box-pieces"
+#define PATTERNS "random-boxes random-lists patterns"
+#define HALOS                                                                                      \
+    "grids faces indices exchanges plan-refusals box-shapes box-refusals box-pieces " PATTERNS
 
 /* Open MPI's usual windows on InfiniBand, if it was built with them. */
 #define OVER_UCX "OMPI_MCA_osc=^pt2pt OMPI_MCA_osc_ucx_priority=200"
@@ -74,8 +76,11 @@ JOBS()
     on_each_transport(HALOS, "3", "", QUICK);
     on_one_transport("rma", HALOS, "8", "", ONE_MPI);
     on_one_transport("auto", HALOS, "2x2", "", 0);
-    plain("grids faces", "2x2", "RDMA_TRANSPORT=rma", ONE_MPI);
+    plain("grids faces " PATTERNS, "2x2", "RDMA_TRANSPORT=rma", ONE_MPI);
     plain(HALOS, "4", SPARSE, ONE_MPI);
+    on_one_transport("auto", "large-patterns", "3", "", 0);
+    plain("large-patterns", "2", "RDMA_SINGLE_COPY=off TEST_SEED=3", ONE_MPI);
+    on_one_transport("msg", "large-patterns", "2x1", "", ONE_MPI);
 }
 
 /* Many processes, many transfers, and large ones. */

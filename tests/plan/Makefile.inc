@@ -10,4 +10,5 @@ tests_check_rdma_SOURCES += \
 	tests/plan/grids.c \
 	tests/plan/huge_face.c \
 	tests/plan/indices.c \
+	tests/plan/patterns.c \
 	tests/plan/refusals.c

@@ -27,6 +27,11 @@ tests_check_rdma_SOURCES += \
 	tests/support/model/world.h \
 	tests/support/operations.c \
 	tests/support/operations.h \
+	tests/support/pattern/boxes.c \
+	tests/support/pattern/links.c \
+	tests/support/pattern/lists.c \
+	tests/support/pattern/pattern.h \
+	tests/support/pattern/trial.c \
 	tests/support/runner.c \
 	tests/support/runner.h \
 	tests/support/spies.c \
