@@ -4,6 +4,7 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/baselines/block_mpi.c \
 	tools/bench/baselines/collectives_mpi.c \
 	tools/bench/baselines/irregular_mpi.c \
+	tools/bench/baselines/lists_mpi.c \
 	tools/bench/baselines/load.c \
 	tools/bench/baselines/load.h \
 	tools/bench/baselines/meshes_mpi.c \
@@ -21,11 +22,14 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/bsp.c \
 	tools/bench/collectives.c \
 	tools/bench/collectives.h \
+	tools/bench/creation.c \
 	tools/bench/devices.c \
 	tools/bench/exact.c \
 	tools/bench/halos.c \
 	tools/bench/irregular.c \
 	tools/bench/irregular.h \
+	tools/bench/lists.c \
+	tools/bench/lists.h \
 	tools/bench/memory.c \
 	tools/bench/meshes.c \
 	tools/bench/meshes.h \

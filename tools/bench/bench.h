@@ -82,7 +82,7 @@ struct program {
 
 extern const struct table supersteps_table, halos_table, bsp_table, devices_table, irregular_table,
     collectives_table, exact_table, threads_table, memory_table, transposes_table, reverse_table,
-    meshes_table, peaks_table;
+    lists_table, meshes_table, creation_table, peaks_table;
 
 /* Reads the command line, starts MPI, runs one table and returns the exit status. */
 int bench_main(const struct program *program, int argc, char **argv);

@@ -7,9 +7,9 @@ bench=tools/bench/rdma-bench
 
 prints_help() {
   launch alone $bench --help
-  expect 0 1 '^Usage: ' 5 '^  --' 13 '^  [a-z]' \
+  expect 0 1 '^Usage: ' 5 '^  --' 15 '^  [a-z]' \
     9 '^  (supersteps|halos|irregular|collectives|exact|threads|memory|bsp|devices) ' \
-    4 '^  (transposes|reverse|lists|meshes|creation|peaks) '
+    6 '^  (transposes|reverse|lists|meshes|creation|peaks) '
 }
 
 supersteps() {
@@ -73,6 +73,10 @@ else
   check "transposes" table 3 transposes '64^3' 1 '^FFTW: +[a-z]' \
     2 "^(rows kept|reordered) 64\^3( +$time){6} +$figure( +$time){2} +$figure\$"
   check "reverse" table 2 reverse '32^3' 2 "$halo_row( +$time){3}\$"
+  check "lists" table 3 lists '' 2 "^(appended|scattered) 8000( +$time){7}\$"
+  check "meshes" table 3 meshes '2^3' 1 '^PETSc: +[a-z]' \
+    1 "^elements 2\^3( +$time){4} +$figure +$time +$figure\$"
+  check "creation" table 3 creation '00' 6 "^(grid|boxes|lists|index|shared|like) .*( +$time){3}\$"
   check "peaks" table alone peaks 'plan rows' 1 "^plan rows kept( +-?$time){3}\$"
   check "bsp" parameters
   check "irregular work" table 3 irregular '2^16' \
