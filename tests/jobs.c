@@ -41,9 +41,9 @@ JOBS()
     on_one_transport("auto", SUPERSTEPS, "8", "", ONE_MPI);
     plain(SUPERSTEPS, "5", SPARSE, QUICK);
     plain("random-supersteps errors", "3", "RDMA_TRANSPORT=rma RDMA_DENSE_MAX=2 TEST_SEED=20", 0);
-    plain("rdma-check stats random-calls shared-memory", "3", "", QUICK);
-    plain("rdma-check stats random-calls", "3", "RDMA_TRANSPORT=rma", 0);
-    plain("rdma-check stats random-calls", "3", "RDMA_TRANSPORT=msg", 0);
+    plain("rdma-check stats random-calls shared-memory strided-transposes", "3", "", QUICK);
+    plain("rdma-check stats random-calls strided-transposes", "3", "RDMA_TRANSPORT=rma", 0);
+    plain("rdma-check stats random-calls strided-transposes", "3", "RDMA_TRANSPORT=msg", 0);
     plain("random-calls rdma-check", "4", SPARSE, SOAK);
     plain("random-calls", "alone", "", SOAK);
     on_each_transport("random-supersteps", "13", "", SOAK);
@@ -55,7 +55,7 @@ JOBS()
     plain(SUPERSTEPS, "2x2", "RDMA_TRANSPORT=auto TEST_FAR=rma", 0);
     plain(SUPERSTEPS, "2x2", "RDMA_TRANSPORT=rma", ONE_MPI);
     plain(SUPERSTEPS, "2x2", "RDMA_TRANSPORT=msg", SOAK);
-    plain("random-supersteps resources", "2x2", "TEST_FAR=msg", 0);
+    plain("random-supersteps resources strided-transposes", "2x2", "TEST_FAR=msg", 0);
     plain("random-supersteps errors", "3x1", "TEST_STEPS=120 TEST_SEED=30", ONE_MPI);
     plain("random-supersteps errors", "3x3,1,2", "RDMA_DENSE_MAX=0", 0);
     plain("random-supersteps", "2x4,3", ROUND_ROBIN " RDMA_DENSE_MAX=0 TEST_STEPS=60", 0);
@@ -89,7 +89,7 @@ JOBS()
     plain("scale", "8", SPARSE, 0);
     plain("scale", "8", "", 0);
     plain("scale", "3x2", "RDMA_DENSE_MAX=0 TEST_FAR=rma", 0);
-    on_each_transport("incast", "8", "", 0);
+    on_each_transport("incast strided-transposes", "8", "", 0);
     plain("incast random-supersteps " OPERATIONS " faces", "8", "RDMA_TRANSPORT=rma " OVER_UCX,
           NEEDS_OPEN_MPI_4);
     plain("incast", "2x4", "RDMA_TRANSPORT=rma " OVER_UCX, NEEDS_OPEN_MPI_4);
@@ -126,7 +126,7 @@ JOBS()
 JOBS()
 {
     /* MPICH 5 must be told of the denial, or the tests' own large messages fail. */
-    plain("random-supersteps fences peer-fences", "3",
+    plain("random-supersteps fences peer-fences strided-transposes", "3",
           "TEST_DENY_ATTACH=1 MPIR_CVAR_CH4_CMA_ENABLE=0 TEST_SEED=40", QUICK);
     plain("random-supersteps", "8", "RDMA_SINGLE_COPY=off TEST_SEED=50", SOAK);
     plain("single-copy-denied", "3", "", QUICK);

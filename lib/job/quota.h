@@ -4,12 +4,6 @@
 
 #include "job/node.h"
 
-/* By how much `size` exceeds `other`, or 0. */
-static inline size_t excess(size_t size, size_t other)
-{
-    return size - min_size(size, other);
-}
-
 /* The soft limit on an RLIMIT_ resource, or SIZE_MAX if there is none. */
 size_t rdmai_limit_on(int resource);
 

@@ -11,6 +11,8 @@ lib_layout_libstrided_la_SOURCES = \
 lib_libinternal_la_LIBADD += lib/layout/libstrided.la
 lib_libinternal_la_SOURCES += \
 	lib/layout/order.c \
+	lib/layout/overlap.c \
+	lib/layout/overlap.h \
 	lib/layout/parts.c \
 	lib/layout/partition.c \
 	lib/layout/partition.h \
@@ -18,6 +20,7 @@ lib_libinternal_la_SOURCES += \
 	lib/layout/precision.h \
 	lib/layout/reduce.c \
 	lib/layout/reduce.h \
+	lib/layout/runs.h \
 	lib/layout/scattered.c \
 	lib/layout/scattered.h
 

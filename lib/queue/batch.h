@@ -12,7 +12,8 @@
  * offset.
  *
  * The detail is the `struct layout` of a strided record, or the `struct index_detail` of an indexed
- * one. The data is the bytes that an eager record sends, padded to whole words. */
+ * one. A strided rendezvous has a second layout, that of its origin. The data is the bytes that an
+ * eager record sends, padded to whole words. */
 #ifndef RDMAI_QUEUE_BATCH_H
 #define RDMAI_QUEUE_BATCH_H
 

@@ -21,7 +21,7 @@ enum operation {
     OPERATION_COUNT
 };
 
-/* How the bytes lie in the target's region. Only contiguous ones can be a rendezvous. */
+/* How the bytes lie in the target's region. Indexed ones cannot be a rendezvous. */
 enum record_layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIDED, LAYOUT_INDEXED, LAYOUT_COUNT };
 
 /* How the bytes travel: inside the batch or its answer (eager), or apart from them, once both ends

@@ -158,6 +158,18 @@ static bool any_reply_in(const struct buffer *list, const char *details, const s
     return used;
 }
 
+static bool rndv_uses(const struct queue *queue, const struct queued_rndv *rndv,
+                      const struct span *span)
+{
+    if (!rndv->strided)
+        return overlaps(rndv->bytes, rndv->size, span->start, span->end);
+    struct layout local, remote;
+    load_layouts(queue, rndv, &local, &remote);
+    const struct access own = rdmai_layout_access(&local, rndv->bytes);
+    const struct access range = range_access(span->start, span->end - span->start);
+    return span->start < span->end && rdmai_accesses_meet(&own, &range);
+}
+
 static bool uses(const struct queue *queue, const struct span *span)
 {
     bool used = any_reply_in(&queue->gets, queue->get_details.bytes, span) ||
@@ -168,7 +180,7 @@ static bool uses(const struct queue *queue, const struct span *span)
         used |= overlaps(fetch->source, fetch->size, span->start, span->end);
     for (size_t p = 0; p < queue->npids; p++) {
         BUFFER_EACH (&queue->to[queue->pids[p]].rndvs, struct queued_rndv, rndv)
-            used |= overlaps(rndv->bytes, rndv->size, span->start, span->end);
+            used |= rndv_uses(queue, rndv, span);
     }
     return used;
 }

@@ -16,6 +16,7 @@ struct queued_rndv {
     char *bytes; /* NULL if the source was copied to `captured_at` in `queue->captured` */
     size_t captured_at;
     size_t size;
+    bool strided; /* `captured_at` is then where its own layout and the remote one are instead */
     bool is_get;
     bool device;
 };
@@ -72,7 +73,7 @@ struct queue {
     struct buffer results;
     struct buffer result_details;
     struct buffer borrowed; /* eager sources that must not change; see is_borrowed */
-    struct buffer captured; /* copies of the large sources of rdma_put_copy and rdma_send */
+    struct buffer captured; /* large sources of rdma_put_copy and rdma_send, and layouts */
     struct buffer fetches;  /* device sources of eager records; the fence reads them */
     struct scratch scratch;
     struct scratch
@@ -119,8 +120,11 @@ void rdmai_queue_close(struct queue *queue);
 void rdmai_queue_trim(struct queue *queue);
 
 rdma_status_t rdmai_queue_add(struct queue *queue, const struct transfer *transfer);
-rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct transfer *transfer,
-                                      const struct strided *strided);
+
+/* The two layouts have equal blocks and counts. This may rewrite them, and move the first blocks in
+ * `transfer`, to take the same bytes in a better order. */
+rdma_status_t rdmai_queue_add_strided(struct queue *queue, struct transfer *transfer,
+                                      struct strided *strided);
 
 /* `transfer->size` is that of one element. Checks each entry of the list. */
 rdma_status_t rdmai_queue_add_indexed(struct queue *queue, const struct transfer *transfer,
@@ -163,6 +167,12 @@ bool rdmai_queue_borrows(const struct queue *queue);
 
 /* Gives the room for a notice's `size` bytes, with a byte to spare after them, or NULL. */
 char *rdmai_queue_add_notice(struct queue *queue, int pid, size_t size);
+
+static inline void load_layouts(const struct queue *queue, const struct queued_rndv *rndv,
+                                struct layout *local, struct layout *remote)
+{
+    layout_load(remote, layout_load(local, queue->captured.bytes + rndv->captured_at));
+}
 
 static inline struct outgoing *outgoing_to(struct queue *queue, int pid)
 {

@@ -1,6 +1,9 @@
 /* Adds any transfer to the queue. All room is reserved first, so a refusal changes nothing. */
 #include "queue/append.h"
 
+/* The blocks of a smaller transfer stay in the first-level cache in any order. */
+#define REORDERED_MIN (4 * KIB)
+
 static bool needs_rndv(const struct queue *queue, const struct transfer *transfer, size_t size)
 {
     const bool mapped = transfer->region && region_is_allocated(transfer->region);
@@ -107,49 +110,68 @@ rdma_status_t rdmai_queue_add_in_place(struct queue *queue, const struct transfe
     return *data ? RDMA_SUCCESS : no_memory(queue, transfer);
 }
 
-/* A position on one side of a strided transfer. The pieces divide its blocks evenly. */
-struct piece_walk {
-    struct block_walk blocks;
-    size_t within;
-};
-
-static ptrdiff_t take_piece(const struct layout *layout, struct piece_walk *walk, size_t size)
+static char *store_layout(char *at, const struct layout *layout)
 {
-    const ptrdiff_t offset = walk->blocks.offset + (ptrdiff_t)walk->within;
-    walk->within = (walk->within + size) % layout->block;
-    if (walk->within == 0)
-        next_block(layout, 0, &walk->blocks);
-    return offset;
+    memcpy(at, layout, layout_size(layout->levels));
+    return at + layout_size(layout->levels);
 }
 
-/* Makes a rendezvous of each piece of `size` bytes. For long blocks, that is faster than
- * packing. */
-static void add_pieces(struct queue *queue, const struct transfer *whole,
-                       const struct strided *strided, size_t size)
+static bool add_strided_rndv(struct queue *queue, const struct transfer *transfer,
+                             const struct strided *strided)
 {
-    struct piece_walk local = {0}, remote = {0};
-    struct transfer piece = *whole;
-    piece.size = size;
-    for (size_t done = 0; done < whole->size; done += size) {
-        piece.local.bytes = whole->local.bytes + take_piece(&strided->local, &local, size);
-        piece.offset = whole->offset + (size_t)take_piece(&strided->remote, &remote, size);
-        add_rndv(queue, &piece);
-    }
+    const size_t layouts = 2 * layout_size(strided->local.levels);
+    const bool is_get = traits_of(transfer->operation).reads_target;
+    if (!reserve_rndvs(queue, transfer, 1) || !buffer_reserve(&queue->captured, layouts) ||
+        !buffer_reserve(&queue->to[transfer->pid].batch, RECORD_OVERHEAD + layouts))
+        return false;
+    *BUFFER_PUSH(&queue->to[transfer->pid].rndvs, struct queued_rndv) =
+        (struct queued_rndv){.bytes = transfer->local.bytes,
+                             .captured_at = queue->captured.used,
+                             .size = transfer->size,
+                             .strided = true,
+                             .is_get = is_get,
+                             .device = transfer->local.device};
+    store_layout(store_layout(buffer_take(&queue->captured, layouts), &strided->local),
+                 &strided->remote);
+    if (is_get)
+        append_reply(&queue->gets, transfer->local, transfer->pid, REPLY_RNDV);
+    char *detail = append_record(queue, *transfer,
+                                 head_of(*transfer, LAYOUT_STRIDED, PROTOCOL_RENDEZVOUS), layouts);
+    store_layout(store_layout(detail, &strided->remote), &strided->local);
+    return true;
 }
 
-static void add_packed(struct queue *queue, const struct transfer *transfer,
+/* Makes a contiguous rendezvous of each block. */
+static bool add_blocks(struct queue *queue, const struct transfer *whole,
                        const struct strided *strided)
+{
+    struct transfer block = *whole;
+    struct block_walk remote = {0};
+    block.size = strided->local.block;
+    if (!reserve_rndvs(queue, whole, whole->size / block.size))
+        return false;
+    EACH_BLOCK (&strided->local, local) {
+        block.local.bytes = whole->local.bytes + local.offset;
+        block.offset = whole->offset + (size_t)remote.offset;
+        add_rndv(queue, &block);
+        next_block(&strided->remote, 0, &remote);
+    }
+    return true;
+}
+
+static void append_packed(struct queue *queue, const struct transfer *transfer,
+                          const struct strided *strided)
 {
     const struct operation_traits traits = traits_of(transfer->operation);
     const struct record_head head = head_of(*transfer, LAYOUT_STRIDED, PROTOCOL_EAGER);
     const size_t detail = layout_size(strided->remote.levels);
     char *data = append_record(queue, *transfer, head, detail + data_size(head)) + detail;
-    memcpy(data - detail, &strided->remote, detail);
+    store_layout(data - detail, &strided->remote);
     if (traits.sends)
         pad_data(data, transfer->size);
     if (traits.reads_target) {
-        const size_t size = layout_size(strided->local.levels);
-        memcpy(buffer_take(&queue->get_details, size), &strided->local, size);
+        store_layout(buffer_take(&queue->get_details, layout_size(strided->local.levels)),
+                     &strided->local);
         append_reply(&queue->gets, transfer->local, transfer->pid, REPLY_STRIDED);
     }
     if (is_borrowed(*transfer))
@@ -163,21 +185,67 @@ static void add_packed(struct queue *queue, const struct transfer *transfer,
         rdmai_layout_gather(&strided->local, transfer->local.bytes, data);
 }
 
-rdma_status_t rdmai_queue_add_strided(struct queue *queue, const struct transfer *transfer,
-                                      const struct strided *strided)
+static bool add_packed(struct queue *queue, const struct transfer *transfer,
+                       struct strided *strided)
 {
-    const size_t piece = min_size(strided->local.block, strided->remote.block);
-    if (needs_rndv(queue, transfer, piece)) {
-        if (!reserve_rndvs(queue, transfer, transfer->size / piece))
-            return no_memory(queue, transfer);
-        add_pieces(queue, transfer, strided, piece);
-        return RDMA_SUCCESS;
-    }
+    rdmai_layout_simplify(&strided->local);
+    rdmai_layout_simplify(&strided->remote);
     if (!reserve_eager(queue, transfer, sizeof(struct layout),
                        transfer->size / strided->local.block) ||
         (traits_of(transfer->operation).reads_target &&
          !buffer_reserve(&queue->get_details, sizeof(struct layout))))
-        return no_memory(queue, transfer);
-    add_packed(queue, transfer, strided);
-    return RDMA_SUCCESS;
+        return false;
+    append_packed(queue, transfer, strided);
+    return true;
+}
+
+/* Joins the levels that both sides can join, and keeps the order of the blocks. */
+static void join_levels(struct strided *strided)
+{
+    const size_t levels = strided->local.levels;
+    strided->local.levels = strided->remote.levels = 0;
+    for (size_t d = 0; d < levels; d++)
+        rdmai_layout_append_both(&strided->local, strided->local.level[d], &strided->remote,
+                                 strided->remote.level[d]);
+}
+
+/* Takes the blocks in the order that suits the cache, unless their own order decides the result. */
+static void order_levels(struct transfer *transfer, struct strided *strided)
+{
+    const bool is_get = traits_of(transfer->operation).reads_target;
+    struct layout *to = is_get ? &strided->local : &strided->remote;
+    struct layout *from = is_get ? &strided->remote : &strided->local;
+    join_levels(strided);
+    if (to->levels < 2 || !rdmai_layout_is_nested(to))
+        return;
+    const struct layout_shifts shifts = rdmai_layout_order(to, from);
+    transfer->local.bytes += is_get ? shifts.to : shifts.from;
+    transfer->offset += (size_t)(is_get ? shifts.from : shifts.to);
+    rdmai_layout_measure(&strided->local, SIZE_MAX, &strided->reach);
+}
+
+/* IPC and a region's window take only contiguous rendezvous, and copy long blocks in place. The
+ * caller's own part of the region is the only sign of whether the target's is on a device. */
+static bool add_large(struct queue *queue, const struct transfer *transfer, struct strided *strided)
+{
+    const bool device = transfer->local.device || transfer->region->device;
+    const bool windows = transport_to(queue->net, transfer->pid)->carry_together != NULL;
+    if (strided->local.levels == 0 ||
+        ((device || windows) && needs_rndv(queue, transfer, strided->local.block)))
+        return add_blocks(queue, transfer, strided);
+    /* Eager transfers of device memory share their launches, and can go through windows. */
+    if (device && (transfer->size <= BOUNCE_SIZE || (windows && queue->net->one_sided_only)))
+        return add_packed(queue, transfer, strided);
+    return add_strided_rndv(queue, transfer, strided);
+}
+
+rdma_status_t rdmai_queue_add_strided(struct queue *queue, struct transfer *transfer,
+                                      struct strided *strided)
+{
+    const bool large = needs_rndv(queue, transfer, transfer->size);
+    if (large || transfer->size >= REORDERED_MIN)
+        order_levels(transfer, strided);
+    const bool added =
+        large ? add_large(queue, transfer, strided) : add_packed(queue, transfer, strided);
+    return added ? RDMA_SUCCESS : no_memory(queue, transfer);
 }

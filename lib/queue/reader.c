@@ -20,7 +20,7 @@ static uint64_t take_word(struct batch_reader *reader)
     return load_word(reader->at - WORD);
 }
 
-/* A rendezvous is contiguous, and ends in a region or in the inbox. Only a transfer that names a
+/* A rendezvous is not indexed, and ends in a region or in the inbox. Only a transfer that names a
  * region has a layout, and an atomic acts on single numbers. */
 static bool is_possible(struct record_head head)
 {
@@ -32,9 +32,9 @@ static bool is_possible(struct record_head head)
         return head.protocol == PROTOCOL_EAGER &&
                (head.layout == LAYOUT_CONTIGUOUS ? head.size <= ATOMIC_SIZE_MAX
                                                  : head.layout == LAYOUT_INDEXED && traits.reduces);
-    if (head.protocol == PROTOCOL_RENDEZVOUS)
-        return head.layout == LAYOUT_CONTIGUOUS &&
-               (traits.in_region || head.operation == OPERATION_SEND);
+    if (head.protocol == PROTOCOL_RENDEZVOUS &&
+        (head.layout == LAYOUT_INDEXED || !(traits.in_region || head.operation == OPERATION_SEND)))
+        return false;
     return head.layout == LAYOUT_CONTIGUOUS || traits.in_region;
 }
 
@@ -70,6 +70,24 @@ static bool read_head(struct batch_reader *reader, struct record_head *head)
     return head->size > 0 && head->size < REGION_SIZE_LIMIT && is_possible(*head);
 }
 
+static bool read_layout(struct batch_reader *reader, struct layout *layout, struct reach *reach)
+{
+    return read_bytes(reader, layout, layout_size(0)) && layout->levels <= RDMA_MAX_DIMS &&
+           read_bytes(reader, layout->level, layout->levels * sizeof(struct level)) &&
+           rdmai_layout_measure(layout, REGION_SIZE_LIMIT, reach);
+}
+
+static bool read_origin(struct batch_reader *reader, struct record *record)
+{
+    struct reach reach;
+    const struct layout *origin = &record->origin, *blocks = &record->blocks;
+    bool alike = read_layout(reader, &record->origin, &reach) && origin->block == blocks->block &&
+                 origin->levels == blocks->levels;
+    for (size_t d = 0; alike && d < blocks->levels; d++)
+        alike = origin->level[d].count == blocks->level[d].count;
+    return alike;
+}
+
 /* Reads the detail and the data of a record that is not indexed, and gives the bytes that it covers
  * in its region. */
 static bool read_blocks(struct batch_reader *reader, struct record *record, struct reach *reach)
@@ -79,10 +97,8 @@ static bool read_blocks(struct batch_reader *reader, struct record *record, stru
     blocks->levels = 0;
     *reach = (struct reach){.above = record->head.size};
     if (record->head.layout == LAYOUT_STRIDED &&
-        !(read_bytes(reader, blocks, layout_size(0)) && blocks->levels <= RDMA_MAX_DIMS &&
-          read_bytes(reader, blocks->level, blocks->levels * sizeof(struct level)) &&
-          rdmai_layout_measure(blocks, REGION_SIZE_LIMIT, reach) &&
-          reach->total == record->head.size))
+        !(read_layout(reader, blocks, reach) && reach->total == record->head.size &&
+          (record->head.protocol == PROTOCOL_EAGER || read_origin(reader, record))))
         return false;
     if (data_size(record->head) > left_in(reader))
         return false;

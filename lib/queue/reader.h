@@ -11,6 +11,7 @@ struct record {
     char *bytes;           /* where its first block lies in that region */
     const char *data;
     struct layout blocks; /* of an indexed record, one element */
+    struct layout origin; /* only for a strided rendezvous: its other end */
 
     /* Only for an indexed record. Its offsets are checked by the loop that uses them. */
     struct scattered elements;

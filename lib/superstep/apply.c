@@ -8,7 +8,10 @@
 
 void rdmai_apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, bool device)
 {
-    if (rndv->buffered && device)
+    if (rndv->buffered && rndv->layouts)
+        rdmai_apply_blocks(ctx, &rndv->layouts->given, dst, rndv->bytes, (struct arithmetic){0},
+                           device);
+    else if (rndv->buffered && device)
         rdmai_small_copy(ctx->devices.small, dst, rndv->bytes, rndv->size);
     else if (rndv->buffered)
         memcpy(dst, rndv->bytes, rndv->size);

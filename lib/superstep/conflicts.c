@@ -5,79 +5,119 @@
  * Eager reads do not count: a put's source was copied at the call, and a get's source is copied
  * into the answers before any rendezvous starts. O((rendezvous + eager writes) log rendezvous).
  *
+ * Strided transfers are compared as layouts, so those that only interleave have no conflict.
+ *
  * A large collective counts as a rendezvous that reads its source and writes its destination.
  *
  * With RDMA_TRANSPORT=rma, device memory passes through the host's conflict buffer too, in both
- * directions. */
+ * directions. So does strided device memory that has a conflict, under any setting. */
 #include "collective/collective.h"
 #include "queue/reader.h"
 #include "superstep/schedule.h"
-#include "util/sort.h"
 
-struct access {
-    uintptr_t start;
-    uintptr_t end;
-    struct rendezvous *write; /* NULL for a read */
-};
+/* Comparing an eager write with a strided rendezvous costs about as much as buffering this many of
+ * its bytes. */
+#define BYTES_PER_TEST 256
 
-struct accesses {
+/* The writes that overlap no other rendezvous, by `start`. The `high` of each is the highest end up
+ * to there. */
+struct lone_writes {
     struct access *items;
     size_t count;
+    bool strided; /* some are */
+    size_t tests; /* how many more comparisons are worth their time */
+    struct buffer *eager_blocks;
+    bool short_of_memory; /* for those */
 };
 
-static bool starts_earlier(const void *a, const void *b)
-{
-    return ((const struct access *)a)->start < ((const struct access *)b)->start;
-}
+/* An eager strided write within the bounds of those. */
+struct eager_blocks {
+    const char *first;
+    struct layout layout;
+};
 
 static void list_accesses(struct buffer *accesses, const struct buffer *rndvs, bool writes)
 {
     BUFFER_EACH (rndvs, struct rendezvous, rndv) {
-        const uintptr_t start = (uintptr_t)rndv->bytes;
-        *BUFFER_PUSH(accesses, struct access) =
-            (struct access){start, start + rndv->size, writes ? rndv : NULL};
+        struct access *access = BUFFER_PUSH(accesses, struct access);
+        *access = access_of(rndv);
+        access->overlaps = writes ? &rndv->buffered : NULL;
     }
 }
 
-/* Marks the writes that overlap another rendezvous. Gives the other writes, which are disjoint, in
- * order of address. They replace the start of the list. */
-static struct accesses mark_among_rndvs(struct access *all, size_t count)
+/* Drops all but the writes that have no conflict so far. */
+static void keep_lone_writes(struct lone_writes *alone)
 {
-    struct accesses alone = {all, 0};
-    uintptr_t reach = 0;
-    sort_items(all, count, sizeof *all, starts_earlier);
-    for (size_t i = 0; i < count; i++) {
-        const struct access access = all[i];
-        if (access.write) {
-            access.write->buffered |=
-                access.start < reach || (i + 1 < count && all[i + 1].start < access.end);
-            if (!access.write->buffered)
-                all[alone.count++] = access;
-        }
-        reach = max_size(reach, access.end);
+    size_t kept = 0;
+    alone->strided = false;
+    for (size_t i = 0; i < alone->count; i++) {
+        const struct access access = alone->items[i];
+        if (!access.overlaps || *access.overlaps)
+            continue;
+        alone->items[kept++] = access;
+        alone->strided |= access.layout != NULL;
+        alone->tests += access.layout ? layout_total(access.layout) / BYTES_PER_TEST : 0;
     }
-    return alone;
+    alone->count = kept;
+    rdmai_sort_accesses(alone->items, kept);
+    for (size_t i = 0; i < kept; i++)
+        alone->items[i].high = max_size(alone->items[i].end, i > 0 ? alone->items[i - 1].high : 0);
 }
 
-static void mark_eager_write(struct accesses alone, const char *bytes, size_t size)
+/* Buffers the strided writes whose bounds meet another write's, so that no bounds meet any more. */
+static COLD void stop_comparing(struct lone_writes *alone)
 {
-    const uintptr_t start = (uintptr_t)bytes;
-    struct access *first = alone.items;
-    for (size_t count = alone.count; count > 1; count -= count / 2)
-        first += first[count / 2].start <= start ? count / 2 : 0;
-    for (; first < alone.items + alone.count && first->start < start + size; first++) {
-        if (start < first->end)
-            first->write->buffered = true;
+    for (size_t i = 0; i < alone->count; i++) {
+        const struct access *access = &alone->items[i];
+        if (access->layout && ((i > 0 && access[-1].high > access->start) ||
+                               (i + 1 < alone->count && access[1].start < access->end)))
+            *access->overlaps = true;
     }
+    keep_lone_writes(alone);
 }
 
-static void mark_blocks(struct accesses alone, const struct layout *layout, const char *first)
+/* How many start below `end`. */
+static size_t count_below(const struct lone_writes *alone, uintptr_t end)
 {
+    const struct access *last = alone->items;
+    for (size_t count = alone->count; count > 1; count -= count / 2)
+        last += last[count / 2].start < end ? count / 2 : 0;
+    return (size_t)(last - alone->items) + (alone->count > 0 && last->start < end);
+}
+
+static void mark_eager_write(struct lone_writes *alone, const char *bytes, size_t size)
+{
+    const struct access write = range_access((uintptr_t)bytes, size);
+    size_t tests = 0;
+    for (size_t i = count_below(alone, write.end); i > 0 && alone->items[i - 1].high > write.start;
+         i--, tests++) {
+        const struct access *rndv = &alone->items[i - 1];
+        if (!*rndv->overlaps)
+            *rndv->overlaps = rdmai_accesses_meet(rndv, &write);
+    }
+    if (tests > 1 && alone->strided && (alone->tests = excess(alone->tests, tests)) == 0)
+        stop_comparing(alone);
+}
+
+/* Blocks that lie among strided rendezvous are kept, to be compared with those as a whole. */
+static void mark_blocks(struct lone_writes *alone, const struct layout *layout, const char *first)
+{
+    if (alone->strided && layout->levels > 0) {
+        const struct access write = rdmai_layout_access(layout, first);
+        const size_t below = count_below(alone, write.end);
+        if (below == 0 || alone->items[below - 1].high <= write.start)
+            return;
+        alone->short_of_memory |= !buffer_reserve(alone->eager_blocks, sizeof(struct eager_blocks));
+        if (!alone->short_of_memory)
+            *BUFFER_PUSH(alone->eager_blocks, struct eager_blocks) =
+                (struct eager_blocks){first, *layout};
+        return;
+    }
     EACH_BLOCK (layout, walk)
         mark_eager_write(alone, first + walk.offset, layout->block);
 }
 
-static void mark_short_run(struct accesses alone, struct batch_reader *reader)
+static void mark_short_run(struct lone_writes *alone, struct batch_reader *reader)
 {
     struct short_run run = short_run_from(reader);
     for (struct short_record record; short_run_read(&run, &record);) {
@@ -87,7 +127,7 @@ static void mark_short_run(struct accesses alone, struct batch_reader *reader)
     reader->at = run.at;
 }
 
-static void mark_record(struct accesses alone, struct record *record)
+static void mark_record(struct lone_writes *alone, struct record *record)
 {
     if (record->head.layout != LAYOUT_INDEXED) {
         mark_blocks(alone, &record->blocks, record->bytes);
@@ -97,7 +137,8 @@ static void mark_record(struct accesses alone, struct record *record)
         mark_eager_write(alone, element, record->elements.size);
 }
 
-static void mark_eager_writes(const rdma_t *ctx, const struct round *batches, struct accesses alone)
+static void mark_eager_writes(const rdma_t *ctx, const struct round *batches,
+                              struct lone_writes *alone)
 {
     const char *details = ctx->queue.get_details.bytes;
     BUFFER_EACH (&ctx->queue.gets, struct queued_reply, get) {
@@ -117,6 +158,26 @@ static void mark_eager_writes(const rdma_t *ctx, const struct round *batches, st
     }
 }
 
+static rdma_status_t no_memory(rdma_t *ctx, size_t count)
+{
+    return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to compare %zu large transfers", count);
+}
+
+static rdma_status_t mark_eager_blocks(rdma_t *ctx, const struct lone_writes *alone)
+{
+    struct buffer *accesses = &ctx->schedule->accesses;
+    const size_t count = BUFFER_COUNT(alone->eager_blocks, struct eager_blocks);
+    buffer_clear(accesses);
+    accesses->used = alone->count * sizeof(struct access);
+    if (alone->short_of_memory || !buffer_reserve(accesses, count * sizeof(struct access)))
+        return no_memory(ctx, alone->count + count);
+    BUFFER_EACH (alone->eager_blocks, struct eager_blocks, write)
+        *BUFFER_PUSH(accesses, struct access) = rdmai_layout_access(&write->layout, write->first);
+    if (count > 0)
+        rdmai_mark_overlaps(BUFFER_ITEMS(accesses, struct access), alone->count + count);
+    return RDMA_SUCCESS;
+}
+
 static rdma_status_t mark_conflicts(rdma_t *ctx, const struct round *batches)
 {
     const struct rndv_lists *lists = &ctx->schedule->lists;
@@ -125,23 +186,28 @@ static rdma_status_t mark_conflicts(rdma_t *ctx, const struct round *batches)
     const size_t count = (lists->sends.used + lists->receives.used + reads->used + writes->used) /
                          sizeof(struct rendezvous);
     if (!buffer_reserve(accesses, count * sizeof(struct access)))
-        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to compare %zu large transfers",
-                    count);
+        return no_memory(ctx, count);
     list_accesses(accesses, &lists->sends, false);
     list_accesses(accesses, &lists->receives, true);
     list_accesses(accesses, reads, false);
     list_accesses(accesses, writes, true);
-    const struct accesses alone = mark_among_rndvs(BUFFER_ITEMS(accesses, struct access), count);
-    if (alone.count > 0)
-        mark_eager_writes(ctx, batches, alone);
-    return RDMA_SUCCESS;
+    struct lone_writes alone = {BUFFER_ITEMS(accesses, struct access), count,
+                                .eager_blocks = &ctx->schedule->eager_blocks};
+    rdmai_mark_overlaps(alone.items, count);
+    keep_lone_writes(&alone);
+    if (alone.count == 0)
+        return RDMA_SUCCESS;
+    mark_eager_writes(ctx, batches, &alone);
+    return mark_eager_blocks(ctx, &alone);
 }
 
 /* Adds the room that these need in the conflict buffers. `sizes` is indexed by `device`. */
 static void measure_conflicts(const rdma_t *ctx, const struct buffer *rndvs, size_t sizes[2])
 {
     BUFFER_EACH (rndvs, struct rendezvous, rndv) {
-        if (rndv->device && rndv->pid != ctx->job.pid && ctx->net.one_sided_only) {
+        if (rndv->layouts) {
+            rndv->device &= !rndv->buffered;
+        } else if (rndv->device && rndv->pid != ctx->job.pid && ctx->net.one_sided_only) {
             rndv->buffered = true;
             rndv->device = false;
         }
@@ -161,6 +227,8 @@ static void redirect(rdma_t *ctx, const struct buffer *rndvs, char *rooms[2], bo
             rdmai_small_copy(ctx->devices.small, rooms[false], rndv->bytes, rndv->size);
         rndv->bytes = rooms[rndv->device];
         rndv->window = NO_WINDOW;
+        if (rndv->layouts)
+            pack_own_end(rndv->layouts);
         rooms[rndv->device] += round_up(rndv->size, CACHE_LINE);
     }
 }

@@ -349,7 +349,7 @@ rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
 static bool any_within(const struct buffer *rndvs, uintptr_t start, uintptr_t end)
 {
     BUFFER_EACH (rndvs, struct rendezvous, rndv) {
-        if (overlaps(rndv->bytes, rndv->size, start, end))
+        if (rndv_meets(rndv, start, end))
             return true;
     }
     return false;

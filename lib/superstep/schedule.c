@@ -10,6 +10,35 @@ static rdma_status_t no_memory(rdma_t *ctx, int pid)
                 pid);
 }
 
+/* Adds the layouts of the rendezvous that was listed last. NULL if memory is short. */
+static struct rndv_layouts *add_layouts(struct schedule *schedule, bool sending,
+                                        const struct layout *own, const struct layout *peer)
+{
+    const struct buffer *list = sending ? &schedule->lists.sends : &schedule->lists.receives;
+    const size_t index = BUFFER_COUNT(list, struct rendezvous) - 1;
+    if (!buffer_reserve(&schedule->layouts, sizeof(struct rndv_layouts)))
+        return NULL;
+    struct rndv_layouts *layouts = BUFFER_PUSH(&schedule->layouts, struct rndv_layouts);
+    *layouts = (struct rndv_layouts){
+        .own = *own, .peer = *peer, .given = *own, .sending = sending, .index = index};
+    return layouts;
+}
+
+/* Gives each strided rendezvous its layouts, once the lists are complete. Blocks that may overlap
+ * each other are written in their order from the conflict buffer. */
+static rdma_status_t prepare_strided(rdma_t *ctx)
+{
+    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
+    BUFFER_EACH (&ctx->schedule->layouts, struct rndv_layouts, layouts) {
+        struct rendezvous *rndv =
+            &(layouts->sending ? rndvs.sends : rndvs.receives)[layouts->index];
+        rndv->layouts = layouts;
+        rndv->window = NO_WINDOW;
+        rndv->buffered |= !layouts->sending && !rdmai_layout_is_nested(&layouts->own);
+    }
+    return rdmai_rndvs_open_stage(&ctx->net, &rndvs, &ctx->schedule->stage);
+}
+
 /* Lists the rendezvous that the caller has queued for `pid`: either its gets, or all the others. */
 static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
 {
@@ -20,7 +49,11 @@ static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
         char *bytes = own->bytes ? own->bytes : ctx->queue.captured.bytes + own->captured_at;
         const struct rendezvous rndv = {
             .pid = pid, .origin = true, .device = own->device, .bytes = bytes, .size = own->size};
-        if (!add_rndv(list, rndv))
+        struct layout local, remote;
+        if (own->strided)
+            load_layouts(&ctx->queue, own, &local, &remote);
+        if (!add_rndv(list, rndv) ||
+            (own->strided && !add_layouts(ctx->schedule, !gets, &local, &remote)))
             return no_memory(ctx, pid);
     }
     return RDMA_SUCCESS;
@@ -91,7 +124,15 @@ static bool schedule_record(rdma_t *ctx, int pid, struct batch_reader *reader,
                                     .window = region && !device ? region->window : NO_WINDOW,
                                     .bytes = record->bytes,
                                     .size = record->head.size};
-    return add_rndv(traits.reads_target ? &schedule->lists.sends : &schedule->lists.receives, rndv);
+    if (!add_rndv(traits.reads_target ? &schedule->lists.sends : &schedule->lists.receives, rndv))
+        return false;
+    if (record->head.layout != LAYOUT_STRIDED)
+        return true;
+    struct rndv_layouts *layouts =
+        add_layouts(schedule, traits.reads_target, &record->blocks, &record->origin);
+    if (layouts && is_stray(record))
+        pack_own_end(layouts);
+    return layouts != NULL;
 }
 
 /* Replies to the get that was read last and to those like it, as far as the answers have room. */
@@ -249,6 +290,8 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     TRY(follow_stream(ctx));
     for (struct partners partner = {0}; rdmai_next_partner(batches, &partner);)
         TRY(schedule_partner(ctx, &partner, answers));
+    if (schedule->layouts.used > 0)
+        TRY(prepare_strided(ctx));
     TRY(prepare_inbox(ctx));
     if (schedule->result_size + ctx->queue.results.used > 0)
         TRY(prepare_results(ctx, batches, answers));
@@ -262,11 +305,12 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
 
 void rdmai_schedule_each_buffer(struct schedule *schedule, void (*visit)(struct buffer *))
 {
-    struct buffer *const buffers[] = {&schedule->lists.sends, &schedule->lists.receives,
-                                      &schedule->lists.pairs, &schedule->answers,
-                                      &schedule->accesses,    &schedule->conflict_buffer,
-                                      &schedule->fetches,     &schedule->results};
-#pragma GCC unroll 8
+    struct buffer *const buffers[] = {
+        &schedule->lists.sends, &schedule->lists.receives, &schedule->lists.pairs,
+        &schedule->answers,     &schedule->accesses,       &schedule->conflict_buffer,
+        &schedule->fetches,     &schedule->results,        &schedule->layouts,
+        &schedule->stage,       &schedule->eager_blocks};
+#pragma GCC unroll 11
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_clear(buffers[i]);
         if (visit)

@@ -29,7 +29,10 @@ struct schedule {
     struct buffer answers;
     struct buffer results; /* of all pids' atomics, in order of pid */
     size_t result_size;    /* what they will add up to */
+    struct buffer layouts; /* a `struct rndv_layouts` for each strided rendezvous */
+    struct buffer stage;
     struct buffer accesses;
+    struct buffer eager_blocks; /* see conflicts.c */
     struct buffer conflict_buffer;
     struct buffer fetches; /* the device sources of the answers */
     struct cursor *from;   /* by pid */

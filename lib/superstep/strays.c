@@ -62,6 +62,8 @@ rdma_status_t rdmai_redirect_stray(rdma_t *ctx, int pid, struct record *record)
     if (!record->bytes)
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to drop a transfer of pid %d", pid);
     memset(record->bytes, 0, record->head.size);
+    if (record->head.protocol == PROTOCOL_RENDEZVOUS) /* the schedule packs a strided one */
+        return RDMA_SUCCESS;
     record->head.layout = LAYOUT_CONTIGUOUS;
     record->blocks = (struct layout){.block = record->head.size};
     return RDMA_SUCCESS;

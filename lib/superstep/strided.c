@@ -42,9 +42,10 @@ static rdma_status_t submit(rdma_t *ctx, struct request request, int ndims, cons
             REGION_SIZE_BITS);
     struct transfer transfer;
     TRY(rdmai_check_request(ctx, &request, &strided.reach, &remote, &transfer));
-    rdmai_layout_simplify(&strided.local);
-    rdmai_layout_simplify(&strided.remote);
+    const size_t offset = transfer.offset;
     TRY(rdmai_queue_add_strided(&ctx->queue, &transfer, &strided));
+    transfer.offset = offset; /* messages name the caller's first block */
+    DIAG(ctx, rdmai_layout_simplify(&strided.local));
     DIAG(ctx, rdmai_emit_queued(ctx, &transfer, &strided.local));
     return RDMA_SUCCESS;
 }

@@ -52,4 +52,5 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/shm/shm.h \
 	lib/transport/shm/tree.c \
 	lib/transport/shm/tree.h \
+	lib/transport/stage.h \
 	lib/transport/transport.h

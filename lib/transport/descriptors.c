@@ -63,8 +63,8 @@ static void describe(struct network *net, struct rendezvous *rndv, bool sending,
     const struct transport *transport = transport_to(net, rndv->pid);
     rndv->local = (struct descriptor){.offset = (uintptr_t)rndv->bytes};
     if (rndv->device) {
-        rndv->local.flags =
-            DESCRIPTOR_DEVICE | (net->bounce_pool.gpu_aware_mpi ? 0 : DESCRIPTOR_BOUNCES);
+        const bool bounces = rndv->layouts || !net->bounce_pool.gpu_aware_mpi;
+        rndv->local.flags = DESCRIPTOR_DEVICE | (bounces ? DESCRIPTOR_BOUNCES : 0);
         if (has_handle(net, rndv->pid, true, rndv->origin) &&
             transport->offer_device(net, rndv, handle))
             rndv->local.flags |= DESCRIPTOR_EXPORTED;
@@ -83,7 +83,8 @@ static void write_pipeline(struct network *net, struct pipeline *pipeline, bool 
     for (size_t i = 0; i < pipeline->count; i++, tail->descriptor += sizeof(struct descriptor)) {
         struct rendezvous *rndv = &pipeline->rndvs[i];
         describe(net, rndv, sending, consensus, tail->handle);
-        rndv->local.flags |= flags;
+        rndv->local.flags |=
+            flags | (rndv->layouts && rndv->layouts->packed ? DESCRIPTOR_PACKED : 0);
         memcpy(tail->descriptor, &rndv->local, sizeof(struct descriptor));
         tail->handle += handles_size(net, pipeline->rndvs, i, i + 1);
     }
@@ -128,8 +129,12 @@ rdma_status_t rdmai_write_descriptors(struct network *net, struct rndv_lists *li
 
 static const char *read_pipeline(struct pipeline *pipeline, const char *at)
 {
-    for (size_t i = 0; i < pipeline->count; i++, at += sizeof(struct descriptor))
-        memcpy(&pipeline->rndvs[i].remote, at, sizeof(struct descriptor));
+    for (size_t i = 0; i < pipeline->count; i++, at += sizeof(struct descriptor)) {
+        struct rendezvous *rndv = &pipeline->rndvs[i];
+        memcpy(&rndv->remote, at, sizeof(struct descriptor));
+        if (rndv->layouts && rndv->remote.flags & DESCRIPTOR_PACKED)
+            layout_packed(&rndv->layouts->own, rndv->layouts->own.block, &rndv->layouts->peer);
+    }
     return at;
 }
 

@@ -7,6 +7,7 @@
 #include "transport/pinning.h"
 #include "transport/rma/window.h"
 #include "transport/shm/arena.h"
+#include "transport/stage.h"
 #include "transport/transport.h"
 
 /* A near peer shares memory with the caller. Any other peer is far, and is reached through MPI. */
@@ -108,6 +109,7 @@ struct network {
     struct shm *shm;
     struct msg *msg;
     struct pinning pinning;
+    struct stage stage;
 
     /* The user has asked for one-sided MPI. The caller's bytes then go through windows whenever
      * they can, although MPI's calls on those block and take no device memory. */
@@ -159,6 +161,10 @@ rdma_status_t rdmai_pair_advance(struct network *net, struct rndv_pair *pair, bo
 /* After a failure, keeps late messages out of memory that the caller may reuse. */
 void rdmai_pair_cancel(struct rndv_pair *pair);
 
+/* Opens the stage in `room`, as large as the strided ones among `rndvs` need it. */
+rdma_status_t rdmai_rndvs_open_stage(struct network *net, const struct rndv_set *rndvs,
+                                     struct buffer *room);
+
 /* Collective, with no round or rendezvous under way. Under RDMA_TRANSPORT=auto, the first call
  * gives far peers the faster of windows and messages. Only a final error is returned. */
 rdma_status_t rdmai_network_decide(struct network *net);
@@ -187,6 +193,13 @@ size_t rdmai_eager_max(const struct network *net, int pid, bool mapped);
 static inline bool is_far(const struct network *net, int pid)
 {
     return transport_to(net, pid) == net->transports[DISTANCE_FAR];
+}
+
+/* Whether the bytes of a rendezvous can go through a window. A strided one does so only on request,
+ * as messages let packing and sending overlap. */
+static inline bool suits_windows(const struct network *net, const struct rendezvous *rndv)
+{
+    return !rndv->layouts || net->one_sided_only;
 }
 
 /* Empties the phase's round. The caller adds its eager messages and its consensus, and posts it. */

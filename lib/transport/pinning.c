@@ -147,16 +147,16 @@ static bool is_writable(const char *base, size_t size)
 }
 
 /* Only a put needs the check for writing: MPI can send a message from read-only memory, and a
- * receive buffer is always writable. */
+ * receive buffer is always writable. A strided end is put from the stage. */
 bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool by_put)
 {
     if (rndv->size <= ALWAYS_PINNED || rndv->window > NO_WINDOW)
         return true;
     if (!pinning->surveyed)
         survey(pinning);
-    const uintptr_t start = (uintptr_t)rndv->bytes;
-    if (rndv->size > pinning->room || touches_file(pinning, start, start + rndv->size) ||
-        (by_put && !is_writable(rndv->bytes, rndv->size)))
+    const struct access bounds = access_of(rndv);
+    if (rndv->size > pinning->room || touches_file(pinning, bounds.start, bounds.end) ||
+        (by_put && !has_gaps(rndv) && !is_writable(rndv->bytes, rndv->size)))
         return false;
     pinning->room -= rndv->size;
     return true;

@@ -3,6 +3,8 @@
 #ifndef RDMAI_TRANSPORT_RENDEZVOUS_H
 #define RDMAI_TRANSPORT_RENDEZVOUS_H
 
+#include "layout/overlap.h"
+#include "layout/runs.h"
 #include "util/buffer.h"
 
 /* Where one end of a rendezvous is. `offset` is its address, and `area` and `base` are 0, unless
@@ -22,6 +24,7 @@ enum {
     DESCRIPTOR_FANS_IN = 1 << 4,  /* its process does the reverse */
     DESCRIPTOR_PULLS = 1 << 5,    /* the node's tuner has receivers copy */
     DESCRIPTOR_UNPINNED = 1 << 6, /* MPI must not register it; see pinning.h */
+    DESCRIPTOR_PACKED = 1 << 7,   /* see `struct rndv_layouts` */
 };
 
 #define NO_WINDOW 0
@@ -33,19 +36,69 @@ enum rndv_protocol {
     RNDV_MESSAGES, /* two-sided MPI, which serves any pair */
 };
 
+/* Where the bytes of a strided rendezvous lie. The layouts have equal blocks and counts, and both
+ * ends learn them from its record. Blocks that are written never overlap each other. */
+struct rndv_layouts {
+    struct layout own, peer;
+    struct layout given; /* what `own` was at first */
+    bool packed;         /* this end is a buffer without gaps instead, and `own` says so */
+    bool sending; /* with `index`, this names the rendezvous while the lists may still move */
+    size_t index;
+};
+
+static inline void pack_own_end(struct rndv_layouts *layouts)
+{
+    layout_packed(&layouts->given, layouts->given.block, &layouts->own);
+    layouts->packed = true;
+}
+
 struct rendezvous {
     int pid;
     bool origin;   /* this end called the put or the get */
     bool buffered; /* this end is in the conflict buffer, not in the caller's memory */
     bool device;   /* `bytes` is device memory */
     enum rndv_protocol protocol;
-    int window; /* the region window that holds `bytes`, if above NO_WINDOW */
-    char *bytes;
-    size_t size;
+    int window;                   /* the region window that holds `bytes`, if above NO_WINDOW */
+    char *bytes;                  /* the first block */
+    size_t size;                  /* of all blocks */
+    struct rndv_layouts *layouts; /* NULL if both ends are contiguous */
     struct descriptor local;
     struct descriptor remote;
     const char *handle; /* the remote end's IPC handle, inside its eager message */
 };
+
+/* Whether the caller's end is anything but its bytes in their order. */
+static inline bool has_gaps(const struct rendezvous *rndv)
+{
+    return rndv->layouts && run_length(&rndv->layouts->own) < rndv->size;
+}
+
+/* Copies `size` bytes from `start` on between the caller's end, in host memory, and `packed`. */
+static inline void copy_part(const struct rendezvous *rndv, bool sending, size_t start, size_t size,
+                             char *packed)
+{
+    if (!has_gaps(rndv))
+        memcpy(sending ? packed : rndv->bytes + start, sending ? rndv->bytes + start : packed,
+               size);
+    else if (sending)
+        rdmai_layout_gather_part(&rndv->layouts->own, rndv->bytes, start, size, packed);
+    else
+        rdmai_layout_scatter_part(&rndv->layouts->own, rndv->bytes, start, size, packed);
+}
+
+/* The bytes at the caller's end. */
+static inline struct access access_of(const struct rendezvous *rndv)
+{
+    return rndv->layouts ? rdmai_layout_access(&rndv->layouts->own, rndv->bytes)
+                         : range_access((uintptr_t)rndv->bytes, rndv->size);
+}
+
+/* Whether the caller's end has a byte from `start` to before `end`. */
+static inline bool rndv_meets(const struct rendezvous *rndv, uintptr_t start, uintptr_t end)
+{
+    const struct access own = access_of(rndv), range = range_access(start, end - start);
+    return rndv->bytes && start < end && rdmai_accesses_meet(&own, &range);
+}
 
 #define PIECES_IN_FLIGHT 16
 
@@ -58,11 +111,11 @@ struct pipeline {
     size_t started, halfway, finished;
     struct piece {
         MPI_Request request;
-        char *bounce;    /* its bounce buffer, or NULL if MPI has the bytes themselves */
-        uint64_t copied; /* the checkpoint after its copy to or from that */
-        char *bytes;
-        size_t size;
-        bool unpinned;
+        const struct rendezvous *rndv;
+        size_t start, size; /* among the rendezvous's bytes */
+        char *buffer;       /* a bounce buffer or a slot of the stage; NULL if MPI has the bytes
+                               themselves */
+        uint64_t copied;    /* the checkpoint after its copy to or from a bounce buffer */
     } pieces[PIECES_IN_FLIGHT];
 };
 

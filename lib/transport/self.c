@@ -14,6 +14,12 @@ static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, boo
     for (size_t i = 0; i < pair->receives.count; i++) {
         const struct rendezvous *rndv = &pair->receives.rndvs[i];
         const void *source = (const void *)(uintptr_t)rndv->remote.offset;
+        if (rndv->protocol != RNDV_NATIVE)
+            continue;
+        if (rndv->layouts) {
+            rdmai_layout_copy(&rndv->layouts->own, rndv->bytes, &rndv->layouts->peer, source);
+            continue;
+        }
         if (!((rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_DEVICE)) {
             memcpy(rndv->bytes, source, rndv->size);
             continue;

@@ -38,6 +38,12 @@ static inline size_t min_size(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+/* By how much `size` exceeds `other`, or 0. */
+static inline size_t excess(size_t size, size_t other)
+{
+    return size - min_size(size, other);
+}
+
 static inline size_t max_size(size_t a, size_t b)
 {
     return a > b ? a : b;

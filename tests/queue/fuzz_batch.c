@@ -10,7 +10,7 @@ enum { SCHEDULED = 1, ON_A_SOUND_BATCH = 2, CUT = 4, CUT_SHIFT = 3 };
 
 static const size_t sizes[] = {5000, 100, 1, 0};
 
-enum { RECORDS = 21 };
+enum { RECORDS = 23 };
 
 static rdma_status_t queue_record(rdma_t *ctx, char *const *regions, unsigned which)
 {
@@ -61,6 +61,10 @@ static rdma_status_t queue_record(rdma_t *ctx, char *const *regions, unsigned wh
         return rdma_fetch_op_indexed(ctx, local, 3, &list, local, RDMA_TYPE_INT32, RDMA_OP_COPY);
     case 19:
         return rdma_fetch_op(ctx, local, 0, regions[2], NULL, RDMA_TYPE_BYTE, RDMA_OP_XOR);
+    case 20:
+        return rdma_put_strided(ctx, local, 0, regions[0], 8, 1, &(rdma_dim_t){300, 8, 16});
+    case 21:
+        return rdma_get_strided(ctx, 0, regions[0], local, 8, 1, &(rdma_dim_t){300, 16, 8});
     default:
         return rdma_send_tagged(ctx, local, 0, 200, 9);
     }
@@ -88,14 +92,22 @@ static struct eager_message make_batch(rdma_t *ctx, char *const *regions, const 
     return batch;
 }
 
+static void touch_end(const struct rendezvous *rndv, int value)
+{
+    const struct layout whole = {.block = rndv->size};
+    const struct layout *layout = rndv->layouts ? &rndv->layouts->own : &whole;
+    EACH_BLOCK (layout, walk)
+        memset(rndv->bytes + walk.offset, value, layout->block);
+}
+
 /* Touches what a transport would. */
 static void touch_rndvs(const rdma_t *ctx)
 {
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     for (size_t i = 0; i < rndvs.nsends; i++)
-        memset(rndvs.sends[i].bytes, 1, rndvs.sends[i].size);
+        touch_end(&rndvs.sends[i], 1);
     for (size_t i = 0; i < rndvs.nreceives; i++)
-        memset(rndvs.receives[i].bytes, 2, rndvs.receives[i].size);
+        touch_end(&rndvs.receives[i], 2);
 }
 
 static rdma_status_t receive(rdma_t *ctx, struct eager_message batch, bool scheduled)

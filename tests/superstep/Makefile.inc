@@ -16,4 +16,5 @@ tests_check_rdma_SOURCES += \
 	tests/superstep/random.c \
 	tests/superstep/random_calls.c \
 	tests/superstep/resources.c \
-	tests/superstep/strided.c
+	tests/superstep/strided.c \
+	tests/superstep/transposes.c

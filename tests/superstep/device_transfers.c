@@ -49,6 +49,37 @@ START_TEST(a_runtime_that_is_loaded_late_is_noticed)
 }
 END_TEST
 
+/* Each process transposes its matrix into its right neighbour's, and back. For windows, device
+ * memory is packed whole. */
+START_TEST(a_large_strided_transfer_takes_bounded_host_memory)
+{
+    enum { CELL = 192, SIDE = 128, SIZE = CELL * SIDE * SIDE };
+    const rdma_dim_t dims[] = {{SIDE, CELL, (ptrdiff_t)CELL * SIDE},
+                               {SIDE, (ptrdiff_t)CELL * SIDE, CELL}};
+    char *from = app_alloc(APP_DEVICE, SIZE), *to;
+    OK(rdma_alloc(ctx, SIZE, RDMA_DEVICE, (void **)&to, NULL));
+    write_filled(NULL, from, SIZE, (uint64_t)me);
+    OK(rdma_put(ctx, from, right, to, CELL));
+    OK(rdma_fence(ctx));
+    const long idle = spied.live_bytes;
+    OK(rdma_put_strided(ctx, from, right, to, CELL, 2, dims));
+    OK(rdma_fence(ctx));
+    app_copy(host, to, SIZE);
+    for (size_t i = 0; i < (size_t)SIDE * SIDE; i++)
+        EXPECT(
+            is_filled(host + i * CELL, CELL, (uint64_t)left, (i % SIDE * SIDE + i / SIDE) * CELL),
+            "cell %zu", i);
+    write_filled(NULL, from, SIZE, (uint64_t)nprocs);
+    OK(rdma_get_strided(ctx, right, to, from, CELL, 2, dims));
+    OK(rdma_fence(ctx));
+    ck_assert(holds(from, SIZE, (uint64_t)me));
+    if (strcmp(rdma_transport_name(ctx, right), "rma") != 0 &&
+        strcmp(rdma_transport_name(ctx, left), "rma") != 0)
+        ck_assert_int_lt(spied.live_bytes - idle, SIZE);
+    app_free(APP_DEVICE, from);
+}
+END_TEST
+
 START_TEST(many_small_transfers_take_two_launches)
 {
     enum { COUNT = 4096 };
@@ -269,7 +300,7 @@ START_TEST(a_device_short_of_memory_refuses_and_goes_on)
 END_TEST
 
 GROUP("device-transfers", SETUP_CONTEXT, &a_runtime_that_is_loaded_late_is_noticed,
-      &many_small_transfers_take_two_launches,
+      &many_small_transfers_take_two_launches, &a_large_strided_transfer_takes_bounded_host_memory,
       &a_large_put_is_one_copy_on_a_node_and_pinned_chunks_elsewhere,
       &a_fence_comes_after_slow_readers_and_only_its_own_stream,
       &device_blocks_are_zeroed_and_share_pages, &the_room_behind_a_device_block_names_no_other,

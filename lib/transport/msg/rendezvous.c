@@ -1,30 +1,108 @@
 /* Rendezvous transfers over two-sided MPI, with a bounded number of pieces in flight for each pair.
  *
  * A piece of device memory takes two steps: a copy to a bounce buffer and then a send, or a receive
- * and then a copy to the device. For any other piece, the copy is left out.
+ * and then a copy to the device. A piece of host memory that has gaps takes the same steps through
+ * a slot of the stage. For any other piece, the copy is left out.
  *
- * All pairs share the bounce buffers. So a receive takes one only when its message has arrived. It
- * then completes without help from a third process, which frees the buffers at both ends. */
+ * All pairs share those buffers. So a receive takes the last of them only when its message has
+ * arrived. It then completes without help from a third process, which frees the buffers at both
+ * ends. */
 #include "transport/msg/msg.h"
 
-static rdma_status_t queue_copy(struct network *net, struct piece *piece, char *dst,
-                                const char *src)
+/* A run of at least this length is sent or received in place. */
+#define IN_PLACE_MIN (64 * KIB)
+
+/* So many slots of the stage are kept for messages that have arrived. */
+#define RESERVED_SLOTS (MESSAGE_SLOTS / 2)
+
+/* A piece of strided device memory has at most this many blocks. Their list takes the stage's first
+ * slot, and they are copied with one launch. */
+#define DEVICE_BLOCKS_MAX 8192
+
+_Static_assert((DEVICE_BLOCKS_MAX + 1) * sizeof(struct device_piece) <= STAGE_SLOT &&
+                   STAGE_SLOT <= BOUNCE_SIZE,
+               "a piece fits in either kind of buffer, and the list of its blocks in a slot");
+
+static bool bounces(const struct rendezvous *rndv)
 {
-    TRY(rdmai_bounce_copy(net->job, &net->bounce_pool, dst, src, piece->size));
+    return rndv->local.flags & DESCRIPTOR_BOUNCES;
+}
+
+/* The size of the piece at `start`, on which both ends agree. It ends with any long run. */
+static size_t piece_size(const struct rendezvous *rndv, size_t start)
+{
+    const bool either_bounces = (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES;
+    size_t size = min_size(rndv->size - start, either_bounces ? BOUNCE_SIZE : MESSAGE_SIZE_MAX);
+    if (!rndv->layouts)
+        return size;
+    const size_t runs[] = {run_length(&rndv->layouts->own), run_length(&rndv->layouts->peer)};
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        size = min_size(size, runs[i] < IN_PLACE_MIN ? STAGE_SLOT : runs[i] - start % runs[i]);
+        size = either_bounces ? min_size(size, runs[i] * DEVICE_BLOCKS_MAX) : size;
+    }
+    return size;
+}
+
+/* Where the piece is in the caller's memory, or NULL if it has gaps there. */
+static char *place_of(const struct piece *piece)
+{
+    const struct rendezvous *rndv = piece->rndv;
+    if (!rndv->layouts)
+        return rndv->bytes + piece->start;
+    struct run_walk walk;
+    start_runs(&walk, &rndv->layouts->own, piece->start);
+    return piece->size <= left_in_run(&walk) ? rndv->bytes + take_from_run(&walk, 0) : NULL;
+}
+
+static rdma_status_t queue_blocks(struct network *net, const struct piece *piece, bool sending)
+{
+    struct device_piece *blocks = (void *)net->stage.bytes;
+    size_t count = 0;
+    struct run_walk walk;
+    start_runs(&walk, &piece->rndv->layouts->own, piece->start);
+    for (size_t done = 0, size; done < piece->size; done += size) {
+        size = min_size(piece->size - done, left_in_run(&walk));
+        char *device = piece->rndv->bytes + take_from_run(&walk, size);
+        char *host = piece->buffer + done;
+        blocks[count++] =
+            (struct device_piece){sending ? host : device, sending ? device : host, size};
+    }
+    return rdmai_device_copy_pieces(net->job, net->bounce_pool.stream, blocks, count);
+}
+
+/* Copies a piece to or from its buffer, if it has one. A copy on a device is only queued. */
+static rdma_status_t start_copy(struct network *net, struct piece *piece, bool sending)
+{
+    if (!bounces(piece->rndv)) {
+        if (piece->buffer)
+            copy_part(piece->rndv, sending, piece->start, piece->size, piece->buffer);
+        return RDMA_SUCCESS;
+    }
+    char *place = place_of(piece);
+    TRY(place ? rdmai_bounce_copy(net->job, &net->bounce_pool, sending ? piece->buffer : place,
+                                  sending ? place : piece->buffer, piece->size)
+              : queue_blocks(net, piece, sending));
     return rdmai_bounce_checkpoint(net->job, &net->bounce_pool, &piece->copied);
 }
 
 static rdma_status_t test_copy(struct network *net, const struct piece *piece, bool *done)
 {
-    *done = !piece->bounce;
+    *done = !bounces(piece->rndv);
     return *done ? RDMA_SUCCESS
                  : rdmai_bounce_test(net->job, &net->bounce_pool, piece->copied, done);
 }
 
-static rdma_status_t post_message(struct job *job, int pid, struct piece *piece, bool sending)
+/* MPI may send a short piece before its receive is posted, and keep it at the receiver. So the
+ * pieces of a strided rendezvous are synchronous, or all could pile up there. */
+static rdma_status_t post_message(struct job *job, struct piece *piece, bool sending)
 {
-    char *bytes = piece->bounce ? piece->bounce : piece->bytes;
-    return post_bytes(job, sending, piece->unpinned, bytes, (int)piece->size, pid, TAG_RNDV,
+    const struct rendezvous *rndv = piece->rndv;
+    const bool unpinned = rndv->local.flags & DESCRIPTOR_UNPINNED;
+    char *bytes = piece->buffer ? piece->buffer : place_of(piece);
+    if (sending && rndv->layouts && !unpinned)
+        return CALL_MPI(job, MPI_Issend, bytes, (int)piece->size, MPI_BYTE, rndv->pid, TAG_RNDV,
+                        job->comm, &piece->request);
+    return post_bytes(job, sending, unpinned, bytes, (int)piece->size, rndv->pid, TAG_RNDV,
                       &piece->request);
 }
 
@@ -36,45 +114,24 @@ static rdma_status_t test_message(struct job *job, struct piece *piece, bool *do
     return RDMA_SUCCESS;
 }
 
-/* Leaves `*bounce` NULL if the piece has to wait. */
-static rdma_status_t take_bounce(struct network *net, int pid, bool sending, char **bounce)
+/* Leaves the piece without a buffer if it has to wait. */
+static rdma_status_t take_buffer(struct network *net, struct piece *piece, bool sending)
 {
-    int wanted = sending;
-    if (!sending)
-        TRY_MPI(net->job, MPI_Iprobe, pid, TAG_RNDV, net->job->comm, &wanted, MPI_STATUS_IGNORE);
-    *bounce = wanted ? bounce_take(&net->bounce_pool, sending) : NULL;
-    return RDMA_SUCCESS;
-}
-
-static rdma_status_t start_pieces(struct network *net, struct pipeline *pipeline, bool sending)
-{
-    for (const struct rendezvous *rndv; pipeline->started - pipeline->finished < PIECES_IN_FLIGHT &&
-                                        (rndv = pipeline_seek(pipeline, RNDV_MESSAGES));) {
-        const bool chunked = (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES;
-        struct piece *piece = &pipeline->pieces[pipeline->started % PIECES_IN_FLIGHT];
-        *piece = (struct piece){.request = MPI_REQUEST_NULL,
-                                .unpinned = rndv->local.flags & DESCRIPTOR_UNPINNED,
-                                .bytes = rndv->bytes + pipeline->offset,
-                                .size = min_size(rndv->size - pipeline->offset,
-                                                 chunked ? BOUNCE_SIZE : MESSAGE_SIZE_MAX)};
-        if (rndv->local.flags & DESCRIPTOR_BOUNCES) {
-            TRY(take_bounce(net, rndv->pid, sending, &piece->bounce));
-            if (!piece->bounce)
-                break;
-        }
-        if (!sending)
-            TRY(post_message(net->job, rndv->pid, piece, false));
-        else if (piece->bounce)
-            TRY(queue_copy(net, piece, piece->bounce, piece->bytes));
-        pipeline->offset += piece->size;
-        pipeline->started++;
-    }
+    const bool staged = !bounces(piece->rndv);
+    if (staged && net->stage.nfree[sending] == 0)
+        return RDMA_SUCCESS;
+    int wanted = sending || (staged && net->stage.nfree[sending] > RESERVED_SLOTS);
+    if (!wanted)
+        TRY_MPI(net->job, MPI_Iprobe, piece->rndv->pid, TAG_RNDV, net->job->comm, &wanted,
+                MPI_STATUS_IGNORE);
+    if (wanted)
+        piece->buffer =
+            staged ? stage_take(&net->stage, sending) : bounce_take(&net->bounce_pool, sending);
     return RDMA_SUCCESS;
 }
 
 /* Starts the second step of each piece whose first is complete. */
-static rdma_status_t continue_pieces(struct network *net, int pid, struct pipeline *pipeline,
-                                     bool sending)
+static rdma_status_t continue_pieces(struct network *net, struct pipeline *pipeline, bool sending)
 {
     for (; pipeline->halfway < pipeline->started; pipeline->halfway++) {
         struct piece *piece = &pipeline->pieces[pipeline->halfway % PIECES_IN_FLIGHT];
@@ -82,10 +139,30 @@ static rdma_status_t continue_pieces(struct network *net, int pid, struct pipeli
         TRY(sending ? test_copy(net, piece, &done) : test_message(net->job, piece, &done));
         if (!done)
             break;
-        if (sending)
-            TRY(post_message(net->job, pid, piece, true));
-        else if (piece->bounce)
-            TRY(queue_copy(net, piece, piece->bytes, piece->bounce));
+        TRY(sending ? post_message(net->job, piece, true) : start_copy(net, piece, false));
+    }
+    return RDMA_SUCCESS;
+}
+
+static rdma_status_t start_pieces(struct network *net, struct pipeline *pipeline, bool sending)
+{
+    for (const struct rendezvous *rndv; pipeline->started - pipeline->finished < PIECES_IN_FLIGHT &&
+                                        (rndv = pipeline_seek(pipeline, RNDV_MESSAGES));) {
+        struct piece *piece = &pipeline->pieces[pipeline->started % PIECES_IN_FLIGHT];
+        *piece = (struct piece){.request = MPI_REQUEST_NULL,
+                                .rndv = rndv,
+                                .start = pipeline->offset,
+                                .size = piece_size(rndv, pipeline->offset)};
+        if (bounces(rndv) || !place_of(piece)) {
+            TRY(take_buffer(net, piece, sending));
+            if (!piece->buffer)
+                break;
+        }
+        TRY(sending ? start_copy(net, piece, true) : post_message(net->job, piece, false));
+        pipeline->offset += piece->size;
+        pipeline->started++;
+        if (sending && !bounces(rndv)) /* it travels while the next is packed */
+            TRY(continue_pieces(net, pipeline, true));
     }
     return RDMA_SUCCESS;
 }
@@ -99,8 +176,10 @@ static rdma_status_t finish_pieces(struct network *net, struct pipeline *pipelin
         TRY(sending ? test_message(net->job, piece, &done) : test_copy(net, piece, &done));
         if (!done)
             break;
-        if (piece->bounce)
-            bounce_give(&net->bounce_pool, piece->bounce);
+        if (bounces(piece->rndv))
+            bounce_give(&net->bounce_pool, piece->buffer);
+        else if (piece->buffer)
+            stage_give(&net->stage, sending, piece->buffer);
         *progress = true;
     }
     return RDMA_SUCCESS;
@@ -115,8 +194,8 @@ rdma_status_t rdmai_msg_carry(struct network *net, struct rndv_pair *pair, bool 
 {
     TRY(start_pieces(net, &pair->receives, false));
     TRY(start_pieces(net, &pair->sends, true));
-    TRY(continue_pieces(net, pair->pid, &pair->sends, true));
-    TRY(continue_pieces(net, pair->pid, &pair->receives, false));
+    TRY(continue_pieces(net, &pair->sends, true));
+    TRY(continue_pieces(net, &pair->receives, false));
     TRY(finish_pieces(net, &pair->sends, true, progress));
     TRY(finish_pieces(net, &pair->receives, false, progress));
     if (has_ended(&pair->sends) && has_ended(&pair->receives))

@@ -3,7 +3,12 @@
  *
  * A target gives consecutive offsets to the bytes that it must bounce. Epoch n carries those from
  * n * BOUNCE_WINDOW_SIZE on. The consensus's `value` is the largest total of any process, so all
- * run the same number of epochs. */
+ * run the same number of epochs.
+ *
+ * A strided rendezvous always bounces, and an origin with gaps packs into its stage. In that order,
+ * one epoch could ask an origin for a whole window for each of its targets. So if any process has
+ * such an origin, the consensus's `subject` is SPREAD. Each epoch then carries an equal share of
+ * every rendezvous that bounces, and `value` also counts the bytes that a process stages. */
 #include "transport/rma/rma.h"
 
 #include "job/wait.h"
@@ -12,6 +17,9 @@
 #include <stdlib.h>
 
 #define OPERATION_MAX GIB /* MPI counts are ints */
+#define SPREAD 1
+
+_Static_assert(BOUNCE_WINDOW_SIZE <= STAGE_SIZE, "the stage holds the shares of one epoch");
 
 rdma_status_t rdmai_rma_open(struct network *net)
 {
@@ -70,8 +78,15 @@ rdma_status_t rdmai_network_conceal(struct network *net, int window)
 
 static void rma_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus)
 {
-    if (rndv->origin)
+    if (!suits_windows(net, rndv))
         return;
+    if (rndv->origin) {
+        if (has_gaps(rndv)) {
+            consensus->subject = SPREAD;
+            consensus->value += round_up(rndv->size, CACHE_LINE);
+        }
+        return;
+    }
     if (rndv->window == REFUSED_WINDOW)
         rndv->window = NO_WINDOW;
     const struct window *window = &net->rma.windows[rndv->window];
@@ -98,42 +113,81 @@ struct slice {
     size_t size;
 };
 
-static struct slice slice_of(const struct descriptor *descriptor, size_t size, size_t epoch)
+struct epoch {
+    size_t number;
+    size_t count; /* of those that use the bounce window */
+    bool spread;
+    char *staged; /* where the next slice goes in the stage */
+};
+
+/* Deals the cache lines below `offset` out to the epochs in turn. Gives the bytes that the epochs
+ * before `number` get. */
+static size_t dealt(size_t offset, size_t number, size_t count)
+{
+    const size_t lines = round_up(offset, CACHE_LINE) / CACHE_LINE;
+    return (lines / count * number + min_size(lines % count, number)) * CACHE_LINE;
+}
+
+static struct slice share_of(size_t offset, size_t size, const struct epoch *epoch)
+{
+    const size_t before = dealt(offset, epoch->number, epoch->count);
+    const size_t after = dealt(offset, epoch->number + 1, epoch->count);
+    const size_t first = min_size(dealt(offset + size, epoch->number, epoch->count) - before, size);
+    const size_t end =
+        min_size(dealt(offset + size, epoch->number + 1, epoch->count) - after, size);
+    return (struct slice){first, after - before, end - first};
+}
+
+static struct slice slice_of(const struct descriptor *descriptor, size_t size,
+                             const struct epoch *epoch)
 {
     if (descriptor->area != NO_WINDOW)
-        return (struct slice){.size = epoch == 0 ? size : 0};
-    const size_t first = max_size(descriptor->offset, epoch * BOUNCE_WINDOW_SIZE);
-    const size_t end = min_size(descriptor->offset + size, (epoch + 1) * BOUNCE_WINDOW_SIZE);
+        return (struct slice){.size = epoch->number == 0 ? size : 0};
+    if (epoch->spread)
+        return share_of(descriptor->offset, size, epoch);
+    const size_t start = epoch->number * BOUNCE_WINDOW_SIZE;
+    const size_t first = max_size(descriptor->offset, start);
+    const size_t end = min_size(descriptor->offset + size, start + BOUNCE_WINDOW_SIZE);
     if (first >= end)
         return (struct slice){0};
-    return (struct slice){first - descriptor->offset, first - epoch * BOUNCE_WINDOW_SIZE,
-                          end - first};
+    return (struct slice){first - descriptor->offset, first - start, end - first};
 }
 
 /* Copies between the bounce window and the caller's memory, where the caller is the target. */
 static void copy_bounced(struct network *net, const struct rendezvous *list, size_t count,
-                         bool sending, size_t epoch)
+                         bool sending, const struct epoch *epoch)
 {
     for (const struct rendezvous *rndv = list; rndv < list + count; rndv++) {
         if (rndv->origin || rndv->window != NO_WINDOW || !uses_windows(net, rndv))
             continue;
         const struct slice slice = slice_of(&rndv->local, rndv->size, epoch);
-        char *bounced = net->rma.bounce + slice.at;
-        char *bytes = rndv->bytes + slice.skip;
-        memcpy(sending ? bounced : bytes, sending ? bytes : bounced, slice.size);
+        copy_part(rndv, sending, slice.skip, slice.size, net->rma.bounce + slice.at);
     }
 }
 
+/* The origin's bytes for a slice. Each pass over the origins finds them in the same places. */
+static char *origin_bytes(const struct rendezvous *rndv, struct slice slice, struct epoch *epoch)
+{
+    if (!has_gaps(rndv))
+        return rndv->bytes + slice.skip;
+    epoch->staged += slice.size;
+    return epoch->staged - slice.size;
+}
+
 static rdma_status_t put_or_get(struct network *net, const struct rendezvous *rndv, bool sending,
-                                size_t epoch)
+                                struct epoch *epoch)
 {
     struct job *job = net->job;
-    if (rndv->remote.area > REGION_WINDOWS || !net->rma.windows[rndv->remote.area].open)
+    if (rndv->remote.area > REGION_WINDOWS || !net->rma.windows[rndv->remote.area].open ||
+        (rndv->layouts && rndv->remote.area != NO_WINDOW))
         return FAIL(job, RDMA_ERR_MPI, "an answer from pid %d is damaged", rndv->pid);
     MPI_Win window = net->rma.windows[rndv->remote.area].handle;
     const struct slice slice = slice_of(&rndv->remote, rndv->size, epoch);
+    char *first = origin_bytes(rndv, slice, epoch);
+    if (sending && has_gaps(rndv))
+        copy_part(rndv, true, slice.skip, slice.size, first);
     for (size_t done = 0; done < slice.size; done += OPERATION_MAX) {
-        char *bytes = rndv->bytes + slice.skip + done;
+        char *bytes = first + done;
         const int size = (int)min_size(slice.size - done, OPERATION_MAX);
         const MPI_Aint at = (MPI_Aint)(rndv->remote.base + slice.at + done);
         if (sending)
@@ -145,7 +199,7 @@ static rdma_status_t put_or_get(struct network *net, const struct rendezvous *rn
 }
 
 static rdma_status_t flush(struct network *net, const struct rendezvous *rndv, bool sending,
-                           size_t epoch)
+                           struct epoch *epoch)
 {
     (void)sending;
     if (slice_of(&rndv->remote, rndv->size, epoch).size == 0)
@@ -153,11 +207,24 @@ static rdma_status_t flush(struct network *net, const struct rendezvous *rndv, b
     return rdmai_epoch_flush(&net->rma.windows[rndv->remote.area], net->job, rndv->pid);
 }
 
-/* Calls `act` on each rendezvous over windows of which the caller is the origin, sends first. */
-static rdma_status_t on_origins(struct network *net, const struct rndv_set *rndvs, size_t epoch,
-                                rdma_status_t (*act)(struct network *, const struct rendezvous *,
-                                                     bool sending, size_t epoch))
+static rdma_status_t unpack_staged(struct network *net, const struct rendezvous *rndv, bool sending,
+                                   struct epoch *epoch)
 {
+    (void)net;
+    const struct slice slice = slice_of(&rndv->remote, rndv->size, epoch);
+    char *first = origin_bytes(rndv, slice, epoch);
+    if (!sending && has_gaps(rndv))
+        copy_part(rndv, false, slice.skip, slice.size, first);
+    return RDMA_SUCCESS;
+}
+
+/* Calls `act` on each rendezvous over windows of which the caller is the origin, sends first. */
+static rdma_status_t on_origins(struct network *net, const struct rndv_set *rndvs,
+                                struct epoch *epoch,
+                                rdma_status_t (*act)(struct network *, const struct rendezvous *,
+                                                     bool sending, struct epoch *))
+{
+    epoch->staged = net->stage.bytes;
     for (size_t i = 0; i < rndvs->nsends + rndvs->nreceives; i++) {
         const bool sending = i < rndvs->nsends;
         const struct rendezvous *rndv =
@@ -181,15 +248,18 @@ static rdma_status_t on_windows(struct network *net, unsigned windows,
 static rdma_status_t run_epochs(struct network *net, const struct rndv_set *rndvs,
                                 const struct consensus *consensus)
 {
-    const size_t bounce_epochs = (consensus->value + BOUNCE_WINDOW_SIZE - 1) / BOUNCE_WINDOW_SIZE;
-    unsigned windows = (unsigned)consensus->windows << 1 | (bounce_epochs > 0);
-    for (size_t epoch = 0; windows; windows = ++epoch < bounce_epochs) {
-        copy_bounced(net, rndvs->sends, rndvs->nsends, true, epoch);
+    struct epoch epoch = {.count = (consensus->value + BOUNCE_WINDOW_SIZE - 1) / BOUNCE_WINDOW_SIZE,
+                          .spread = consensus->subject == SPREAD};
+    for (unsigned windows = (unsigned)consensus->windows << 1 | (epoch.count > 0); windows;
+         windows = ++epoch.number < epoch.count) {
+        copy_bounced(net, rndvs->sends, rndvs->nsends, true, &epoch);
         TRY(on_windows(net, windows, rdmai_epoch_begin));
-        TRY(on_origins(net, rndvs, epoch, put_or_get));
-        TRY(on_origins(net, rndvs, epoch, flush));
+        TRY(on_origins(net, rndvs, &epoch, put_or_get));
+        TRY(on_origins(net, rndvs, &epoch, flush));
         TRY(on_windows(net, windows, rdmai_epoch_end));
-        copy_bounced(net, rndvs->receives, rndvs->nreceives, false, epoch);
+        copy_bounced(net, rndvs->receives, rndvs->nreceives, false, &epoch);
+        if (epoch.spread)
+            TRY(on_origins(net, rndvs, &epoch, unpack_staged));
     }
     return RDMA_SUCCESS;
 }

@@ -1,9 +1,10 @@
 /* Rendezvous within a node, each by the cheapest method that works:
  *
- * 1. One memcpy, if either end lies in an arena.
- * 2. One copy by cross-memory attach (process_vm_readv or process_vm_writev).
- * 3. Two pipelined copies through the sender's ring, if either end reports that 2 failed. Nothing
- *    else changes the bytes meanwhile, so the copy can start again from the beginning.
+ * 1. One copy, if either end lies in an arena.
+ * 2. One copy by cross-memory attach (process_vm_readv or process_vm_writev), if the blocks are
+ * long.
+ * 3. Two pipelined copies through the sender's ring, also if either end reports that 2 failed.
+ *    Nothing else changes the bytes meanwhile, so the copy can start again from the beginning.
  *
  * Each end makes its part of the copies 1 and 2, and of those between devices, and then sets its
  * `copied` flag, which also says what failed. Failed device copies fall back on MPI messages. */
@@ -23,17 +24,22 @@ enum { FAILED_ATTACH = 1, FAILED_IPC = 2, COPIED_UNIT = 4 };
 /* glibc copies longer blocks another way, which is slower into a distant cache. */
 #define COPY_MAX (256 * KIB)
 
+/* The kernel looks up and pins each block, so shorter ones are faster through the ring. */
+#define ATTACHED_BLOCK_MIN (64 * KIB)
+
 /* Past the size of the caches, writing to a peer is the faster way on every processor tried. */
 #define PULL_MAX (8 * MIB)
 
 void rdmai_shm_locate(struct network *net, struct rendezvous *rndv, struct consensus *consensus)
 {
     (void)consensus;
+    const struct access own = access_of(rndv);
     size_t offset = 0;
-    const int arena =
-        rdmai_pool_find(&net->arenas.pool, (struct stretch){rndv->bytes, rndv->size}, &offset);
+    const int arena = rdmai_pool_find(
+        &net->arenas.pool, (struct stretch){(char *)own.start, own.end - own.start}, &offset);
     if (arena >= 0)
-        rndv->local = (struct descriptor){.area = (uint32_t)arena + 1, .offset = offset};
+        rndv->local = (struct descriptor){.area = (uint32_t)arena + 1,
+                                          .offset = offset + ((uintptr_t)rndv->bytes - own.start)};
     if (rndv->size <= PULL_MAX && atomic_load_explicit(net->shm->pulls, memory_order_relaxed))
         rndv->local.flags |= DESCRIPTOR_PULLS;
 }
@@ -53,6 +59,34 @@ static bool is_unmapped(const struct rendezvous *rndv)
            rndv->remote.area == UNMAPPED;
 }
 
+static bool has_short_blocks(const struct rendezvous *rndv)
+{
+    return rndv->layouts && rndv->layouts->own.block < ATTACHED_BLOCK_MIN;
+}
+
+/* The caller's address of the peer's first block, or NULL if its arena does not hold all blocks. */
+static char *map_peer(struct network *net, int rank, const struct rendezvous *rndv)
+{
+    struct reach reach = {.above = rndv->size};
+    if (rndv->layouts)
+        rdmai_layout_measure(&rndv->layouts->peer, SIZE_MAX, &reach);
+    char *lowest = rdmai_arenas_map(&net->arenas, rndv->remote.area - 1, rank,
+                                    rndv->remote.offset - reach.below, reach.below + reach.above);
+    return lowest ? lowest + reach.below : NULL;
+}
+
+static void copy_directly(const struct rendezvous *rndv, char *remote, bool sending)
+{
+    char *to = sending ? remote : rndv->bytes;
+    const char *from = sending ? rndv->bytes : remote;
+    const struct rndv_layouts *layouts = rndv->layouts;
+    if (layouts)
+        rdmai_layout_copy(sending ? &layouts->peer : &layouts->own, to,
+                          sending ? &layouts->own : &layouts->peer, from);
+    for (size_t at = 0; !layouts && at < rndv->size; at += COPY_MAX)
+        memcpy(to + at, from + at, min_size(rndv->size - at, COPY_MAX));
+}
+
 static rdma_status_t copy_mapped(struct network *net, int rank, const struct pipeline *pipeline,
                                  bool sending)
 {
@@ -61,13 +95,10 @@ static rdma_status_t copy_mapped(struct network *net, int rank, const struct pip
         if (rndv->protocol != RNDV_NATIVE || rndv->remote.area == UNMAPPED ||
             (rndv->local.area != UNMAPPED && is_pulled(rndv) == sending))
             continue;
-        char *remote = rdmai_arenas_map(&net->arenas, rndv->remote.area - 1, rank,
-                                        rndv->remote.offset, rndv->size);
+        char *remote = map_peer(net, rank, rndv);
         if (!remote)
             return FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", rndv->pid);
-        for (size_t at = 0; at < rndv->size; at += COPY_MAX)
-            memcpy((sending ? remote : rndv->bytes) + at, (sending ? rndv->bytes : remote) + at,
-                   min_size(rndv->size - at, COPY_MAX));
+        copy_directly(rndv, remote, sending);
     }
     return RDMA_SUCCESS;
 }
@@ -102,6 +133,31 @@ static void make_call(struct network *net, struct attach_call *call)
     call->count = call->size = 0;
 }
 
+static void add_block(struct network *net, struct attach_call *call, char *local, uintptr_t remote,
+                      size_t block)
+{
+    for (size_t done = 0; done < block;) {
+        if (call->count == IOVECS_MAX || call->size == CALL_BYTES_MAX)
+            make_call(net, call);
+        const size_t size = min_size(block - done, CALL_BYTES_MAX - call->size);
+        call->local[call->count] = (struct iovec){local + done, size};
+        call->remote[call->count++] = (struct iovec){(void *)(remote + done), size};
+        call->size += size;
+        done += size;
+    }
+}
+
+static void add_blocks(struct network *net, struct attach_call *call, const struct rendezvous *rndv)
+{
+    const struct rndv_layouts *layouts = rndv->layouts;
+    struct block_walk remote = {0};
+    EACH_BLOCK (&layouts->own, local) {
+        add_block(net, call, rndv->bytes + local.offset,
+                  rndv->remote.offset + (uintptr_t)remote.offset, layouts->own.block);
+        next_block(&layouts->peer, 0, &remote);
+    }
+}
+
 static void copy_unmapped(struct network *net, int rank, const struct pipeline *pipeline,
                           bool sending)
 {
@@ -111,18 +167,12 @@ static void copy_unmapped(struct network *net, int rank, const struct pipeline *
     call.count = call.size = 0;
     for (const struct rendezvous *rndv = pipeline->rndvs; rndv < pipeline->rndvs + pipeline->count;
          rndv++) {
-        if (!is_unmapped(rndv) || is_pulled(rndv) == sending)
+        if (!is_unmapped(rndv) || has_short_blocks(rndv) || is_pulled(rndv) == sending)
             continue;
-        for (size_t done = 0; done < rndv->size;) {
-            if (call.count == IOVECS_MAX || call.size == CALL_BYTES_MAX)
-                make_call(net, &call);
-            const size_t size = min_size(rndv->size - done, CALL_BYTES_MAX - call.size);
-            call.local[call.count] = (struct iovec){rndv->bytes + done, size};
-            call.remote[call.count++] =
-                (struct iovec){(void *)(uintptr_t)(rndv->remote.offset + done), size};
-            call.size += size;
-            done += size;
-        }
+        if (rndv->layouts)
+            add_blocks(net, &call, rndv);
+        else
+            add_block(net, &call, rndv->bytes, rndv->remote.offset, rndv->size);
     }
     make_call(net, &call);
 }
@@ -192,25 +242,29 @@ static void read_peer_flag(struct network *net, struct neighbour *peer, struct r
     peer->failed |= flag % COPIED_UNIT;
     if (peer->failed & FAILED_IPC)
         rdmai_shm_give_up_ipc(net, pair);
-    pair->state = peer->failed & FAILED_ATTACH ? PAIR_RING : PAIR_MESSAGES;
+    pair->state = PAIR_RING;
+}
+
+static bool needs_ring(const struct neighbour *peer, const struct rendezvous *rndv)
+{
+    return is_unmapped(rndv) && (peer->failed & FAILED_ATTACH || has_short_blocks(rndv));
 }
 
 rdma_stat_t rdmai_shm_rndv_counter(const struct network *net, const struct rendezvous *rndv)
 {
     const struct neighbour *peer = &net->shm->neighbours[node_rank_of(&net->node, rndv->pid)];
-    return is_unmapped(rndv) && peer->failed & FAILED_ATTACH ? RDMA_STAT_STAGED : RDMA_STAT_DIRECT;
+    return needs_ring(peer, rndv) ? RDMA_STAT_STAGED : RDMA_STAT_DIRECT;
 }
 
-/* Advances the pipeline's unmapped rendezvous through the ring. True once all have passed. */
+/* Advances those of the pipeline's rendezvous that need the ring. True once all have passed. */
 static bool use_ring(struct network *net, int rank, struct pipeline *pipeline, bool sending,
                      bool *progress)
 {
     for (const struct rendezvous *rndv; (rndv = pipeline_seek(pipeline, RNDV_NATIVE));) {
-        char *bytes = rndv->bytes + pipeline->offset;
-        size_t size = rndv->size - pipeline->offset;
-        if (is_unmapped(rndv))
-            size = sending ? rdmai_ring_write(net, rank, bytes, size)
-                           : rdmai_ring_read(net, rank, bytes, size);
+        size_t size = rndv->size;
+        if (needs_ring(&net->shm->neighbours[rank], rndv))
+            size = sending ? rdmai_ring_send(net, rank, rndv, pipeline->offset)
+                           : rdmai_ring_receive(net, rank, rndv, pipeline->offset);
         pipeline->offset += size;
         *progress |= size > 0;
         if (pipeline->offset < rndv->size)

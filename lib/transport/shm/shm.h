@@ -147,6 +147,11 @@ void rdmai_shm_release(struct network *net, int pid);
 size_t rdmai_ring_write(struct network *net, int rank, const char *bytes, size_t size);
 size_t rdmai_ring_read(struct network *net, int rank, char *bytes, size_t size);
 
+/* The same for the bytes of a rendezvous, from `start` on. */
+size_t rdmai_ring_send(struct network *net, int rank, const struct rendezvous *rndv, size_t start);
+size_t rdmai_ring_receive(struct network *net, int rank, const struct rendezvous *rndv,
+                          size_t start);
+
 extern const struct endpoint_protocol rdmai_shm_endpoint;
 extern const struct transport rdmai_shm_transport;
 

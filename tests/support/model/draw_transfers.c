@@ -1,6 +1,9 @@
 /* Draws one transfer, and says where its pieces lie. */
 #include "world.h"
 
+#define BOX_AXES 3
+#define BOX_CELLS_MAX 10000
+
 static size_t draw_member(uint64_t *random, size_t set, size_t count)
 {
     size_t member = draw(random, count);
@@ -77,6 +80,69 @@ static void draw_dims(uint64_t *random, struct op *op, size_t most)
         local = new_local;
         remote = new_remote;
         op->pieces *= count;
+    }
+}
+
+/* Sets the strides of an array with these extents, whose axes are in a seeded order. Gives its
+ * size. */
+static size_t draw_strides(uint64_t *random, size_t cell, const size_t *extent, ptrdiff_t *stride)
+{
+    size_t order[BOX_AXES], size = cell;
+    shuffle(random, order, BOX_AXES);
+    for (size_t d = 0; d < BOX_AXES; d++) {
+        stride[order[d]] = (ptrdiff_t)size;
+        size *= extent[order[d]];
+    }
+    return size;
+}
+
+/* Redraws a strided transfer as part of a transpose. All such transfers of a step see a region as
+ * the same array, and each takes a slice of that, so they interleave more often than they overlap.
+ */
+static void draw_box(uint64_t *random, struct op *op)
+{
+    static const size_t cells[] = {8, 16, 16, 48, 80, 272, 4 * KIB};
+    uint64_t common = scramble(world.seed + scramble(world.step));
+    const size_t cell = cells[draw(&common, COUNT_OF(cells))];
+    const size_t room = min_size(world.regions[op->region].size[op->pid] / cell, BOX_CELLS_MAX);
+    size_t extent[BOX_AXES] = {2 + draw(&common, 30), 1 + draw(&common, 12)}, order[BOX_AXES];
+    extent[2] = room / extent[0] / extent[1];
+    if (extent[2] == 0 || cell % size_of_type(op->type) != 0)
+        return;
+    ptrdiff_t here[BOX_AXES], there[BOX_AXES];
+    draw_strides(&common, cell, extent, there);
+    const size_t slices = min_size(2 + draw(&common, 3), extent[0]), slice = draw(random, slices);
+    const size_t low = slice * extent[0] / slices;
+    extent[0] = (slice + 1) * extent[0] / slices - low;
+    *op = (struct op){op->kind,
+                      STRIDED,
+                      .by_slot = true,
+                      .pid = op->pid,
+                      .region = op->region,
+                      .offset = low * (size_t)there[0],
+                      .pieces = extent[0] * extent[1] * extent[2],
+                      .size = cell,
+                      .type = op->type,
+                      .arithmetic = op->arithmetic,
+                      .ndims = BOX_AXES,
+                      .old.pool = NOWHERE};
+    const size_t padded[] = {extent[0] * (1 + draw(random, 2)), extent[1], extent[2]};
+    const bool pads = op->pieces * cell <= POOL_SIZE / 2;
+    op->local = draw_place(random, draw_strides(random, cell, pads ? padded : extent, here));
+    shuffle(random, order, BOX_AXES);
+    for (size_t d = 0; d < BOX_AXES; d++) {
+        const size_t count = extent[order[d]];
+        ptrdiff_t local = here[order[d]], remote = there[order[d]];
+        if (draw(random, 5) == 0) {
+            op->local.start += (count - 1) * (size_t)local;
+            local = -local;
+        }
+        if (draw(random, 5) == 0) {
+            op->offset += (count - 1) * (size_t)remote;
+            remote = -remote;
+        }
+        op->dims[d] =
+            (rdma_dim_t){count, op->kind == GET ? remote : local, op->kind == GET ? local : remote};
     }
 }
 
@@ -184,6 +250,8 @@ struct op draw_transfer(uint64_t shape, uint64_t *random, int origin, const stru
     draw_local_sides(random, origin, &op);
     if (op.form == STRIDED && op.size > 0)
         draw_dims(random, &op, manner->style == STYLE_SWARM ? 200 : 2000);
+    if (op.form == STRIDED && manner->style >= STYLE_SPARSE && draw(random, 3) == 0)
+        draw_box(random, &op);
     return op;
 }
 
