@@ -5,6 +5,8 @@ lib_libinternal_la_SOURCES += \
 	lib/channel/device_buffers.h \
 	lib/channel/device_step.c \
 	lib/channel/renew.h \
+	lib/channel/pipeline.c \
+	lib/channel/pipeline.h \
 	lib/channel/sparse_exchange.c \
 	lib/channel/sparse_exchange.h \
 	lib/channel/step.c

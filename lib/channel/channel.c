@@ -4,6 +4,7 @@
 #include "channel/sparse_exchange.h"
 #include "job/wait.h"
 #include "transport/agree.h"
+#include "transport/chunks.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -109,6 +110,7 @@ static rdma_status_t connect_endpoints(rdma_t *ctx, unsigned kind, rdma_status_t
                                        struct endpoints *endpoints)
 {
     struct network *net = &ctx->net;
+    own = own ? own : rdmai_chunks_open(net, endpoints);
     const bool lack = !own && rdmai_endpoints_lack(net, endpoints);
     bool grow = lack;
     TRY(rdmai_sparse_exchange(ctx, kind, own, NULL, &grow, NULL));

@@ -28,6 +28,7 @@ struct channel {
     bool in_flight;
     bool abandoned;
     struct wait polls;
+    unsigned impatience; /* of pipeline.c with late neighbours */
 
     struct buffer table; /* holds `endpoints.items` */
     size_t room;
@@ -101,8 +102,11 @@ rdma_status_t rdmai_device_buffers_test(rdma_t *ctx, struct channel *channel, si
                                         bool *done);
 rdma_status_t rdmai_device_buffers_finish(rdma_t *ctx, struct channel *channel);
 
+/* RDMA_ERR_NO_MEMORY means that the step has not begun. */
 static inline rdma_status_t channel_start(rdma_t *ctx, struct channel *channel)
 {
+    if (UNLIKELY(channel->endpoints.memory.chunks))
+        TRY(rdmai_endpoints_back(&ctx->net, &channel->endpoints));
     channel->in_flight = true;
     channel->polls = (struct wait){.kind = WAIT_TEST, .subject = channel};
     if (LIKELY(!channel->device_buffers))
@@ -123,6 +127,11 @@ static inline rdma_status_t channel_send(rdma_t *ctx, struct channel *channel)
 rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, size_t endpoint, bool *done);
 
 rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel);
+
+/* For pipeline.c. The first gives the status of a wait, and makes a timeout name the plan and all
+ * who are missing. The second counts a step in the statistics. */
+rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status);
+void rdmai_channel_emit_step(struct diag *diag, const struct endpoints *all);
 
 /* Collective. Completes the steps that any process has begun, and packs and unpacks nothing. */
 rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel);

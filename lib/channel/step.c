@@ -10,8 +10,7 @@ static bool is_missing(void *data, int pid)
            !channel->endpoints.items[i].arrived;
 }
 
-/* Gives the status of a wait. A timeout then names the plan and all who are missing. */
-static rdma_status_t explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)
+rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)
 {
     name_missing(&ctx->job, status, is_missing, channel);
     if (status == RDMA_ERR_TIMEOUT && channel->name[0])
@@ -41,7 +40,8 @@ rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, size_t en
             TRY(rdmai_device_buffers_test(ctx, channel, i, done));
     }
     return *done ? RDMA_SUCCESS
-                 : explain(ctx, channel, rdmai_poll_missed(&ctx->job, &channel->polls, awaited));
+                 : rdmai_channel_explain(ctx, channel,
+                                         rdmai_poll_missed(&ctx->job, &channel->polls, awaited));
 }
 
 static rdma_status_t await_endpoints(rdma_t *ctx, struct channel *channel)
@@ -51,11 +51,11 @@ static rdma_status_t await_endpoints(rdma_t *ctx, struct channel *channel)
         TRY(progress(ctx, channel, &awaited));
         if (awaited == UNKNOWN_PID)
             return RDMA_SUCCESS;
-        TRY(explain(ctx, channel, keep_waiting(&ctx->job, &wait, awaited)));
+        TRY(rdmai_channel_explain(ctx, channel, keep_waiting(&ctx->job, &wait, awaited)));
     }
 }
 
-static void emit_step(struct diag *diag, const struct endpoints *all)
+void rdmai_channel_emit_step(struct diag *diag, const struct endpoints *all)
 {
     rdmai_diag_count(diag, RDMA_STAT_EXCHANGES, 1);
     for (size_t i = 0; i < all->count; i++)
@@ -65,7 +65,7 @@ static void emit_step(struct diag *diag, const struct endpoints *all)
 rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel)
 {
     channel->in_flight = false;
-    DIAG(ctx, emit_step(ctx->diag, &channel->endpoints));
+    DIAG(ctx, rdmai_channel_emit_step(ctx->diag, &channel->endpoints));
     TRY(WAITED(ctx, await_endpoints(ctx, channel)));
     return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_finish(ctx, channel))
                                              : RDMA_SUCCESS;

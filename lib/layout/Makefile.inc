@@ -6,7 +6,9 @@ lib_layout_libstrided_la_SOURCES = \
 	lib/layout/copy.h \
 	lib/layout/indices.h \
 	lib/layout/layout.c \
-	lib/layout/layout.h
+	lib/layout/layout.h \
+	lib/layout/transpose.c \
+	lib/layout/transpose.h
 
 lib_libinternal_la_LIBADD += lib/layout/libstrided.la
 lib_libinternal_la_SOURCES += \

@@ -2,6 +2,8 @@
  * otherwise be made at each block. */
 #include "layout/copy.h"
 
+#include "layout/transpose.h"
+
 #if defined(__x86_64__)
 #include <emmintrin.h>
 #define HAS_NONTEMPORAL_STORES 1
@@ -103,46 +105,9 @@ static ALWAYS_INLINE void copy_plane(struct plane plane, struct copy_ends ends, 
     }
 }
 
-/* Copies the blocks of one cache line together. In order, each would bring that line in again. */
-static ALWAYS_INLINE void copy_by_lines(struct plane plane, char *to, const char *from, size_t size,
-                                        size_t unit, bool scatters)
-{
-    const size_t width = CACHE_LINE / max_size(size, 1);
-
-    /* These two strides equal `size` already. Saying so makes them constants. */
-    *(scatters ? &plane.to_column : &plane.from_column) = (ptrdiff_t)size;
-    *(scatters ? &plane.from_row : &plane.to_row) = (ptrdiff_t)size;
-    for (size_t column = 0; column < plane.columns; column += width) {
-        const ptrdiff_t count = (ptrdiff_t)min_size(width, plane.columns - column);
-        for (ptrdiff_t row = 0; row < (ptrdiff_t)plane.rows; row++) {
-            char *target = to + row * plane.to_row + (ptrdiff_t)column * plane.to_column;
-            const char *source =
-                from + row * plane.from_row + (ptrdiff_t)column * plane.from_column;
-            if (scatters)
-                prefetch_to_write((uintptr_t)target + CACHE_LINE);
-            else
-                prefetch_to_read((uintptr_t)source + CACHE_LINE);
-#pragma GCC unroll 4
-            for (ptrdiff_t i = 0; i < count; i++)
-                copy_block(target + i * plane.to_column, source + i * plane.from_column, size,
-                           unit);
-        }
-    }
-}
-
-static ALWAYS_INLINE void copy_transposed(struct plane plane, struct copy_ends ends, size_t size,
-                                          size_t unit)
-{
-    if (plane.to_column == (ptrdiff_t)size && plane.from_row == (ptrdiff_t)size)
-        copy_by_lines(plane, ends.to[0], ends.from[0], size, unit, true);
-    else
-        copy_by_lines(plane, ends.to[0], ends.from[0], size, unit, false);
-}
-
 /* The loops for one class of block sizes. */
 struct copy_loops {
     copy_loop_t strided[2][2]; /* for one box or two, and then PLAIN or PREFETCHING */
-    copy_loop_t transposed;
     indexed_loop_t indexed;
 };
 
@@ -161,7 +126,6 @@ struct copy_loops {
     LOOP(name##_one_ahead, copy_plane, size, unit, 1, PREFETCHING)                                 \
     LOOP(name##_two, copy_plane, size, unit, 2, PLAIN)                                             \
     LOOP(name##_two_ahead, copy_plane, size, unit, 2, PREFETCHING)                                 \
-    LOOP(name##_transposed, copy_transposed, size, unit)                                           \
     static void name##_indexed(const struct index_list *list, enum index_side written,             \
                                size_t block, char *to, const char *from)                           \
     {                                                                                              \
@@ -171,9 +135,7 @@ struct copy_loops {
                        unit);                                                                      \
     }                                                                                              \
     static const struct copy_loops name = {                                                        \
-        {{name##_one, name##_one_ahead}, {name##_two, name##_two_ahead}},                          \
-        name##_transposed,                                                                         \
-        name##_indexed}
+        {{name##_one, name##_one_ahead}, {name##_two, name##_two_ahead}}, name##_indexed}
 
 LOOPS(blocks_of_4, 4, 4);
 LOOPS(blocks_of_8, 8, 8);
@@ -203,23 +165,12 @@ static ALWAYS_INLINE const struct copy_loops *loops_for(size_t block)
     return block < 8 ? &blocks_by_4 : block < 16 ? &blocks_by_8 : &blocks_by_16;
 }
 
-/* Whether the two innermost levels of `matrix` are a transposed matrix, and those of `packed` have
- * no gaps. No two blocks of either overlap, so the order of the copies does not matter. */
-static ALWAYS_INLINE bool is_transposed(const struct layout *matrix, const struct layout *packed)
-{
-    const size_t block = matrix->block;
-    return matrix->level[1].stride == (int64_t)block && block <= CACHE_LINE / 2 &&
-           stride_length(matrix->level[0].stride) >= matrix->level[1].count * block &&
-           packed->level[0].stride == (int64_t)block &&
-           stride_length(packed->level[1].stride) >= packed->level[0].count * block;
-}
-
 static ALWAYS_INLINE copy_loop_t choose_loop(const struct layout *to, const struct layout *from,
                                              int nboxes)
 {
     const struct copy_loops *loops = loops_for(from->block);
-    if (nboxes == 1 && from->levels >= 2 && (is_transposed(to, from) || is_transposed(from, to)))
-        return loops->transposed;
+    if (nboxes == 1 && is_transposition(to, from))
+        return rdmai_transpose_loop(from->block);
     const size_t blocks = layout_level(from, 0).count * layout_level(from, 1).count;
     return loops->strided[nboxes - 1][blocks >= MANY_BLOCKS && from->block <= SHORT_BLOCK];
 }

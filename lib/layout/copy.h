@@ -15,7 +15,7 @@ typedef void (*copy_loop_t)(const struct layout *to_layout, const struct layout 
                             char *to, const char *from, char *second_to, const char *second_from);
 
 /* The two layouts have equal blocks and counts, and `nboxes` is 1 or 2. Blocks are written in
- * order, unless one side is a transposed matrix and the other has no gaps. */
+ * order, unless the copy is a transposition (transpose.h), in which they do not overlap. */
 copy_loop_t rdmai_copy_loop(const struct layout *to, const struct layout *from, int nboxes);
 
 /* A loop that packs with non-temporal stores, or NULL if the layout or the processor has none. Its

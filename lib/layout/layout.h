@@ -53,6 +53,12 @@ void rdmai_layout_gather_part(const struct layout *layout, const char *first, si
                               size_t size, char *packed);
 void rdmai_layout_scatter_part(const struct layout *layout, char *first, size_t start, size_t size,
                                const char *packed);
+void rdmai_layout_copy_part(const struct layout *to_layout, char *to,
+                            const struct layout *from_layout, const char *from, size_t start,
+                            size_t size);
+
+/* Where such a part lies if it has no gaps, or else NULL. */
+char *rdmai_layout_find_part(const struct layout *layout, char *first, size_t start, size_t size);
 
 /* The bytes of all blocks. */
 static inline size_t layout_total(const struct layout *layout)

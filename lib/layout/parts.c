@@ -19,7 +19,8 @@ static ptrdiff_t next_box(const struct layout *layout, size_t start, size_t size
         if (!whole)
             continue;
         const size_t count = min_size(level.count - at, size / taken);
-        rdmai_layout_append(box, (struct level){count, level.stride});
+        if (count > 1)
+            box->level[box->levels++] = (struct level){count, level.stride};
         taken *= count;
         whole = count == level.count;
     }
@@ -32,6 +33,7 @@ void rdmai_layout_gather_part(const struct layout *layout, const char *first, si
     struct layout box;
     for (size_t done = 0; done < size; done += layout_total(&box)) {
         const ptrdiff_t offset = next_box(layout, start + done, size - done, &box);
+        rdmai_layout_simplify(&box);
         rdmai_layout_gather(&box, first + offset, packed + done);
     }
 }
@@ -42,6 +44,27 @@ void rdmai_layout_scatter_part(const struct layout *layout, char *first, size_t 
     struct layout box;
     for (size_t done = 0; done < size; done += layout_total(&box)) {
         const ptrdiff_t offset = next_box(layout, start + done, size - done, &box);
+        rdmai_layout_simplify(&box);
         rdmai_layout_scatter(&box, first + offset, packed + done);
     }
+}
+
+void rdmai_layout_copy_part(const struct layout *to_layout, char *to,
+                            const struct layout *from_layout, const char *from, size_t start,
+                            size_t size)
+{
+    struct layout target, source;
+    for (size_t done = 0; done < size; done += layout_total(&source)) {
+        const ptrdiff_t to_offset = next_box(to_layout, start + done, size - done, &target);
+        const ptrdiff_t from_offset = next_box(from_layout, start + done, size - done, &source);
+        rdmai_layout_copy(&target, to + to_offset, &source, from + from_offset);
+    }
+}
+
+char *rdmai_layout_find_part(const struct layout *layout, char *first, size_t start, size_t size)
+{
+    struct layout box;
+    const ptrdiff_t offset = next_box(layout, start, size, &box);
+    rdmai_layout_simplify(&box);
+    return box.block == size ? first + offset : NULL;
 }

@@ -1,6 +1,8 @@
 lib_libinternal_la_SOURCES += \
 	lib/transport/agree.c \
 	lib/transport/agree.h \
+	lib/transport/chunks.c \
+	lib/transport/chunks.h \
 	lib/transport/consensus.h \
 	lib/transport/deferred.c \
 	lib/transport/descriptors.c \

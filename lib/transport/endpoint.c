@@ -2,6 +2,16 @@
 #include "transport/endpoint.h"
 
 #include "job/wait.h"
+#include "transport/chunks.h"
+
+rdma_status_t rdmai_endpoints_back(struct network *net, struct endpoints *all)
+{
+    for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
+        if (each->chunks)
+            TRY(rdmai_chunks_back(net, each));
+    }
+    return RDMA_SUCCESS;
+}
 
 void rdmai_endpoints_advance(struct endpoints *all)
 {
@@ -15,6 +25,8 @@ void rdmai_endpoints_advance(struct endpoints *all)
 
 rdma_status_t rdmai_endpoints_listen(struct network *net, struct endpoints *all)
 {
+    if (UNLIKELY(all->memory.chunks))
+        TRY(rdmai_chunks_announce(net, all, false));
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         if (each->protocol_in->listen)
             TRY(each->protocol_in->listen(net, all, each));
@@ -56,12 +68,13 @@ rdma_status_t rdmai_endpoints_poll(struct network *net, struct endpoints *all, i
 {
     *awaited = UNKNOWN_PID;
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
-        bool sent = true;
-        if (!each->arrived)
-            TRY(each->protocol_in->poll(net, all, each));
-        if (!each->protocol_out->in_place)
-            TRY(test_parts(net, each, true, &sent));
-        if (!each->arrived || !sent)
+        bool complete = false;
+        TRY(poll_endpoint(net, all, each, &complete));
+        if (UNLIKELY(each->chunks) && !each->chunks->heard) {
+            TRY(rdmai_chunks_hear(net, all, each));
+            complete &= each->chunks->heard;
+        }
+        if (!complete)
             *awaited = each->pid;
     }
     return RDMA_SUCCESS;

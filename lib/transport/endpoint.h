@@ -30,6 +30,7 @@ struct endpoint {
     size_t parts;   /* how many MPI messages a step takes in each direction */
     size_t part_max;
     MPI_Request *requests; /* the receives, then the sends */
+    struct chunks *chunks; /* NULL unless it is large enough to be pipelined (chunks.h) */
 };
 
 /* The memory behind a set of endpoints. */
@@ -40,19 +41,22 @@ struct endpoint_memory {
     char *private_inboxes;
     char *private_outboxes;
     MPI_Request *requests;
+    struct chunks *chunks; /* NULL if no endpoint has any */
 };
 
 struct endpoints {
     struct endpoint *items; /* by ascending pid */
     size_t count;
     int tag;
-    bool varies;   /* a step may send much less than `send_size` */
-    uint64_t step; /* the one in flight or last ended; they count from 1 */
+    bool varies; /* a step may send much less than `send_size` */
+    bool may_pipeline;
+    size_t header_size; /* of each message, if it may pipeline */
+    uint64_t step;      /* the one in flight or last ended; they count from 1 */
     struct endpoint_memory memory;
 };
 
-/* Setup, in this order. `grow` is collective, and is needed if any process lacks room in its pool
- * of inboxes. The other calls are local. */
+/* Setup, in this order, after rdmai_chunks_open. `grow` is collective, and is needed if any process
+ * lacks room in its pool of inboxes. The other calls are local. */
 bool rdmai_endpoints_lack(const struct network *net, const struct endpoints *all);
 rdma_status_t rdmai_endpoints_grow(struct network *net, struct endpoints *all, bool lack);
 rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *all);
@@ -60,6 +64,9 @@ rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpo
                                      struct descriptor inbox);
 rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *all);
 void rdmai_endpoints_release(struct network *net, struct endpoints *all);
+
+/* Before a step that is not pipelined. If it fails, the step has not begun. */
+rdma_status_t rdmai_endpoints_back(struct network *net, struct endpoints *all);
 
 /* A step: `expect`, fill the outboxes, `send`, and poll until `*awaited` is UNKNOWN_PID. */
 rdma_status_t rdmai_endpoints_expect(struct network *net, struct endpoints *all);
@@ -139,6 +146,19 @@ static inline rdma_status_t test_parts(struct network *net, const struct endpoin
         if (requests[part] != MPI_REQUEST_NULL)
             TRY(test_request(net->job, &requests[part], done));
     }
+    return RDMA_SUCCESS;
+}
+
+/* Sets `arrived`, and `*complete` once the endpoint's own bytes have gone too. */
+static ALWAYS_INLINE rdma_status_t poll_endpoint(struct network *net, const struct endpoints *all,
+                                                 struct endpoint *endpoint, bool *complete)
+{
+    *complete = true;
+    if (!endpoint->arrived)
+        TRY(endpoint->protocol_in->poll(net, all, endpoint));
+    if (!endpoint->protocol_out->in_place)
+        TRY(test_parts(net, endpoint, true, complete));
+    *complete &= endpoint->arrived;
     return RDMA_SUCCESS;
 }
 

@@ -2,15 +2,21 @@
 #include "transport/endpoint.h"
 
 #include "job/wait.h"
+#include "transport/chunks.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* A descriptor's `area` says which protocol the inbox's owner has chosen. */
 enum { AREA_FALLBACK, AREA_BEST };
 
-static const struct endpoint_protocol *best_protocol(const struct network *net, int pid)
+/* A large endpoint avoids windows, which would need memory for all of its inbox. */
+static const struct endpoint_protocol *best_protocol(const struct network *net,
+                                                     const struct endpoint *endpoint)
 {
-    return is_far(net, pid) ? net->far_endpoint : transport_to(net, pid)->endpoint;
+    if (!is_far(net, endpoint->pid))
+        return transport_to(net, endpoint->pid)->endpoint;
+    return endpoint->chunks ? net->fallback_endpoint : net->far_endpoint;
 }
 
 static bool has_far_pool(const struct network *net)
@@ -29,7 +35,7 @@ static size_t pooled_size(const struct network *net, const struct endpoints *all
 {
     size_t size = 0;
     for (const struct endpoint *each = all->items; each < all->items + all->count; each++)
-        size += best_protocol(net, each->pid)->take ? inbox_size(each->receive_size) : 0;
+        size += best_protocol(net, each)->take ? inbox_size(each->receive_size) : 0;
     return size;
 }
 
@@ -39,7 +45,7 @@ static size_t pinned_size(const struct network *net, const struct endpoints *all
     size_t size = 0;
     for (const struct endpoint *each = all->items; each < all->items + all->count; each++) {
         if (net->pinning.active && is_far(net, each->pid))
-            size += each->send_size + (pooled ? 0 : 2 * each->receive_size);
+            size += each->send_size + (pooled && !each->chunks ? 0 : 2 * each->receive_size);
     }
     return size;
 }
@@ -76,11 +82,55 @@ static rdma_status_t no_memory(struct network *net, size_t size)
     return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for %zu bytes of buffers", size);
 }
 
+/* Of a large endpoint's inbox, only the heads, the slots and the offer get their memory now. */
+static bool back_inbox(struct network *net, const struct endpoints *all,
+                       const struct endpoint *endpoint, char *inbox)
+{
+    const struct endpoint_protocol *protocol = pooled_protocol(net);
+    const size_t size = endpoint->receive_size;
+    if (!endpoint->chunks)
+        return protocol->back(net, inbox, inbox_size(size));
+    const size_t slots = min_size(size, all->header_size + CHUNK_SLOTS * endpoint->chunks->wanted);
+    return protocol->back(net, inbox, ENDPOINT_HEAD + slots) &&
+           protocol->back(net, inbox + half_size(size), ENDPOINT_HEAD) &&
+           protocol->back(net, offer_of(inbox, size), ENDPOINT_OFFER);
+}
+
+static char *take_inboxes(struct network *net, const struct endpoints *all, size_t size)
+{
+    const struct endpoint_protocol *protocol = pooled_protocol(net);
+    if (!all->memory.chunks || !protocol->take_sparse)
+        return protocol->take(net, size);
+    char *const inboxes = protocol->take_sparse(net, size);
+    char *next = inboxes;
+    for (const struct endpoint *each = all->items; next && each < all->items + all->count; each++) {
+        if (!best_protocol(net, each)->take)
+            continue;
+        if (!back_inbox(net, all, each, next)) {
+            protocol->give(net, (struct stretch){inboxes, size});
+            return NULL;
+        }
+        next += inbox_size(each->receive_size);
+    }
+    return inboxes;
+}
+
+/* Pages cost nothing until they are touched. A pipeline touches a few in each buffer, which must
+ * not become huge ones. */
+static char *allocate_private(const struct endpoints *all, size_t size)
+{
+    char *bytes = calloc(1, size);
+    if (bytes && all->memory.chunks && size > 2 * page_size())
+        madvise(align_up(bytes, page_size()), (size - page_size()) & ~(page_size() - 1),
+                MADV_NOHUGEPAGE);
+    return bytes;
+}
+
 rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *all)
 {
     struct endpoint_memory *memory = &all->memory;
     const size_t wanted = memory->poolless ? 0 : pooled_size(net, all);
-    char *pooled = wanted > 0 ? pooled_protocol(net)->take(net, wanted) : NULL;
+    char *pooled = wanted > 0 ? take_inboxes(net, all, wanted) : NULL;
     if (wanted > 0 && !pooled && has_far_pool(net))
         return no_memory(net, wanted);
     memory->pooled = (struct stretch){pooled, wanted};
@@ -88,11 +138,11 @@ rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints
     /* Where /dev/shm has no room or no window can be had, peers send messages. */
     size_t size = ENDPOINT_HEAD;
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
-        const struct endpoint_protocol *best = best_protocol(net, each->pid);
+        const struct endpoint_protocol *best = best_protocol(net, each);
         each->protocol_in = best->take && !pooled ? net->fallback_endpoint : best;
         size += each->protocol_in->take ? 0 : inbox_size(each->receive_size);
     }
-    memory->private_inboxes = calloc(1, size);
+    memory->private_inboxes = allocate_private(all, size);
     if (!memory->private_inboxes)
         return no_memory(net, size);
 
@@ -113,7 +163,7 @@ rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpo
 {
     endpoint->target = inbox;
     endpoint->protocol_out =
-        inbox.area == AREA_FALLBACK ? net->fallback_endpoint : best_protocol(net, endpoint->pid);
+        inbox.area == AREA_FALLBACK ? net->fallback_endpoint : best_protocol(net, endpoint);
     if (inbox.area > AREA_BEST ||
         (endpoint->protocol_out->connect && !endpoint->protocol_out->connect(net, endpoint)))
         return FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", endpoint->pid);
@@ -146,7 +196,7 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
         parts += 2 * each->parts;
         size += each->protocol_out->in_place ? 0 : half_size(each->send_size);
     }
-    memory->private_outboxes = calloc(1, size);
+    memory->private_outboxes = allocate_private(all, size);
     memory->requests = malloc(parts * sizeof(MPI_Request));
     if (!memory->private_outboxes || !memory->requests)
         return no_memory(net, size);
@@ -179,4 +229,5 @@ void rdmai_endpoints_release(struct network *net, struct endpoints *all)
     free(memory->private_inboxes);
     free(memory->private_outboxes);
     free(memory->requests);
+    free(memory->chunks);
 }

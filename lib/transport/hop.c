@@ -46,7 +46,6 @@ rdma_status_t rdmai_hop_advance(struct network *net, struct hop *hop, bool unpin
 
 void rdmai_hop_cancel(struct hop *hop)
 {
-    if (hop->in.posted > 0 && hop->in.request != MPI_REQUEST_NULL &&
-        MPI_Cancel(&hop->in.request) == MPI_SUCCESS)
-        MPI_Request_free(&hop->in.request);
+    if (hop->in.posted > 0)
+        cancel_receive(&hop->in.request);
 }

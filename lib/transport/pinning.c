@@ -164,17 +164,14 @@ bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool 
 
 /* MPIs register only buffers whose type has no gaps, and pack the others through buffers of their
  * own. This type has a gap after its last byte, so it still matches plain bytes. */
-rdma_status_t rdmai_post_unpinned(struct job *job, bool sending, char *bytes, int size, int pid,
+rdma_status_t rdmai_post_unpinned(struct job *job, enum posting how, char *bytes, int size, int pid,
                                   int tag, MPI_Request *request)
 {
     MPI_Datatype dense, padded;
     TRY_MPI(job, MPI_Type_contiguous, size, MPI_BYTE, &dense);
     TRY_MPI(job, MPI_Type_create_resized, dense, 0, (MPI_Aint)size + 1, &padded);
     TRY_MPI(job, MPI_Type_commit, &padded);
-    if (sending)
-        TRY_MPI(job, MPI_Isend, bytes, 1, padded, pid, tag, job->comm, request);
-    else
-        TRY_MPI(job, MPI_Irecv, bytes, 1, padded, pid, tag, job->comm, request);
+    TRY(post_typed(job, how, bytes, 1, padded, pid, tag, request));
     TRY_MPI(job, MPI_Type_free, &dense);
     return CALL_MPI(job, MPI_Type_free, &padded);
 }

@@ -47,20 +47,39 @@ rdma_status_t rdmai_check_mappings(struct job *job, const char *base, size_t siz
  * `by_put` says that it could be the source of an MPI_Put. */
 bool rdmai_may_pin(struct pinning *pinning, const struct rendezvous *rndv, bool by_put);
 
-rdma_status_t rdmai_post_unpinned(struct job *job, bool sending, char *bytes, int size, int pid,
+/* The first two equal a flag that says whether the caller is sending. */
+enum posting { POST_RECEIVE, POST_SEND, POST_SYNCHRONOUS };
+
+rdma_status_t rdmai_post_unpinned(struct job *job, enum posting how, char *bytes, int size, int pid,
                                   int tag, MPI_Request *request) COLD;
 
-/* MPI_Isend or MPI_Irecv. If `unpinned`, MPI copies the bytes in place of registering them. The
- * other end need not know. */
-static ALWAYS_INLINE rdma_status_t post_bytes(struct job *job, bool sending, bool unpinned,
+static ALWAYS_INLINE rdma_status_t post_typed(struct job *job, enum posting how, char *bytes,
+                                              int count, MPI_Datatype type, int pid, int tag,
+                                              MPI_Request *request)
+{
+    if (how == POST_RECEIVE)
+        return CALL_MPI(job, MPI_Irecv, bytes, count, type, pid, tag, job->comm, request);
+    if (how == POST_SEND)
+        return CALL_MPI(job, MPI_Isend, bytes, count, type, pid, tag, job->comm, request);
+    return CALL_MPI(job, MPI_Issend, bytes, count, type, pid, tag, job->comm, request);
+}
+
+/* MPI_Irecv, MPI_Isend or MPI_Issend. If `unpinned`, MPI copies the bytes in place of registering
+ * them. The other end need not know. */
+static ALWAYS_INLINE rdma_status_t post_bytes(struct job *job, enum posting how, bool unpinned,
                                               char *bytes, int size, int pid, int tag,
                                               MPI_Request *request)
 {
     if (UNLIKELY(unpinned) && size > 0)
-        return rdmai_post_unpinned(job, sending, bytes, size, pid, tag, request);
-    if (sending)
-        return CALL_MPI(job, MPI_Isend, bytes, size, MPI_BYTE, pid, tag, job->comm, request);
-    return CALL_MPI(job, MPI_Irecv, bytes, size, MPI_BYTE, pid, tag, job->comm, request);
+        return rdmai_post_unpinned(job, how, bytes, size, pid, tag, request);
+    return post_typed(job, how, bytes, size, MPI_BYTE, pid, tag, request);
+}
+
+/* After a failure, keeps a late message out of memory that the caller may reuse. */
+static inline void cancel_receive(MPI_Request *request)
+{
+    if (*request != MPI_REQUEST_NULL && MPI_Cancel(request) == MPI_SUCCESS)
+        MPI_Request_free(request);
 }
 
 #endif

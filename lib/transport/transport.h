@@ -100,6 +100,10 @@ struct endpoint_protocol {
     char *(*take)(struct network *net, size_t size);
     void (*give)(struct network *net, struct stretch inboxes);
 
+    /* Takes inboxes that have no memory yet. `back` gives it to some bytes, and clears them. */
+    char *(*take_sparse)(struct network *net, size_t size);
+    bool (*back)(struct network *net, char *bytes, size_t size);
+
     /* The receiver describes its inbox, and the sender connects to that descriptor, which it has as
      * `target`. `connect` is false if the descriptor names no inbox. */
     void (*describe)(const struct network *net, const struct endpoint *endpoint,

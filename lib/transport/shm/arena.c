@@ -79,16 +79,30 @@ rdma_status_t rdmai_arenas_grow(struct arenas *arenas, size_t size)
     return RDMA_SUCCESS;
 }
 
+/* Other processes populate at the same time, so this also checks afterwards that /dev/shm still has
+ * room for MPI. */
+bool rdmai_arenas_back(const struct arenas *arenas, char *bytes, size_t size)
+{
+    return size <= rdmai_dev_shm_spare(arenas->node) && rdmai_populate(bytes, size) &&
+           rdmai_dev_shm_spare(arenas->node) > 0;
+}
+
 char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim)
 {
-    if (pool_count(&arenas->pool) == 0 || size > rdmai_dev_shm_spare(arenas->node))
-        return NULL;
-    char *block = rdmai_pool_take(&arenas->pool, claim);
-    /* Other processes populate at the same time, so check that /dev/shm still has room for MPI. */
-    if (!block || (rdmai_populate(block, size) && rdmai_dev_shm_spare(arenas->node) > 0))
+    char *block = pool_count(&arenas->pool) > 0 ? rdmai_pool_take(&arenas->pool, claim) : NULL;
+    if (!block || rdmai_arenas_back(arenas, block, size))
         return block;
     rdmai_arenas_release(arenas, block, claim);
     return NULL;
+}
+
+char *rdmai_arenas_claim_sparse(struct arenas *arenas, size_t claim)
+{
+    size_t taken = claim;
+    BUFFER_EACH (&arenas->pool.chunks, const struct pool_chunk, part)
+        taken += part->taken;
+    const size_t share = rdmai_dev_shm_spare(arenas->node) / (size_t)arenas->node->size;
+    return taken <= share ? rdmai_arenas_claim(arenas, 0, claim) : NULL;
 }
 
 void rdmai_arenas_release(struct arenas *arenas, char *block, size_t claim)

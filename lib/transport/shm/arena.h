@@ -32,6 +32,11 @@ rdma_status_t rdmai_arenas_trim(struct arenas *arenas);
 char *rdmai_arenas_claim(struct arenas *arenas, size_t size, size_t claim);
 void rdmai_arenas_release(struct arenas *arenas, char *block, size_t claim);
 
+/* Local. Gives a block that has no memory yet, but only if the caller's share of /dev/shm would
+ * have room for all its blocks. Any process can then back and zero parts of it. */
+char *rdmai_arenas_claim_sparse(struct arenas *arenas, size_t claim);
+bool rdmai_arenas_back(const struct arenas *arenas, char *bytes, size_t size);
+
 /* The caller's address of `size` bytes at `offset` in `rank`'s part, or NULL if there are none. */
 char *rdmai_arenas_map(const struct arenas *arenas, uint64_t arena, int rank, size_t offset,
                        size_t size);

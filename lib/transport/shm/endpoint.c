@@ -20,6 +20,16 @@ static char *take(struct network *net, size_t size)
     return rdmai_arenas_claim(&net->arenas, size, size);
 }
 
+static char *take_sparse(struct network *net, size_t size)
+{
+    return rdmai_arenas_claim_sparse(&net->arenas, size);
+}
+
+static bool back(struct network *net, char *bytes, size_t size)
+{
+    return rdmai_arenas_back(&net->arenas, bytes, size);
+}
+
 static void give(struct network *net, struct stretch inboxes)
 {
     rdmai_arenas_release(&net->arenas, inboxes.base, inboxes.size);
@@ -81,6 +91,8 @@ const struct endpoint_protocol rdmai_shm_endpoint = {
     .grow = grow,
     .take = take,
     .give = give,
+    .take_sparse = take_sparse,
+    .back = back,
     .describe = describe,
     .connect = map_inbox,
     .signal = write_counter,

@@ -1,0 +1,135 @@
+/* Transposes a tile at a time, so that each cache line is fetched once on either side. */
+#include "layout/transpose.h"
+
+#define TILE 8 /* blocks along each side */
+
+/* A matrix with gaps on both sides passes through a buffer of this size. With strides that are
+ * large powers of two, the lines of both sides would otherwise evict each other. */
+#define STAGE_SIZE (32 * KIB)
+
+/* The target's blocks are neighbours along index 0, and the source's along index 1. */
+struct matrix {
+    char *to;
+    const char *from;
+    size_t count[2];
+    ptrdiff_t to_stride[2], from_stride[2];
+};
+
+static ALWAYS_INLINE struct matrix submatrix(struct matrix whole, size_t i, size_t j, size_t rows,
+                                             size_t columns)
+{
+    whole.to += (ptrdiff_t)i * whole.to_stride[0] + (ptrdiff_t)j * whole.to_stride[1];
+    whole.from += (ptrdiff_t)i * whole.from_stride[0] + (ptrdiff_t)j * whole.from_stride[1];
+    whole.count[0] = min_size(rows, whole.count[0] - i);
+    whole.count[1] = min_size(columns, whole.count[1] - j);
+    return whole;
+}
+
+static ALWAYS_INLINE void copy_singly(struct matrix m, size_t size)
+{
+    for (ptrdiff_t j = 0; j < (ptrdiff_t)m.count[1]; j++) {
+#pragma GCC unroll 4
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)m.count[0]; i++)
+            copy_bytes(m.to + i * m.to_stride[0] + j * m.to_stride[1],
+                       m.from + i * m.from_stride[0] + j * m.from_stride[1], size);
+    }
+}
+
+/* Every 64-bit processor has vectors of 16 bytes, and memory limits the loop before they do. */
+typedef uint64_t two_words_t __attribute__((vector_size(16)));
+typedef uint32_t four_words_t __attribute__((vector_size(16)));
+
+/* Copies a whole tile whose blocks have no gaps along the short strides. */
+#define VECTOR_TILE(name, vector_t, lanes, column)                                                 \
+    static ALWAYS_INLINE void name(struct matrix m)                                                \
+    {                                                                                              \
+        _Pragma("GCC unroll 4") for (ptrdiff_t j = 0; j < TILE; j += (lanes))                      \
+        {                                                                                          \
+            vector_t rows[TILE];                                                                   \
+            _Pragma("GCC unroll 8") for (ptrdiff_t i = 0; i < TILE; i++)                           \
+                memcpy(&rows[i], m.from + i * m.from_stride[0] + j * (16 / (lanes)), 16);          \
+            _Pragma("GCC unroll 4") for (ptrdiff_t k = 0; k < (lanes); k++)                        \
+            {                                                                                      \
+                _Pragma("GCC unroll 4") for (ptrdiff_t i = 0; i < TILE; i += (lanes))              \
+                {                                                                                  \
+                    const vector_t *v = &rows[i];                                                  \
+                    const vector_t taken = column;                                                 \
+                    memcpy(m.to + (j + k) * m.to_stride[1] + i * (16 / (lanes)), &taken, 16);      \
+                }                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+VECTOR_TILE(copy_tile_of_8, two_words_t, 2, ((two_words_t){v[0][k], v[1][k]}))
+VECTOR_TILE(copy_tile_of_4, four_words_t, 4, ((four_words_t){v[0][k], v[1][k], v[2][k], v[3][k]}))
+
+static ALWAYS_INLINE void copy_tile(struct matrix tile, size_t size, bool dense)
+{
+    const bool vectors = dense && tile.count[0] == TILE && tile.count[1] == TILE;
+    if (vectors && size == 8)
+        copy_tile_of_8(tile);
+    else if (vectors && size == 4)
+        copy_tile_of_4(tile);
+    else
+        copy_singly(tile, size);
+}
+
+/* The tiles follow the rows of the side whose rows lie further apart, which is the one in memory
+ * if the other is a buffer. */
+static ALWAYS_INLINE void copy_tiles(struct matrix m, size_t size)
+{
+    const bool dense = m.to_stride[0] == (ptrdiff_t)size && m.from_stride[1] == (ptrdiff_t)size;
+    if (stride_length(m.to_stride[1]) >= stride_length(m.from_stride[0])) {
+        for (size_t j = 0; j < m.count[1]; j += TILE) {
+            for (size_t i = 0; i < m.count[0]; i += TILE)
+                copy_tile(submatrix(m, i, j, TILE, TILE), size, dense);
+        }
+        return;
+    }
+    for (size_t i = 0; i < m.count[0]; i += TILE) {
+        for (size_t j = 0; j < m.count[1]; j += TILE)
+            copy_tile(submatrix(m, i, j, TILE, TILE), size, dense);
+    }
+}
+
+static ALWAYS_INLINE struct matrix matrix_of(const struct layout *to_layout,
+                                             const struct layout *from_layout, char *to,
+                                             const char *from)
+{
+    const size_t fast = faster_level(to_layout);
+    const struct level *t = to_layout->level, *f = from_layout->level;
+    return (struct matrix){to,
+                           from,
+                           {t[fast].count, t[!fast].count},
+                           {t[fast].stride, t[!fast].stride},
+                           {f[fast].stride, f[!fast].stride}};
+}
+
+/* `size` is the constant size of a block, or 0 for any. */
+#define LOOP(name, size)                                                                           \
+    static void name(const struct layout *to_layout, const struct layout *from_layout, char *to,   \
+                     const char *from, char *second_to, const char *second_from)                   \
+    {                                                                                              \
+        (void)second_to, (void)second_from;                                                        \
+        copy_tiles(matrix_of(to_layout, from_layout, to, from),                                    \
+                   (size) ? (size) : from_layout->block);                                          \
+    }
+
+/* NOLINTBEGIN(readability-non-const-parameter): copy_loop_t fixes the signature. */
+LOOP(transpose_1, 1)
+LOOP(transpose_2, 2)
+LOOP(transpose_4, 4)
+LOOP(transpose_8, 8)
+LOOP(transpose_16, 16)
+LOOP(transpose_24, 24)
+LOOP(transpose_32, 32)
+LOOP(transpose_any, 0)
+/* NOLINTEND(readability-non-const-parameter) */
+
+copy_loop_t rdmai_transpose_loop(size_t block)
+{
+    static const copy_loop_t loops[CACHE_LINE / 2 + 1] = {
+        [1] = transpose_1,   [2] = transpose_2,   [4] = transpose_4,  [8] = transpose_8,
+        [16] = transpose_16, [24] = transpose_24, [32] = transpose_32};
+    return loops[block] ? loops[block] : transpose_any;
+}
