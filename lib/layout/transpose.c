@@ -3,10 +3,6 @@
 
 #define TILE 8 /* blocks along each side */
 
-/* A matrix with gaps on both sides passes through a buffer of this size. With strides that are
- * large powers of two, the lines of both sides would otherwise evict each other. */
-#define STAGE_SIZE (32 * KIB)
-
 /* The target's blocks are neighbours along index 0, and the source's along index 1. */
 struct matrix {
     char *to;

@@ -7,7 +7,7 @@
 #define ARENA (4 * MIB)
 
 /* Each size has loops of its own, or lies at the edge of a class of sizes that has. */
-static const size_t sizes[] = {1, 3, 4, 5, 7, 8, 12, 15, 16, 17, 24, 32, 40, 64, 128, 129};
+static const size_t sizes[] = {1, 2, 3, 4, 5, 7, 8, 12, 15, 16, 17, 24, 32, 40, 64, 128, 129};
 
 static char *source, *actual, *expected;
 
@@ -109,6 +109,95 @@ START_TEST(a_simplified_layout_gathers_and_scatters_its_blocks_in_order)
         EXPECT(memcmp(actual, expected, span) == 0, "scatter %d differs", round);
     }
     close_arenas();
+}
+END_TEST
+
+/* The levels lie in any order in memory, with gaps or none, and either way round. */
+static void draw_disjoint_strides(uint64_t *random, struct layout *layout)
+{
+    int64_t next = (int64_t)layout->block;
+    unsigned done = 0;
+    for (size_t i = 0; i < layout->levels; i++) {
+        size_t d = draw(random, layout->levels);
+        while (done >> d & 1)
+            d = (d + 1) % layout->levels;
+        done |= 1U << d;
+        next += draw(random, 4) == 0 ? (int64_t)layout->block : 0;
+        layout->level[d].stride = draw(random, 4) == 0 ? -next : next;
+        next *= (int64_t)layout->level[d].count;
+    }
+}
+
+/* One in ten has a row that is long enough to be cut. */
+static void draw_copy(uint64_t *random, struct layout *to, struct layout *from)
+{
+    *to = draw_layout(random);
+    if (draw(random, 10) == 0)
+        *to = (struct layout){8, 2, {{2100 + draw(random, 200), 0}, {3 + draw(random, 12), 0}}};
+    *from = *to;
+    draw_disjoint_strides(random, to);
+    draw_disjoint_strides(random, from);
+}
+
+START_TEST(an_ordered_copy_moves_the_same_bytes_in_any_parts)
+{
+    uint64_t random = 5;
+    static char part[ARENA / 8];
+    int cut = 0, found = 0;
+    open_arenas();
+    for (int round = 0; round < 600; round++) {
+        struct layout to, from;
+        draw_copy(&random, &to, &from);
+        const struct reach reach = reach_of(&to);
+        char *target = actual + reach.below;
+        const char *first = source + reach_of(&from).below;
+        clear_targets(reach.below + reach.above + 1);
+        copy_plainly(&to, &from, expected + reach.below, first);
+
+        const size_t levels = to.levels;
+        const struct layout_shifts shifts = rdmai_layout_order(&to, &from);
+        cut += to.levels > levels;
+        target += shifts.to;
+        first += shifts.from;
+        for (size_t at = 0, size = 0; at < reach.total; at += size) {
+            size =
+                min_size(1 + draw(&random, min_size(reach.total, sizeof part)), reach.total - at);
+            char *in_place = rdmai_layout_find_part(&to, target, at, size);
+            found += in_place != NULL;
+            if (!in_place && draw(&random, 2)) {
+                rdmai_layout_copy_part(&to, target, &from, first, at, size);
+                continue;
+            }
+            rdmai_layout_gather_part(&from, first, at, size, in_place ? in_place : part);
+            if (!in_place)
+                rdmai_layout_scatter_part(&to, target, at, size, part);
+        }
+        EXPECT(memcmp(actual, expected, reach.below + reach.above + 1) == 0, "copy %d differs",
+               round);
+    }
+    EXPECT(cut > 0 && found > 0, "%d were cut, and %d parts had no gaps", cut, found);
+    close_arenas();
+}
+END_TEST
+
+/* The source is a[4][5][6], and the target b[6][5][4] with a cell of padding in each row. */
+START_TEST(the_order_does_not_depend_on_how_the_levels_are_listed)
+{
+    static const struct level to_levels[] = {{6, 200}, {5, 40}, {4, 8}};
+    static const struct level from_levels[] = {{6, 8}, {5, 48}, {4, 240}};
+    static const struct layout best_to = {8, 3, {{6, 200}, {4, 8}, {5, 40}}};
+    static const struct layout best_from = {8, 3, {{6, 8}, {4, 240}, {5, 48}}};
+    for (size_t way = 0; way < 6; way++) {
+        struct layout to = {.block = 8, .levels = 3}, from = to;
+        for (size_t d = 0; d < 3; d++) {
+            const size_t listed = (way + (way < 3 ? d : 3 - d)) % 3;
+            to.level[d] = to_levels[listed];
+            from.level[d] = from_levels[listed];
+        }
+        rdmai_layout_order(&to, &from);
+        ck_assert_mem_eq(&to, &best_to, sizeof to);
+        ck_assert_mem_eq(&from, &best_from, sizeof from);
+    }
 }
 END_TEST
 
@@ -222,6 +311,8 @@ START_TEST(indexed_cells_are_copied_and_reduced_in_order)
 END_TEST
 
 GROUP("layout-loops", SETUP_NOTHING, &a_simplified_layout_gathers_and_scatters_its_blocks_in_order,
+      &an_ordered_copy_moves_the_same_bytes_in_any_parts,
+      &the_order_does_not_depend_on_how_the_levels_are_listed,
       &one_box_or_two_go_from_any_layout_to_any_other,
       &a_layout_takes_more_dimensions_than_it_has_levels_only_if_they_join,
       &indexed_cells_are_copied_and_reduced_in_order);
