@@ -591,8 +591,12 @@ RDMA_API rdma_status_t rdma_fence_peers(rdma_t *ctx, const int *pids, int count)
 
 /** Enters rdma_fence_peers() without waiting. A peer may use either form.
  *
- *  rdma_fence_test() and rdma_fence_end() then apply, and the caller keeps to the rules of
- *  rdma_fence_begin(). */
+ *  rdma_fence_test() and rdma_fence_end() then apply, with the peers in place of all processes, and
+ *  the caller keeps to the rules of rdma_fence_begin(). A peer that has queued atomics for the
+ *  caller waits until the caller is in rdma_fence_end().
+ *
+ *  If this call is refused, no fence is open. If rdma_fence_end() gives #RDMA_ERR_NO_MEMORY, call
+ *  either form again with the same pids. */
 RDMA_API rdma_status_t rdma_fence_peers_begin(rdma_t *ctx, const int *pids, int count);
 
 /** @}

@@ -379,9 +379,14 @@ RDMA_API rdma_status_t rdma_halo_swap(rdma_halo_t *halo, int nfields, size_t siz
                                       const void *const *send_start, const void *const *send_end,
                                       void *const *receive_start, void *const *receive_end);
 
-/** Starts rdma_halo_swap() without waiting. rdma_halo_end() completes it, writes the receive
- *  buffers and returns its status. The send buffers may be changed at once. A neighbour may use
- *  either form. */
+/** Starts rdma_halo_swap(), and waits no more than rdma_halo_begin(). A neighbour may use either
+ *  form.
+ *
+ *  rdma_halo_test() polls it. rdma_halo_end() writes the receive buffers and returns the status of
+ *  the swap. That includes a refusal of these arguments, of which the neighbours are told at once.
+ *  The send buffers and the four lists of pointers may be changed or freed when this call returns.
+ *
+ *  @retval RDMA_ERR_BUSY  The plan has a swap in flight. */
 RDMA_API rdma_status_t rdma_halo_swap_begin(rdma_halo_t *halo, int nfields, size_t size,
                                             const void *const *send_start,
                                             const void *const *send_end, void *const *receive_start,
@@ -403,7 +408,8 @@ RDMA_API rdma_status_t rdma_halo_create_index(rdma_t *ctx, size_t nowned, size_t
                                               unsigned flags, rdma_halo_t **halo);
 
 enum {
-    /** Cells with id 0 belong to no point, and are neither read nor written, as in gslib. */
+    /** Cells with id 0 belong to no point, and are neither read nor written, as in gslib. Each
+     *  process chooses for its own cells. */
     RDMA_HALO_SKIP_ZERO = 8
 };
 

@@ -58,7 +58,7 @@ static rdma_status_t send_whole(struct run *run, struct endpoint *endpoint)
         return RDMA_ERR_MPI;
     if (endpoint->protocol_in->listen)
         TRY(endpoint->protocol_in->listen(net, all, endpoint));
-    memcpy(endpoint->out, run->step->header, all->header_size);
+    memcpy(endpoint->out, &run->step->header, sizeof run->step->header);
     parts->copy(parts->data, (size_t)(endpoint - all->items), true, all->header_size,
                 endpoint->length - all->header_size, endpoint->out + all->header_size);
     return rdmai_endpoint_send(net, all, endpoint);
@@ -67,8 +67,7 @@ static rdma_status_t send_whole(struct run *run, struct endpoint *endpoint)
 static void check_header(struct run *run, const struct endpoint *endpoint)
 {
     struct pipelined_step *step = run->step;
-    if (step->differing ||
-        memcmp(endpoint->in, step->header, run->channel->endpoints.header_size) == 0)
+    if (step->differing || memcmp(endpoint->in, &step->header, sizeof step->header) == 0)
         return;
     step->differing = endpoint;
     step->has_written = run->writes;

@@ -13,7 +13,7 @@
 
 struct pipelined_step {
     struct part_hooks parts;
-    const void *header; /* of every message: `endpoints.header_size` bytes */
+    uint64_t header; /* with which every message starts */
 
     /* Copies some more of what the process needs from itself. False once nothing is left. */
     bool (*copy_own)(void *data);

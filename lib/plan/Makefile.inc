@@ -50,6 +50,7 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/strided/overlap.c \
 	lib/plan/strided/overlap.h \
 	lib/plan/strided/pieces.c \
+	lib/plan/strided/pipeline.c \
 	lib/plan/strided/reverse.c \
 	lib/plan/strided/reverse.h \
 	lib/plan/strided/run.c \

@@ -70,6 +70,14 @@ rdma_status_t rdmai_halo_run(rdma_halo_t *halo)
 static rdma_status_t exchange(rdma_halo_t *halo, void *const *data)
 {
     TRY(bind(halo, data));
+    if (UNLIKELY(halo->channel.endpoints.memory.chunks)) {
+        bool ran = false;
+        TRY(halo->kind->pipeline(halo, &ran));
+        if (ran) {
+            count_step(halo->ctx, false);
+            return RDMA_SUCCESS;
+        }
+    }
     TRY(start(halo, true));
     return finish(halo, true);
 }

@@ -148,6 +148,8 @@ rdma_status_t rdmai_halo_open(rdma_halo_t *halo, rdma_status_t agreed, rdma_stat
                               rdma_halo_t **result)
 {
     rdma_t *ctx = halo->ctx;
+    halo->channel.endpoints.may_pipeline = halo->kind->pipeline != NULL;
+    halo->channel.endpoints.header_size = halo->kind->header_size;
     if (agreed)
         rdmai_channel_discard(ctx, &halo->channel);
     const rdma_status_t status =

@@ -42,6 +42,10 @@ struct halo_kind {
     /* Checks the headers, and empties the host's inboxes. If it fails, nothing may be written. */
     rdma_status_t (*unpack)(rdma_halo_t *halo, bool whole);
 
+    /* Takes the place of the steps above in a whole exchange with large endpoints
+     * (channel/pipeline.h), unless it clears `*ran`. */
+    rdma_status_t (*pipeline)(rdma_halo_t *halo, bool *ran);
+
     /* Under RDMA_CHECK: lists the host's cells that the exchange in flight will overwrite. */
     void (*snapshot_ghosts)(rdma_halo_t *halo);
 

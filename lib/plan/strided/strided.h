@@ -189,9 +189,11 @@ rdma_status_t rdmai_strided_prepare(rdma_halo_t *halo);
 rdma_status_t rdmai_strided_launch(rdma_halo_t *halo, bool packing);
 rdma_status_t rdmai_strided_mirror(rdma_halo_t *halo, enum mirror_point point);
 rdma_status_t rdmai_strided_set_op(rdma_halo_t *halo, rdma_op_t op);
+rdma_status_t rdmai_strided_pipeline(rdma_halo_t *halo, bool *ran);
 void rdmai_strided_release(rdma_halo_t *halo);
 
-/* A kind adds its `id`, `size`, `array_noun` and `release`, and `like` if it has one. */
+/* A kind adds its `id`, `size`, `array_noun` and `release`, and `like` if it has one. A typed
+ * kind whose copies are all pieces at exact precision may add `pipeline`. */
 #define STRIDED_HOOKS(typed)                                                                       \
     .header_size = (typed) ? PIECE_ALIGNMENT : 0, .bind = rdmai_strided_bind,                      \
     .pack = rdmai_strided_pack, .overlap = rdmai_strided_overlap, .unpack = rdmai_strided_unpack,  \
