@@ -113,9 +113,10 @@ static void release(rdma_halo_t *halo)
     rdmai_strided_release(halo);
 }
 
-static const struct halo_kind box_kind = {
-    STRIDED_HOOKS(true),   .id = PLAN_BOXES,    .size = sizeof(struct box_plan),
-    .array_noun = "array", .like = create_like, .release = release};
+static const struct halo_kind box_kind = {STRIDED_HOOKS(true),   .pipeline = rdmai_strided_pipeline,
+                                          .id = PLAN_BOXES,      .size = sizeof(struct box_plan),
+                                          .array_noun = "array", .like = create_like,
+                                          .release = release};
 
 static rdma_status_t create(rdma_t *ctx, const rdma_boxes_t *boxes, rdma_type_t type, size_t width,
                             unsigned flags, rdma_halo_t **result)
