@@ -233,7 +233,8 @@ typedef struct {
  *  A target cell with no source is never written. One that is its own source, with the same
  *  process, array and offset, is left alone, so a block with its ghosts can be one target. Targets
  *  may repeat positions and exceed the period, but must not share memory with each other. All cells
- *  are read before any is written, so sources and targets may share memory.
+ *  are read before any is written, so sources and targets may share memory. In reverse, the
+ *  sources are written, so they must not share memory with each other either.
  *
  *  The boxes are host memory, and are copied. @p type and @p width must be the same on all.
  *

@@ -28,7 +28,7 @@ static const struct plan_piece *const *piece_at(const struct strided_peer *peer,
     return piece;
 }
 
-static char *find_part(void *data, size_t endpoint, bool sending, size_t start, size_t size)
+static char *find_in_piece(void *data, size_t endpoint, bool sending, size_t start, size_t size)
 {
     const struct strided_plan *plan = ((const struct parts *)data)->plan;
     const enum piece_side side = sending ? SIDE_SOURCE : SIDE_TARGET;
@@ -40,8 +40,8 @@ static char *find_part(void *data, size_t endpoint, bool sending, size_t start, 
                                   size);
 }
 
-static void copy_part(void *data, size_t endpoint, bool sending, size_t start, size_t size,
-                      char *packed)
+static void copy_pieces(void *data, size_t endpoint, bool sending, size_t start, size_t size,
+                        char *packed)
 {
     const struct strided_plan *plan = ((const struct parts *)data)->plan;
     const struct strided_peer *peer = &plan->peers[endpoint];
@@ -103,7 +103,8 @@ rdma_status_t rdmai_strided_pipeline(rdma_halo_t *halo, bool *ran)
     struct parts parts = {.plan = plan};
     if (self < channel->endpoints.count && channel->endpoints.items[self].pid == halo->ctx->job.pid)
         parts.self = &plan->peers[self];
-    struct pipelined_step step = {{find_part, copy_part, &parts}, halo->op, copy_own, NULL, false};
+    struct pipelined_step step = {
+        {find_in_piece, copy_pieces, &parts}, halo->op, copy_own, NULL, false};
     TRY(rdmai_channel_pipeline(halo->ctx, channel, &step));
     return step.differing ? refuse(halo, &step) : RDMA_SUCCESS;
 }
