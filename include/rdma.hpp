@@ -21,6 +21,7 @@
 #define MPICH_SKIP_MPICXX 1
 #endif
 
+#include "rdma_cxx/cells.hpp"
 #include "rdma_cxx/context.hpp"
 #include "rdma_cxx/halo.hpp"
 

@@ -5,6 +5,7 @@ include_HEADERS += include/rdma_binding.h
 include_HEADERS += include/rdma.hpp
 cxxpartsdir = $(includedir)/rdma_cxx
 cxxparts_HEADERS = \
+	include/rdma_cxx/cells.hpp \
 	include/rdma_cxx/context.hpp \
 	include/rdma_cxx/exact.hpp \
 	include/rdma_cxx/halo.hpp \

@@ -14,6 +14,7 @@ endif
 lib_librdma_fortran_la_SOURCES = \
 	bindings/fortran/array.c \
 	bindings/fortran/binding.h \
+	bindings/fortran/boxes.c \
 	bindings/fortran/collective.c \
 	bindings/fortran/core.c \
 	bindings/fortran/descriptor.h \
@@ -21,6 +22,7 @@ lib_librdma_fortran_la_SOURCES = \
 	bindings/fortran/errors.c \
 	bindings/fortran/exchange.c \
 	bindings/fortran/indexed.c \
+	bindings/fortran/lists.c \
 	bindings/fortran/pack.c \
 	bindings/fortran/plan.h \
 	bindings/fortran/plans.c \

@@ -126,6 +126,16 @@ struct elements {
 rdma_status_t rdmai_f_elements(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
                                struct elements *list);
 
+/* The same, for integers of 4 or 8 bytes that the host can read. */
+rdma_status_t rdmai_f_integers(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                               struct elements *list);
+
+static inline int64_t integer_at(const CFI_cdesc_t *argument, const struct elements *list, size_t i)
+{
+    return argument->elem_len == sizeof(int64_t) ? ((const int64_t *)list->first)[i]
+                                                 : ((const int32_t *)list->first)[i];
+}
+
 /* Both sides of a copy, as the strided calls take them. */
 struct copy_sides {
     char *src, *dst;

@@ -176,6 +176,11 @@ RDMA_API void rdma_f_fence_peers(rdma_t *const *ctx, const int *pids, int count,
     FINISH(*ctx, rdma_fence_peers(*ctx, pids, count), status);
 }
 
+RDMA_API void rdma_f_fence_peers_begin(rdma_t *const *ctx, const int *pids, int count, int *status)
+{
+    FINISH(*ctx, rdma_fence_peers_begin(*ctx, pids, count), status);
+}
+
 RDMA_API void rdma_f_stats_start(rdma_t *const *ctx, int *status)
 {
     FINISH(*ctx, rdma_stats_start(*ctx), status);

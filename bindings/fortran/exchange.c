@@ -1,6 +1,8 @@
 /* Running a halo plan. */
 #include "fortran/plan.h"
 
+#include <stdio.h>
+
 static bool contains(const size_t *numbers, int count, size_t number)
 {
     while (count > 0 && numbers[count - 1] != number)
@@ -27,7 +29,7 @@ static bool is_reshaped(const CFI_cdesc_t *argument, const struct expected *expe
     return splits || joins;
 }
 
-static rdma_status_t check_field(const char *role, const CFI_cdesc_t *argument,
+static rdma_status_t check_shape(const char *role, const CFI_cdesc_t *argument,
                                  const struct expected *expected)
 {
     if (argument->rank != expected->rank) {
@@ -47,52 +49,117 @@ static rdma_status_t check_field(const char *role, const CFI_cdesc_t *argument,
     return RDMA_SUCCESS;
 }
 
-/* If the array has more dimensions than the ids, its first ones must make up a cell. If it has more
- * than that explains, the plan's cells must fill it, or it would have components that no exchange
- * reaches. */
-static rdma_status_t check_cells(const char *role, const CFI_cdesc_t *argument, size_t size,
+/* A field's numbers may be the parts of a complex or a derived type. */
+static rdma_status_t check_field(const char *role, const CFI_cdesc_t *argument, size_t size,
                                  const struct expected *expected)
 {
-    const int id_rank = expected->rank > 1 ? expected->rank : 1;
-    const size_t cell = expected->extents[0];
-    if (argument->rank <= id_rank || expected->size == 0)
+    if (expected->type != RDMA_TYPE_BYTE) {
+        const rdma_type_t type = real_type(rdmai_f_type_of(argument));
+        if (type != RDMA_TYPE_BYTE && type != real_type(expected->type))
+            return REFUSE(RDMA_ERR_ARGUMENT, "%s has another type than the plan's field", role);
+    }
+    TRY(check_shape(role, argument, expected));
+    if (size != UNKNOWN_SIZE && size != expected->size)
+        return REFUSE(RDMA_ERR_RANGE, "%s has %zu bytes, but the plan's field has %zu", role, size,
+                      expected->size);
+    return RDMA_SUCCESS;
+}
+
+/* An array of at least its boxes' rank has a dimension for each of their strides. */
+static rdma_status_t check_strides(const char *role, const CFI_cdesc_t *argument,
+                                   const size_t *strides, const struct expected *expected)
+{
+    for (int d = 0; argument->rank >= expected->rank && d < expected->rank; d++) {
+        const size_t stride = (size_t)expected->strides[d];
+        if (stride > 1 && !contains(strides, argument->rank, stride * expected->cell))
+            return REFUSE(RDMA_ERR_RANGE,
+                          "%s has another shape than its boxes, whose stride(%d) is %zu cells",
+                          role, d + 1, stride);
+    }
+    return RDMA_SUCCESS;
+}
+
+/* If the array has more dimensions than the ids or positions, its first ones must make up a cell.
+ * If it has more than that and the ids explain, the plan's cells must fill it, or it would have
+ * components that no exchange reaches. */
+static rdma_status_t check_cells(const char *role, const CFI_cdesc_t *argument, size_t size,
+                                 size_t needed, const struct expected *expected)
+{
+    const bool has_ids = expected->kind == ARRAY_OF_IDS;
+    const int id_rank = has_ids && expected->rank > 1 ? expected->rank : 1;
+    if (expected->type != RDMA_TYPE_BYTE && expected->type != rdmai_f_type_of(argument))
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s has another type than the plan's mold", role);
+    if (size < needed)
+        return REFUSE(RDMA_ERR_RANGE, "%s has %zu bytes, but the plan%s %zu", role, size,
+                      has_ids ? "'s field has" : " needs", needed);
+    if (argument->rank <= id_rank || needed == 0 || expected->cell == 0)
         return RDMA_SUCCESS;
     size_t strides[CFI_MAX_RANK];
     rdmai_f_strides(argument, strides);
     int inner = argument->rank - 1; /* the dimensions inside a cell */
-    while (inner >= 0 && strides[inner] != cell)
+    while (inner >= 0 && strides[inner] != expected->cell)
         inner--;
-    if (inner < 0 && size != cell)
+    if (inner < 0 && size != expected->cell)
         return REFUSE(RDMA_ERR_RANGE,
                       "the first dimensions of %s do not make up the plan's cell of %zu bytes",
-                      role, cell);
-    if (argument->rank - inner > id_rank && size != expected->size && size != UNKNOWN_SIZE)
+                      role, expected->cell);
+    if (!has_ids)
+        return check_strides(role, argument, strides, expected);
+    if (argument->rank - inner > id_rank && size != needed && size != UNKNOWN_SIZE)
         return REFUSE(RDMA_ERR_RANGE,
                       "%s has more dimensions than the ids, and %zu bytes where the plan's cells "
                       "have %zu; give the plan a width, or pass just those cells",
-                      role, size, expected->size);
+                      role, size, needed);
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t check_array(int index, const CFI_cdesc_t *argument,
-                                 const struct expected *expected, void **data)
+static rdma_status_t check_array(const struct plan_handle *plan, int index, const char *role,
+                                 const CFI_cdesc_t *argument, const struct expected *expected,
+                                 void **data)
 {
-    char role[] = "array 1";
-    role[sizeof role - 2] = (char)('1' + index);
     struct array array;
     TRY(rdmai_f_contiguous(role, argument, &array));
     *data = array.base;
     if (is_address(argument))
         return RDMA_SUCCESS;
-    if (expected->type != RDMA_TYPE_BYTE && expected->type != (int)rdmai_f_type_of(argument))
-        return REFUSE(RDMA_ERR_ARGUMENT, "%s has another type than the plan's mold", role);
-    if (!expected->indexed)
-        TRY(check_field(role, argument, expected));
-    if (array.size != UNKNOWN_SIZE &&
-        (expected->indexed ? array.size < expected->size : array.size != expected->size))
-        return REFUSE(RDMA_ERR_RANGE, "%s has %zu bytes, but the plan's field has %zu", role,
-                      array.size, expected->size);
-    return expected->indexed ? check_cells(role, argument, array.size, expected) : RDMA_SUCCESS;
+    if (expected->kind == ARRAY_OF_FIELD)
+        return check_field(role, argument, array.size, expected);
+    return check_cells(role, argument, array.size, rdma_halo_array_size(plan->halo, index),
+                       expected);
+}
+
+/* Beyond its first arrays the handle has no shapes, nor the types of fields. */
+static struct expected expected_at(const struct plan_handle *plan, int index)
+{
+    const struct expected *first = &plan->arrays[0];
+    if (index < ARRAYS_MAX)
+        return plan->arrays[index];
+    if (first->kind == ARRAY_OF_IDS)
+        return *first;
+    const struct cell any = {.type = RDMA_TYPE_BYTE};
+    const struct cell same = {.type = first->type, .size = first->cell};
+    return expected_cells(ARRAY_OF_POSITIONS, first->kind == ARRAY_OF_FIELD ? any : same);
+}
+
+static rdma_status_t checked_address(const struct plan_handle *plan, int number,
+                                     const CFI_cdesc_t *argument, void **addr)
+{
+    if (number < 1 || number > plan->narrays)
+        return REFUSE(RDMA_ERR_ARGUMENT, "number is %d, but the plan has arrays 1 to %d", number,
+                      plan->narrays);
+    char role[sizeof "array -2147483648"];
+    snprintf(role, sizeof role, "array %d", number);
+    const struct expected expected = expected_at(plan, number - 1);
+    return check_array(plan, number - 1, role, argument, &expected, addr);
+}
+
+RDMA_API void rdma_f_halo_address(const struct plan_handle *plan, int number,
+                                  const CFI_cdesc_t *array, void **addr, int *status)
+{
+    void *checked = NULL;
+    const rdma_status_t result = checked_address(plan, number, array, &checked);
+    *addr = result ? NULL : checked;
+    FINISH(context_of(plan), result, status);
 }
 
 static rdma_status_t read_list(const CFI_cdesc_t *argument, int count, void *const **list)
@@ -106,29 +173,54 @@ static rdma_status_t read_list(const CFI_cdesc_t *argument, int count, void *con
     return RDMA_SUCCESS;
 }
 
+/* A scalar in the place of an ignored array is more likely a status. */
+static bool is_ignored(const CFI_cdesc_t *argument, const struct expected *expected)
+{
+    return expected->kind == ARRAY_IGNORED && (argument->rank > 0 || is_address(argument));
+}
+
+/* Arrays in which a box or list plan has no cell may be left out. */
+static rdma_status_t read_arrays(const struct plan_handle *plan,
+                                 const CFI_cdesc_t *const arrays[ARRAYS_MAX], int given,
+                                 void *data[ARRAYS_MAX])
+{
+    char role[] = "array 1";
+    if (plan->narrays > ARRAYS_MAX)
+        return REFUSE(RDMA_ERR_ARGUMENT, "the plan takes %d arrays; pass a list of their addresses",
+                      plan->narrays);
+    for (int i = 0; i < given || i < plan->narrays; i++) {
+        const struct expected *expected = &plan->arrays[i];
+        const bool is_needed = i < plan->narrays && (expected->kind != ARRAY_OF_POSITIONS ||
+                                                     rdma_halo_array_size(plan->halo, i) > 0);
+        data[i] = NULL;
+        role[sizeof role - 2] = (char)('1' + i);
+        if (arrays[i] && i < plan->narrays)
+            TRY(check_array(plan, i, role, arrays[i], expected, &data[i]));
+        else if (is_needed && i < given)
+            return REFUSE(RDMA_ERR_ARGUMENT, "array %d is given, but not array %d", given, i + 1);
+        else if (is_needed || (arrays[i] && !is_ignored(arrays[i], expected)))
+            return REFUSE(RDMA_ERR_ARGUMENT,
+                          "the plan takes %d arrays, but %d are given (a status needs status=)",
+                          plan->narrays, given);
+    }
+    return RDMA_SUCCESS;
+}
+
 static rdma_status_t start(rdma_status_t (*run)(rdma_halo_t *, void *const *),
                            const struct plan_handle *plan,
                            const CFI_cdesc_t *const arrays[ARRAYS_MAX])
 {
     void *data[ARRAYS_MAX];
     void *const *list = data;
-    int given = 0;
+    int given = ARRAYS_MAX; /* the number of the last array that is present */
     if (!plan->halo)
         return run(NULL, NULL);
-    for (int i = 0; i < ARRAYS_MAX; i++) {
-        if (arrays[i] && given++ != i)
-            return REFUSE(RDMA_ERR_ARGUMENT, "array %d is given, but not all before it", i + 1);
-    }
-    if (given == 1 && is_address_list(arrays[0])) {
+    while (given > 0 && !arrays[given - 1])
+        given--;
+    if (given == 1 && is_address_list(arrays[0]))
         TRY(read_list(arrays[0], plan->narrays, &list));
-    } else if (given != plan->narrays) {
-        return REFUSE(RDMA_ERR_ARGUMENT,
-                      "the plan takes %d arrays, but %d are given (a status needs status=)",
-                      plan->narrays, given);
-    } else {
-        for (int i = 0; i < given; i++)
-            TRY(check_array(i, arrays[i], &plan->arrays[i], &data[i]));
-    }
+    else
+        TRY(read_arrays(plan, arrays, given, data));
     return run(plan->halo, plan->narrays > 0 ? list : NULL);
 }
 
@@ -252,31 +344,42 @@ static rdma_status_t swap_of_arrays(const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFF
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t run_swap(const struct plan_handle *plan,
+static rdma_status_t run_swap(const struct plan_handle *plan, bool split,
                               const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS], const size_t *bytes)
 {
     struct swap_buffers swap = {0};
     const rdma_status_t own = is_address_list(buffers[0][0]) && !buffers[1][0] && !buffers[2][0]
                                   ? swap_of_lists(buffers[0], bytes, &swap)
                                   : swap_of_arrays(buffers, bytes, &swap);
-    if (own == RDMA_SUCCESS)
-        return rdma_halo_swap(plan->halo, swap.nfields, swap.size,
-                              (const void *const *)swap.lists[0],
-                              (const void *const *)swap.lists[1], swap.lists[2], swap.lists[3]);
-    return rdma_halo_refuse_swap(plan->halo, own, "rdma_halo_swap", rdmai_f_take_cause());
+    if (own)
+        return rdma_halo_refuse_swap(plan->halo, own,
+                                     split ? "rdma_halo_swap_begin" : "rdma_halo_swap",
+                                     rdmai_f_take_cause());
+    return (split ? rdma_halo_swap_begin : rdma_halo_swap)(
+        plan->halo, swap.nfields, swap.size, (const void *const *)swap.lists[0],
+        (const void *const *)swap.lists[1], swap.lists[2], swap.lists[3]);
 }
 
 #define FIELD_PARAMETERS(n)                                                                        \
     const CFI_cdesc_t *send_start##n, const CFI_cdesc_t *send_end##n,                              \
         const CFI_cdesc_t *receive_start##n, const CFI_cdesc_t *receive_end##n
+#define FIELD(n)                                                                                   \
+    {                                                                                              \
+        send_start##n, send_end##n, receive_start##n, receive_end##n                               \
+    }
 
 RDMA_API void rdma_f_halo_swap(const struct plan_handle *plan, FIELD_PARAMETERS(1),
                                FIELD_PARAMETERS(2), FIELD_PARAMETERS(3), const size_t *bytes,
                                int *status)
 {
-    const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS] = {
-        {send_start1, send_end1, receive_start1, receive_end1},
-        {send_start2, send_end2, receive_start2, receive_end2},
-        {send_start3, send_end3, receive_start3, receive_end3}};
-    FINISH(context_of(plan), run_swap(plan, buffers, bytes), status);
+    const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS] = {FIELD(1), FIELD(2), FIELD(3)};
+    FINISH(context_of(plan), run_swap(plan, false, buffers, bytes), status);
+}
+
+RDMA_API void rdma_f_halo_swap_begin(const struct plan_handle *plan, FIELD_PARAMETERS(1),
+                                     FIELD_PARAMETERS(2), FIELD_PARAMETERS(3), const size_t *bytes,
+                                     int *status)
+{
+    const CFI_cdesc_t *buffers[SWAP_FIELDS][BUFFERS] = {FIELD(1), FIELD(2), FIELD(3)};
+    FINISH(context_of(plan), run_swap(plan, true, buffers, bytes), status);
 }

@@ -63,6 +63,19 @@ rdma_status_t rdmai_f_elements(rdma_t *ctx, const char *role, const CFI_cdesc_t 
     return RDMA_SUCCESS;
 }
 
+rdma_status_t rdmai_f_integers(rdma_t *ctx, const char *role, const CFI_cdesc_t *argument,
+                               struct elements *list)
+{
+    const rdma_type_t type = rdmai_f_type_of(argument);
+    *list = (struct elements){0};
+    if (type != RDMA_TYPE_INT32 && type != RDMA_TYPE_INT64)
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s must be integers of 4 or 8 bytes", role);
+    TRY(rdmai_f_elements(ctx, role, argument, list));
+    if (list->count > 0 && rdma_is_device(ctx, list->first))
+        return REFUSE(RDMA_ERR_ARGUMENT, "%s is device memory, but must be on the host", role);
+    return RDMA_SUCCESS;
+}
+
 rdma_status_t rdmai_f_capture(rdma_t *ctx, struct copy_sides *sides)
 {
     size_t total = sides->size;

@@ -1,27 +1,43 @@
-/* The constructors of halo plans, and the helpers for grids. */
+/* The constructors of grid, face, line and index plans, and the helpers for grids. */
 #include "fortran/plan.h"
 
 #include <stdlib.h>
 
-/* The reserved word of a field in which rdma_field notes the rank of its array. */
-#define RANK_NOTE (COUNT_OF(((rdma_field_t *)NULL)->reserved) - 1)
+/* The reserved word of a field in which rdma_field notes the rank of its array, and whether that is
+ * complex: `type` names the parts, as `wire` needs. */
+#define NOTE (COUNT_OF(((rdma_field_t *)NULL)->reserved) - 1)
+enum { NOTED_RANK = 0xff, NOTED_COMPLEX = 0x100 };
+
+static size_t padding_of(const rdma_field_t *field, int d)
+{
+    return field->padding_lo[d] + field->padding[d];
+}
 
 static size_t extent_of(const rdma_field_t *field, int d)
 {
     return field->lo[d] + field->interior[d] + field->hi[d];
 }
 
-/* The array of a field that rdma_halo_create has accepted. */
-static struct expected expected_of(const rdma_field_t *field, int ndims)
+static bool is_unsigned(rdma_type_t type)
+{
+    return type == RDMA_TYPE_UINT8 || type == RDMA_TYPE_UINT16 || type == RDMA_TYPE_UINT32 ||
+           type == RDMA_TYPE_UINT64;
+}
+
+/* The array of a field that rdma_halo_create has accepted. No Fortran array is unsigned. */
+static struct expected expected_of(const rdma_field_t *field, int ndims, unsigned flags)
 {
     const bool fortran = field->order == RDMA_ORDER_FORTRAN;
-    struct expected expected = {
-        .size = field->elem_size, .rank = fortran ? ndims : 0, .type = RDMA_TYPE_BYTE};
+    const bool typed = flags & RDMA_HALO_TYPED && !is_unsigned(field->type);
+    struct expected expected = {.size = field->elem_size,
+                                .rank = fortran ? ndims : 0,
+                                .type = typed ? field->type : RDMA_TYPE_BYTE,
+                                .kind = ARRAY_OF_FIELD};
     bool halved = !field->compact;
     for (int i = 0; i < ndims; i++) {
         const int d = fortran ? i : ndims - 1 - i;
         const bool halve = !halved && (!field->parity_dims || field->parity_dims >> d & 1);
-        expected.extents[d] = (extent_of(field, d) + halve) / (1U + halve) + field->padding[d];
+        expected.extents[d] = (extent_of(field, d) + halve) / (1U + halve) + padding_of(field, d);
         expected.size *= expected.extents[d];
         halved = halved || halve;
     }
@@ -32,8 +48,8 @@ static struct expected expected_of(const rdma_field_t *field, int ndims)
  * interior, the program has probably assigned one scalar to them, so the grid's rank is taken. */
 static int rank_of(const rdma_field_t *field, int ndims)
 {
-    if (field->reserved[RANK_NOTE])
-        return (int)min_size(field->reserved[RANK_NOTE], RDMA_MAX_DIMS);
+    if (field->reserved[NOTE])
+        return (int)min_size(field->reserved[NOTE] & NOTED_RANK, RDMA_MAX_DIMS);
     int rank = RDMA_MAX_DIMS;
     while (rank > ndims && field->interior[rank - 1] == 0)
         rank--;
@@ -42,32 +58,44 @@ static int rank_of(const rdma_field_t *field, int ndims)
 
 /* The library reads as many dimensions as the grid has. It would leave out further ones, and take
  * a field with fewer for an empty one. */
-static rdma_status_t check_rank(int index, const rdma_field_t *field, int ndims)
+int rdmai_f_misfit_rank(const rdma_field_t *field, int ndims)
 {
     const int rank = rank_of(field, ndims);
     for (int d = 0; d < RDMA_MAX_DIMS; d++) {
-        const size_t cells = extent_of(field, d) + field->padding[d];
+        const size_t cells = extent_of(field, d) + padding_of(field, d);
         if (d >= ndims ? d < rank && cells > 1 : d >= rank && cells == 0)
-            return REFUSE(RDMA_ERR_ARGUMENT,
-                          "field %d has rank %d, but the grid has %d dimensions; %s", index + 1,
-                          rank, ndims,
-                          rank > ndims ? "add dimensions of one process to the grid"
-                                       : "give the array dimensions of one cell");
+            return rank;
     }
-    return RDMA_SUCCESS;
+    return 0;
 }
 
-/* Copies the fields without their notes of rank. The library checks all else. */
-static rdma_status_t read_fields(int ndims, int nfields, const rdma_field_t *fields,
+rdma_field_t rdmai_f_plain_field(const rdma_field_t *field, unsigned flags)
+{
+    rdma_field_t plain = *field;
+    plain.reserved[NOTE] = 0;
+    if (flags & RDMA_HALO_TYPED && field->reserved[NOTE] & NOTED_COMPLEX)
+        plain.type = field->type == RDMA_TYPE_DOUBLE  ? RDMA_TYPE_COMPLEX_DOUBLE
+                     : field->type == RDMA_TYPE_FLOAT ? RDMA_TYPE_COMPLEX_FLOAT
+                                                      : field->type;
+    return plain;
+}
+
+/* Checks the ranks of the fields, and copies them. The library checks all else. */
+static rdma_status_t read_fields(int ndims, int nfields, const rdma_field_t *fields, unsigned flags,
                                  rdma_field_t *plain)
 {
     if (!plain)
         return REFUSE(RDMA_ERR_NO_MEMORY, "no memory for %d fields", nfields);
     for (int i = 0; i < nfields; i++) {
-        if (ndims >= 1 && ndims <= RDMA_MAX_DIMS)
-            TRY(check_rank(i, &fields[i], ndims));
-        plain[i] = fields[i];
-        plain[i].reserved[RANK_NOTE] = 0;
+        const int rank =
+            ndims >= 1 && ndims <= RDMA_MAX_DIMS ? rdmai_f_misfit_rank(&fields[i], ndims) : 0;
+        if (rank)
+            return REFUSE(RDMA_ERR_ARGUMENT,
+                          "field %d has rank %d, but the grid has %d dimensions; %s", i + 1, rank,
+                          ndims,
+                          rank > ndims ? "add dimensions of one process to the grid"
+                                       : "give the array dimensions of one cell");
+        plain[i] = rdmai_f_plain_field(&fields[i], flags);
     }
     return RDMA_SUCCESS;
 }
@@ -77,14 +105,14 @@ RDMA_API void rdma_f_halo_create(rdma_t *const *ctx, const rdma_grid_t *grid, in
                                  const int *flags, int *status)
 {
     rdma_field_t *plain = calloc(max_size((size_t)nfields, 1), sizeof *plain);
-    const rdma_status_t own = read_fields(grid->ndims, nfields, fields, plain);
     const unsigned wanted = flags ? (unsigned)*flags : RDMA_HALO_BOX;
+    const rdma_status_t own = read_fields(grid->ndims, nfields, fields, wanted, plain);
     *plan = (struct plan_handle){.ctx = *ctx, .narrays = nfields};
     const rdma_status_t result =
         own ? own : rdma_halo_create(*ctx, grid, nfields, plain, wanted, &plan->halo);
     free(plain);
     for (int i = 0; result == RDMA_SUCCESS && i < nfields && i < ARRAYS_MAX; i++)
-        plan->arrays[i] = expected_of(&fields[i], grid->ndims);
+        plan->arrays[i] = expected_of(&fields[i], grid->ndims, wanted);
     FINISH_COLLECTIVE(*ctx, result, status);
 }
 
@@ -104,6 +132,15 @@ RDMA_API void rdma_f_halo_create_line(rdma_t *const *ctx, int prev, int next, si
     FINISH(*ctx, rdma_halo_create_line(*ctx, prev, next, capacity, 0, &plan->halo), status);
 }
 
+rdma_status_t rdmai_f_read_cell(const CFI_cdesc_t *mold, const int *width, struct cell *cell)
+{
+    const size_t elements = width ? (size_t)*width : 1;
+    cell->type = rdmai_f_type_of(mold);
+    cell->size = elements * mold->elem_len;
+    cell->numbers = cell->type == RDMA_TYPE_BYTE ? cell->size : elements;
+    return width && *width < 1 ? REFUSE(RDMA_ERR_ARGUMENT, "width is %d", *width) : RDMA_SUCCESS;
+}
+
 static rdma_status_t read_ids(const CFI_cdesc_t *list, int nowned, struct packed *ids)
 {
     TRY(rdmai_f_pack(NULL, "ids", list, ids));
@@ -118,25 +155,23 @@ static rdma_status_t read_ids(const CFI_cdesc_t *list, int nowned, struct packed
 
 /* Creates a plan with owners if `nowned` is given, and else one of shared points. */
 static rdma_status_t create_index(rdma_t *ctx, const CFI_cdesc_t *id_list, const int *nowned,
-                                  const CFI_cdesc_t *mold, int width, struct plan_handle *plan)
+                                  const CFI_cdesc_t *mold, const int *width, unsigned flags,
+                                  struct plan_handle *plan)
 {
     struct packed packed;
+    struct cell cell;
+    *plan = (struct plan_handle){.ctx = ctx, .narrays = 1};
+    TRY(rdmai_f_read_cell(mold, width, &cell));
+    plan->arrays[0] = expected_cells(ARRAY_OF_IDS, cell);
+    plan->arrays[0].rank = id_list->rank;
     rdma_status_t result = read_ids(id_list, nowned ? *nowned : 0, &packed);
     const size_t count = packed.size / sizeof(int64_t);
     const int64_t *ids = packed.argument->base_addr;
-    const rdma_type_t type = rdmai_f_type_of(mold);
-    const size_t numbers = (size_t)width * (type == RDMA_TYPE_BYTE ? mold->elem_len : 1);
-    *plan = (struct plan_handle){.ctx = ctx, .narrays = 1};
-    plan->arrays[0] = (struct expected){.size = count * (size_t)width * mold->elem_len,
-                                        .extents = {(size_t)width * mold->elem_len},
-                                        .rank = id_list->rank,
-                                        .type = (int)type,
-                                        .indexed = 1};
     if (result == RDMA_SUCCESS)
-        result =
-            nowned ? rdma_halo_create_index(ctx, (size_t)*nowned, count - (size_t)*nowned, ids,
-                                            type, numbers, 0, &plan->halo)
-                   : rdma_halo_create_shared_points(ctx, count, ids, type, numbers, 0, &plan->halo);
+        result = nowned ? rdma_halo_create_index(ctx, (size_t)*nowned, count - (size_t)*nowned, ids,
+                                                 cell.type, cell.numbers, flags, &plan->halo)
+                        : rdma_halo_create_shared_points(ctx, count, ids, cell.type, cell.numbers,
+                                                         flags, &plan->halo);
     free(packed.copy);
     return result;
 }
@@ -145,15 +180,48 @@ RDMA_API void rdma_f_halo_create_index(rdma_t *const *ctx, const CFI_cdesc_t *id
                                        const CFI_cdesc_t *mold, struct plan_handle *plan,
                                        const int *width, int *status)
 {
-    FINISH_COLLECTIVE(*ctx, create_index(*ctx, ids, &nowned, mold, width ? *width : 1, plan),
-                      status);
+    FINISH_COLLECTIVE(*ctx, create_index(*ctx, ids, &nowned, mold, width, 0, plan), status);
 }
 
 RDMA_API void rdma_f_halo_create_shared_points(rdma_t *const *ctx, const CFI_cdesc_t *ids,
                                                const CFI_cdesc_t *mold, struct plan_handle *plan,
                                                const int *width, int *status)
 {
-    FINISH_COLLECTIVE(*ctx, create_index(*ctx, ids, NULL, mold, width ? *width : 1, plan), status);
+    FINISH_COLLECTIVE(*ctx, create_index(*ctx, ids, NULL, mold, width, 0, plan), status);
+}
+
+RDMA_API void rdma_f_halo_create_shared_points_flags(rdma_t *const *ctx, const CFI_cdesc_t *ids,
+                                                     const CFI_cdesc_t *mold,
+                                                     struct plan_handle *plan, const int *width,
+                                                     int *status, int flags)
+{
+    finish(*ctx, create_index(*ctx, ids, NULL, mold, width, (unsigned)flags, plan), status,
+           "rdma_f_halo_create_shared_points", rdma_refuse_collective);
+}
+
+static rdma_status_t create_like(const struct plan_handle *model, int nfields,
+                                 const CFI_cdesc_t *mold, const int *width,
+                                 struct plan_handle *plan)
+{
+    struct cell cell = {0};
+    *plan = (struct plan_handle){.ctx = model->ctx};
+    if (model->halo)
+        TRY(rdmai_f_read_cell(mold, width, &cell));
+    TRY(rdma_halo_create_like(model->halo, nfields, cell.type, cell.numbers, &plan->halo));
+    plan->narrays = nfields * model->narrays;
+    for (int i = 0; i < plan->narrays && i < ARRAYS_MAX; i++) {
+        plan->arrays[i] = model->arrays[i % model->narrays];
+        plan->arrays[i].cell = cell.size;
+        plan->arrays[i].type = cell.type;
+    }
+    return RDMA_SUCCESS;
+}
+
+RDMA_API void rdma_f_halo_create_like(const struct plan_handle *model, int nfields,
+                                      const CFI_cdesc_t *mold, struct plan_handle *plan,
+                                      const int *width, int *status)
+{
+    FINISH_COLLECTIVE(context_of(model), create_like(model, nfields, mold, width, plan), status);
 }
 
 RDMA_API void rdma_f_halo_destroy(struct plan_handle *plan, int *status)
@@ -186,14 +254,16 @@ static rdma_status_t read_numbers(const char *role, const CFI_cdesc_t *list, int
 
 static rdma_status_t describe_field(const CFI_cdesc_t *array, const CFI_cdesc_t *lo,
                                     const CFI_cdesc_t *hi, const CFI_cdesc_t *padding,
-                                    rdma_field_t *field)
+                                    const CFI_cdesc_t *padding_lo, rdma_field_t *field)
 {
     TRY(read_numbers("lo", lo, array->rank, field->lo));
     TRY(read_numbers("hi", hi ? hi : lo, array->rank, field->hi));
     if (padding)
         TRY(read_numbers("padding", padding, array->rank, field->padding));
+    if (padding_lo)
+        TRY(read_numbers("padding_lo", padding_lo, array->rank, field->padding_lo));
     for (int d = 0; d < array->rank; d++) {
-        const size_t outside = extent_of(field, d) + field->padding[d];
+        const size_t outside = extent_of(field, d) + padding_of(field, d);
         if (array->dim[d].extent < (ptrdiff_t)outside)
             return REFUSE(RDMA_ERR_ARGUMENT,
                           "dimension %d has %td cells, too few for %zu of ghosts and padding",
@@ -201,11 +271,9 @@ static rdma_status_t describe_field(const CFI_cdesc_t *array, const CFI_cdesc_t 
         field->interior[d] = (size_t)array->dim[d].extent - outside;
     }
     const rdma_type_t type = rdmai_f_type_of(array);
-    field->type = type == RDMA_TYPE_COMPLEX_DOUBLE  ? RDMA_TYPE_DOUBLE
-                  : type == RDMA_TYPE_COMPLEX_FLOAT ? RDMA_TYPE_FLOAT
-                                                    : type;
+    field->type = real_type(type);
     field->elem_size = array->elem_len;
-    field->reserved[RANK_NOTE] = (uint64_t)array->rank;
+    field->reserved[NOTE] = (uint64_t)array->rank | (field->type != type ? NOTED_COMPLEX : 0);
     return RDMA_SUCCESS;
 }
 
@@ -214,7 +282,17 @@ RDMA_API rdma_field_t rdma_f_field(const CFI_cdesc_t *array, const CFI_cdesc_t *
                                    const CFI_cdesc_t *hi, const CFI_cdesc_t *padding, int *status)
 {
     rdma_field_t field = {.order = RDMA_ORDER_FORTRAN};
-    FINISH(NULL, describe_field(array, lo, hi, padding, &field), status);
+    FINISH(NULL, describe_field(array, lo, hi, padding, NULL, &field), status);
+    return field;
+}
+
+RDMA_API rdma_field_t rdma_f_field_padding_lo(const CFI_cdesc_t *array, const CFI_cdesc_t *lo,
+                                              const CFI_cdesc_t *hi, const CFI_cdesc_t *padding,
+                                              int *status, const CFI_cdesc_t *padding_lo)
+{
+    rdma_field_t field = {.order = RDMA_ORDER_FORTRAN};
+    finish(NULL, describe_field(array, lo, hi, padding, padding_lo, &field), status, "rdma_f_field",
+           rdma_report_error);
     return field;
 }
 

@@ -12,7 +12,8 @@ module rdma
   public :: rdma_init, rdma_transport_name, rdma_version, rdma_strerror, rdma_last_error, &
     rdma_inbox, rdma_fence_test, rdma_fence_peers, rdma_grid, rdma_grid_from_cart, &
     rdma_halo_create, rdma_halo_create_faces, rdma_halo_test, rdma_halo_test_face, &
-    rdma_device_init, rdma_device_name, rdma_event_query, rdma_set_region_name, rdma_halo_set_name
+    rdma_device_init, rdma_device_name, rdma_event_query, rdma_set_region_name, &
+    rdma_halo_set_name, rdma_fence_peers_begin
 
   ! As the MPI standard declares it, which makes it the same type as mpi_f08's. So this module also
   ! serves a compiler for which MPI has no modules.
@@ -127,6 +128,13 @@ contains
     integer, intent(in) :: pids(:)
     integer, intent(out), optional :: status
     call c_fence_peers(ctx, pids, size(pids), status)
+  end subroutine
+
+  subroutine rdma_fence_peers_begin(ctx, pids, status)
+    type(rdma_t), intent(in) :: ctx
+    integer, intent(in) :: pids(:)
+    integer, intent(out), optional :: status
+    call c_fence_peers_begin(ctx, pids, size(pids), status)
   end subroutine
 
   ! A grid of size(procs) dimensions, of which none is periodic by default.

@@ -310,7 +310,10 @@ class context : public queue
     {
         const rdma_status_t status = rdma_fence_end(verified("rdma_fence_end"));
         state_->fence_open = false;
-        empty_queue(status);
+        if (!std::exchange(state_->peers_only, false))
+            return empty_queue(status);
+        check(status);
+        state_->forget_transfers();
     }
 
     /** @p pids is a range of `int`, or a list in braces. */
@@ -320,6 +323,15 @@ class context : public queue
         check(rdma_fence_peers(verified("rdma_fence_peers"), list.data(),
                                static_cast<int>(list.size())));
         state_->forget_transfers();
+    }
+
+    /** fence_test() and fence_end() follow. */
+    template <class Pids = std::initializer_list<int>> void fence_peers_begin(const Pids &pids)
+    {
+        const auto list = detail::consecutive(pids);
+        check(rdma_fence_peers_begin(verified("rdma_fence_peers_begin"), list.data(),
+                                     static_cast<int>(list.size())));
+        state_->fence_open = state_->peers_only = true;
     }
 
     void stats_start()

@@ -1,5 +1,6 @@
 /** @file
- *  Part of <rdma.hpp>: halo plans. Their constructors are collective.
+ *  Part of <rdma.hpp>: grid, face and line plans, and what all plans share. Their constructors are
+ * collective.
  */
 #ifndef LIBRDMA_CXX_HALO_HPP
 #define LIBRDMA_CXX_HALO_HPP
@@ -34,6 +35,11 @@ class plan : public owner
     template <class Create>
     plan(context &ctx, const char *call, Create create)
         : owner(ctx.state_, call, [&](rdma_t *c, resource &made) { return create(c, &made.plan); })
+    {
+    }
+    template <class Create>
+    plan(const plan &model, const char *call, Create create)
+        : owner(model, call, [&](rdma_t *c, resource &made) { return create(c, &made.plan); })
     {
     }
 
@@ -91,18 +97,20 @@ inline std::size_t array_size(const rdma_field_t &field, int ndims) noexcept
             extent = (extent + 1) / 2;
             halve = false;
         }
-        size *= extent + field.padding[d];
+        size *= field.padding_lo[d] + extent + field.padding[d];
     }
     return size;
 }
 
-template <class T> rdma_field_t typed(rdma_field_t field) noexcept
+template <class T> rdma_field_t typed(rdma_field_t field, unsigned flags) noexcept
 {
     using number = typename number_of<T>::type;
     checked<T>(nullptr, 0);
     if (field.elem_size == 0)
         field.elem_size = sizeof(T);
-    if (std::is_same_v<number, float> || std::is_same_v<number, std::complex<float>>)
+    if ((flags & RDMA_HALO_TYPED) != 0 && type_of<number>() != RDMA_TYPE_BYTE)
+        field.type = type_of<number>();
+    else if (std::is_same_v<number, float> || std::is_same_v<number, std::complex<float>>)
         field.type = RDMA_TYPE_FLOAT;
     else if (std::is_arithmetic_v<number>)
         field.type = type_of<number>();
@@ -129,11 +137,17 @@ template <class... T> class grid_plan : public detail::split_plan
               const detail::each<T, rdma_field_t> &...fields)
         : split_plan(ctx, "rdma_halo_create",
                      [&](rdma_t *c, rdma_halo_t **made) {
-                         const rdma_field_t list[] = {detail::typed<T>(fields)...};
+                         const rdma_field_t list[] = {detail::typed<T>(fields, flags)...};
                          return rdma_halo_create(c, &grid, sizeof...(T), list, flags, made);
                      }),
-          sizes_{detail::array_size(detail::typed<T>(fields), grid.ndims)...}
+          sizes_{detail::array_size(detail::typed<T>(fields, flags), grid.ndims)...}
     {
+    }
+
+    /** For a plan that was created with #RDMA_HALO_TYPED. */
+    void set_op(rdma_op_t op)
+    {
+        run("rdma_halo_set_op", rdma_halo_set_op, op);
     }
 
     template <class... X> void exchange(X &&...arrays)
@@ -161,68 +175,6 @@ template <class... T> class grid_plan : public detail::split_plan
     }
 
     std::array<std::size_t, sizeof...(T)> sizes_{};
-};
-
-/** Exchanges by global ids. A cell is a @p T: a number, a `std::array` of them, or opaque. */
-template <class T> class index_plan : public detail::split_plan
-{
-  public:
-    index_plan() noexcept = default;
-
-    /** rdma_halo_create_index(): the first @p nowned of @p ids are owned, and the rest ghosts. */
-    template <class Ids>
-    static index_plan with_owners(context &ctx, const Ids &ids, std::size_t nowned)
-    {
-        const std::size_t count = std::size(ids);
-        const auto create = [&](rdma_t *c, rdma_halo_t **made) {
-            if (nowned <= count)
-                return rdma_halo_create_index(c, nowned, count - nowned, std::data(ids), type,
-                                              width, 0, made);
-            const auto cause =
-                detail::join("nowned is ", nowned, ", but there are ", count, " ids");
-            return rdma_refuse_collective(c, RDMA_ERR_ARGUMENT, "rdma_halo_create_index",
-                                          cause.c_str());
-        };
-        return {ctx, "rdma_halo_create_index", count, create};
-    }
-
-    /** rdma_halo_create_shared_points(): a gather-scatter. */
-    template <class Ids> static index_plan with_shared_points(context &ctx, const Ids &ids)
-    {
-        return {ctx, "rdma_halo_create_shared_points", std::size(ids),
-                [&](rdma_t *c, rdma_halo_t **made) {
-                    return rdma_halo_create_shared_points(c, std::size(ids), std::data(ids), type,
-                                                          width, 0, made);
-                }};
-    }
-
-    void set_op(rdma_op_t op)
-    {
-        run("rdma_halo_set_op", rdma_halo_set_op, op);
-    }
-    template <class X> void exchange(X &&cells)
-    {
-        void *const data = array<T, X>("rdma_halo_exchange", cells, size_);
-        run("rdma_halo_exchange", rdma_halo_exchange, &data);
-    }
-    template <class X> void begin(X &&cells)
-    {
-        void *const data = array<T, X>("rdma_halo_begin", cells, size_);
-        run("rdma_halo_begin", rdma_halo_begin, &data);
-    }
-
-  private:
-    using number = typename detail::number_of<T>::type;
-    static constexpr rdma_type_t type = detail::type_of<number>();
-    static constexpr std::size_t width = sizeof(T) / (type == RDMA_TYPE_BYTE ? 1 : sizeof(number));
-
-    template <class Create>
-    index_plan(context &ctx, const char *call, std::size_t count, Create create)
-        : split_plan(ctx, call, create), size_(count * sizeof(T))
-    {
-    }
-
-    std::size_t size_ = 0;
 };
 
 /** An rdma_face_t whose sizes are in elements. */
@@ -296,7 +248,7 @@ template <class T> class face_plan : public detail::split_plan
 };
 
 /** Swaps buffers with two neighbours, in amounts given at each call. */
-template <class T> class line_plan : public detail::plan
+template <class T> class line_plan : public detail::split_plan
 {
   public:
     /** One field's buffers. Those towards `MPI_PROC_NULL` may be NULL. */
@@ -311,12 +263,12 @@ template <class T> class line_plan : public detail::plan
 
     /** @p capacity is the most elements that one call sends to one side, over all its fields. */
     line_plan(context &ctx, int prev, int next, std::size_t capacity)
-        : plan(ctx, "rdma_halo_create_line",
-               [&](rdma_t *c, rdma_halo_t **made) {
-                   detail::checked<T>(nullptr, 0);
-                   return rdma_halo_create_line(c, prev, next, detail::times(capacity, sizeof(T)),
-                                                0, made);
-               }),
+        : split_plan(ctx, "rdma_halo_create_line",
+                     [&](rdma_t *c, rdma_halo_t **made) {
+                         detail::checked<T>(nullptr, 0);
+                         return rdma_halo_create_line(c, prev, next,
+                                                      detail::times(capacity, sizeof(T)), 0, made);
+                     }),
           capacity_(capacity)
     {
     }
@@ -330,6 +282,21 @@ template <class T> class line_plan : public detail::plan
             return run("rdma_halo_swap", rdma_halo_refuse_swap, RDMA_ERR_LIMIT, "rdma_halo_swap",
                        cause.c_str());
         }
+        swap("rdma_halo_swap", rdma_halo_swap, count, fields);
+    }
+
+    /** The receive buffers must stay where they are until end(), which also throws if the fields
+     *  exceed the capacity. */
+    template <std::size_t N> void begin(std::size_t count, const ends (&fields)[N])
+    {
+        swap("rdma_halo_swap_begin", rdma_halo_swap_begin, count, fields);
+    }
+
+  private:
+    template <std::size_t N>
+    void swap(const char *call, decltype(&rdma_halo_swap) function, std::size_t count,
+              const ends (&fields)[N])
+    {
         const void *send[2][N];
         void *receive[2][N];
         for (std::size_t i = 0; i < N; i++) {
@@ -338,11 +305,10 @@ template <class T> class line_plan : public detail::plan
             receive[0][i] = fields[i].receive_start;
             receive[1][i] = fields[i].receive_end;
         }
-        run("rdma_halo_swap", rdma_halo_swap, static_cast<int>(N), detail::times(count, sizeof(T)),
-            send[0], send[1], receive[0], receive[1]);
+        run(call, function, static_cast<int>(N), detail::times(count, sizeof(T)), send[0], send[1],
+            receive[0], receive[1]);
     }
 
-  private:
     std::size_t capacity_ = 0;
 };
 

@@ -317,6 +317,7 @@ class state
     loose_results collectives; /* which a peer fence leaves queued */
     watchlist watched;
     bool fence_open = false;
+    bool peers_only = false; /* of the open fence */
 
   private:
     /* The library also knows of enclosing regions, and of those that C calls have registered. A
@@ -400,6 +401,12 @@ class owner
     {
         const rdma_status_t status = create(alive(shared, call).get(call), held_);
         state_->check(status);
+    }
+
+    /* On the context of `model`. */
+    template <class Create>
+    owner(const owner &model, const char *call, Create create) : owner(model.state_, call, create)
+    {
     }
 
     void note_bytes(std::size_t bytes)

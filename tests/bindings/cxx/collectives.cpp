@@ -121,6 +121,8 @@ void results_after_an_error(rdma::context &ctx)
         ones.assign(100, -1);
     }
     ctx.fence_peers({left, right});
+    ctx.fence_peers_begin({left, right});
+    ctx.fence_end();
     EXPECT(total[0] == 0);
     THROWS(RDMA_ERR_PID, "rdma_send", ctx.send(1, nprocs));
     THROWS(RDMA_ERR_BUSY, "confirm()", ctx.fence());

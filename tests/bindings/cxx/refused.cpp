@@ -70,3 +70,17 @@ void more_mistakes(rdma::context &ctx, rdma::queue &queue, rdma::region<short> &
     ctx.get_indexed(shorts.indexed(named<float[2]>()), old); /* no: indices are integers */
     sum.add(1.0F);                                           /* no: one of doubles */
 }
+
+void plan_mistakes(rdma::context &ctx, rdma::box_plan<item<10>> &boxes, rdma::list_plan<int> &lists)
+{
+    using blocks = std::vector<items<10>>;
+    using real_list = rdma::cell_list<std::vector<float>>;
+    boxes.exchange(named<blocks>(), nullptr);
+    boxes.begin(std::vector<rdma::span<item<10>>>());
+
+    boxes.exchange(named<items<11>>());           /* no: another element type */
+    boxes.begin(blocks());                        /* no: a temporary cannot be */
+    boxes.begin(named<const blocks>());           /* no: are const */
+    lists.set_lists(named<real_list[1]>());       /* no: positions are integers */
+    rdma::box_plan<int>(ctx, 1, rdma::box{}, {}); /* no: of type rdma_box_t */
+}

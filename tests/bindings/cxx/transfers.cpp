@@ -125,6 +125,12 @@ void fences(rdma::context &ctx)
     ctx.fence_peers({left, right});
     EXPECT(x == series(me, 100));
     ctx.fence_peers(std::vector<int>{});
+    ctx.put(x, right, x);
+    ctx.fence_peers_begin({left, right});
+    while (!ctx.fence_test())
+        continue;
+    ctx.fence_end();
+    EXPECT(x == series(left, 100));
 }
 
 void refusals(rdma::context &ctx)
@@ -213,6 +219,7 @@ void gets_after_an_error(rdma::context &ctx)
     THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence());
     THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence_begin());
     THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence_peers({left, right}));
+    THROWS(RDMA_ERR_BUSY, "discard()", ctx.fence_peers_begin({left, right}));
     ctx.discard();
     ctx.fence();
     EXPECT(found == 0);

@@ -132,6 +132,7 @@ contains
     real(dp), target, asynchronous :: u(3, 20), model(3, 20)
     type(rdma_stream_t) :: stream
     type(rdma_halo_t) :: halo
+    type(rdma_box_t) :: interior, whole
     type(c_ptr) :: addr, twin
     call rdma_stream_create(stream)
     call rdma_set_stream(ctx, stream)
@@ -152,6 +153,25 @@ contains
     model(2, :) = series(left, 20)
     model(3, :) = series(me, 20)
     call expect(all(u == model), "a put and an exchange on the device")
+    call rdma_halo_destroy(halo)
+
+    call rdma_field_boxes(ctx, rdma_field(d, [1, 0]), [me, 1], interior, whole)
+    call rdma_halo_create_boxes(ctx, 2, interior, whole, d, halo, period=[nprocs, 0])
+    u = 0
+    u(2, :) = model(2, :)
+    call rdma_device_copy(d, u)
+    call rdma_halo_exchange(halo, d)
+    call rdma_device_copy(u, d)
+    call expect(all(u == model), "a box plan on the device")
+    call rdma_halo_destroy(halo)
+    call rdma_halo_create_lists(ctx, rdma_list_t(me, 1, 1), [1], [20], d, halo, width=3)
+    call rdma_halo_exchange(halo, d)
+    call rdma_device_copy(u, d)
+    model(:, 20) = model(:, 1)
+    call expect(all(u == model), "a list plan on the device")
+    call c_f_pointer(addr, indices, [1])
+    call rdma_halo_set_lists(halo, rdma_list_t(me, 1, 1), indices, [20], status)
+    call refused(RDMA_ERR_ARGUMENT, "send is device memory")
     call rdma_halo_destroy(halo)
 
     ! Device memory in no region is no temporary, and the host could not copy it.

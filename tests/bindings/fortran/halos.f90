@@ -10,6 +10,7 @@ contains
     call test_grid()
     call test_many_fields()
     call test_options()
+    call test_reverse()
     call test_ranks()
     call test_faces()
     call test_line()
@@ -107,6 +108,25 @@ contains
     fields(1) = rdma_field(u, 1, -1, status=status)
     call refused(RDMA_ERR_ARGUMENT, "hi(1) is -1", alone=.true.)
     call passed("options of fields")
+  end subroutine
+
+  subroutine test_reverse()
+    complex(dp), target, asynchronous :: z(-1:3)
+    integer(c_int64_t), target, asynchronous :: same_size(2, 5)
+    type(rdma_halo_t) :: halo
+    call rdma_halo_create(ctx, rdma_grid([nprocs], [.true.]), rdma_field(z, 1, padding_lo=1), &
+                          halo, RDMA_HALO_STAR + RDMA_HALO_TYPED)
+    z = me
+    call rdma_halo_exchange(halo, z)
+    call expect(all(z == [me, left, me, me, right]), "padding on the low side")
+    call rdma_halo_set_op(halo, RDMA_OP_PRODUCT)
+    z = (0, 1)
+    call rdma_halo_exchange(halo, z)
+    call expect(all(z(1:2) == -1) .and. all(z(:0) == (0, 1)), "a product of complex numbers")
+    call rdma_halo_exchange(halo, same_size, status=status)
+    call refused(RDMA_ERR_ARGUMENT, "array 1 has another type than the plan's field")
+    call rdma_halo_destroy(halo)
+    call passed("grid plans in reverse")
   end subroutine
 
   subroutine test_ranks()
@@ -221,6 +241,21 @@ contains
     end do
     call rdma_halo_swap(line, lists(:, 1), lists(:, 2), lists(:, 3), lists(:, 4), bytes=40_c_size_t)
     call expect(all([before] == series(left, 20)) .and. all([after] == -series(right, 20)), "lists")
+
+    call rdma_halo_swap_begin(line, starts, ends, before, after(:, :merge(3, 4, me == 0)), &
+                              status=status)
+    if (me == 0) then
+      call refused(RDMA_ERR_RANGE, "rdma_halo_swap_begin: field 1's receive_end has 120 bytes")
+    else
+      call rdma_halo_end(line, status)
+      if (left == 0 .or. right == 0) call refused(RDMA_ERR_MISMATCH, "refused")
+    end if
+    call rdma_halo_swap_begin(line, starts(:, 1), ends(:, 1), before(:, 1), after(:, 1), &
+                              starts(:, 2), ends(:, 2), before(:, 2), after(:, 2))
+    starts = 0
+    call rdma_halo_end(line)
+    call expect(all([before(:, :2)] == -series(left, 10)) .and. &
+                all([after(:, :2)] == series(right, 10)), "a split swap")
     call rdma_halo_destroy(line)
     call passed("line plans")
   end subroutine
@@ -234,7 +269,7 @@ contains
       integer(c_int64_t) :: other, id
     end type
     type(node) :: nodes(1, 2)
-    type(rdma_halo_t) :: halo
+    type(rdma_halo_t) :: halo, like
     ids = 2_c_int64_t**40 + [me, right]
     call rdma_halo_create_index(ctx, ids, 1, x, halo, width=2)
     x = reshape([series(me, 2), series(-1, 2)], [2, 2])
@@ -247,6 +282,13 @@ contains
     call refused(RDMA_ERR_RANGE, "array 1 has 16 bytes, but the plan's field has 32")
     call rdma_halo_exchange(halo, counts, status=status)
     call refused(RDMA_ERR_ARGUMENT, "another type")
+    call rdma_halo_create_like(halo, 1, counts, like)
+    counts = me
+    call rdma_halo_exchange(like, counts)
+    call expect(counts(2) == right, "a plan like one by ids")
+    call rdma_halo_exchange(like, counts(:1), status=status)
+    call refused(RDMA_ERR_RANGE, "array 1 has 4 bytes, but the plan's field has 8")
+    call rdma_halo_destroy(like)
     call rdma_halo_destroy(halo)
 
     call rdma_halo_create_index(ctx, ids, 1, words, halo)
@@ -260,6 +302,11 @@ contains
     counts = [1, 10]
     call rdma_halo_exchange(halo, counts)
     call expect(all(counts == 11), "shared points")
+    call rdma_halo_destroy(halo)
+    call rdma_halo_create_shared_points(ctx, [0_c_int64_t, 1_c_int64_t], 0, halo, &
+                                        flags=RDMA_HALO_SKIP_ZERO)
+    call rdma_halo_exchange(halo, counts)
+    call expect(all(counts == [11, 11 * nprocs]), "id 0 is left out")
     call rdma_halo_destroy(halo)
 
     call rdma_halo_create_index(ctx, ids, merge(3, 1, me == 0), x, halo, status=status)

@@ -46,6 +46,7 @@ contains
 end module
 
 program main
+  use cells
   use collectives
   use contexts
   use devices
@@ -70,6 +71,7 @@ program main
     call test_irregular()
     call test_collectives()
     call test_halos()
+    call test_cells()
     call test_names_and_statistics()
   case ("device")
     call test_devices()

@@ -15,6 +15,7 @@ subroutine temporaries(ctx, halo, a, b)
   call rdma_accumulate(ctx, a, 0, b) ! no
   call rdma_register_global(ctx, (a)) ! no
   call rdma_halo_begin(halo, a + b) ! no
+  call rdma_halo_swap_begin(halo, a, a, b, 2 * b) ! no
   call rdma_fence(halo) ! no
   call rdma_allreduce(ctx, 2 * a, b, RDMA_OP_SUM)
   call rdma_allreduce(ctx, a, 2 * b, RDMA_OP_SUM) ! no

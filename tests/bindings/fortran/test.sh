@@ -41,25 +41,53 @@ verdict "the compiler refuses a temporary that would be written" complains_of "$
 headers=("$top_srcdir"/include/rdma{,_halo,_device,_cuda,_hip,_opencl}.h)
 declarations=$(sed -E 's|/\*.*||; /^ *\*/d' "${headers[@]}")
 constants=$(grep -oE '\<RDMA_[A-Z0-9_]+' <<<"$declarations" | grep -vE '^RDMA_(API|VERSION)' | sort -u)
+types=(slot dim message exact grid field face box pencils list)
+kinds() {
+  awk -f "$top_srcdir/tests/bindings/fortran/kinds.awk" "$@" | sort -u
+}
+kinds "$top_srcdir/doc/fortran.md" >documented
+kinds "$top_srcdir"/bindings/fortran/{rdma.f90,{types,core,irregular,collective,halo,device}.fi} >declared
+capture diff documented declared
+has_all_kinds() {
+  ((status == 0)) && grep -qx 'rdma_box_t c_int array' declared
+}
+verdict "doc/fortran.md gives the kind of every integer" has_all_kinds
+
+# A slot is no struct in C.
+members=$(grep -vE '^(argument|rdma_slot_t) ' documented)
 {
-  printf '#include "%s"\n' "${headers[@]}" stdio.h
+  printf '#include "%s"\n' "${headers[@]}" stddef.h stdio.h
   echo 'int main(void) {'
-  for name in $constants sizeof\(rdma_{slot,dim,message,exact,grid,field,face}_t\); do
+  for name in $constants; do
     printf 'printf("%s %%d\\n", (int)%s);\n' "$name" "$name"
   done
+  for name in "${types[@]}"; do
+    printf 'printf("%s %%zu\\n", sizeof(rdma_%s_t));\n' "$name" "$name"
+  done
+  while read -r type _ name; do
+    printf 'printf("%s %%zu %%zu T\\n", offsetof(%s, %s), sizeof(((%s *)0)->%s));\n' \
+      "$type.$name" "$type" "$name" "$type" "$name"
+  done <<<"$members"
   echo '}'
 } >values.c
 {
   printf 'use %s\n' iso_c_binding rdma
   echo implicit none
-  printf 'type(rdma_%s_t) :: %s\n' {slot,slot} {dim,dim} {message,message} {exact,exact} \
-    {grid,grid} {field,field} {face,face}
+  for name in "${types[@]}"; do
+    echo "type(rdma_${name}_t), target :: a_rdma_${name}_t"
+  done
   for name in $constants; do
     echo "print '(a, i0)', '$name ', $name"
   done
-  for name in slot dim message exact grid field face; do
-    echo "print '(a, i0)', 'sizeof(rdma_${name}_t) ', c_sizeof($name)"
+  for name in "${types[@]}"; do
+    echo "print '(a, i0)', '$name ', c_sizeof(a_rdma_${name}_t)"
   done
+  while read -r type kind name; do
+    echo "print '(a, 2(1x, i0), 1x, l1)', '$type.$name', &"
+    echo "transfer(c_loc(a_$type%$name), 0_c_intptr_t) - &"
+    echo "transfer(c_loc(a_$type), 0_c_intptr_t), &"
+    echo "c_sizeof(a_$type%$name), kind(a_$type%$name) == $kind"
+  done <<<"$members"
   echo end
 } >values.f90
 compare_values() {
@@ -68,7 +96,7 @@ compare_values() {
     diff c.txt fortran.txt && cat c.txt
 }
 capture compare_values
-verdict "constants and sizes are those of C" succeeded_with "RDMA_ERR_RANGE 4"
+verdict "constants, sizes and members are those of C" succeeded_with "rdma_box_t.array 152 4 T"
 
 # Optional arguments stand for some calls. Others serve bindings like this one, or rdma-info.
 {

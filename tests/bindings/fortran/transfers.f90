@@ -302,6 +302,12 @@ contains
     call rdma_put(ctx, a, left, a)
     call rdma_fence_peers(ctx, [left, right], status)
     call expect(status == RDMA_SUCCESS .and. all(a == series(me, 100)), "a peer fence")
+    call rdma_put(ctx, a, right, a)
+    call rdma_fence_peers_begin(ctx, [left, right])
+    call rdma_fence_end(ctx)
+    call expect(all(a == series(left, 100)), "a split peer fence")
+    call rdma_fence_peers_begin(ctx, [nprocs], status)
+    call refused(RDMA_ERR_PID, "rdma_fence_peers_begin")
     call rdma_deregister(ctx, slot)
     call passed("split and peer fences")
   end subroutine
