@@ -123,6 +123,9 @@ RDMA_API rdma_status_t rdma_finalize_later(rdma_t *ctx);
  *  only small puts, but it returns the error on this process only. A get that is dropped in this
  *  way yields zeros.
  *
+ *  A split peer fence cannot be refused. If it still has to read the region for a peer, or the
+ *  caller's queue uses the bytes, rdma_fence_end() gives a final #RDMA_ERR_MISMATCH.
+ *
  *  With @p force, the call is never #RDMA_ERR_BUSY. If the caller's queue uses the bytes, its
  *  fences are #RDMA_ERR_BUSY until rdma_discard().
  *

@@ -147,7 +147,7 @@ void pencils(rdma::context &ctx)
     THROWS(RDMA_ERR_ARGUMENT, "the axes are 1 and 3",
            rdma::box_plan<double>::transpose(ctx, layout, 1, me == 0 ? 3 : 2));
     layout.procs[0] = me == 0 ? -1 : 1;
-    THROWS(RDMA_ERR_ARGUMENT, "transpose", rdma::box_plan<double>::transpose(ctx, layout, 1, 2));
+    THROWS(RDMA_ERR_ARGUMENT, "-1 rows", rdma::box_plan<double>::transpose(ctx, layout, 1, 2));
 }
 
 void lists(rdma::context &ctx)

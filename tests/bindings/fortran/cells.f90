@@ -120,7 +120,7 @@ contains
     call refused(RDMA_ERR_ARGUMENT, "the axes are 0 and 2")
     if (me == 0) pencils%procs(2) = -1
     call rdma_halo_create_transpose(ctx, pencils, 1, 2, x, halo, status=status)
-    call refused(RDMA_ERR_ARGUMENT, "rdma_halo_create_transpose")
+    call refused(RDMA_ERR_ARGUMENT, "and -1 columns")
     call passed("pencils")
   end subroutine
 
