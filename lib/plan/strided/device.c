@@ -146,8 +146,8 @@ static bool may_repeat_sources(const struct strided_plan *plan)
     struct cell_map repeats = {0};
     bool found = false;
     BUFFER_EACH (&plan->reverse.intakes, const struct intake, intake)
-        found = found || !rdmai_footprints_add(&footprints, plan, intake->piece, SIDE_SOURCE);
-    for (struct cluster cluster = {0}; !found && rdmai_next_cluster(&footprints, &cluster);)
+        found = found || !rdmai_footprints_add(&footprints, intake->piece, SIDE_SOURCE);
+    for (struct cluster cluster = {0}; !found && rdmai_next_cluster(plan, &footprints, &cluster);)
         found = rdmai_find_repeats(&cluster, &repeats);
     free(repeats.bits);
     rdmai_buffer_free(&footprints);
@@ -231,10 +231,8 @@ static rdma_status_t make_tables(struct box_lister *lister)
     const struct buffer *parts[] = {&plan->reverse.masks, &plan->reverse.slots,
                                     &plan->reverse.folds};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (!buffer_reserve(&lister->tables, parts[i]->used))
+        if (!buffer_append(&lister->tables, parts[i]->bytes, parts[i]->used))
             return no_memory_for_tables(&plan->halo);
-        if (parts[i]->used > 0)
-            memcpy(buffer_take(&lister->tables, parts[i]->used), parts[i]->bytes, parts[i]->used);
     }
     buffer_clear(&plan->launches);
     const enum launch_stage last = plan->reverse.ready ? STAGE_PACK_TARGETS : STAGE_PACK;

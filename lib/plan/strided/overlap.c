@@ -31,37 +31,38 @@ static const struct piece_end *footprint_end(const struct footprint *footprint)
     return end_of(footprint->piece, footprint->side);
 }
 
-bool rdmai_footprints_add(struct buffer *footprints, const struct strided_plan *plan,
-                          const struct plan_piece *piece, enum piece_side side)
+bool rdmai_footprints_add(struct buffer *footprints, const struct plan_piece *piece,
+                          enum piece_side side)
 {
     const size_t number = BUFFER_COUNT(footprints, struct footprint);
-    if (!buffer_reserve(footprints, sizeof(struct footprint)))
-        return false;
-    *BUFFER_PUSH(footprints, struct footprint) = (struct footprint){
-        piece, side, number, array_of(plan, piece)->cell_size, range_of_end(end_of(piece, side))};
-    return true;
+    const struct piece_end *end = end_of(piece, side);
+    const struct footprint footprint = {piece, range_of_end(end), end->array, side,
+                                        (unsigned)number};
+    return number < INT32_MAX && buffer_append(footprints, &footprint, sizeof footprint);
 }
 
-static bool lies_before(const void *first, const void *second)
+static int by_array_and_start(const void *first, const void *second)
 {
     const struct footprint *a = first, *b = second;
-    if (footprint_end(a)->array != footprint_end(b)->array)
-        return footprint_end(a)->array < footprint_end(b)->array;
-    return a->range.start < b->range.start;
+    if (a->array != b->array)
+        return a->array < b->array ? -1 : 1;
+    return (a->range.start > b->range.start) - (a->range.start < b->range.start);
 }
 
-bool rdmai_next_cluster(struct buffer *footprints, struct cluster *cluster)
+bool rdmai_next_cluster(const struct strided_plan *plan, struct buffer *footprints,
+                        struct cluster *cluster)
 {
     const size_t count = BUFFER_COUNT(footprints, struct footprint);
     const struct footprint *all = BUFFER_ITEMS(footprints, struct footprint);
     if (count == 0 || cluster->end == all + count)
         return false;
     if (!cluster->end)
-        sort_items(footprints->bytes, count, sizeof *all, lies_before);
+        qsort(footprints->bytes, count, sizeof *all, by_array_and_start);
     const struct footprint *first = cluster->end ? cluster->end : all;
-    *cluster = (struct cluster){first, first + 1, first->range};
-    for (; cluster->end < all + count && cluster->end->range.start < cluster->range.end &&
-           footprint_end(cluster->end)->array == footprint_end(first)->array;
+    *cluster =
+        (struct cluster){first, first + 1, first->range, array_of(plan, first->piece)->cell_size};
+    for (; cluster->end < all + count && cluster->end->array == first->array &&
+           cluster->end->range.start < cluster->range.end;
          cluster->end++)
         cluster->range.end = max_size(cluster->range.end, cluster->end->range.end);
     return true;
@@ -72,7 +73,7 @@ bool rdmai_next_cluster(struct buffer *footprints, struct cluster *cluster)
 /* The map has no bits if they would cost too much, or there is no memory for them. */
 static struct cell_map empty_map(const struct cluster *cluster)
 {
-    struct cell_map map = {.start = cluster->range.start, .cell_size = cluster->first->cell_size};
+    struct cell_map map = {.start = cluster->range.start, .cell_size = cluster->cell_size};
     const size_t bits = (cluster->range.end - map.start) / map.cell_size;
     size_t moved = 0;
     for (const struct footprint *each = cluster->first; each < cluster->end; each++)
@@ -164,6 +165,12 @@ static bool may_write_sources(const struct cluster *cluster)
     return found;
 }
 
+static bool has_sides_that_meet(const struct strided_array *array)
+{
+    const struct offset_range *used = array->used;
+    return max_size(used[0].start, used[1].start) < min_size(used[0].end, used[1].end);
+}
+
 /* The addresses that bound one side's cells in one array. */
 struct array_range {
     uintptr_t start, end;
@@ -177,12 +184,14 @@ rdma_status_t rdmai_strided_watch_aliases(struct strided_plan *plan)
     plan->ranges = calloc(2 * plan->halo.narrays + 1, sizeof *plan->ranges);
     bool listed = plan->ranges != NULL;
     BUFFER_EACH (&plan->pieces, const struct plan_piece, piece) {
-        for (enum piece_side side = SIDE_SOURCE; listed && side <= SIDE_TARGET; side++)
-            listed =
-                !is_here(plan, piece, side) || rdmai_footprints_add(&footprints, plan, piece, side);
+        for (enum piece_side side = SIDE_SOURCE; listed && side <= SIDE_TARGET; side++) {
+            if (is_here(plan, piece, side) &&
+                has_sides_that_meet(&plan->arrays[end_of(piece, side)->array]))
+                listed = rdmai_footprints_add(&footprints, piece, side);
+        }
     }
     for (struct cluster cluster = {0};
-         listed && !plan->aliased_within && rdmai_next_cluster(&footprints, &cluster);)
+         listed && !plan->aliased_within && rdmai_next_cluster(plan, &footprints, &cluster);)
         plan->aliased_within = may_write_sources(&cluster);
     plan->aliased = plan->aliased_within;
     rdmai_buffer_free(&footprints);

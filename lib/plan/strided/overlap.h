@@ -17,26 +17,29 @@ static inline struct offset_range range_of_end(const struct piece_end *end)
 /* The same cells, with strides that are positive and ascend. */
 struct piece_end rdmai_in_memory_order(struct piece_end end);
 
+/* One end of a piece. It is small, as a plan may sort millions. */
 struct footprint {
     const struct plan_piece *piece;
-    enum piece_side side;
-    size_t number; /* how many were added before it */
-    size_t cell_size;
     struct offset_range range;
+    int array;
+    unsigned side : 1;
+    unsigned number : 31; /* how many were added before it */
 };
 
 /* All footprints in one buffer are on one process. Returns false without memory. */
-bool rdmai_footprints_add(struct buffer *footprints, const struct strided_plan *plan,
-                          const struct plan_piece *piece, enum piece_side side);
+bool rdmai_footprints_add(struct buffer *footprints, const struct plan_piece *piece,
+                          enum piece_side side);
 
 /* Footprints in one array, whose ranges meet each other's and no others. */
 struct cluster {
     const struct footprint *first, *end;
     struct offset_range range;
+    size_t cell_size;
 };
 
 /* Steps from a cluster of all zeros through all clusters. Returns false after the last. */
-bool rdmai_next_cluster(struct buffer *footprints, struct cluster *cluster);
+bool rdmai_next_cluster(const struct strided_plan *plan, struct buffer *footprints,
+                        struct cluster *cluster);
 
 /* A bit for each cell of a cluster's range. If `bits` is NULL, all count as set. */
 struct cell_map {

@@ -179,8 +179,23 @@ static bool is_in_rows(const struct layout *layout)
            stride_length(layout->level[0].stride) <= stride_length(layout->level[1].stride);
 }
 
+static uint32_t digest_of(const struct copy *copy)
+{
+    uint64_t digest = 0;
+    for (enum piece_side side = SIDE_SOURCE; side <= SIDE_TARGET; side++) {
+        const struct layout *layout = &copy->layout[side];
+        digest = mix_bits(mix_bits(digest + (uint64_t)copy->array[side]) + layout->block);
+        for (const struct level *level = layout->level; level < layout->level + layout->levels;
+             level++)
+            digest = mix_bits(digest + level->count + ((uint64_t)level->stride << 32));
+    }
+    return (uint32_t)digest;
+}
+
 static bool can_join(const struct copy *copy, const struct copy *earlier)
 {
+    if (earlier->digest != copy->digest)
+        return false;
     for (enum piece_side side = SIDE_SOURCE; side <= SIDE_TARGET; side++) {
         if (earlier->array[side] != copy->array[side] ||
             !are_equal(&earlier->layout[side], &copy->layout[side]) ||
@@ -205,6 +220,7 @@ static struct copy copy_of(const struct strided_plan *plan, const struct plan_pi
             rdmai_layout_simplify(&copy.layout[side]);
     }
     copy.pieces[1] = copy.pieces[0];
+    copy.digest = digest_of(&copy);
     pack_layout(plan, copy.array[own], &copy.layout[own], &copy.packed);
     return copy;
 }
@@ -224,10 +240,7 @@ static rdma_status_t add_copy(struct strided_plan *plan, enum copy_list list,
             return RDMA_SUCCESS;
         }
     }
-    if (!buffer_reserve(copies, sizeof copy))
-        return no_memory_for_copies(plan);
-    *BUFFER_PUSH(copies, struct copy) = copy;
-    return RDMA_SUCCESS;
+    return buffer_append(copies, &copy, sizeof copy) ? RDMA_SUCCESS : no_memory_for_copies(plan);
 }
 
 rdma_status_t rdmai_strided_add_wrap(struct strided_plan *plan, enum copy_list list,

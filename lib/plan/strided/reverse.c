@@ -47,17 +47,14 @@ static bool list_cells(struct repeat_finder *finder, const struct footprint *foo
     const struct plan_piece *piece = footprint->piece;
     struct repeated_cell cell = {.slot = piece->packed, .piece = footprint->number};
     struct cell_walk sources = {0}, targets = {0};
-    for (; !sources.blocks.ended; cell.slot += footprint->cell_size) {
-        cell.source = take_cell(&piece->source, footprint->cell_size, &sources);
+    for (; !sources.blocks.ended; cell.slot += repeats->cell_size) {
+        cell.source = take_cell(&piece->source, repeats->cell_size, &sources);
         if (finder->side == SIDE_TARGET) {
             cell.array = piece->target.array;
-            cell.target = take_cell(&piece->target, footprint->cell_size, &targets);
+            cell.target = take_cell(&piece->target, repeats->cell_size, &targets);
         }
-        if (!map_has(repeats, cell.source))
-            continue;
-        if (!buffer_reserve(&finder->cells, sizeof cell))
+        if (map_has(repeats, cell.source) && !buffer_append(&finder->cells, &cell, sizeof cell))
             return false;
-        *BUFFER_PUSH(&finder->cells, struct repeated_cell) = cell;
     }
     return true;
 }
@@ -163,11 +160,12 @@ static bool search_message(struct repeat_finder *finder)
     buffer_clear(&finder->footprints);
     for (size_t i = 0; i < peer->npieces[finder->side]; i++) {
         const struct plan_piece *piece = peer->pieces[finder->side][i];
-        if (!rdmai_footprints_add(&finder->footprints, finder->plan, piece, SIDE_SOURCE) ||
+        if (!rdmai_footprints_add(&finder->footprints, piece, SIDE_SOURCE) ||
             (finder->side == SIDE_SOURCE && !add_intake(finder, piece)))
             return false;
     }
-    for (struct cluster cluster = {0}; rdmai_next_cluster(&finder->footprints, &cluster);) {
+    for (struct cluster cluster = {0};
+         rdmai_next_cluster(finder->plan, &finder->footprints, &cluster);) {
         if (!search_cluster(finder, &cluster))
             return false;
     }
