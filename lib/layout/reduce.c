@@ -23,7 +23,7 @@ const char *const rdmai_op_names[OP_COUNT] = {
 /* The loops for one operation on one type. */
 struct reduce_loops {
     void (*contiguous)(char *restrict to, const char *restrict from, size_t size);
-    void (*spaced)(char *to, struct level numbers, const char *from);
+    void (*rows)(char *to, struct level rows, const char *from, size_t size);
     indexed_loop_t indexed;
     void (*scattered)(struct scattered *list);
 };
@@ -35,6 +35,14 @@ struct reduce_loops {
 #define ON_EACH_CELL(loop, size)                                                                   \
     EACH_INDEX (list, item)                                                                        \
     loop(to + item->at[written] * (size), from + item->at[!written] * (size), size)
+
+/* Short rows that lie far apart defeat the hardware's prefetching. */
+#define ROWS_AHEAD 16
+
+#define ON_EACH_ROW(loop, size)                                                                    \
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++, from += (size))                          \
+    prefetch_to_write((uintptr_t)to + (uintptr_t)(i + ROWS_AHEAD) * (uintptr_t)rows.stride),       \
+        loop(to + i * rows.stride, from, size)
 
 /* Defines the loops `name`, which store `result` of the numbers `a` and `b`. */
 #define LOOPS(name, number, result)                                                                \
@@ -55,10 +63,14 @@ struct reduce_loops {
             name##_run(to, from, RUN);                                                             \
         name##_run(to, from, size);                                                                \
     }                                                                                              \
-    static void name##_spaced(char *to, struct level numbers, const char *from)                    \
+    static void name##_rows(char *to, struct level rows, const char *from, size_t size)            \
     {                                                                                              \
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)numbers.count; i++, from += sizeof(number))           \
-            name##_run(to + i * numbers.stride, from, sizeof(number));                             \
+        if (size == sizeof(number))                                                                \
+            ON_EACH_ROW(name##_run, sizeof(number));                                               \
+        else if (size < RUN)                                                                       \
+            ON_EACH_ROW(name##_run, size);                                                         \
+        else                                                                                       \
+            ON_EACH_ROW(name##_contiguous, size);                                                  \
     }                                                                                              \
     static void name##_indexed(const struct index_list *list, enum index_side written,             \
                                size_t size, char *to, const char *from)                            \
@@ -95,7 +107,7 @@ struct reduce_loops {
         list->at = copy.at;                                                                        \
         list->out = copy.out;                                                                      \
     }                                                                                              \
-    static const struct reduce_loops name = {name##_contiguous, name##_spaced, name##_indexed,     \
+    static const struct reduce_loops name = {name##_contiguous, name##_rows, name##_indexed,       \
                                              name##_scattered};
 
 #define INTEGER_LOOPS(number, op)                                                                  \
@@ -165,23 +177,15 @@ void rdmai_accumulate(char *restrict to, const char *restrict from, size_t size,
     types[type].loops[op]->contiguous(to, from, size);
 }
 
-/* A complex sum uses the loops of its parts, so its blocks are never single numbers to them. */
 void rdmai_accumulate_strided(const struct layout *layout, char *first, const char *packed,
                               struct arithmetic how)
 {
     const struct reduce_loops *loops = types[how.type].loops[how.op];
     const struct level rows = layout_level(layout, 0);
-    const size_t block = layout->block;
-    const bool spaced =
-        block == type_size((rdma_type_t)how.type) && types[how.type].kind != NUMBER_COMPLEX;
     struct block_walk walk = {0};
     do {
-        if (spaced)
-            loops->spaced(first + walk.offset, rows, packed);
-        for (ptrdiff_t row = 0; !spaced && row < (ptrdiff_t)rows.count; row++)
-            loops->contiguous(first + walk.offset + row * rows.stride, packed + (size_t)row * block,
-                              block);
-        packed += rows.count * block;
+        loops->rows(first + walk.offset, rows, packed, layout->block);
+        packed += rows.count * layout->block;
     } while (next_block(layout, 1, &walk));
 }
 

@@ -1,5 +1,6 @@
 tests_check_rdma_SOURCES += \
 	tests/plan/box_directory.c \
+	tests/plan/box_overlaps.c \
 	tests/plan/box_pieces.c \
 	tests/plan/box_refusals.c \
 	tests/plan/box_shapes.c \
