@@ -14,6 +14,7 @@
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
     "device-transfers device-operations device-collectives device-supersteps device-grids "        \
+    "device-reverse-grids "                                                                        \
     "device-faces device-indices device-halos random-boxes random-lists patterns bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"

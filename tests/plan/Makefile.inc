@@ -9,6 +9,7 @@ tests_check_rdma_SOURCES += \
 	tests/plan/exchanges.c \
 	tests/plan/faces.c \
 	tests/plan/grids.c \
+	tests/plan/grids_in_reverse.c \
 	tests/plan/huge_face.c \
 	tests/plan/indices.c \
 	tests/plan/patterns.c \

@@ -2,6 +2,7 @@
  *
  * TEST_SEED and TEST_STEPS vary the random plans. */
 #include "support/grid_model.h"
+#include "support/model.h"
 
 #include <float.h>
 #include <math.h>
@@ -47,6 +48,13 @@ static void draw_cell(uint64_t *random, int ndims, rdma_field_t *field)
     field->scale = fixed && draw(random, 2) ? 0.3 * (double)(1 + draw(random, 100)) : 0;
 }
 
+/* Half of the types are doubles and floats, whose sums show the order of a fold. */
+static void draw_typed_cell(uint64_t *random, rdma_field_t *field)
+{
+    field->type = (rdma_type_t)draw(random, draw(random, 2) ? 2 : RDMA_TYPE_COMPLEX_DOUBLE + 1);
+    field->elem_size = size_of_type(field->type) * (draw(random, 2) ? 1 : 1 + draw(random, 9));
+}
+
 static void draw_dimension(struct dice *dice, struct model *model, int f, int d, bool wide)
 {
     static const size_t longest[RDMA_MAX_DIMS] = {40, 12, 7, 4, 3, 2};
@@ -69,6 +77,7 @@ static void draw_dimension(struct dice *dice, struct model *model, int f, int d,
     field->lo[d] = draw(random, widest + 1);
     field->hi[d] = draw(random, widest + 1);
     field->padding[d] = draw(&dice->own, 5) ? 0 : 1 + draw(&dice->own, 3);
+    field->padding_lo[d] = draw(&dice->own, 5) ? 0 : 1 + draw(&dice->own, ndims > 4 ? 1 : 3);
 }
 
 static void draw_parity(uint64_t *random, struct model *model, int f)
@@ -89,16 +98,31 @@ static void draw_model(struct model *model, uint64_t seed)
     struct dice dice = {scramble(seed), scramble(scramble(seed) + (uint64_t)me + 1)};
     *model = (struct model){.seed = seed, .grid = draw_grid(&dice.common)};
     model->flags = draw(&dice.common, 3) ? RDMA_HALO_BOX : RDMA_HALO_STAR;
+    model->flags |= draw(&dice.common, 2) ? RDMA_HALO_TYPED : 0;
     model->nfields = 1 + (int)draw(&dice.common, MODEL_FIELDS_MAX);
     for (int f = 0; f < model->nfields; f++) {
         const int wide = (int)draw(&dice.common, 3 * (size_t)model->grid.ndims);
         model->fields[f].order = draw(&dice.common, 2) ? RDMA_ORDER_C : RDMA_ORDER_FORTRAN;
-        draw_cell(&dice.common, model->grid.ndims, &model->fields[f]);
+        if (model->flags & RDMA_HALO_TYPED)
+            draw_typed_cell(&dice.common, &model->fields[f]);
+        else
+            draw_cell(&dice.common, model->grid.ndims, &model->fields[f]);
         for (int d = 0; d < model->grid.ndims; d++)
             draw_dimension(&dice, model, f, d, d == wide);
         if (draw(&dice.common, 3) == 0)
             draw_parity(&dice.common, model, f);
     }
+}
+
+/* A plan keeps its operation if the one that is drawn does not suit it. */
+static void draw_op(uint64_t *common, struct model *model)
+{
+    const rdma_op_t op =
+        (rdma_op_t)draw(common, draw(common, 3) ? RDMA_OP_PRODUCT + 1 : RDMA_OP_XOR + 1);
+    if (model_suits(model, op))
+        model_set_op(model, op);
+    else
+        REFUSED(rdma_halo_set_op(model->halo, op), RDMA_ERR_ARGUMENT, "plan");
 }
 
 static void finish_somehow(struct model *model, uint64_t *own)
@@ -138,14 +162,17 @@ START_TEST(random_plans_match_the_model)
     const uint64_t rounds = number_from("TEST_STEPS", model_rounds(nprocs <= 4 ? 400 : 150));
     struct dice dice = {seed, scramble(seed + (uint64_t)me + 1)};
     struct model models[PLANS_AT_ONCE];
-    size_t ghosts = 0;
+    size_t ghosts = 0, folded = 0;
     for (uint64_t round = 0; round < rounds + PLANS_AT_ONCE; round++) {
         struct model *oldest = &models[round % PLANS_AT_ONCE];
         if (round >= PLANS_AT_ONCE) {
             if ((int)draw(&dice.common, 8 * (size_t)nprocs) == me)
                 pause_ms(2);
+            for (size_t i = 0; i < PLANS_AT_ONCE; i++)
+                draw_op(&dice.common, &models[i]);
             (draw(&dice.common, 2) ? run_in_turn : run_together)(models, &dice.own);
             ghosts += oldest->ghosts_checked;
+            folded += oldest->ghosts_folded;
             model_close(oldest);
         }
         draw_model(oldest, seed + round);
@@ -154,10 +181,11 @@ START_TEST(random_plans_match_the_model)
     for (size_t i = 0; i < PLANS_AT_ONCE; i++)
         model_close(&models[i]);
     ck_assert_uint_gt(ghosts, 10 * rounds);
+    EXPECT(rounds < 100 || folded > 10 * rounds, "only %zu ghosts were folded", folded);
 }
 END_TEST
 
-static void run_model(struct model *model)
+static void run_steps(struct model *model)
 {
     model_open(model);
     for (int step = 0; step < STEPS_PER_PLAN; step++) {
@@ -179,7 +207,7 @@ START_TEST(a_periodic_cube_gets_all_its_ghosts)
             extents[d] = 20 * (size_t)model.grid.procs[d];
         model_add_field(&model, (rdma_field_t){.elem_size = 8, .lo = {2, 2, 2}, .hi = {2, 2, 2}},
                         extents);
-        run_model(&model);
+        run_steps(&model);
         const size_t ghosts = flags == RDMA_HALO_BOX ? 24 * 24 * 24 - 20 * 20 * 20 : 12 * 20 * 20;
         ck_assert_uint_eq(model.ghosts_checked, model.step * ghosts);
     }
@@ -227,7 +255,7 @@ START_TEST(one_cell_fills_every_ghost_of_every_process)
     struct model model = {.grid = {.ndims = 2, .procs = {nprocs, 1}, .periodic = {1, 1}}};
     model_add_field(&model, (rdma_field_t){.elem_size = 3, .lo = {4, 1}, .hi = {3, 2}},
                     (size_t[]){1, 1});
-    run_model(&model);
+    run_steps(&model);
     ck_assert_uint_eq(model.ghosts_checked, model.step * (me == 0 ? 31 : 28));
 }
 END_TEST
@@ -258,9 +286,9 @@ START_TEST(lattices_exchange_each_parity_at_each_precision)
         struct model all = lattice(RDMA_PARITY_ALL, 0, wire, 6);
         struct model even = lattice(RDMA_PARITY_EVEN, wire % 2 == 0, wire, 6);
         struct model odd = lattice(RDMA_PARITY_ODD, wire < 2, wire, 6);
-        run_model(&all);
-        run_model(&even);
-        run_model(&odd);
+        run_steps(&all);
+        run_steps(&even);
+        run_steps(&odd);
         ck_assert_uint_eq(even.ghosts_checked + odd.ghosts_checked, all.ghosts_checked);
         ck_assert(me > 0 || (even.ghosts_checked > 0 && odd.ghosts_checked > 0));
     }
@@ -273,9 +301,9 @@ START_TEST(compact_storage_needs_an_even_period)
     REFUSED(rdma_halo_create(ctx, &model.grid, 1, model.fields, 0, &model.halo), RDMA_ERR_ARGUMENT,
             "dimension 0");
     model.grid.periodic[0] = 0;
-    run_model(&model);
+    run_steps(&model);
     model = lattice(RDMA_PARITY_ODD, 0, RDMA_WIRE_EXACT, 5);
-    run_model(&model);
+    run_steps(&model);
 }
 END_TEST
 

@@ -17,6 +17,11 @@ struct model_field {
     struct mirror mirror; /* of `memory` */
 };
 
+struct model_block {
+    rdma_field_t field;
+    size_t first[RDMA_MAX_DIMS];
+};
+
 /* The caller sets the members down to `fields`, and `first` and `global` of each state. */
 struct model {
     uint64_t seed;
@@ -28,7 +33,10 @@ struct model {
     rdma_halo_t *halo;
     struct home home;
     uint64_t step;
-    size_t ghosts_checked;
+    size_t ghosts_checked, ghosts_folded;
+
+    rdma_op_t op;
+    struct model_block *blocks; /* with RDMA_HALO_TYPED: each process's block of each field */
 };
 
 /* Adds a field like `field`, with its block of `extents` as rdma_grid_block() cuts it. */
@@ -40,8 +48,12 @@ void model_close(struct model *model);
 /* Frees the arrays, and leaves the plan to rdma_finalize(). */
 void model_abandon(struct model *model);
 
-/* Each step checks every byte. `begin` overwrites the interior after it, and `end` first checks
- * that nothing has been written yet. */
+/* Whether the plan takes `op`. */
+bool model_suits(const struct model *model, rdma_op_t op);
+void model_set_op(struct model *model, rdma_op_t op);
+
+/* Each step checks every byte. `begin` overwrites the interior after it, and in reverse the ghosts
+ * too. `end` first checks that nothing has been written yet. */
 void model_exchange(struct model *model);
 void model_begin(struct model *model);
 void model_end(struct model *model);
