@@ -183,7 +183,7 @@ static void add_part(const struct box_reader *reader, const size_t *periods, siz
 static rdma_status_t read_box(const struct box_reader *reader)
 {
     struct box_parts *parts = &reader->pattern->parts;
-    size_t periods[RDMA_MAX_DIMS] = {0};
+    size_t periods[RDMA_MAX_DIMS] = {1, 1, 1, 1, 1, 1};
     size_t nparts = 0;
     if (!all_zero(reader->box->reserved, sizeof reader->box->reserved))
         return BAD_BOX(reader, RDMA_ERR_ARGUMENT, "%s", "has reserved members that are not zero");
