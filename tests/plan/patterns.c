@@ -1,5 +1,6 @@
 /* Random box and list plans, against the model of support/pattern. A failure names its seed, and
  * TEST_SEED=N TEST_STEPS=1 runs that one alone. */
+#include "plan/plan.h"
 #include "support/faults.h"
 #include "support/model.h"
 #include "support/pattern/pattern.h"
@@ -43,7 +44,7 @@ static struct pattern *draw_any(uint64_t seed, size_t cells)
 }
 
 /* Forwards or in reverse, equally often. */
-static rdma_op_t draw_op(const struct trial *trial)
+static rdma_op_t draw_op(const struct plan_trial *trial)
 {
     if (draw(&common, 2) || trial->pattern->forwards_only)
         return RDMA_OP_COPY;
@@ -57,7 +58,7 @@ static rdma_op_t draw_op(const struct trial *trial)
 
 /* One exchange, whole or split as each process likes. In some, those that split wait in MPI until
  * the others have finished. */
-static void step(struct trial *trial)
+static void step(struct plan_trial *trial)
 {
     const size_t manner = draw(&common, 5);
     const bool whole = manner == 0 || (manner > 1 && draw(&own, 2));
@@ -71,7 +72,7 @@ static void step(struct trial *trial)
         trial_end(trial, draw(&own, 3) == 0);
 }
 
-static void take_steps(struct trial *trial, int count)
+static void take_steps(struct plan_trial *trial, int count)
 {
     for (int i = 0; i < count; i++) {
         set_op(trial, draw_op(trial));
@@ -79,8 +80,8 @@ static void take_steps(struct trial *trial, int count)
     }
 }
 
-/* The operation that the plan starts with, and then every other, with some steps forwards. */
-static void try_every_op(struct trial *trial)
+/* The operation that the plan starts with, every other, and one that all processes can pipeline. */
+static void try_every_op(struct plan_trial *trial)
 {
     size_t order[OPS];
     shuffle(&common, order, OPS);
@@ -94,25 +95,38 @@ static void try_every_op(struct trial *trial)
         set_op(trial, op);
         step(trial);
     }
+    set_op(trial, RDMA_OP_COPY);
+    trial_exchange(trial);
+}
+
+/* Whether the plan would send chunks to some neighbour of some process. */
+static bool has_large_endpoints(const struct plan_trial *trial)
+{
+    int found = trial->halo->channel.endpoints.memory.chunks != NULL;
+    MPI_Allreduce(MPI_IN_PLACE, &found, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    return found;
 }
 
 /* A full run on the host goes on until the generator has given each of its special cases. */
 static void follow_the_model(generator *generate, uint64_t usual, uint64_t cases)
 {
-    if (getenv("TEST_STEPS") || getenv("TEST_DEVICE"))
-        cases = 0;
+    const bool is_full = !getenv("TEST_STEPS") && !getenv("TEST_DEVICE");
+    bool large = false;
+    cases = is_full ? cases : 0;
     for (uint64_t i = 0; i < rounds(usual) || cases; i++) {
         const uint64_t seed = first_seed() + i;
         EXPECT(i < rounds(usual) + 1000, "no pattern has the cases %#" PRIx64, cases);
         struct pattern *pattern = generate(seed, start_seed(seed));
         if (i < rounds(usual) || pattern->cases & cases) {
-            struct trial *trial = open_trial(pattern, 0);
+            struct plan_trial *trial = open_trial(pattern, 0);
             try_every_op(trial);
+            large = large || has_large_endpoints(trial);
             close_trial(trial);
         }
         cases &= ~pattern->cases;
         free_pattern(pattern);
     }
+    EXPECT(large || !is_full || nprocs == 1 || generate == draw_lists, "no plan could pipeline");
 }
 
 START_TEST(boxes_follow_the_model)
@@ -129,7 +143,7 @@ START_TEST(lists_follow_the_model)
 END_TEST
 
 /* One process adds a list that nobody matches. */
-static void refuse_lists(struct trial *trial, const struct pattern *pattern)
+static void refuse_lists(struct plan_trial *trial, const struct pattern *pattern)
 {
     const int64_t position = 5000;
     const int culprit = (int)draw(&common, (size_t)nprocs);
@@ -148,10 +162,10 @@ START_TEST(lists_are_replaced_between_exchanges)
 {
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(6); seed++) {
         struct pattern *patterns[7] = {draw_lists(seed, start_seed(seed))};
-        struct trial *trials[2] = {open_trial(patterns[0], 0)};
+        struct plan_trial *trials[2] = {open_trial(patterns[0], 0)};
         for (size_t i = 1; i < COUNT_OF(patterns); i++) {
             if (i == 3)
-                trials[1] = open_like(trials[0], 0);
+                trials[1] = open_like(trials[0]);
             const size_t which = i < 3 ? 0 : draw(&common, 2);
             patterns[i] = draw_lists(seed + 1000000 * i, (size_t)4 << draw(&common, 10));
             take_steps(trials[which], (int)draw(&common, 3));
@@ -175,13 +189,13 @@ START_TEST(a_plan_made_like_another_outlives_it)
 {
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(12); seed++) {
         struct pattern *pattern = draw_any(seed, start_seed(seed));
-        struct trial *model = open_trial(pattern, 0);
+        struct plan_trial *model = open_trial(pattern, 0);
         for (int generation = 0; generation < 2; generation++) {
             const bool flies = draw(&common, 3) == 0;
             take_steps(model, (int)draw(&common, 3));
             if (flies)
                 trial_begin(model);
-            struct trial *like = open_like(model, 0);
+            struct plan_trial *like = open_like(model);
             if (flies)
                 trial_end(model, false);
             close_trial(model);
@@ -199,7 +213,7 @@ enum { FLYING = 4 };
 
 /* Each process begins some plans in any order, runs the others whole, and ends the first in any
  * order. Only whole exchanges must come in the same order everywhere. */
-static void fly_together(struct trial **trials)
+static void fly_together(struct plan_trial **trials)
 {
     size_t order[FLYING];
     const size_t split = draw(&own, 1 << FLYING) | draw(&own, 1 << FLYING);
@@ -228,7 +242,7 @@ START_TEST(plans_fly_together_in_any_order)
 {
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(3); seed++) {
         struct pattern *patterns[FLYING];
-        struct trial *trials[FLYING];
+        struct plan_trial *trials[FLYING];
         const size_t cells = max_size(start_seed(seed), 150);
         for (size_t i = 0; i < FLYING; i++) {
             patterns[i] = draw_any(seed + 1000001 * i, cells);
@@ -246,7 +260,7 @@ END_TEST
 
 /* One process chooses another operation. Only it and its neighbours can tell, and the others get
  * their results. Gives whether this process is told. */
-static bool disagree(struct trial *trial)
+static bool disagree(struct plan_trial *trial)
 {
     const int odd = (int)draw(&common, (size_t)nprocs);
     const rdma_op_t usual = draw_op(trial), other = draw_op(trial);
@@ -265,7 +279,7 @@ START_TEST(neighbours_that_choose_differently_write_nothing)
     int told = 0;
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(12); seed++) {
         struct pattern *pattern = draw_any(seed, start_seed(seed));
-        struct trial *trial = open_trial(pattern, 0);
+        struct plan_trial *trial = open_trial(pattern, 0);
         for (int turn = 0; turn < 3; turn++) {
             told += disagree(trial);
             take_steps(trial, turn % 2 == 0);
@@ -279,7 +293,7 @@ START_TEST(neighbours_that_choose_differently_write_nothing)
 END_TEST
 
 /* A plan may get tables and buffers when it first runs whole or split, forwards or in reverse. */
-static void expect_no_allocation(struct trial *trial)
+static void expect_no_allocation(struct plan_trial *trial)
 {
     const rdma_op_t ops[] = {RDMA_OP_COPY,
                              trial->type == RDMA_TYPE_BYTE ? RDMA_OP_OR : RDMA_OP_SUM};
@@ -302,7 +316,7 @@ START_TEST(a_steady_exchange_allocates_nothing)
 {
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(8); seed++) {
         struct pattern *pattern = draw_any(seed, start_seed(seed));
-        struct trial *trial = open_trial(pattern, 0);
+        struct plan_trial *trial = open_trial(pattern, 0);
         expect_no_allocation(trial);
         close_trial(trial);
         free_pattern(pattern);
@@ -318,9 +332,9 @@ START_TEST(rdma_check_finds_no_fault_in_right_programs)
     OK(rdma_stats_start(ctx));
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(16); seed++) {
         struct pattern *pattern = draw_any(seed, start_seed(seed));
-        struct trial *trial = open_trial(pattern, 0);
+        struct plan_trial *trial = open_trial(pattern, 0);
         trial->spares_targets = true;
-        struct trial *like = open_like(trial, 0);
+        struct plan_trial *like = open_like(trial);
         trial_begin(trial);
         take_steps(like, 2);
         trial_end(trial, false);
@@ -354,7 +368,8 @@ START_TEST(large_boxes_follow_the_model)
         uint64_t most = longest_message(pattern);
         MPI_Allreduce(MPI_IN_PLACE, &most, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
         EXPECT(most > 1000 || seed % 3 == 0, "a transpose sends only %" PRIu64 " cells", most);
-        struct trial *trial = open_trial(pattern, 2 * MIB / max_size(most, 1000) + 1);
+        struct plan_trial *trial = open_trial(pattern, 2 * MIB / max_size(most, 1000) + 1);
+        EXPECT(has_large_endpoints(trial) || most <= 1000, "the plan cannot pipeline");
         trial_exchange(trial);
         step(trial);
         disagree(trial);

@@ -112,7 +112,7 @@ struct pattern *draw_lists(uint64_t seed, size_t cells);
 
 /* trial.c: a plan with its arrays. */
 
-struct trial {
+struct plan_trial {
     const struct pattern *pattern;
     rdma_type_t type;
     size_t width;
@@ -133,20 +133,20 @@ struct trial {
 };
 
 /* These draw a type, and a width unless the `bytes` of a cell are given. */
-struct trial *open_trial(const struct pattern *pattern, size_t bytes);
-struct trial *open_like(const struct trial *model, size_t bytes);
-void close_trial(struct trial *trial);
+struct plan_trial *open_trial(const struct pattern *pattern, size_t bytes);
+struct plan_trial *open_like(const struct plan_trial *model);
+void close_trial(struct plan_trial *trial);
 
 /* Gives the plan the lists of another pattern. */
-void set_lists(struct trial *trial, const struct pattern *pattern);
+void set_lists(struct plan_trial *trial, const struct pattern *pattern);
 
-bool can_run(const struct trial *trial, rdma_op_t op);
-void set_op(struct trial *trial, rdma_op_t op);
+bool can_run(const struct plan_trial *trial, rdma_op_t op);
+void set_op(struct plan_trial *trial, rdma_op_t op);
 
 /* Each step checks every byte. trial_begin() then overwrites all cells, and trial_end() first
  * checks that nothing has been written yet. None of them allocates. */
-void trial_exchange(struct trial *trial);
-void trial_begin(struct trial *trial);
-void trial_end(struct trial *trial, bool poll);
+void trial_exchange(struct plan_trial *trial);
+void trial_begin(struct plan_trial *trial);
+void trial_end(struct plan_trial *trial, bool poll);
 
 #endif

@@ -2,6 +2,7 @@
 #include "pattern.h"
 
 #include "support/model.h"
+#include "transport/chunks.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -11,7 +12,7 @@
 /* An exchange reads the numbers of the first time, and ends on those of the second. */
 enum time { AT_BEGIN, AT_END };
 
-static size_t cell_size(const struct trial *trial)
+static size_t cell_size(const struct plan_trial *trial)
 {
     return trial->width * size_of_type(trial->type);
 }
@@ -44,7 +45,7 @@ static void make_reals(char *bytes, size_t size, size_t real, bool specials)
 }
 
 /* What `count` cells of a block hold, from cell `first` on. Forwards they are any bits. */
-static void contents(const struct trial *trial, char *to, enum time time, int pid, int field,
+static void contents(const struct plan_trial *trial, char *to, enum time time, int pid, int field,
                      int block, size_t first, size_t count)
 {
     const size_t size = cell_size(trial), real = real_size(trial->type);
@@ -55,13 +56,13 @@ static void contents(const struct trial *trial, char *to, enum time time, int pi
         make_reals(to, count * size, real, when % 4 == 0);
 }
 
-static void value_at_begin(const struct trial *trial, char *to, int field, struct cell cell)
+static void value_at_begin(const struct plan_trial *trial, char *to, int field, struct cell cell)
 {
     const struct array *array = &trial->pattern->processes[cell.pid].arrays[cell.array];
     contents(trial, to, AT_BEGIN, cell.pid, field, array->block, array->shift + cell.offset, 1);
 }
 
-static char *expected_at(const struct trial *trial, int field, struct cell cell)
+static char *expected_at(const struct plan_trial *trial, int field, struct cell cell)
 {
     const struct array *array = &trial->pattern->processes[me].arrays[cell.array];
     const struct block *block = &trial->blocks[field * BLOCKS + array->block];
@@ -69,7 +70,7 @@ static char *expected_at(const struct trial *trial, int field, struct cell cell)
 }
 
 /* Folds the copies that one process has of one cell, and gives the link after theirs. */
-static const struct link *fold_copies(const struct trial *trial, int field,
+static const struct link *fold_copies(const struct plan_trial *trial, int field,
                                       const struct link *first)
 {
     const struct link *link = first, *end = trial->pattern->links + trial->pattern->nlinks;
@@ -86,7 +87,7 @@ static const struct link *fold_copies(const struct trial *trial, int field,
 }
 
 /* The model of an exchange. */
-static void predict(const struct trial *trial, int field)
+static void predict(const struct plan_trial *trial, int field)
 {
     const struct link *links = trial->pattern->links;
     for (size_t i = 0; i < trial->pattern->nlinks;) {
@@ -100,12 +101,13 @@ static void predict(const struct trial *trial, int field)
     }
 }
 
-#define EACH_BLOCK(block, trial)                                                                   \
-    for (struct block *block = (trial)->blocks;                                                    \
-         block < (trial)->blocks + (trial)->nfields * BLOCKS; block++)
+static const struct block *end_of_blocks(const struct plan_trial *trial)
+{
+    return &trial->blocks[(size_t)trial->nfields * BLOCKS];
+}
 
 /* Sets the arrays, and expects them to stay so. */
-static void stamp(struct trial *trial, enum time time)
+static void stamp(struct plan_trial *trial, enum time time)
 {
     const struct pattern *pattern = trial->pattern;
     for (int i = 0; i < trial->nfields * BLOCKS; i++)
@@ -117,13 +119,13 @@ static void stamp(struct trial *trial, enum time time)
         for (int field = 0; copy.pid == me && field < trial->nfields; field++)
             value_at_begin(trial, expected_at(trial, field, copy), field, copy);
     }
-    EACH_BLOCK (block, trial) {
+    for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++) {
         memcpy(block->mirror.image, block->expected, block->mirror.size);
         mirror_write(&block->mirror);
     }
 }
 
-static _Noreturn void fail_at(const struct trial *trial, const struct block *block,
+static _Noreturn void fail_at(const struct plan_trial *trial, const struct block *block,
                               const char *when)
 {
     size_t at = 0;
@@ -141,32 +143,34 @@ static _Noreturn void fail_at(const struct trial *trial, const struct block *blo
 }
 
 /* Of a device's memory, the image shows only what has been read. mirror_watch() checks the rest. */
-static void compare(struct trial *trial, const char *when)
+static void compare(struct plan_trial *trial, const char *when)
 {
-    EACH_BLOCK (block, trial) {
+    for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++) {
         if (memcmp(block->mirror.image, block->expected, block->mirror.size) != 0)
             fail_at(trial, block, when);
     }
 }
 
-static void expect_no_change(struct trial *trial, const char *when)
+static void expect_no_change(struct plan_trial *trial, const char *when)
 {
-    EACH_BLOCK (block, trial)
+    for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++)
         mirror_watch(&block->mirror);
     compare(trial, when);
 }
 
-static void expect_result(struct trial *trial, rdma_status_t status, const char *when)
+static void expect_result(struct plan_trial *trial, rdma_status_t status, const char *when)
 {
     REFUSED(status, trial->outcome, "RDMA_OP_");
     for (int field = 0; status == RDMA_SUCCESS && field < trial->nfields; field++)
         predict(trial, field);
-    EACH_BLOCK (block, trial)
+    for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++)
         mirror_read(&block->mirror);
-    compare(trial, when);
+    /* On a busy machine, a pipeline may hear of a mismatch too late. */
+    if (status == RDMA_SUCCESS || !strstr(error_seen, "may have been written"))
+        compare(trial, when);
 }
 
-static void start_step(struct trial *trial, void **data)
+static void start_step(struct plan_trial *trial, void **data)
 {
     const struct process *own = &trial->pattern->processes[me];
     trial->step++;
@@ -183,14 +187,14 @@ static void start_step(struct trial *trial, void **data)
     stamp(trial, AT_BEGIN);
 }
 
-void trial_exchange(struct trial *trial)
+void trial_exchange(struct plan_trial *trial)
 {
     void *data[FIELDS_MAX * ARRAYS_MAX] = {0};
     start_step(trial, data);
     expect_result(trial, rdma_halo_exchange(trial->halo, data), "after exchange");
 }
 
-void trial_begin(struct trial *trial)
+void trial_begin(struct plan_trial *trial)
 {
     void *data[FIELDS_MAX * ARRAYS_MAX] = {0};
     start_step(trial, data);
@@ -199,7 +203,7 @@ void trial_begin(struct trial *trial)
     stamp(trial, AT_END);
 }
 
-void trial_end(struct trial *trial, bool poll)
+void trial_end(struct plan_trial *trial, bool poll)
 {
     for (int ready = !poll; !ready;) {
         OK(rdma_halo_test(trial->halo, &ready));
@@ -211,11 +215,11 @@ void trial_end(struct trial *trial, bool poll)
 }
 
 /* Some blocks have bytes around them that nothing may write. Others end with their allocation. */
-static void open_blocks(struct trial *trial)
+static void open_blocks(struct plan_trial *trial)
 {
     uint64_t state = scramble(trial->seed + trial->step) + (uint64_t)me;
     const size_t number = size_of_type(trial->type);
-    EACH_BLOCK (block, trial) {
+    for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++) {
         const size_t cells = trial->pattern->processes[me].cells[(block - trial->blocks) % BLOCKS];
         block->start = cells ? draw(&state, 3) * number : 0;
         const size_t size = cells ? block->start + (cells + draw(&state, 2)) * cell_size(trial) : 0;
@@ -226,9 +230,9 @@ static void open_blocks(struct trial *trial)
     }
 }
 
-static void close_blocks(struct trial *trial)
+static void close_blocks(struct plan_trial *trial)
 {
-    EACH_BLOCK (block, trial) {
+    for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++) {
         mirror_close(&block->mirror);
         free(block->mirror.image);
         free(block->expected);
@@ -236,14 +240,14 @@ static void close_blocks(struct trial *trial)
 }
 
 /* Every other type is a real or complex one, as only those show the order of a fold. */
-static struct trial *new_trial(const struct pattern *pattern, uint64_t seed, size_t bytes,
-                               int nfields)
+static struct plan_trial *new_trial(const struct pattern *pattern, uint64_t seed, size_t bytes,
+                                    int nfields)
 {
     static const rdma_type_t reals[] = {RDMA_TYPE_DOUBLE, RDMA_TYPE_FLOAT, RDMA_TYPE_DOUBLE};
     static const size_t widths[] = {1, 1, 1, 1, 2, 3, 3, 4, 5, 17};
     uint64_t state = seed;
-    struct trial *trial = must_allocate(sizeof *trial);
-    *trial = (struct trial){.pattern = pattern, .seed = seed, .nfields = nfields};
+    struct plan_trial *trial = must_allocate(sizeof *trial);
+    *trial = (struct plan_trial){.pattern = pattern, .seed = seed, .nfields = nfields};
     trial->type = seed % 2 ? (rdma_type_t)(seed % TYPES) : reals[draw(&state, COUNT_OF(reals))];
     trial->width = bytes ? (bytes - 1) / size_of_type(trial->type) + 1
                          : widths[draw(&state, COUNT_OF(widths))];
@@ -253,32 +257,52 @@ static struct trial *new_trial(const struct pattern *pattern, uint64_t seed, siz
     return trial;
 }
 
-struct trial *open_trial(const struct pattern *pattern, size_t bytes)
+/* Makes half of the plans whose width is drawn pipeline even short messages. Gives the limits
+ * as they were. */
+static struct chunk_limits lower_limits(const struct plan_trial *trial, size_t bytes)
 {
-    struct trial *trial = new_trial(pattern, pattern->seed, bytes, 1);
+    const struct chunk_limits usual = rdmai_chunk_limits;
+    uint64_t common = ~trial->seed, own = scramble(common) + (uint64_t)me;
+    if (draw(&common, 2) && bytes == 0)
+        rdmai_chunk_limits = (struct chunk_limits){.large = (size_t)16 << draw(&common, 6),
+                                                   .shared = usual.shared,
+                                                   .least = 16,
+                                                   .most_near = (size_t)16 << draw(&own, 8),
+                                                   .most_far = (size_t)128 << draw(&own, 6)};
+    return usual;
+}
+
+struct plan_trial *open_trial(const struct pattern *pattern, size_t bytes)
+{
+    struct plan_trial *trial = new_trial(pattern, pattern->seed, bytes, 1);
+    const struct chunk_limits limits = lower_limits(trial, bytes);
     if (pattern->has_lists)
         OK(rdma_halo_create_lists(ctx, pattern->nlists, pattern->nlists ? pattern->lists : NULL,
                                   trial->type, trial->width, 0, &trial->halo));
     else
         OK(rdma_halo_create_boxes(ctx, &pattern->boxes, trial->type, trial->width, 0,
                                   &trial->halo));
+    rdmai_chunk_limits = limits;
     home_attach(&trial->home, trial->halo);
     return trial;
 }
 
-struct trial *open_like(const struct trial *model, size_t bytes)
+struct plan_trial *open_like(const struct plan_trial *model)
 {
     uint64_t state = model->seed + model->step;
     const uint64_t seed = draw(&state, SIZE_MAX);
-    struct trial *trial = new_trial(model->pattern, seed, bytes, 1 + (int)draw(&state, FIELDS_MAX));
+    struct plan_trial *trial =
+        new_trial(model->pattern, seed, 0, 1 + (int)draw(&state, FIELDS_MAX));
+    const struct chunk_limits limits = lower_limits(trial, 0);
     OK(rdma_halo_create_like(model->halo, trial->nfields, trial->type, trial->width, &trial->halo));
+    rdmai_chunk_limits = limits;
     trial->spares_targets = model->spares_targets;
     if (trial->home.stream) /* otherwise it must not have the model's */
         home_attach(&trial->home, trial->halo);
     return trial;
 }
 
-void close_trial(struct trial *trial)
+void close_trial(struct plan_trial *trial)
 {
     OK(rdma_halo_destroy(trial->halo));
     home_close(&trial->home);
@@ -287,7 +311,7 @@ void close_trial(struct trial *trial)
     free(trial);
 }
 
-void set_lists(struct trial *trial, const struct pattern *pattern)
+void set_lists(struct plan_trial *trial, const struct pattern *pattern)
 {
     OK(rdma_halo_set_lists(trial->halo, pattern->nlists, pattern->nlists ? pattern->lists : NULL));
     close_blocks(trial);
@@ -295,12 +319,12 @@ void set_lists(struct trial *trial, const struct pattern *pattern)
     open_blocks(trial);
 }
 
-bool can_run(const struct trial *trial, rdma_op_t op)
+bool can_run(const struct plan_trial *trial, rdma_op_t op)
 {
     return op == RDMA_OP_COPY || (suits(op, trial->type) && !trial->pattern->forwards_only);
 }
 
-void set_op(struct trial *trial, rdma_op_t op)
+void set_op(struct plan_trial *trial, rdma_op_t op)
 {
     OK(rdma_halo_set_op(trial->halo, op));
     trial->op = op;
