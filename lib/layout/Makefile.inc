@@ -7,11 +7,13 @@ lib_layout_libstrided_la_SOURCES = \
 	lib/layout/indices.h \
 	lib/layout/layout.c \
 	lib/layout/layout.h \
+	lib/layout/past_cache.h \
 	lib/layout/transpose.c \
 	lib/layout/transpose.h
 
 lib_libinternal_la_LIBADD += lib/layout/libstrided.la
 lib_libinternal_la_SOURCES += \
+	lib/layout/distant.c \
 	lib/layout/order.c \
 	lib/layout/overlap.c \
 	lib/layout/overlap.h \

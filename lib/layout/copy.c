@@ -2,14 +2,8 @@
  * otherwise be made at each block. */
 #include "layout/copy.h"
 
+#include "layout/past_cache.h"
 #include "layout/transpose.h"
-
-#if defined(__x86_64__)
-#include <emmintrin.h>
-#define HAS_NONTEMPORAL_STORES 1
-#else
-#define HAS_NONTEMPORAL_STORES 0
-#endif
 
 /* Up to this size, a loop beats the call of memcpy. */
 #define SHORT_BLOCK ((size_t)128)
@@ -37,24 +31,6 @@ static ALWAYS_INLINE void copy_block(char *to, const char *from, size_t size, si
     for (size_t at = 0; unit >= 16 && at + unit < size; at += unit)
         memcpy(to + at, from + at, unit);
     memcpy(to + size - unit, from + size - unit, unit);
-}
-
-/* `unit` is 8 or 16, and divides `size`. */
-static ALWAYS_INLINE void copy_block_past_cache(char *to, const char *from, size_t size,
-                                                size_t unit)
-{
-    for (size_t at = 0; at < size; at += unit) {
-#if HAS_NONTEMPORAL_STORES
-        long long word;
-        memcpy(&word, from + at, sizeof word);
-        if (unit == 16)
-            _mm_stream_si128((void *)(to + at), _mm_loadu_si128((const void *)(from + at)));
-        else
-            _mm_stream_si64((void *)(to + at), word);
-#else
-        memcpy(to + at, from + at, unit);
-#endif
-    }
 }
 
 /* The two innermost levels of a copy, in locals that no store of the loop can change. */

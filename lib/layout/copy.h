@@ -23,6 +23,11 @@ copy_loop_t rdmai_copy_loop(const struct layout *to, const struct layout *from, 
 copy_loop_t rdmai_copy_loop_past_cache(const struct layout *from, int nboxes);
 void rdmai_copy_drain(void);
 
+/* As rdmai_layout_copy, for blocks that are in no cache. With `past_cache`, it leaves the target
+ * out of the cache too, where it can. It is in distant.c. */
+void rdmai_copy_distant(const struct layout *to_layout, char *to, const struct layout *from_layout,
+                        const char *from, bool past_cache);
+
 /* The first block of each box. For a loop of one box, the second is the same as the first. */
 struct copy_ends {
     char *to[2];

@@ -1,5 +1,10 @@
-/* Packs or unpacks a part of a layout, for a pipeline. */
-#include "layout/layout.h"
+/* Copies a part of a layout, for a pipeline. */
+#include "layout/copy.h"
+
+/* A layout of this many bytes does not fit in a core's own cache, and one of that many would only
+ * push the rest out of the shared cache. */
+#define DISTANT_MIN (2 * MIB)
+#define PAST_CACHE_MIN (16 * MIB)
 
 /* The largest box that starts at byte `start` of the packed order, and has at most `size` bytes.
  * Returns the offset of its first block. */
@@ -27,25 +32,37 @@ static ptrdiff_t next_box(const struct layout *layout, size_t start, size_t size
     return offset;
 }
 
+/* `total` is the size of the layout that the box is part of. */
+static void copy_box(const struct layout *to_box, char *to, const struct layout *from_box,
+                     const char *from, size_t total, bool packs)
+{
+    if (total < DISTANT_MIN)
+        rdmai_layout_copy(to_box, to, from_box, from);
+    else
+        rdmai_copy_distant(to_box, to, from_box, from, !packs && total >= PAST_CACHE_MIN);
+}
+
 void rdmai_layout_gather_part(const struct layout *layout, const char *first, size_t start,
                               size_t size, char *packed)
 {
-    struct layout box;
-    for (size_t done = 0; done < size; done += layout_total(&box)) {
+    struct layout box, dense;
+    for (size_t done = 0, taken = 0; done < size; done += taken) {
         const ptrdiff_t offset = next_box(layout, start + done, size - done, &box);
         rdmai_layout_simplify(&box);
-        rdmai_layout_gather(&box, first + offset, packed + done);
+        taken = layout_packed(&box, box.block, &dense);
+        copy_box(&dense, packed + done, &box, first + offset, layout_total(layout), true);
     }
 }
 
 void rdmai_layout_scatter_part(const struct layout *layout, char *first, size_t start, size_t size,
                                const char *packed)
 {
-    struct layout box;
-    for (size_t done = 0; done < size; done += layout_total(&box)) {
+    struct layout box, dense;
+    for (size_t done = 0, taken = 0; done < size; done += taken) {
         const ptrdiff_t offset = next_box(layout, start + done, size - done, &box);
         rdmai_layout_simplify(&box);
-        rdmai_layout_scatter(&box, first + offset, packed + done);
+        taken = layout_packed(&box, box.block, &dense);
+        copy_box(&box, first + offset, &dense, packed + done, layout_total(layout), false);
     }
 }
 
@@ -57,7 +74,8 @@ void rdmai_layout_copy_part(const struct layout *to_layout, char *to,
     for (size_t done = 0; done < size; done += layout_total(&source)) {
         const ptrdiff_t to_offset = next_box(to_layout, start + done, size - done, &target);
         const ptrdiff_t from_offset = next_box(from_layout, start + done, size - done, &source);
-        rdmai_layout_copy(&target, to + to_offset, &source, from + from_offset);
+        copy_box(&target, to + to_offset, &source, from + from_offset, layout_total(to_layout),
+                 false);
     }
 }
 

@@ -11,13 +11,12 @@ struct matrix {
     ptrdiff_t to_stride[2], from_stride[2];
 };
 
-static ALWAYS_INLINE struct matrix submatrix(struct matrix whole, size_t i, size_t j, size_t rows,
-                                             size_t columns)
+static ALWAYS_INLINE struct matrix tile_at(struct matrix whole, size_t i, size_t j)
 {
     whole.to += (ptrdiff_t)i * whole.to_stride[0] + (ptrdiff_t)j * whole.to_stride[1];
     whole.from += (ptrdiff_t)i * whole.from_stride[0] + (ptrdiff_t)j * whole.from_stride[1];
-    whole.count[0] = min_size(rows, whole.count[0] - i);
-    whole.count[1] = min_size(columns, whole.count[1] - j);
+    whole.count[0] = min_size(TILE, whole.count[0] - i);
+    whole.count[1] = min_size(TILE, whole.count[1] - j);
     return whole;
 }
 
@@ -70,6 +69,22 @@ static ALWAYS_INLINE void copy_tile(struct matrix tile, size_t size, bool dense)
         copy_singly(tile, size);
 }
 
+/* Asks for the tile that lies as many rows further on as a tile has. */
+static ALWAYS_INLINE void prefetch_next_band(const char *tile, ptrdiff_t stride, size_t size,
+                                             bool writes)
+{
+#pragma GCC unroll 8
+    for (uintptr_t row = TILE; row < 2 * TILE; row++) {
+        for (size_t at = 0; at < TILE * size; at += CACHE_LINE) {
+            const uintptr_t line = (uintptr_t)tile + row * (uintptr_t)stride + at;
+            if (writes)
+                prefetch_to_write(line);
+            else
+                prefetch_to_read(line);
+        }
+    }
+}
+
 /* The tiles follow the rows of the side whose rows lie further apart, which is the one in memory
  * if the other is a buffer. */
 static ALWAYS_INLINE void copy_tiles(struct matrix m, size_t size)
@@ -77,14 +92,20 @@ static ALWAYS_INLINE void copy_tiles(struct matrix m, size_t size)
     const bool dense = m.to_stride[0] == (ptrdiff_t)size && m.from_stride[1] == (ptrdiff_t)size;
     if (stride_length(m.to_stride[1]) >= stride_length(m.from_stride[0])) {
         for (size_t j = 0; j < m.count[1]; j += TILE) {
-            for (size_t i = 0; i < m.count[0]; i += TILE)
-                copy_tile(submatrix(m, i, j, TILE, TILE), size, dense);
+            for (size_t i = 0; i < m.count[0]; i += TILE) {
+                const struct matrix tile = tile_at(m, i, j);
+                prefetch_next_band(tile.to, m.to_stride[1], size, true);
+                copy_tile(tile, size, dense);
+            }
         }
         return;
     }
     for (size_t i = 0; i < m.count[0]; i += TILE) {
-        for (size_t j = 0; j < m.count[1]; j += TILE)
-            copy_tile(submatrix(m, i, j, TILE, TILE), size, dense);
+        for (size_t j = 0; j < m.count[1]; j += TILE) {
+            const struct matrix tile = tile_at(m, i, j);
+            prefetch_next_band(tile.from, m.from_stride[0], size, false);
+            copy_tile(tile, size, dense);
+        }
     }
 }
 

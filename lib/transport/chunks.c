@@ -4,11 +4,12 @@
 
 #include <stdlib.h>
 
+/* Over TCP, chunks that Open MPI sends without a handshake are the fastest. */
 struct chunk_limits rdmai_chunk_limits = {.large = 128 * KIB,
                                           .shared = 2 * MIB,
                                           .least = 16 * KIB,
                                           .most_near = 128 * KIB,
-                                          .most_far = 512 * KIB};
+                                          .most_far = 56 * KIB};
 
 /* ---- Setup ---- */
 
@@ -140,6 +141,8 @@ rdma_status_t rdmai_chunks_hear(struct network *net, const struct endpoints *all
 
 /* ---- Chunks ---- */
 
+#define SYNCHRONOUS_PERIOD 8
+
 struct chunk {
     size_t start, size; /* in the message */
     size_t slot;
@@ -235,8 +238,10 @@ static rdma_status_t send_message(struct network *net, const struct endpoints *a
     if (!bytes)
         hooks->copy(hooks->data, (size_t)(endpoint - all->items), true, chunk.start, chunk.size,
                     bytes = chunk.packed);
-    return post_bytes(net->job, POST_SYNCHRONOUS, endpoint->unpinned, bytes, (int)chunk.size,
-                      endpoint->pid, all->tag, &flow->requests[chunk.slot]);
+    const bool checks = (flow->started - flow->first) % SYNCHRONOUS_PERIOD == 0;
+    return post_bytes(net->job, checks && flow->started < flow->end ? POST_SYNCHRONOUS : POST_SEND,
+                      endpoint->unpinned, bytes, (int)chunk.size, endpoint->pid, all->tag,
+                      &flow->requests[chunk.slot]);
 }
 
 static rdma_status_t receive_message(struct network *net, const struct endpoints *all,

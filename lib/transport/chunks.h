@@ -6,8 +6,8 @@
  * Otherwise the step is an ordinary one.
  *
  * The chunks pass through a few slots, which follow the message's header in the half of the even
- * steps. In place, two counters say how many have been filled and taken. Otherwise each chunk is a
- * synchronous MPI message, so that none pile up at a late receiver. */
+ * steps. In place, two counters say how many have been filled and taken. Otherwise each chunk is an
+ * MPI message, and every so often a synchronous one, so that few pile up at a late receiver. */
 #ifndef RDMAI_TRANSPORT_CHUNKS_H
 #define RDMAI_TRANSPORT_CHUNKS_H
 
@@ -19,7 +19,8 @@
 struct chunk_limits {
     size_t large;  /* an endpoint with more bytes than this in either direction is large */
     size_t shared; /* the slots of all large endpoints have this many bytes in each direction */
-    size_t least, most_near, most_far; /* of a chunk; powers of two */
+    size_t least, most_near,
+        most_far; /* a chunk is halved from the most while it is above the least */
 };
 
 extern struct chunk_limits rdmai_chunk_limits;

@@ -13,4 +13,5 @@ tests_check_rdma_SOURCES += \
 	tests/plan/huge_face.c \
 	tests/plan/indices.c \
 	tests/plan/patterns.c \
+	tests/plan/pipelines.c \
 	tests/plan/refusals.c

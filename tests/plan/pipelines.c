@@ -69,13 +69,12 @@ static void check_target(const struct transposed *t, uint64_t step)
 static struct transposed describe(size_t rows, int first_pid, int pids, size_t column, size_t count)
 {
     const size_t wanted = rows * (size_t)pids;
-    return (struct transposed){.source = {.first = {me * (int64_t)rows},
-                                          .count = {rows, COLUMNS},
-                                          .stride = {COLUMNS, 1}},
-                               .target = {.first = {first_pid * (int64_t)rows, (int64_t)column},
-                                          .count = {wanted, count},
-                                          .stride = {1, (ptrdiff_t)wanted},
-                                          .array = 1}};
+    return (struct transposed){
+        .source = {.first = {me * (int64_t)rows}, .count = {rows, COLUMNS}, .stride = {COLUMNS, 1}},
+        .target = {.first = {first_pid * (int64_t)rows, (int64_t)column},
+                   .count = {wanted, count},
+                   .stride = {1, (ptrdiff_t)wanted},
+                   .array = 1}};
 }
 
 static struct transposed all_to_all(size_t rows)
@@ -102,8 +101,12 @@ START_TEST(a_blocking_exchange_takes_little_memory)
         OK(exchange(&t));
         check_target(&t, step);
     }
-    if (!UNDER_SANITIZER)
-        ck_assert_int_le(resident_bytes() - before, 8 * MIB);
+#ifdef __SANITIZE_ADDRESS__
+    (void)before;
+    puts("SKIP: AddressSanitizer touches the memory that it hands out");
+#else
+    ck_assert_int_le(resident_bytes() - before, 8 * MIB);
+#endif
     close_all(&t);
 }
 END_TEST

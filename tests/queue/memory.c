@@ -103,7 +103,7 @@ START_TEST(a_burst_is_given_back_within_16_steps_of_any_kind)
 }
 END_TEST
 
-static size_t resident_bytes(const char *first, const char *end)
+static size_t resident_between(const char *first, const char *end)
 {
     static unsigned char pages[16 * MIB / (4 * KIB)];
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -130,10 +130,10 @@ START_TEST(exchanges_leave_the_queue_and_the_inbox_intact)
     OK(rdma_fence(ctx));
     OK(rdma_inbox(ctx, &inbox, &count));
     OK(rdma_put_copy(ctx, from, right, to, sizeof from));
-    ck_assert_uint_ge(resident_bytes((const char *)inbox, inbox->data), 4 * MIB);
+    ck_assert_uint_ge(resident_between((const char *)inbox, inbox->data), 4 * MIB);
     for (int step = 0; step < 16; step++)
         OK(rdma_halo_exchange(faces, NULL));
-    ck_assert_uint_le(resident_bytes((const char *)inbox, inbox->data), 64 * KIB);
+    ck_assert_uint_le(resident_between((const char *)inbox, inbox->data), 64 * KIB);
     ck_assert(count == 1 && is_filled(inbox->data, 1000, (uint64_t)left, 0));
     OK(rdma_fence(ctx));
     ck_assert(is_filled(to, sizeof to, (uint64_t)left, 0));

@@ -23,15 +23,6 @@ static long count_lines(const char *path)
     return lines;
 }
 
-static long resident_bytes(void)
-{
-    char line[200] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-    ck_assert(file && fgets(line, sizeof line, file));
-    fclose(file);
-    return strtol(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
-}
-
 static struct usage measure(void)
 {
     struct usage usage = {.resident = resident_bytes(),

@@ -76,6 +76,15 @@ void *must_allocate(size_t size)
     return bytes;
 }
 
+long resident_bytes(void)
+{
+    char line[200] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    ck_assert(file && fgets(line, sizeof line, file));
+    fclose(file);
+    return strtol(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
 void pause_ms(double milliseconds)
 {
     const long ns = (long)(milliseconds * 1e6);

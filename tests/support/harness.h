@@ -75,6 +75,7 @@ void open_context(void);
 void close_context(void);
 
 void *must_allocate(size_t size);
+long resident_bytes(void);
 void pause_ms(double milliseconds);
 double real_seconds(void); /* whatever TEST_CLOCK_RATE is */
 bool transport_is(const char *name);
