@@ -163,7 +163,7 @@ static rdma_status_t create_index(rdma_t *ctx, const CFI_cdesc_t *id_list, const
     *plan = (struct plan_handle){.ctx = ctx, .narrays = 1};
     TRY(rdmai_f_read_cell(mold, width, &cell));
     plan->arrays[0] = expected_cells(ARRAY_OF_IDS, cell);
-    plan->arrays[0].rank = id_list->rank;
+    plan->arrays[0].rank = (unsigned char)id_list->rank;
     rdma_status_t result = read_ids(id_list, nowned ? *nowned : 0, &packed);
     const size_t count = packed.size / sizeof(int64_t);
     const int64_t *ids = packed.argument->base_addr;

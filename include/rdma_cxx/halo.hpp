@@ -108,11 +108,10 @@ template <class T> rdma_field_t typed(rdma_field_t field, unsigned flags) noexce
     checked<T>(nullptr, 0);
     if (field.elem_size == 0)
         field.elem_size = sizeof(T);
-    if ((flags & RDMA_HALO_TYPED) != 0 && type_of<number>() != RDMA_TYPE_BYTE)
-        field.type = type_of<number>();
-    else if (std::is_same_v<number, float> || std::is_same_v<number, std::complex<float>>)
+    const bool computes = (flags & RDMA_HALO_TYPED) != 0;
+    if (std::is_same_v<number, std::complex<float>> && !computes) /* a wire takes its parts */
         field.type = RDMA_TYPE_FLOAT;
-    else if (std::is_arithmetic_v<number>)
+    else if (std::is_arithmetic_v<number> || (computes && is_number<number>))
         field.type = type_of<number>();
     return field;
 }
@@ -282,20 +281,20 @@ template <class T> class line_plan : public detail::split_plan
             return run("rdma_halo_swap", rdma_halo_refuse_swap, RDMA_ERR_LIMIT, "rdma_halo_swap",
                        cause.c_str());
         }
-        swap("rdma_halo_swap", rdma_halo_swap, count, fields);
+        start("rdma_halo_swap", rdma_halo_swap, count, fields);
     }
 
     /** The receive buffers must stay where they are until end(), which also throws if the fields
      *  exceed the capacity. */
     template <std::size_t N> void begin(std::size_t count, const ends (&fields)[N])
     {
-        swap("rdma_halo_swap_begin", rdma_halo_swap_begin, count, fields);
+        start("rdma_halo_swap_begin", rdma_halo_swap_begin, count, fields);
     }
 
   private:
     template <std::size_t N>
-    void swap(const char *call, decltype(&rdma_halo_swap) function, std::size_t count,
-              const ends (&fields)[N])
+    void start(const char *call, decltype(&rdma_halo_swap) function, std::size_t count,
+               const ends (&fields)[N])
     {
         const void *send[2][N];
         void *receive[2][N];

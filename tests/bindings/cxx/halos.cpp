@@ -137,7 +137,7 @@ void pencils(rdma::context &ctx)
     rdma_pencils_t layout{{5, 1, 7}, {1, nprocs}, 0, 0, {}};
     const auto own = rdma::pencil_boxes(ctx, layout, me);
     std::vector<double> y(5 * own[1].count[2]);
-    std::vector<double> z(5 * 1 * 7);
+    std::vector<double> z(35);
     std::iota(y.begin(), y.end(), 5 * own[1].first[2]);
     rdma::box_plan<double>::transpose(ctx, layout, 1, 2).exchange(y, z);
     for (std::size_t i = 0; own[2].count[1] > 0 && i < z.size(); i++)
