@@ -74,6 +74,9 @@ RDMA_API rdma_status_t rdma_halo_end(rdma_halo_t *halo);
  *  folded by ascending pid, after the owner's cell if there is one. Integers wrap, -0 is less than
  *  +0, and any NaN gives the one quiet NaN.
  *
+ *  A pipelined rdma_halo_exchange() waits up to a second for a late neighbour before it writes the
+ *  others' cells. If that neighbour has chosen another operation, the message says so.
+ *
  *  @retval RDMA_ERR_ARGUMENT   The plan is of another kind, or @p op does not apply to its type;
  *                              see #rdma_op_t.
  *  @retval RDMA_ERR_BUSY       An exchange is in flight.
@@ -240,7 +243,9 @@ typedef struct {
  *
  *  @retval RDMA_ERR_ARGUMENT  A stride is 0 with a count above 1, a cell lies before its array's
  *                             start, a member is invalid, or a size overflows.
- *  @retval RDMA_ERR_MISMATCH  Two source cells have one position, or processes disagree. */
+ *  @retval RDMA_ERR_MISMATCH  Two source cells have one position, or processes disagree.
+ *  @retval RDMA_ERR_LIMIT     A process has more than 2^22 boxes, counting each once for every
+ *                             period that it touches, or more than about 2^24 overlaps. */
 RDMA_API rdma_status_t rdma_halo_create_boxes(rdma_t *ctx, const rdma_boxes_t *boxes,
                                               rdma_type_t type, size_t width, unsigned flags,
                                               rdma_halo_t **halo);
@@ -259,7 +264,10 @@ RDMA_API rdma_status_t rdma_field_boxes(rdma_t *ctx, int ndims, const rdma_field
  *  the columns. */
 typedef struct {
     size_t extents[3]; /**< The global cells along x, y and z. */
-    int procs[2];      /**< Rows and columns. A pid is row * columns + column. */
+
+    /** Rows and columns, which multiply to the number of processes. A pid is row * columns +
+     *  column. */
+    int procs[2];
 
     /** Optional: each pencil's own axis is its fastest, and the next in the cycle x, y, z follows.
      *  Otherwise x is the fastest in all three, then y. */
@@ -299,6 +307,7 @@ typedef struct {
  *
  *  @retval RDMA_ERR_ARGUMENT  A position is negative or is received twice, or a size overflows.
  *  @retval RDMA_ERR_MISMATCH  A send has no receive of the same length, or a receive no such send.
+ *  @retval RDMA_ERR_LIMIT     A process sends or receives 2^32 cells or more.
  */
 RDMA_API rdma_status_t rdma_halo_create_lists(rdma_t *ctx, int nlists, const rdma_list_t *lists,
                                               rdma_type_t type, size_t width, unsigned flags,
