@@ -20,6 +20,8 @@ lib_libinternal_la_SOURCES += \
 	lib/layout/parts.c \
 	lib/layout/partition.c \
 	lib/layout/partition.h \
+	lib/layout/point_sums.c \
+	lib/layout/point_sums.h \
 	lib/layout/precision.c \
 	lib/layout/precision.h \
 	lib/layout/reduce.c \

@@ -28,6 +28,7 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/index/device.c \
 	lib/plan/index/directory.c \
 	lib/plan/index/directory.h \
+	lib/plan/index/groups.c \
 	lib/plan/index/index.c \
 	lib/plan/index/index.h \
 	lib/plan/index/open.c \

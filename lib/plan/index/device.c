@@ -44,7 +44,7 @@ static rdma_status_t add_operands(struct index_plan *plan, bool backwards, struc
     EACH_MOVE (pattern, moves, move) {
         const size_t before = count_operands(plan);
         const int role = place == PLACE_ARRAY        ? REPEATS
-                         : move->folds && !backwards ? FOLLOWS
+                         : move->flags & MOVE_FOLDS && !backwards ? FOLLOWS
                                                      : STARTS;
         if (!fits(before, move->count, UINT32_MAX / 3))
             return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,

@@ -16,10 +16,12 @@ static void apply_moves(const struct index_plan *plan, struct move_range moves,
     const bool backwards = runs_backwards(plan);
     const struct index_pattern *pattern = pattern_for(plan, backwards);
     EACH_MOVE (pattern, moves, move) {
+        if (move->flags & MOVE_INNER && plan->sum_in_place)
+            continue;
         const struct index_list list = list_of(pattern, move);
         char *const sides[] = {
             [SIDE_ARRAY] = array + move->base * halo->cell_size, [SIDE_PACKED] = packed};
-        if (backwards || !move->folds)
+        if (backwards || !(move->flags & MOVE_FOLDS))
             rdmai_copy_indexed(&list, written, halo->cell_size, sides[written], sides[!written]);
         else if (halo->op != RDMA_OP_COPY)
             rdmai_accumulate_indexed(&list, written, halo->cell_size, sides[written],
@@ -67,15 +69,30 @@ void rdmai_index_pack(rdma_halo_t *halo)
     }
 }
 
-/* Even rdma_halo_exchange sends the process's own cells through a buffer, because the array must
- * stay unwritten if a neighbour turns out to have chosen another operation. */
+/* Even rdma_halo_exchange writes nothing yet, because the array must stay unwritten if a neighbour
+ * turns out to have chosen another operation. But it can leave the inner points until the end, and
+ * then sum them without a buffer. */
 void rdmai_index_overlap(rdma_halo_t *halo, bool whole)
 {
-    (void)whole;
-    const struct index_plan *plan = plan_of(halo);
+    struct index_plan *plan = plan_of(halo);
+    plan->sum_in_place = whole && halo->op == RDMA_OP_SUM ? rdmai_point_sum(halo->type) : NULL;
     EACH_PEER (pattern_for(plan, runs_backwards(plan)), peer) {
         if (peer->endpoint == NO_ENDPOINT)
             apply_to_fields(plan, peer, SIDE_PACKED, plan->self_buffer.bytes);
+    }
+}
+
+/* All fields take a group in turn, so its indices come from memory once. */
+static void sum_inner_points(const struct index_plan *plan)
+{
+    const rdma_halo_t *halo = &plan->halo;
+    const uint32_t *cells = BUFFER_ITEMS(&plan->pattern.group_cells, uint32_t);
+    BUFFER_EACH (&plan->pattern.groups, const struct point_group, group) {
+        for (size_t field = 0; field < halo->nfields; field++) {
+            if (LIKELY(halo->arrays[field].host))
+                plan->sum_in_place(group, cells, halo->cell_size, halo->arrays[field].host);
+        }
+        cells += (size_t)group->nruns * group->copies;
     }
 }
 
@@ -96,6 +113,8 @@ rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
         if (array)
             apply_moves(plan, pattern->repeats, SIDE_ARRAY, array, array);
     }
+    if (plan->sum_in_place)
+        sum_inner_points(plan);
     return RDMA_SUCCESS;
 }
 

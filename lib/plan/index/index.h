@@ -48,6 +48,7 @@ struct index_plan {
     /* The pattern for reductions. It has the same peers and lengths as `pattern`. In a list plan it
      * may be another, and is NULL until it is needed. */
     const struct index_pattern *reducing;
+    point_sum_t sum_in_place; /* how the exchange in flight sums inner points, or NULL for moves */
     struct index_device device;
 };
 

@@ -17,6 +17,8 @@ void rdmai_pattern_free(struct index_pattern *pattern)
     rdmai_buffer_free(&pattern->peers);
     rdmai_buffer_free(&pattern->moves);
     rdmai_buffer_free(&pattern->indices);
+    rdmai_buffer_free(&pattern->groups);
+    rdmai_buffer_free(&pattern->group_cells);
     *pattern = (struct index_pattern){0};
 }
 
@@ -26,7 +28,9 @@ bool rdmai_pattern_copy(struct index_pattern *to, const struct index_pattern *fr
     to->nendpoints = from->nendpoints;
     return append_bytes(&to->peers, from->peers.bytes, from->peers.used) &&
            append_bytes(&to->moves, from->moves.bytes, from->moves.used) &&
-           append_bytes(&to->indices, from->indices.bytes, from->indices.used);
+           append_bytes(&to->indices, from->indices.bytes, from->indices.used) &&
+ append_bytes(&to->groups, from->groups.bytes, from->groups.used) &&
+ append_bytes(&to->group_cells, from->group_cells.bytes, from->group_cells.used);
 }
 
 struct index_peer *rdmai_pattern_add_peer(struct index_pattern *pattern, int pid, bool is_self)
@@ -58,32 +62,32 @@ static size_t count_indices(const struct index_pattern *pattern)
 }
 
 static struct index_move *new_move(struct index_pattern *pattern, struct move_range *range,
-                                   bool folds, uint64_t position)
+                                   unsigned flags, uint64_t position)
 {
     if (range->first == range->end)
         range->first = range->end = BUFFER_COUNT(&pattern->moves, struct index_move);
     range->end++;
     struct index_move *move = BUFFER_PUSH(&pattern->moves, struct index_move);
-    *move = (struct index_move){base_of(position), count_indices(pattern), 0, true, folds};
+    *move = (struct index_move){base_of(position), count_indices(pattern), 0, true, (uint8_t)flags};
     return move;
 }
 
 /* The range's last move if it can take the position, or else a new one. */
 static struct index_move *open_move(struct index_pattern *pattern, struct move_range *range,
-                                    bool folds, uint64_t position)
+                                    unsigned flags, uint64_t position)
 {
     struct index_move *last = range->first < range->end ? move_at(pattern, range->end - 1) : NULL;
-    const bool takes = last && last->folds == folds && last->base == base_of(position) &&
+    const bool takes = last && last->flags == flags && last->base == base_of(position) &&
                        last->first + last->count == count_indices(pattern);
-    return takes ? last : new_move(pattern, range, folds, position);
+    return takes ? last : new_move(pattern, range, flags, position);
 }
 
-void rdmai_pattern_add_cell(struct index_pattern *pattern, struct move_range *range, bool folds,
+void rdmai_pattern_add_cell(struct index_pattern *pattern, struct move_range *range, unsigned flags,
                             uint64_t position, uint32_t packed)
 {
     if (!has_room(pattern, 1))
         return;
-    struct index_move *move = open_move(pattern, range, folds, position);
+    struct index_move *move = open_move(pattern, range, flags, position);
     struct cell_index *item = BUFFER_PUSH(&pattern->indices, struct cell_index);
     *item = (struct cell_index){.at = {[SIDE_ARRAY] = (uint32_t)position, [SIDE_PACKED] = packed}};
     if (move->count++ > 0 && (item->at[SIDE_ARRAY] != (uint64_t)item[-1].at[SIDE_ARRAY] + 1 ||
@@ -102,7 +106,7 @@ static size_t measure_run(const int64_t *positions, size_t count)
 }
 
 /* Adds RUN_MIN cells at once. Gives false, and adds none, unless they have one base. */
-static bool add_block(struct index_pattern *pattern, struct move_range *range, bool folds,
+static bool add_block(struct index_pattern *pattern, struct move_range *range, unsigned flags,
                       const int64_t *restrict positions, uint32_t packed)
 {
     struct cell_index *restrict items =
@@ -115,7 +119,7 @@ static bool add_block(struct index_pattern *pattern, struct move_range *range, b
     }
     if (base_of(differing) != 0)
         return false;
-    struct index_move *move = open_move(pattern, range, folds, (uint64_t)positions[0]);
+    struct index_move *move = open_move(pattern, range, flags, (uint64_t)positions[0]);
     move->count += RUN_MIN;
     move->contiguous = false;
     pattern->indices.used += RUN_MIN * sizeof *items;
@@ -123,7 +127,7 @@ static bool add_block(struct index_pattern *pattern, struct move_range *range, b
 }
 
 /* Runs are looked for where a block starts, so up to a block of a run's cells go one by one. */
-void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range, bool folds,
+void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range, unsigned flags,
                              const int64_t *positions, size_t count, uint32_t packed)
 {
     for (size_t at = 0; at < count && has_room(pattern, RUN_MIN);) {
@@ -131,12 +135,12 @@ void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *r
         const size_t taken = run ? run : min_size(count - at, RUN_MIN);
         const uint32_t next = packed + (uint32_t)at;
         if (run > 1) {
-            new_move(pattern, range, folds, (uint64_t)positions[at])->count = (uint32_t)run;
+            new_move(pattern, range, flags, (uint64_t)positions[at])->count = (uint32_t)run;
             *BUFFER_PUSH(&pattern->indices, struct cell_index) = (struct cell_index){
                 .at = {[SIDE_ARRAY] = (uint32_t)positions[at], [SIDE_PACKED] = next}};
-        } else if (taken < RUN_MIN || !add_block(pattern, range, folds, positions + at, next)) {
+        } else if (taken < RUN_MIN || !add_block(pattern, range, flags, positions + at, next)) {
             for (uint32_t i = 0; i < taken; i++)
-                rdmai_pattern_add_cell(pattern, range, folds, (uint64_t)positions[at + i],
+                rdmai_pattern_add_cell(pattern, range, flags, (uint64_t)positions[at + i],
                                        next + i);
         }
         at += taken;

@@ -7,9 +7,15 @@
 #define RDMAI_PLAN_INDEX_PATTERN_H
 
 #include "layout/indices.h"
+#include "layout/point_sums.h"
 #include "util/buffer.h"
 
 enum cell_role { COPIES, TARGETS };
+
+enum {
+    MOVE_FOLDS = 1, /* in a reduction, its cells follow a first operand */
+    MOVE_INNER = 2  /* they belong to shared points that no other process has */
+};
 
 /* Cells that one loop takes. Their indices in the array count from `base`, so 32 bits suffice. */
 struct index_move {
@@ -17,7 +23,7 @@ struct index_move {
     size_t first; /* among the pattern's indices; a contiguous move may store only this one */
     uint32_t count;
     bool contiguous;
-    bool folds; /* in a reduction, its cells follow a first operand */
+    uint8_t flags;
 };
 
 struct move_range {
@@ -38,6 +44,7 @@ struct index_pattern {
     struct buffer peers; /* by ascending pid, with the process itself if it has work */
     struct buffer moves, indices;
     struct move_range repeats; /* from each shared point's first cell to its later ones */
+    struct buffer groups, group_cells; /* the inner points once more, for sums in place */
     size_t nendpoints;
     bool failed; /* memory ran out, and the pattern is incomplete */
 };
@@ -54,7 +61,7 @@ static inline bool append_bytes(struct buffer *buffer, const void *bytes, size_t
     return true;
 }
 
-/* Keeps the memory. */
+/* Keeps the memory. The pattern has no groups. */
 void rdmai_pattern_clear(struct index_pattern *pattern);
 void rdmai_pattern_free(struct index_pattern *pattern);
 
@@ -65,12 +72,15 @@ bool rdmai_pattern_copy(struct index_pattern *to, const struct index_pattern *fr
 struct index_peer *rdmai_pattern_add_peer(struct index_pattern *pattern, int pid, bool is_self);
 
 /* Adds the cell at `position` in the array, which is cell `packed` of the message. */
-void rdmai_pattern_add_cell(struct index_pattern *pattern, struct move_range *range, bool folds,
+void rdmai_pattern_add_cell(struct index_pattern *pattern, struct move_range *range, unsigned flags,
                             uint64_t position, uint32_t packed);
 
 /* Adds cells that follow each other in the message. A long run becomes a contiguous move. */
-void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range, bool folds,
+void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range, unsigned flags,
                              const int64_t *positions, size_t count, uint32_t packed);
+
+/* The last step for shared points. Their inner repeats are one move, by first cell. */
+void rdmai_pattern_group_inner_points(struct index_pattern *pattern);
 
 /* ---- Reading ---- */
 

@@ -26,6 +26,7 @@ struct peer_point {
     uint32_t point;   /* the position of its first cell among the sorted cells */
     uint32_t ncopies; /* this many of its last cells are copies */
     enum target target;
+    bool inner; /* a shared point that no other process has */
 };
 
 struct setup {
@@ -116,13 +117,14 @@ static rdma_status_t claim_points(struct setup *setup)
 
 /* `lowest` is the lowest pid that has the point. Nobody else reads what a process sends to itself,
  * so that is ordered by position, which suits the cache better than the order of ids. */
-static void add_peer_point(struct setup *setup, uint32_t point, int pid, int lowest)
+static void add_peer_point(struct setup *setup, uint32_t point, int pid, int lowest, bool alone)
 {
     const struct id_cell *head = &cells_of(setup)[point];
     const bool to_self = pid == setup->ctx->job.pid;
-    struct peer_point item = {pid, to_self ? head->index : point, point, head->count, TARGET_NONE};
+    struct peer_point item = {pid, to_self ? head->index : point, point, head->count, TARGET_NONE, false};
     if (is_shared(setup->request)) {
         item.target = pid == lowest ? TARGET_FIRST : TARGET_OTHER;
+        item.inner = alone;
     } else if (is_owned(setup, head)) {
         item.target = TARGET_OTHER;
         item.ncopies = to_self ? head->count - 1 : 0;
@@ -145,10 +147,10 @@ static rdma_status_t add_peers_of(struct setup *setup, uint32_t point, size_t *n
     const int self = setup->ctx->job.pid;
     const int lowest = first < *next && messages[first].pid < self ? messages[first].pid : self;
     for (size_t i = first; i < *next; i++)
-        add_peer_point(setup, point, messages[i].pid, lowest);
+        add_peer_point(setup, point, messages[i].pid, lowest, false);
     if (is_shared(setup->request) ? head->count > 1 || first < *next
                                   : head->count > 1 && is_owned(setup, head))
-        add_peer_point(setup, point, self, lowest);
+        add_peer_point(setup, point, self, lowest, first == *next);
     return RDMA_SUCCESS;
 }
 
@@ -161,42 +163,57 @@ static rdma_status_t list_peer_points(struct setup *setup)
     return SORT_IDS(setup->ctx, &setup->peer_points, struct peer_point, pid);
 }
 
+/* One peer's points. The inner ones and the others get separate moves. */
+struct peer_points {
+    const struct peer_point *items, *end;
+    bool inner;
+};
+
+static unsigned flags_for(struct peer_points points, bool folds)
+{
+    return (points.inner ? MOVE_INNER : 0U) | (folds ? MOVE_FOLDS : 0U);
+}
+
 /* Lists the first copy of each point, or else all later ones. Two flat lists are faster than a loop
  * over each point's few cells, whose length the processor would mispredict. */
-static void list_copies(struct setup *setup, const struct peer_point *item,
-                        const struct peer_point *end, bool later, struct index_peer *peer)
+static void list_copies(struct setup *setup, struct peer_points points, bool later,
+                        struct index_peer *peer)
 {
     uint32_t packed = 0;
-    for (; item < end; packed += item->ncopies != 0, item++) {
+    for (const struct peer_point *item = points.items; item < points.end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
-        for (uint32_t i = later; i < item->ncopies && (later || i == 0); i++)
-            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[COPIES], later,
+        const uint32_t end = later ? item->ncopies : item->ncopies > 0;
+        for (uint32_t i = later; item->inner == points.inner && i < end; i++)
+            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[COPIES],
+                                   flags_for(points, later),
                                    point[point->count - item->ncopies + i].index, packed);
+        packed += item->ncopies != 0;
     }
     peer->cells[COPIES] = packed;
 }
 
-static void list_targets(struct setup *setup, const struct peer_point *item,
-                         const struct peer_point *end, enum target target, struct index_peer *peer)
+static void list_targets(struct setup *setup, struct peer_points points, enum target target,
+                         struct index_peer *peer)
 {
     uint32_t packed = 0;
-    for (; item < end; packed += item->target != TARGET_NONE, item++) {
-        if (item->target == target)
+    for (const struct peer_point *item = points.items; item < points.end; item++) {
+        if (item->target == target && item->inner == points.inner)
             rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[TARGETS],
-                                   target == TARGET_OTHER, cells_of(setup)[item->point].index,
-                                   packed);
+                                   flags_for(points, target == TARGET_OTHER),
+                                   cells_of(setup)[item->point].index, packed);
+        packed += item->target != TARGET_NONE;
     }
     peer->cells[TARGETS] = packed;
 }
 
-static void list_repeats(struct setup *setup, const struct peer_point *item,
-                         const struct peer_point *end)
+static void list_repeats(struct setup *setup, struct peer_points points)
 {
     struct index_pattern *pattern = &setup->plan->pattern;
-    for (; item < end; item++) {
+    for (const struct peer_point *item = points.items; item < points.end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
-        for (uint32_t i = 1; i < point->count; i++)
-            rdmai_pattern_add_cell(pattern, &pattern->repeats, false, point[i].index, point->index);
+        for (uint32_t i = 1; item->inner == points.inner && i < point->count; i++)
+            rdmai_pattern_add_cell(pattern, &pattern->repeats, flags_for(points, false),
+                                   point[i].index, point->index);
     }
 }
 
@@ -205,15 +222,22 @@ static rdma_status_t add_peer(struct setup *setup, const struct peer_point *item
                               const struct peer_point *end)
 {
     const bool is_self = items->pid == setup->ctx->job.pid;
+    const bool repeats = is_self && is_shared(setup->request);
+    const struct peer_points parts[] = {{items, end, false}, {items, end, true}};
+    const size_t nparts = repeats ? 2 : 1;
     struct index_peer *peer = rdmai_pattern_add_peer(&setup->plan->pattern, items->pid, is_self);
     if (!peer)
         return no_memory_for_ids(setup->ctx);
-    list_copies(setup, items, end, false, peer);
-    list_copies(setup, items, end, true, peer);
-    list_targets(setup, items, end, TARGET_FIRST, peer);
-    list_targets(setup, items, end, TARGET_OTHER, peer);
-    if (is_shared(setup->request) && is_self)
-        list_repeats(setup, items, end);
+    for (size_t i = 0; i < nparts; i++) {
+        list_copies(setup, parts[i], false, peer);
+        list_copies(setup, parts[i], true, peer);
+    }
+    for (size_t i = 0; i < nparts; i++) {
+        list_targets(setup, parts[i], TARGET_FIRST, peer);
+        list_targets(setup, parts[i], TARGET_OTHER, peer);
+    }
+    for (size_t i = 0; repeats && i < nparts; i++)
+        list_repeats(setup, parts[i]);
     return RDMA_SUCCESS;
 }
 
@@ -243,6 +267,7 @@ static rdma_status_t make_lists(struct setup *setup)
             end++;
         TRY(add_peer(setup, &items[first], &items[end]));
     }
+    rdmai_pattern_group_inner_points(&setup->plan->pattern);
     return RDMA_SUCCESS;
 }
 
