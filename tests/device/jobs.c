@@ -15,7 +15,8 @@
 #define EXCHANGES                                                                                  \
     "device-transfers device-operations device-collectives device-supersteps device-grids "        \
     "device-reverse-grids "                                                                        \
-    "device-faces device-indices device-halos random-boxes random-lists patterns bounce-buffers"
+    "device-faces device-indices device-lists device-likes device-halos random-boxes "             \
+    "random-lists patterns bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"
 

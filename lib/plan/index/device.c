@@ -9,30 +9,24 @@ _Static_assert(INDEX_HEADER == sizeof(op_header_t), "the kernel skips a message'
 _Static_assert(INDEX_ARRAYS < KERNEL_BUFFERS, "a launch takes at least one array");
 
 /* One cell that is reduced into `key`, or with the role REPEATS, that gets a copy of the result.
- * Sorted by key and order, the operands of a reduction come in the host's order. */
+ * A stable sort by key leaves the operands of a reduction in the host's order. */
 struct operand {
     cell_address_t key;
-    uint32_t order;
-    enum { STARTS, FOLLOWS, REPEATS } role;
     cell_address_t address;
+    enum { STARTS, FOLLOWS, REPEATS } role;
 };
-
-static bool by_key_and_order(const void *first, const void *second)
-{
-    const struct operand *a = first;
-    const struct operand *b = second;
-    return a->key != b->key ? a->key < b->key : a->order < b->order;
-}
 
 static size_t count_operands(const struct index_plan *plan)
 {
     return BUFFER_COUNT(&plan->device.operands, struct operand);
 }
 
-static void sort_operands(struct index_plan *plan)
+static rdma_status_t sort_operands(struct index_plan *plan)
 {
-    sort_items(plan->device.operands.bytes, count_operands(plan), sizeof(struct operand),
-               by_key_and_order);
+    return rdmai_sort_records(plan->device.operands.bytes, count_operands(plan),
+                              RECORD_KEY(struct operand, key))
+               ? RDMA_SUCCESS
+               : no_memory_for_tables(&plan->halo);
 }
 
 /* The cells on the side `written` are the keys. Those on SIDE_PACKED lie in `place`. */
@@ -42,11 +36,10 @@ static rdma_status_t add_operands(struct index_plan *plan, bool backwards, struc
     const struct index_pattern *pattern = pattern_for(plan, backwards);
     struct buffer *operands = &plan->device.operands;
     EACH_MOVE (pattern, moves, move) {
-        const size_t before = count_operands(plan);
         const int role = place == PLACE_ARRAY        ? REPEATS
                          : move->flags & MOVE_FOLDS && !backwards ? FOLLOWS
                                                      : STARTS;
-        if (!fits(before, move->count, UINT32_MAX / 3))
+        if (!fits(count_operands(plan), move->count, UINT32_MAX / 3))
             return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,
                              "on a device, a plan moves %u cells at most", UINT32_MAX / 3);
         if (!buffer_reserve(operands, move->count * sizeof(struct operand)))
@@ -56,7 +49,7 @@ static rdma_status_t add_operands(struct index_plan *plan, bool backwards, struc
                 [SIDE_ARRAY] = ADDRESS(PLACE_ARRAY, cell_of(pattern, move, i, SIDE_ARRAY)),
                 [SIDE_PACKED] = ADDRESS(place, cell_of(pattern, move, i, SIDE_PACKED))};
             *BUFFER_PUSH(operands, struct operand) =
-                (struct operand){cells[written], (uint32_t)(before + i), role, cells[!written]};
+                (struct operand){cells[written], cells[!written], role};
         }
     }
     return RDMA_SUCCESS;
@@ -145,7 +138,7 @@ static rdma_status_t list_launch(struct index_plan *plan, bool backwards, bool p
     if (count == 0)
         return RDMA_SUCCESS;
     if (!backwards)
-        sort_operands(plan);
+        TRY(sort_operands(plan));
     if (!buffer_reserve(&device->reductions, (count + 1) * sizeof(struct reduction)) ||
         !buffer_reserve(&device->cells, 3 * count * sizeof(cell_address_t)))
         return no_memory_for_tables(&plan->halo);
@@ -170,7 +163,7 @@ static rdma_status_t list_runs(struct index_plan *plan, bool backwards)
     TRY(list_operands(plan, backwards, false));
     BUFFER_EACH (&plan->device.operands, struct operand, operand)
         operand->key = operand->role == REPEATS ? operand->address : operand->key;
-    sort_operands(plan);
+    TRY(sort_operands(plan));
     struct cell_run *last = NULL;
     BUFFER_EACH (&plan->device.operands, const struct operand, operand) {
         const size_t cell = ADDRESS_CELL(operand->key);
