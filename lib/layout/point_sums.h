@@ -1,5 +1,5 @@
-/* Sums in place over points whose cells all lie in one array: each cell gets the sum of its point's.
- * The bits are those of RDMA_OP_SUM, taken over the cells in the order listed. */
+/* Sums in place over points whose cells all lie in one array: each cell gets the sum of its
+ * point's. The bits are those of RDMA_OP_SUM, taken over the cells in the order listed. */
 #ifndef RDMAI_LAYOUT_POINT_SUMS_H
 #define RDMAI_LAYOUT_POINT_SUMS_H
 

@@ -233,7 +233,8 @@ START_TEST(lists_that_fit_take_two_rounds_and_no_memory)
             EXPECT(ctx->net.rounds == rounds + 2, "%d rounds", (int)(ctx->net.rounds - rounds));
             exchange(ring, op);
         }
-        EXPECT(spied.allocations == allocations, "%ld allocations", spied.allocations - allocations);
+        EXPECT(spied.allocations == allocations, "%ld allocations",
+               spied.allocations - allocations);
         OK(rdma_halo_destroy(halo));
     }
 }
@@ -284,8 +285,8 @@ START_TEST(positions_may_pass_32_bits)
     enum { COUNT = 100 };
     const int64_t border = (int64_t)1 << 32;
     const size_t size = (size_t)(2 * border + COUNT);
-    uint8_t *array =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    uint8_t *array = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     EXPECT(array != MAP_FAILED, "no address space for %zu bytes", size);
     int64_t send[COUNT], receive[COUNT];
     for (int64_t i = 0; i < COUNT; i++) {

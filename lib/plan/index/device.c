@@ -36,9 +36,9 @@ static rdma_status_t add_operands(struct index_plan *plan, bool backwards, struc
     const struct index_pattern *pattern = pattern_for(plan, backwards);
     struct buffer *operands = &plan->device.operands;
     EACH_MOVE (pattern, moves, move) {
-        const int role = place == PLACE_ARRAY        ? REPEATS
+        const int role = place == PLACE_ARRAY                     ? REPEATS
                          : move->flags & MOVE_FOLDS && !backwards ? FOLLOWS
-                                                     : STARTS;
+                                                                  : STARTS;
         if (!fits(count_operands(plan), move->count, UINT32_MAX / 3))
             return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,
                              "on a device, a plan moves %u cells at most", UINT32_MAX / 3);

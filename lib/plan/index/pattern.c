@@ -29,8 +29,8 @@ bool rdmai_pattern_copy(struct index_pattern *to, const struct index_pattern *fr
     return append_bytes(&to->peers, from->peers.bytes, from->peers.used) &&
            append_bytes(&to->moves, from->moves.bytes, from->moves.used) &&
            append_bytes(&to->indices, from->indices.bytes, from->indices.used) &&
- append_bytes(&to->groups, from->groups.bytes, from->groups.used) &&
- append_bytes(&to->group_cells, from->group_cells.bytes, from->group_cells.used);
+           append_bytes(&to->groups, from->groups.bytes, from->groups.used) &&
+           append_bytes(&to->group_cells, from->group_cells.bytes, from->group_cells.used);
 }
 
 struct index_peer *rdmai_pattern_add_peer(struct index_pattern *pattern, int pid, bool is_self)
@@ -127,8 +127,9 @@ static bool add_block(struct index_pattern *pattern, struct move_range *range, u
 }
 
 /* Runs are looked for where a block starts, so up to a block of a run's cells go one by one. */
-void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range, unsigned flags,
-                             const int64_t *positions, size_t count, uint32_t packed)
+void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range,
+                             unsigned flags, const int64_t *positions, size_t count,
+                             uint32_t packed)
 {
     for (size_t at = 0; at < count && has_room(pattern, RUN_MIN);) {
         const size_t run = measure_run(positions + at, count - at);

@@ -43,7 +43,7 @@ struct index_peer {
 struct index_pattern {
     struct buffer peers; /* by ascending pid, with the process itself if it has work */
     struct buffer moves, indices;
-    struct move_range repeats; /* from each shared point's first cell to its later ones */
+    struct move_range repeats;         /* from each shared point's first cell to its later ones */
     struct buffer groups, group_cells; /* the inner points once more, for sums in place */
     size_t nendpoints;
     bool failed; /* memory ran out, and the pattern is incomplete */
@@ -76,8 +76,9 @@ void rdmai_pattern_add_cell(struct index_pattern *pattern, struct move_range *ra
                             uint64_t position, uint32_t packed);
 
 /* Adds cells that follow each other in the message. A long run becomes a contiguous move. */
-void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range, unsigned flags,
-                             const int64_t *positions, size_t count, uint32_t packed);
+void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *range,
+                             unsigned flags, const int64_t *positions, size_t count,
+                             uint32_t packed);
 
 /* The last step for shared points. Their inner repeats are one move, by first cell. */
 void rdmai_pattern_group_inner_points(struct index_pattern *pattern);

@@ -121,7 +121,8 @@ static void add_peer_point(struct setup *setup, uint32_t point, int pid, int low
 {
     const struct id_cell *head = &cells_of(setup)[point];
     const bool to_self = pid == setup->ctx->job.pid;
-    struct peer_point item = {pid, to_self ? head->index : point, point, head->count, TARGET_NONE, false};
+    struct peer_point item = {pid,  to_self ? head->index : point, point, head->count, TARGET_NONE,
+                              false};
     if (is_shared(setup->request)) {
         item.target = pid == lowest ? TARGET_FIRST : TARGET_OTHER;
         item.inner = alone;

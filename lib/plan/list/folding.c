@@ -72,12 +72,13 @@ static bool add_moves(struct list_scratch *scratch, const struct index_pattern *
         order_copies(positions, repeats, later);
     for (size_t i = 0, start = 0; i <= repeats.count; i++) {
         const size_t end = i < repeats.count ? repeats.items[i].entry : count;
-        rdmai_pattern_add_cells(folding, moves, role == TARGETS ? MOVE_FOLDS : 0, positions + start, end - start,
-                                (uint32_t)start);
+        rdmai_pattern_add_cells(folding, moves, role == TARGETS ? MOVE_FOLDS : 0, positions + start,
+                                end - start, (uint32_t)start);
         start = end + 1;
     }
     for (size_t i = 0; role == COPIES && i < repeats.count; i++)
-        rdmai_pattern_add_cell(folding, moves, MOVE_FOLDS, (uint64_t)later[i].position, later[i].first);
+        rdmai_pattern_add_cell(folding, moves, MOVE_FOLDS, (uint64_t)later[i].position,
+                               later[i].first);
     return !folding->failed;
 }
 

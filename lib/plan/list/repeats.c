@@ -49,7 +49,7 @@ struct filter_word {
     uint64_t seen, shared;
 };
 
-struct search {
+struct repeat_search {
     const struct positions *lists, *end;
     size_t count;
     uint64_t range; /* from the lowest position to the highest */
@@ -59,7 +59,7 @@ struct search {
 
 /* Sets `count` and `range`, and gives whether there can be repeats. `sorted` has room for the
  * lists. */
-static bool may_repeat(struct search *search, struct positions *sorted)
+static bool may_repeat(struct repeat_search *search, struct positions *sorted)
 {
     const size_t nlists = (size_t)(search->end - search->lists);
     int64_t highest = -1;
@@ -76,7 +76,7 @@ static bool may_repeat(struct search *search, struct positions *sorted)
 }
 
 /* Gives how many entries found their bit set. There are at most twice as many suspects. */
-static size_t fill_filter(const struct search *search)
+static size_t fill_filter(const struct repeat_search *search)
 {
     struct filter_word *filter = search->filter;
     const uint64_t mask = search->filter_mask;
@@ -109,7 +109,7 @@ static struct suspect *slot_for(struct suspect *table, size_t mask, uint64_t key
     return &table[slot];
 }
 
-static void compare_suspects(const struct search *search, struct suspect *table, size_t mask,
+static void compare_suspects(const struct repeat_search *search, struct suspect *table, size_t mask,
                              int pid, struct buffer *found)
 {
     uint32_t entry = 0;
@@ -134,7 +134,7 @@ bool rdmai_positions_repeats(const struct positions *lists, size_t nlists, int p
 {
     if (nlists == 0)
         return true;
-    struct search search = {.lists = lists, .end = lists + nlists};
+    struct repeat_search search = {.lists = lists, .end = lists + nlists};
     struct positions *sorted = take_zeros(&scratch[0], nlists * sizeof *sorted);
     if (!sorted || !may_repeat(&search, sorted))
         return sorted != NULL;

@@ -245,8 +245,9 @@ static bool note_repeats(struct list_plan *plan, const struct eager_message *mes
 static void add_entries(struct list_plan *plan, struct index_peer *peer, enum cell_role role,
                         const int64_t *positions, size_t count)
 {
-    rdmai_pattern_add_cells(&plan->staged.pattern, &peer->moves[role], role == TARGETS ? MOVE_FOLDS : 0, positions,
-                            count, (uint32_t)peer->cells[role]);
+    rdmai_pattern_add_cells(&plan->staged.pattern, &peer->moves[role],
+                            role == TARGETS ? MOVE_FOLDS : 0, positions, count,
+                            (uint32_t)peer->cells[role]);
     peer->cells[role] += count;
 }
 
