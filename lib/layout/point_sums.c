@@ -2,109 +2,172 @@
 
 #include "layout/reduce_kernel.h"
 
-#define VECTOR 16
-
-typedef double doubles_t __attribute__((vector_size(VECTOR)));
-typedef float floats_t __attribute__((vector_size(VECTOR)));
-typedef int64_t doubles_bits_t __attribute__((vector_size(VECTOR)));
-typedef int32_t floats_bits_t __attribute__((vector_size(VECTOR)));
-
-#define DEFINE_ONE_NAN(vector, nan)                                                                \
-    static ALWAYS_INLINE vector##_t one_nan_##vector(vector##_t sum)                               \
-    {                                                                                              \
-        const vector##_t same = sum;                                                               \
-        const vector##_bits_t is_nan = sum != same;                                                \
-        return (vector##_t)(((vector##_bits_t)sum & ~is_nan) | (is_nan & (nan)));                  \
-    }
-
-DEFINE_ONE_NAN(doubles, (int64_t)DOUBLE_NAN)
-DEFINE_ONE_NAN(floats, (int32_t)FLOAT_NAN)
-
-/* Sums one number or vector at the start of each of the cells. A NaN stays one through later sums,
- * so only the last result has to become the one quiet NaN. */
-#define DEFINE_SUM(name, type)                                                                     \
+/* Each function sums one number or vector at the start of each of the cells. A NaN stays one
+ * through later sums, so only the last result has to become the one quiet NaN. */
+#define UNROLLED _Pragma("GCC unroll 4")
+#define DEFINE_SUM(name, type, to_one_nan)                                                         \
     static ALWAYS_INLINE void sum_##name(char *at, const uint32_t *cells, size_t copies,           \
                                          size_t size)                                              \
     {                                                                                              \
         type sum, next;                                                                            \
         memcpy(&sum, at + cells[0] * size, sizeof sum);                                            \
-        _Pragma("GCC unroll 4") for (size_t i = 1; i < copies; i++)                                \
+        UNROLLED for (size_t i = 1; i < copies; i++)                                               \
         {                                                                                          \
             memcpy(&next, at + cells[i] * size, sizeof next);                                      \
             sum += next;                                                                           \
         }                                                                                          \
-        sum = one_nan_##name(sum);                                                                 \
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < copies; i++)                                \
+        next = sum;                                                                                \
+        to_one_nan;                                                                                \
+        UNROLLED for (size_t i = 0; i < copies; i++)                                               \
             memcpy(at + cells[i] * size, &sum, sizeof sum);                                        \
     }
 
-DEFINE_SUM(double, double)
-DEFINE_SUM(float, float)
-DEFINE_SUM(doubles, doubles_t)
-DEFINE_SUM(floats, floats_t)
+#define DEFINE_VECTOR_SUM(name, real, word, nan, bytes)                                            \
+    typedef real name##_t __attribute__((vector_size(bytes)));                                     \
+    typedef word name##_bits_t __attribute__((vector_size(bytes)));                                \
+    DEFINE_SUM(name, name##_t, {                                                                   \
+        const name##_bits_t is_nan = sum != next;                                                  \
+        sum = (name##_t)(((name##_bits_t)sum & ~is_nan) | (is_nan & (word)(nan)));                 \
+    })
+
+#define SHORT_VECTOR 16
+#define LONG_VECTOR 32
+
+DEFINE_SUM(double, double, sum = one_nan_double(next))
+DEFINE_SUM(float, float, sum = one_nan_float(next))
+DEFINE_VECTOR_SUM(two_doubles, double, int64_t, DOUBLE_NAN, SHORT_VECTOR)
+DEFINE_VECTOR_SUM(four_doubles, double, int64_t, DOUBLE_NAN, LONG_VECTOR)
+DEFINE_VECTOR_SUM(four_floats, float, int32_t, FLOAT_NAN, SHORT_VECTOR)
+DEFINE_VECTOR_SUM(eight_floats, float, int32_t, FLOAT_NAN, LONG_VECTOR)
 
 /* A point with up to this many cells keeps their indices in registers. */
 #define FEW_COPIES 4
 
-/* `number` is a constant: the size of a double or of a float. A run has `bytes` in each copy. */
-static ALWAYS_INLINE void sum_runs(const uint32_t *cells, size_t nruns, size_t copies, size_t bytes,
-                                   size_t size, size_t number, char *array)
+/* What a loop is compiled for. Each function below makes one more of these a constant. */
+struct sum_shape {
+    size_t number; /* the size of a double or of a float */
+    size_t vector; /* the longest that the processor has */
+    size_t narrays, copies;
+    size_t size, bytes; /* of a cell, and of a run in each of its copies */
+};
+
+/* Sums `unit` bytes, which start `at` bytes into the run. */
+static ALWAYS_INLINE void sum_at(const struct summed_arrays *arrays, const uint32_t *run, size_t at,
+                                 size_t unit, struct sum_shape shape)
 {
-    for (; nruns > 0; nruns--, cells += copies) {
-        uint32_t few[FEW_COPIES];
-        const uint32_t *run =
-            __builtin_constant_p(copies) ? memcpy(few, cells, copies * sizeof *cells) : cells;
-        size_t at = 0;
-        for (; at + VECTOR <= bytes; at += VECTOR) {
-            if (number == sizeof(double))
-                sum_doubles(array + at, run, copies, size);
-            else
-                sum_floats(array + at, run, copies, size);
-        }
-        for (; at < bytes; at += number) {
-            if (number == sizeof(double))
-                sum_double(array + at, run, copies, size);
-            else
-                sum_float(array + at, run, copies, size);
-        }
+    const bool doubles = shape.number == sizeof(double);
+#pragma GCC unroll 3
+    for (size_t i = 0; i < shape.narrays; i++) {
+        char *start = arrays->items[i] + at;
+        if (unit == LONG_VECTOR && doubles)
+            sum_four_doubles(start, run, shape.copies, shape.size);
+        else if (unit == LONG_VECTOR)
+            sum_eight_floats(start, run, shape.copies, shape.size);
+        else if (unit == SHORT_VECTOR && doubles)
+            sum_two_doubles(start, run, shape.copies, shape.size);
+        else if (unit == SHORT_VECTOR)
+            sum_four_floats(start, run, shape.copies, shape.size);
+        else if (doubles)
+            sum_double(start, run, shape.copies, shape.size);
+        else
+            sum_float(start, run, shape.copies, shape.size);
     }
 }
 
-static ALWAYS_INLINE void sum_by_length(const struct point_group *group, const uint32_t *cells,
-                                        size_t copies, size_t size, size_t number, char *array)
+static ALWAYS_INLINE void sum_runs(const struct summed_arrays *arrays, const uint32_t *cells,
+                                   size_t nruns, struct sum_shape shape)
 {
-    if (group->length * size == number)
-        sum_runs(cells, group->nruns, copies, number, number, number, array);
+    for (; nruns > 0; nruns--, cells += shape.copies) {
+        uint32_t few[FEW_COPIES];
+        const uint32_t *run = __builtin_constant_p(shape.copies) && shape.copies <= FEW_COPIES
+                                  ? memcpy(few, cells, shape.copies * sizeof *cells)
+                                  : cells;
+        size_t at = 0;
+        for (; at + shape.vector <= shape.bytes; at += shape.vector)
+            sum_at(arrays, run, at, shape.vector, shape);
+        if (shape.vector > SHORT_VECTOR && at + SHORT_VECTOR <= shape.bytes) {
+            sum_at(arrays, run, at, SHORT_VECTOR, shape);
+            at += SHORT_VECTOR;
+        }
+        for (; at < shape.bytes; at += shape.number)
+            sum_at(arrays, run, at, shape.number, shape);
+    }
+}
+
+static ALWAYS_INLINE void sum_by_length(const struct summed_arrays *arrays, const uint32_t *cells,
+                                        size_t nruns, size_t copies, struct sum_shape shape)
+{
+    shape.copies = copies;
+    if (shape.bytes != shape.number) {
+        sum_runs(arrays, cells, nruns, shape);
+        return;
+    }
+    shape.size = shape.bytes = shape.number;
+    sum_runs(arrays, cells, nruns, shape);
+}
+
+/* The copy of `arrays` is one that no store of the loops can change. */
+static ALWAYS_INLINE void sum_by_copies(const struct point_groups *groups,
+                                        struct summed_arrays arrays, size_t narrays,
+                                        struct sum_shape shape)
+{
+    const uint32_t *cells = groups->cells;
+    shape.narrays = narrays;
+    shape.size = arrays.size;
+    for (size_t i = 0; i < groups->count; i++) {
+        const struct point_group group = groups->items[i];
+        shape.bytes = group.length * arrays.size;
+        if (group.copies == 2)
+            sum_by_length(&arrays, cells, group.nruns, 2, shape);
+        else if (group.copies == FEW_COPIES)
+            sum_by_length(&arrays, cells, group.nruns, FEW_COPIES, shape);
+        else
+            sum_by_length(&arrays, cells, group.nruns, group.copies, shape);
+        cells += (size_t)group.nruns * group.copies;
+    }
+}
+
+static ALWAYS_INLINE void sum_by_arrays(const struct point_groups *groups,
+                                        const struct summed_arrays *arrays, size_t number,
+                                        size_t vector)
+{
+    const struct sum_shape shape = {.number = number, .vector = vector};
+    if (arrays->count == 1)
+        sum_by_copies(groups, *arrays, 1, shape);
+    else if (arrays->count == 2)
+        sum_by_copies(groups, *arrays, 2, shape);
     else
-        sum_runs(cells, group->nruns, copies, group->length * size, size, number, array);
+        sum_by_copies(groups, *arrays, SUMMED_ARRAYS_MAX, shape);
 }
 
-static ALWAYS_INLINE void sum_by_copies(const struct point_group *group, const uint32_t *cells,
-                                        size_t size, size_t number, char *array)
+/* On x86-64, the loops are for AVX2. A processor without it does without them. */
+#if defined(__x86_64__)
+#define SUMS_TARGET __attribute__((target("avx2")))
+#define SUMS_VECTOR LONG_VECTOR
+#define CAN_SUM __builtin_cpu_supports("avx2")
+#else
+#define SUMS_TARGET
+#define SUMS_VECTOR SHORT_VECTOR
+#define CAN_SUM true
+#endif
+
+static SUMS_TARGET void sum_doubles(const struct point_groups *groups,
+                                    const struct summed_arrays *arrays)
 {
-    if (group->copies == 2)
-        sum_by_length(group, cells, 2, size, number, array);
-    else if (group->copies == FEW_COPIES)
-        sum_by_length(group, cells, FEW_COPIES, size, number, array);
-    else
-        sum_by_length(group, cells, group->copies, size, number, array);
+    sum_by_arrays(groups, arrays, sizeof(double), SUMS_VECTOR);
 }
 
-static void sum_group_of_doubles(const struct point_group *group, const uint32_t *cells,
-                                 size_t size, char *array)
+static SUMS_TARGET void sum_floats(const struct point_groups *groups,
+                                   const struct summed_arrays *arrays)
 {
-    sum_by_copies(group, cells, size, sizeof(double), array);
-}
-
-static void sum_group_of_floats(const struct point_group *group, const uint32_t *cells, size_t size,
-                                char *array)
-{
-    sum_by_copies(group, cells, size, sizeof(float), array);
+    sum_by_arrays(groups, arrays, sizeof(float), SUMS_VECTOR);
 }
 
 point_sum_t rdmai_point_sum(rdma_type_t type)
 {
+    if (!CAN_SUM)
+        return NULL;
     if (type == RDMA_TYPE_DOUBLE || type == RDMA_TYPE_COMPLEX_DOUBLE)
-        return sum_group_of_doubles;
-    return type == RDMA_TYPE_FLOAT || type == RDMA_TYPE_COMPLEX_FLOAT ? sum_group_of_floats : NULL;
+        return sum_doubles;
+    return type == RDMA_TYPE_FLOAT || type == RDMA_TYPE_COMPLEX_FLOAT ? sum_floats : NULL;
 }

@@ -12,11 +12,23 @@ struct point_group {
     uint32_t copies; /* the cells of a point */
 };
 
-/* `cells` has the indices of the first point of each run. A cell has `size` bytes. */
-typedef void (*point_sum_t)(const struct point_group *group, const uint32_t *cells, size_t size,
-                            char *array);
+/* Arrays that take each run in turn. That reads the indices once, and lets the arrays' cache misses
+ * overlap. A cell has `size` bytes. */
+#define SUMMED_ARRAYS_MAX 3
+struct summed_arrays {
+    char *items[SUMMED_ARRAYS_MAX];
+    size_t count, size;
+};
 
-/* NULL unless the type is real or complex. */
+struct point_groups {
+    const struct point_group *items;
+    size_t count;
+    const uint32_t *cells; /* the indices of the first point of each run */
+};
+
+typedef void (*point_sum_t)(const struct point_groups *groups, const struct summed_arrays *arrays);
+
+/* NULL unless the type is real or complex, and the processor has the loops' instructions. */
 point_sum_t rdmai_point_sum(rdma_type_t type);
 
 #endif

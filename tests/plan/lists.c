@@ -360,24 +360,27 @@ START_TEST(any_allocation_of_a_creation_may_fail)
 }
 END_TEST
 
-/* A refused call keeps the memory that it got, so each turn starts with a new plan. */
+/* A refused call keeps the memory that it got, so each turn starts with a new plan. A round gets
+ * by without some of its allocations. */
 START_TEST(a_shortage_leaves_the_old_lists)
 {
     const struct ring longer = {900, -1, true};
-    rdma_status_t status = RDMA_ERR_NO_MEMORY;
-    long turn = 1;
-    for (; status; turn++) {
+    int refusals = 0;
+    for (long turn = 1, reached = true; reached; turn++) {
         OK(create(usual));
         OK(rdma_halo_set_op(halo, RDMA_OP_SUM));
         fail_allocation(turn);
-        status = set_lists(longer);
+        const rdma_status_t status = set_lists(longer);
+        reached = spied.allocations >= turn;
         fail_allocation(0);
         if (status)
             REFUSED(status, RDMA_ERR_NO_MEMORY, "memory");
+        refusals += status != RDMA_SUCCESS;
         exchange(status ? usual : longer, RDMA_OP_SUM);
         OK(rdma_halo_destroy(halo));
+        MPI_Bcast(&reached, 1, MPI_LONG, nprocs - 1, MPI_COMM_WORLD);
     }
-    EXPECT(turn > 12, "only %ld allocations were refused", turn - 2);
+    EXPECT(refusals > 12, "only %d allocations were refused", refusals);
 }
 END_TEST
 

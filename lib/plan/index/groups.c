@@ -1,4 +1,4 @@
-/* Arranges the points that no other process shares for the loops of layout/point_sums.h. */
+/* Arranges the points that are summed in place for the loops of layout/point_sums.h. */
 #include "plan/index/pattern.h"
 #include "util/sort.h"
 
@@ -8,13 +8,13 @@
 #define COPIES_BITS 8
 #define LENGTH_MAX (1U << LENGTH_BITS)
 
-/* The inner repeats: each item has a point's first cell, and one of its later cells. */
-struct inner_points {
+/* A move of repeats: each item has a point's first cell, and one of its later cells. */
+struct repeated_points {
     const struct cell_index *items;
     uint32_t count;
 };
 
-static uint32_t count_later_cells(struct inner_points points, uint32_t first)
+static uint32_t count_later_cells(struct repeated_points points, uint32_t first)
 {
     uint32_t end = first + 1;
     while (end < points.count &&
@@ -24,7 +24,7 @@ static uint32_t count_later_cells(struct inner_points points, uint32_t first)
 }
 
 /* Whether each cell of the point at `next` follows the same cell of the point before it. */
-static bool continues_run(struct inner_points points, uint32_t next, uint32_t later)
+static bool continues_run(struct repeated_points points, uint32_t next, uint32_t later)
 {
     if (next == points.count || count_later_cells(points, next) != later)
         return false;
@@ -37,7 +37,7 @@ static bool continues_run(struct inner_points points, uint32_t next, uint32_t la
 }
 
 /* A key has a run's block, its copies and its length, and in its low half the run's first item. */
-static bool list_runs(struct inner_points points, struct buffer *keys)
+static bool list_runs(struct repeated_points points, struct buffer *keys)
 {
     for (uint32_t first = 0; first < points.count;) {
         const uint32_t later = count_later_cells(points, first);
@@ -54,7 +54,7 @@ static bool list_runs(struct inner_points points, struct buffer *keys)
     return rdmai_radix_sort(BUFFER_ITEMS(keys, uint64_t), BUFFER_COUNT(keys, uint64_t), 32);
 }
 
-static bool add_run(struct index_pattern *pattern, struct inner_points points, uint64_t key)
+static bool add_run(struct index_pattern *pattern, struct repeated_points points, uint64_t key)
 {
     const uint32_t first = (uint32_t)key;
     const struct point_group run = {1, 1 + (key >> 32) % LENGTH_MAX,
@@ -74,16 +74,17 @@ static bool add_run(struct index_pattern *pattern, struct inner_points points, u
     return true;
 }
 
-void rdmai_pattern_group_inner_points(struct index_pattern *pattern)
+void rdmai_pattern_group_points(struct index_pattern *pattern)
 {
     struct buffer keys = {0};
-    struct inner_points points = {0};
     EACH_MOVE (pattern, pattern->repeats, move) {
-        if (move->flags & MOVE_INNER)
-            points = (struct inner_points){list_of(pattern, move).items, move->count};
+        if (!(move->flags & MOVE_GROUPED))
+            continue;
+        const struct repeated_points points = {list_of(pattern, move).items, move->count};
+        buffer_clear(&keys);
+        pattern->failed = pattern->failed || !list_runs(points, &keys);
+        BUFFER_EACH (&keys, const uint64_t, key)
+            pattern->failed = pattern->failed || !add_run(pattern, points, *key);
     }
-    pattern->failed = pattern->failed || !list_runs(points, &keys);
-    BUFFER_EACH (&keys, const uint64_t, key)
-        pattern->failed = pattern->failed || !add_run(pattern, points, *key);
     rdmai_buffer_free(&keys);
 }

@@ -15,13 +15,14 @@ static void apply_moves(const struct index_plan *plan, struct move_range moves,
     const rdma_halo_t *halo = &plan->halo;
     const bool backwards = runs_backwards(plan);
     const struct index_pattern *pattern = pattern_for(plan, backwards);
+    const unsigned folding = MOVE_FOLDS | (plan->sum_in_place ? MOVE_FOLDS_IN_PLACE : 0);
     EACH_MOVE (pattern, moves, move) {
-        if (move->flags & MOVE_INNER && plan->sum_in_place)
+        if (move->flags & MOVE_IDLE_IN_PLACE && plan->sum_in_place)
             continue;
         const struct index_list list = list_of(pattern, move);
         char *const sides[] = {
             [SIDE_ARRAY] = array + move->base * halo->cell_size, [SIDE_PACKED] = packed};
-        if (backwards || !(move->flags & MOVE_FOLDS))
+        if (backwards || !(move->flags & folding))
             rdmai_copy_indexed(&list, written, halo->cell_size, sides[written], sides[!written]);
         else if (halo->op != RDMA_OP_COPY)
             rdmai_accumulate_indexed(&list, written, halo->cell_size, sides[written],
@@ -70,8 +71,8 @@ void rdmai_index_pack(rdma_halo_t *halo)
 }
 
 /* Even rdma_halo_exchange writes nothing yet, because the array must stay unwritten if a neighbour
- * turns out to have chosen another operation. But it can leave the inner points until the end, and
- * then sum them without a buffer. */
+ * turns out to have chosen another operation. But it can leave most shared points until the end,
+ * and then sum them without a buffer. */
 void rdmai_index_overlap(rdma_halo_t *halo, bool whole)
 {
     struct index_plan *plan = plan_of(halo);
@@ -82,17 +83,21 @@ void rdmai_index_overlap(rdma_halo_t *halo, bool whole)
     }
 }
 
-/* All fields take a group in turn, so its indices come from memory once. */
-static void sum_inner_points(const struct index_plan *plan)
+static void sum_points(const struct index_plan *plan)
 {
     const rdma_halo_t *halo = &plan->halo;
-    const uint32_t *cells = BUFFER_ITEMS(&plan->pattern.group_cells, uint32_t);
-    BUFFER_EACH (&plan->pattern.groups, const struct point_group, group) {
-        for (size_t field = 0; field < halo->nfields; field++) {
-            if (LIKELY(halo->arrays[field].host))
-                plan->sum_in_place(group, cells, halo->cell_size, halo->arrays[field].host);
+    const struct index_pattern *pattern = &plan->pattern;
+    const struct point_groups groups = {BUFFER_ITEMS(&pattern->groups, struct point_group),
+                                        BUFFER_COUNT(&pattern->groups, struct point_group),
+                                        BUFFER_ITEMS(&pattern->group_cells, uint32_t)};
+    struct summed_arrays arrays = {.size = halo->cell_size};
+    for (size_t field = 0; field < halo->nfields; field++) {
+        if (LIKELY(halo->arrays[field].host))
+            arrays.items[arrays.count++] = halo->arrays[field].host;
+        if (arrays.count == SUMMED_ARRAYS_MAX || (arrays.count > 0 && field + 1 == halo->nfields)) {
+            plan->sum_in_place(&groups, &arrays);
+            arrays.count = 0;
         }
-        cells += (size_t)group->nruns * group->copies;
     }
 }
 
@@ -102,6 +107,8 @@ rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
     const struct index_plan *plan = plan_of(halo);
     const struct index_pattern *pattern = pattern_for(plan, runs_backwards(plan));
     TRY(check_op_headers(halo));
+    if (plan->sum_in_place && pattern->groups.used > 0)
+        sum_points(plan);
     EACH_PEER (pattern, peer) {
         apply_to_fields(plan, peer, SIDE_ARRAY,
                         peer->endpoint == NO_ENDPOINT
@@ -113,8 +120,6 @@ rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
         if (array)
             apply_moves(plan, pattern->repeats, SIDE_ARRAY, array, array);
     }
-    if (plan->sum_in_place)
-        sum_inner_points(plan);
     return RDMA_SUCCESS;
 }
 

@@ -12,9 +12,13 @@
 
 enum cell_role { COPIES, TARGETS };
 
+/* An exchange may sum a shared point's cells in place, ahead of what other processes send. That
+ * gives the same bits if at most one of those has a lower pid, as a + b is b + a. */
 enum {
-    MOVE_FOLDS = 1, /* in a reduction, its cells follow a first operand */
-    MOVE_INNER = 2  /* they belong to shared points that no other process has */
+    MOVE_FOLDS = 1,          /* in a reduction, its cells follow a first operand */
+    MOVE_FOLDS_IN_PLACE = 2, /* they do so after the sums in place */
+    MOVE_IDLE_IN_PLACE = 4,  /* those sums do its work */
+    MOVE_GROUPED = 8         /* it repeats points that are summed in place */
 };
 
 /* Cells that one loop takes. Their indices in the array count from `base`, so 32 bits suffice. */
@@ -44,7 +48,7 @@ struct index_pattern {
     struct buffer peers; /* by ascending pid, with the process itself if it has work */
     struct buffer moves, indices;
     struct move_range repeats;         /* from each shared point's first cell to its later ones */
-    struct buffer groups, group_cells; /* the inner points once more, for sums in place */
+    struct buffer groups, group_cells; /* the points that are summed in place */
     size_t nendpoints;
     bool failed; /* memory ran out, and the pattern is incomplete */
 };
@@ -80,8 +84,8 @@ void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *r
                              unsigned flags, const int64_t *positions, size_t count,
                              uint32_t packed);
 
-/* The last step for shared points. Their inner repeats are one move, by first cell. */
-void rdmai_pattern_group_inner_points(struct index_pattern *pattern);
+/* The last step for shared points. Their repeats are listed point by point. */
+void rdmai_pattern_group_points(struct index_pattern *pattern);
 
 /* ---- Reading ---- */
 

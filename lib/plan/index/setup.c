@@ -19,6 +19,9 @@ struct index_request {
 /* A peer's partial result is no operand for a target here, its first, or a later one. */
 enum target { TARGET_NONE, TARGET_FIRST, TARGET_OTHER };
 
+/* Whether a shared point can be summed in place (pattern.h), and if so whether others have it. */
+enum summing { SUMMED_BY_MOVES, SUMMED_FIRST, SUMMED_ALONE };
+
 /* A point that this process exchanges with one peer. */
 struct peer_point {
     int pid;
@@ -26,7 +29,7 @@ struct peer_point {
     uint32_t point;   /* the position of its first cell among the sorted cells */
     uint32_t ncopies; /* this many of its last cells are copies */
     enum target target;
-    bool inner; /* a shared point that no other process has */
+    enum summing summing;
 };
 
 struct setup {
@@ -117,15 +120,15 @@ static rdma_status_t claim_points(struct setup *setup)
 
 /* `lowest` is the lowest pid that has the point. Nobody else reads what a process sends to itself,
  * so that is ordered by position, which suits the cache better than the order of ids. */
-static void add_peer_point(struct setup *setup, uint32_t point, int pid, int lowest, bool alone)
+static void add_peer_point(struct setup *setup, uint32_t point, int pid, int lowest,
+                           enum summing summing)
 {
     const struct id_cell *head = &cells_of(setup)[point];
     const bool to_self = pid == setup->ctx->job.pid;
-    struct peer_point item = {pid,  to_self ? head->index : point, point, head->count, TARGET_NONE,
-                              false};
+    struct peer_point item = {
+        pid, to_self ? head->index : point, point, head->count, TARGET_NONE, summing};
     if (is_shared(setup->request)) {
         item.target = pid == lowest ? TARGET_FIRST : TARGET_OTHER;
-        item.inner = alone;
     } else if (is_owned(setup, head)) {
         item.target = TARGET_OTHER;
         item.ncopies = to_self ? head->count - 1 : 0;
@@ -147,11 +150,14 @@ static rdma_status_t add_peers_of(struct setup *setup, uint32_t point, size_t *n
 
     const int self = setup->ctx->job.pid;
     const int lowest = first < *next && messages[first].pid < self ? messages[first].pid : self;
+    enum summing summing = SUMMED_BY_MOVES;
+    if (is_shared(setup->request) && (first + 1 >= *next || messages[first + 1].pid > self))
+        summing = first == *next ? SUMMED_ALONE : SUMMED_FIRST;
     for (size_t i = first; i < *next; i++)
-        add_peer_point(setup, point, messages[i].pid, lowest, false);
+        add_peer_point(setup, point, messages[i].pid, lowest, summing);
     if (is_shared(setup->request) ? head->count > 1 || first < *next
                                   : head->count > 1 && is_owned(setup, head))
-        add_peer_point(setup, point, self, lowest, first == *next);
+        add_peer_point(setup, point, self, lowest, summing);
     return RDMA_SUCCESS;
 }
 
@@ -164,15 +170,16 @@ static rdma_status_t list_peer_points(struct setup *setup)
     return SORT_IDS(setup->ctx, &setup->peer_points, struct peer_point, pid);
 }
 
-/* One peer's points. The inner ones and the others get separate moves. */
+/* Those of one peer's points that are summed in one way, and get moves of their own. */
 struct peer_points {
     const struct peer_point *items, *end;
-    bool inner;
+    enum summing summing;
 };
 
-static unsigned flags_for(struct peer_points points, bool folds)
+static unsigned idle_flag(struct peer_points points, const struct index_peer *peer)
 {
-    return (points.inner ? MOVE_INNER : 0U) | (folds ? MOVE_FOLDS : 0U);
+    return points.summing != SUMMED_BY_MOVES && peer->endpoint == NO_ENDPOINT ? MOVE_IDLE_IN_PLACE
+                                                                              : 0;
 }
 
 /* Lists the first copy of each point, or else all later ones. Two flat lists are faster than a loop
@@ -180,13 +187,13 @@ static unsigned flags_for(struct peer_points points, bool folds)
 static void list_copies(struct setup *setup, struct peer_points points, bool later,
                         struct index_peer *peer)
 {
+    const unsigned flags = idle_flag(points, peer) | (later ? MOVE_FOLDS : 0U);
     uint32_t packed = 0;
     for (const struct peer_point *item = points.items; item < points.end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
         const uint32_t end = later ? item->ncopies : item->ncopies > 0;
-        for (uint32_t i = later; item->inner == points.inner && i < end; i++)
-            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[COPIES],
-                                   flags_for(points, later),
+        for (uint32_t i = later; item->summing == points.summing && i < end; i++)
+            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[COPIES], flags,
                                    point[point->count - item->ncopies + i].index, packed);
         packed += item->ncopies != 0;
     }
@@ -196,11 +203,12 @@ static void list_copies(struct setup *setup, struct peer_points points, bool lat
 static void list_targets(struct setup *setup, struct peer_points points, enum target target,
                          struct index_peer *peer)
 {
+    const unsigned flags = idle_flag(points, peer) | (target == TARGET_OTHER ? MOVE_FOLDS : 0U) |
+                           (points.summing != SUMMED_BY_MOVES ? MOVE_FOLDS_IN_PLACE : 0U);
     uint32_t packed = 0;
     for (const struct peer_point *item = points.items; item < points.end; item++) {
-        if (item->target == target && item->inner == points.inner)
-            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[TARGETS],
-                                   flags_for(points, target == TARGET_OTHER),
+        if (item->target == target && item->summing == points.summing)
+            rdmai_pattern_add_cell(&setup->plan->pattern, &peer->moves[TARGETS], flags,
                                    cells_of(setup)[item->point].index, packed);
         packed += item->target != TARGET_NONE;
     }
@@ -210,11 +218,12 @@ static void list_targets(struct setup *setup, struct peer_points points, enum ta
 static void list_repeats(struct setup *setup, struct peer_points points)
 {
     struct index_pattern *pattern = &setup->plan->pattern;
+    const unsigned flags = (points.summing != SUMMED_BY_MOVES ? MOVE_GROUPED : 0U) |
+                           (points.summing == SUMMED_ALONE ? MOVE_IDLE_IN_PLACE : 0U);
     for (const struct peer_point *item = points.items; item < points.end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
-        for (uint32_t i = 1; item->inner == points.inner && i < point->count; i++)
-            rdmai_pattern_add_cell(pattern, &pattern->repeats, flags_for(points, false),
-                                   point[i].index, point->index);
+        for (uint32_t i = 1; item->summing == points.summing && i < point->count; i++)
+            rdmai_pattern_add_cell(pattern, &pattern->repeats, flags, point[i].index, point->index);
     }
 }
 
@@ -223,9 +232,10 @@ static rdma_status_t add_peer(struct setup *setup, const struct peer_point *item
                               const struct peer_point *end)
 {
     const bool is_self = items->pid == setup->ctx->job.pid;
-    const bool repeats = is_self && is_shared(setup->request);
-    const struct peer_points parts[] = {{items, end, false}, {items, end, true}};
-    const size_t nparts = repeats ? 2 : 1;
+    const bool shared = is_shared(setup->request);
+    const struct peer_points parts[] = {
+        {items, end, SUMMED_BY_MOVES}, {items, end, SUMMED_FIRST}, {items, end, SUMMED_ALONE}};
+    const size_t nparts = shared ? COUNT_OF(parts) : 1;
     struct index_peer *peer = rdmai_pattern_add_peer(&setup->plan->pattern, items->pid, is_self);
     if (!peer)
         return no_memory_for_ids(setup->ctx);
@@ -237,7 +247,7 @@ static rdma_status_t add_peer(struct setup *setup, const struct peer_point *item
         list_targets(setup, parts[i], TARGET_FIRST, peer);
         list_targets(setup, parts[i], TARGET_OTHER, peer);
     }
-    for (size_t i = 0; repeats && i < nparts; i++)
+    for (size_t i = 0; shared && is_self && i < nparts; i++)
         list_repeats(setup, parts[i]);
     return RDMA_SUCCESS;
 }
@@ -268,7 +278,7 @@ static rdma_status_t make_lists(struct setup *setup)
             end++;
         TRY(add_peer(setup, &items[first], &items[end]));
     }
-    rdmai_pattern_group_inner_points(&setup->plan->pattern);
+    rdmai_pattern_group_points(&setup->plan->pattern);
     return RDMA_SUCCESS;
 }
 
