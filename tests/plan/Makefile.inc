@@ -12,6 +12,8 @@ tests_check_rdma_SOURCES += \
 	tests/plan/grids_in_reverse.c \
 	tests/plan/huge_face.c \
 	tests/plan/indices.c \
+	tests/plan/likes.c \
+	tests/plan/lists.c \
 	tests/plan/patterns.c \
 	tests/plan/pipelines.c \
 	tests/plan/refusals.c
