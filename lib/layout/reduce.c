@@ -36,13 +36,9 @@ struct reduce_loops {
     EACH_INDEX (list, item)                                                                        \
     loop(to + item->at[written] * (size), from + item->at[!written] * (size), size)
 
-/* Short rows that lie far apart defeat the hardware's prefetching. */
-#define ROWS_AHEAD 16
-
 #define ON_EACH_ROW(loop, size)                                                                    \
     for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++, from += (size))                          \
-    prefetch_to_write((uintptr_t)to + (uintptr_t)(i + ROWS_AHEAD) * (uintptr_t)rows.stride),       \
-        loop(to + i * rows.stride, from, size)
+    loop(to + i * rows.stride, from, size)
 
 /* Defines the loops `name`, which store `result` of the numbers `a` and `b`. */
 #define LOOPS(name, number, result)                                                                \

@@ -1,5 +1,6 @@
 #include "plan/strided/overlap.h"
 
+#include "layout/overlap.h"
 #include "util/sort.h"
 
 #include <stdlib.h>
@@ -113,22 +114,10 @@ static bool probe(const struct cell_map *map, const struct footprint *footprint,
     return found != 0;
 }
 
-/* Whether each level steps over all that the levels inside it cover. */
-static bool is_nested(const struct footprint *footprint)
-{
-    const struct layout layout = rdmai_in_memory_order(*footprint_end(footprint)).layout;
-    size_t covered = layout.block;
-    for (size_t d = 0; d < layout.levels; d++) {
-        if ((size_t)layout.level[d].stride < covered)
-            return false;
-        covered += (layout.level[d].count - 1) * (size_t)layout.level[d].stride;
-    }
-    return true;
-}
-
 bool rdmai_find_repeats(const struct cluster *cluster, struct cell_map *repeats)
 {
-    if (cluster->first + 1 == cluster->end && is_nested(cluster->first))
+    if (cluster->first + 1 == cluster->end &&
+        rdmai_layout_is_nested(&footprint_end(cluster->first)->layout))
         return false;
     const struct cell_map seen = empty_map(cluster);
     *repeats = seen.bits ? empty_map(cluster) : seen;
