@@ -24,7 +24,7 @@ struct strided_launch {
  * LIST_EDGES, and intakes are what is accumulated. */
 static const struct {
     enum piece_side side;
-    size_t nlists;
+    unsigned nlists;
     enum copy_list lists[3];
 } stages[STAGE_COUNT] = {
     [STAGE_UNPACK] = {SIDE_TARGET, 3, {LIST_RECEIVED, LIST_LOCAL, LIST_FACES}},
@@ -54,26 +54,24 @@ struct box_lister {
 
 /* Where nothing is converted, an item is the widest unit to which all blocks are aligned. A wider
  * one would be moved byte by byte. */
-static struct precision choose_item(const struct kernel_box *box, struct precision precision)
+static void choose_items(struct kernel_box *box)
 {
     uint64_t all = box->layout.block | box->offset | box->packed_offset;
     for (size_t d = 0; d < box->layout.levels; d++)
         all |= (uint64_t)(box->layout.level[d].stride | box->packed_layout.level[d].stride);
-    if (is_exact(&precision))
-        precision.size = precision.packed_size = UNIT_DIVIDING(all);
-    return precision;
+    if (is_exact(&box->precision))
+        box->precision.size = box->precision.packed_size = UNIT_DIVIDING(all);
 }
 
 static rdma_status_t add_box(struct box_lister *lister, int array, size_t turn,
-                             struct kernel_box box)
+                             struct kernel_box *box)
 {
-    if (!buffer_reserve(&lister->boxes, sizeof(struct listed_box)))
-        return no_memory_for_tables(&lister->plan->halo);
-    box.block_items = box.layout.block / box.precision.size;
-    box.array = (uint32_t)array % ARRAYS_PER_LAUNCH;
-    *BUFFER_PUSH(&lister->boxes, struct listed_box) =
-        (struct listed_box){(size_t)array / ARRAYS_PER_LAUNCH, turn, box};
-    return RDMA_SUCCESS;
+    box->block_items = box->layout.block / box->precision.size;
+    box->array = (uint32_t)array % ARRAYS_PER_LAUNCH;
+    const struct listed_box listed = {(size_t)array / ARRAYS_PER_LAUNCH, turn, *box};
+    return buffer_append(&lister->boxes, &listed, sizeof listed)
+               ? RDMA_SUCCESS
+               : no_memory_for_tables(&lister->plan->halo);
 }
 
 /* `box` has its layouts and offsets. */
@@ -81,8 +79,9 @@ static rdma_status_t add_moved_box(struct box_lister *lister, int array, int pid
                                    struct kernel_box box)
 {
     box.endpoint = (uint32_t)rdmai_channel_find(&lister->plan->halo.channel, pid);
-    box.precision = choose_item(&box, lister->plan->arrays[array].precision);
-    return add_box(lister, array, 0, box);
+    box.precision = lister->plan->arrays[array].precision;
+    choose_items(&box);
+    return add_box(lister, array, 0, &box);
 }
 
 static rdma_status_t add_copies(struct box_lister *lister, enum copy_list list,
@@ -172,7 +171,7 @@ static rdma_status_t add_intakes(struct box_lister *lister)
                                  .kind = rdmai_number_kind(array->type)};
         layout_packed(&box.layout, box.layout.block, &box.packed_layout);
         if (intake->wanted > 0)
-            TRY(add_box(lister, source->array, in_turns ? intake->endpoint : 0, box));
+            TRY(add_box(lister, source->array, in_turns ? intake->endpoint : 0, &box));
     }
     return RDMA_SUCCESS;
 }
