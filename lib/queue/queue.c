@@ -92,6 +92,7 @@ static ALWAYS_INLINE void clear(struct queue *queue, bool delivered)
     }
     if (queue->npids == 0)
         return;
+    queue->packed = 0;
     buffer_clear(&queue->borrowed);
     buffer_clear(&queue->fetches);
     while (queue->npids > 0) {

@@ -11,6 +11,11 @@
 /* Up to this size, a transfer is eager on every transport. */
 #define ALWAYS_EAGER KIB
 
+/* A strided transfer with short blocks is copied twice in any case, so it gains later from a
+ * rendezvous. It is eager up to the first size, until a superstep has packed the second. */
+#define STRIDED_EAGER_MAX (256 * KIB)
+#define PACKED_MAX MIB
+
 /* The local side of a rendezvous. */
 struct queued_rndv {
     char *bytes; /* NULL if the source was copied to `captured_at` in `queue->captured` */
@@ -66,6 +71,7 @@ struct queue {
     bool merged; /* a fence has appended this thread queue to its context's; see merge.c */
 
     bool spoiled;         /* the local side of a transfer may have been freed */
+    size_t packed;        /* the bytes of the eager strided transfers */
     size_t wanted_window; /* 1 + the index of a region that needs an MPI window, or 0 */
 
     struct buffer gets; /* of `struct queued_reply`, in call order, as are the results */

@@ -196,6 +196,7 @@ static bool add_packed(struct queue *queue, const struct transfer *transfer,
          !buffer_reserve(&queue->get_details, sizeof(struct layout))))
         return false;
     append_packed(queue, transfer, strided);
+    queue->packed += transfer->size;
     return true;
 }
 
@@ -216,7 +217,7 @@ static void order_levels(struct transfer *transfer, struct strided *strided)
     struct layout *to = is_get ? &strided->local : &strided->remote;
     struct layout *from = is_get ? &strided->remote : &strided->local;
     join_levels(strided);
-    if (to->levels < 2 || !rdmai_layout_is_nested(to))
+    if (to->levels < 2 || transfer->size < REORDERED_MIN || !rdmai_layout_is_nested(to))
         return;
     const struct layout_shifts shifts = rdmai_layout_order(to, from);
     transfer->local.bytes += is_get ? shifts.to : shifts.from;
@@ -239,13 +240,20 @@ static bool add_large(struct queue *queue, const struct transfer *transfer, stru
     return add_strided_rndv(queue, transfer, strided);
 }
 
+static bool is_large(const struct queue *queue, const struct transfer *transfer,
+                     const struct strided *strided)
+{
+    const bool may_pack =
+        transfer->size <= STRIDED_EAGER_MAX && queue->packed + transfer->size <= PACKED_MAX;
+    return needs_rndv(queue, transfer, may_pack ? strided->local.block : transfer->size);
+}
+
 rdma_status_t rdmai_queue_add_strided(struct queue *queue, struct transfer *transfer,
                                       struct strided *strided)
 {
-    const bool large = needs_rndv(queue, transfer, transfer->size);
-    if (large || transfer->size >= REORDERED_MIN)
+    if (transfer->size > ALWAYS_EAGER)
         order_levels(transfer, strided);
-    const bool added =
-        large ? add_large(queue, transfer, strided) : add_packed(queue, transfer, strided);
+    const bool added = is_large(queue, transfer, strided) ? add_large(queue, transfer, strided)
+                                                          : add_packed(queue, transfer, strided);
     return added ? RDMA_SUCCESS : no_memory(queue, transfer);
 }

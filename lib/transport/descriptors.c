@@ -96,12 +96,27 @@ static bool fans(const struct rendezvous *rndvs, size_t count, size_t opposite)
     return count > 2 * opposite && rndvs[0].pid != rndvs[count - 1].pid;
 }
 
+static size_t count_strided_senders(const struct network *net, const struct rndv_set *rndvs)
+{
+    size_t count = 0;
+    int last = net->job->pid;
+    for (const struct rendezvous *rndv = rndvs->receives; rndv < rndvs->receives + rndvs->nreceives;
+         rndv++) {
+        if (rndv->layouts && rndv->pid != last && (rndv->device || is_far(net, rndv->pid))) {
+            count++;
+            last = rndv->pid;
+        }
+    }
+    return count;
+}
+
 rdma_status_t rdmai_write_descriptors(struct network *net, struct rndv_lists *lists,
                                       struct round *round, char *bytes)
 {
     const struct rndv_set all = rndvs_of(lists);
     const uint32_t fans_out = fans(all.sends, all.nsends, all.nreceives) ? DESCRIPTOR_FANS_OUT : 0;
     const uint32_t fans_in = fans(all.receives, all.nreceives, all.nsends) ? DESCRIPTOR_FANS_IN : 0;
+    const uint32_t admits = count_strided_senders(net, &all) > SENDERS_MAX ? DESCRIPTOR_ADMITS : 0;
     size_t next_send = 0;
     size_t next_receive = 0;
     net->pinning.surveyed = false;
@@ -120,7 +135,7 @@ rdma_status_t rdmai_write_descriptors(struct network *net, struct rndv_lists *li
         tail.handle = tail.descriptor - handles_size(net, pair->sends.rndvs, 0, pair->sends.count) -
                       handles_size(net, pair->receives.rndvs, 0, pair->receives.count);
         write_pipeline(net, &pair->sends, true, &round->consensus, fans_out, &tail);
-        write_pipeline(net, &pair->receives, false, &round->consensus, fans_in, &tail);
+        write_pipeline(net, &pair->receives, false, &round->consensus, fans_in | admits, &tail);
         if (descriptors_size(pair) == 0)
             lists->pairs.used -= sizeof *pair;
     }

@@ -25,6 +25,7 @@ enum {
     DESCRIPTOR_PULLS = 1 << 5,    /* the node's tuner has receivers copy */
     DESCRIPTOR_UNPINNED = 1 << 6, /* MPI must not register it; see pinning.h */
     DESCRIPTOR_PACKED = 1 << 7,   /* see `struct rndv_layouts` */
+    DESCRIPTOR_ADMITS = 1 << 8,   /* its process takes messages from few senders at a time */
 };
 
 #define NO_WINDOW 0
@@ -109,7 +110,8 @@ struct pipeline {
     size_t next;   /* the first rendezvous that has bytes left to start */
     size_t offset; /* how many of its bytes have started */
     size_t started, halfway, finished;
-    struct piece {
+    bool admitted; /* the receiver counts it in its stage */
+    struct rndv_piece {
         MPI_Request request;
         const struct rendezvous *rndv;
         size_t start, size; /* among the rendezvous's bytes */
@@ -156,6 +158,7 @@ static inline void pipeline_rewind(struct pipeline *pipeline)
 {
     pipeline->next = pipeline->offset = 0;
     pipeline->started = pipeline->halfway = pipeline->finished = 0;
+    pipeline->admitted = false;
 }
 
 /* The next rendezvous that uses this protocol and has bytes left, or NULL. */

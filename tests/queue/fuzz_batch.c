@@ -62,8 +62,10 @@ static rdma_status_t queue_record(rdma_t *ctx, char *const *regions, unsigned wh
     case 19:
         return rdma_fetch_op(ctx, local, 0, regions[2], NULL, RDMA_TYPE_BYTE, RDMA_OP_XOR);
     case 20:
+        ctx->queue.packed = PACKED_MAX; /* so that it is a rendezvous */
         return rdma_put_strided(ctx, local, 0, regions[0], 8, 1, &(rdma_dim_t){300, 8, 16});
     case 21:
+        ctx->queue.packed = PACKED_MAX;
         return rdma_get_strided(ctx, 0, regions[0], local, 8, 1, &(rdma_dim_t){300, 16, 8});
     default:
         return rdma_send_tagged(ctx, local, 0, 200, 9);

@@ -1,5 +1,8 @@
-/* Large strided transfers take little memory, even if all of them interleave. */
+/* Large strided transfers: they take little memory even if all of them interleave, and are refused
+ * and dropped like any others. */
 #include "support/harness.h"
+
+#include <rdma_binding.h>
 
 /* Each process transposes this much. A fence may keep its stage, and a few lists. */
 #define DATA (6 * MIB)
@@ -117,9 +120,12 @@ START_TEST(a_transpose_takes_bounded_memory)
     sites = must_allocate(size);
     OK(rdma_register_global(ctx, sites, size, &slot));
     transpose_in_turns((enum fence_kind[]){GLOBAL, SPLIT, AMONG_PEERS, GLOBAL}, 4);
-    const long allocations = spied.allocations;
+    const struct spied before = spied;
     transpose(5, true, GLOBAL);
-    ck_assert_int_eq(spied.allocations, allocations);
+    ck_assert_int_eq(spied.allocations, before.allocations);
+    if (transport_is("rma"))
+        ck_assert_uint_ge(spied.got_bytes - before.got_bytes,
+                          (all - own) * height * own * sizeof(struct cell));
     OK(rdma_deregister(ctx, slot));
     free(sites);
 }
@@ -132,5 +138,93 @@ START_TEST(a_transpose_of_shared_memory_takes_bounded_memory)
 }
 END_TEST
 
+/* The first column of a table is too large to be eager. */
+enum { ROWS = 1500, WIDTH = 200 };
+static char table[ROWS][2][WIDTH];
+static const rdma_dim_t column = {ROWS, sizeof *table, sizeof *table};
+
+static void fill_table(int pid)
+{
+    fill(table, sizeof table, (uint64_t)pid, 0);
+}
+
+/* The first column is that of pid `first`. The second is column `second_from` of pid `second`. */
+static void expect_columns(int first, int second, size_t second_from)
+{
+    for (size_t row = 0; row < ROWS; row++)
+        EXPECT(is_filled(table[row][0], WIDTH, (uint64_t)first, row * sizeof *table) &&
+                   is_filled(table[row][1], WIDTH, (uint64_t)second,
+                             row * sizeof *table + second_from * WIDTH),
+               "row %zu", row);
+}
+
+/* The put overlaps its own source, and the get and the small put interleave with it. */
+START_TEST(a_fence_that_lacks_memory_writes_nothing)
+{
+    OK(rdma_register_global(ctx, table, sizeof table, NULL));
+    for (int step = 0; step < 2; step++) { /* grows the buffers that a fence can do without */
+        OK(rdma_put(ctx, table, right, table, KIB));
+        OK(rdma_get(ctx, right, table, table, KIB));
+        OK(rdma_put(ctx, table, left, table, KIB));
+        OK(rdma_get(ctx, left, table, table, KIB));
+        OK(rdma_fence(ctx));
+    }
+    fill_table(me);
+    OK(rdma_put_strided(ctx, table, right, table, WIDTH, 1, &column));
+    OK(rdma_get_strided(ctx, right, table, table[0][1], WIDTH, 1, &column));
+    OK(rdma_put_strided(ctx, table[0][0], right, table[0][0], 1, 1,
+                        &(rdma_dim_t){3, sizeof *table, sizeof *table}));
+    long refusals = 0;
+    for (;;) { /* each try keeps one more buffer */
+        spied.fail_at = me == 0 ? spied.allocations + 1 + (refusals > 0) : 0;
+        const rdma_status_t status = rdma_fence(ctx);
+        spied.fail_at = 0;
+        if (status == RDMA_SUCCESS)
+            break;
+        REFUSED(status, RDMA_ERR_NO_MEMORY, "no memory");
+        expect_columns(me, me, 1);
+        refusals++;
+    }
+    ck_assert_int_gt(refusals, 2);
+    expect_columns(left, right, 0);
+}
+END_TEST
+
+START_TEST(only_the_blocks_of_a_large_transfer_are_in_use)
+{
+    rdma_slot_t slot, gap, block;
+    OK(rdma_register_global(ctx, table, sizeof table, &slot));
+    OK(rdma_register_local(ctx, table[ROWS / 2][1], WIDTH, &gap));
+    OK(rdma_register_local(ctx, &table[ROWS - 1][0][WIDTH - 1], 1, &block));
+    OK(rdma_put_strided_at(ctx, table, right, slot, WIDTH, WIDTH, 1, &column));
+    OK(rdma_deregister(ctx, gap));
+    REFUSED(rdma_deregister(ctx, block), RDMA_ERR_BUSY, "uses the bytes");
+    OK(rdma_fence(ctx));
+    OK(rdma_deregister(ctx, block));
+}
+END_TEST
+
+START_TEST(a_peer_fence_drops_a_large_transfer_to_a_released_region)
+{
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, table, sizeof table, &slot));
+    fill_table(me);
+    if (me == 0) {
+        OK(rdma_put_strided(ctx, table, 1, table[0][1], WIDTH, 1, &column));
+        OK(rdma_get_strided(ctx, 1, table, table[0][1], WIDTH, 1, &column));
+    }
+    if (me == 1)
+        OK(rdma_deregister_later(ctx, slot, 0));
+    if (me < 2)
+        REFUSED(rdma_fence_peers(ctx, &(int){1 - me}, 1), RDMA_ERR_UNREGISTERED, "has released");
+    if (me > 0)
+        expect_columns(me, me, 1);
+    if (me != 1)
+        OK(rdma_deregister_later(ctx, slot, 0));
+}
+END_TEST
+
 GROUP("strided-transposes", SETUP_CONTEXT, &a_transpose_takes_bounded_memory,
-      &a_transpose_of_shared_memory_takes_bounded_memory);
+      &a_transpose_of_shared_memory_takes_bounded_memory, &a_fence_that_lacks_memory_writes_nothing,
+      &only_the_blocks_of_a_large_transfer_are_in_use,
+      &a_peer_fence_drops_a_large_transfer_to_a_released_region);

@@ -6,45 +6,61 @@
  *
  * All pairs share those buffers. So a receive takes the last of them only when its message has
  * arrived. It then completes without help from a third process, which frees the buffers at both
- * ends. */
+ * ends.
+ *
+ * If the receiver admits few senders at a time, the first piece is empty and synchronous. The
+ * receiver takes that once the sender may go on. */
 #include "transport/msg/msg.h"
 
 /* A run of at least this length is sent or received in place. */
 #define IN_PLACE_MIN (64 * KIB)
 
+/* A shorter run is faster in pieces that MPI sends without waiting. */
+#define WHOLE_RUN_MIN MIB
+
+/* MPI may send a short piece before its receive is posted. One in so many strided pieces is
+ * therefore synchronous, or all could pile up at a receiver that is late. */
+#define SYNCHRONOUS_PERIOD 8
+
 /* So many slots of the stage are kept for messages that have arrived. */
 #define RESERVED_SLOTS (MESSAGE_SLOTS / 2)
 
-/* A piece of strided device memory has at most this many blocks. Their list takes the stage's first
- * slot, and they are copied with one launch. */
+/* A piece of strided device memory has at most this many blocks. Their list takes the stage's
+ * front, and they are copied with one launch. */
 #define DEVICE_BLOCKS_MAX 8192
 
-_Static_assert((DEVICE_BLOCKS_MAX + 1) * sizeof(struct device_piece) <= STAGE_SLOT &&
-                   STAGE_SLOT <= BOUNCE_SIZE,
-               "a piece fits in either kind of buffer, and the list of its blocks in a slot");
+_Static_assert((DEVICE_BLOCKS_MAX + 1) * sizeof(struct device_piece) <= STAGE_FRONT,
+               "the list of a piece's blocks fits in the stage's front");
 
 static bool bounces(const struct rendezvous *rndv)
 {
     return rndv->local.flags & DESCRIPTOR_BOUNCES;
 }
 
-/* The size of the piece at `start`, on which both ends agree. It ends with any long run. */
+/* The most bytes that one end of a strided rendezvous takes in the piece at `start`. */
+static size_t piece_limit(const struct layout *layout, struct descriptor end, size_t start)
+{
+    const size_t run = run_length(layout);
+    if (end.flags & DESCRIPTOR_BOUNCES)
+        return run * DEVICE_BLOCKS_MAX;
+    const size_t rest = run < IN_PLACE_MIN ? SIZE_MAX : run - start % run;
+    return run < WHOLE_RUN_MIN ? min_size(rest, STAGE_SLOT) : rest;
+}
+
+/* The size of the piece at `start`, on which both ends agree. */
 static size_t piece_size(const struct rendezvous *rndv, size_t start)
 {
     const bool either_bounces = (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES;
-    size_t size = min_size(rndv->size - start, either_bounces ? BOUNCE_SIZE : MESSAGE_SIZE_MAX);
+    const size_t size =
+        min_size(rndv->size - start, either_bounces ? BOUNCE_SIZE : MESSAGE_SIZE_MAX);
     if (!rndv->layouts)
         return size;
-    const size_t runs[] = {run_length(&rndv->layouts->own), run_length(&rndv->layouts->peer)};
-    for (size_t i = 0; i < COUNT_OF(runs); i++) {
-        size = min_size(size, runs[i] < IN_PLACE_MIN ? STAGE_SLOT : runs[i] - start % runs[i]);
-        size = either_bounces ? min_size(size, runs[i] * DEVICE_BLOCKS_MAX) : size;
-    }
-    return size;
+    return min_size(size, min_size(piece_limit(&rndv->layouts->own, rndv->local, start),
+                                   piece_limit(&rndv->layouts->peer, rndv->remote, start)));
 }
 
 /* Where the piece is in the caller's memory, or NULL if it has gaps there. */
-static char *place_of(const struct piece *piece)
+static char *place_of(const struct rndv_piece *piece)
 {
     const struct rendezvous *rndv = piece->rndv;
     if (!rndv->layouts)
@@ -54,7 +70,7 @@ static char *place_of(const struct piece *piece)
     return piece->size <= left_in_run(&walk) ? rndv->bytes + take_from_run(&walk, 0) : NULL;
 }
 
-static rdma_status_t queue_blocks(struct network *net, const struct piece *piece, bool sending)
+static rdma_status_t queue_blocks(struct network *net, const struct rndv_piece *piece, bool sending)
 {
     struct device_piece *blocks = (void *)net->stage.bytes;
     size_t count = 0;
@@ -71,11 +87,12 @@ static rdma_status_t queue_blocks(struct network *net, const struct piece *piece
 }
 
 /* Copies a piece to or from its buffer, if it has one. A copy on a device is only queued. */
-static rdma_status_t start_copy(struct network *net, struct piece *piece, bool sending)
+static rdma_status_t start_copy(struct network *net, struct rndv_piece *piece, bool sending)
 {
+    if (!piece->buffer)
+        return RDMA_SUCCESS;
     if (!bounces(piece->rndv)) {
-        if (piece->buffer)
-            copy_part(piece->rndv, sending, piece->start, piece->size, piece->buffer);
+        copy_part(piece->rndv, sending, piece->start, piece->size, piece->buffer);
         return RDMA_SUCCESS;
     }
     char *place = place_of(piece);
@@ -85,28 +102,34 @@ static rdma_status_t start_copy(struct network *net, struct piece *piece, bool s
     return rdmai_bounce_checkpoint(net->job, &net->bounce_pool, &piece->copied);
 }
 
-static rdma_status_t test_copy(struct network *net, const struct piece *piece, bool *done)
+static rdma_status_t test_copy(struct network *net, const struct rndv_piece *piece, bool *done)
 {
-    *done = !bounces(piece->rndv);
+    *done = !piece->buffer || !bounces(piece->rndv);
     return *done ? RDMA_SUCCESS
                  : rdmai_bounce_test(net->job, &net->bounce_pool, piece->copied, done);
 }
 
-/* MPI may send a short piece before its receive is posted, and keep it at the receiver. So the
- * pieces of a strided rendezvous are synchronous, or all could pile up there. */
-static rdma_status_t post_message(struct job *job, struct piece *piece, bool sending)
+static bool is_synchronous(const struct rndv_piece *piece, size_t number)
+{
+    return piece->size == 0 || (piece->rndv->layouts && (piece->size > STAGE_SLOT ||
+                                                         (number + 1) % SYNCHRONOUS_PERIOD == 0));
+}
+
+/* `number` is the piece's in its pipeline. */
+static rdma_status_t post_message(struct job *job, struct rndv_piece *piece, size_t number,
+                                  bool sending)
 {
     const struct rendezvous *rndv = piece->rndv;
     const bool unpinned = rndv->local.flags & DESCRIPTOR_UNPINNED;
-    char *bytes = piece->buffer ? piece->buffer : place_of(piece);
-    if (sending && rndv->layouts && !unpinned)
-        return CALL_MPI(job, MPI_Issend, bytes, (int)piece->size, MPI_BYTE, rndv->pid, TAG_RNDV,
-                        job->comm, &piece->request);
-    return post_bytes(job, sending, unpinned, bytes, (int)piece->size, rndv->pid, TAG_RNDV,
+    char *bytes = piece->buffer || piece->size == 0 ? piece->buffer : place_of(piece);
+    const enum posting posting = !sending                        ? POST_RECEIVE
+                                 : is_synchronous(piece, number) ? POST_SYNCHRONOUS
+                                                                 : POST_SEND;
+    return post_bytes(job, posting, unpinned, bytes, (int)piece->size, rndv->pid, TAG_RNDV,
                       &piece->request);
 }
 
-static rdma_status_t test_message(struct job *job, struct piece *piece, bool *done)
+static rdma_status_t test_message(struct job *job, struct rndv_piece *piece, bool *done)
 {
     int flag = 0;
     TRY_MPI(job, MPI_Test, &piece->request, &flag, MPI_STATUS_IGNORE);
@@ -115,7 +138,7 @@ static rdma_status_t test_message(struct job *job, struct piece *piece, bool *do
 }
 
 /* Leaves the piece without a buffer if it has to wait. */
-static rdma_status_t take_buffer(struct network *net, struct piece *piece, bool sending)
+static rdma_status_t take_buffer(struct network *net, struct rndv_piece *piece, bool sending)
 {
     const bool staged = !bounces(piece->rndv);
     if (staged && net->stage.nfree[sending] == 0)
@@ -134,31 +157,59 @@ static rdma_status_t take_buffer(struct network *net, struct piece *piece, bool 
 static rdma_status_t continue_pieces(struct network *net, struct pipeline *pipeline, bool sending)
 {
     for (; pipeline->halfway < pipeline->started; pipeline->halfway++) {
-        struct piece *piece = &pipeline->pieces[pipeline->halfway % PIECES_IN_FLIGHT];
+        struct rndv_piece *piece = &pipeline->pieces[pipeline->halfway % PIECES_IN_FLIGHT];
         bool done = false;
         TRY(sending ? test_copy(net, piece, &done) : test_message(net->job, piece, &done));
         if (!done)
             break;
-        TRY(sending ? post_message(net->job, piece, true) : start_copy(net, piece, false));
+        TRY(sending ? post_message(net->job, piece, pipeline->halfway, true)
+                    : start_copy(net, piece, false));
     }
     return RDMA_SUCCESS;
 }
 
+/* Starts the empty piece, if there is to be one. Sets `*waits` while no other may start. */
+static rdma_status_t admit(struct network *net, struct pipeline *pipeline, bool sending,
+                           bool *waits)
+{
+    const struct rendezvous *rndv = pipeline_seek(pipeline, RNDV_MESSAGES);
+    *waits = pipeline->finished == 0 && rndv &&
+             (sending ? rndv->remote : rndv->local).flags & DESCRIPTOR_ADMITS;
+    if (!*waits || pipeline->started > 0 || (!sending && net->stage.admitted == SENDERS_MAX))
+        return RDMA_SUCCESS;
+    int wanted = sending;
+    if (!sending)
+        TRY_MPI(net->job, MPI_Iprobe, rndv->pid, TAG_RNDV, net->job->comm, &wanted,
+                MPI_STATUS_IGNORE);
+    if (!wanted)
+        return RDMA_SUCCESS;
+    struct rndv_piece *piece = &pipeline->pieces[pipeline->started++];
+    *piece = (struct rndv_piece){.request = MPI_REQUEST_NULL, .rndv = rndv};
+    pipeline->admitted = !sending;
+    net->stage.admitted += pipeline->admitted;
+    return sending ? RDMA_SUCCESS : post_message(net->job, piece, 0, false);
+}
+
 static rdma_status_t start_pieces(struct network *net, struct pipeline *pipeline, bool sending)
 {
+    bool waits = false;
+    TRY(admit(net, pipeline, sending, &waits));
+    if (waits)
+        return RDMA_SUCCESS;
     for (const struct rendezvous *rndv; pipeline->started - pipeline->finished < PIECES_IN_FLIGHT &&
                                         (rndv = pipeline_seek(pipeline, RNDV_MESSAGES));) {
-        struct piece *piece = &pipeline->pieces[pipeline->started % PIECES_IN_FLIGHT];
-        *piece = (struct piece){.request = MPI_REQUEST_NULL,
-                                .rndv = rndv,
-                                .start = pipeline->offset,
-                                .size = piece_size(rndv, pipeline->offset)};
+        struct rndv_piece *piece = &pipeline->pieces[pipeline->started % PIECES_IN_FLIGHT];
+        *piece = (struct rndv_piece){.request = MPI_REQUEST_NULL,
+                                     .rndv = rndv,
+                                     .start = pipeline->offset,
+                                     .size = piece_size(rndv, pipeline->offset)};
         if (bounces(rndv) || !place_of(piece)) {
             TRY(take_buffer(net, piece, sending));
             if (!piece->buffer)
                 break;
         }
-        TRY(sending ? start_copy(net, piece, true) : post_message(net->job, piece, false));
+        TRY(sending ? start_copy(net, piece, true)
+                    : post_message(net->job, piece, pipeline->started, false));
         pipeline->offset += piece->size;
         pipeline->started++;
         if (sending && !bounces(rndv)) /* it travels while the next is packed */
@@ -171,12 +222,12 @@ static rdma_status_t finish_pieces(struct network *net, struct pipeline *pipelin
                                    bool *progress)
 {
     for (; pipeline->finished < pipeline->halfway; pipeline->finished++) {
-        struct piece *piece = &pipeline->pieces[pipeline->finished % PIECES_IN_FLIGHT];
+        struct rndv_piece *piece = &pipeline->pieces[pipeline->finished % PIECES_IN_FLIGHT];
         bool done = false;
         TRY(sending ? test_message(net->job, piece, &done) : test_copy(net, piece, &done));
         if (!done)
             break;
-        if (bounces(piece->rndv))
+        if (piece->buffer && bounces(piece->rndv))
             bounce_give(&net->bounce_pool, piece->buffer);
         else if (piece->buffer)
             stage_give(&net->stage, sending, piece->buffer);
@@ -198,6 +249,10 @@ rdma_status_t rdmai_msg_carry(struct network *net, struct rndv_pair *pair, bool 
     TRY(continue_pieces(net, &pair->receives, false));
     TRY(finish_pieces(net, &pair->sends, true, progress));
     TRY(finish_pieces(net, &pair->receives, false, progress));
+    if (pair->receives.admitted && has_ended(&pair->receives)) {
+        pair->receives.admitted = false;
+        net->stage.admitted--;
+    }
     if (has_ended(&pair->sends) && has_ended(&pair->receives))
         pair->state = PAIR_DONE;
     return RDMA_SUCCESS;

@@ -1,4 +1,6 @@
 /* Makes the call of the library that an op describes. */
+#include "context/context.h"
+
 #include "world.h"
 
 static char *address_of(struct place place)
@@ -55,6 +57,8 @@ static rdma_status_t transfer(rdma_t *handle, const struct op *op, char *local)
     char *remote = op->by_slot ? NULL : address_of(region->on[me]) + op->offset;
     const size_t size = op->size, count = size / size_of_type(op->type);
     const bool strided = op->form == STRIDED;
+    if (strided && world.step % 2 == 0) /* as in a larger superstep, which has more rendezvous */
+        handle->queue.packed = PACKED_MAX;
     switch (op->kind) {
     case PUT:
         return strided ? TO(rdma_put_strided, local, size, op->ndims, op->dims)
