@@ -47,8 +47,12 @@ static rdma_status_t list_own(rdma_t *ctx, int pid, bool gets)
         if (own->is_get != gets)
             continue;
         char *bytes = own->bytes ? own->bytes : ctx->queue.captured.bytes + own->captured_at;
-        const struct rendezvous rndv = {
-            .pid = pid, .origin = true, .device = own->device, .bytes = bytes, .size = own->size};
+        const struct rendezvous rndv = {.pid = pid,
+                                        .origin = true,
+                                        .device = own->device,
+                                        .strided = own->strided,
+                                        .bytes = bytes,
+                                        .size = own->size};
         struct layout local, remote;
         if (own->strided)
             load_layouts(&ctx->queue, own, &local, &remote);
@@ -121,12 +125,13 @@ static bool schedule_record(rdma_t *ctx, int pid, struct batch_reader *reader,
     const struct rendezvous rndv = {.pid = pid,
                                     .buffered = traits.reduces,
                                     .device = device && !traits.reduces,
+                                    .strided = record->head.layout == LAYOUT_STRIDED,
                                     .window = region && !device ? region->window : NO_WINDOW,
                                     .bytes = record->bytes,
                                     .size = record->head.size};
     if (!add_rndv(traits.reads_target ? &schedule->lists.sends : &schedule->lists.receives, rndv))
         return false;
-    if (record->head.layout != LAYOUT_STRIDED)
+    if (!rndv.strided)
         return true;
     struct rndv_layouts *layouts =
         add_layouts(schedule, traits.reads_target, &record->blocks, &record->origin);

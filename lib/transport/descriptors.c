@@ -4,11 +4,14 @@
 
 #define HANDLE_SIZE sizeof(struct device_handle)
 
-/* Whether a descriptor for `pid` comes with a handle for device IPC. Only the target offers one,
- * because its memory is registered, so the library knows when it is released. */
-static bool has_handle(const struct network *net, int pid, bool device, bool origin)
+/* Whether the descriptor of one end comes with a handle for device IPC. Only the target offers one,
+ * because its memory is registered, so the library knows when it is released. IPC takes no strided
+ * rendezvous. */
+static bool has_handle(const struct network *net, const struct rendezvous *rndv, bool device,
+                       bool origin)
 {
-    return device && !origin && transport_to(net, pid) == net->transports[DISTANCE_NEAR];
+    return device && !origin && !rndv->strided &&
+           transport_to(net, rndv->pid) == net->transports[DISTANCE_NEAR];
 }
 
 /* Takes the rendezvous with `pid` from `list`, in a walk over ascending pids. */
@@ -34,7 +37,7 @@ static size_t handles_size(const struct network *net, const struct rendezvous *r
 {
     size_t size = 0;
     for (size_t i = first; net->bounce_pool.stream && i < end; i++)
-        size += has_handle(net, rndvs[i].pid, rndvs[i].device, rndvs[i].origin) ? HANDLE_SIZE : 0;
+        size += has_handle(net, &rndvs[i], rndvs[i].device, rndvs[i].origin) ? HANDLE_SIZE : 0;
     return size;
 }
 
@@ -65,8 +68,7 @@ static void describe(struct network *net, struct rendezvous *rndv, bool sending,
     if (rndv->device) {
         const bool bounces = rndv->layouts || !net->bounce_pool.gpu_aware_mpi;
         rndv->local.flags = DESCRIPTOR_DEVICE | (bounces ? DESCRIPTOR_BOUNCES : 0);
-        if (has_handle(net, rndv->pid, true, rndv->origin) &&
-            transport->offer_device(net, rndv, handle))
+        if (has_handle(net, rndv, true, rndv->origin) && transport->offer_device(net, rndv, handle))
             rndv->local.flags |= DESCRIPTOR_EXPORTED;
         return;
     }
@@ -159,7 +161,7 @@ static bool read_handles(const struct network *net, struct pipeline *pipeline,
 {
     for (size_t i = pipeline->count; i-- > 0;) {
         struct rendezvous *rndv = &pipeline->rndvs[i];
-        if (!has_handle(net, rndv->pid, rndv->remote.flags & DESCRIPTOR_DEVICE, !rndv->origin))
+        if (!has_handle(net, rndv, rndv->remote.flags & DESCRIPTOR_DEVICE, !rndv->origin))
             continue;
         if (eager->length < HANDLE_SIZE)
             return false;

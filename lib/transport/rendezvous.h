@@ -58,6 +58,7 @@ struct rendezvous {
     bool origin;   /* this end called the put or the get */
     bool buffered; /* this end is in the conflict buffer, not in the caller's memory */
     bool device;   /* `bytes` is device memory */
+    bool strided;  /* it has `layouts`, or gets them once the lists are complete */
     enum rndv_protocol protocol;
     int window;                   /* the region window that holds `bytes`, if above NO_WINDOW */
     char *bytes;                  /* the first block */

@@ -11,9 +11,8 @@ static size_t peer_of(const struct network *net, int pid)
 bool rdmai_shm_offer_device(struct network *net, const struct rendezvous *rndv, char *handle)
 {
     struct device_handle offer = {0};
-    const bool offered =
-        !rndv->layouts && rdmai_ipc_offer(net->job, &net->ipc, peer_of(net, rndv->pid), rndv->bytes,
-                                          rndv->size, &offer);
+    const bool offered = rdmai_ipc_offer(net->job, &net->ipc, peer_of(net, rndv->pid), rndv->bytes,
+                                         rndv->size, &offer);
     memcpy(handle, &offer, sizeof offer);
     return offered;
 }
