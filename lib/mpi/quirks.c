@@ -13,7 +13,7 @@ static const struct known_mpi {
      HAS(QUIRK_WINDOWS_COLLIDE) | HAS(QUIRK_PUT_NEEDS_ATTACH) | HAS(QUIRK_WINDOWS_NEED_FILE),
      ", or OMPI_MCA_osc=sm,pt2pt (which excludes MPI_THREAD_MULTIPLE)"},
     {"Open MPI v5.", HAS(QUIRK_WINDOWS_RACE) | HAS(QUIRK_WINDOWS_NEED_FILE), ""},
-    {"MPICH Version:\t4.0", HAS(QUIRK_FINALIZE_HANGS), ""},
+    {"MPICH Version:\t4.0", HAS(QUIRK_FINALIZE_HANGS) | HAS(QUIRK_EARLY_HANDSHAKE), ""},
     {"MVAPICH2", HAS(QUIRK_KEEPS_REMOVED_PAGES), ""},
     {"", 0, ""},
 };

@@ -18,6 +18,8 @@ enum quirk {
     QUIRK_WINDOWS_NEED_FILE,
     /* MPI_Finalize hangs over TCP. */
     QUIRK_FINALIZE_HANGS,
+    /* Over TCP, a message of much more than 16 KiB waits for a handshake with its receiver. */
+    QUIRK_EARLY_HANDSHAKE,
     /* MPI's registration cache notices munmap but not madvise, so a network card goes on using the
        old pages. */
     QUIRK_KEEPS_REMOVED_PAGES,

@@ -2,6 +2,7 @@
 #include "transport/endpoint.h"
 
 #include "job/wait.h"
+#include "mpi/quirks.h"
 #include "transport/chunks.h"
 
 #include <stdlib.h>
@@ -182,6 +183,21 @@ static bool reserve_pins(struct network *net, struct endpoints *all)
     return true;
 }
 
+/* A long message waits for a handshake, which over TCP costs as much as several short messages. So
+ * a step is cut into parts that need none, unless that takes too many. Within a node, a handshake
+ * costs little. */
+static size_t choose_part_max(const struct network *net, const struct endpoints *all,
+                              const struct endpoint *endpoint, size_t longer)
+{
+    if (all->varies || !endpoint->protocol_in->by_message || !endpoint->protocol_out->by_message)
+        return ENDPOINT_PART_MAX;
+    const bool remote = node_rank_of(&net->node, endpoint->pid) < 0;
+    const bool early = remote && rdmai_mpi_has(QUIRK_EARLY_HANDSHAKE);
+    const size_t size = early ? 17 * KIB : ENDPOINT_EAGER_MAX;
+    const size_t most = early ? 5 : remote ? 9 : 2;
+    return longer < most * size ? size : ENDPOINT_PART_MAX;
+}
+
 rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *all)
 {
     struct endpoint_memory *memory = &all->memory;
@@ -189,9 +205,7 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
     size_t parts = 1;
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         const size_t longer = max_size(each->send_size, each->receive_size);
-        const bool eager = !all->varies && each->protocol_in->by_message &&
-                           each->protocol_out->by_message && longer < 2 * ENDPOINT_EAGER_MAX;
-        each->part_max = eager ? ENDPOINT_EAGER_MAX : ENDPOINT_PART_MAX;
+        each->part_max = choose_part_max(net, all, each, longer);
         each->parts = 1 + longer / each->part_max;
         parts += 2 * each->parts;
         size += each->protocol_out->in_place ? 0 : half_size(each->send_size);
