@@ -174,7 +174,7 @@ static inline bool channel_is_long_and_near(const rdma_t *ctx, const struct chan
                                             size_t endpoint)
 {
     const struct endpoint *item = &channel->endpoints.items[endpoint];
-    return item->send_size > ENDPOINT_SHORT_MAX && may_share_memory(ctx, item->pid);
+    return item->send_size > ENDPOINT_PAST_CACHE_MIN && may_share_memory(ctx, item->pid);
 }
 
 #endif

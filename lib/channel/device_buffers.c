@@ -120,12 +120,12 @@ static bool shares_memory(const rdma_t *ctx, const struct endpoint *endpoint)
 
 static struct device_offer *offer_to(const struct endpoint *endpoint)
 {
-    return offer_of(endpoint->outbox, endpoint->send_size);
+    return offer_of(endpoint->protocol_out, endpoint->outbox, endpoint->send_size);
 }
 
 static struct device_offer *offer_from(const struct endpoint *endpoint)
 {
-    return offer_of(endpoint->inbox, endpoint->receive_size);
+    return offer_of(endpoint->protocol_in, endpoint->inbox, endpoint->receive_size);
 }
 
 /* All neighbours get the same handles. */

@@ -5,8 +5,15 @@
 #include "layout/past_cache.h"
 #include "layout/transpose.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 /* Up to this size, a loop beats the call of memcpy. */
 #define SHORT_BLOCK ((size_t)128)
+
+/* Up to this size, so does a loop that moves a cache line with each instruction. */
+#define WIDE_BLOCK_MAX (3 * KIB)
 
 /* Short blocks defeat the hardware's prefetching. Each is a cache miss of its own once there are
  * more than the first-level cache holds, so such a loop prefetches BLOCKS_AHEAD. */
@@ -129,6 +136,38 @@ LOOP(one_past_cache_by_16, copy_plane, 0, 16, 1, PAST_CACHE)
 LOOP(two_past_cache_by_8, copy_plane, 0, 8, 2, PAST_CACHE)
 LOOP(two_past_cache_by_16, copy_plane, 0, 16, 2, PAST_CACHE)
 
+#if defined(__x86_64__)
+/* Copies two boxes whose blocks are a cache line or longer. */
+__attribute__((target("avx512f"))) static void
+two_by_lines(const struct layout *to_layout, const struct layout *from_layout, char *to,
+             const char *from, char *second_to, const char *second_from)
+{
+    const struct plane plane = plane_of(to_layout, from_layout);
+    const ptrdiff_t last = (ptrdiff_t)(from_layout->block - sizeof(__m512i));
+    for (size_t column = 0; column < plane.columns; column++) {
+        ptrdiff_t out = (ptrdiff_t)column * plane.to_column;
+        ptrdiff_t in = (ptrdiff_t)column * plane.from_column;
+        for (size_t row = 0; row < plane.rows; row++, out += plane.to_row, in += plane.from_row) {
+            for (ptrdiff_t at = 0; at < last; at += (ptrdiff_t)sizeof(__m512i)) {
+                _mm512_storeu_si512(to + out + at, _mm512_loadu_si512(from + in + at));
+                _mm512_storeu_si512(second_to + out + at,
+                                    _mm512_loadu_si512(second_from + in + at));
+            }
+            _mm512_storeu_si512(to + out + last, _mm512_loadu_si512(from + in + last));
+            _mm512_storeu_si512(second_to + out + last,
+                                _mm512_loadu_si512(second_from + in + last));
+        }
+    }
+}
+
+/* Processors from before VBMI2 lower their clock for AVX-512. */
+static bool suits_lines(size_t block)
+{
+    return block >= sizeof(__m512i) && block <= WIDE_BLOCK_MAX &&
+           __builtin_cpu_supports("avx512vbmi2");
+}
+#endif
+
 static ALWAYS_INLINE const struct copy_loops *loops_for(size_t block)
 {
     static const struct copy_loops *const constant[] = {
@@ -153,6 +192,14 @@ static ALWAYS_INLINE copy_loop_t choose_loop(const struct layout *to, const stru
 
 copy_loop_t rdmai_copy_loop(const struct layout *to, const struct layout *from, int nboxes)
 {
+#if defined(__x86_64__)
+    if (nboxes == 2 && suits_lines(from->block))
+        return two_by_lines;
+#endif
+    /* These are opposite faces of one array. Their four blocks lie in one or two cache lines, and
+     * prefetching each of them only slows the loop. */
+    if (nboxes == 2 && layout_level(to, 0).stride == layout_level(from, 0).stride)
+        return loops_for(from->block)->strided[1][PLAIN];
     return choose_loop(to, from, nboxes);
 }
 
@@ -181,6 +228,28 @@ void rdmai_copy_outer_levels(copy_loop_t loop, const struct layout *to, const st
         loop(to, from, ends->to[0] + target.offset, ends->from[0] + source.offset,
              ends->to[1] + target.offset, ends->from[1] + source.offset);
     } while (next_block(to, 2, &target) && next_block(from, 2, &source));
+}
+
+/* Makes the layout start at its last block, and returns that block's offset. */
+static ptrdiff_t turn_round(struct layout *layout)
+{
+    ptrdiff_t last = 0;
+    for (struct level *level = layout->level; level < layout->level + layout->levels; level++) {
+        last += (ptrdiff_t)(level->count - 1) * level->stride;
+        level->stride = -level->stride;
+    }
+    return last;
+}
+
+void rdmai_copy_backwards(copy_loop_t loop, struct layout to, struct layout from,
+                          struct copy_ends ends)
+{
+    const ptrdiff_t last_to = turn_round(&to), last_from = turn_round(&from);
+    for (int box = 0; box < 2; box++) {
+        ends.to[box] += last_to;
+        ends.from[box] += last_from;
+    }
+    copy_boxes(loop, &to, &from, ends);
 }
 
 static ALWAYS_INLINE void copy_packed(const struct layout *layout, char *to, const char *from,

@@ -49,6 +49,10 @@ static ALWAYS_INLINE void copy_boxes(copy_loop_t loop, const struct layout *to,
             &(struct copy_ends){{ends.to[0], ends.to[1]}, {ends.from[0], ends.from[1]}});
 }
 
+/* As copy_boxes with a loop for two boxes, from the last block to the first. */
+void rdmai_copy_backwards(copy_loop_t loop, struct layout to, struct layout from,
+                          struct copy_ends ends);
+
 /* Copies each cell of the list, in order, into `to` on the side `written`. A cell has `size` bytes,
  * and none is both read and written. */
 void rdmai_copy_indexed(const struct index_list *list, enum index_side written, size_t size,

@@ -23,6 +23,7 @@ struct endpoint {
     char *outbox; /* the peer's inbox if that is written in place, else one private half */
     struct descriptor source; /* where the peer finds our inbox */
     struct descriptor target; /* where we find the peer's */
+    bool past_cache;          /* the outbox is at times written with non-temporal stores */
     bool unpinned;            /* MPI must not register the buffers */
 
     bool arrived;
@@ -84,11 +85,14 @@ rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *a
 /* Bytes travel in parts of this size, as MPI counts are ints. */
 #define ENDPOINT_PART_MAX GIB
 
-/* Open MPI over TCP needs a handshake from 64 KiB up, so two shorter messages are faster. */
+/* Open MPI over TCP needs a handshake from 64 KiB up, so shorter messages are faster. */
 #define ENDPOINT_EAGER_MAX (63 * KIB)
 
 /* An in-place outbox up to this size is prefetched into the sender's cache before its step. */
 #define ENDPOINT_SHORT_MAX (32 * KIB)
+
+/* Beyond this size, it can pay to write an in-place outbox past the cache instead. */
+#define ENDPOINT_PAST_CACHE_MIN (8 * KIB)
 
 /* Each half starts with a head, which holds the step counter on cache lines of its own. */
 #define ENDPOINT_HEAD (2 * CACHE_LINE)
@@ -96,19 +100,21 @@ rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *a
 /* Room, zero at first, in which an in-place sender can leave its offer of device buffers. */
 #define ENDPOINT_OFFER (3 * ENDPOINT_HEAD)
 
-static inline size_t half_size(size_t size)
+/* In shared memory, a gap follows the bytes. Without it, the receiver's processor reads ahead into
+ * the other half, and takes cache lines away from the sender that is about to write them. */
+static inline size_t half_size(const struct endpoint_protocol *protocol, size_t size)
 {
-    return ENDPOINT_HEAD + round_up(size, ENDPOINT_HEAD);
+    return ENDPOINT_HEAD + round_up(size + min_size(2 * size, protocol->gap_max), ENDPOINT_HEAD);
 }
 
-static inline size_t inbox_size(size_t size)
+static inline size_t inbox_size(const struct endpoint_protocol *protocol, size_t size)
 {
-    return 2 * half_size(size) + ENDPOINT_OFFER;
+    return 2 * half_size(protocol, size) + ENDPOINT_OFFER;
 }
 
-static inline void *offer_of(char *inbox, size_t size)
+static inline void *offer_of(const struct endpoint_protocol *protocol, char *inbox, size_t size)
 {
-    return inbox + 2 * half_size(size);
+    return inbox + 2 * half_size(protocol, size);
 }
 
 /* A byte beside the step counter, zero at first. An in-place sender sets it if it has written the
@@ -120,13 +126,15 @@ static inline char *mark_of(char *half)
 
 static inline char *endpoint_inbox(const struct endpoint *endpoint, uint64_t step)
 {
-    return endpoint->inbox + (step & 1) * half_size(endpoint->receive_size) + ENDPOINT_HEAD;
+    return endpoint->inbox + (step & 1) * half_size(endpoint->protocol_in, endpoint->receive_size) +
+           ENDPOINT_HEAD;
 }
 
 static inline char *endpoint_outbox(const struct endpoint *endpoint, uint64_t step)
 {
     const size_t half = endpoint->protocol_out->in_place ? step & 1 : 0;
-    return endpoint->outbox + half * half_size(endpoint->send_size) + ENDPOINT_HEAD;
+    return endpoint->outbox + half * half_size(endpoint->protocol_out, endpoint->send_size) +
+           ENDPOINT_HEAD;
 }
 
 /* MPI carries a step's bytes in parts. Both ends use the same number, so a short step sends some of

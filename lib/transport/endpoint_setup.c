@@ -35,8 +35,10 @@ static const struct endpoint_protocol *pooled_protocol(const struct network *net
 static size_t pooled_size(const struct network *net, const struct endpoints *all)
 {
     size_t size = 0;
-    for (const struct endpoint *each = all->items; each < all->items + all->count; each++)
-        size += best_protocol(net, each)->take ? inbox_size(each->receive_size) : 0;
+    for (const struct endpoint *each = all->items; each < all->items + all->count; each++) {
+        const struct endpoint_protocol *best = best_protocol(net, each);
+        size += best->take ? inbox_size(best, each->receive_size) : 0;
+    }
     return size;
 }
 
@@ -90,11 +92,11 @@ static bool back_inbox(struct network *net, const struct endpoints *all,
     const struct endpoint_protocol *protocol = pooled_protocol(net);
     const size_t size = endpoint->receive_size;
     if (!endpoint->chunks)
-        return protocol->back(net, inbox, inbox_size(size));
+        return protocol->back(net, inbox, inbox_size(protocol, size));
     const size_t slots = min_size(size, all->header_size + CHUNK_SLOTS * endpoint->chunks->wanted);
     return protocol->back(net, inbox, ENDPOINT_HEAD + slots) &&
-           protocol->back(net, inbox + half_size(size), ENDPOINT_HEAD) &&
-           protocol->back(net, offer_of(inbox, size), ENDPOINT_OFFER);
+           protocol->back(net, inbox + half_size(protocol, size), ENDPOINT_HEAD) &&
+           protocol->back(net, offer_of(protocol, inbox, size), ENDPOINT_OFFER);
 }
 
 static char *take_inboxes(struct network *net, const struct endpoints *all, size_t size)
@@ -111,7 +113,7 @@ static char *take_inboxes(struct network *net, const struct endpoints *all, size
             protocol->give(net, (struct stretch){inboxes, size});
             return NULL;
         }
-        next += inbox_size(each->receive_size);
+        next += inbox_size(protocol, each->receive_size);
     }
     return inboxes;
 }
@@ -141,7 +143,7 @@ rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         const struct endpoint_protocol *best = best_protocol(net, each);
         each->protocol_in = best->take && !pooled ? net->fallback_endpoint : best;
-        size += each->protocol_in->take ? 0 : inbox_size(each->receive_size);
+        size += each->protocol_in->take ? 0 : inbox_size(each->protocol_in, each->receive_size);
     }
     memory->private_inboxes = allocate_private(all, size);
     if (!memory->private_inboxes)
@@ -151,7 +153,7 @@ rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         char **next = each->protocol_in->take ? &pooled : &own;
         each->inbox = *next;
-        *next += inbox_size(each->receive_size);
+        *next += inbox_size(each->protocol_in, each->receive_size);
         each->source.area = each->protocol_in == net->fallback_endpoint ? AREA_FALLBACK : AREA_BEST;
         if (each->protocol_in->describe)
             each->protocol_in->describe(net, each, &each->source);
@@ -208,7 +210,7 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
         each->part_max = choose_part_max(net, all, each, longer);
         each->parts = 1 + longer / each->part_max;
         parts += 2 * each->parts;
-        size += each->protocol_out->in_place ? 0 : half_size(each->send_size);
+        size += each->protocol_out->in_place ? 0 : half_size(each->protocol_out, each->send_size);
     }
     memory->private_outboxes = allocate_private(all, size);
     memory->requests = malloc(parts * sizeof(MPI_Request));
@@ -229,7 +231,7 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
         if (each->protocol_out->in_place)
             continue;
         each->outbox = own;
-        own += half_size(each->send_size);
+        own += half_size(each->protocol_out, each->send_size);
     }
     return RDMA_SUCCESS;
 }

@@ -91,6 +91,7 @@ struct peer_message {
 struct endpoint_protocol {
     bool in_place;       /* the sender's outbox is the receiver's inbox, mapped */
     bool by_message;     /* MPI sends and receives the buffers themselves, wherever they are */
+    size_t gap_max;      /* after each half of an inbox; see half_size */
     rdma_stat_t counter; /* under which the statistics count its bytes */
 
     /* A pool for inboxes that peers reach. `grow` is collective, and clears `*usable` on all

@@ -246,6 +246,29 @@ START_TEST(one_box_or_two_go_from_any_layout_to_any_other)
 }
 END_TEST
 
+START_TEST(two_boxes_that_are_copied_backwards_get_the_same_bytes)
+{
+    uint64_t random = 6;
+    open_arenas();
+    for (int round = 0; round < 200; round++) {
+        struct layout to, from;
+        draw_copy(&random, &to, &from);
+        const struct reach reach = reach_of(&to);
+        const size_t span = reach.below + reach.above;
+        struct copy_ends ends;
+        clear_targets(2 * span + 1);
+        for (size_t box = 0; box < 2; box++) {
+            ends.to[box] = actual + reach.below + box * span;
+            ends.from[box] = source + reach_of(&from).below + box;
+            copy_plainly(&to, &from, expected + (ends.to[box] - actual), ends.from[box]);
+        }
+        rdmai_copy_backwards(rdmai_copy_loop(&to, &from, 2), to, from, ends);
+        EXPECT(memcmp(actual, expected, 2 * span + 1) == 0, "copy %d differs", round);
+    }
+    close_arenas();
+}
+END_TEST
+
 START_TEST(a_layout_takes_more_dimensions_than_it_has_levels_only_if_they_join)
 {
     struct layout layout = {.block = 8};
@@ -314,6 +337,7 @@ GROUP("layout-loops", SETUP_NOTHING, &a_simplified_layout_gathers_and_scatters_i
       &an_ordered_copy_moves_the_same_bytes_in_any_parts,
       &the_order_does_not_depend_on_how_the_levels_are_listed,
       &one_box_or_two_go_from_any_layout_to_any_other,
+      &two_boxes_that_are_copied_backwards_get_the_same_bytes,
       &a_layout_takes_more_dimensions_than_it_has_levels_only_if_they_join,
       &indexed_cells_are_copied_and_reduced_in_order);
 

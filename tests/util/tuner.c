@@ -60,7 +60,7 @@ static unsigned steps_past_cache(struct tuner *tuner, int64_t through, int64_t p
 
 START_TEST(a_plan_packs_past_the_cache_only_while_that_is_much_faster)
 {
-    enum { TRIED = 1, PERIOD = 16 };
+    enum { TRIED = 1, PERIOD = 64 };
     struct tuner tuner = {0};
     ck_assert_uint_eq(steps_past_cache(&tuner, 125, 100), TRIED);
     ck_assert_uint_eq(steps_past_cache(&tuner, 135, 100), PERIOD - TRIED);

@@ -6,6 +6,9 @@
 /* A piece may join one of this many earlier copies: the faces, edges and corners of a 4D block. */
 #define JOINABLE_COPIES 81
 
+/* In blocks. */
+#define BACKWARDS_MIN 8192
+
 rdma_status_t rdmai_strided_set_arrays(struct strided_plan *plan, size_t count)
 {
     plan->arrays = calloc(max_size(count, 1), sizeof *plan->arrays);
@@ -254,11 +257,22 @@ rdma_status_t rdmai_strided_add_wrap(struct strided_plan *plan, enum copy_list l
     return add_copy(plan, list, piece);
 }
 
-static void choose_loops(struct strided_plan *plan, struct copy *copy, bool sent)
+/* Two long faces across the fastest dimension have more cache lines and pages than the caches hold.
+ * The caller's loops run forwards, and so does unpacking. A copy that runs backwards starts on what
+ * the loop before has left in the caches, and ends on what the next one needs first. */
+static bool should_run_backwards(const struct copy *copy, enum copy_list list)
+{
+    const struct layout *source = &copy->layout[SIDE_SOURCE];
+    return (list == LIST_SENT || list == LIST_WRAPS) && copy->npieces == 2 &&
+           source->block < CACHE_LINE &&
+           layout_level(source, 0).count * layout_level(source, 1).count >= BACKWARDS_MIN;
+}
+
+static void choose_loops(struct strided_plan *plan, struct copy *copy, enum copy_list list)
 {
     const struct channel *channel = &plan->halo.channel;
     const struct layout *source = &copy->layout[SIDE_SOURCE], *target = &copy->layout[SIDE_TARGET];
-    bool long_and_near = sent;
+    bool long_and_near = list == LIST_SENT;
     for (struct copied_piece *piece = copy->pieces; piece < copy->pieces + 2; piece++) {
         piece->endpoint = rdmai_channel_find(channel, piece->pid);
         long_and_near =
@@ -275,6 +289,9 @@ static void choose_loops(struct strided_plan *plan, struct copy *copy, bool sent
                                        : NULL;
     copy->loops[PACK_PAST_CACHE] = past_cache ? past_cache : copy->loops[PACK_SOURCE];
     plan->tuned |= past_cache != NULL;
+    for (int i = 0; past_cache && i < 2; i++)
+        channel->endpoints.items[copy->pieces[i].endpoint].past_cache = true;
+    copy->backwards = should_run_backwards(copy, list);
 }
 
 static rdma_status_t list_copies(struct strided_plan *plan)
@@ -289,7 +306,7 @@ static rdma_status_t list_copies(struct strided_plan *plan)
     }
     for (enum copy_list list = 0; list < LIST_COUNT; list++) {
         BUFFER_EACH (&plan->lists[list], struct copy, copy)
-            choose_loops(plan, copy, list == LIST_SENT);
+            choose_loops(plan, copy, list);
     }
     return RDMA_SUCCESS;
 }

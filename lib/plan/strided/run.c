@@ -7,7 +7,7 @@
  * through memory. Between cores that share one, memory is slower. Packing past the cache must be
  * 1.3 times as fast, because it also makes the neighbour read from memory. */
 const struct tuner_rules rdmai_past_cache_rules = {
-    .period = 16, .settling = 1, .margin = {1 / 1.3, 1.3}};
+    .period = 64, .settling = 1, .margin = {1 / 1.3, 1.3}};
 
 rdma_status_t rdmai_strided_bind(rdma_halo_t *halo, void *const *data)
 {
@@ -47,9 +47,12 @@ static ALWAYS_INLINE void run_copy(const struct strided_plan *plan, const struct
                            : data + piece->offset[side];
     }
     const struct precision *precision = &plan->arrays[copy->array[side]].precision;
-    if (LIKELY(copy->loops[move]))
-        copy_boxes(copy->loops[move], packs ? &copy->packed : &copy->layout[SIDE_TARGET],
-                   move == UNPACK_TARGET ? &copy->packed : layout, ends);
+    const struct layout *to = packs ? &copy->packed : &copy->layout[SIDE_TARGET];
+    const struct layout *from = move == UNPACK_TARGET ? &copy->packed : layout;
+    if (side == SIDE_SOURCE && UNLIKELY(copy->backwards))
+        rdmai_copy_backwards(copy->loops[move], *to, *from, ends);
+    else if (LIKELY(copy->loops[move]))
+        copy_boxes(copy->loops[move], to, from, ends);
     else if (packs)
         rdmai_precision_gather(precision, layout, ends.from[0], ends.to[0]);
     else

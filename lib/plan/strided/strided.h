@@ -85,6 +85,7 @@ struct copied_piece {
 struct copy {
     int array[2];
     int npieces;
+    bool backwards;                /* it reads its sources from the last to the first */
     uint32_t digest;               /* of its arrays and layouts */
     struct copied_piece pieces[2]; /* a single piece is there twice */
     copy_loop_t loops[MOVE_COUNT]; /* NULL unless the precision is exact */

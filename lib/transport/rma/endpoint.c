@@ -100,8 +100,9 @@ static MPI_Win window_of(const struct network *net, const struct descriptor *inb
 static rdma_status_t put(struct network *net, const struct endpoints *all,
                          struct endpoint *endpoint)
 {
-    const size_t half =
-        endpoint->target.offset + (all->step & 1) * half_size(endpoint->send_size) + ENDPOINT_HEAD;
+    const size_t half = endpoint->target.offset +
+                        (all->step & 1) * half_size(endpoint->protocol_out, endpoint->send_size) +
+                        ENDPOINT_HEAD;
     int size = 0;
     for (size_t part = 0; (size = part_length(endpoint, endpoint->length, part)) > 0; part++) {
         const size_t at = part * endpoint->part_max;

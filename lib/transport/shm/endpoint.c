@@ -46,9 +46,9 @@ static void describe(const struct network *net, const struct endpoint *endpoint,
 
 static bool map_inbox(struct network *net, struct endpoint *endpoint)
 {
-    endpoint->outbox = rdmai_arenas_map(&net->arenas, endpoint->target.base,
-                                        node_rank_of(&net->node, endpoint->pid),
-                                        endpoint->target.offset, inbox_size(endpoint->send_size));
+    endpoint->outbox = rdmai_arenas_map(
+        &net->arenas, endpoint->target.base, node_rank_of(&net->node, endpoint->pid),
+        endpoint->target.offset, inbox_size(endpoint->protocol_out, endpoint->send_size));
     return endpoint->outbox != NULL;
 }
 
@@ -66,8 +66,22 @@ static rdma_status_t write_counter(struct network *net, const struct endpoints *
     return RDMA_SUCCESS;
 }
 
-/* The peer's signal also means that it has finished reading our next outbox. Those cache lines come
- * back much faster when asked for all at once than when the next pack misses them one by one. */
+/* Cache lines come much faster when asked for all at once than when a loop misses them one by one.
+ * The peer's signal means that it has finished reading our next outbox, so this asks for those.
+ * Where we may write past the cache, the peer probably does too, and this asks for the inbox. */
+static ALWAYS_INLINE void prefetch_buffers(const struct endpoint *endpoint, uint64_t step)
+{
+    if (endpoint->past_cache) {
+        const size_t length = min_size(endpoint->receive_length, ENDPOINT_SHORT_MAX);
+        for (size_t at = 0; at < length; at += CACHE_LINE)
+            prefetch_to_read((uintptr_t)endpoint->in + at);
+    } else if (endpoint->protocol_out->in_place && endpoint->length <= ENDPOINT_SHORT_MAX) {
+        const uintptr_t next = (uintptr_t)endpoint_outbox(endpoint, step + 1);
+        for (size_t at = 0; at < endpoint->length; at += CACHE_LINE)
+            prefetch_to_write(next + at);
+    }
+}
+
 static rdma_status_t read_counter(struct network *net, const struct endpoints *all,
                                   struct endpoint *endpoint)
 {
@@ -75,17 +89,14 @@ static rdma_status_t read_counter(struct network *net, const struct endpoints *a
     /* Acquire: pairs with the release in write_counter. */
     endpoint->arrived =
         atomic_load_explicit(counter_of(endpoint->in), memory_order_acquire) == all->step;
-    if (!endpoint->arrived || !endpoint->protocol_out->in_place ||
-        endpoint->length > ENDPOINT_SHORT_MAX)
-        return RDMA_SUCCESS;
-    const uintptr_t next = (uintptr_t)endpoint_outbox(endpoint, all->step + 1);
-    for (size_t at = 0; at < endpoint->length; at += CACHE_LINE)
-        prefetch_to_write(next + at);
+    if (endpoint->arrived)
+        prefetch_buffers(endpoint, all->step);
     return RDMA_SUCCESS;
 }
 
 const struct endpoint_protocol rdmai_shm_endpoint = {
     .in_place = true,
+    .gap_max = 2 * KIB,
     .counter = RDMA_STAT_DIRECT,
     .lacks = lacks,
     .grow = grow,
