@@ -172,6 +172,10 @@ START_TEST(a_ghost_written_in_an_exchange)
     ck_assert_str_eq(find_ghosts(halo, 17), "GGGGG..GG..GGGGG.");
     OK(rdma_halo_create(ctx, &grid, 1, &field, RDMA_HALO_STAR, &halo));
     ck_assert_str_eq(find_ghosts(halo, 17), ".GG.G..GG..G.GG..");
+    OK(rdma_halo_create(ctx, &grid, 1, &field, RDMA_HALO_TYPED, &halo));
+    ck_assert_str_eq(find_ghosts(halo, 17), "GGGGG..GG..GGGGG.");
+    OK(rdma_halo_set_op(halo, RDMA_OP_SUM));
+    ck_assert_str_eq(find_ghosts(halo, 17), ".................");
     close_context();
 }
 END_TEST

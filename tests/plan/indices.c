@@ -731,15 +731,16 @@ START_TEST(creating_a_plan_sends_little_where_few_ids_are_ghosts)
         const bool shared = turn >= NUMBERINGS, in_spans = turn <= WITH_GAPS;
         number_many((enum numbering)(turn % NUMBERINGS));
         const size_t sent = create_on_many(shared, 0, &halo);
-        EXPECT(sent <= fixed + (in_spans ? 16 * FEW : 6 * MANY), "turn %d sent %zu", turn, sent);
-        EXPECT(sent >= 16 * FEW || nprocs == 1, "turn %d sent only %zu", turn, sent);
+        EXPECT(sent <= fixed + (in_spans ? 16UL * FEW : 6UL * MANY), "turn %d sent %zu", turn,
+               sent);
+        EXPECT(sent >= 16UL * FEW || nprocs == 1, "turn %d sent only %zu", turn, sent);
         for (size_t i = 0; i < MANY + FEW; i++)
             cells[i] = i < MANY ? many_ids[i] : 0;
         OK(rdma_halo_exchange(halo, (void *[]){cells}));
         EXPECT(memcmp(cells, many_ids, sizeof cells) == 0, "turn %d gave wrong cells", turn);
         const long live = spied.live_bytes;
         OK(rdma_halo_destroy(halo));
-        EXPECT(live - spied.live_bytes < 200 * FEW, "turn %d kept %ld bytes", turn,
+        EXPECT(live - spied.live_bytes < 200L * FEW, "turn %d kept %ld bytes", turn,
                live - spied.live_bytes);
     }
     for (int id = 0; id < 2; id++) { /* one id in all cells, which is skipped or else shared */

@@ -184,8 +184,10 @@ static rdma_status_t sift(struct sieve *sieve, rdma_status_t *own, struct buffer
     const struct id_list *list = sieve->list;
     struct sparse_list sparse = {0};
     const struct eager_list *in = NULL;
-    *own =
-        sieve->homes && sieve->unsent ? write_slots(sieve, &sparse) : no_memory_for_ids(list->ctx);
+    if (!sieve->homes || !sieve->unsent) /* this fails the exchange on all processes */
+        return rdmai_sparse_exchange(list->ctx, list->kind, no_memory_for_ids(list->ctx), NULL,
+                                     NULL, NULL);
+    *own = write_slots(sieve, &sparse);
     TRY(rdmai_sparse_exchange(list->ctx, list->kind, *own, &sparse, NULL, &in));
     *own = answer_all(sieve, in, &sparse);
     TRY(rdmai_sparse_exchange(list->ctx, list->kind, *own, &sparse, NULL, &in));
