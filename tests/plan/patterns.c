@@ -380,7 +380,25 @@ START_TEST(large_boxes_follow_the_model)
 }
 END_TEST
 
-GROUP("large-patterns", SETUP_CONTEXT, &large_boxes_follow_the_model);
+/* Long lists take the place of short ones, and the other way round. */
+START_TEST(long_lists_follow_the_model)
+{
+    for (uint64_t seed = first_seed(); seed < first_seed() + rounds(1); seed++) {
+        struct pattern *few = draw_lists(seed, start_seed(seed));
+        struct pattern *many = draw_lists(seed + 1, amount(100000, 400000));
+        struct plan_trial *trial = open_trial(few, 0);
+        set_lists(trial, many);
+        try_every_op(trial);
+        set_lists(trial, few);
+        take_steps(trial, 2);
+        close_trial(trial);
+        free_pattern(few);
+        free_pattern(many);
+    }
+}
+END_TEST
+
+GROUP("large-patterns", SETUP_CONTEXT, &large_boxes_follow_the_model, &long_lists_follow_the_model);
 GROUP("random-boxes", SETUP_CONTEXT, &boxes_follow_the_model);
 GROUP("random-lists", SETUP_CONTEXT, &lists_follow_the_model,
       &lists_are_replaced_between_exchanges);
