@@ -269,6 +269,8 @@ static bool disagree(struct plan_trial *trial)
         told |= (pid == odd) != (me == odd) && is_neighbour(trial->pattern, pid);
     set_op(trial, me == odd ? other : usual);
     trial->outcome = told ? RDMA_ERR_MISMATCH : RDMA_SUCCESS;
+    if (me == odd) /* so that the others' cells arrive first */
+        pause_ms(1);
     step(trial);
     trial->outcome = RDMA_SUCCESS;
     return told;
@@ -278,9 +280,9 @@ START_TEST(neighbours_that_choose_differently_write_nothing)
 {
     int told = 0;
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(12); seed++) {
-        struct pattern *pattern = draw_any(seed, start_seed(seed));
+        struct pattern *pattern = (seed % 2 ? draw_transpose : draw_any)(seed, start_seed(seed));
         struct plan_trial *trial = open_trial(pattern, 0);
-        for (int turn = 0; turn < 3; turn++) {
+        for (int turn = 0; turn < 5; turn++) {
             told += disagree(trial);
             take_steps(trial, turn % 2 == 0);
         }

@@ -123,6 +123,7 @@ struct plan_trial {
     rdma_op_t op;
     uint64_t seed, step;
     rdma_status_t outcome; /* what the next exchange must return; a failure writes nothing */
+    bool has_waited;       /* for a second in one exchange, as it may on a busy machine */
     struct home home;
     struct block {
         struct mirror mirror;

@@ -165,8 +165,10 @@ static void expect_result(struct plan_trial *trial, rdma_status_t status, const 
         predict(trial, field);
     for (struct block *block = trial->blocks; block < end_of_blocks(trial); block++)
         mirror_read(&block->mirror);
-    /* On a busy machine, a pipeline may hear of a mismatch too late. */
-    if (status == RDMA_SUCCESS || !strstr(error_seen, "may have been written"))
+    /* A pipeline that has waited a second for a neighbour may write before it hears of a mismatch.
+     */
+    if (status == RDMA_SUCCESS || !trial->has_waited ||
+        !strstr(error_seen, "may have been written"))
         compare(trial, when);
 }
 
@@ -191,7 +193,10 @@ void trial_exchange(struct plan_trial *trial)
 {
     void *data[FIELDS_MAX * ARRAYS_MAX] = {0};
     start_step(trial, data);
-    expect_result(trial, rdma_halo_exchange(trial->halo, data), "after exchange");
+    const double start = real_seconds();
+    const rdma_status_t status = rdma_halo_exchange(trial->halo, data);
+    trial->has_waited |= real_seconds() - start >= 1;
+    expect_result(trial, status, "after exchange");
 }
 
 void trial_begin(struct plan_trial *trial)
@@ -257,13 +262,13 @@ static struct plan_trial *new_trial(const struct pattern *pattern, uint64_t seed
     return trial;
 }
 
-/* Makes half of the plans whose width is drawn pipeline even short messages. Gives the limits
+/* Makes most of the plans whose width is drawn pipeline even short messages. Gives the limits
  * as they were. */
 static struct chunk_limits lower_limits(const struct plan_trial *trial, size_t bytes)
 {
     const struct chunk_limits usual = rdmai_chunk_limits;
     uint64_t common = ~trial->seed, own = scramble(common) + (uint64_t)me;
-    if (draw(&common, 2) && bytes == 0)
+    if (draw(&common, 4) > 0 && bytes == 0)
         rdmai_chunk_limits = (struct chunk_limits){.large = (size_t)16 << draw(&common, 6),
                                                    .shared = usual.shared,
                                                    .least = 16,
