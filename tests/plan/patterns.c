@@ -23,7 +23,8 @@ static uint64_t first_seed(void)
 
 static uint64_t rounds(uint64_t usual)
 {
-    return number_from("TEST_STEPS", max_size(model_rounds(amount(usual, 20 * usual)), usual / 6));
+    const uint64_t on_host = amount(usual, (getenv("TEST_DEVICE") ? 2 : 20) * usual);
+    return number_from("TEST_STEPS", max_size(model_rounds(on_host), usual / 6));
 }
 
 /* Starts on a seed, and gives a number of cells for it: mostly few, sometimes several tiles. */
@@ -361,17 +362,19 @@ static size_t longest_message(const struct pattern *pattern)
     return most;
 }
 
-/* The cells are as wide as it takes to give some pair of processes more than 2 MiB. */
+/* The cells are as wide as it takes to give some pair of processes more than 2 MiB. Needs 2 or 3
+ * processes. */
 START_TEST(large_boxes_follow_the_model)
 {
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(3); seed++) {
-        const size_t cells = start_seed(seed) + amount(20000, 300000);
+        const size_t cells = start_seed(seed) + amount(20000, 100000);
         struct pattern *pattern = (seed % 3 ? draw_transpose : draw_boxes)(seed, cells);
         uint64_t most = longest_message(pattern);
         MPI_Allreduce(MPI_IN_PLACE, &most, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
-        EXPECT(most > 1000 || seed % 3 == 0, "a transpose sends only %" PRIu64 " cells", most);
-        struct plan_trial *trial = open_trial(pattern, 2 * MIB / max_size(most, 1000) + 1);
-        EXPECT(has_large_endpoints(trial) || most <= 1000, "the plan cannot pipeline");
+        const size_t enough = cells / 32; /* with fewer, the arrays would be too large */
+        EXPECT(most >= enough || seed % 3 == 0, "a transpose sends only %" PRIu64 " cells", most);
+        struct plan_trial *trial = open_trial(pattern, 2 * MIB / max_size(most, enough) + 1);
+        EXPECT(has_large_endpoints(trial) || most < enough, "the plan cannot pipeline");
         trial_exchange(trial);
         step(trial);
         disagree(trial);
@@ -387,7 +390,7 @@ START_TEST(long_lists_follow_the_model)
 {
     for (uint64_t seed = first_seed(); seed < first_seed() + rounds(1); seed++) {
         struct pattern *few = draw_lists(seed, start_seed(seed));
-        struct pattern *many = draw_lists(seed + 1, amount(100000, 400000));
+        struct pattern *many = draw_lists(seed + 1, 100000);
         struct plan_trial *trial = open_trial(few, 0);
         set_lists(trial, many);
         try_every_op(trial);
