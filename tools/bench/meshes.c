@@ -1,6 +1,7 @@
 /* The table of meshes: a gather-scatter of three arrays, beside MPI by hand and PETSc. */
 #include "meshes.h"
 
+#include "baselines/load.h"
 #include "timing.h"
 
 #include <rdma_halo.h>
@@ -191,6 +192,11 @@ static void measure(const struct bench *bench, const void *data, double *t)
     t[TO_PETSC] = t[TOGETHER] / t[PETSC];
 }
 
+static void prepare(void)
+{
+    try_library("libpetsc.so");
+}
+
 const struct table meshes_table = {
     .name = "meshes",
     .summary = "gather-scatters beside MPI and PETSc",
@@ -211,6 +217,7 @@ const struct table meshes_table = {
     .baselines = VARIANTS - BY_POINTS,
     ROWS(rows),
     .measure = measure,
+    .prepare = prepare,
     .start = mesh_petsc_load,
     .finish = mesh_petsc_finish,
 };

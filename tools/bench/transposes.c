@@ -1,6 +1,7 @@
 /* The table of transposes: strided puts and a box plan, beside MPI by hand and FFTW. */
 #include "transposes.h"
 
+#include "baselines/load.h"
 #include "timing.h"
 
 #include <rdma_halo.h>
@@ -169,6 +170,11 @@ static void measure(const struct bench *bench, const void *data, double *micros)
     micros[PLAN_TO_FFTW] = micros[PLAN] / micros[FFTW];
 }
 
+static void prepare(void)
+{
+    try_library("libfftw3_mpi.so.3");
+}
+
 const struct table transposes_table = {
     .name = "transposes",
     .summary = "transposes of a cube beside MPI and FFTW",
@@ -192,5 +198,6 @@ const struct table transposes_table = {
     .baselines = VARIANTS - PACKED,
     ROWS(rows),
     .measure = measure,
+    .prepare = prepare,
     .start = transpose_fftw_load,
 };

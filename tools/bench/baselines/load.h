@@ -9,9 +9,11 @@ struct symbol {
     void *pointer;    /* the address of the pointer that receives it */
 };
 
-/* Says whether all processes have loaded `file` and its `symbols`, and adds a line about it to the
- * description of the job. A library that was built for another MPI is refused. Collective. */
-bool load_library(const struct bench *bench, const char *title, const char *file,
-                  const struct symbol *symbols);
+/* Finds out whether `file` can be loaded and uses our MPI. Call it before MPI starts. */
+void try_library(const char *file);
+
+/* Says whether all processes have loaded that library and its `symbols`, and adds a line about it
+ * to the description of the job. Collective. */
+bool load_library(const struct bench *bench, const char *title, const struct symbol *symbols);
 
 #endif

@@ -60,7 +60,7 @@ void mesh_petsc_load(const struct bench *bench)
                                      {"PetscSFBcastBegin", (void *)&petsc.broadcast_begin},
                                      {"PetscSFBcastEnd", (void *)&petsc.broadcast_end},
                                      {NULL, NULL}};
-    if (!load_library(bench, "PETSc", "libpetsc.so", symbols))
+    if (!load_library(bench, "PETSc", symbols))
         return;
     started = is_suitable();
     if (started)

@@ -25,7 +25,7 @@ void transpose_fftw_load(const struct bench *bench)
                                      {"fftw_execute", (void *)&fftw.execute},
                                      {"fftw_destroy_plan", (void *)&fftw.destroy},
                                      {NULL, NULL}};
-    loaded = load_library(bench, "FFTW", "libfftw3_mpi.so.3", symbols);
+    loaded = load_library(bench, "FFTW", symbols);
     if (loaded)
         fftw.init();
 }
