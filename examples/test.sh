@@ -53,7 +53,9 @@ succeeded() {
   ((count == 1)) && transport=self
   case $example in
     ring) [[ $(grep -c "^pid [0-9]* of $count received" <<<"$output") == "$count" ]] ;;
-    inner-product | sample-sort) [[ $output == *" on $count process"*correct* ]] ;;
+    inner-product | sample-sort | pencils | cubed-sphere | agglomerate | particles)
+      [[ $output == *" on $count process"*correct* ]]
+      ;;
     bsp-sieve) [[ $output == *"78498 primes below 1000000 on $count process"*correct* ]] ;;
     replica-exchange)
       [[ $(grep -c "^pid [0-9]* of $count swapped [1-9].*correct" <<<"$output") == "$count" ]]
@@ -110,6 +112,16 @@ jobs=("auto 4" "rma 2" "msg 3")
 for job in "${jobs[@]}"; do
   read -r transport count <<<"$job"
   for example in replica-exchange sample-sort bsp-sieve; do
+    check_example "$transport" "$count" "$example"
+  done
+done
+
+jobs=("auto 3")
+[[ -n ${TEST_QUICK:-} ]] || jobs+=("msg 4")
+[[ -z ${TEST_SOAK:-} ]] || jobs+=("auto 1" "rma 2" "auto 8")
+for job in "${jobs[@]}"; do
+  read -r transport count <<<"$job"
+  for example in pencils cubed-sphere agglomerate particles; do
     check_example "$transport" "$count" "$example"
   done
 done
