@@ -2,7 +2,7 @@
 #include "queue/append.h"
 
 /* The blocks of a smaller transfer stay in the first-level cache in any order. */
-#define REORDERED_MIN (4 * KIB)
+#define REORDERED_MIN (16 * KIB)
 
 static bool needs_rndv(const struct queue *queue, const struct transfer *transfer, size_t size)
 {

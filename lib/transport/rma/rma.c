@@ -143,7 +143,7 @@ static struct slice slice_of(const struct descriptor *descriptor, size_t size,
 {
     if (descriptor->area != NO_WINDOW)
         return (struct slice){.size = epoch->number == 0 ? size : 0};
-    if (epoch->spread)
+    if (epoch->spread && epoch->count > 0)
         return share_of(descriptor->offset, size, epoch);
     const size_t start = epoch->number * BOUNCE_WINDOW_SIZE;
     const size_t first = max_size(descriptor->offset, start);

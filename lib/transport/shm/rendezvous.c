@@ -133,14 +133,14 @@ static void make_call(struct network *net, struct attach_call *call)
     call->count = call->size = 0;
 }
 
-static void add_block(struct network *net, struct attach_call *call, char *local, uintptr_t remote,
-                      size_t block)
+static void add_block(struct network *net, struct attach_call *call, uintptr_t local,
+                      uintptr_t remote, size_t block)
 {
     for (size_t done = 0; done < block;) {
         if (call->count == IOVECS_MAX || call->size == CALL_BYTES_MAX)
             make_call(net, call);
         const size_t size = min_size(block - done, CALL_BYTES_MAX - call->size);
-        call->local[call->count] = (struct iovec){local + done, size};
+        call->local[call->count] = (struct iovec){(void *)(local + done), size};
         call->remote[call->count++] = (struct iovec){(void *)(remote + done), size};
         call->size += size;
         done += size;
@@ -152,7 +152,7 @@ static void add_blocks(struct network *net, struct attach_call *call, const stru
     const struct rndv_layouts *layouts = rndv->layouts;
     struct block_walk remote = {0};
     EACH_BLOCK (&layouts->own, local) {
-        add_block(net, call, rndv->bytes + local.offset,
+        add_block(net, call, (uintptr_t)(rndv->bytes + local.offset),
                   rndv->remote.offset + (uintptr_t)remote.offset, layouts->own.block);
         next_block(&layouts->peer, 0, &remote);
     }
@@ -172,7 +172,7 @@ static void copy_unmapped(struct network *net, int rank, const struct pipeline *
         if (rndv->layouts)
             add_blocks(net, &call, rndv);
         else
-            add_block(net, &call, rndv->bytes, rndv->remote.offset, rndv->size);
+            add_block(net, &call, (uintptr_t)rndv->bytes, rndv->remote.offset, rndv->size);
     }
     make_call(net, &call);
 }
