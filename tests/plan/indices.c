@@ -652,6 +652,8 @@ START_TEST(any_allocation_of_a_creation_may_fail)
             own_in_spans(mesh, 0);
             for (struct layout *each = mesh->layouts; turn && each < mesh->layouts + nprocs; each++)
                 reverse_owned(each);
+            OK(rdma_halo_destroy(mesh->halo));
+            OK(create(mesh)); /* grows what the context keeps for these ids */
             create_despite_shortage(mesh);
             exchange(mesh);
         }
