@@ -113,9 +113,8 @@ struct copy_loops {
                                size_t block, char *to, const char *from)                           \
     {                                                                                              \
         block = (size) ? (size) : block;                                                           \
-        EACH_INDEX (list, item)                                                                    \
-            copy_block(to + item->at[written] * block, from + item->at[!written] * block, block,   \
-                       unit);                                                                      \
+        _Pragma("GCC unroll 4") EACH_INDEX (list, item) copy_block(                                \
+            to + item->at[written] * block, from + item->at[!written] * block, block, unit);       \
     }                                                                                              \
     static const struct copy_loops name = {                                                        \
         {{name##_one, name##_one_ahead}, {name##_two, name##_two_ahead}}, name##_indexed}

@@ -272,7 +272,7 @@ START_TEST(memory_goes_back_when_lists_stay_short)
     }
     EXPECT(nprocs == 1 || longest > 2, "the endpoints were never renewed");
     /* With windows, the context keeps the memory of the inboxes for other plans. */
-    EXPECT(spied.live_bytes - before < grown - 4 * 8 * CELLS_MAX, "%ld of %ld bytes are kept",
+    EXPECT(spied.live_bytes - before < grown - 32L * CELLS_MAX, "%ld of %ld bytes are kept",
            spied.live_bytes - before, grown);
     exchange((struct ring){10, 1, false}, RDMA_OP_COPY);
     OK(rdma_halo_destroy(halo));

@@ -8,38 +8,62 @@ static struct index_plan *plan_of(rdma_halo_t *halo)
     return (struct index_plan *)halo;
 }
 
+/* What the moves of one pack or unpack have in common, in locals that no copy can change. */
+struct index_pass {
+    const rdma_halo_t *halo;
+    const struct index_pattern *pattern;
+    enum index_side written;
+    enum cell_role role;
+    unsigned folded, skipped; /* the flags of the moves that are no plain copies */
+};
+
 /* Backwards, every cell is copied. Forwards, RDMA_OP_COPY keeps a reduction's first operand. */
-static void apply_moves(const struct index_plan *plan, struct move_range moves,
-                        enum index_side written, char *array, char *packed)
+static ALWAYS_INLINE struct index_pass pass_of(const struct index_plan *plan,
+                                               enum index_side written)
 {
-    const rdma_halo_t *halo = &plan->halo;
     const bool backwards = runs_backwards(plan);
-    const struct index_pattern *pattern = pattern_for(plan, backwards);
-    const unsigned folding = MOVE_FOLDS | (plan->sum_in_place ? MOVE_FOLDS_IN_PLACE : 0);
-    EACH_MOVE (pattern, moves, move) {
-        if (move->flags & MOVE_IDLE_IN_PLACE && plan->sum_in_place)
+    struct index_pass pass = {
+        &plan->halo, pattern_for(plan, backwards), written, role_for(backwards, written), 0, 0};
+    if (plan->halo.op == RDMA_OP_COPY) {
+        pass.skipped = backwards ? 0 : MOVE_FOLDS;
+    } else {
+        pass.folded = MOVE_FOLDS | (plan->sum_in_place ? MOVE_FOLDS_IN_PLACE : 0);
+        pass.skipped = plan->sum_in_place ? MOVE_IDLE_IN_PLACE : 0;
+    }
+    return pass;
+}
+
+static ALWAYS_INLINE void apply_moves(struct index_pass pass, struct move_range moves, char *array,
+                                      char *packed)
+{
+    const size_t size = pass.halo->cell_size;
+    EACH_MOVE (pass.pattern, moves, move) {
+        if (move->flags & pass.skipped)
             continue;
-        const struct index_list list = list_of(pattern, move);
-        char *const sides[] = {
-            [SIDE_ARRAY] = array + move->base * halo->cell_size, [SIDE_PACKED] = packed};
-        if (backwards || !(move->flags & folding))
-            rdmai_copy_indexed(&list, written, halo->cell_size, sides[written], sides[!written]);
-        else if (halo->op != RDMA_OP_COPY)
-            rdmai_accumulate_indexed(&list, written, halo->cell_size, sides[written],
-                                     sides[!written], halo->type, halo->op);
+        const struct index_list list = list_of(pass.pattern, move);
+        char *cells = array + move->base * size;
+        char *to = pass.written == SIDE_ARRAY ? cells : packed;
+        const char *from = pass.written == SIDE_ARRAY ? packed : cells;
+        if (move->flags & pass.folded)
+            rdmai_accumulate_indexed(&list, pass.written, size, to, from, pass.halo->type,
+                                     pass.halo->op);
+        else
+            rdmai_copy_indexed(&list, pass.written, size, to, from);
     }
 }
 
 /* Packs or unpacks the fields that the host has. `cells` is the message after its header. */
-static void apply_to_fields(const struct index_plan *plan, const struct index_peer *peer,
-                            enum index_side written, char *cells)
+static ALWAYS_INLINE void apply_to_fields(struct index_pass pass, const struct index_peer *peer,
+                                          char *cells)
 {
-    const rdma_halo_t *halo = &plan->halo;
-    const enum cell_role role = role_for(runs_backwards(plan), written);
-    for (size_t field = 0; field < halo->nfields; field++) {
-        if (LIKELY(halo->arrays[field].host))
-            apply_moves(plan, peer->moves[role], written, halo->arrays[field].host,
-                        cells + field * peer->cells[role] * halo->cell_size);
+    const struct move_range moves = peer->moves[pass.role];
+    const struct halo_array *array = pass.halo->arrays;
+    for (size_t left = pass.halo->nfields;; array++) {
+        if (LIKELY(array->host))
+            apply_moves(pass, moves, array->host, cells);
+        if (LIKELY(--left == 0))
+            return;
+        cells += peer->cells[pass.role] * pass.halo->cell_size;
     }
 }
 
@@ -60,13 +84,13 @@ rdma_status_t rdmai_index_bind(rdma_halo_t *halo, void *const *data)
 
 void rdmai_index_pack(rdma_halo_t *halo)
 {
-    const struct index_plan *plan = plan_of(halo);
-    EACH_PEER (pattern_for(plan, runs_backwards(plan)), peer) {
+    const struct index_pass pass = pass_of(plan_of(halo), SIDE_PACKED);
+    EACH_PEER (pass.pattern, peer) {
         if (peer->endpoint == NO_ENDPOINT)
             continue;
         char *outbox = channel_outbox(&halo->channel, peer->endpoint);
         write_op_header(halo, outbox);
-        apply_to_fields(plan, peer, SIDE_PACKED, outbox + sizeof(op_header_t));
+        apply_to_fields(pass, peer, outbox + sizeof(op_header_t));
     }
 }
 
@@ -76,14 +100,18 @@ void rdmai_index_pack(rdma_halo_t *halo)
 void rdmai_index_overlap(rdma_halo_t *halo, bool whole)
 {
     struct index_plan *plan = plan_of(halo);
-    plan->sum_in_place = whole && halo->op == RDMA_OP_SUM ? rdmai_point_sum(halo->type) : NULL;
-    EACH_PEER (pattern_for(plan, runs_backwards(plan)), peer) {
+    plan->sum_in_place =
+        whole && !has_owners(plan) && halo->op == RDMA_OP_SUM ? rdmai_point_sum(halo->type) : NULL;
+    if (BUFFER_COUNT(&plan->pattern.peers, struct index_peer) == plan->pattern.nendpoints)
+        return;
+    const struct index_pass pass = pass_of(plan, SIDE_PACKED);
+    EACH_PEER (pass.pattern, peer) {
         if (peer->endpoint == NO_ENDPOINT)
-            apply_to_fields(plan, peer, SIDE_PACKED, plan->self_buffer.bytes);
+            apply_to_fields(pass, peer, plan->self_buffer.bytes);
     }
 }
 
-static void sum_points(const struct index_plan *plan)
+static NEVER_INLINE void sum_points(const struct index_plan *plan)
 {
     const rdma_halo_t *halo = &plan->halo;
     const struct index_pattern *pattern = &plan->pattern;
@@ -101,25 +129,32 @@ static void sum_points(const struct index_plan *plan)
     }
 }
 
+static NEVER_INLINE void repeat_points(const struct index_plan *plan)
+{
+    const struct index_pass pass = pass_of(plan, SIDE_ARRAY);
+    for (size_t field = 0; field < plan->halo.nfields; field++) {
+        char *array = plan->halo.arrays[field].host;
+        if (array)
+            apply_moves(pass, plan->pattern.repeats, array, array);
+    }
+}
+
 rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
 {
     (void)whole;
     const struct index_plan *plan = plan_of(halo);
-    const struct index_pattern *pattern = pattern_for(plan, runs_backwards(plan));
+    const struct index_pass pass = pass_of(plan, SIDE_ARRAY);
     TRY(check_op_headers(halo));
-    if (plan->sum_in_place && pattern->groups.used > 0)
+    if (plan->sum_in_place && plan->pattern.groups.used > 0)
         sum_points(plan);
-    EACH_PEER (pattern, peer) {
-        apply_to_fields(plan, peer, SIDE_ARRAY,
+    EACH_PEER (pass.pattern, peer) {
+        apply_to_fields(pass, peer,
                         peer->endpoint == NO_ENDPOINT
                             ? plan->self_buffer.bytes
                             : channel_inbox(&halo->channel, peer->endpoint) + sizeof(op_header_t));
     }
-    for (size_t field = 0; field < halo->nfields; field++) {
-        char *array = halo->arrays[field].host;
-        if (array)
-            apply_moves(plan, pattern->repeats, SIDE_ARRAY, array, array);
-    }
+    if (plan->pattern.repeats.first < plan->pattern.repeats.end)
+        repeat_points(plan);
     return RDMA_SUCCESS;
 }
 
