@@ -217,7 +217,9 @@ enum { FLYING = 4 };
 static void fly_together(struct plan_trial **trials)
 {
     size_t order[FLYING];
-    const size_t split = draw(&own, 1 << FLYING) | draw(&own, 1 << FLYING);
+    size_t split = 0;
+    for (size_t i = 0; i < FLYING; i++)
+        split |= (size_t)(draw(&own, 4) > 0) << i;
     for (size_t i = 0; i < FLYING; i++)
         set_op(trials[i], draw_op(trials[i]));
     shuffle(&own, order, FLYING);
