@@ -3,6 +3,7 @@ noinst_LIBRARIES = tools/bench/libbench.a
 tools_bench_libbench_a_SOURCES = \
 	tools/bench/baselines/block_mpi.c \
 	tools/bench/baselines/collectives_mpi.c \
+	tools/bench/baselines/eager.h \
 	tools/bench/baselines/irregular_mpi.c \
 	tools/bench/baselines/lists_mpi.c \
 	tools/bench/baselines/load.c \

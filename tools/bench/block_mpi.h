@@ -8,7 +8,7 @@
 /* Each pair is for the face that travels down and the one that travels up. */
 struct block_mpi {
     const struct block *block;
-    double *outgoing[2];
+    double *outgoing[2]; /* each buffer has room for both faces */
     double *incoming[2];
     MPI_Datatype face; /* starts at the face's first cell */
     MPI_Request requests[4];
@@ -27,5 +27,8 @@ void block_mpi_overlapped(void *state);
 
 /* Adds the ghosts to their owners, one dimension at a time from the slowest. */
 void block_mpi_reverse(void *state);
+
+/* The same with both faces in each message, and the local sums made while those travel. */
+void block_mpi_reverse_in_pieces(void *state);
 
 #endif

@@ -162,7 +162,7 @@ const struct table lists_table = {
         "  set_lists   the count and rdma_halo_set_lists alone\n"
         "  exchange    one rdma_halo_exchange alone\n"
         "  packed      one packed MPI_Isend an exchange; appended cells are received in place\n"
-        "  pieces      the same in four messages, each sent as soon as it is packed\n"
+        "  pieces      the same in three messages of 64 KB, each sent as soon as it is packed\n"
         "The first ratio is plan over the faster MPI form; lower is better.",
     .nprocs = 1,
     .or_more = true,

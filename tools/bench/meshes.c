@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOGETHER, SINGLY, BY_POINTS, BY_ARRAYS, PETSC, VARIANTS, TO_MPI = VARIANTS, TO_PETSC };
+enum { TOGETHER, SINGLY, PACKED, PIECES, PETSC, VARIANTS, TO_MPI = VARIANTS, TO_PETSC };
 enum { LAST = ELEMENT_EDGE - 1, ELEMENT_CELLS = ELEMENT_EDGE * ELEMENT_EDGE * ELEMENT_EDGE };
 
-static const char *const columns[] = {"together", "singly", "by points", "by arrays",
+static const char *const columns[] = {"together", "singly", "packed",  "pieces",
                                       "PETSc",    "to MPI", "to PETSc"};
 
 static const struct row {
@@ -160,8 +160,8 @@ static void time_ways(struct sums *s, double *micros)
     struct mesh_petsc *petsc = mesh_petsc_open(&s->mesh);
     struct way ways[VARIANTS] = {[TOGETHER] = {sum_together, s, s},
                                  [SINGLY] = {sum_singly, s, s},
-                                 [BY_POINTS] = {mesh_by_points, mpi, s},
-                                 [BY_ARRAYS] = {mesh_by_arrays, mpi, s},
+                                 [PACKED] = {mesh_packed, mpi, s},
+                                 [PIECES] = {mesh_in_pieces, mpi, s},
                                  [PETSC] = {mesh_by_petsc, petsc, s}};
     struct variant variants[VARIANTS];
     for (int i = 0; i < VARIANTS; i++)
@@ -188,7 +188,7 @@ static void measure(const struct bench *bench, const void *data, double *t)
     for (int a = 0; a < MESH_ARRAYS; a++)
         free(s.mesh.arrays[a]);
     free(s.probes);
-    t[TO_MPI] = t[TOGETHER] / faster(t[BY_POINTS], t[BY_ARRAYS]);
+    t[TO_MPI] = t[TOGETHER] / faster(t[PACKED], t[PIECES]);
     t[TO_PETSC] = t[TOGETHER] / t[PETSC];
 }
 
@@ -205,8 +205,8 @@ const struct table meshes_table = {
         "The mesh is periodic. A row names each process's elements, which have 8^3 points each.\n"
         "  together    one rdma_halo_exchange on a plan from rdma_halo_create_like\n"
         "  singly      three on the shared-point plan that is its model\n"
-        "  by points   one packed MPI_Isend for each peer, with the local sums made meanwhile\n"
-        "  by arrays   the same, with loops that take one array at a time\n"
+        "  packed      one packed MPI_Isend for each peer, with the local sums made meanwhile\n"
+        "  pieces      the same, in messages below Open MPI's eager limits\n"
         "  PETSc       PetscSFReduce and PetscSFBcast in place, with all three arrays in flight\n"
         "The ratios are together over the faster MPI form, and over PETSc; lower is better.",
     .nprocs = 1,
@@ -214,7 +214,7 @@ const struct table meshes_table = {
     .seconds = 3,
     COLUMNS(columns),
     .ratios = 2,
-    .baselines = VARIANTS - BY_POINTS,
+    .baselines = VARIANTS - PACKED,
     ROWS(rows),
     .measure = measure,
     .prepare = prepare,

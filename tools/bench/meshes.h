@@ -35,8 +35,8 @@ struct point mesh_point(const struct mesh *mesh, int cell);
 /* Gather-scatters by hand on MPI, whose state is a struct mesh_mpi. */
 struct mesh_mpi *mesh_mpi_open(const struct mesh *mesh);
 void mesh_mpi_close(struct mesh_mpi *m);
-void mesh_by_points(void *state);
-void mesh_by_arrays(void *state);
+void mesh_packed(void *state);
+void mesh_in_pieces(void *state);
 
 /* The same on PETSc's star forest. Opening is collective, and gives NULL without PETSc. */
 void mesh_petsc_load(const struct bench *bench);

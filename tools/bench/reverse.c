@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-enum { PLAN, PACKED, VARIANTS, TO_MPI = VARIANTS };
+enum { PLAN, PACKED, PIECES, VARIANTS, TO_MPI = VARIANTS };
 
-static const char *const columns[] = {"plan", "packed", "to MPI"};
+static const char *const columns[] = {"plan", "packed", "pieces", "to MPI"};
 
 static const struct shape rows[] = {
     {"slowest w1 32^3", 32, 1, SLOWEST},
@@ -62,9 +62,11 @@ static void measure(const struct bench *bench, const void *row, double *t)
     block_mpi_open(&mpi, &block);
     check(rdma_halo_set_op(block.halo, RDMA_OP_SUM));
     struct method methods[VARIANTS] = {{block_exchange, &block, &block},
-                                       {block_mpi_reverse, &mpi, &block}};
+                                       {block_mpi_reverse, &mpi, &block},
+                                       {block_mpi_reverse_in_pieces, &mpi, &block}};
     const struct variant variants[VARIANTS] = {{columns[PLAN], step, &methods[PLAN]},
-                                               {columns[PACKED], step, &methods[PACKED]}};
+                                               {columns[PACKED], step, &methods[PACKED]},
+                                               {columns[PIECES], step, &methods[PIECES]}};
     block_set_grain(&block, sizeof(double));
     verify_variants(bench, variants, VARIANTS);
     memset(block.array, 0, block.size * sizeof(double));
@@ -73,7 +75,7 @@ static void measure(const struct bench *bench, const void *row, double *t)
     time_variants(bench, variants, VARIANTS, t);
     block_mpi_close(&mpi);
     block_close(&block);
-    t[TO_MPI] = t[PLAN] / t[PACKED];
+    t[TO_MPI] = t[PLAN] / faster(t[PACKED], t[PIECES]);
 }
 
 const struct table reverse_table = {
@@ -84,7 +86,8 @@ const struct table reverse_table = {
         "owners, writing and reading the data. Rows are named as in the table of halos.\n"
         "  plan     rdma_halo_exchange with RDMA_OP_SUM, which leaves the ghosts unchanged\n"
         "  packed   MPI_Isend and MPI_Irecv, a dimension at a time, packed unless contiguous\n"
-        "The ratio is plan over packed; lower is better.",
+        "  pieces   both faces packed together, in messages below Open MPI's eager limits\n"
+        "The ratio is plan over the faster MPI form; lower is better.",
     .nprocs = 2,
     .seconds = 3,
     COLUMNS(columns),

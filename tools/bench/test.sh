@@ -72,7 +72,7 @@ else
   check "a halo as CSV" halo_as_csv
   check "transposes" table 3 transposes '64^3' 1 '^FFTW: +[a-z]' \
     2 "^(rows kept|reordered) 64\^3( +$time){6} +$figure( +$time){2} +$figure\$"
-  check "reverse" table 2 reverse '32^3' 2 "$halo_row( +$time){3}\$"
+  check "reverse" table 2 reverse '32^3' 2 "$halo_row( +$time){4}\$"
   check "lists" table 3 lists '' 2 "^(appended|scattered) 8000( +$time){7}\$"
   check "meshes" table 3 meshes '2^3' 1 '^PETSc: +[a-z]' \
     1 "^elements 2\^3( +$time){4} +$figure +$time +$figure\$"

@@ -184,12 +184,13 @@ const struct table transposes_table = {
         "  puts        one rdma_put_strided_at for each process, and rdma_fence\n"
         "  plan        rdma_halo_exchange on a box plan\n"
         "  packed      one MPI_Isend for each peer, packed in tiles\n"
-        "  pieces      the same, 256 KiB at a time, so that the buffers stay in the cache\n"
+        "  pieces      the same, 64 KB at a time, or 256 KiB if a slab is larger than 8 MiB\n"
         "  planes      one MPI_Isend for each plane, straight from the array, unpacked in tiles\n"
         "  Alltoallw   MPI_Alltoallw with derived types\n"
         "  FFTW        fftw_mpi_plan_many_transpose, with FFTW_MEASURE and FFTW_DESTROY_INPUT\n"
-        "The four MPI forms copy a process's own part straight into place, in tiles. MPI in the\n"
-        "ratios is the fastest of them; lower is better.",
+        "The four MPI forms copy a process's own part straight into place, in tiles. For the\n"
+        "larger slabs they prefetch, and use non-temporal stores on x86. MPI in the ratios is the\n"
+        "fastest of them; lower is better.",
     .nprocs = 1,
     .or_more = true,
     .seconds = 8,

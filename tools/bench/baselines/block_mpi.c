@@ -1,4 +1,5 @@
 #include "../block_mpi.h"
+#include "eager.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -258,6 +259,72 @@ void block_mpi_reverse(void *state)
     }
 }
 
+/* Makes the local sums for some layers of the split dimension. */
+static void fold_layers(const struct block *block, int first, int count)
+{
+    const struct box all = {{0}, {block->side, block->side, block->side}};
+    struct box left = with_range(all, block->shape.split, first, count);
+    for (int d = SLOWEST; d <= FASTEST; d++) {
+        if (d != block->shape.split) {
+            const struct box face = face_of(block, left, d);
+            add(sources(block, face, d), ghosts(block, face, d), face);
+            left = with_range(left, d, block->shape.width, block->shape.cells);
+        }
+    }
+}
+
+/* A slice of the interior's two faces, which lie one after the other in a message. */
+struct slice {
+    struct box face;
+    double *outgoing[2], *incoming[2];
+};
+
+static struct slice slice_of(const struct block_mpi *m, int piece, int pieces)
+{
+    const struct shape shape = m->block->shape;
+    const int first = shape.cells * piece / pieces;
+    const struct box face =
+        with_range(face_of(m->block, interior(m->block), shape.split), shape.split == SLOWEST,
+                   shape.width + first, shape.cells * (piece + 1) / pieces - first);
+    const int start = 2 * first * shape.cells * shape.width;
+    const int middle = start + volume(face);
+    return (struct slice){face,
+                          {m->outgoing[0] + start, m->outgoing[0] + middle},
+                          {m->incoming[0] + start, m->incoming[0] + middle}};
+}
+
+void block_mpi_reverse_in_pieces(void *state)
+{
+    const struct block_mpi *m = state;
+    const struct block *block = m->block;
+    const struct shape shape = block->shape;
+    const int peer = block->bench->peer;
+    const int pieces =
+        eager_pieces(block->bench, 2 * (size_t)volume(slice_of(m, 0, 1).face) * sizeof(double));
+    MPI_Request receives[MOST_PIECES];
+    MPI_Request sends[MOST_PIECES];
+    for (int i = 0; i < pieces; i++) {
+        const struct slice s = slice_of(m, i, pieces);
+        MPI_Irecv(s.incoming[0], 2 * volume(s.face), MPI_DOUBLE, peer, 0, MPI_COMM_WORLD,
+                  &receives[i]);
+    }
+    fold_layers(block, 0, shape.width);
+    fold_layers(block, shape.width + shape.cells, shape.width);
+    for (int i = 0; i < pieces; i++) {
+        const struct slice s = slice_of(m, i, pieces);
+        copy(in_buffers(s.outgoing, s.face), ghosts(block, s.face, shape.split), s.face);
+        MPI_Isend(s.outgoing[0], 2 * volume(s.face), MPI_DOUBLE, peer, 0, MPI_COMM_WORLD,
+                  &sends[i]);
+    }
+    fold_layers(block, shape.width, shape.cells);
+    for (int i = 0; i < pieces; i++) {
+        const struct slice s = slice_of(m, i, pieces);
+        MPI_Wait(&receives[i], MPI_STATUS_IGNORE);
+        add(sources(block, s.face, shape.split), in_buffers(s.incoming, s.face), s.face);
+    }
+    wait_for_all(pieces, sends);
+}
+
 void block_mpi_open(struct block_mpi *m, const struct block *block)
 {
     struct box face = face_of(block, interior(block), block->shape.split);
@@ -266,8 +333,8 @@ void block_mpi_open(struct block_mpi *m, const struct block *block)
 
     *m = (struct block_mpi){.block = block};
     for (int way = 0; way < 2; way++) {
-        m->outgoing[way] = allocate((size_t)volume(face) * sizeof(double));
-        m->incoming[way] = allocate((size_t)volume(face) * sizeof(double));
+        m->outgoing[way] = allocate(2 * (size_t)volume(face) * sizeof(double));
+        m->incoming[way] = allocate(2 * (size_t)volume(face) * sizeof(double));
     }
     const int sides[DIMS] = {block->side, block->side, block->side};
     const int origin[DIMS] = {0};

@@ -1,6 +1,8 @@
 #include "../lists.h"
+#include "eager.h"
 
-enum { PIECES = 4, WIDTH = sizeof(struct particle) / sizeof(double) };
+enum { PIECES = (sizeof(struct particle[MOST_LISTED]) + EAGER - 1) / EAGER };
+enum { WIDTH = sizeof(struct particle) / sizeof(double) };
 
 void particles_send_count(struct particles *p)
 {
@@ -23,15 +25,17 @@ INLINE void exchange(struct particles p, int pieces)
     for (int piece = 0; piece < pieces; piece++) {
         const int first = p.nsend * piece / pieces;
         const int end = p.nsend * (piece + 1) / pieces;
+#pragma GCC unroll 4
         for (int i = first; i < end; i++)
             p.outgoing[i] = p.array[p.send[i]];
         MPI_Isend(p.outgoing + first, (end - first) * WIDTH, MPI_DOUBLE, p.bench->peer, 1,
                   MPI_COMM_WORLD, &sends[piece]);
     }
     for (int piece = 0; piece < pieces; piece++) {
-        const int end = p.nreceive * (piece + 1) / pieces;
+        const int end = p.appended ? 0 : p.nreceive * (piece + 1) / pieces;
         MPI_Wait(&receives[piece], MPI_STATUS_IGNORE);
-        for (int i = p.nreceive * piece / pieces; !p.appended && i < end; i++)
+#pragma GCC unroll 4
+        for (int i = p.nreceive * piece / pieces; i < end; i++)
             p.array[p.receive[i]] = incoming[i];
     }
     wait_for_all(pieces, sends);

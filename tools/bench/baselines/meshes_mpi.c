@@ -1,4 +1,5 @@
 #include "../meshes.h"
+#include "eager.h"
 
 #include <stdlib.h>
 
@@ -19,14 +20,13 @@ struct mesh_mpi {
     /* Each holds two planes of sums, with the arrays of a point side by side. `outgoing` has the
      * plane before the cube first, and `incoming` the one after it. */
     double *outgoing, *incoming;
-    MPI_Request requests[4];
+    MPI_Request requests[4 * MOST_PIECES];
 };
 
 enum task { SUM_IN_PLACE, PACK, UNPACK };
 
-/* All arguments from `copies` on are constants, except `first`, which is the first array. */
-INLINE void run_group(const struct mesh_mpi *m, struct group group, int copies, enum task task,
-                      int first, int narrays)
+/* `copies` and `task` are constants. */
+INLINE void run_group(const struct mesh_mpi *m, struct group group, int copies, enum task task)
 {
     const struct mesh mesh = m->mesh;
     const int read = task == UNPACK ? 0 : copies;
@@ -35,7 +35,7 @@ INLINE void run_group(const struct mesh_mpi *m, struct group group, int copies, 
         const int place = task == SUM_IN_PLACE ? 0 : group.places[i];
         const int across = place < m->plane ? place + m->plane : place - m->plane;
 #pragma GCC unroll 3
-        for (int a = first; a < first + narrays; a++) {
+        for (int a = 0; a < MESH_ARRAYS; a++) {
             double *array = mesh.arrays[a];
             double sum = task == UNPACK ? m->outgoing[place * MESH_ARRAYS + a] +
                                               m->incoming[across * MESH_ARRAYS + a]
@@ -52,51 +52,54 @@ INLINE void run_group(const struct mesh_mpi *m, struct group group, int copies, 
     }
 }
 
-INLINE void run_groups(const struct mesh_mpi *m, const struct group *groups, enum task task,
-                       int narrays)
+INLINE void run_groups(const struct mesh_mpi *m, const struct group *groups, enum task task)
 {
-    for (int first = 0; first < MESH_ARRAYS; first += narrays) {
-        run_group(m, groups[0], 1, task, first, narrays);
-        run_group(m, groups[1], 2, task, first, narrays);
-        run_group(m, groups[2], 4, task, first, narrays);
-        run_group(m, groups[3], 8, task, first, narrays);
-    }
+    run_group(m, groups[0], 1, task);
+    run_group(m, groups[1], 2, task);
+    run_group(m, groups[2], 4, task);
+    run_group(m, groups[3], 8, task);
 }
 
-/* Posts one message for each neighbour, and returns the number of requests. */
-static int post(struct mesh_mpi *m)
+/* Posts the messages to and from each neighbour, and returns the number of requests. */
+static int post(struct mesh_mpi *m, bool in_pieces)
 {
     const struct bench *bench = m->mesh.bench;
     const int neighbours[] = {(bench->pid + bench->nprocs - 1) % bench->nprocs, bench->peer};
-    const int messages = neighbours[0] == neighbours[1] ? 1 : 2;
-    const int length = 2 * m->plane * MESH_ARRAYS / messages;
+    const int peers = neighbours[0] == neighbours[1] ? 1 : 2;
+    const int length = 2 * m->plane * MESH_ARRAYS;
+    const int pieces =
+        in_pieces ? eager_pieces(bench, (size_t)(length / peers) * sizeof(double)) : 1;
+    const int messages = peers * pieces;
     for (int i = 0; i < messages; i++) {
-        const ptrdiff_t start = (ptrdiff_t)i * length;
-        MPI_Irecv(m->incoming + start, length, MPI_DOUBLE, neighbours[1 - i], 0, MPI_COMM_WORLD,
-                  &m->requests[i]);
-        MPI_Isend(m->outgoing + start, length, MPI_DOUBLE, neighbours[i], 0, MPI_COMM_WORLD,
-                  &m->requests[messages + i]);
+        const int first = length * i / messages;
+        MPI_Irecv(m->incoming + first, length * (i + 1) / messages - first, MPI_DOUBLE,
+                  neighbours[1 - i / pieces], 0, MPI_COMM_WORLD, &m->requests[i]);
+    }
+    for (int i = 0; i < messages; i++) {
+        const int first = length * i / messages;
+        MPI_Isend(m->outgoing + first, length * (i + 1) / messages - first, MPI_DOUBLE,
+                  neighbours[i / pieces], 0, MPI_COMM_WORLD, &m->requests[messages + i]);
     }
     return 2 * messages;
 }
 
-INLINE void gather_scatter(struct mesh_mpi *m, int narrays)
+static void gather_scatter(struct mesh_mpi *m, bool in_pieces)
 {
-    run_groups(m, m->outer, PACK, narrays);
-    const int posted = post(m);
-    run_groups(m, m->inner, SUM_IN_PLACE, narrays);
+    run_groups(m, m->outer, PACK);
+    const int posted = post(m, in_pieces);
+    run_groups(m, m->inner, SUM_IN_PLACE);
     wait_for_all(posted, m->requests);
-    run_groups(m, m->outer, UNPACK, narrays);
+    run_groups(m, m->outer, UNPACK);
 }
 
-void mesh_by_points(void *state)
+void mesh_packed(void *state)
 {
-    gather_scatter(state, MESH_ARRAYS);
+    gather_scatter(state, false);
 }
 
-void mesh_by_arrays(void *state)
+void mesh_in_pieces(void *state)
 {
-    gather_scatter(state, 1);
+    gather_scatter(state, true);
 }
 
 /* Adds the point of `cell`, if that is the first of its cells on this side of the planes. */

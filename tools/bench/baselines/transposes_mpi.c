@@ -1,16 +1,27 @@
 #include "../transposes.h"
+#include "eager.h"
 
 #include <stdlib.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
-enum { TILE = LINE_BYTES / sizeof(double), BAND = 64, PIECE = 256 * KIB / sizeof(double) };
+enum { TILE = LINE_BYTES / sizeof(double), PIECE = 256 * KIB, LARGEST_CACHED = 8 * MIB };
+
+/* How to copy. STREAMED prefetches too, and writes whole cache lines without reading them first. */
+enum manner { CACHED, PREFETCHED, STREAMED };
+
+typedef double pair_t __attribute__((vector_size(2 * sizeof(double))));
 
 struct transpose_mpi {
     struct transpose t;
     int pid, nprocs;
+    size_t thickness;            /* of the thickest slab */
     struct range rows, columns;  /* this process's */
     double *outgoing, *incoming; /* each has room for a slab */
     MPI_Request *requests;
+    enum manner to_buffer, to_out;
 
     /* The arguments of MPI_Alltoallw. The types hold the displacements. */
     int *counts, *zeros;
@@ -23,52 +34,110 @@ struct view {
     size_t stride;
 };
 
-/* Squares of two by two let the compiler load and store pairs of doubles. */
-INLINE void transpose_tile(double *restrict to, size_t to_stride, const double *restrict from,
-                           size_t from_stride)
+INLINE void store_pair(double *to, pair_t pair, enum manner manner)
 {
-    double tile[TILE][TILE];
-    for (size_t r = 0; r < TILE; r++)
-        memcpy(tile[r], from + r * from_stride, sizeof tile[r]);
-    for (size_t c = 0; c < TILE; c += 2) {
+#ifdef __SSE2__
+    if (manner == STREAMED) {
+        _mm_stream_pd(to, pair);
+        return;
+    }
+#endif
+    (void)manner;
+    memcpy(to, &pair, sizeof pair);
+}
+
+/* The address is worked out as an integer, since it may lie beyond the array. */
+INLINE void prefetch(const double *start, size_t offset)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)((uintptr_t)start + offset * sizeof(double)));
+}
+
+INLINE pair_t load_pair(const double *from)
+{
+    return (pair_t){from[0], from[1]};
+}
+
+/* Each row is fetched while the one `TILE` rows before it is copied. */
+INLINE void transpose_tile(double *to, size_t to_stride, const double *from, size_t from_stride,
+                           enum manner manner)
+{
 #pragma GCC unroll 4
-        for (size_t r = 0; r < TILE; r += 2) {
-            to[c * to_stride + r] = tile[r][c];
-            to[c * to_stride + r + 1] = tile[r + 1][c];
-            to[(c + 1) * to_stride + r] = tile[r][c + 1];
-            to[(c + 1) * to_stride + r + 1] = tile[r + 1][c + 1];
+    for (size_t c = 0; c < TILE; c += 2) {
+        pair_t pairs[TILE];
+#pragma GCC unroll 8
+        for (size_t r = 0; r < TILE; r++) {
+            if (manner != CACHED && c == 0)
+                prefetch(from, (TILE + r) * from_stride);
+            pairs[r] = load_pair(from + r * from_stride + c);
+        }
+#pragma GCC unroll 2
+        for (size_t k = 0; k < 2; k++) {
+#pragma GCC unroll 4
+            for (size_t r = 0; r < TILE; r += 2)
+                store_pair(to + (c + k) * to_stride + r, (pair_t){pairs[r][k], pairs[r + 1][k]},
+                           manner);
         }
     }
 }
 
-/* A tile reads and writes whole cache lines, and a band of tiles stays on few pages. The columns
- * are a multiple of a tile's. */
-static void transpose_doubles(struct view to, struct view from, size_t rows, size_t columns)
+/* A tile reads and writes whole cache lines. The columns are a multiple of a tile's. */
+INLINE void transpose_doubles(struct view to, struct view from, size_t rows, size_t columns,
+                              enum manner manner)
 {
     const size_t tiled = rows - rows % TILE;
-    for (size_t band = 0; band < columns; band += BAND) {
-        const size_t end = lesser(band + BAND, columns);
-        for (size_t r = 0; r < tiled; r += TILE)
-            for (size_t c = band; c < end; c += TILE)
-                transpose_tile(to.start + c * to.stride + r, to.stride,
-                               from.start + r * from.stride + c, from.stride);
+    for (size_t r = 0; r < tiled; r += TILE)
+        for (size_t c = 0; c < columns; c += TILE)
+            transpose_tile(to.start + c * to.stride + r, to.stride,
+                           from.start + r * from.stride + c, from.stride, manner);
+    for (size_t c = 0; c < columns && tiled < rows; c++)
         for (size_t r = tiled; r < rows; r++)
-            for (size_t c = band; c < end; c++)
-                to.start[c * to.stride + r] = from.start[r * from.stride + c];
+            to.start[c * to.stride + r] = from.start[r * from.stride + c];
+}
+
+/* Unless `manner` is CACHED, each run is whole cache lines, and fetches the next run. */
+INLINE void copy_runs(struct view to, struct view from, size_t count, size_t length,
+                      enum manner manner)
+{
+    for (size_t i = 0; i < count; i++) {
+        double *target = to.start + i * to.stride;
+        const double *source = from.start + i * from.stride;
+        if (manner == CACHED)
+            memcpy(target, source, length * sizeof(double));
+        for (size_t line = 0; manner != CACHED && line < length; line += TILE) {
+            prefetch(source, from.stride + line);
+#pragma GCC unroll 4
+            for (size_t k = 0; k < TILE; k += 2)
+                store_pair(target + line + k, load_pair(source + line + k), manner);
+        }
     }
 }
 
-static void transpose_part(struct view to, struct view from, size_t rows, size_t columns,
-                           size_t tuple)
+/* The longer side of a matrix of tuples is the inner loop. */
+INLINE void transpose_in_manner(struct view to, struct view from, size_t rows, size_t columns,
+                                size_t tuple, enum manner manner)
 {
-    if (tuple == 1) {
-        transpose_doubles(to, from, rows, columns);
-        return;
-    }
-    for (size_t c = 0; c < columns; c++)
+    if (tuple == 1)
+        transpose_doubles(to, from, rows, columns, manner);
+    else if (rows < columns)
         for (size_t r = 0; r < rows; r++)
-            memcpy(to.start + c * to.stride + r * tuple, from.start + r * from.stride + c * tuple,
-                   tuple * sizeof(double));
+            copy_runs((struct view){to.start + r * tuple, to.stride},
+                      (struct view){from.start + r * from.stride, tuple}, columns, tuple, manner);
+    else
+        for (size_t c = 0; c < columns; c++)
+            copy_runs((struct view){to.start + c * to.stride, tuple},
+                      (struct view){from.start + c * tuple, from.stride}, rows, tuple, manner);
+}
+
+static void transpose_part(struct view to, struct view from, size_t rows, size_t columns,
+                           size_t tuple, enum manner manner)
+{
+    if (manner == CACHED)
+        transpose_in_manner(to, from, rows, columns, tuple, CACHED);
+    else if (manner == PREFETCHED)
+        transpose_in_manner(to, from, rows, columns, tuple, PREFETCHED);
+    else
+        transpose_in_manner(to, from, rows, columns, tuple, STREAMED);
 }
 
 /* Of a place in `in`, the row counts from this process's first. In `out`, the column does. */
@@ -93,19 +162,28 @@ static void copy_own(const struct transpose_mpi *m, struct range rows, struct ra
     if (rows.count && columns.count)
         transpose_part(out_at(&m->t, m->rows.first + rows.first, columns.first),
                        in_at(&m->t, rows.first, m->columns.first + columns.first), rows.count,
-                       columns.count, m->t.tuple);
+                       columns.count, m->t.tuple, m->to_out);
+}
+
+/* A peer's part of a single column is contiguous in `out`, and so is received in place. */
+static struct view arrival(const struct transpose_mpi *m, struct range rows, struct range columns)
+{
+    if (columns.count == 1)
+        return out_at(&m->t, rows.first, columns.first);
+    return (struct view){m->incoming + columns.count * rows.first * m->t.tuple,
+                         rows.count * m->t.tuple};
 }
 
 /* Moves up to `most` of each process's columns, after the first `done`, in one message a peer. */
 static void move_columns(struct transpose_mpi *m, size_t done, size_t most)
 {
     const struct transpose *t = &m->t;
-    const size_t own = count_after(m->columns, done, most);
+    const struct range own = {done, count_after(m->columns, done, most)};
     int posted = 0;
     for (int pid = 0; pid < m->nprocs; pid++) {
         const struct range rows = rows_of(t, pid);
-        if (pid != m->pid && own && rows.count)
-            MPI_Irecv(m->incoming + own * rows.first * t->tuple, (int)(own * rows.count * t->tuple),
+        if (pid != m->pid && own.count && rows.count)
+            MPI_Irecv(arrival(m, rows, own).start, (int)(own.count * rows.count * t->tuple),
                       MPI_DOUBLE, pid, 0, MPI_COMM_WORLD, &m->requests[posted++]);
     }
     struct view packed = {m->outgoing, m->rows.count * t->tuple};
@@ -115,19 +193,19 @@ static void move_columns(struct transpose_mpi *m, size_t done, size_t most)
         const size_t count = count_after(columns, done, most);
         if (!count)
             continue;
-        transpose_part(packed, in_at(t, 0, columns.first + done), m->rows.count, count, t->tuple);
+        transpose_part(packed, in_at(t, 0, columns.first + done), m->rows.count, count, t->tuple,
+                       m->to_buffer);
         MPI_Isend(packed.start, (int)(count * packed.stride), MPI_DOUBLE, pid, 0, MPI_COMM_WORLD,
                   &m->requests[posted++]);
         packed.start += count * packed.stride;
     }
-    copy_own(m, (struct range){0, m->rows.count}, (struct range){done, own});
+    copy_own(m, (struct range){0, m->rows.count}, own);
     wait_for_all(posted, m->requests);
-    for (int pid = 0; pid < m->nprocs; pid++) {
+    for (int pid = 0; pid < m->nprocs && own.count > 1; pid++) {
         const struct range rows = rows_of(t, pid);
-        for (size_t c = 0; pid != m->pid && c < own; c++)
-            memcpy(out_at(t, rows.first, done + c).start,
-                   m->incoming + (own * rows.first + c * rows.count) * t->tuple,
-                   rows.count * t->tuple * sizeof(double));
+        if (pid != m->pid && rows.count)
+            copy_runs(out_at(t, rows.first, done), arrival(m, rows, own), own.count,
+                      rows.count * t->tuple, m->to_out == STREAMED ? STREAMED : CACHED);
     }
 }
 
@@ -139,8 +217,10 @@ void transpose_packed(void *state)
 void transpose_in_pieces(void *state)
 {
     struct transpose_mpi *m = state;
-    const size_t fitting = PIECE / (rows_of(&m->t, 0).count * m->t.tuple);
-    const size_t most = m->t.tuple == 1 ? fitting - fitting % TILE : fitting;
+    const size_t piece = m->to_buffer == CACHED ? EAGER : PIECE;
+    const size_t unit = m->t.tuple == 1 ? TILE : 1;
+    const size_t units = piece / (unit * m->thickness * m->t.tuple * sizeof(double));
+    const size_t most = units ? units * unit : unit;
     for (size_t done = 0; done < columns_of(&m->t, 0).count; done += most)
         move_columns(m, done, most);
 }
@@ -172,7 +252,7 @@ static void move_rows(struct transpose_mpi *m, size_t done, size_t most)
         const size_t count = count_after(rows, done, most);
         if (count)
             transpose_part(out_at(t, rows.first + done, 0), (struct view){next, length}, count,
-                           m->columns.count, t->tuple);
+                           m->columns.count, t->tuple, m->to_out);
         next += count * length;
     }
 }
@@ -181,8 +261,8 @@ static void move_rows(struct transpose_mpi *m, size_t done, size_t most)
 void transpose_by_planes(void *state)
 {
     struct transpose_mpi *m = state;
-    const size_t most =
-        m->t.tuple == 1 ? 4 * TILE : PIECE / (columns_of(&m->t, 0).count * m->t.tuple) + 1;
+    const size_t part = m->thickness * m->t.edge * sizeof(double);
+    const size_t most = m->t.tuple == 1 ? (size_t)4 * TILE : (MIB + part - 1) / part;
     for (size_t done = 0; done < rows_of(&m->t, 0).count; done += most)
         move_rows(m, done, most);
 }
@@ -230,20 +310,25 @@ struct transpose_mpi *transpose_mpi_open(const struct transpose *t)
     const int pid = t->bench->pid;
     const size_t nprocs = (size_t)t->bench->nprocs;
     const size_t slab = rows_of(t, pid).count * row_stride(t) * sizeof(double);
+    const size_t thickness = rows_of(t, 0).count;
+    const bool large = thickness * row_stride(t) * sizeof(double) > LARGEST_CACHED;
+    const enum manner manner = large ? PREFETCHED : CACHED;
     struct transpose_mpi *m = allocate(sizeof *m);
-    *m = (struct transpose_mpi){
-        .t = *t,
-        .pid = pid,
-        .nprocs = (int)nprocs,
-        .rows = rows_of(t, pid),
-        .columns = columns_of(t, pid),
-        .outgoing = allocate(slab),
-        .incoming = allocate(slab),
-        .requests = allocate(2 * nprocs * rows_of(t, 0).count * sizeof(MPI_Request)),
-        .counts = allocate(nprocs * sizeof(int)),
-        .zeros = allocate(nprocs * sizeof(int)),
-        .send_types = allocate(nprocs * sizeof(MPI_Datatype)),
-        .receive_types = allocate(nprocs * sizeof(MPI_Datatype))};
+    *m = (struct transpose_mpi){.t = *t,
+                                .pid = pid,
+                                .nprocs = (int)nprocs,
+                                .rows = rows_of(t, pid),
+                                .columns = columns_of(t, pid),
+                                .outgoing = allocate(slab),
+                                .incoming = allocate(slab),
+                                .requests = allocate(2 * nprocs * thickness * sizeof(MPI_Request)),
+                                .to_buffer = manner,
+                                .to_out =
+                                    large && thickness * t->tuple % TILE == 0 ? STREAMED : manner,
+                                .counts = allocate(nprocs * sizeof(int)),
+                                .zeros = allocate(nprocs * sizeof(int)),
+                                .send_types = allocate(nprocs * sizeof(MPI_Datatype)),
+                                .receive_types = allocate(nprocs * sizeof(MPI_Datatype))};
     for (int peer = 0; peer < m->nprocs; peer++)
         create_types(m, peer);
     return m;
