@@ -317,6 +317,7 @@ struct transpose_mpi *transpose_mpi_open(const struct transpose *t)
     *m = (struct transpose_mpi){.t = *t,
                                 .pid = pid,
                                 .nprocs = (int)nprocs,
+                                .thickness = thickness,
                                 .rows = rows_of(t, pid),
                                 .columns = columns_of(t, pid),
                                 .outgoing = allocate(slab),
