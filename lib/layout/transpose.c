@@ -2,6 +2,7 @@
 #include "layout/transpose.h"
 
 #define TILE 8 /* blocks along each side */
+#define PREFETCHED_MIN (32 * KIB)
 
 /* The target's blocks are neighbours along index 0, and the source's along index 1. */
 struct matrix {
@@ -11,13 +12,16 @@ struct matrix {
     ptrdiff_t to_stride[2], from_stride[2];
 };
 
-static ALWAYS_INLINE struct matrix tile_at(struct matrix whole, size_t i, size_t j)
+/* A tile at an edge is cut short. If it must be `whole`, it overlaps the one before it instead. */
+static ALWAYS_INLINE struct matrix tile_at(struct matrix m, size_t i, size_t j, bool whole)
 {
-    whole.to += (ptrdiff_t)i * whole.to_stride[0] + (ptrdiff_t)j * whole.to_stride[1];
-    whole.from += (ptrdiff_t)i * whole.from_stride[0] + (ptrdiff_t)j * whole.from_stride[1];
-    whole.count[0] = min_size(TILE, whole.count[0] - i);
-    whole.count[1] = min_size(TILE, whole.count[1] - j);
-    return whole;
+    i = whole ? min_size(i, m.count[0] - TILE) : i;
+    j = whole ? min_size(j, m.count[1] - TILE) : j;
+    m.to += (ptrdiff_t)i * m.to_stride[0] + (ptrdiff_t)j * m.to_stride[1];
+    m.from += (ptrdiff_t)i * m.from_stride[0] + (ptrdiff_t)j * m.from_stride[1];
+    m.count[0] = min_size(TILE, m.count[0] - i);
+    m.count[1] = min_size(TILE, m.count[1] - j);
+    return m;
 }
 
 static ALWAYS_INLINE void copy_singly(struct matrix m, size_t size)
@@ -58,15 +62,14 @@ typedef uint32_t four_words_t __attribute__((vector_size(16)));
 VECTOR_TILE(copy_tile_of_8, two_words_t, 2, ((two_words_t){v[0][k], v[1][k]}))
 VECTOR_TILE(copy_tile_of_4, four_words_t, 4, ((four_words_t){v[0][k], v[1][k], v[2][k], v[3][k]}))
 
-static ALWAYS_INLINE void copy_tile(struct matrix tile, size_t size, bool dense)
+static ALWAYS_INLINE void copy_tile(struct matrix tile, size_t size, bool vectors)
 {
-    const bool vectors = dense && tile.count[0] == TILE && tile.count[1] == TILE;
-    if (vectors && size == 8)
-        copy_tile_of_8(tile);
-    else if (vectors && size == 4)
-        copy_tile_of_4(tile);
-    else
+    if (!vectors)
         copy_singly(tile, size);
+    else if (size == 8)
+        copy_tile_of_8(tile);
+    else
+        copy_tile_of_4(tile);
 }
 
 /* Asks for the tile that lies as many rows further on as a tile has. */
@@ -87,26 +90,37 @@ static ALWAYS_INLINE void prefetch_next_band(const char *tile, ptrdiff_t stride,
 
 /* The tiles follow the rows of the side whose rows lie further apart, which is the one in memory
  * if the other is a buffer. */
-static ALWAYS_INLINE void copy_tiles(struct matrix m, size_t size)
+static ALWAYS_INLINE void copy_tiles(struct matrix m, size_t size, bool vectors)
 {
-    const bool dense = m.to_stride[0] == (ptrdiff_t)size && m.from_stride[1] == (ptrdiff_t)size;
+    const bool ahead = m.count[0] * m.count[1] * size >= PREFETCHED_MIN;
     if (stride_length(m.to_stride[1]) >= stride_length(m.from_stride[0])) {
         for (size_t j = 0; j < m.count[1]; j += TILE) {
             for (size_t i = 0; i < m.count[0]; i += TILE) {
-                const struct matrix tile = tile_at(m, i, j);
-                prefetch_next_band(tile.to, m.to_stride[1], size, true);
-                copy_tile(tile, size, dense);
+                const struct matrix tile = tile_at(m, i, j, vectors);
+                if (ahead)
+                    prefetch_next_band(tile.to, m.to_stride[1], size, true);
+                copy_tile(tile, size, vectors);
             }
         }
         return;
     }
     for (size_t i = 0; i < m.count[0]; i += TILE) {
         for (size_t j = 0; j < m.count[1]; j += TILE) {
-            const struct matrix tile = tile_at(m, i, j);
-            prefetch_next_band(tile.from, m.from_stride[0], size, false);
-            copy_tile(tile, size, dense);
+            const struct matrix tile = tile_at(m, i, j, vectors);
+            if (ahead)
+                prefetch_next_band(tile.from, m.from_stride[0], size, false);
+            copy_tile(tile, size, vectors);
         }
     }
+}
+
+static ALWAYS_INLINE void copy_matrix(struct matrix m, size_t size)
+{
+    const bool dense = m.to_stride[0] == (ptrdiff_t)size && m.from_stride[1] == (ptrdiff_t)size;
+    if ((size == 4 || size == 8) && dense && min_size(m.count[0], m.count[1]) >= TILE)
+        copy_tiles(m, size, true);
+    else
+        copy_tiles(m, size, false);
 }
 
 static ALWAYS_INLINE struct matrix matrix_of(const struct layout *to_layout,
@@ -128,8 +142,8 @@ static ALWAYS_INLINE struct matrix matrix_of(const struct layout *to_layout,
                      const char *from, char *second_to, const char *second_from)                   \
     {                                                                                              \
         (void)second_to, (void)second_from;                                                        \
-        copy_tiles(matrix_of(to_layout, from_layout, to, from),                                    \
-                   (size) ? (size) : from_layout->block);                                          \
+        copy_matrix(matrix_of(to_layout, from_layout, to, from),                                   \
+                    (size) ? (size) : from_layout->block);                                         \
     }
 
 /* NOLINTBEGIN(readability-non-const-parameter): copy_loop_t fixes the signature. */

@@ -217,7 +217,9 @@ static void order_levels(struct transfer *transfer, struct strided *strided)
     struct layout *to = is_get ? &strided->local : &strided->remote;
     struct layout *from = is_get ? &strided->remote : &strided->local;
     join_levels(strided);
-    if (to->levels < 2 || transfer->size < REORDERED_MIN || !rdmai_layout_is_nested(to))
+    /* Blocks that fill their cache lines gain from the order only if they are too many to cache. */
+    const size_t least = to->block < CACHE_LINE ? REORDERED_MIN : STRIDED_EAGER_MAX;
+    if (to->levels < 2 || transfer->size < least || !rdmai_layout_is_nested(to))
         return;
     const struct layout_shifts shifts = rdmai_layout_order(to, from);
     transfer->local.bytes += is_get ? shifts.to : shifts.from;
