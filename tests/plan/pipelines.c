@@ -2,6 +2,7 @@
 #include "support/harness.h"
 
 #include <rdma_halo.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 #define COLUMNS 1024
