@@ -39,8 +39,7 @@ struct endpoint_memory {
     struct stretch pooled; /* the inboxes that peers reach */
     bool poolless;         /* all processes have agreed to do without the pool */
     size_t reserved;       /* the bytes that these endpoints add to rdmai_pins_reserved */
-    char *private_inboxes;
-    char *private_outboxes;
+    struct stretch private_inboxes, private_outboxes;
     MPI_Request *requests;
     struct chunks *chunks; /* NULL if no endpoint has any */
 };

@@ -118,15 +118,32 @@ static char *take_inboxes(struct network *net, const struct endpoints *all, size
     return inboxes;
 }
 
-/* Pages cost nothing until they are touched. A pipeline touches a few in each buffer, which must
- * not become huge ones. */
-static char *allocate_private(const struct endpoints *all, size_t size)
+/* Most pages of a large box plan's buffers are never touched, and must cost nothing. calloc would
+ * clear them whenever it reuses freed memory. */
+static bool is_mapped(const struct endpoints *all, size_t size)
 {
-    char *bytes = calloc(1, size);
-    if (bytes && all->memory.chunks && size > 2 * page_size())
-        madvise(align_up(bytes, page_size()), (size - page_size()) & ~(page_size() - 1),
-                MADV_NOHUGEPAGE);
-    return bytes;
+    return all->may_pipeline && size >= MIB;
+}
+
+/* The memory is zero. A pipeline touches a few pages in each buffer, which must not be huge. */
+static struct stretch allocate_private(const struct endpoints *all, size_t size)
+{
+    if (!is_mapped(all, size))
+        return (struct stretch){calloc(1, size), size};
+    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (bytes == MAP_FAILED)
+        return (struct stretch){0};
+    if (all->memory.chunks)
+        madvise(bytes, size, MADV_NOHUGEPAGE);
+    return (struct stretch){bytes, size};
+}
+
+static void free_private(const struct endpoints *all, struct stretch memory)
+{
+    if (is_mapped(all, memory.size))
+        munmap(memory.base, memory.size);
+    else
+        free(memory.base);
 }
 
 rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *all)
@@ -146,10 +163,10 @@ rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints
         size += each->protocol_in->take ? 0 : inbox_size(each->protocol_in, each->receive_size);
     }
     memory->private_inboxes = allocate_private(all, size);
-    if (!memory->private_inboxes)
+    if (!memory->private_inboxes.base)
         return no_memory(net, size);
 
-    char *own = align_up(memory->private_inboxes, ENDPOINT_HEAD);
+    char *own = align_up(memory->private_inboxes.base, ENDPOINT_HEAD);
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         char **next = each->protocol_in->take ? &pooled : &own;
         each->inbox = *next;
@@ -214,12 +231,12 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
     }
     memory->private_outboxes = allocate_private(all, size);
     memory->requests = malloc(parts * sizeof(MPI_Request));
-    if (!memory->private_outboxes || !memory->requests)
+    if (!memory->private_outboxes.base || !memory->requests)
         return no_memory(net, size);
     for (size_t i = 0; i < parts; i++)
         memory->requests[i] = MPI_REQUEST_NULL;
 
-    char *own = align_up(memory->private_outboxes, ENDPOINT_HEAD);
+    char *own = align_up(memory->private_outboxes.base, ENDPOINT_HEAD);
     MPI_Request *requests = memory->requests;
     const bool unpinned = !reserve_pins(net, all);
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
@@ -242,8 +259,8 @@ void rdmai_endpoints_release(struct network *net, struct endpoints *all)
     if (memory->pooled.base)
         pooled_protocol(net)->give(net, memory->pooled);
     rdmai_pins_reserved -= memory->reserved;
-    free(memory->private_inboxes);
-    free(memory->private_outboxes);
+    free_private(all, memory->private_inboxes);
+    free_private(all, memory->private_outboxes);
     free(memory->requests);
     free(memory->chunks);
 }

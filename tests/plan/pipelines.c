@@ -1,6 +1,7 @@
 /* Box plans whose messages are large enough to be pipelined: memory, and late neighbours. */
 #include "support/harness.h"
 
+#include <malloc.h>
 #include <rdma_halo.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -95,7 +96,9 @@ START_TEST(a_blocking_exchange_takes_little_memory)
     struct transposed t = all_to_all(2048);
     open_arrays(&t);
     const long before = resident_bytes();
+    mallopt(M_PERTURB, 1); /* calloc then clears all that it gives, as it does with reused memory */
     open_plan(&t);
+    mallopt(M_PERTURB, 0);
     for (uint64_t step = 1; step <= 2; step++) {
         write_source(&t, step);
         pause_ms(me == 0 ? 20 : 0);
