@@ -244,8 +244,8 @@ typedef struct {
  *  @retval RDMA_ERR_ARGUMENT  A stride is 0 with a count above 1, a cell lies before its array's
  *                             start, a member is invalid, or a size overflows.
  *  @retval RDMA_ERR_MISMATCH  Two source cells have one position, or processes disagree.
- *  @retval RDMA_ERR_LIMIT     A process has more than 2^22 boxes, counting each once for every
- *                             period that it touches, or more than about 2^24 overlaps. */
+ *  @retval RDMA_ERR_LIMIT     A process has more than 2^22 arrays or boxes, counting a box once for
+ *                             every period that it touches, or more than about 2^24 overlaps. */
 RDMA_API rdma_status_t rdma_halo_create_boxes(rdma_t *ctx, const rdma_boxes_t *boxes,
                                               rdma_type_t type, size_t width, unsigned flags,
                                               rdma_halo_t **halo);

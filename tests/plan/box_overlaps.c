@@ -66,6 +66,18 @@ START_TEST(arrays_are_aliases_while_their_addresses_meet)
 }
 END_TEST
 
+/* The targets lie between the sources, 256 cells apart. */
+START_TEST(aliases_are_not_sought_among_billions_of_cells)
+{
+    const size_t count = ((size_t)1 << 22) + 2;
+    const rdma_box_t source = {{0}, {me == 0 ? count : 0}, {256}, 0, 0, {0}};
+    const rdma_box_t target = {{0}, {me == 0 ? count : 0}, {256}, 1, 0, {0}};
+    const struct strided_plan *plan =
+        create((rdma_boxes_t){1, {0}, 1, 1, &source, &target, 1, {0}});
+    ck_assert(plan->aliased_within == (me == 0));
+}
+END_TEST
+
 START_TEST(only_cells_with_several_copies_on_one_process_are_listed)
 {
     struct strided_plan *transpose = create_transpose(), *halo = create_halo(0);
@@ -81,4 +93,5 @@ END_TEST
 
 GROUP("box-overlaps", SETUP_CONTEXT, &ghosts_between_the_sources_are_no_aliases,
       &arrays_are_aliases_while_their_addresses_meet,
+      &aliases_are_not_sought_among_billions_of_cells,
       &only_cells_with_several_copies_on_one_process_are_listed);

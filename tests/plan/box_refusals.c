@@ -155,6 +155,7 @@ END_TEST
 START_TEST(limits_are_refused_at_once)
 {
     SPOILT(0, r.boxes.ntargets = GIB, RDMA_ERR_LIMIT, "pid @ has 1073741824 targets");
+    SPOILT(0, r.boxes.narrays = GIB, RDMA_ERR_LIMIT, "pid @ has 1073741824 arrays");
     SPOILT(r.boxes.period[1] = 5, t->count[1] = 5 * HUGE_COUNT, RDMA_ERR_LIMIT,
            "target box 1 of pid @ touches 1099511627776 periods");
     expect_usable_context();

@@ -14,7 +14,7 @@
 /* An array or a box has fewer bytes than this, so that sums of a few offsets cannot overflow. */
 #define BOX_SIZE_LIMIT ((size_t)1 << 60)
 
-#define PARTS_MAX ((size_t)1 << 22)    /* of one process's boxes */
+#define PARTS_MAX ((size_t)1 << 22)    /* of one process's boxes, and of its arrays */
 #define OVERLAPS_MAX ((size_t)1 << 24) /* at one home */
 
 /* ---- Parts ---- */

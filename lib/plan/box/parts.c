@@ -55,6 +55,9 @@ static rdma_status_t check_boxes(struct job *job, const rdma_boxes_t *boxes)
     if (boxes->narrays < 0)
         return FAIL(job, RDMA_ERR_ARGUMENT, "pid %d has a negative narrays, %d", job->pid,
                     boxes->narrays);
+    if ((size_t)boxes->narrays > PARTS_MAX)
+        return FAIL(job, RDMA_ERR_LIMIT, "pid %d has %d arrays, past the limit of %zu", job->pid,
+                    boxes->narrays, PARTS_MAX);
     for (int d = 0; d < boxes->ndims; d++) {
         if (boxes->period[d] < 0)
             return FAIL(job, RDMA_ERR_ARGUMENT,

@@ -9,6 +9,10 @@
 #define BITS_PER_CELL 512
 #define FREE_BITS ((size_t)1 << 14)
 
+/* The search for aliases comes before a plan gets its buffers. So it must not fill the memory for
+ * boxes that are about to be refused as too large. */
+#define ALIAS_BITS_MAX ((size_t)1 << 30)
+
 static bool has_shorter_stride(const void *a, const void *b)
 {
     return ((const struct level *)a)->stride < ((const struct level *)b)->stride;
@@ -142,6 +146,8 @@ static bool may_write_sources(const struct cluster *cluster)
         sides |= 1U << each->side;
     if (sides != (1U << SIDE_SOURCE | 1U << SIDE_TARGET))
         return false;
+    if ((cluster->range.end - cluster->range.start) / cluster->cell_size > ALIAS_BITS_MAX)
+        return true;
     const struct cell_map written = empty_map(cluster);
     bool found = !written.bits;
     for (const struct footprint *each = cluster->first; !found && each < cluster->end; each++) {
