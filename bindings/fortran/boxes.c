@@ -109,13 +109,25 @@ static void expect_strides(const rdma_box_t *box, struct expected *expected)
     }
 }
 
+static bool is_empty(const rdma_box_t *box, int ndims)
+{
+    while (ndims > 0 && box->count[ndims - 1] > 0)
+        ndims--;
+    return ndims > 0;
+}
+
+static bool has_array(const rdma_box_t *box, int narrays)
+{
+    return box->array >= 1 && box->array <= narrays;
+}
+
 /* The library reads `ndims` dimensions. It would leave out further ones, and take a box with fewer
  * for an empty one. */
 static rdma_status_t check_box(const char *role, size_t index, const rdma_box_t *box, int ndims,
                                int narrays)
 {
     const int rank = noted_rank(box);
-    if (box->array < 1 || box->array > narrays)
+    if (!has_array(box, narrays) && !is_empty(box, ndims))
         return REFUSE(RDMA_ERR_ARGUMENT, "%s(%zu)%%array is %d, but arrays count from 1%s", role,
                       index + 1, box->array, box->array < 1 ? "" : " to narrays");
     for (int d = 0; rank > 0 && d < RDMA_MAX_DIMS; d++) {
@@ -133,6 +145,8 @@ static rdma_status_t import_boxes(const char *role, const struct elements *side,
     for (size_t i = 0; i < side->count; i++) {
         const rdma_box_t *box = (const rdma_box_t *)side->first + i;
         TRY(check_box(role, i, box, ndims, narrays));
+        if (!has_array(box, narrays)) /* it is empty, and so is `plain[i]` */
+            continue;
         plain[i] = (rdma_box_t){.offset = box->offset, .array = box->array - 1};
         for (int d = 0; d < ndims; d++) {
             plain[i].first[d] = (int64_t)((uint64_t)box->first[d] - 1);

@@ -19,7 +19,7 @@ contains
     real(dp), target, asynchronous :: u(2, 2 * me - 3:2 * me + 1, 3), turned(2, 3, 5), last(5, 3, 2)
     real(dp), allocatable, target, asynchronous :: all_cells(:, :, :)
     integer, target, asynchronous :: k(5, 3, 2)
-    type(rdma_box_t) :: interior, whole, gathered
+    type(rdma_box_t) :: interior, whole, gathered, nothing
     type(rdma_field_t) :: field
     type(rdma_halo_t) :: halo, like
     integer :: i, j, first
@@ -77,6 +77,11 @@ contains
     u(1, :, :) = me
     call rdma_halo_exchange(halo, u, all_cells)
     if (me == 0) call expect(all(all_cells(1, 3, ::2) == [(i, i = 0, nprocs - 1)]), "a gather")
+    call rdma_halo_destroy(halo)
+
+    ! An idle process may have empty boxes, and no array.
+    call rdma_halo_create_boxes(ctx, 2, nothing, nothing, u, halo, narrays=0)
+    call rdma_halo_exchange(halo)
     call rdma_halo_destroy(halo)
 
     gathered%array = merge(0, 1, me == 0)
