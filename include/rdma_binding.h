@@ -43,13 +43,17 @@ RDMA_API const char *rdma_last_cause(const rdma_t *ctx);
 RDMA_API rdma_status_t rdma_refuse_collective(rdma_t *ctx, rdma_status_t status, const char *call,
                                               const char *cause);
 
-/** Takes the place of an rdma_halo_swap() or rdma_halo_swap_begin() whose arguments the binding
- *  refuses. It waits for both neighbours, and no rdma_halo_end() follows.
+/** Takes the place of an rdma_halo_swap() whose arguments the binding refuses.
  *
  *  The neighbours' swaps are #RDMA_ERR_MISMATCH and write nothing. The other arguments are as for
  *  rdma_refuse_collective(). The plan can be used again. */
 RDMA_API rdma_status_t rdma_halo_refuse_swap(rdma_halo_t *halo, rdma_status_t status,
                                              const char *call, const char *cause);
+
+/** The same for an rdma_halo_swap_begin(). It tells the neighbours without waiting for them, and
+ *  succeeds. rdma_halo_end() then returns @p status with @p cause. */
+RDMA_API rdma_status_t rdma_halo_refuse_swap_begin(rdma_halo_t *halo, rdma_status_t status,
+                                                   const char *cause);
 
 /** @}
  *  @name Communicators

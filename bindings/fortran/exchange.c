@@ -351,10 +351,10 @@ static rdma_status_t run_swap(const struct plan_handle *plan, bool split,
     const rdma_status_t own = is_address_list(buffers[0][0]) && !buffers[1][0] && !buffers[2][0]
                                   ? swap_of_lists(buffers[0], bytes, &swap)
                                   : swap_of_arrays(buffers, bytes, &swap);
+    if (own && split)
+        return rdma_halo_refuse_swap_begin(plan->halo, own, rdmai_f_take_cause());
     if (own)
-        return rdma_halo_refuse_swap(plan->halo, own,
-                                     split ? "rdma_halo_swap_begin" : "rdma_halo_swap",
-                                     rdmai_f_take_cause());
+        return rdma_halo_refuse_swap(plan->halo, own, "rdma_halo_swap", rdmai_f_take_cause());
     return (split ? rdma_halo_swap_begin : rdma_halo_swap)(
         plan->halo, swap.nfields, swap.size, (const void *const *)swap.lists[0],
         (const void *const *)swap.lists[1], swap.lists[2], swap.lists[3]);

@@ -344,10 +344,17 @@ rdma_status_t rdma_halo_swap_begin(rdma_halo_t *halo, int nfields, size_t size,
     return HALO_CALL(halo, OBSERVED(halo->ctx, begin_swap(halo, &swap)));
 }
 
-static rdma_status_t refuse_swap(rdma_halo_t *halo, rdma_status_t status, const char *cause)
+static rdma_status_t refuse_swap(rdma_halo_t *halo, rdma_status_t status, const char *cause,
+                                 bool whole)
 {
     const struct swap swap = {.refusal = rdmai_record_refusal(&halo->ctx->job, status, cause)};
-    return run_swap(halo, &swap);
+    return whole ? run_swap(halo, &swap) : begin_swap(halo, &swap);
+}
+
+rdma_status_t rdma_halo_refuse_swap_begin(rdma_halo_t *halo, rdma_status_t status,
+                                          const char *cause)
+{
+    return HALO_CALL(halo, OBSERVED(halo->ctx, refuse_swap(halo, status, cause, false)));
 }
 
 /* The context keeps the name under which it is entered, and `call` may not outlive this call. */
@@ -356,7 +363,8 @@ rdma_status_t rdma_halo_refuse_swap(rdma_halo_t *halo, rdma_status_t status, con
 {
     rdma_t *ctx = halo ? halo->ctx : NULL;
     const bool works = enter(ctx, __func__);
-    status = leave(ctx, __func__, works ? OBSERVED(ctx, refuse_swap(halo, status, cause)) : status);
+    status = leave(ctx, __func__,
+                   works ? OBSERVED(ctx, refuse_swap(halo, status, cause, true)) : status);
     call = call ? call : __func__;
     return works ? report_status(ctx, call, status) : rdmai_halo_refuse(halo, call);
 }

@@ -146,6 +146,9 @@ START_TEST(a_refused_swap_reaches_the_neighbours_only)
             OK(status);
         ck_assert_int_eq(got[0], status || !nfields ? -1 : left);
     }
+    OK(rdma_halo_refuse_swap_begin(line, RDMA_ERR_RANGE, "too long"));
+    REFUSED(rdma_halo_refuse_swap_begin(line, RDMA_ERR_PID, "x"), RDMA_ERR_BUSY, "in flight");
+    REFUSED(rdma_halo_end(line), RDMA_ERR_RANGE, "rdma_halo_end: too long");
     OK(rdma_halo_swap(line, 1, sizeof me, send, send, from_left, from_right));
     ck_assert(got[0] == left && got[1] == right);
     ck_assert_int_eq(rdma_halo_refuse_swap(NULL, RDMA_ERR_PID, "f", "x"), RDMA_ERR_ARGUMENT);

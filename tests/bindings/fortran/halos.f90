@@ -242,13 +242,15 @@ contains
     call rdma_halo_swap(line, lists(:, 1), lists(:, 2), lists(:, 3), lists(:, 4), bytes=40_c_size_t)
     call expect(all([before] == series(left, 20)) .and. all([after] == -series(right, 20)), "lists")
 
-    call rdma_halo_swap_begin(line, starts, ends, before, after(:, :merge(3, 4, me == 0)), &
-                              status=status)
+    ! A refused begin does not wait for the neighbours either, which begin after the fence.
+    if (me == 0) call rdma_halo_swap_begin(line, starts, ends, before, after(:, :3))
+    call rdma_fence(ctx)
+    if (me /= 0) call rdma_halo_swap_begin(line, starts, ends, before, after)
+    call rdma_halo_end(line, status)
     if (me == 0) then
-      call refused(RDMA_ERR_RANGE, "rdma_halo_swap_begin: field 1's receive_end has 120 bytes")
-    else
-      call rdma_halo_end(line, status)
-      if (left == 0 .or. right == 0) call refused(RDMA_ERR_MISMATCH, "refused")
+      call refused(RDMA_ERR_RANGE, "rdma_halo_end: field 1's receive_end has 120 bytes")
+    else if (left == 0 .or. right == 0) then
+      call refused(RDMA_ERR_MISMATCH, "refused")
     end if
     call rdma_halo_swap_begin(line, starts(:, 1), ends(:, 1), before(:, 1), after(:, 1), &
                               starts(:, 2), ends(:, 2), before(:, 2), after(:, 2))
