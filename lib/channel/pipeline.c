@@ -121,6 +121,14 @@ static rdma_status_t advance(struct run *run, struct endpoint *endpoint)
     return is_chunked(endpoint) ? advance_chunks(run, endpoint) : advance_whole(run, endpoint);
 }
 
+/* The neighbours that are held up must not reach their timeout meanwhile. */
+static int64_t patience_of(const struct run *run)
+{
+    const double share = run->ctx->job.settings.value[SETTING_TIMEOUT] * 1e9 / 4;
+    const int64_t most = share > 0 && share < PATIENCE_NS ? (int64_t)share : PATIENCE_NS;
+    return most >> run->channel->impatience;
+}
+
 static void decide_to_write(struct run *run)
 {
     unsigned *impatience = &run->channel->impatience;
@@ -129,8 +137,7 @@ static void decide_to_write(struct run *run)
         run->writes = true;
     } else if (run->holds_up && run->held_since == 0) {
         run->held_since = rdmai_nanoseconds();
-    } else if (run->holds_up &&
-               rdmai_nanoseconds() - run->held_since > PATIENCE_NS >> *impatience) {
+    } else if (run->holds_up && rdmai_nanoseconds() - run->held_since > patience_of(run)) {
         *impatience = (unsigned)min_size(*impatience + IMPATIENCE_STEP, IMPATIENCE_MAX);
         run->writes = true;
     }

@@ -1,4 +1,5 @@
 /* Box plans whose messages are large enough to be pipelined: memory, and late neighbours. */
+#include "context/context.h"
 #include "support/harness.h"
 
 #include <malloc.h>
@@ -168,10 +169,14 @@ static rdma_status_t exchange_in_turn(const struct transposed *t)
 START_TEST(a_late_neighbour_does_not_hold_up_the_others)
 {
     struct transposed t = describe(400, 0, 3, 0, me == 1 ? COLUMNS : 0);
+    double *timeout = &ctx->job.settings.value[SETTING_TIMEOUT];
+    const double usual = *timeout;
     open_arrays(&t);
     open_plan(&t);
     for (uint64_t step = 1; step <= 3; step++) {
         write_source(&t, step);
+        MPI_Barrier(MPI_COMM_WORLD);
+        *timeout = step == 1 ? 0.99 : usual; /* shorter than the usual wait for a late neighbour */
         OK(exchange_in_turn(&t));
         check_target(&t, step);
     }
