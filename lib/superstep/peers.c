@@ -203,16 +203,16 @@ rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers)
     TRY(finish_step(ctx, PHASE_ANSWER));
     collect(ctx, answers, PHASE_ANSWER);
 
-    /* What remains is the caller's rendezvous with itself. */
+    /* What remains is the caller's rendezvous with itself. Those wait for no other process, but
+     * strided device memory takes many steps. */
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     size_t next_pair = 0, next_answer = 0;
     struct rndv_pair *own = pairs_seek(&rndvs, &next_pair, ctx->job.pid);
-    bool progress = false;
     if (!own)
         return RDMA_SUCCESS;
     TRY(rdmai_read_pair(&ctx->net, own, eager_seek(&answers->in, &next_answer, own->pid)));
     rdmai_pair_start(&ctx->net, own, false);
-    return rdmai_pair_advance(&ctx->net, own, &progress);
+    return rdmai_rndvs_finish(&ctx->net, &(struct rndv_set){.pairs = own, .npairs = 1}, NULL);
 }
 
 rdma_status_t rdmai_peers_poll(rdma_t *ctx, bool *progress, bool *done)

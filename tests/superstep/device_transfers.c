@@ -80,6 +80,28 @@ START_TEST(a_large_strided_transfer_takes_bounded_host_memory)
 }
 END_TEST
 
+/* Such a transfer passes through the bounce buffers in many pieces, although no peer takes part. */
+START_TEST(a_peer_fence_completes_a_large_strided_transfer_to_the_caller)
+{
+    enum { CELL = 192, SIDE = 128, SIZE = CELL * SIDE * SIDE };
+    const rdma_dim_t dims[] = {{SIDE, CELL, (ptrdiff_t)CELL * SIDE},
+                               {SIDE, (ptrdiff_t)CELL * SIDE, CELL}};
+    char *from = app_alloc(APP_DEVICE, SIZE), *to;
+    OK(rdma_alloc(ctx, SIZE, RDMA_DEVICE, (void **)&to, NULL));
+    write_filled(NULL, from, SIZE, (uint64_t)me);
+    OK(rdma_put_strided(ctx, from, me, to, CELL, 2, dims));
+    OK(rdma_fence_peers(ctx, NULL, 0));
+    write_filled(NULL, from, SIZE, (uint64_t)nprocs);
+    OK(rdma_get_strided(ctx, me, to, from, CELL, 2, dims));
+    OK(rdma_fence_peers_begin(ctx, NULL, 0));
+    for (int ready = 0; !ready;)
+        OK(rdma_fence_test(ctx, &ready));
+    OK(rdma_fence_end(ctx));
+    ck_assert(holds(from, SIZE, (uint64_t)me));
+    app_free(APP_DEVICE, from);
+}
+END_TEST
+
 START_TEST(many_small_transfers_take_two_launches)
 {
     enum { COUNT = 4096 };
@@ -301,6 +323,7 @@ END_TEST
 
 GROUP("device-transfers", SETUP_CONTEXT, &a_runtime_that_is_loaded_late_is_noticed,
       &many_small_transfers_take_two_launches, &a_large_strided_transfer_takes_bounded_host_memory,
+      &a_peer_fence_completes_a_large_strided_transfer_to_the_caller,
       &a_large_put_is_one_copy_on_a_node_and_pinned_chunks_elsewhere,
       &a_fence_comes_after_slow_readers_and_only_its_own_stream,
       &device_blocks_are_zeroed_and_share_pages, &the_room_behind_a_device_block_names_no_other,
