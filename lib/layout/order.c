@@ -6,7 +6,7 @@
 #include "layout/layout.h"
 
 /* A matrix's rows are cut if they are longer than this, or few would fit in the cache. */
-#define ROW_MAX (16 * KIB)
+#define ROW_MAX (4 * KIB)
 #define CUT_ROW_MIN 256
 
 enum { TO, FROM };
@@ -102,7 +102,7 @@ static void cut_rows(struct axes *axes)
     struct axis *row = &axes->items[0];
     if (axes->count == LAYOUT_LEVELS || row->count * axes->block <= ROW_MAX)
         return;
-    for (uint64_t count = ROW_MAX / 4 / axes->block; count * axes->block >= CUT_ROW_MIN; count--) {
+    for (uint64_t count = ROW_MAX / 2 / axes->block; count * axes->block >= CUT_ROW_MIN; count--) {
         if (row->count % count != 0)
             continue;
         memmove(&axes->items[3], &axes->items[2], (axes->count++ - 2) * sizeof *row);
@@ -114,11 +114,12 @@ static void cut_rows(struct axes *axes)
     }
 }
 
-/* A side that is contiguous in the packed order needs no packing. */
+/* A matrix is packed along its shorter side, so that a part has as many rows as possible.
+ * Otherwise, a side that is contiguous in the packed order needs no packing. */
 static int choose_leader(const struct axes *led)
 {
-    if (is_matrix(&led[FROM], FROM) && led[FROM].items[0].count * led[FROM].block > ROW_MAX)
-        return led[TO].items[0].count < led[FROM].items[0].count ? TO : FROM;
+    if (is_matrix(&led[FROM], FROM))
+        return led[TO].items[0].count <= led[FROM].items[0].count ? TO : FROM;
     return is_contiguous(&led[TO], TO) && !is_contiguous(&led[FROM], FROM) ? TO : FROM;
 }
 

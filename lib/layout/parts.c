@@ -1,5 +1,5 @@
 /* Copies a part of a layout, for a pipeline. */
-#include "layout/copy.h"
+#include "layout/transpose.h"
 
 /* A layout of this many bytes does not fit in a core's own cache, and one of that many would only
  * push the rest out of the shared cache. */
@@ -66,10 +66,28 @@ void rdmai_layout_scatter_part(const struct layout *layout, char *first, size_t 
     }
 }
 
+/* Only whole rows can be written past the cache, so a large transposition first makes those. */
+static NEVER_INLINE void copy_by_rows(const struct layout *to_layout, char *to,
+                                      const struct layout *from_layout, const char *from,
+                                      size_t start, size_t size)
+{
+    _Alignas(CACHE_LINE) char rows[32 * KIB];
+    for (size_t done = 0; done < size; done += sizeof rows) {
+        const size_t part = min_size(size - done, sizeof rows);
+        rdmai_layout_gather_part(from_layout, from, start + done, part, rows);
+        rdmai_layout_scatter_part(to_layout, to, start + done, part, rows);
+    }
+}
+
 void rdmai_layout_copy_part(const struct layout *to_layout, char *to,
                             const struct layout *from_layout, const char *from, size_t start,
                             size_t size)
 {
+    if (layout_total(to_layout) >= PAST_CACHE_MIN && is_transposition(to_layout, from_layout) &&
+        faster_level(to_layout) == 0) {
+        copy_by_rows(to_layout, to, from_layout, from, start, size);
+        return;
+    }
     struct layout target, source;
     for (size_t done = 0; done < size; done += layout_total(&source)) {
         const ptrdiff_t to_offset = next_box(to_layout, start + done, size - done, &target);

@@ -17,7 +17,8 @@ static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, boo
         if (rndv->protocol != RNDV_NATIVE)
             continue;
         if (rndv->layouts) {
-            rdmai_layout_copy(&rndv->layouts->own, rndv->bytes, &rndv->layouts->peer, source);
+            rdmai_layout_copy_part(&rndv->layouts->own, rndv->bytes, &rndv->layouts->peer, source,
+                                   0, rndv->size);
             continue;
         }
         if (!((rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_DEVICE)) {

@@ -185,8 +185,8 @@ START_TEST(the_order_does_not_depend_on_how_the_levels_are_listed)
 {
     static const struct level to_levels[] = {{6, 200}, {5, 40}, {4, 8}};
     static const struct level from_levels[] = {{6, 8}, {5, 48}, {4, 240}};
-    static const struct layout best_to = {8, 3, {{6, 200}, {4, 8}, {5, 40}}};
-    static const struct layout best_from = {8, 3, {{6, 8}, {4, 240}, {5, 48}}};
+    static const struct layout best_to = {8, 3, {{4, 8}, {6, 200}, {5, 40}}};
+    static const struct layout best_from = {8, 3, {{4, 240}, {6, 8}, {5, 48}}};
     for (size_t way = 0; way < 6; way++) {
         struct layout to = {.block = 8, .levels = 3}, from = to;
         for (size_t d = 0; d < 3; d++) {

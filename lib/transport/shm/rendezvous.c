@@ -81,8 +81,8 @@ static void copy_directly(const struct rendezvous *rndv, char *remote, bool send
     const char *from = sending ? rndv->bytes : remote;
     const struct rndv_layouts *layouts = rndv->layouts;
     if (layouts)
-        rdmai_layout_copy(sending ? &layouts->peer : &layouts->own, to,
-                          sending ? &layouts->own : &layouts->peer, from);
+        rdmai_layout_copy_part(sending ? &layouts->peer : &layouts->own, to,
+                               sending ? &layouts->own : &layouts->peer, from, 0, rndv->size);
     for (size_t at = 0; !layouts && at < rndv->size; at += COPY_MAX)
         memcpy(to + at, from + at, min_size(rndv->size - at, COPY_MAX));
 }
