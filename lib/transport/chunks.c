@@ -9,7 +9,7 @@ struct chunk_limits rdmai_chunk_limits = {.large = 128 * KIB,
                                           .shared = 2 * MIB,
                                           .least = 16 * KIB,
                                           .most_near = 128 * KIB,
-                                          .most_far = 56 * KIB};
+                                          .most_far = 60 * KIB};
 
 /* ---- Setup ---- */
 
@@ -238,10 +238,10 @@ static rdma_status_t send_message(struct network *net, const struct endpoints *a
     if (!bytes)
         hooks->copy(hooks->data, (size_t)(endpoint - all->items), true, chunk.start, chunk.size,
                     bytes = chunk.packed);
-    const bool checks = (flow->started - flow->first) % SYNCHRONOUS_PERIOD == 0;
-    return post_bytes(net->job, checks && flow->started < flow->end ? POST_SYNCHRONOUS : POST_SEND,
-                      endpoint->unpinned, bytes, (int)chunk.size, endpoint->pid, all->tag,
-                      &flow->requests[chunk.slot]);
+    const bool checks = (flow->started - flow->first) % SYNCHRONOUS_PERIOD == 0 &&
+                        flow->started + SYNCHRONOUS_PERIOD <= flow->end;
+    return post_bytes(net->job, checks ? POST_SYNCHRONOUS : POST_SEND, endpoint->unpinned, bytes,
+                      (int)chunk.size, endpoint->pid, all->tag, &flow->requests[chunk.slot]);
 }
 
 static rdma_status_t receive_message(struct network *net, const struct endpoints *all,
