@@ -128,12 +128,12 @@ static void draw_disjoint_strides(uint64_t *random, struct layout *layout)
     }
 }
 
-/* One in ten has a row that is long enough to be cut. */
+/* One in ten has rows that are long enough to be cut. */
 static void draw_copy(uint64_t *random, struct layout *to, struct layout *from)
 {
     *to = draw_layout(random);
     if (draw(random, 10) == 0)
-        *to = (struct layout){8, 2, {{2100 + draw(random, 200), 0}, {3 + draw(random, 12), 0}}};
+        *to = (struct layout){32, 2, {{130 + draw(random, 20), 0}, {130 + draw(random, 20), 0}}};
     *from = *to;
     draw_disjoint_strides(random, to);
     draw_disjoint_strides(random, from);
