@@ -13,7 +13,8 @@
     " in-use error-handlers errors resources"
 #define PATTERNS "random-boxes random-lists patterns"
 #define HALOS                                                                                      \
-    "grids reverse-grids faces indices exchanges plan-refusals box-shapes box-refusals "           \
+    "grids reverse-grids faces indices index-setup exchanges plan-refusals box-shapes "            \
+    "box-refusals "                                                                                \
     "lists likes box-pieces box-overlaps " PATTERNS
 
 /* Open MPI's usual windows on InfiniBand, if it was built with them. */

@@ -53,6 +53,14 @@ rdma_status_t rdmai_channel_reserve(rdma_t *ctx, struct channel *channel, int pi
 /* The index of the endpoint for `pid`, or where it would be inserted. O(log endpoints). */
 size_t rdmai_channel_find(const struct channel *channel, int pid);
 
+/* The endpoint for `pid`, or NULL. */
+static inline const struct endpoint *channel_endpoint(const struct channel *channel, int pid)
+{
+    const struct endpoints *all = &channel->endpoints;
+    const size_t at = rdmai_channel_find(channel, pid);
+    return at < all->count && all->items[at].pid == pid ? &all->items[at] : NULL;
+}
+
 /* Collective, as the last step of creating a plan. If it fails, it releases the channel. */
 rdma_status_t rdmai_channel_open(rdma_t *ctx, unsigned kind, rdma_status_t own,
                                  struct channel *channel);

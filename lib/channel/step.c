@@ -4,10 +4,8 @@
 
 static bool is_missing(void *data, int pid)
 {
-    const struct channel *channel = data;
-    const size_t i = rdmai_channel_find(channel, pid);
-    return i < channel->endpoints.count && channel->endpoints.items[i].pid == pid &&
-           !channel->endpoints.items[i].arrived;
+    const struct endpoint *endpoint = channel_endpoint(data, pid);
+    return endpoint && !endpoint->arrived;
 }
 
 rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)

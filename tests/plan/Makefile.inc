@@ -11,6 +11,7 @@ tests_check_rdma_SOURCES += \
 	tests/plan/grids.c \
 	tests/plan/grids_in_reverse.c \
 	tests/plan/huge_face.c \
+	tests/plan/index_setup.c \
 	tests/plan/indices.c \
 	tests/plan/likes.c \
 	tests/plan/lists.c \

@@ -35,8 +35,7 @@ static size_t pack_layout(const struct strided_plan *plan, int array, const stru
 static rdma_status_t add_endpoint(struct strided_plan *plan, int pid)
 {
     struct channel *channel = &plan->halo.channel;
-    const size_t at = rdmai_channel_find(channel, pid);
-    if (at < channel->endpoints.count && channel->endpoints.items[at].pid == pid)
+    if (channel_endpoint(channel, pid))
         return RDMA_SUCCESS;
     size_t offset = 0;
     for (int sending = 0; sending < 2; sending++)

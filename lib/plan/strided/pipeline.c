@@ -99,10 +99,9 @@ rdma_status_t rdmai_strided_pipeline(rdma_halo_t *halo, bool *ran)
     *ran = copies_directly(plan, true) && !channel->device_buffers;
     if (!*ran)
         return RDMA_SUCCESS;
-    const size_t self = rdmai_channel_find(channel, halo->ctx->job.pid);
-    struct parts parts = {.plan = plan};
-    if (self < channel->endpoints.count && channel->endpoints.items[self].pid == halo->ctx->job.pid)
-        parts.self = &plan->peers[self];
+    const struct endpoint *self = channel_endpoint(channel, halo->ctx->job.pid);
+    struct parts parts = {.plan = plan,
+                          .self = self ? &plan->peers[self - channel->endpoints.items] : NULL};
     struct pipelined_step step = {
         {find_in_piece, copy_pieces, &parts}, halo->op, copy_own, NULL, false};
     TRY(rdmai_channel_pipeline(halo->ctx, channel, &step));
