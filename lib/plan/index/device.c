@@ -105,7 +105,7 @@ static const struct operand *add_reduction(struct index_device *device,
 static rdma_status_t add_table(struct index_plan *plan, const struct buffer *table, size_t *offset)
 {
     *offset = plan->device.tables.used;
-    return append_bytes(&plan->device.tables, table->bytes, table->used)
+    return buffer_append(&plan->device.tables, table->bytes, table->used)
                ? RDMA_SUCCESS
                : no_memory_for_tables(&plan->halo);
 }

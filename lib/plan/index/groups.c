@@ -47,7 +47,7 @@ static bool list_runs(struct repeated_points points, struct buffer *keys)
         uint64_t key = points.items[first].at[SIDE_PACKED] >> BLOCK_BITS;
         key = key << COPIES_BITS | min_size(later, (1U << COPIES_BITS) - 1);
         key = (key << LENGTH_BITS | (length - 1)) << 32 | first;
-        if (!append_bytes(keys, &key, sizeof key))
+        if (!buffer_append(keys, &key, sizeof key))
             return false;
         first += length * later;
     }
@@ -69,7 +69,7 @@ static bool add_run(struct index_pattern *pattern, struct repeated_points points
     struct point_group *last =
         count > 0 ? &BUFFER_ITEMS(&pattern->groups, struct point_group)[count - 1] : NULL;
     if (!last || last->length != run.length || last->copies != run.copies)
-        return append_bytes(&pattern->groups, &run, sizeof run);
+        return buffer_append(&pattern->groups, &run, sizeof run);
     last->nruns++;
     return true;
 }

@@ -26,11 +26,11 @@ bool rdmai_pattern_copy(struct index_pattern *to, const struct index_pattern *fr
 {
     to->repeats = from->repeats;
     to->nendpoints = from->nendpoints;
-    return append_bytes(&to->peers, from->peers.bytes, from->peers.used) &&
-           append_bytes(&to->moves, from->moves.bytes, from->moves.used) &&
-           append_bytes(&to->indices, from->indices.bytes, from->indices.used) &&
-           append_bytes(&to->groups, from->groups.bytes, from->groups.used) &&
-           append_bytes(&to->group_cells, from->group_cells.bytes, from->group_cells.used);
+    return buffer_append(&to->peers, from->peers.bytes, from->peers.used) &&
+           buffer_append(&to->moves, from->moves.bytes, from->moves.used) &&
+           buffer_append(&to->indices, from->indices.bytes, from->indices.used) &&
+           buffer_append(&to->groups, from->groups.bytes, from->groups.used) &&
+           buffer_append(&to->group_cells, from->group_cells.bytes, from->group_cells.used);
 }
 
 struct index_peer *rdmai_pattern_add_peer(struct index_pattern *pattern, int pid, bool is_self)

@@ -55,16 +55,6 @@ struct index_pattern {
 
 /* ---- Building. A range of moves is finished before the next starts. ---- */
 
-/* Gives false if there is no memory. */
-static inline bool append_bytes(struct buffer *buffer, const void *bytes, size_t size)
-{
-    if (!buffer_reserve(buffer, size))
-        return false;
-    if (size > 0)
-        memcpy(buffer_take(buffer, size), bytes, size);
-    return true;
-}
-
 /* Keeps the memory. The pattern has no groups. */
 void rdmai_pattern_clear(struct index_pattern *pattern);
 void rdmai_pattern_free(struct index_pattern *pattern);

@@ -129,8 +129,8 @@ static rdma_status_t stage_copy(struct list_plan *plan, const struct list_plan *
     staged->ncells = model->index.ncells;
     bool enough = rdmai_pattern_copy(&staged->pattern, &model->index.pattern);
     for (enum cell_role role = COPIES; enough && role <= TARGETS; role++)
-        enough = append_bytes(&staged->tables.repeats[role], model->tables.repeats[role].bytes,
-                              model->tables.repeats[role].used);
+        enough = buffer_append(&staged->tables.repeats[role], model->tables.repeats[role].bytes,
+                               model->tables.repeats[role].used);
     return enough ? RDMA_SUCCESS : no_memory_for_lists(plan);
 }
 

@@ -175,10 +175,10 @@ static rdma_status_t write_message(struct list_plan *plan, struct sides sides,
     const size_t length = sizeof sides.count + size + repeats->used - before;
     if (!reserve_with_slack(messages, length))
         return no_memory_for_lists(plan);
-    append_bytes(messages, &sides.count, sizeof sides.count);
-    append_bytes(messages, sides.items, size);
+    buffer_append(messages, &sides.count, sizeof sides.count);
+    buffer_append(messages, sides.items, size);
     if (repeats->used > before)
-        append_bytes(messages, repeats->bytes + before, repeats->used - before);
+        buffer_append(messages, repeats->bytes + before, repeats->used - before);
     eager_add(out, pid, NULL, length);
     return RDMA_SUCCESS;
 }
