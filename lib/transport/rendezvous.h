@@ -67,6 +67,8 @@ struct rendezvous {
     struct descriptor local;
     struct descriptor remote;
     const char *handle; /* the remote end's IPC handle, inside its eager message */
+
+    size_t series_start, series_end; /* see rma/rma.c */
 };
 
 /* Whether the caller's end is anything but its bytes in their order. */

@@ -138,6 +138,31 @@ START_TEST(a_transpose_of_shared_memory_takes_bounded_memory)
 }
 END_TEST
 
+/* Under windows, they take several epochs, and few are cut between two of those. */
+START_TEST(many_large_transfers_take_about_one_mpi_call_each)
+{
+    enum { COUNT = 128, BLOCKS = 41, BLOCK = 1001, SPAN = 2 * BLOCKS * BLOCK, SIZE = COUNT * SPAN };
+    const rdma_dim_t blocks = {BLOCKS, (ptrdiff_t)2 * BLOCK, (ptrdiff_t)2 * BLOCK};
+    char *array = must_allocate(SIZE);
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, array, SIZE, &slot));
+    fill(array, SIZE, (uint64_t)me, 0);
+    const long before = spied.accesses;
+    for (char *first = array; first < array + SIZE; first += SPAN)
+        OK(first < array + SIZE / 2
+               ? rdma_put_strided(ctx, first, right, first + BLOCK, BLOCK, 1, &blocks)
+               : rdma_get_strided(ctx, left, first, first + BLOCK, BLOCK, 1, &blocks));
+    OK(rdma_fence(ctx));
+    ck_assert_int_le(spied.accesses - before, COUNT + COUNT / 4);
+    for (size_t at = 0; at < SIZE; at += (size_t)2 * BLOCK)
+        EXPECT(is_filled(array + at, BLOCK, (uint64_t)me, at) &&
+                   is_filled(array + at + BLOCK, BLOCK, (uint64_t)left, at),
+               "the blocks at byte %zu", at);
+    OK(rdma_deregister(ctx, slot));
+    free(array);
+}
+END_TEST
+
 /* The first column of a table is too large to be eager. */
 enum { ROWS = 1500, WIDTH = 200 };
 static char table[ROWS][2][WIDTH];
@@ -225,6 +250,7 @@ START_TEST(a_peer_fence_drops_a_large_transfer_to_a_released_region)
 END_TEST
 
 GROUP("strided-transposes", SETUP_CONTEXT, &a_transpose_takes_bounded_memory,
-      &a_transpose_of_shared_memory_takes_bounded_memory, &a_fence_that_lacks_memory_writes_nothing,
+      &a_transpose_of_shared_memory_takes_bounded_memory,
+      &many_large_transfers_take_about_one_mpi_call_each, &a_fence_that_lacks_memory_writes_nothing,
       &only_the_blocks_of_a_large_transfer_are_in_use,
       &a_peer_fence_drops_a_large_transfer_to_a_released_region);

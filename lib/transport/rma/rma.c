@@ -7,8 +7,10 @@
  *
  * A strided rendezvous always bounces, and an origin with gaps packs into its stage. In that order,
  * one epoch could ask an origin for a whole window for each of its targets. So if any process has
- * such an origin, the consensus's `subject` is SPREAD. Each epoch then carries an equal share of
- * every rendezvous that bounces, and `value` also counts the bytes that a process stages. */
+ * such an origin, the consensus's `subject` is SPREAD, and `value` also counts the bytes that a
+ * process stages. Each epoch then carries an equal share of every series: the rendezvous of one
+ * origin that have consecutive offsets at their target, and of which it packs all or none. A share
+ * of each rendezvous would make the number of MPI calls quadratic in theirs. */
 #include "transport/rma/rma.h"
 
 #include "job/wait.h"
@@ -128,29 +130,74 @@ static size_t dealt(size_t offset, size_t number, size_t count)
     return (lines / count * number + min_size(lines % count, number)) * CACHE_LINE;
 }
 
-static struct slice share_of(size_t offset, size_t size, const struct epoch *epoch)
+static const struct descriptor *target_of(const struct rendezvous *rndv)
 {
-    const size_t before = dealt(offset, epoch->number, epoch->count);
-    const size_t after = dealt(offset, epoch->number + 1, epoch->count);
-    const size_t first = min_size(dealt(offset + size, epoch->number, epoch->count) - before, size);
-    const size_t end =
-        min_size(dealt(offset + size, epoch->number + 1, epoch->count) - after, size);
-    return (struct slice){first, after - before, end - first};
+    return rndv->origin ? &rndv->remote : &rndv->local;
 }
 
-static struct slice slice_of(const struct descriptor *descriptor, size_t size,
-                             const struct epoch *epoch)
+static bool origin_packs(const struct rendezvous *rndv)
 {
-    if (descriptor->area != NO_WINDOW)
-        return (struct slice){.size = epoch->number == 0 ? size : 0};
-    if (epoch->spread && epoch->count > 0)
-        return share_of(descriptor->offset, size, epoch);
-    const size_t start = epoch->number * BOUNCE_WINDOW_SIZE;
-    const size_t first = max_size(descriptor->offset, start);
-    const size_t end = min_size(descriptor->offset + size, start + BOUNCE_WINDOW_SIZE);
+    const struct rndv_layouts *layouts = rndv->layouts;
+    return layouts && run_length(rndv->origin ? &layouts->own : &layouts->peer) < rndv->size;
+}
+
+static bool is_bounced(const struct network *net, const struct rendezvous *rndv)
+{
+    return uses_windows(net, rndv) && target_of(rndv)->area == NO_WINDOW;
+}
+
+static size_t offset_after(const struct rendezvous *rndv)
+{
+    return target_of(rndv)->offset + round_up(rndv->size, CACHE_LINE);
+}
+
+static bool in_one_series(const struct network *net, const struct rendezvous *a,
+                          const struct rendezvous *b)
+{
+    return a->pid == b->pid && a->origin == b->origin && is_bounced(net, a) && is_bounced(net, b) &&
+           origin_packs(a) == origin_packs(b) && target_of(b)->offset == offset_after(a);
+}
+
+/* Both ends list a pair's rendezvous in the same order, so they find the same series. */
+static void find_series(const struct network *net, struct rendezvous *list, size_t count)
+{
+    for (size_t first = 0, end = 1; first < count; end++) {
+        if (end < count && in_one_series(net, &list[end - 1], &list[end]))
+            continue;
+        for (const size_t start = target_of(&list[first])->offset; first < end; first++) {
+            list[first].series_start = start;
+            list[first].series_end = offset_after(&list[end - 1]);
+        }
+    }
+}
+
+/* The target's offsets from `start` to before `end` lie in the bounce window from `at` on. */
+struct share {
+    size_t start, end, at;
+};
+
+static struct share share_of(const struct rendezvous *rndv, const struct epoch *epoch)
+{
+    const size_t number = epoch->number, start = rndv->series_start, end = rndv->series_end;
+    if (!epoch->spread)
+        return (struct share){number * BOUNCE_WINDOW_SIZE, (number + 1) * BOUNCE_WINDOW_SIZE, 0};
+    const size_t before = dealt(start, number, epoch->count);
+    const size_t after = dealt(start, number + 1, epoch->count);
+    return (struct share){start + dealt(end, number, epoch->count) - before,
+                          start + dealt(end, number + 1, epoch->count) - after, after - before};
+}
+
+static struct slice slice_of(const struct rendezvous *rndv, const struct epoch *epoch)
+{
+    const struct descriptor *target = target_of(rndv);
+    if (target->area != NO_WINDOW)
+        return (struct slice){.size = epoch->number == 0 ? rndv->size : 0};
+    const struct share share = share_of(rndv, epoch);
+    const size_t first = max_size(target->offset, share.start);
+    const size_t end = min_size(target->offset + rndv->size, share.end);
     if (first >= end)
         return (struct slice){0};
-    return (struct slice){first - descriptor->offset, first - start, end - first};
+    return (struct slice){first - target->offset, share.at + first - share.start, end - first};
 }
 
 /* Copies between the bounce window and the caller's memory, where the caller is the target. */
@@ -160,7 +207,7 @@ static void copy_bounced(struct network *net, const struct rendezvous *list, siz
     for (const struct rendezvous *rndv = list; rndv < list + count; rndv++) {
         if (rndv->origin || rndv->window != NO_WINDOW || !uses_windows(net, rndv))
             continue;
-        const struct slice slice = slice_of(&rndv->local, rndv->size, epoch);
+        const struct slice slice = slice_of(rndv, epoch);
         copy_part(rndv, sending, slice.skip, slice.size, net->rma.bounce + slice.at);
     }
 }
@@ -182,7 +229,7 @@ static rdma_status_t put_or_get(struct network *net, const struct rendezvous *rn
         (rndv->layouts && rndv->remote.area != NO_WINDOW))
         return FAIL(job, RDMA_ERR_MPI, "an answer from pid %d is damaged", rndv->pid);
     MPI_Win window = net->rma.windows[rndv->remote.area].handle;
-    const struct slice slice = slice_of(&rndv->remote, rndv->size, epoch);
+    const struct slice slice = slice_of(rndv, epoch);
     char *first = origin_bytes(rndv, slice, epoch);
     if (sending && has_gaps(rndv))
         copy_part(rndv, true, slice.skip, slice.size, first);
@@ -202,7 +249,7 @@ static rdma_status_t flush(struct network *net, const struct rendezvous *rndv, b
                            struct epoch *epoch)
 {
     (void)sending;
-    if (slice_of(&rndv->remote, rndv->size, epoch).size == 0)
+    if (slice_of(rndv, epoch).size == 0)
         return RDMA_SUCCESS;
     return rdmai_epoch_flush(&net->rma.windows[rndv->remote.area], net->job, rndv->pid);
 }
@@ -211,7 +258,7 @@ static rdma_status_t unpack_staged(struct network *net, const struct rendezvous 
                                    struct epoch *epoch)
 {
     (void)net;
-    const struct slice slice = slice_of(&rndv->remote, rndv->size, epoch);
+    const struct slice slice = slice_of(rndv, epoch);
     char *first = origin_bytes(rndv, slice, epoch);
     if (!sending && has_gaps(rndv))
         copy_part(rndv, false, slice.skip, slice.size, first);
@@ -250,6 +297,10 @@ static rdma_status_t run_epochs(struct network *net, const struct rndv_set *rndv
 {
     struct epoch epoch = {.count = (consensus->value + BOUNCE_WINDOW_SIZE - 1) / BOUNCE_WINDOW_SIZE,
                           .spread = consensus->subject == SPREAD};
+    if (epoch.spread) {
+        find_series(net, rndvs->sends, rndvs->nsends);
+        find_series(net, rndvs->receives, rndvs->nreceives);
+    }
     for (unsigned windows = (unsigned)consensus->windows << 1 | (epoch.count > 0); windows;
          windows = ++epoch.number < epoch.count) {
         copy_bounced(net, rndvs->sends, rndvs->nsends, true, &epoch);
