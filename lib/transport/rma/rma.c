@@ -295,8 +295,8 @@ static rdma_status_t on_windows(struct network *net, unsigned windows,
 static rdma_status_t run_epochs(struct network *net, const struct rndv_set *rndvs,
                                 const struct consensus *consensus)
 {
-    struct epoch epoch = {.count = (consensus->value + BOUNCE_WINDOW_SIZE - 1) / BOUNCE_WINDOW_SIZE,
-                          .spread = consensus->subject == SPREAD};
+    const size_t count = (consensus->value + BOUNCE_WINDOW_SIZE - 1) / BOUNCE_WINDOW_SIZE;
+    struct epoch epoch = {.count = count, .spread = count > 0 && consensus->subject == SPREAD};
     if (epoch.spread) {
         find_series(net, rndvs->sends, rndvs->nsends);
         find_series(net, rndvs->receives, rndvs->nreceives);
