@@ -20,14 +20,14 @@ struct precision rdmai_precision_of(const rdma_field_t *field)
                               real_size, code_size};
 }
 
-/* The last three arguments are constants. */
+/* The last three arguments are constants. `block` is the layout's, and may be one too. */
 static ALWAYS_INLINE void convert_blocks(const struct precision *precision,
                                          const struct layout *layout, char *first, char *packed,
-                                         uint32_t real_size, uint32_t code_size, bool gathers)
+                                         size_t block, uint32_t real_size, uint32_t code_size,
+                                         bool gathers)
 {
     const double scale = double_of(precision->scale);
     const bool by_cell = code_size < sizeof(float) && precision->scale == 0;
-    const size_t block = layout->block;
     const size_t step = by_cell ? precision->size : block;
     const size_t packed_step = by_cell ? precision->packed_size : block / real_size * code_size;
     const struct level rows = layout_level(layout, 0);
@@ -48,18 +48,21 @@ static ALWAYS_INLINE void convert_blocks(const struct precision *precision,
 static ALWAYS_INLINE void convert(const struct precision *precision, const struct layout *layout,
                                   char *first, char *packed, bool gathers)
 {
+    const size_t block = layout->block;
     float_state_t callers;
     hold_float_exceptions(&callers);
-    if (precision->code_size == 4)
-        convert_blocks(precision, layout, first, packed, 8, 4, gathers);
+    if (precision->code_size == 4 && block == sizeof(double))
+        convert_blocks(precision, layout, first, packed, sizeof(double), 8, 4, gathers);
+    else if (precision->code_size == 4)
+        convert_blocks(precision, layout, first, packed, block, 8, 4, gathers);
     else if (precision->code_size == 2 && precision->real_size == 8)
-        convert_blocks(precision, layout, first, packed, 8, 2, gathers);
+        convert_blocks(precision, layout, first, packed, block, 8, 2, gathers);
     else if (precision->code_size == 2)
-        convert_blocks(precision, layout, first, packed, 4, 2, gathers);
+        convert_blocks(precision, layout, first, packed, block, 4, 2, gathers);
     else if (precision->real_size == 8)
-        convert_blocks(precision, layout, first, packed, 8, 1, gathers);
+        convert_blocks(precision, layout, first, packed, block, 8, 1, gathers);
     else
-        convert_blocks(precision, layout, first, packed, 4, 1, gathers);
+        convert_blocks(precision, layout, first, packed, block, 4, 1, gathers);
     restore_float_exceptions(&callers);
 }
 
