@@ -2,24 +2,42 @@
 
 #include "layout/reduce_kernel.h"
 
-/* Each function sums one number or vector at the start of each of the cells. A NaN stays one
+/* What a loop is compiled for. Each sum_by function makes one more of these a constant. */
+struct sum_shape {
+    size_t number; /* the size of a double or of a float */
+    size_t vector; /* the longest that the processor has */
+    enum sum_task task;
+    size_t copies;
+    size_t size, bytes; /* of a cell, and of a run in each of its copies */
+    char *array, *message;
+};
+
+/* Each function sums one number or vector, which starts `at` bytes into the run. A NaN stays one
  * through later sums, so only the last result has to become the one quiet NaN. */
 #define UNROLLED _Pragma("GCC unroll 4")
 #define DEFINE_SUM(name, type, to_one_nan)                                                         \
-    static ALWAYS_INLINE void sum_##name(char *at, const uint32_t *cells, size_t copies,           \
-                                         size_t size)                                              \
+    static ALWAYS_INLINE void sum_##name(const uint32_t *run, size_t at, struct sum_shape shape)   \
     {                                                                                              \
         type sum, next;                                                                            \
-        memcpy(&sum, at + cells[0] * size, sizeof sum);                                            \
-        UNROLLED for (size_t i = 1; i < copies; i++)                                               \
+        char *cells = shape.array + at;                                                            \
+        memcpy(&sum, cells + run[0] * shape.size, sizeof sum);                                     \
+        UNROLLED for (size_t i = 1; i < shape.copies; i++)                                         \
         {                                                                                          \
-            memcpy(&next, at + cells[i] * size, sizeof next);                                      \
+            memcpy(&next, cells + run[i] * shape.size, sizeof next);                               \
+            sum += next;                                                                           \
+        }                                                                                          \
+        if (shape.task == SUM_TO_MESSAGE) {                                                        \
+            memcpy(shape.message + at + run[shape.copies] * shape.size, &sum, sizeof sum);         \
+            return;                                                                                \
+        }                                                                                          \
+        if (shape.task == SUM_WITH_MESSAGE) {                                                      \
+            memcpy(&next, shape.message + at + run[shape.copies] * shape.size, sizeof next);       \
             sum += next;                                                                           \
         }                                                                                          \
         next = sum;                                                                                \
         to_one_nan;                                                                                \
-        UNROLLED for (size_t i = 0; i < copies; i++)                                               \
-            memcpy(at + cells[i] * size, &sum, sizeof sum);                                        \
+        UNROLLED for (size_t i = 0; i < shape.copies; i++)                                         \
+            memcpy(cells + run[i] * shape.size, &sum, sizeof sum);                                 \
     }
 
 #define DEFINE_VECTOR_SUM(name, real, word, nan, bytes)                                            \
@@ -33,8 +51,17 @@
 #define SHORT_VECTOR 16
 #define LONG_VECTOR 32
 
-DEFINE_SUM(double, double, sum = one_nan_double(next))
-DEFINE_SUM(float, float, sum = one_nan_float(next))
+/* The empty assembly keeps this a branch, which takes fewer instructions than a selection. */
+#define DEFINE_NUMBER_SUM(real)                                                                    \
+    DEFINE_SUM(real, real, {                                                                       \
+        if (UNLIKELY(sum != next)) {                                                               \
+            __asm__ volatile("");                                                                  \
+            sum = one_nan_##real(sum);                                                             \
+        }                                                                                          \
+    })
+
+DEFINE_NUMBER_SUM(double)
+DEFINE_NUMBER_SUM(float)
 DEFINE_VECTOR_SUM(two_doubles, double, int64_t, DOUBLE_NAN, SHORT_VECTOR)
 DEFINE_VECTOR_SUM(four_doubles, double, int64_t, DOUBLE_NAN, LONG_VECTOR)
 DEFINE_VECTOR_SUM(four_floats, float, int32_t, FLOAT_NAN, SHORT_VECTOR)
@@ -43,101 +70,91 @@ DEFINE_VECTOR_SUM(eight_floats, float, int32_t, FLOAT_NAN, LONG_VECTOR)
 /* A point with up to this many cells keeps their indices in registers. */
 #define FEW_COPIES 4
 
-/* What a loop is compiled for. Each function below makes one more of these a constant. */
-struct sum_shape {
-    size_t number; /* the size of a double or of a float */
-    size_t vector; /* the longest that the processor has */
-    size_t narrays, copies;
-    size_t size, bytes; /* of a cell, and of a run in each of its copies */
-};
-
 /* Sums `unit` bytes, which start `at` bytes into the run. */
-static ALWAYS_INLINE void sum_at(const struct summed_arrays *arrays, const uint32_t *run, size_t at,
-                                 size_t unit, struct sum_shape shape)
+static ALWAYS_INLINE void sum_at(const uint32_t *run, size_t at, size_t unit,
+                                 struct sum_shape shape)
 {
     const bool doubles = shape.number == sizeof(double);
-#pragma GCC unroll 3
-    for (size_t i = 0; i < shape.narrays; i++) {
-        char *start = arrays->items[i] + at;
-        if (unit == LONG_VECTOR && doubles)
-            sum_four_doubles(start, run, shape.copies, shape.size);
-        else if (unit == LONG_VECTOR)
-            sum_eight_floats(start, run, shape.copies, shape.size);
-        else if (unit == SHORT_VECTOR && doubles)
-            sum_two_doubles(start, run, shape.copies, shape.size);
-        else if (unit == SHORT_VECTOR)
-            sum_four_floats(start, run, shape.copies, shape.size);
-        else if (doubles)
-            sum_double(start, run, shape.copies, shape.size);
-        else
-            sum_float(start, run, shape.copies, shape.size);
-    }
+    if (unit == LONG_VECTOR && doubles)
+        sum_four_doubles(run, at, shape);
+    else if (unit == LONG_VECTOR)
+        sum_eight_floats(run, at, shape);
+    else if (unit == SHORT_VECTOR && doubles)
+        sum_two_doubles(run, at, shape);
+    else if (unit == SHORT_VECTOR)
+        sum_four_floats(run, at, shape);
+    else if (doubles)
+        sum_double(run, at, shape);
+    else
+        sum_float(run, at, shape);
 }
 
-static ALWAYS_INLINE void sum_runs(const struct summed_arrays *arrays, const uint32_t *cells,
-                                   size_t nruns, struct sum_shape shape)
+/* Returns the indices of the next run. */
+static ALWAYS_INLINE const uint32_t *sum_run(const uint32_t *cells, struct sum_shape shape)
 {
-    for (; nruns > 0; nruns--, cells += shape.copies) {
-        uint32_t few[FEW_COPIES];
-        const uint32_t *run = __builtin_constant_p(shape.copies) && shape.copies <= FEW_COPIES
-                                  ? memcpy(few, cells, shape.copies * sizeof *cells)
-                                  : cells;
-        size_t at = 0;
-        for (; at + shape.vector <= shape.bytes; at += shape.vector)
-            sum_at(arrays, run, at, shape.vector, shape);
-        if (shape.vector > SHORT_VECTOR && at + SHORT_VECTOR <= shape.bytes) {
-            sum_at(arrays, run, at, SHORT_VECTOR, shape);
-            at += SHORT_VECTOR;
-        }
-        for (; at < shape.bytes; at += shape.number)
-            sum_at(arrays, run, at, shape.number, shape);
+    const size_t nindices = shape.copies + (shape.task != SUM_ALONE);
+    uint32_t few[FEW_COPIES + 1];
+    const uint32_t *run = cells;
+    if (__builtin_constant_p(shape.copies) && shape.copies <= FEW_COPIES) {
+#pragma GCC unroll 5
+        for (size_t i = 0; i < nindices; i++)
+            few[i] = cells[i];
+        run = few;
     }
+    size_t at = 0;
+    for (; at + shape.vector <= shape.bytes; at += shape.vector)
+        sum_at(run, at, shape.vector, shape);
+    if (shape.vector > SHORT_VECTOR && at + SHORT_VECTOR <= shape.bytes) {
+        sum_at(run, at, SHORT_VECTOR, shape);
+        at += SHORT_VECTOR;
+    }
+    for (; at < shape.bytes; at += shape.number)
+        sum_at(run, at, shape.number, shape);
+    return cells + nindices;
 }
 
-static ALWAYS_INLINE void sum_by_length(const struct summed_arrays *arrays, const uint32_t *cells,
-                                        size_t nruns, size_t copies, struct sum_shape shape)
+/* Returns the indices of the next group. */
+static ALWAYS_INLINE const uint32_t *sum_by_length(const uint32_t *cells, size_t nruns,
+                                                   size_t copies, struct sum_shape shape)
 {
     shape.copies = copies;
     if (shape.bytes != shape.number) {
-        sum_runs(arrays, cells, nruns, shape);
-        return;
+        for (size_t i = 0; i < nruns; i++)
+            cells = sum_run(cells, shape);
+        return cells;
     }
     shape.size = shape.bytes = shape.number;
-    sum_runs(arrays, cells, nruns, shape);
+    UNROLLED for (size_t i = 0; i < nruns; i++) cells = sum_run(cells, shape);
+    return cells;
 }
 
-/* The copy of `arrays` is one that no store of the loops can change. */
-static ALWAYS_INLINE void sum_by_copies(const struct point_groups *groups,
-                                        struct summed_arrays arrays, size_t narrays,
+static ALWAYS_INLINE void sum_by_copies(struct point_groups groups, enum sum_task task,
                                         struct sum_shape shape)
 {
-    const uint32_t *cells = groups->cells;
-    shape.narrays = narrays;
-    shape.size = arrays.size;
-    for (size_t i = 0; i < groups->count; i++) {
-        const struct point_group group = groups->items[i];
-        shape.bytes = group.length * arrays.size;
-        if (group.copies == 2)
-            sum_by_length(&arrays, cells, group.nruns, 2, shape);
+    const uint32_t *cells = groups.cells;
+    shape.task = task;
+    for (size_t i = 0; i < groups.count; i++) {
+        const struct point_group group = groups.items[i];
+        shape.bytes = group.length * shape.size;
+        if (group.copies == 1 && task != SUM_ALONE)
+            cells = sum_by_length(cells, group.nruns, 1, shape);
+        else if (group.copies == 2)
+            cells = sum_by_length(cells, group.nruns, 2, shape);
         else if (group.copies == FEW_COPIES)
-            sum_by_length(&arrays, cells, group.nruns, FEW_COPIES, shape);
+            cells = sum_by_length(cells, group.nruns, FEW_COPIES, shape);
         else
-            sum_by_length(&arrays, cells, group.nruns, group.copies, shape);
-        cells += (size_t)group.nruns * group.copies;
+            cells = sum_by_length(cells, group.nruns, group.copies, shape);
     }
 }
 
-static ALWAYS_INLINE void sum_by_arrays(const struct point_groups *groups,
-                                        const struct summed_arrays *arrays, size_t number,
-                                        size_t vector)
+static ALWAYS_INLINE void sum_by_task(const struct point_groups *groups, struct sum_shape shape)
 {
-    const struct sum_shape shape = {.number = number, .vector = vector};
-    if (arrays->count == 1)
-        sum_by_copies(groups, *arrays, 1, shape);
-    else if (arrays->count == 2)
-        sum_by_copies(groups, *arrays, 2, shape);
+    if (shape.task == SUM_ALONE)
+        sum_by_copies(*groups, SUM_ALONE, shape);
+    else if (shape.task == SUM_TO_MESSAGE)
+        sum_by_copies(*groups, SUM_TO_MESSAGE, shape);
     else
-        sum_by_copies(groups, *arrays, SUMMED_ARRAYS_MAX, shape);
+        sum_by_copies(*groups, SUM_WITH_MESSAGE, shape);
 }
 
 /* On x86-64, the loops are for AVX2. A processor without it does without them. */
@@ -151,16 +168,18 @@ static ALWAYS_INLINE void sum_by_arrays(const struct point_groups *groups,
 #define CAN_SUM true
 #endif
 
-static SUMS_TARGET void sum_doubles(const struct point_groups *groups,
-                                    const struct summed_arrays *arrays)
+static SUMS_TARGET void sum_doubles(const struct point_groups *groups, enum sum_task task,
+                                    size_t size, char *array, char *message)
 {
-    sum_by_arrays(groups, arrays, sizeof(double), SUMS_VECTOR);
+    sum_by_task(groups,
+                (struct sum_shape){sizeof(double), SUMS_VECTOR, task, 0, size, 0, array, message});
 }
 
-static SUMS_TARGET void sum_floats(const struct point_groups *groups,
-                                   const struct summed_arrays *arrays)
+static SUMS_TARGET void sum_floats(const struct point_groups *groups, enum sum_task task,
+                                   size_t size, char *array, char *message)
 {
-    sum_by_arrays(groups, arrays, sizeof(float), SUMS_VECTOR);
+    sum_by_task(groups,
+                (struct sum_shape){sizeof(float), SUMS_VECTOR, task, 0, size, 0, array, message});
 }
 
 point_sum_t rdmai_point_sum(rdma_type_t type)

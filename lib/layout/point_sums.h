@@ -1,5 +1,5 @@
-/* Sums in place over points whose cells all lie in one array: each cell gets the sum of its
- * point's. The bits are those of RDMA_OP_SUM, taken over the cells in the order listed. */
+/* Sums over the cells that each point has in one array. The bits are those of RDMA_OP_SUM, taken
+ * over the cells in the order listed. */
 #ifndef RDMAI_LAYOUT_POINT_SUMS_H
 #define RDMAI_LAYOUT_POINT_SUMS_H
 
@@ -12,21 +12,24 @@ struct point_group {
     uint32_t copies; /* the cells of a point */
 };
 
-/* Arrays that take each run in turn. That reads the indices once, and lets the arrays' cache misses
- * overlap. A cell has `size` bytes. */
-#define SUMMED_ARRAYS_MAX 3
-struct summed_arrays {
-    char *items[SUMMED_ARRAYS_MAX];
-    size_t count, size;
-};
-
 struct point_groups {
     const struct point_group *items;
     size_t count;
-    const uint32_t *cells; /* the indices of the first point of each run */
+
+    /* For the first point of each run, the indices of its cells. Its index in the message follows
+     * them, unless the task is SUM_ALONE. */
+    const uint32_t *cells;
 };
 
-typedef void (*point_sum_t)(const struct point_groups *groups, const struct summed_arrays *arrays);
+enum sum_task {
+    SUM_ALONE,       /* each cell gets the sum */
+    SUM_TO_MESSAGE,  /* only the message does, and there a NaN may have any bits */
+    SUM_WITH_MESSAGE /* each cell gets the sum plus what the message has */
+};
+
+/* A cell has `size` bytes. */
+typedef void (*point_sum_t)(const struct point_groups *groups, enum sum_task task, size_t size,
+                            char *array, char *message);
 
 /* NULL unless the type is real or complex, and the processor has the loops' instructions. */
 point_sum_t rdmai_point_sum(rdma_type_t type);

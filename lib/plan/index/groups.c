@@ -1,90 +1,78 @@
-/* Arranges the points that are summed in place for the loops of layout/point_sums.h. */
+/* Arranges shared points for the loops of layout/point_sums.h. */
+#include "plan/index/directory.h"
 #include "plan/index/pattern.h"
 #include "util/sort.h"
 
-/* Points are grouped within blocks of the array, so that one pass over it serves all groups. */
+/* Points are grouped within blocks of the message, or of the array if there is no message, so that
+ * one pass over it serves all groups. */
 #define BLOCK_BITS 12
 #define LENGTH_BITS 4
 #define COPIES_BITS 8
 #define LENGTH_MAX (1U << LENGTH_BITS)
 
-/* A move of repeats: each item has a point's first cell, and one of its later cells. */
-struct repeated_points {
-    const struct cell_index *items;
-    uint32_t count;
-};
-
-static uint32_t count_later_cells(struct repeated_points points, uint32_t first)
+/* Whether each cell of the point follows the same cell of the point before it. */
+static bool continues_run(const struct grouped_point *point, bool travels)
 {
-    uint32_t end = first + 1;
-    while (end < points.count &&
-           points.items[end].at[SIDE_PACKED] == points.items[first].at[SIDE_PACKED])
-        end++;
-    return end - first;
-}
-
-/* Whether each cell of the point at `next` follows the same cell of the point before it. */
-static bool continues_run(struct repeated_points points, uint32_t next, uint32_t later)
-{
-    if (next == points.count || count_later_cells(points, next) != later)
-        return false;
-    const struct cell_index *items = points.items + next;
-    const struct cell_index *before = items - later;
-    bool follows = items->at[SIDE_PACKED] == before->at[SIDE_PACKED] + 1;
-    for (uint32_t i = 0; follows && i < later; i++)
-        follows = items[i].at[SIDE_ARRAY] == before[i].at[SIDE_ARRAY] + 1;
+    const struct grouped_point *before = point - 1;
+    bool follows = point->cells->count == before->cells->count &&
+                   (!travels || point->packed == before->packed + 1);
+    for (uint32_t i = 0; follows && i < point->cells->count; i++)
+        follows = point->cells[i].index == before->cells[i].index + 1;
     return follows;
 }
 
-/* A key has a run's block, its copies and its length, and in its low half the run's first item. */
-static bool list_runs(struct repeated_points points, struct buffer *keys)
+/* A key has a run's block, its copies and its length, and in its low half the run's first point. */
+static bool list_runs(const struct grouped_point *points, size_t count, bool travels,
+                      struct buffer *keys)
 {
-    for (uint32_t first = 0; first < points.count;) {
-        const uint32_t later = count_later_cells(points, first);
-        uint32_t length = 1;
-        while (length < LENGTH_MAX && continues_run(points, first + length * later, later))
+    for (size_t first = 0, length; first < count; first += length) {
+        const struct grouped_point *point = &points[first];
+        length = 1;
+        while (length < min_size(LENGTH_MAX, count - first) &&
+               continues_run(point + length, travels))
             length++;
-        uint64_t key = points.items[first].at[SIDE_PACKED] >> BLOCK_BITS;
-        key = key << COPIES_BITS | min_size(later, (1U << COPIES_BITS) - 1);
+        uint64_t key = (travels ? point->packed : point->cells->index) >> BLOCK_BITS;
+        key = key << COPIES_BITS | min_size(point->cells->count, (1U << COPIES_BITS) - 1);
         key = (key << LENGTH_BITS | (length - 1)) << 32 | first;
         if (!buffer_append(keys, &key, sizeof key))
             return false;
-        first += length * later;
     }
     return rdmai_radix_sort(BUFFER_ITEMS(keys, uint64_t), BUFFER_COUNT(keys, uint64_t), 32);
 }
 
-static bool add_run(struct index_pattern *pattern, struct repeated_points points, uint64_t key)
+static bool add_run(struct index_pattern *pattern, struct index_peer *peer,
+                    const struct grouped_point *point, uint32_t length)
 {
-    const uint32_t first = (uint32_t)key;
-    const struct point_group run = {1, 1 + (key >> 32) % LENGTH_MAX,
-                                    1 + count_later_cells(points, first)};
-    if (!buffer_reserve(&pattern->group_cells, run.copies * sizeof(uint32_t)))
+    const struct point_group run = {1, length, point->cells->count};
+    if (!buffer_reserve(&pattern->group_cells, ((size_t)run.copies + 1) * sizeof(uint32_t)))
         return false;
-    *BUFFER_PUSH(&pattern->group_cells, uint32_t) = points.items[first].at[SIDE_PACKED];
-    for (uint32_t i = 0; i + 1 < run.copies; i++)
-        *BUFFER_PUSH(&pattern->group_cells, uint32_t) = points.items[first + i].at[SIDE_ARRAY];
+    for (uint32_t i = 0; i < run.copies; i++)
+        *BUFFER_PUSH(&pattern->group_cells, uint32_t) = point->cells[i].index;
+    if (peer->endpoint != NO_ENDPOINT)
+        *BUFFER_PUSH(&pattern->group_cells, uint32_t) = point->packed;
 
-    const size_t count = BUFFER_COUNT(&pattern->groups, struct point_group);
-    struct point_group *last =
-        count > 0 ? &BUFFER_ITEMS(&pattern->groups, struct point_group)[count - 1] : NULL;
-    if (!last || last->length != run.length || last->copies != run.copies)
-        return buffer_append(&pattern->groups, &run, sizeof run);
-    last->nruns++;
-    return true;
+    if (peer->ngroups > 0) {
+        struct point_group *last = &BUFFER_ITEMS(
+            &pattern->groups, struct point_group)[peer->first_group + peer->ngroups - 1];
+        if (last->length == run.length && last->copies == run.copies) {
+            last->nruns++;
+            return true;
+        }
+    }
+    peer->ngroups++;
+    return buffer_append(&pattern->groups, &run, sizeof run);
 }
 
-void rdmai_pattern_group_points(struct index_pattern *pattern)
+void rdmai_pattern_group_points(struct index_pattern *pattern, struct index_peer *peer,
+                                const struct grouped_point *points, size_t count)
 {
     struct buffer keys = {0};
-    EACH_MOVE (pattern, pattern->repeats, move) {
-        if (!(move->flags & MOVE_GROUPED))
-            continue;
-        const struct repeated_points points = {list_of(pattern, move).items, move->count};
-        buffer_clear(&keys);
-        pattern->failed = pattern->failed || !list_runs(points, &keys);
-        BUFFER_EACH (&keys, const uint64_t, key)
-            pattern->failed = pattern->failed || !add_run(pattern, points, *key);
-    }
+    peer->first_group = BUFFER_COUNT(&pattern->groups, struct point_group);
+    peer->first_group_cell = BUFFER_COUNT(&pattern->group_cells, uint32_t);
+    pattern->failed =
+        pattern->failed || !list_runs(points, count, peer->endpoint != NO_ENDPOINT, &keys);
+    BUFFER_EACH (&keys, const uint64_t, key)
+        pattern->failed = pattern->failed || !add_run(pattern, peer, &points[(uint32_t)*key],
+                                                      1 + (*key >> 32) % LENGTH_MAX);
     rdmai_buffer_free(&keys);
 }

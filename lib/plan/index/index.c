@@ -19,7 +19,7 @@ struct index_pass {
 
 /* Backwards, every cell is copied. Forwards, RDMA_OP_COPY keeps a reduction's first operand. */
 static ALWAYS_INLINE struct index_pass pass_of(const struct index_plan *plan,
-                                               enum index_side written)
+                                               enum index_side written, bool sums_groups)
 {
     const bool backwards = runs_backwards(plan);
     struct index_pass pass = {
@@ -27,8 +27,8 @@ static ALWAYS_INLINE struct index_pass pass_of(const struct index_plan *plan,
     if (plan->halo.op == RDMA_OP_COPY) {
         pass.skipped = backwards ? 0 : MOVE_FOLDS;
     } else {
-        pass.folded = MOVE_FOLDS | (plan->sum_in_place ? MOVE_FOLDS_IN_PLACE : 0);
-        pass.skipped = plan->sum_in_place ? MOVE_IDLE_IN_PLACE : 0;
+        pass.folded = MOVE_FOLDS;
+        pass.skipped = sums_groups ? MOVE_GROUPED : 0;
     }
     return pass;
 }
@@ -67,6 +67,40 @@ static ALWAYS_INLINE void apply_to_fields(struct index_pass pass, const struct i
     }
 }
 
+/* Does the work of the moves with MOVE_GROUPED for one field. */
+static void sum_field(const struct index_plan *plan, size_t field, enum index_side written)
+{
+    const rdma_halo_t *halo = &plan->halo;
+    char *array = halo->arrays[field].host;
+    EACH_PEER (&plan->pattern, peer) {
+        if (peer->ngroups == 0)
+            continue;
+        const struct point_groups groups = {
+            BUFFER_ITEMS(&plan->pattern.groups, struct point_group) + peer->first_group,
+            peer->ngroups,
+            BUFFER_ITEMS(&plan->pattern.group_cells, uint32_t) + peer->first_group_cell};
+        const size_t start = sizeof(op_header_t) + field * peer->cells[COPIES] * halo->cell_size;
+        if (peer->endpoint == NO_ENDPOINT) {
+            if (written == SIDE_ARRAY)
+                plan->sum_groups(&groups, SUM_ALONE, halo->cell_size, array, NULL);
+        } else if (written == SIDE_ARRAY) {
+            plan->sum_groups(&groups, SUM_WITH_MESSAGE, halo->cell_size, array,
+                             channel_inbox(&halo->channel, peer->endpoint) + start);
+        } else {
+            plan->sum_groups(&groups, SUM_TO_MESSAGE, halo->cell_size, array,
+                             channel_outbox(&halo->channel, peer->endpoint) + start);
+        }
+    }
+}
+
+static NEVER_INLINE void sum_fields(const struct index_plan *plan, enum index_side written)
+{
+    for (size_t field = 0; field < plan->halo.nfields; field++) {
+        if (LIKELY(plan->halo.arrays[field].host))
+            sum_field(plan, field, written);
+    }
+}
+
 rdma_status_t rdmai_index_bind(rdma_halo_t *halo, void *const *data)
 {
     const size_t ncells = plan_of(halo)->ncells;
@@ -84,7 +118,10 @@ rdma_status_t rdmai_index_bind(rdma_halo_t *halo, void *const *data)
 
 void rdmai_index_pack(rdma_halo_t *halo)
 {
-    const struct index_pass pass = pass_of(plan_of(halo), SIDE_PACKED);
+    const struct index_plan *plan = plan_of(halo);
+    const struct index_pass pass = pass_of(plan, SIDE_PACKED, plan->sum_groups != NULL);
+    if (plan->sum_groups)
+        sum_fields(plan, SIDE_PACKED);
     EACH_PEER (pass.pattern, peer) {
         if (peer->endpoint == NO_ENDPOINT)
             continue;
@@ -95,43 +132,23 @@ void rdmai_index_pack(rdma_halo_t *halo)
 }
 
 /* Even rdma_halo_exchange writes nothing yet, because the array must stay unwritten if a neighbour
- * turns out to have chosen another operation. But it can leave most shared points until the end,
+ * turns out to have chosen another operation. But it can leave the grouped points until the end,
  * and then sum them without a buffer. */
 void rdmai_index_overlap(rdma_halo_t *halo, bool whole)
 {
-    struct index_plan *plan = plan_of(halo);
-    plan->sum_in_place =
-        whole && !has_owners(plan) && halo->op == RDMA_OP_SUM ? rdmai_point_sum(halo->type) : NULL;
+    const struct index_plan *plan = plan_of(halo);
     if (BUFFER_COUNT(&plan->pattern.peers, struct index_peer) == plan->pattern.nendpoints)
         return;
-    const struct index_pass pass = pass_of(plan, SIDE_PACKED);
+    const struct index_pass pass = pass_of(plan, SIDE_PACKED, whole && plan->sum_groups);
     EACH_PEER (pass.pattern, peer) {
         if (peer->endpoint == NO_ENDPOINT)
             apply_to_fields(pass, peer, plan->self_buffer.bytes);
     }
 }
 
-static NEVER_INLINE void sum_points(const struct index_plan *plan)
+static NEVER_INLINE void repeat_points(const struct index_plan *plan, bool whole)
 {
-    const rdma_halo_t *halo = &plan->halo;
-    const struct index_pattern *pattern = &plan->pattern;
-    const struct point_groups groups = {BUFFER_ITEMS(&pattern->groups, struct point_group),
-                                        BUFFER_COUNT(&pattern->groups, struct point_group),
-                                        BUFFER_ITEMS(&pattern->group_cells, uint32_t)};
-    struct summed_arrays arrays = {.size = halo->cell_size};
-    for (size_t field = 0; field < halo->nfields; field++) {
-        if (LIKELY(halo->arrays[field].host))
-            arrays.items[arrays.count++] = halo->arrays[field].host;
-        if (arrays.count == SUMMED_ARRAYS_MAX || (arrays.count > 0 && field + 1 == halo->nfields)) {
-            plan->sum_in_place(&groups, &arrays);
-            arrays.count = 0;
-        }
-    }
-}
-
-static NEVER_INLINE void repeat_points(const struct index_plan *plan)
-{
-    const struct index_pass pass = pass_of(plan, SIDE_ARRAY);
+    const struct index_pass pass = pass_of(plan, SIDE_ARRAY, whole && plan->sum_groups);
     for (size_t field = 0; field < plan->halo.nfields; field++) {
         char *array = plan->halo.arrays[field].host;
         if (array)
@@ -141,12 +158,11 @@ static NEVER_INLINE void repeat_points(const struct index_plan *plan)
 
 rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
 {
-    (void)whole;
     const struct index_plan *plan = plan_of(halo);
-    const struct index_pass pass = pass_of(plan, SIDE_ARRAY);
+    const struct index_pass pass = pass_of(plan, SIDE_ARRAY, whole && plan->sum_groups);
     TRY(check_op_headers(halo));
-    if (plan->sum_in_place && plan->pattern.groups.used > 0)
-        sum_points(plan);
+    if (whole && plan->sum_groups)
+        sum_fields(plan, SIDE_ARRAY);
     EACH_PEER (pass.pattern, peer) {
         apply_to_fields(pass, peer,
                         peer->endpoint == NO_ENDPOINT
@@ -154,7 +170,7 @@ rdma_status_t rdmai_index_unpack(rdma_halo_t *halo, bool whole)
                             : channel_inbox(&halo->channel, peer->endpoint) + sizeof(op_header_t));
     }
     if (plan->pattern.repeats.first < plan->pattern.repeats.end)
-        repeat_points(plan);
+        repeat_points(plan, whole);
     return RDMA_SUCCESS;
 }
 

@@ -48,7 +48,7 @@ struct index_plan {
     /* The pattern for reductions. It has the same peers and lengths as `pattern`. In a list plan it
      * may be another, and is NULL until it is needed. */
     const struct index_pattern *reducing;
-    point_sum_t sum_in_place; /* for the exchange in flight, or NULL if moves do it all */
+    point_sum_t sum_groups; /* NULL if the operation leaves all points to the moves */
     struct index_device device;
 };
 

@@ -46,6 +46,7 @@ void rdmai_index_use(struct index_plan *plan, rdma_op_t op)
     rdma_halo_t *halo = &plan->halo;
     const size_t size = halo->cell_size * halo->nfields;
     halo->op = op;
+    plan->sum_groups = !has_owners(plan) && op == RDMA_OP_SUM ? rdmai_point_sum(halo->type) : NULL;
     const bool backwards = runs_backwards(plan);
     EACH_PEER (&plan->pattern, peer) {
         if (peer->endpoint != NO_ENDPOINT)

@@ -38,7 +38,8 @@ struct index_peer *rdmai_pattern_add_peer(struct index_pattern *pattern, int pid
     if (!buffer_reserve(&pattern->peers, sizeof(struct index_peer)))
         return NULL;
     struct index_peer *peer = BUFFER_PUSH(&pattern->peers, struct index_peer);
-    *peer = (struct index_peer){pid, is_self ? NO_ENDPOINT : pattern->nendpoints++, {0}, {{0}}};
+    *peer =
+        (struct index_peer){.pid = pid, .endpoint = is_self ? NO_ENDPOINT : pattern->nendpoints++};
     return peer;
 }
 

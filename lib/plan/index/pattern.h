@@ -12,13 +12,11 @@
 
 enum cell_role { COPIES, TARGETS };
 
-/* An exchange may sum a shared point's cells in place, ahead of what other processes send. That
- * gives the same bits if at most one of those has a lower pid, as a + b is b + a. */
+/* A sum over shared points can leave a point to layout/point_sums.h if at most one other process
+ * has it. That gives the same bits whichever pid is lower, as a + b is b + a. */
 enum {
-    MOVE_FOLDS = 1,          /* in a reduction, its cells follow a first operand */
-    MOVE_FOLDS_IN_PLACE = 2, /* they do so after the sums in place */
-    MOVE_IDLE_IN_PLACE = 4,  /* those sums do its work */
-    MOVE_GROUPED = 8         /* it repeats points that are summed in place */
+    MOVE_FOLDS = 1,  /* in a reduction, its cells follow a first operand */
+    MOVE_GROUPED = 2 /* its points are in the pattern's groups too */
 };
 
 /* Cells that one loop takes. Their indices in the array count from `base`, so 32 bits suffice. */
@@ -41,6 +39,7 @@ struct index_peer {
     size_t endpoint; /* NO_ENDPOINT for the process itself */
     size_t cells[2]; /* by role: the length of the message, in cells of one field */
     struct move_range moves[2];
+    size_t first_group, ngroups, first_group_cell; /* the points that no third process has */
 };
 
 /* All zeros is an empty pattern. */
@@ -48,7 +47,7 @@ struct index_pattern {
     struct buffer peers; /* by ascending pid, with the process itself if it has work */
     struct buffer moves, indices;
     struct move_range repeats;         /* from each shared point's first cell to its later ones */
-    struct buffer groups, group_cells; /* the points that are summed in place */
+    struct buffer groups, group_cells; /* of all peers */
     size_t nendpoints;
     bool failed; /* memory ran out, and the pattern is incomplete */
 };
@@ -74,8 +73,15 @@ void rdmai_pattern_add_cells(struct index_pattern *pattern, struct move_range *r
                              unsigned flags, const int64_t *positions, size_t count,
                              uint32_t packed);
 
-/* The last step for shared points. Their repeats are listed point by point. */
-void rdmai_pattern_group_points(struct index_pattern *pattern);
+/* A point's cells (directory.h), and its index in the peer's message. */
+struct grouped_point {
+    const struct id_cell *cells;
+    uint32_t packed;
+};
+
+/* Makes the peer's groups. The points are in the order of its message. */
+void rdmai_pattern_group_points(struct index_pattern *pattern, struct index_peer *peer,
+                                const struct grouped_point *points, size_t count);
 
 /* ---- Reading ---- */
 

@@ -19,8 +19,8 @@ struct index_request {
 /* A peer's partial result is no operand for a target here, its first, or a later one. */
 enum target { TARGET_NONE, TARGET_FIRST, TARGET_OTHER };
 
-/* Whether a shared point can be summed in place (pattern.h), and if so whether others have it. */
-enum summing { SUMMED_BY_MOVES, SUMMED_FIRST, SUMMED_ALONE };
+/* A shared point is grouped (pattern.h) if one other process has it, or none. */
+enum summing { SUMMED_BY_MOVES, SUMMED_PAIRED, SUMMED_ALONE };
 
 /* A point that this process exchanges with one peer. */
 struct peer_point {
@@ -151,8 +151,8 @@ static rdma_status_t add_peers_of(struct setup *setup, uint32_t point, size_t *n
     const int self = setup->ctx->job.pid;
     const int lowest = first < *next && messages[first].pid < self ? messages[first].pid : self;
     enum summing summing = SUMMED_BY_MOVES;
-    if (is_shared(setup->request) && (first + 1 >= *next || messages[first + 1].pid > self))
-        summing = first == *next ? SUMMED_ALONE : SUMMED_FIRST;
+    if (is_shared(setup->request) && *next - first <= 1)
+        summing = first == *next ? SUMMED_ALONE : SUMMED_PAIRED;
     for (size_t i = first; i < *next; i++)
         add_peer_point(setup, point, messages[i].pid, lowest, summing);
     if (is_shared(setup->request) ? head->count > 1 || first < *next
@@ -176,10 +176,9 @@ struct peer_points {
     enum summing summing;
 };
 
-static unsigned idle_flag(struct peer_points points, const struct index_peer *peer)
+static unsigned grouped_flag(struct peer_points points)
 {
-    return points.summing != SUMMED_BY_MOVES && peer->endpoint == NO_ENDPOINT ? MOVE_IDLE_IN_PLACE
-                                                                              : 0;
+    return points.summing != SUMMED_BY_MOVES ? MOVE_GROUPED : 0;
 }
 
 /* Lists the first copy of each point, or else all later ones. Two flat lists are faster than a loop
@@ -187,7 +186,7 @@ static unsigned idle_flag(struct peer_points points, const struct index_peer *pe
 static void list_copies(struct setup *setup, struct peer_points points, bool later,
                         struct index_peer *peer)
 {
-    const unsigned flags = idle_flag(points, peer) | (later ? MOVE_FOLDS : 0U);
+    const unsigned flags = grouped_flag(points) | (later ? MOVE_FOLDS : 0U);
     uint32_t packed = 0;
     for (const struct peer_point *item = points.items; item < points.end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
@@ -203,8 +202,7 @@ static void list_copies(struct setup *setup, struct peer_points points, bool lat
 static void list_targets(struct setup *setup, struct peer_points points, enum target target,
                          struct index_peer *peer)
 {
-    const unsigned flags = idle_flag(points, peer) | (target == TARGET_OTHER ? MOVE_FOLDS : 0U) |
-                           (points.summing != SUMMED_BY_MOVES ? MOVE_FOLDS_IN_PLACE : 0U);
+    const unsigned flags = grouped_flag(points) | (target == TARGET_OTHER ? MOVE_FOLDS : 0U);
     uint32_t packed = 0;
     for (const struct peer_point *item = points.items; item < points.end; item++) {
         if (item->target == target && item->summing == points.summing)
@@ -218,13 +216,27 @@ static void list_targets(struct setup *setup, struct peer_points points, enum ta
 static void list_repeats(struct setup *setup, struct peer_points points)
 {
     struct index_pattern *pattern = &setup->plan->pattern;
-    const unsigned flags = (points.summing != SUMMED_BY_MOVES ? MOVE_GROUPED : 0U) |
-                           (points.summing == SUMMED_ALONE ? MOVE_IDLE_IN_PLACE : 0U);
+    const unsigned flags = grouped_flag(points);
     for (const struct peer_point *item = points.items; item < points.end; item++) {
         const struct id_cell *point = &cells_of(setup)[item->point];
         for (uint32_t i = 1; item->summing == points.summing && i < point->count; i++)
             rdmai_pattern_add_cell(pattern, &pattern->repeats, flags, point[i].index, point->index);
     }
+}
+
+static void list_groups(struct setup *setup, struct peer_points points, struct index_peer *peer)
+{
+    struct index_pattern *pattern = &setup->plan->pattern;
+    struct buffer grouped = {0};
+    for (const struct peer_point *item = points.items; item < points.end; item++) {
+        const struct grouped_point point = {&cells_of(setup)[item->point],
+                                            (uint32_t)(item - points.items)};
+        if (item->summing == points.summing)
+            pattern->failed = pattern->failed || !buffer_append(&grouped, &point, sizeof point);
+    }
+    rdmai_pattern_group_points(pattern, peer, BUFFER_ITEMS(&grouped, struct grouped_point),
+                               BUFFER_COUNT(&grouped, struct grouped_point));
+    rdmai_buffer_free(&grouped);
 }
 
 /* Both ends order the cells of a message by id. */
@@ -234,7 +246,7 @@ static rdma_status_t add_peer(struct setup *setup, const struct peer_point *item
     const bool is_self = items->pid == setup->ctx->job.pid;
     const bool shared = is_shared(setup->request);
     const struct peer_points parts[] = {
-        {items, end, SUMMED_BY_MOVES}, {items, end, SUMMED_FIRST}, {items, end, SUMMED_ALONE}};
+        {items, end, SUMMED_BY_MOVES}, {items, end, SUMMED_PAIRED}, {items, end, SUMMED_ALONE}};
     const size_t nparts = shared ? COUNT_OF(parts) : 1;
     struct index_peer *peer = rdmai_pattern_add_peer(&setup->plan->pattern, items->pid, is_self);
     if (!peer)
@@ -249,6 +261,8 @@ static rdma_status_t add_peer(struct setup *setup, const struct peer_point *item
     }
     for (size_t i = 0; shared && is_self && i < nparts; i++)
         list_repeats(setup, parts[i]);
+    if (shared)
+        list_groups(setup, parts[is_self ? SUMMED_ALONE : SUMMED_PAIRED], peer);
     return RDMA_SUCCESS;
 }
 
@@ -278,7 +292,6 @@ static rdma_status_t make_lists(struct setup *setup)
             end++;
         TRY(add_peer(setup, &items[first], &items[end]));
     }
-    rdmai_pattern_group_points(&setup->plan->pattern);
     return RDMA_SUCCESS;
 }
 
