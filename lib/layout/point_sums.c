@@ -89,10 +89,24 @@ static ALWAYS_INLINE void sum_at(const uint32_t *run, size_t at, size_t unit,
         sum_float(run, at, shape);
 }
 
+static ALWAYS_INLINE size_t count_indices(struct sum_shape shape)
+{
+    return shape.copies + (shape.task != SUM_ALONE);
+}
+
+/* A run's last copy is the farthest from the part of the array that is in the cache. */
+#define RUNS_AHEAD 12
+static ALWAYS_INLINE void prefetch_run(const uint32_t *run, struct sum_shape shape)
+{
+    prefetch_to_read((uintptr_t)shape.array + run[shape.copies - 1] * shape.size);
+    if (shape.task != SUM_ALONE)
+        prefetch_to_read((uintptr_t)shape.message + run[shape.copies] * shape.size);
+}
+
 /* Returns the indices of the next run. */
 static ALWAYS_INLINE const uint32_t *sum_run(const uint32_t *cells, struct sum_shape shape)
 {
-    const size_t nindices = shape.copies + (shape.task != SUM_ALONE);
+    const size_t nindices = count_indices(shape);
     uint32_t few[FEW_COPIES + 1];
     const uint32_t *run = cells;
     if (__builtin_constant_p(shape.copies) && shape.copies <= FEW_COPIES) {
@@ -119,8 +133,11 @@ static ALWAYS_INLINE const uint32_t *sum_by_length(const uint32_t *cells, size_t
 {
     shape.copies = copies;
     if (shape.bytes != shape.number) {
-        for (size_t i = 0; i < nruns; i++)
+        for (size_t i = 0; i < nruns; i++) {
+            if (i + RUNS_AHEAD < nruns)
+                prefetch_run(cells + RUNS_AHEAD * count_indices(shape), shape);
             cells = sum_run(cells, shape);
+        }
         return cells;
     }
     shape.size = shape.bytes = shape.number;

@@ -108,6 +108,64 @@ START_TEST(each_field_gets_what_a_plan_of_its_own_gives)
 }
 END_TEST
 
+/* The cells are rows of ROW. A point has a cell in each of 1 to MOST_COPIES rows, in one column.
+ * There are such rows for each kind of point. */
+enum { ROW = 215, MOST_COPIES = 9, KIND_CELLS = ROW * MOST_COPIES * (MOST_COPIES + 1) / 2 };
+enum { ALONE, PAIRED, PAIRED_DESCENDING, KINDS, RUN_CELLS = KINDS * KIND_CELLS };
+
+static double rounded(double value, bool single)
+{
+    return single ? (float)value : value;
+}
+
+/* The sum of a process's cells in `copies` rows. */
+static double sum_column(int pid, size_t cell, size_t copies, bool single)
+{
+    double sum = 0;
+    for (size_t i = 0; i < copies; i++)
+        sum = rounded(sum + rounded(1 / (pid + 1.5 + (double)(cell + i * ROW)), single), single);
+    return sum;
+}
+
+/* Gives the id of a cell's point, and its sum. Pids 2 n and 2 n + 1 are a pair. */
+static int64_t describe_point(size_t cell, bool single, double *sum)
+{
+    const size_t kind = cell / KIND_CELLS, column = cell % ROW;
+    size_t first = kind * KIND_CELLS + column, copies = 1;
+    for (; cell >= first + copies * ROW; copies++)
+        first += copies * ROW;
+    *sum = sum_column(me, first, copies, single);
+    if (kind != ALONE && (me ^ 1) < nprocs)
+        *sum = rounded(*sum + sum_column(me ^ 1, first, copies, single), single);
+    return (int64_t)(kind == ALONE ? me : me & ~1) * RUN_CELLS +
+           (int64_t)(kind == PAIRED_DESCENDING ? first + ROW - 1 - 2 * column : first);
+}
+
+START_TEST(runs_of_shared_points_are_summed_in_order)
+{
+    static int64_t ids[RUN_CELLS];
+    static double doubles[RUN_CELLS];
+    static float floats[RUN_CELLS];
+    double sum = 0;
+    for (size_t i = 0; i < RUN_CELLS; i++) {
+        ids[i] = describe_point(i, false, &sum);
+        doubles[i] = sum_column(me, i, 1, false);
+        floats[i] = (float)doubles[i];
+    }
+    rdma_halo_t *model = NULL, *like = NULL;
+    OK(rdma_halo_create_shared_points(ctx, RUN_CELLS, ids, RDMA_TYPE_DOUBLE, 1, 0, &model));
+    OK(rdma_halo_create_like(model, 1, RDMA_TYPE_FLOAT, 1, &like));
+    OK(rdma_halo_exchange(model, (void *[]){doubles}));
+    OK(rdma_halo_exchange(like, (void *[]){floats}));
+    for (size_t i = 0; i < RUN_CELLS; i++) {
+        describe_point(i, false, &sum);
+        EXPECT(doubles[i] == sum, "double %zu is %a, not %a", i, doubles[i], sum);
+        describe_point(i, true, &sum);
+        EXPECT(floats[i] == sum, "float %zu is %a, not %a", i, floats[i], sum);
+    }
+}
+END_TEST
+
 static void refuse(const rdma_halo_t *model, struct shape shape, rdma_status_t status,
                    const char *words)
 {
@@ -174,6 +232,7 @@ START_TEST(any_allocation_of_a_like_plan_may_fail)
 END_TEST
 
 GROUP("likes", SETUP_CONTEXT, &each_field_gets_what_a_plan_of_its_own_gives,
-      &bad_models_and_numbers_are_refused_everywhere, &any_allocation_of_a_like_plan_may_fail);
+      &runs_of_shared_points_are_summed_in_order, &bad_models_and_numbers_are_refused_everywhere,
+      &any_allocation_of_a_like_plan_may_fail);
 
 GROUP("device-likes", SETUP_CONTEXT, &each_field_gets_what_a_plan_of_its_own_gives);
