@@ -30,8 +30,7 @@ struct slot_fold {
     uint64_t first, count; /* in the table of slots */
     uint64_t result;       /* the offset that gets the fold */
     uint64_t cell_size;
-    uint32_t endpoint;
-    uint32_t type; /* for the host */
+    uint64_t endpoint;
     uint32_t kind, number_size;
 };
 
@@ -103,7 +102,7 @@ KERNEL(halo_slots)
             GRID_TABLE, VALUE(GRID_FIRST) + i * sizeof *fold, sizeof *fold);
         const GLOBAL uint64_t *slots = (const GLOBAL uint64_t *)AT(
             GRID_TABLE, VALUE(GRID_SLOTS) + 8 * fold->first, 8 * fold->count);
-        const uint64_t row = VALUE(GRID_ROW) + 8 * (uint64_t)fold->endpoint;
+        const uint64_t row = VALUE(GRID_ROW) + 8 * fold->endpoint;
         const uint64_t outbox = *(const GLOBAL uint64_t *)AT(GRID_CHANNEL, row, 8);
         const uint32_t size = fold->number_size;
         for (uint64_t at = outbox; at - outbox < fold->cell_size; at += size) {

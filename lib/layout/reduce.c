@@ -23,22 +23,30 @@ const char *const rdmai_op_names[OP_COUNT] = {
 /* The loops for one operation on one type. */
 struct reduce_loops {
     void (*contiguous)(char *restrict to, const char *restrict from, size_t size);
-    void (*rows)(char *to, struct level rows, const char *from, size_t size);
+    copy_loop_t boxes;
     indexed_loop_t indexed;
     void (*scattered)(struct scattered *list);
 };
 
-/* Numbers are taken in runs of this many bytes. Compilers vectorise a loop of constant length even
+/* Numbers are taken in runs of so many bytes. Compilers vectorise a loop of constant length even
  * at -O2. */
 #define RUN 64
+#define SHORT_RUN 16
 
 #define ON_EACH_CELL(loop, size)                                                                   \
     EACH_INDEX (list, item)                                                                        \
     loop(to + item->at[written] * (size), from + item->at[!written] * (size), size)
 
-#define ON_EACH_ROW(loop, size)                                                                    \
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++, from += (size))                          \
-    loop(to + i * rows.stride, from, size)
+#define ON_EACH_BLOCK(loop, size)                                                                  \
+    for (ptrdiff_t j = 0; j < (ptrdiff_t)to_columns.count; j++) {                                  \
+        ptrdiff_t out = j * to_columns.stride, in = j * from_column;                               \
+        for (size_t left = to_rows.count; left > 0;                                                \
+             left--, out += to_rows.stride, in += from_row) {                                      \
+            loop(to + out, from + in, size);                                                       \
+            if (second_to != to)                                                                   \
+                loop(second_to + out, second_from + in, size);                                     \
+        }                                                                                          \
+    }
 
 /* Defines the loops `name`, which store `result` of the numbers `a` and `b`. */
 #define LOOPS(name, number, result)                                                                \
@@ -57,16 +65,24 @@ struct reduce_loops {
     {                                                                                              \
         for (; size >= RUN; to += RUN, from += RUN, size -= RUN)                                   \
             name##_run(to, from, RUN);                                                             \
+        for (; size >= SHORT_RUN; to += SHORT_RUN, from += SHORT_RUN, size -= SHORT_RUN)           \
+            name##_run(to, from, SHORT_RUN);                                                       \
         name##_run(to, from, size);                                                                \
     }                                                                                              \
-    static void name##_rows(char *to, struct level rows, const char *from, size_t size)            \
+    static void name##_boxes(const struct layout *to_layout, const struct layout *from_layout,     \
+                             char *to, const char *from, char *second_to, const char *second_from) \
     {                                                                                              \
+        const struct level to_rows = layout_level(to_layout, 0);                                   \
+        const struct level to_columns = layout_level(to_layout, 1);                                \
+        const ptrdiff_t from_row = layout_level(from_layout, 0).stride;                            \
+        const ptrdiff_t from_column = layout_level(from_layout, 1).stride;                         \
+        const size_t size = to_layout->block;                                                      \
         if (size == sizeof(number))                                                                \
-            ON_EACH_ROW(name##_run, sizeof(number));                                               \
-        else if (size < RUN)                                                                       \
-            ON_EACH_ROW(name##_run, size);                                                         \
+            ON_EACH_BLOCK(name##_run, sizeof(number))                                              \
+        else if (size == 2 * sizeof(number))                                                       \
+            ON_EACH_BLOCK(name##_run, 2 * sizeof(number))                                          \
         else                                                                                       \
-            ON_EACH_ROW(name##_contiguous, size);                                                  \
+            ON_EACH_BLOCK(name##_contiguous, size)                                                 \
     }                                                                                              \
     static void name##_indexed(const struct index_list *list, enum index_side written,             \
                                size_t size, char *to, const char *from)                            \
@@ -103,7 +119,7 @@ struct reduce_loops {
         list->at = copy.at;                                                                        \
         list->out = copy.out;                                                                      \
     }                                                                                              \
-    static const struct reduce_loops name = {name##_contiguous, name##_rows, name##_indexed,       \
+    static const struct reduce_loops name = {name##_contiguous, name##_boxes, name##_indexed,      \
                                              name##_scattered};
 
 #define INTEGER_LOOPS(number, op)                                                                  \
@@ -173,16 +189,9 @@ void rdmai_accumulate(char *restrict to, const char *restrict from, size_t size,
     types[type].loops[op]->contiguous(to, from, size);
 }
 
-void rdmai_accumulate_strided(const struct layout *layout, char *first, const char *packed,
-                              struct arithmetic how)
+copy_loop_t rdmai_accumulate_loop(struct arithmetic how)
 {
-    const struct reduce_loops *loops = types[how.type].loops[how.op];
-    const struct level rows = layout_level(layout, 0);
-    struct block_walk walk = {0};
-    do {
-        loops->rows(first + walk.offset, rows, packed, layout->block);
-        packed += rows.count * layout->block;
-    } while (next_block(layout, 1, &walk));
+    return types[how.type].loops[how.op]->boxes;
 }
 
 void rdmai_accumulate_indexed(const struct index_list *list, enum index_side written, size_t size,

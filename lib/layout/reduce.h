@@ -3,8 +3,7 @@
 #define RDMAI_LAYOUT_REDUCE_H
 
 #include "job/job.h"
-#include "layout/indices.h"
-#include "layout/layout.h"
+#include "layout/copy.h"
 #include "layout/scattered.h"
 
 #define TYPE_COUNT (RDMA_TYPE_COMPLEX_DOUBLE + 1)
@@ -57,9 +56,9 @@ uint32_t rdmai_number_kind(rdma_type_t type);
 void rdmai_accumulate(char *restrict to, const char *restrict from, size_t size, rdma_type_t type,
                       rdma_op_t op);
 
-/* Does that for each block of a layout, in order, from a buffer without gaps. */
-void rdmai_accumulate_strided(const struct layout *layout, char *first, const char *packed,
-                              struct arithmetic how);
+/* The loop for copy_boxes that does that to one box or two. No byte is written twice, or both read
+ * and written. */
+copy_loop_t rdmai_accumulate_loop(struct arithmetic how);
 
 /* Does that for each cell of the list, in order, with `to` on the side `written`. A cell has `size`
  * bytes. */

@@ -55,4 +55,6 @@ lib_libinternal_la_SOURCES += \
 	lib/plan/strided/reverse.c \
 	lib/plan/strided/reverse.h \
 	lib/plan/strided/run.c \
-	lib/plan/strided/strided.h
+	lib/plan/strided/strided.h \
+	lib/plan/strided/sweeps.c \
+	lib/plan/strided/sweeps.h

@@ -25,11 +25,12 @@ struct strided_launch {
 static const struct {
     enum piece_side side;
     unsigned nlists;
-    enum copy_list lists[3];
+    enum copy_list lists[4];
 } stages[STAGE_COUNT] = {
     [STAGE_UNPACK] = {SIDE_TARGET, 3, {LIST_RECEIVED, LIST_LOCAL, LIST_FACES}},
     [STAGE_PACK] = {SIDE_SOURCE, 3, {LIST_SENT, LIST_LOCAL, LIST_FACES}},
-    [STAGE_PACK_TARGETS] = {SIDE_TARGET, 3, {LIST_RECEIVED, LIST_LOCAL, LIST_REVERSE_ONLY}}};
+    [STAGE_PACK_TARGETS] = {
+        SIDE_TARGET, 4, {LIST_RECEIVED, LIST_REVERSE_ONLY, LIST_LOCAL, LIST_REVERSE_LOCAL}}};
 
 static enum launch_stage stage_of(const struct strided_plan *plan, bool packing)
 {

@@ -301,7 +301,7 @@ static rdma_status_t list_copies(struct strided_plan *plan)
         if (!piece->reverse_only)
             TRY(add_copy(plan, !sent ? LIST_RECEIVED : received ? LIST_LOCAL : LIST_SENT, piece));
         else if (received)
-            TRY(add_copy(plan, LIST_REVERSE_ONLY, piece));
+            TRY(add_copy(plan, sent ? LIST_REVERSE_LOCAL : LIST_REVERSE_ONLY, piece));
     }
     for (enum copy_list list = 0; list < LIST_COUNT; list++) {
         BUFFER_EACH (&plan->lists[list], struct copy, copy)

@@ -1,8 +1,11 @@
 #include "plan/strided/reverse.h"
 
+#include "layout/transpose.h"
+#include "plan/strided/sweeps.h"
+
 #include <stdlib.h>
 
-/* ---- The tables ---- */
+/* ---- Cells with several copies in one message ---- */
 
 /* A cell of a piece, whose source the message may have more than once. */
 struct repeated_cell {
@@ -13,6 +16,11 @@ struct repeated_cell {
     /* The place of the copy. The owner does not know it, and has zeros. */
     int array;
     size_t target;
+
+    /* The copies of a cell are folded by rank, into the slot of the first. */
+    size_t rank;
+    size_t first_slot, first_piece;
+    bool sent; /* its slot is the one that the owner takes */
 };
 
 /* Works on one side of one endpoint at a time. */
@@ -21,7 +29,9 @@ struct repeat_finder {
     size_t endpoint;
     enum piece_side side;
     size_t first_intake; /* of the endpoint's */
-    struct buffer footprints, cells;
+    struct buffer footprints;
+    struct buffer cells; /* those of earlier clusters that do repeat, and then this cluster's */
+    struct sweep_builder sweeps;
 };
 
 struct cell_walk {
@@ -72,15 +82,14 @@ static int by_source_and_target(const void *first, const void *second)
 }
 
 static bool add_fold(struct repeat_finder *finder, const struct strided_array *array,
-                     const struct repeated_cell *copies, size_t count)
+                     struct repeated_cell *copies, size_t count)
 {
     struct reverse_tables *tables = &finder->plan->reverse;
     struct slot_fold fold = {.first = BUFFER_COUNT(&tables->slots, uint64_t),
                              .count = count,
                              .result = UINT64_MAX,
                              .cell_size = array->cell_size,
-                             .endpoint = (uint32_t)finder->endpoint,
-                             .type = array->type,
+                             .endpoint = finder->endpoint,
                              .kind = rdmai_number_kind(array->type),
                              .number_size = (uint32_t)type_size(array->type)};
     if (!buffer_reserve(&tables->folds, sizeof fold) ||
@@ -90,6 +99,8 @@ static bool add_fold(struct repeat_finder *finder, const struct strided_array *a
         *BUFFER_PUSH(&tables->slots, uint64_t) = copies[i].slot;
         fold.result = min_size(fold.result, copies[i].slot);
     }
+    for (size_t i = 0; i < count; i++)
+        copies[i].sent = copies[i].slot == fold.result;
     *BUFFER_PUSH(&tables->folds, struct slot_fold) = fold;
     return true;
 }
@@ -113,20 +124,40 @@ static bool skip_cell(struct repeat_finder *finder, size_t cell_size,
     return true;
 }
 
-/* Records what this end does about the cells that have been listed. */
-static bool add_repeats(struct repeat_finder *finder, const struct strided_array *array)
+/* Records what this end does about the copies of one cell. */
+static bool add_copies(struct repeat_finder *finder, const struct strided_array *array,
+                       struct repeated_cell *copies, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        copies[i].rank = i;
+        copies[i].first_slot = copies->slot;
+        copies[i].first_piece = copies->piece;
+        if (finder->side == SIDE_SOURCE && i > 0 &&
+            !skip_cell(finder, array->cell_size, &copies[i]))
+            return false;
+    }
+    return finder->side == SIDE_SOURCE || add_fold(finder, array, copies, count);
+}
+
+/* Does that for the cells that are listed from `kept` on, and drops those that do not repeat. */
+static bool add_repeats(struct repeat_finder *finder, const struct strided_array *array,
+                        size_t kept)
 {
     struct repeated_cell *cells = BUFFER_ITEMS(&finder->cells, struct repeated_cell);
     const size_t count = BUFFER_COUNT(&finder->cells, struct repeated_cell);
-    qsort(cells, count, sizeof *cells, by_source_and_target);
-    bool added = true;
-    for (size_t first = 0, end = 1; added && first < count; first = end++) {
-        for (; added && end < count && cells[end].source == cells[first].source; end++)
-            added = finder->side == SIDE_TARGET || skip_cell(finder, array->cell_size, &cells[end]);
-        if (finder->side == SIDE_TARGET && end - first > 1)
-            added = add_fold(finder, array, &cells[first], end - first);
+    qsort(cells + kept, count - kept, sizeof *cells, by_source_and_target);
+    for (size_t first = kept, end = kept + 1; first < count; first = end++) {
+        while (end < count && cells[end].source == cells[first].source)
+            end++;
+        if (end - first == 1)
+            continue;
+        if (!add_copies(finder, array, &cells[first], end - first))
+            return false;
+        memmove(&cells[kept], &cells[first], (end - first) * sizeof *cells);
+        kept += end - first;
     }
-    return added;
+    finder->cells.used = kept * sizeof *cells;
+    return true;
 }
 
 static bool search_cluster(struct repeat_finder *finder, const struct cluster *cluster)
@@ -134,13 +165,165 @@ static bool search_cluster(struct repeat_finder *finder, const struct cluster *c
     struct cell_map repeats;
     if (!rdmai_find_repeats(cluster, &repeats))
         return true;
-    buffer_clear(&finder->cells);
+    const size_t kept = BUFFER_COUNT(&finder->cells, struct repeated_cell);
     bool listed = true;
     for (const struct footprint *each = cluster->first; listed && each < cluster->end; each++)
         listed = list_cells(finder, each, &repeats);
     free(repeats.bits);
-    return listed && add_repeats(finder, array_of(finder->plan, cluster->first->piece));
+    return listed && add_repeats(finder, array_of(finder->plan, cluster->first->piece), kept);
 }
+
+/* ---- The host's sweeps ---- */
+
+static int by_slot(const void *first, const void *second)
+{
+    const struct repeated_cell *a = first, *b = second;
+    return (a->slot > b->slot) - (a->slot < b->slot);
+}
+
+/* The cells that are equal in all but their slots tend to form a box. */
+static int by_rank_and_pieces(const void *first, const void *second)
+{
+    const struct repeated_cell *a = first, *b = second;
+    if (a->rank != b->rank)
+        return a->rank < b->rank ? -1 : 1;
+    if (a->first_piece != b->first_piece)
+        return a->first_piece < b->first_piece ? -1 : 1;
+    return by_slot(a, b);
+}
+
+static void sort_cells(struct repeat_finder *finder, int (*order)(const void *, const void *))
+{
+    if (finder->cells.used > 0)
+        qsort(finder->cells.bytes, BUFFER_COUNT(&finder->cells, struct repeated_cell),
+              sizeof(struct repeated_cell), order);
+}
+
+static const struct plan_piece *piece_at(const struct repeat_finder *finder, size_t number)
+{
+    return finder->plan->peers[finder->endpoint].pieces[finder->side][number];
+}
+
+/* Accumulates a piece, but for some of the `count` cells that are listed for it. The owner's side
+ * reads the inbox, and skips the later copies. The other reads the targets, and skips all. */
+static void take_piece(struct repeat_finder *finder, const struct plan_piece *piece, size_t listed,
+                       size_t count)
+{
+    const bool directly = finder->side == SIDE_TARGET;
+    const size_t cell_size = array_of(finder->plan, piece)->cell_size;
+    const struct piece_end *to = &piece->source;
+    struct piece_end from = piece->target;
+    if (directly) {
+        finder->plan->reverse.transposes |= is_transposition(&to->layout, &from.layout);
+    } else {
+        from = (struct piece_end){.array = to->array, .offset = piece->packed};
+        layout_packed(&to->layout, to->layout.block, &from.layout);
+    }
+    const struct sweep_route route = {
+        IN_ARRAY, directly ? IN_ARRAY : IN_INBOX, false, to->array, from.array, finder->endpoint};
+    if (count == 0) {
+        rdmai_sweeps_add_box(&finder->sweeps, route, to->offset, &to->layout, from.offset,
+                             &from.layout);
+        return;
+    }
+    const struct repeated_cell *next = BUFFER_ITEMS(&finder->cells, struct repeated_cell) + listed;
+    const struct repeated_cell *end = next + count;
+    struct cell_walk to_walk = {0}, from_walk = {0};
+    for (size_t slot = piece->packed; !to_walk.blocks.ended; slot += cell_size) {
+        const size_t to_cell = take_cell(to, cell_size, &to_walk);
+        const size_t from_cell = take_cell(&from, cell_size, &from_walk);
+        const bool repeated = next < end && next->slot == slot;
+        if (!repeated || (!directly && next->rank == 0))
+            rdmai_sweeps_add_cell(&finder->sweeps, to_cell, from_cell, cell_size);
+        next += repeated;
+    }
+    rdmai_sweeps_flush(&finder->sweeps, route);
+}
+
+static void take_pieces(struct repeat_finder *finder, enum sweep_list list)
+{
+    const struct repeated_cell *cells = BUFFER_ITEMS(&finder->cells, struct repeated_cell);
+    const size_t count = BUFFER_COUNT(&finder->cells, struct repeated_cell);
+    const size_t npieces = finder->plan->peers[finder->endpoint].npieces[finder->side];
+    sort_cells(finder, by_slot);
+    rdmai_sweeps_settle(&finder->sweeps, &finder->plan->reverse.sweeps[list]);
+    for (size_t i = 0, first = 0, end = 0; i < npieces; i++, first = end) {
+        while (end < count && cells[end].piece == i)
+            end++;
+        take_piece(finder, piece_at(finder, i), first, end - first);
+    }
+}
+
+/* What is done with a copy of a repeated cell. The total is in the slot of the first copy. */
+enum fold_move {
+    SLOT_TO_TOTAL,   /* accumulates each later copy */
+    TOTAL_TO_SLOT,   /* then copies the total to where the owner takes it */
+    TARGET_TO_TOTAL, /* without packing, copies the first copy and accumulates the others */
+    TOTAL_TO_SOURCE  /* then accumulates the total */
+};
+
+/* Adds the cell if the move applies to it, and returns the route. */
+static struct sweep_route add_move(struct repeat_finder *finder, const struct repeated_cell *cell,
+                                   enum fold_move move)
+{
+    struct sweep_builder *sweeps = &finder->sweeps;
+    const size_t size = finder->plan->arrays[cell->array].cell_size;
+    struct sweep_route route = {IN_OUTBOX,   IN_OUTBOX,   move == TOTAL_TO_SLOT,
+                                cell->array, cell->array, finder->endpoint};
+    if (move == SLOT_TO_TOTAL && cell->rank > 0) {
+        rdmai_sweeps_add_cell(sweeps, cell->first_slot, cell->slot, size);
+    } else if (move == TOTAL_TO_SLOT && cell->rank > 0 && cell->sent) {
+        rdmai_sweeps_add_cell(sweeps, cell->slot, cell->first_slot, size);
+    } else if (move == TARGET_TO_TOTAL) {
+        route.from = IN_ARRAY;
+        route.copies = cell->rank == 0;
+        rdmai_sweeps_add_cell(sweeps, cell->first_slot, cell->target, size);
+    } else if (move == TOTAL_TO_SOURCE && cell->rank == 0) {
+        route.to = IN_ARRAY;
+        route.from = IN_INBOX;
+        route.to_array = piece_at(finder, cell->piece)->source.array;
+        rdmai_sweeps_add_cell(sweeps, cell->source, cell->slot, size);
+    }
+    return route;
+}
+
+/* The cells are sorted by rank and pieces. Each rank runs after the one before it. */
+static void add_moves(struct repeat_finder *finder, enum sweep_list list, enum fold_move move)
+{
+    const struct repeated_cell *cells = BUFFER_ITEMS(&finder->cells, struct repeated_cell);
+    const size_t count = BUFFER_COUNT(&finder->cells, struct repeated_cell);
+    for (size_t i = 0; i < count; i++) {
+        const struct repeated_cell *cell = &cells[i], *next = cell + 1;
+        if (i == 0 || cell->rank != cells[i - 1].rank)
+            rdmai_sweeps_settle(&finder->sweeps, &finder->plan->reverse.sweeps[list]);
+        const struct sweep_route route = add_move(finder, cell, move);
+        if (i + 1 == count || next->rank != cell->rank || next->piece != cell->piece ||
+            next->first_piece != cell->first_piece)
+            rdmai_sweeps_flush(&finder->sweeps, route);
+    }
+}
+
+static void add_sweeps(struct repeat_finder *finder)
+{
+    const int pid = finder->plan->halo.channel.endpoints.items[finder->endpoint].pid;
+    const int own_pid = finder->plan->halo.ctx->job.pid;
+    const bool own = pid == own_pid;
+    if (finder->side == SIDE_SOURCE) {
+        take_pieces(finder, own ? TAKE_OWN_PACKED : pid < own_pid ? TAKE_LOWER : TAKE_HIGHER);
+        return;
+    }
+    if (own)
+        take_pieces(finder, TAKE_OWN_DIRECTLY);
+    sort_cells(finder, by_rank_and_pieces);
+    add_moves(finder, own ? FOLD_OWN_PACKED : FOLD_SENT, SLOT_TO_TOTAL);
+    add_moves(finder, own ? FOLD_OWN_PACKED : FOLD_SENT, TOTAL_TO_SLOT);
+    if (own) {
+        add_moves(finder, FOLD_OWN_DIRECTLY, TARGET_TO_TOTAL);
+        add_moves(finder, TAKE_OWN_DIRECTLY, TOTAL_TO_SOURCE);
+    }
+}
+
+/* ---- The tables ---- */
 
 static bool add_intake(struct repeat_finder *finder, const struct plan_piece *piece)
 {
@@ -158,6 +341,7 @@ static bool search_message(struct repeat_finder *finder)
     const struct strided_peer *peer = &finder->plan->peers[finder->endpoint];
     finder->first_intake = BUFFER_COUNT(&finder->plan->reverse.intakes, struct intake);
     buffer_clear(&finder->footprints);
+    buffer_clear(&finder->cells);
     for (size_t i = 0; i < peer->npieces[finder->side]; i++) {
         const struct plan_piece *piece = peer->pieces[finder->side][i];
         if (!rdmai_footprints_add(&finder->footprints, piece, SIDE_SOURCE) ||
@@ -169,7 +353,8 @@ static bool search_message(struct repeat_finder *finder)
         if (!search_cluster(finder, &cluster))
             return false;
     }
-    return true;
+    add_sweeps(finder);
+    return !finder->sweeps.failed;
 }
 
 void rdmai_reverse_free(struct reverse_tables *tables)
@@ -178,6 +363,8 @@ void rdmai_reverse_free(struct reverse_tables *tables)
     rdmai_buffer_free(&tables->slots);
     rdmai_buffer_free(&tables->intakes);
     rdmai_buffer_free(&tables->masks);
+    for (enum sweep_list list = 0; list < SWEEP_LIST_COUNT; list++)
+        rdmai_buffer_free(&tables->sweeps[list]);
     *tables = (struct reverse_tables){0};
 }
 
@@ -191,6 +378,7 @@ static rdma_status_t make_tables(struct strided_plan *plan)
     }
     rdmai_buffer_free(&finder.footprints);
     rdmai_buffer_free(&finder.cells);
+    rdmai_buffer_free(&finder.sweeps.boxes);
     plan->reverse.ready = true;
     rdma_status_t status = RDMA_SUCCESS;
     if (!made)
@@ -212,58 +400,4 @@ rdma_status_t rdmai_strided_set_op(rdma_halo_t *halo, rdma_op_t op)
         TRY(make_tables(plan));
     rdmai_strided_set_lengths(plan, op != RDMA_OP_COPY);
     return RDMA_SUCCESS;
-}
-
-/* ---- An exchange on the host ---- */
-
-void rdmai_reverse_fold(const struct strided_plan *plan)
-{
-    BUFFER_EACH (&plan->reverse.folds, const struct slot_fold, fold) {
-        const uint64_t *slots = BUFFER_ITEMS(&plan->reverse.slots, uint64_t) + fold->first;
-        char *outbox = channel_outbox(&plan->halo.channel, fold->endpoint);
-        for (size_t i = 1; i < fold->count; i++)
-            rdmai_accumulate(outbox + slots[0], outbox + slots[i], fold->cell_size,
-                             (rdma_type_t)fold->type, plan->halo.op);
-        if (fold->result != slots[0])
-            copy_bytes(outbox + fold->result, outbox + slots[0], fold->cell_size);
-    }
-}
-
-/* Takes each run of cells whose bits are clear in one call. */
-static void accumulate_masked(const struct layout *layout, char *first, const char *packed,
-                              const uint64_t *mask, size_t cell_size, struct arithmetic how)
-{
-    const size_t cells = layout->block / cell_size;
-    size_t bit = 0;
-    EACH_BLOCK (layout, walk) {
-        for (size_t start = 0, end = 0; start < cells; start = ++end) {
-            while (end < cells && !bit_is_set(mask, bit + end))
-                end++;
-            if (end > start)
-                rdmai_accumulate(first + walk.offset + start * cell_size,
-                                 packed + (bit + start) * cell_size, (end - start) * cell_size,
-                                 (rdma_type_t)how.type, (rdma_op_t)how.op);
-        }
-        bit += cells;
-    }
-}
-
-void rdmai_reverse_accumulate(const struct strided_plan *plan)
-{
-    BUFFER_EACH (&plan->reverse.intakes, const struct intake, intake) {
-        const struct piece_end *source = &intake->piece->source;
-        const struct strided_array *array = &plan->arrays[source->array];
-        const struct arithmetic how = {array->type, plan->halo.op};
-        char *data = plan->halo.arrays[source->array].host;
-        if (!data || intake->wanted == 0)
-            continue;
-        const char *packed =
-            channel_inbox(&plan->halo.channel, intake->endpoint) + intake->piece->packed;
-        if (intake->mask == NO_MASK)
-            rdmai_accumulate_strided(&source->layout, data + source->offset, packed, how);
-        else
-            accumulate_masked(&source->layout, data + source->offset, packed,
-                              BUFFER_ITEMS(&plan->reverse.masks, uint64_t) + intake->mask,
-                              array->cell_size, how);
-    }
 }

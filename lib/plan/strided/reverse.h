@@ -3,7 +3,9 @@
  *
  * Where one process has several copies of a cell, it packs them all, and then folds their slots
  * into the first of them. The owner accumulates the messages by ascending pid, and skips the other
- * slots. Each end finds those slots alone, from the pieces' sources. */
+ * slots. Each end finds those slots alone, from the pieces' sources.
+ *
+ * A device's tables name them cell by cell. The host's are sweeps over boxes of them. */
 #ifndef RDMAI_PLAN_STRIDED_REVERSE_H
 #define RDMAI_PLAN_STRIDED_REVERSE_H
 
@@ -17,12 +19,6 @@ struct intake {
     uint64_t mask; /* NO_MASK, or the first word in `masks` of a bit for each cell to skip */
     size_t wanted; /* how many cells are not skipped */
 };
-
-/* Folds the copies of each cell in the host's outboxes, which are packed. */
-void rdmai_reverse_fold(const struct strided_plan *plan);
-
-/* Accumulates the host's inboxes into the arrays that have a `host`. */
-void rdmai_reverse_accumulate(const struct strided_plan *plan);
 
 void rdmai_reverse_free(struct reverse_tables *tables);
 

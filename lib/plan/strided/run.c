@@ -1,6 +1,7 @@
 /* One exchange of a grid or box plan, on the host. */
 #include "plan/device.h"
-#include "plan/strided/reverse.h"
+#include "plan/strided/overlap.h"
+#include "plan/strided/sweeps.h"
 
 /* A plan can pack long buffers for its node with non-temporal stores. Between cores that share no
  * cache, taking each line from the neighbour and giving it back costs twice as much as a trip
@@ -67,17 +68,32 @@ static ALWAYS_INLINE void run_copies(const struct strided_plan *plan, enum copy_
         run_copy(plan, copies++, move);
 }
 
-/* The lists that have the targets of all pieces. */
-static const enum copy_list reverse_lists[] = {LIST_RECEIVED, LIST_LOCAL, LIST_REVERSE_ONLY};
+/* Whether a reverse exchange reads the process's own copies where they lie. */
+static inline bool reverses_directly(const struct strided_plan *plan, bool whole)
+{
+    return whole && !plan->aliased && !plan->reverse.transposes && !has_device_buffers(&plan->halo);
+}
 
-/* If some arrays are on a device, the host's outboxes have their cells already. */
+static NEVER_INLINE void fold_own(const struct strided_plan *plan, bool directly)
+{
+    if (!directly) {
+        run_copies(plan, LIST_LOCAL, PACK_TARGET);
+        run_copies(plan, LIST_REVERSE_LOCAL, PACK_TARGET);
+    }
+    rdmai_sweeps_run(plan, directly ? FOLD_OWN_DIRECTLY : FOLD_OWN_PACKED);
+}
+
+/* If some arrays are on a device, the host's outboxes have their cells already, and must all be
+ * complete before any is sent. Otherwise the process folds its own copies while the rest travel. */
 static NEVER_INLINE void pack_in_reverse(const struct strided_plan *plan)
 {
     if (has_device_buffers(&plan->halo) && !plan->halo.channel.device_buffers->on_host)
         return;
-    for (size_t i = 0; i < COUNT_OF(reverse_lists); i++)
-        run_copies(plan, reverse_lists[i], PACK_TARGET);
-    rdmai_reverse_fold(plan);
+    run_copies(plan, LIST_RECEIVED, PACK_TARGET);
+    run_copies(plan, LIST_REVERSE_ONLY, PACK_TARGET);
+    rdmai_sweeps_run(plan, FOLD_SENT);
+    if (has_device_buffers(&plan->halo))
+        fold_own(plan, false);
 }
 
 static NEVER_INLINE void pack_as_tuned(struct strided_plan *plan)
@@ -137,6 +153,8 @@ void rdmai_strided_overlap(rdma_halo_t *halo, bool whole)
     } else if (!runs_in_reverse(plan)) {
         run_copies(plan, LIST_LOCAL, PACK_SOURCE);
         run_copies(plan, LIST_FACES, PACK_SOURCE);
+    } else if (!has_device_buffers(halo)) {
+        fold_own(plan, reverses_directly(plan, whole));
     }
 }
 
@@ -149,7 +167,10 @@ rdma_status_t rdmai_strided_unpack(rdma_halo_t *halo, bool whole)
             TRY(check_op_header(halo, channel->endpoints.items[i].pid, channel_inbox(channel, i)));
     }
     if (runs_in_reverse(plan)) {
-        rdmai_reverse_accumulate(plan);
+        rdmai_sweeps_run(plan, TAKE_LOWER);
+        rdmai_sweeps_run(plan,
+                         reverses_directly(plan, whole) ? TAKE_OWN_DIRECTLY : TAKE_OWN_PACKED);
+        rdmai_sweeps_run(plan, TAKE_HIGHER);
         return RDMA_SUCCESS;
     }
     const bool directly = copies_directly(plan, whole);

@@ -8,7 +8,8 @@
  *     rdmai_strided_open
  *
  * pieces.c turns those into lists of copies, which every exchange runs (run.c, device.c). overlap.c
- * finds the cells that pieces share, and reverse.c runs the pieces backwards. */
+ * finds the cells that pieces share, and reverse.c runs the pieces backwards with the loops of
+ * sweeps.c. */
 #ifndef RDMAI_PLAN_STRIDED_STRIDED_H
 #define RDMAI_PLAN_STRIDED_STRIDED_H
 
@@ -97,13 +98,14 @@ struct copy {
  * (grid/wrap.c). A direct exchange does that with LIST_WRAPS. Any other uses LIST_FACES and
  * LIST_EDGES instead, because it must read the interior at its beginning. */
 enum copy_list {
-    LIST_SENT,         /* to other processes */
-    LIST_RECEIVED,     /* from other processes */
-    LIST_LOCAL,        /* from the process to itself */
-    LIST_REVERSE_ONLY, /* the targets here of such pieces */
-    LIST_WRAPS,        /* all ghosts of each wrapped dimension in turn */
-    LIST_FACES,        /* those of them that are copies of the interior */
-    LIST_EDGES,        /* those of them that are copies of other ghosts */
+    LIST_SENT,          /* to other processes */
+    LIST_RECEIVED,      /* from other processes */
+    LIST_LOCAL,         /* from the process to itself */
+    LIST_REVERSE_ONLY,  /* the targets here of such pieces from other processes */
+    LIST_REVERSE_LOCAL, /* such pieces from the process to itself */
+    LIST_WRAPS,         /* all ghosts of each wrapped dimension in turn */
+    LIST_FACES,         /* those of them that are copies of the interior */
+    LIST_EDGES,         /* those of them that are copies of other ghosts */
     LIST_COUNT
 };
 
@@ -126,11 +128,26 @@ struct wrapped_box {
 
 /* ---- The plan ---- */
 
-/* What reverse.c works out for the first reverse operation. */
+/* What the host does in reverse besides packing. The process's own copies take the lists that end
+ * in PACKED, or if they are not packed, those that end in DIRECTLY. */
+enum sweep_list {
+    FOLD_SENT, /* folds the copies of each cell in the outboxes for other processes */
+    FOLD_OWN_PACKED,
+    FOLD_OWN_DIRECTLY,
+    TAKE_LOWER, /* accumulates the messages from lower pids */
+    TAKE_OWN_PACKED,
+    TAKE_OWN_DIRECTLY,
+    TAKE_HIGHER,
+    SWEEP_LIST_COUNT
+};
+
+/* What reverse.c works out for the first reverse operation. A device reads all but the sweeps. */
 struct reverse_tables {
     bool ready;
+    bool transposes; /* a piece to the process itself does, which packing does faster, in tiles */
     struct buffer folds, slots;   /* for the copies here */
     struct buffer intakes, masks; /* for the cells that are owned here */
+    struct buffer sweeps[SWEEP_LIST_COUNT];
 };
 
 struct strided_plan {
