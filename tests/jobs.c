@@ -14,8 +14,7 @@
 #define PATTERNS "random-boxes random-lists patterns"
 #define HALOS                                                                                      \
     "grids reverse-grids faces indices index-setup exchanges plan-refusals box-shapes "            \
-    "box-refusals "                                                                                \
-    "lists likes box-pieces box-overlaps " PATTERNS
+    "box-refusals lists likes box-pieces box-overlaps " PATTERNS
 
 /* Open MPI's usual windows on InfiniBand, if it was built with them. */
 #define OVER_UCX "OMPI_MCA_osc=^pt2pt OMPI_MCA_osc_ucx_priority=200"
