@@ -77,7 +77,7 @@ static ALWAYS_INLINE void prefetch_next_band(const char *tile, ptrdiff_t stride,
                                              bool writes)
 {
 #pragma GCC unroll 8
-    for (uintptr_t row = TILE; row < 2 * TILE; row++) {
+    for (uintptr_t row = TILE; row < TILE + TILE; row++) {
         for (size_t at = 0; at < TILE * size; at += CACHE_LINE) {
             const uintptr_t line = (uintptr_t)tile + row * (uintptr_t)stride + at;
             if (writes)

@@ -265,10 +265,12 @@ START_TEST(only_neighbours_are_waited_for)
 }
 END_TEST
 
+/* The faces are too long to be cut into parts. */
 START_TEST(each_transport_carries_faces_its_own_way)
 {
+    const size_t size = 600 * KIB;
     struct model model;
-    open_row(&model, LARGE, true);
+    open_row(&model, size, true);
     const struct spied before = spied;
     model_exchange(&model);
     const size_t put = spied.put_bytes - before.put_bytes;
@@ -280,11 +282,33 @@ START_TEST(each_transport_carries_faces_its_own_way)
         const char *name = rdma_transport_name(ctx, side ? left : right);
         far += strcmp(name, "self") != 0 && strcmp(name, "shm") != 0;
     }
-    ck_assert_uint_eq((transport_is("rma") ? put : sent) / LARGE, far);
+    ck_assert_uint_eq((transport_is("rma") ? put : sent) / size, far);
     ck_assert_uint_eq(transport_is("rma") ? sent : put, 0);
     ck_assert_int_eq(sends, left == right ? far / 2 : far);
     ck_assert_int_eq(spied.window_fences, before.window_fences);
     model_close(&model);
+}
+END_TEST
+
+/* Pid 0 sends to the last pid, which under auto is reached by MPI only if it is on another host. */
+START_TEST(medium_faces_go_between_hosts_in_parts_that_need_no_handshake)
+{
+    const int last = nprocs - 1;
+    const bool early = mpi_is("MPICH Version:\t4.0");
+    const size_t size = early ? 40 * KIB : 150 * KIB;
+    const rdma_face_t face = {
+        .pid = last - me, .send_size = me == 0 ? size : 0, .receive_size = me == last ? size : 0};
+    rdma_halo_t *halo;
+    void *buffer;
+    OK(rdma_halo_create_faces(ctx, me == 0 || me == last, &face, 0, &halo));
+    if (me == 0)
+        OK(rdma_halo_send_buffer(halo, 0, &buffer));
+    const long before = spied.sends;
+    OK(rdma_halo_exchange(halo, NULL));
+    const char *name = rdma_transport_name(ctx, last);
+    const bool far = strcmp(name, "self") != 0 && strcmp(name, "shm") != 0;
+    if (me == 0 && transport_is("auto"))
+        ck_assert_int_eq(spied.sends - before, far ? 3 : 0);
 }
 END_TEST
 
@@ -312,4 +336,5 @@ GROUP("exchanges", SETUP_CONTEXT, &thousands_of_plans_live_and_fly_at_once,
       &plans_give_their_memory_back, &exchanges_and_supersteps_interleave,
       &plans_come_and_go_while_another_is_in_flight, &a_neighbour_blocked_in_mpi_holds_nobody_up,
       &only_neighbours_are_waited_for, &each_transport_carries_faces_its_own_way,
+      &medium_faces_go_between_hosts_in_parts_that_need_no_handshake,
       &buffers_outgrow_shared_memory);
