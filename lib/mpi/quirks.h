@@ -23,6 +23,7 @@ enum quirk {
     /* MPI's registration cache notices munmap but not madvise, so a network card goes on using the
        old pages. */
     QUIRK_KEEPS_REMOVED_PAGES,
+    QUIRK_COUNT
 };
 
 bool rdmai_mpi_has(enum quirk quirk);

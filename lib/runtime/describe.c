@@ -48,15 +48,32 @@ static void describe_build(const struct visitor *to)
     tell(to, "NVTX ranges", "%s", rdmai_has_nvtx ? "yes" : "no: configure found no nvtx3 header");
 }
 
+/* The switch makes the compiler ask for the name of a new quirk. */
+static const char *name_of(enum quirk quirk)
+{
+    switch (quirk) {
+    case QUIRK_WINDOWS_COLLIDE:
+        return "windows that collide";
+    case QUIRK_WINDOWS_RACE:
+        return "a race in creating windows";
+    case QUIRK_PUT_NEEDS_ATTACH:
+        return "puts that need process_vm_*";
+    case QUIRK_WINDOWS_NEED_FILE:
+        return "windows that need a file";
+    case QUIRK_FINALIZE_HANGS:
+        return "a hang in MPI_Finalize";
+    case QUIRK_EARLY_HANDSHAKE:
+        return "handshakes for short messages";
+    case QUIRK_KEEPS_REMOVED_PAGES:
+        return "a cache that misses madvise";
+    case QUIRK_COUNT:
+        break;
+    }
+    return "";
+}
+
 static void describe_mpi(const struct visitor *to)
 {
-    static const char *const quirks[] = {[QUIRK_WINDOWS_COLLIDE] = "windows that collide",
-                                         [QUIRK_WINDOWS_RACE] = "a race in creating windows",
-                                         [QUIRK_PUT_NEEDS_ATTACH] = "puts that need process_vm_*",
-                                         [QUIRK_WINDOWS_NEED_FILE] = "windows that need a file",
-                                         [QUIRK_FINALIZE_HANGS] = "a hang in MPI_Finalize",
-                                         [QUIRK_KEEPS_REMOVED_PAGES] =
-                                             "a cache that misses madvise"};
     char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
     char known[VALUE_MAX] = "";
     int length = 0;
@@ -64,9 +81,9 @@ static void describe_mpi(const struct visitor *to)
     int subversion = 0;
     MPI_Get_library_version(library, &length);
     MPI_Get_version(&version, &subversion);
-    for (size_t quirk = 0; quirk < COUNT_OF(quirks); quirk++) {
-        if (rdmai_mpi_has((enum quirk)quirk))
-            append(known, quirks[quirk]);
+    for (enum quirk quirk = 0; quirk < QUIRK_COUNT; quirk++) {
+        if (rdmai_mpi_has(quirk))
+            append(known, name_of(quirk));
     }
     tell(to, "library", "%.*s", (int)strcspn(library, "\n"), library);
     tell(to, "standard", "%d.%d", version, subversion);

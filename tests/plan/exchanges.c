@@ -265,10 +265,10 @@ START_TEST(only_neighbours_are_waited_for)
 }
 END_TEST
 
-/* The faces are too long to be cut into parts. */
+/* The faces are too short to be cut into parts. */
 START_TEST(each_transport_carries_faces_its_own_way)
 {
-    const size_t size = 600 * KIB;
+    const size_t size = 8 * KIB;
     struct model model;
     open_row(&model, size, true);
     const struct spied before = spied;
