@@ -23,6 +23,9 @@ contains
     type(rdma_field_t) :: field
     type(rdma_halo_t) :: halo, like
     integer :: i, j, first
+    ! Sets the bounds, which gfortran multiplies even while the array is unallocated.
+    allocate (all_cells(1, 1, 1))
+    deallocate (all_cells)
     first = 2 * me - 1
     field = rdma_field(u(1, :, :), [1, 0], padding_lo=[1, 0])
     call rdma_field_boxes(ctx, field, [first, 1], interior, whole)
