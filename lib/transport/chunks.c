@@ -1,5 +1,6 @@
 #include "transport/chunks.h"
 
+#include "mpi/quirks.h"
 #include "transport/pinning.h"
 
 #include <stdlib.h>
@@ -23,6 +24,9 @@ static size_t choose_size(const struct network *net, int pid, size_t nlarge)
 {
     const struct chunk_limits *limits = &rdmai_chunk_limits;
     size_t size = is_far(net, pid) ? limits->most_far : limits->most_near;
+    /* Where such a chunk waits for a handshake anyway, fewer and longer ones are faster. */
+    if (is_far(net, pid) && rdmai_mpi_has(QUIRK_EARLY_HANDSHAKE) && size > 16 * KIB)
+        size = limits->shared / CHUNK_SLOTS;
     while (size > limits->least && size * CHUNK_SLOTS * nlarge > limits->shared)
         size /= 2;
     return size;
