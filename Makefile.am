@@ -39,6 +39,7 @@ lib_libinternal_la_LIBTOOLFLAGS = --tag=disable-static
 include bindings/bsplib/Makefile.inc
 include bindings/fortran/Makefile.inc
 include bindings/cxx/Makefile.inc
+include bindings/python/Makefile.inc
 include examples/Makefile.inc
 include examples/cg/Makefile.inc
 include examples/cxx/Makefile.inc

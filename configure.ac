@@ -76,6 +76,7 @@ RDMA_WITH_DEVICES
 RDMA_WITH_DEVICE_TESTS
 RDMA_WITH_NVTX
 RDMA_WITH_LANGUAGES
+RDMA_WITH_PYTHON
 RDMA_ENABLE_MANUAL
 
 AC_CONFIG_FILES([Makefile rdma.pc
@@ -95,6 +96,7 @@ librdma $PACKAGE_VERSION
   NVTX ranges    $rdma_nvtx_summary
   Fortran        $rdma_fortran_summary
   C++            $rdma_cxx_summary
+  Python         $rdma_python_summary
   Check suites   $rdma_check_summary
   PETSc          $rdma_petsc_summary
   OpenSHMEM      $rdma_shmem_summary

@@ -33,6 +33,7 @@ include tests/bindings/bsplib/Makefile.inc
 include tests/bindings/c/Makefile.inc
 include tests/bindings/cxx/Makefile.inc
 include tests/bindings/fortran/Makefile.inc
+include tests/bindings/python/Makefile.inc
 include tests/packaging/Makefile.inc
 
 EXTRA_DIST += tests/instrumented.sh tests/examples/fuzz_matrix.c

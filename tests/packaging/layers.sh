@@ -19,7 +19,7 @@ upward_includes() {
 
 bindings_on_internals() {
   grep -r --include='*.[ch]' '^#include "' bindings |
-    grep -vE '#include "(util|mpi|layout|bsplib|fortran)/' || true
+    grep -vE '#include "(util|mpi|layout|bsplib|fortran|python)/' || true
 }
 
 transports_by_name() {
