@@ -10,7 +10,6 @@ AC_DEFUN([RDMA_WITH_PYTHON], [
     [AC_MSG_ERROR([--with-python takes yes, no or auto; name the interpreter with PYTHON=$with_python])])
 
   AC_MSG_CHECKING([for Python with NumPy])
-  AS_IF([test "$with_python" = auto && test -n "$PYTHON"], [with_python=yes])
   rdma_lack=
   AS_IF([test "$with_python" = no], [rdma_lack=--without-python],
     [test "$enable_shared" = no], [rdma_lack="an extension cannot be built with --disable-shared"],
