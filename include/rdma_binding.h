@@ -118,9 +118,9 @@ RDMA_API rdma_status_t rdma_finalize_later(rdma_t *ctx);
 
 /** Abandons any region, or a block from rdma_alloc().
  *
- *  A block's memory is freed at once, and the caller may free a region's. Every process uses this
- *  call for the region, in any order with other regions. After that, the next call that creates a
- *  global region or a plan releases the slot.
+ *  A block's memory is freed at once unless it has a hold, and the caller may free a region's.
+ *  Every process uses this call for the region, in any order with other regions. After that, the
+ *  next call that creates a global region or a plan releases the slot.
  *
  *  A transfer that names the region on this process makes a global fence #RDMA_ERR_UNREGISTERED. A
  *  peer fence completes without the transfer and returns that error. So does a split fence with
@@ -152,14 +152,53 @@ RDMA_API rdma_status_t rdma_halo_destroy_later(rdma_halo_t *halo, int force);
  *  Local. */
 RDMA_API rdma_status_t rdma_set_region_elem_size(rdma_t *ctx, rdma_slot_t slot, size_t elem_size);
 
-/** rdma_register_global() of an array whose shape the processes compare; see rdma_find_remote().
+/** What the processes compare when they register or allocate an array.
  *
- *  `strides[d]` is the bytes of one step in dimension d, the fastest first. @p rank is 0 to 15, and
- *  0 states no shape. @p kind may be NULL. The call matches rdma_register_global() on other
- *  processes, and has that name in error messages. */
+ *  Shapes may differ; see rdma_find_remote(). All processes that state a `type` must state the same
+ *  one, and likewise an `order`. Both are texts of any length. NULL or "" states nothing, and so
+ *  matches any, as does a call that takes no rdma_array_t. */
+typedef struct {
+    int rank;              /**< 0 to 15; 0 states no shape. */
+    const size_t *strides; /**< The bytes of one step in each dimension, the fastest first. */
+    const char *type;      /**< The elements' type in the binding's words, such as "float64". */
+    const char *order;     /**< The order of the dimensions, such as "C" or "Fortran". */
+} rdma_array_t;
+
+/** rdma_register_global() of an array that the processes compare.
+ *
+ *  @p kind and @p array may be NULL. The call matches rdma_register_global() on other processes,
+ *  and has that name in error messages.
+ *
+ *  @retval RDMA_ERR_MISMATCH  Two processes state different types or orders. The message names both
+ *                             and quotes their words, or the start of long ones. */
 RDMA_API rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size,
-                                           const rdma_memory_t *kind, int rank,
-                                           const size_t *strides, rdma_slot_t *slot);
+                                           const rdma_memory_t *kind, const rdma_array_t *array,
+                                           rdma_slot_t *slot);
+
+/** Keeps the bytes of a block valid for an array that may outlive its region or its context. */
+typedef struct rdma_hold rdma_hold_t;
+
+/** rdma_alloc() of host memory for an array that is compared as in rdma_register_array().
+ *
+ *  @p array, @p slot and @p hold may be NULL. The call matches rdma_alloc() on other processes, and
+ *  has that name in error messages. If it fails, `*hold` is NULL.
+ *
+ *  With @p hold, the bytes keep their address and their contents until rdma_release_hold(). They
+ *  outlast rdma_free(), rdma_deregister_later(), the context and MPI. Those still end the region,
+ *  so that no transfer reaches the bytes any more. The memory is freed once both the context and
+ *  the holder have let go, in either order. A context that has had a final error never lets go, as
+ *  a late peer may still finish a transfer.
+ *
+ *  A forked child may share the bytes with its parent instead of getting a copy. It then sees the
+ *  parent's writes, and loses the contents when the parent frees the memory. */
+RDMA_API rdma_status_t rdma_alloc_array(rdma_t *ctx, size_t size, const rdma_array_t *array,
+                                        void **addr, rdma_slot_t *slot, rdma_hold_t **hold);
+
+/** Lets go of a block from rdma_alloc_array(). Local; does nothing with NULL or in a forked child.
+ *
+ *  It takes no lock of the library and makes no MPI call. So any thread may call it at any time:
+ *  during another thread's call on the context, after `MPI_Finalize`, or at exit. */
+RDMA_API void rdma_release_hold(rdma_hold_t *hold);
 
 /** A position in a global region, and how a peer's region compares with the caller's. */
 typedef struct {
@@ -169,7 +208,7 @@ typedef struct {
     /** Below this offset, an element has the same indices on both processes. It is `SIZE_MAX`
      *  unless both have stated shapes and their leading extents differ. */
     size_t alike;
-    int rank; /**< What the caller gave to rdma_register_array(), or 0. */
+    int rank; /**< What the caller stated in its rdma_array_t, or 0. */
 } rdma_remote_t;
 
 /** Describes the memory that @p addr names as the remote side of a transfer with @p pid. Local;

@@ -42,8 +42,9 @@ JOBS()
     on_one_transport("auto", SUPERSTEPS, "8", "", ONE_MPI);
     plain(SUPERSTEPS, "5", SPARSE, QUICK);
     plain("random-supersteps errors", "3", "RDMA_TRANSPORT=rma RDMA_DENSE_MAX=2 TEST_SEED=20", 0);
-    plain("rdma-check stats random-calls shared-memory strided-transposes", "3", "", QUICK);
-    plain("rdma-check stats random-calls strided-transposes", "3", "RDMA_TRANSPORT=rma", 0);
+    plain("rdma-check stats random-calls shared-memory holds shared-holds strided-transposes", "3",
+          "", QUICK);
+    plain("rdma-check stats random-calls holds strided-transposes", "3", "RDMA_TRANSPORT=rma", 0);
     plain("rdma-check stats random-calls strided-transposes", "3", "RDMA_TRANSPORT=msg", 0);
     plain("random-calls rdma-check", "4", SPARSE, SOAK);
     plain("random-calls", "alone", "", SOAK);

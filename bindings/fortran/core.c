@@ -48,11 +48,12 @@ RDMA_API void rdma_f_register_global(rdma_t *const *ctx, const CFI_cdesc_t *memo
     size_t strides[CFI_MAX_RANK];
     struct array array;
     rdmai_f_strides(memory, strides);
+    const rdma_array_t shape = {.rank = memory->rank, .strides = strides};
     const rdma_status_t own = rdmai_f_sized("the array", memory, bytes, &array);
     FINISH_COLLECTIVE(*ctx,
                       own ? own
                           : rdma_register_array(*ctx, array.base, array.size, kind ? &stated : NULL,
-                                                memory->rank, strides, slot),
+                                                &shape, slot),
                       status);
 }
 

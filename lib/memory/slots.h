@@ -34,9 +34,10 @@ struct region {
     uint64_t checked_in; /* the last epoch in which that allocation was seen to be live */
     uint64_t serial;     /* a later registration, or abandonment, has a larger one */
 
-    /* Only for a region from rdma_alloc: its memory with the room behind it, and what malloc gave,
-     * if private. */
+    /* Only for a region from rdma_alloc: its memory with the room behind it, and either the hold
+     * that owns it, or what malloc gave if it is private. */
     struct span block;
+    rdma_hold_t *hold;
     void *allocation;
 
     char *name;       /* may be NULL */

@@ -6,6 +6,7 @@
  * next block. */
 #include "channel/channel.h"
 #include "job/quota.h"
+#include "registration/hold.h"
 #include "registration/register.h"
 
 #include <stdlib.h>
@@ -22,10 +23,18 @@
 /* Freeing a block of this size is worth a search for arenas to unmap. */
 #define TRIM_MIN (4 * MIB)
 
+struct request {
+    size_t size;
+    rdma_memory_t kind;
+    const rdma_array_t *array;
+    rdma_hold_t **hold; /* NULL unless the caller wants one */
+};
+
 struct block {
     char *base;
     size_t footprint;
-    void *allocation; /* what malloc gave; NULL unless it is private host memory */
+    rdma_hold_t *hold; /* may be NULL */
+    void *allocation;  /* what malloc gave; NULL unless it is private host memory without a hold */
     uint64_t device;
 };
 
@@ -66,13 +75,17 @@ static void obtain_private(size_t size, struct block *block)
         free(allocation);
         return;
     }
-    block->allocation = allocation;
+    *(block->hold ? &block->hold->allocation : &block->allocation) = allocation;
     block->base = align_up(allocation, CACHE_LINE);
 }
 
 static rdma_status_t obtain_on_host(rdma_t *ctx, size_t size, struct block *block)
 {
-    block->base = rdmai_arenas_claim(&ctx->net.arenas, size, block->footprint);
+    struct arenas *arenas = &ctx->net.arenas;
+    if (block->hold)
+        block->hold->lease = rdmai_arenas_lease(arenas, size, block->footprint, &block->base);
+    else
+        block->base = rdmai_arenas_claim(arenas, size, block->footprint);
     if (!block->base)
         obtain_private(size, block);
     if (block->base)
@@ -99,55 +112,72 @@ static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *bl
     return rdmai_stream_await(job, ctx->net.bounce_pool.stream);
 }
 
-static rdma_status_t obtain(rdma_t *ctx, size_t size, rdma_memory_t kind, struct block *block)
+static rdma_status_t obtain(rdma_t *ctx, const struct request *request, struct block *block)
 {
     if (!rdmai_map_reserve(&ctx->slots.blocks))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
-    return kind == RDMA_DEVICE ? obtain_on_device(ctx, size, block)
-                               : obtain_on_host(ctx, size, block);
+    block->hold = request->hold ? rdmai_hold_new() : NULL;
+    if (request->hold && !block->hold)
+        return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to hold a block");
+    return request->kind == RDMA_DEVICE ? obtain_on_device(ctx, request->size, block)
+                                        : obtain_on_host(ctx, request->size, block);
 }
 
 static void release(rdma_t *ctx, const struct block *block)
 {
     if (block->device)
         rdmai_devices_give(ctx, (struct stretch){block->base, block->footprint});
+    else if (block->hold)
+        rdma_release_hold(block->hold);
     else if (block->allocation)
         free(block->allocation);
     else if (block->base)
         rdmai_arenas_release(&ctx->net.arenas, block->base, block->footprint);
 }
 
+/* The room that the block would take in an arena, if the arenas must grow for it; else 0. */
+static size_t room_lacking(struct arenas *arenas, const struct request *request, size_t footprint)
+{
+    const size_t claim = request->hold ? rdmai_lease_claim(request->size, footprint) : footprint;
+    return request->kind == RDMA_HOST && claim > 0 && rdmai_arenas_lack(arenas, claim) ? claim : 0;
+}
+
 /* Collective. Agrees on the request, finds the block's footprint, and grows the arenas to hold
  * it. */
-static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, size_t size, rdma_memory_t kind,
+static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, const struct request *request,
                              size_t *footprint)
 {
     struct arenas *arenas = &ctx->net.arenas;
-    const bool shareable = !own && kind == RDMA_HOST;
+    const size_t size = request->size;
     struct consensus consensus = {.call = CALL_ALLOC, .value = size};
-    if (shareable && rdmai_arenas_lack(arenas, footprint_of(size, size)))
+    if (!own && room_lacking(arenas, request, footprint_of(size, size)) > 0)
         consensus.flags = CONSENSUS_MORE;
     TRY(rdmai_agree(&ctx->net, &consensus, own));
     *footprint = footprint_of(size, consensus.value);
     if (!(consensus.flags & (CONSENSUS_MORE | CONSENSUS_VALUES_DIFFER)))
         return RDMA_SUCCESS;
-    return rdmai_arenas_grow(arenas,
-                             shareable && rdmai_arenas_lack(arenas, *footprint) ? *footprint : 0);
+    return rdmai_arenas_grow(arenas, room_lacking(arenas, request, *footprint));
 }
 
-static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
+static rdma_status_t allocate(rdma_t *ctx, const struct request *request, void **addr,
                               rdma_slot_t *slot)
 {
     struct block block = {0};
-    TRY(prepare(ctx, check_request(ctx, size, kind, addr), size, kind, &block.footprint));
+    struct extents extents = {.size = request->size};
+    rdma_status_t own = check_request(ctx, request->size, request->kind, addr);
+    own = own ? own : rdmai_extents_read(&ctx->job, request->array, &extents);
+    TRY(prepare(ctx, own, request, &block.footprint));
 
     struct region *region = NULL;
-    rdma_status_t status = obtain(ctx, size, kind, &block);
-    status = rdmai_global_add(ctx, CALL_ALLOC, status, block.base, &(struct extents){.size = size},
-                              &region);
+    rdma_status_t status = obtain(ctx, request, &block);
+    status = rdmai_global_add(ctx, CALL_ALLOC, status, block.base, &extents, &region);
     if (status) {
         release(ctx, &block);
         return status;
+    }
+    if (block.hold) {
+        block.hold->owners++;
+        *request->hold = region->hold = block.hold;
     }
     region->allocation = block.allocation;
     region->device = block.device;
@@ -162,7 +192,19 @@ static rdma_status_t allocate(rdma_t *ctx, size_t size, rdma_memory_t kind, void
 rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
                          rdma_slot_t *slot)
 {
-    return RECOVERABLE_CALL(ctx, OBSERVED(ctx, allocate(ctx, size, kind, addr, slot)));
+    const struct request request = {.size = size, .kind = kind};
+    return RECOVERABLE_CALL(ctx, OBSERVED(ctx, allocate(ctx, &request, addr, slot)));
+}
+
+rdma_status_t rdma_alloc_array(rdma_t *ctx, size_t size, const rdma_array_t *array, void **addr,
+                               rdma_slot_t *slot, rdma_hold_t **hold)
+{
+    const char *const call = "rdma_alloc"; /* as a binding's user knows it */
+    const struct request request = {size, RDMA_HOST, array, hold};
+    if (hold)
+        *hold = NULL;
+    return GUARDED_CALL(ctx, call, is_idle(ctx), report_recoverable,
+                        OBSERVED_AS(ctx, call, allocate(ctx, &request, addr, slot)));
 }
 
 static struct region *region_of_block(rdma_t *ctx, const void *addr)
@@ -202,7 +244,7 @@ static size_t largest_size(const rdma_t *ctx, const struct region *region)
 static struct block block_of(const struct region *region)
 {
     return (struct block){region_base(region), region->block.end - region->block.start,
-                          region->allocation, region->device};
+                          region->hold, region->allocation, region->device};
 }
 
 static rdma_status_t free_block(rdma_t *ctx, void *addr)
@@ -226,6 +268,7 @@ rdma_status_t rdmai_block_release(rdma_t *ctx, struct region *region)
     rdmai_map_remove(&ctx->slots.blocks, &region->block);
     release(ctx, &block);
     region->block = (struct span){0};
+    region->hold = NULL;
     region->allocation = NULL;
     return RDMA_SUCCESS;
 }

@@ -2,17 +2,40 @@
 
 #include <stdlib.h>
 
-rdma_status_t rdmai_extents_read(struct job *job, int rank, const size_t *strides,
+static struct word read_word(const char *text)
+{
+    static const char cut[] = "...";
+    struct word word = {0};
+    size_t length = 0;
+    for (; text && text[length]; length++)
+        word.digest = mix_bits(word.digest + (unsigned char)text[length]);
+    if (length >= sizeof word.text) {
+        length = sizeof word.text - sizeof cut;
+        while (length > 0 && (text[length] & 0xc0) == 0x80) /* inside a character of UTF-8 */
+            length--;
+        memcpy(word.text + length, cut, sizeof cut);
+    }
+    if (text)
+        memcpy(word.text, text, length);
+    return word;
+}
+
+rdma_status_t rdmai_extents_read(struct job *job, const rdma_array_t *array,
                                  struct extents *extents)
 {
+    if (!array)
+        return RDMA_SUCCESS;
+    const int rank = array->rank;
     if (rank < 0 || rank > EXTENTS_RANK_MAX)
         return FAIL(job, RDMA_ERR_ARGUMENT, "rank is %d, but must be from 0 to %d", rank,
                     EXTENTS_RANK_MAX);
-    if (rank > 0 && !strides)
+    if (rank > 0 && !array->strides)
         return FAIL(job, RDMA_ERR_ARGUMENT, "strides is NULL");
     extents->rank = (size_t)rank;
     for (int d = 0; d < rank; d++)
-        extents->strides[d] = strides[d];
+        extents->strides[d] = array->strides[d];
+    extents->words[WORD_TYPE] = read_word(array->type);
+    extents->words[WORD_ORDER] = read_word(array->order);
     return RDMA_SUCCESS;
 }
 
@@ -21,7 +44,29 @@ uint64_t rdmai_extents_digest(const struct extents *extents)
     uint64_t digest = extents->size;
     for (size_t d = 1; d < extents->rank; d++)
         digest = mix_bits(digest) + extents->strides[d];
-    return extents->rank > 1 ? digest | DIGEST_OF_EXTENTS : digest;
+    const struct word *words = extents->words;
+    if (extents->rank <= 1 && !words[WORD_TYPE].text[0] && !words[WORD_ORDER].text[0])
+        return digest;
+    for (int w = 0; w < WORD_COUNT; w++)
+        digest = mix_bits(digest) + words[w].digest;
+    return digest | DIGEST_OF_EXTENTS;
+}
+
+/* `all` has the extents of every process. */
+static rdma_status_t compare_words(struct job *job, const struct extents *all, int which)
+{
+    int first = -1;
+    for (int pid = 0; pid < job->nprocs; pid++) {
+        const struct word *word = &all[pid].words[which];
+        if (!word->text[0])
+            continue;
+        first = first < 0 ? pid : first;
+        const struct word *model = &all[first].words[which];
+        if (word->digest != model->digest)
+            return FAIL(job, RDMA_ERR_MISMATCH, "the array's %s is %s on pid %d, but %s on pid %d",
+                        which == WORD_TYPE ? "type" : "order", model->text, first, word->text, pid);
+    }
+    return RDMA_SUCCESS;
 }
 
 /* The offset below which an element has the same indices in both arrays: the shorter stride of the
@@ -35,7 +80,7 @@ static size_t bytes_alike(const struct extents *own, const struct extents *other
     return SIZE_MAX;
 }
 
-/* Regions of one size and shape everywhere need no table, so only the others come here. One
+/* Regions that are stated alike everywhere need no table, so only the others come here. One
  * allocation holds `sizes`, then `alike`, and then for a while the extents of every process. */
 rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct extents *extents,
                                  struct region *region)
@@ -60,6 +105,8 @@ rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct exten
         return own;
 
     const struct extents *all = (struct extents *)(region->sizes + kept);
+    for (int w = 0; w < WORD_COUNT; w++)
+        TRY(compare_words(job, all, w));
     for (size_t pid = 0; pid < nprocs; pid++) {
         region->sizes[pid] = all[pid].size;
         region->sizes[nprocs + pid] = bytes_alike(extents, &all[pid]);

@@ -88,14 +88,14 @@ rdma_status_t rdmai_global_add(rdma_t *ctx, enum call call, rdma_status_t own, v
 }
 
 static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t size,
-                                    const rdma_memory_t *kind, int rank, const size_t *strides,
+                                    const rdma_memory_t *kind, const rdma_array_t *array,
                                     rdma_slot_t *slot)
 {
     struct extents extents = {.size = size};
     struct region *region = NULL;
     uint64_t device = 0;
     rdma_status_t own = check_region(ctx, addr, size);
-    own = own ? own : rdmai_extents_read(&ctx->job, rank, strides, &extents);
+    own = own ? own : rdmai_extents_read(&ctx->job, array, &extents);
     own = own ? own : rdmai_locate_region(ctx, addr, size, kind, &device);
     if (global) {
         TRY(rdmai_global_add(ctx, CALL_REGISTER, own, addr, &extents, &region));
@@ -112,36 +112,36 @@ static rdma_status_t register_array(rdma_t *ctx, bool global, void *addr, size_t
 }
 
 rdma_status_t rdma_register_array(rdma_t *ctx, void *addr, size_t size, const rdma_memory_t *kind,
-                                  int rank, const size_t *strides, rdma_slot_t *slot)
+                                  const rdma_array_t *array, rdma_slot_t *slot)
 {
     const char *const call = "rdma_register_global"; /* as a binding's user knows it */
     return GUARDED_CALL(
         ctx, call, is_idle(ctx), report_recoverable,
-        OBSERVED_AS(ctx, call, register_array(ctx, true, addr, size, kind, rank, strides, slot)));
+        OBSERVED_AS(ctx, call, register_array(ctx, true, addr, size, kind, array, slot)));
 }
 
 rdma_status_t rdma_register_global(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
 {
-    return RECOVERABLE_CALL(
-        ctx, OBSERVED(ctx, register_array(ctx, true, addr, size, NULL, 0, NULL, slot)));
+    return RECOVERABLE_CALL(ctx,
+                            OBSERVED(ctx, register_array(ctx, true, addr, size, NULL, NULL, slot)));
 }
 
 rdma_status_t rdma_register_local(rdma_t *ctx, void *addr, size_t size, rdma_slot_t *slot)
 {
-    return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, NULL, 0, NULL, slot));
+    return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, NULL, NULL, slot));
 }
 
 rdma_status_t rdma_register_global_as(rdma_t *ctx, void *addr, size_t size, rdma_memory_t kind,
                                       rdma_slot_t *slot)
 {
     return RECOVERABLE_CALL(
-        ctx, OBSERVED(ctx, register_array(ctx, true, addr, size, &kind, 0, NULL, slot)));
+        ctx, OBSERVED(ctx, register_array(ctx, true, addr, size, &kind, NULL, slot)));
 }
 
 rdma_status_t rdma_register_local_as(rdma_t *ctx, void *addr, size_t size, rdma_memory_t kind,
                                      rdma_slot_t *slot)
 {
-    return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, &kind, 0, NULL, slot));
+    return RECOVERABLE_CALL(ctx, register_array(ctx, false, addr, size, &kind, NULL, slot));
 }
 
 rdma_status_t rdmai_region_of_slot(rdma_t *ctx, rdma_slot_t slot, struct region **region)

@@ -1,6 +1,7 @@
 /* Opening and closing a context. departure.c decides when it is closed. */
 #include "collective/collective.h"
 #include "job/spelling.h"
+#include "registration/hold.h"
 #include "runtime/deadlock.h"
 #include "runtime/departure.h"
 #include "runtime/mpi_life.h"
@@ -105,6 +106,7 @@ rdma_status_t rdmai_context_close(rdma_t *ctx)
     }
     rdmai_devices_close(ctx);
     TRY(rdmai_network_close(&ctx->net));
+    rdmai_holds_close(&ctx->slots);
     if (ctx->job.comm == MPI_COMM_NULL)
         return RDMA_SUCCESS;
     return CALL_MPI(&ctx->job, MPI_Comm_free, &ctx->job.comm);

@@ -57,7 +57,7 @@ struct endpoints {
 
 /* Setup, in this order, after rdmai_chunks_open. `grow` is collective, and is needed if any process
  * lacks room in its pool of inboxes. The other calls are local. */
-bool rdmai_endpoints_lack(const struct network *net, const struct endpoints *all);
+bool rdmai_endpoints_lack(struct network *net, const struct endpoints *all);
 rdma_status_t rdmai_endpoints_grow(struct network *net, struct endpoints *all, bool lack);
 rdma_status_t rdmai_endpoints_make_inboxes(struct network *net, struct endpoints *all);
 rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpoint,

@@ -58,7 +58,7 @@ static bool has_pin_room(const struct network *net, size_t size)
     return size == 0 || rdmai_check_pin_room(net->job, size) == RDMA_SUCCESS;
 }
 
-bool rdmai_endpoints_lack(const struct network *net, const struct endpoints *all)
+bool rdmai_endpoints_lack(struct network *net, const struct endpoints *all)
 {
     const size_t size = pooled_size(net, all);
     if (has_far_pool(net) && !has_pin_room(net, pinned_size(net, all, true)))

@@ -96,7 +96,7 @@ struct endpoint_protocol {
 
     /* A pool for inboxes that peers reach. `grow` is collective, and clears `*usable` on all
      * processes if the pool cannot serve this channel. */
-    bool (*lacks)(const struct network *net, size_t size);
+    bool (*lacks)(struct network *net, size_t size);
     rdma_status_t (*grow)(struct network *net, size_t size, bool *usable);
     char *(*take)(struct network *net, size_t size);
     void (*give)(struct network *net, struct stretch inboxes);

@@ -169,8 +169,3 @@ void finish_sample(struct sample *sample)
     EXPECT(sample->dst[sample->dst_size] == 0, "%s wrote past its end", call_of(&sample->shape));
     free_sample(sample);
 }
-
-bool is_zero(const char *bytes, size_t size)
-{
-    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
-}

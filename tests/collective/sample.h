@@ -3,7 +3,7 @@
 #define TESTS_COLLECTIVE_SAMPLE_H
 
 #include "collective/shape.h"
-#include "support/harness.h"
+#include "support/pages.h"
 
 struct sample {
     struct shape shape;
@@ -46,7 +46,5 @@ void expect_result(const struct sample *sample, const char *bytes);
 
 /* Checks `dst`, and frees both sides. */
 void finish_sample(struct sample *sample);
-
-bool is_zero(const char *bytes, size_t size);
 
 #endif

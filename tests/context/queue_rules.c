@@ -140,12 +140,14 @@ static void refuse_calls_on_regions(rdma_t *queue, int *cell, rdma_slot_t slot, 
     NOT_ON_A_QUEUE(rdma_register_local, queue, cell, 1, NULL);
     NOT_ON_A_QUEUE(rdma_register_global_as, queue, cell, 1, RDMA_HOST, NULL);
     NOT_ON_A_QUEUE(rdma_register_local_as, queue, cell, 1, RDMA_HOST, NULL);
-    REFUSED_BY(queue, rdma_register_array(queue, cell, 1, NULL, 0, NULL, NULL), RDMA_ERR_ARGUMENT,
+    REFUSED_BY(queue, rdma_register_array(queue, cell, 1, NULL, NULL, NULL), RDMA_ERR_ARGUMENT,
                "thread queue");
     NOT_ON_A_QUEUE(rdma_deregister, queue, slot);
     NOT_ON_A_QUEUE(rdma_deregister_later, queue, slot, 1);
     NOT_ON_A_QUEUE(rdma_find, queue, cell, &slot, NULL);
     NOT_ON_A_QUEUE(rdma_alloc, queue, 8, RDMA_HOST, &block, NULL);
+    REFUSED_BY(queue, rdma_alloc_array(queue, 8, NULL, &block, NULL, NULL), RDMA_ERR_ARGUMENT,
+               "rdma_alloc: ");
     NOT_ON_A_QUEUE(rdma_free, queue, block);
     NOT_ON_A_QUEUE(rdma_set_region_name, queue, slot, "name");
     NOT_ON_A_QUEUE(rdma_set_region_elem_size, queue, slot, 4);

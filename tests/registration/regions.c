@@ -1,6 +1,8 @@
 /* Registration, lookup and allocation. */
 #include "support/harness.h"
 
+#include <stdio.h>
+
 static void expect_found(const void *address, rdma_slot_t expected, size_t expected_offset)
 {
     rdma_slot_t slot = 0;
@@ -157,7 +159,8 @@ START_TEST(shapes_are_compared)
     const size_t column = me == 0 ? 32 : 48;
     rdma_remote_t remote;
     rdma_slot_t slot;
-    OK(rdma_register_array(ctx, cells, sizeof cells, NULL, 2, (size_t[]){8, column}, &slot));
+    OK(rdma_register_array(ctx, cells, sizeof cells, NULL,
+                           &(rdma_array_t){.rank = 2, .strides = (size_t[]){8, column}}, &slot));
     OK(rdma_find_remote(ctx, cells + 5, right, &remote));
     EXPECT(remote.offset == 40 && remote.rank == 2 && remote.peer_size == sizeof cells,
            "the place");
@@ -167,20 +170,89 @@ START_TEST(shapes_are_compared)
     OK(rdma_deregister(ctx, slot));
 
     if (me == 0)
-        OK(rdma_register_array(ctx, cells, 64, NULL, 2, (size_t[]){8, 32}, &slot));
+        OK(rdma_register_array(ctx, cells, 64, NULL,
+                               &(rdma_array_t){.rank = 2, .strides = (size_t[]){8, 32}}, &slot));
     else
         OK(rdma_register_global(ctx, cells, sizeof cells, &slot));
     OK(rdma_find_remote(ctx, cells, 0, &remote));
     EXPECT(remote.alike == SIZE_MAX && remote.peer_size == 64, "a peer that stated no shape");
     OK(rdma_deregister(ctx, slot));
 
-    REFUSED(rdma_register_array(ctx, cells, 8, NULL, me == 0 ? 16 : 0, NULL, NULL),
-            RDMA_ERR_ARGUMENT, "rank is 16");
-    REFUSED(rdma_register_array(ctx, cells, 8, NULL, 1, NULL, NULL), RDMA_ERR_ARGUMENT, "strides");
+    REFUSED(
+        rdma_register_array(ctx, cells, 8, NULL, &(rdma_array_t){.rank = me == 0 ? 16 : 0}, NULL),
+        RDMA_ERR_ARGUMENT, "rank is 16");
+    REFUSED(rdma_register_array(ctx, cells, 8, NULL, &(rdma_array_t){.rank = 1}, NULL),
+            RDMA_ERR_ARGUMENT, "strides");
+}
+END_TEST
+
+START_TEST(so_are_those_of_blocks)
+{
+    const rdma_array_t array = {2, (size_t[]){8, me == 0 ? 32 : 48}, "float64", "C"};
+    void *block = NULL;
+    rdma_remote_t remote;
+    OK(rdma_alloc_array(ctx, me == 0 ? 128 : 192, &array, &block, NULL, NULL));
+    OK(rdma_find_remote(ctx, block, 0, &remote));
+    EXPECT(remote.rank == 2 && remote.peer_size == 128 && remote.alike == (me == 0 ? SIZE_MAX : 32),
+           "what is known of pid 0");
+    REFUSED(rdma_alloc_array(ctx, 8, &(rdma_array_t){.rank = me == 0 ? -1 : 0}, &block, NULL, NULL),
+            RDMA_ERR_ARGUMENT, "rank is -1");
+}
+END_TEST
+
+/* Registers and allocates with the last pid's array `last` and the others' `usual`. From three
+ * processes on, pid 0 makes the plain calls. `words` is NULL if they are to succeed. */
+static void compare_arrays(rdma_array_t usual, rdma_array_t last, const char *words)
+{
+    static double cell;
+    const rdma_array_t *array = me == nprocs - 1 ? &last : &usual;
+    const bool plain = me == 0 && nprocs > 2;
+    const rdma_status_t expected = words ? RDMA_ERR_MISMATCH : RDMA_SUCCESS;
+    void *block = NULL;
+    rdma_hold_t *hold = NULL;
+    rdma_slot_t slot = 0;
+    REFUSED(plain ? rdma_register_global(ctx, &cell, sizeof cell, &slot)
+                  : rdma_register_array(ctx, &cell, sizeof cell, NULL, array, &slot),
+            expected, words ? words : "");
+    if (!words)
+        OK(rdma_deregister(ctx, slot));
+    EXPECT(rdma_find(ctx, &cell, NULL, NULL) == RDMA_ERR_UNREGISTERED, "a region is left");
+    REFUSED(plain ? rdma_alloc(ctx, 100 * KIB, RDMA_HOST, &block, NULL)
+                  : rdma_alloc_array(ctx, 100 * KIB, array, &block, NULL, &hold),
+            expected, words ? words : "");
+    EXPECT(!words || (!block && !hold && strstr(error_seen, " rdma_alloc: ")), "%s", error_seen);
+    OK(rdma_free(ctx, block));
+    rdma_release_hold(hold);
+}
+
+START_TEST(types_and_orders_must_agree)
+{
+    const rdma_array_t doubles = {.type = "float64", .order = "C"};
+    compare_arrays(doubles, doubles, NULL);
+    compare_arrays(doubles, (rdma_array_t){.type = "", .order = "C"}, NULL);
+    compare_arrays((rdma_array_t){.order = "C"}, (rdma_array_t){.type = "int64"}, NULL);
+    if (nprocs == 1)
+        return;
+    const int first = nprocs > 2, last = nprocs - 1;
+    char words[200];
+    snprintf(words, sizeof words, "type is float64 on pid %d, but int64 on pid %d", first, last);
+    compare_arrays(doubles, (rdma_array_t){.type = "int64", .order = "C"}, words);
+    snprintf(words, sizeof words, "order is C on pid %d, but Fortran on pid %d", first, last);
+    compare_arrays(doubles, (rdma_array_t){.order = "Fortran"}, words);
+
+    /* They differ only at the end, and a cut must not split a character of two bytes. */
+    char one[1002] = "(", other[sizeof one];
+    for (size_t i = 1; i + 1 < sizeof one; i++)
+        one[i] = "\xc3\xa9"[(i - 1) % 2];
+    memcpy(other, one, sizeof one);
+    compare_arrays((rdma_array_t){.type = one}, (rdma_array_t){.type = other}, NULL);
+    other[sizeof one - 2]++;
+    compare_arrays((rdma_array_t){.type = one}, (rdma_array_t){.type = other},
+                   "\xc3\xa9... on pid");
 }
 END_TEST
 
 GROUP("regions", SETUP_CONTEXT, &the_latest_region_wins_until_it_goes, &bounds_are_the_targets,
       &a_local_region_bounds_the_local_side, &stale_and_foreign_slots_are_noticed,
       &allocations_are_zeroed_aligned_and_apart, &a_region_in_use_cannot_be_released,
-      &shapes_are_compared);
+      &shapes_are_compared, &so_are_those_of_blocks, &types_and_orders_must_agree);

@@ -5,10 +5,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { HELD_SIZE = 100000 };
+static void *held;
+static rdma_hold_t *hold;
+
+/* MPI_Finalize closes the context of this block. */
+static void hold_a_block(void)
+{
+    rdma_t *other = NULL;
+    OK(rdma_init(MPI_COMM_WORLD, &other));
+    OK(rdma_alloc_array(other, HELD_SIZE, NULL, &held, NULL, &hold));
+    fill(held, HELD_SIZE, 1, 0);
+    OK(rdma_finalize_later(other));
+}
+
 static void report_mpi_at_exit(void)
 {
     int finished = 0;
     MPI_Finalized(&finished);
+    if (hold && !is_filled(held, HELD_SIZE, 1, 0))
+        abort();
+    rdma_release_hold(hold);
     printf("MPI %s\n", finished ? "was finalised" : "is still active");
     fflush(stdout);
 }
@@ -28,6 +45,8 @@ START_TEST(the_library_starts_and_ends_mpi)
         rdma_put(ctx, &me, 77, &me, 1);
     OK(rdma_finalize(ctx));
     ctx = NULL;
+    if (strcmp(ending, "clean") == 0)
+        hold_a_block();
     if (strcmp(ending, "failure") == 0 && me == 0)
         exit(3);
     if (strcmp(ending, "fork") == 0) {

@@ -27,6 +27,8 @@ tests_check_rdma_SOURCES += \
 	tests/support/model/world.h \
 	tests/support/operations.c \
 	tests/support/operations.h \
+	tests/support/pages.c \
+	tests/support/pages.h \
 	tests/support/pattern/boxes.c \
 	tests/support/pattern/links.c \
 	tests/support/pattern/lists.c \

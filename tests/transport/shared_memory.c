@@ -3,31 +3,11 @@
 
 #include "support/faults.h"
 #include "support/life_cycle.h"
+#include "support/pages.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
-
-/* The bytes of the library's segments that this process maps. Only `around` counts, unless NULL. */
-static size_t mapped_bytes(const void *around)
-{
-    size_t total = 0;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    ck_assert_ptr_nonnull(maps);
-    for (char line[512]; fgets(line, sizeof line, maps);) {
-        char *rest = line;
-        const uintptr_t start = strtoull(rest, &rest, 16);
-        const uintptr_t end = strtoull(rest + 1, &rest, 16);
-        if (!strstr(rest, "/librdma-") || rest[4] != 's')
-            continue;
-        EXPECT(strstr(rest, " (deleted)"), "a segment still has a name: %s", line);
-        total += !around || (uintptr_t)around - start < end - start ? end - start : 0;
-    }
-    fclose(maps);
-    return total;
-}
 
 START_TEST(no_other_user_can_open_it)
 {
@@ -62,12 +42,8 @@ static void expect_little_slack(size_t size, size_t step)
 
 START_TEST(blocks_map_the_node_s_total_and_a_quarter)
 {
-    struct statvfs shm;
-    ck_assert_int_eq(statvfs("/dev/shm", &shm), 0);
-    if (shm.f_blocks * shm.f_frsize < GIB) {
-        puts("SKIP: needs 1 GiB of /dev/shm");
+    if (skips_for_small_shm())
         return;
-    }
     const size_t sizes[][2] = {{32 * MIB, 0}, {8 * MIB, 0}, {MIB / 2, 0}, {KIB, 100 * KIB}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         open_context();
@@ -76,17 +52,6 @@ START_TEST(blocks_map_the_node_s_total_and_a_quarter)
     }
 }
 END_TEST
-
-static size_t resident_pages(char *bytes, size_t size)
-{
-    static unsigned char pages[KIB];
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t count = 0;
-    ck_assert_int_eq(mincore(align_up(bytes, page), size - page, pages), 0);
-    for (size_t i = 0; i < size / page - 1; i++)
-        count += pages[i] & 1;
-    return count;
-}
 
 START_TEST(the_room_behind_a_block_takes_no_memory)
 {
@@ -99,16 +64,6 @@ START_TEST(the_room_behind_a_block_takes_no_memory)
     close_context();
 }
 END_TEST
-
-static const char *pretended_mpi;
-
-int MPI_Get_library_version(char *version, int *resultlen)
-{
-    if (!pretended_mpi)
-        return PMPI_Get_library_version(version, resultlen);
-    *resultlen = snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING, "%s", pretended_mpi);
-    return MPI_SUCCESS;
-}
 
 START_TEST(pages_stay_where_a_card_would_miss_their_removal)
 {
@@ -151,11 +106,6 @@ START_TEST(so_do_those_of_an_inbox)
     }
 }
 END_TEST
-
-static bool is_zero(const char *bytes, size_t size)
-{
-    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
-}
 
 /* A face plan's buffers come from the same arenas as blocks, and are the caller's to read. */
 static void soil_faces(size_t size)

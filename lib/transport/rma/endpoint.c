@@ -11,7 +11,7 @@
 
 #define FIRST_WINDOW_SIZE (256 * KIB)
 
-static bool lacks(const struct network *net, size_t size)
+static bool lacks(struct network *net, size_t size)
 {
     return !rdmai_pool_has(&net->inboxes.pool, size);
 }

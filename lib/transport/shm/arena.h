@@ -15,10 +15,11 @@ struct arenas {
     bool enabled;
     struct pool pool; /* of the caller's parts; a number is vacant on all processes or on none */
     struct segment segments[ARENAS_MAX];
+    struct buffer leases; /* of pointers to those whose room is not back in the pool */
 };
 
 /* Whether the caller has no room for `size` bytes, and a new arena would give it that. */
-bool rdmai_arenas_lack(const struct arenas *arenas, size_t size);
+bool rdmai_arenas_lack(struct arenas *arenas, size_t size);
 
 /* Collective over the node. If any process passes a size above 0, this trims, and then adds an
  * arena if all can map one. */
@@ -37,10 +38,25 @@ void rdmai_arenas_release(struct arenas *arenas, char *block, size_t claim);
 char *rdmai_arenas_claim_sparse(struct arenas *arenas, size_t claim);
 bool rdmai_arenas_back(const struct arenas *arenas, char *bytes, size_t size);
 
+/* A lease is a block that shares no page with another. So it can outlive the arenas, and any thread
+ * can end it without touching them. They take its room back when they next look for some. */
+struct lease;
+
+/* The room that a lease of this size and footprint takes, or 0 if it is better not to make one. */
+size_t rdmai_lease_claim(size_t size, size_t footprint);
+
+/* Local. Gives a lease, and in `*block` what rdmai_arenas_claim would give; or NULL. */
+struct lease *rdmai_arenas_lease(struct arenas *arenas, size_t size, size_t footprint,
+                                 char **block);
+
+/* Takes no lock and makes no MPI call. */
+void rdmai_lease_end(struct lease *lease);
+
 /* The caller's address of `size` bytes at `offset` in `rank`'s part, or NULL if there are none. */
 char *rdmai_arenas_map(const struct arenas *arenas, uint64_t arena, int rank, size_t offset,
                        size_t size);
 
+/* Local. Only the pages of leases stay. */
 void rdmai_arenas_close(struct arenas *arenas);
 
 #endif

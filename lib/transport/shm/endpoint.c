@@ -3,7 +3,7 @@
 #include "transport/endpoint.h"
 #include "transport/shm/shm.h"
 
-static bool lacks(const struct network *net, size_t size)
+static bool lacks(struct network *net, size_t size)
 {
     return rdmai_arenas_lack(&net->arenas, size);
 }

@@ -138,6 +138,15 @@ void rdmai_segment_close(struct segment *segment)
     *segment = (struct segment){0};
 }
 
+void rdmai_segment_close_before(struct segment *segment, struct stretch pages)
+{
+    struct stretch *memory = &segment->memory;
+    const size_t before = (size_t)(pages.base - memory->base), gone = before + pages.size;
+    munmap(memory->base, before);
+    mapped_bytes -= gone;
+    *memory = (struct stretch){memory->base + gone, memory->size - gone};
+}
+
 /* When the kernel does the writing, a missing page is an error code instead of a signal. Unlike
  * MADV_POPULATE_WRITE, this works on every kernel, and it clears old bytes in the same pass. */
 bool rdmai_populate(char *bytes, size_t size)

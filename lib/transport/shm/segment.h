@@ -27,6 +27,10 @@ rdma_status_t rdmai_segment_try(struct node *node, size_t size);
 /* Local. The others keep their mappings. */
 void rdmai_segment_close(struct segment *segment);
 
+/* Local, as a step of closing. Unmaps all that lies before `pages`, and makes those the caller's to
+ * unmap. */
+void rdmai_segment_close_before(struct segment *segment, struct stretch pages);
+
 /* Zeroes the bytes and backs them with pages, or fails where touching them would raise SIGBUS. */
 bool rdmai_populate(char *bytes, size_t size);
 
