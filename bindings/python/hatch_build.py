@@ -52,6 +52,7 @@ class AutotoolsHook(BuildHookInterface[Any]):
             return
 
         compiler = find_mpi_compiler()
+        try_mpi_compiler(tree, compiler)
         copy_sources(root, tree)
         extension = build_extension(tree, compiler)
         build_data["pure_python"] = False
@@ -89,8 +90,9 @@ def copy_sources(root: Path, tree: Path) -> None:
 
 
 def find_mpi_compiler() -> list[str]:
-    """MPICC; else this environment's, which need not be activated; else the first on PATH."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    """MPICC, or else mpicc. An environment that is not activated is searched as if it were."""
+    scripts, folders = str(Path(sys.executable).parent), os.get_exec_path()
+    path = os.pathsep.join(folders if scripts in folders else [scripts, *folders])
     given = os.environ.get("MPICC", "").strip()
     command, *flags = [given] if Path(given).is_file() else shlex.split(given or "mpicc")
     found = shutil.which(command, path=path)
@@ -104,6 +106,15 @@ def find_mpi_compiler() -> list[str]:
     )
 
 
+def try_mpi_compiler(tree: Path, compiler: list[str]) -> None:
+    """configure would leave the compiler's complaint in a log, which goes with the copy."""
+    print(f"rdma4py: building with {shlex.join(compiler)}", flush=True)
+    (tree / "probe.c").write_text("#include <mpi.h>\nint main(void) { return MPI_Finalize(); }\n")
+    if subprocess.run([*compiler, "probe.c"], cwd=tree, check=False).returncode != 0:
+        hint = " MPICH's fails where its path has a space." if " " in compiler[0] else ""
+        sys.exit(f"rdma4py: {compiler[0]} cannot build an MPI program; see above.{hint}")
+
+
 def build_extension(tree: Path, compiler: list[str]) -> Path:
     require("make", hint="make")
     # Autoconf splits a compiler's path at spaces.
@@ -112,7 +123,6 @@ def build_extension(tree: Path, compiler: list[str]) -> Path:
     wrapper.chmod(0o755)
     flags = os.environ.get("CFLAGS", "-O2")
     variables = ["MPICC=./mpicc", "CC=", f"PYTHON={sys.executable}", f"CFLAGS={flags}"]
-    print(f"rdma4py: building with {shlex.join(compiler)}", flush=True)
     run(tree, "./configure", *OPTIONS, *variables)
 
     # An MPI from PyPI is in the environment's lib/, and the wheel may go into another environment.
