@@ -8,7 +8,32 @@ EXTRA_DIST += .gitignore pyproject.toml bindings/python/core.map bindings/python
 	bindings/python/rdma4py
 
 bindings_python__core_la_SOURCES = \
-	bindings/python/src/module.c
+	bindings/python/src/arguments.c \
+	bindings/python/src/atomics.c \
+	bindings/python/src/binding.h \
+	bindings/python/src/collectives.c \
+	bindings/python/src/context.c \
+	bindings/python/src/context.h \
+	bindings/python/src/errors.c \
+	bindings/python/src/exact.c \
+	bindings/python/src/exit.c \
+	bindings/python/src/fence.c \
+	bindings/python/src/indexed.c \
+	bindings/python/src/kept.h \
+	bindings/python/src/messages.c \
+	bindings/python/src/module.c \
+	bindings/python/src/operand.c \
+	bindings/python/src/operand.h \
+	bindings/python/src/regions.c \
+	bindings/python/src/remote.c \
+	bindings/python/src/remote.h \
+	bindings/python/src/transfers.c \
+	bindings/python/src/wait.c \
+	bindings/python/src/device/array.c \
+	bindings/python/src/device/array.h \
+	bindings/python/src/device/dlpack.c \
+	bindings/python/src/device/stream.c \
+	bindings/python/src/device/stream.h
 
 bindings_python__core_la_CPPFLAGS = $(AM_CPPFLAGS) \
 	-isystem '$(PYTHON_INCLUDE)' -isystem '$(NUMPY_INCLUDE)'

@@ -1,0 +1,103 @@
+/* The collectives that queue. Each returns an array that the next global fence fills. */
+#include "python/src/remote.h"
+
+enum collective_call { ALLREDUCE, EXSCAN, BROADCAST, ALLGATHER };
+
+/* The result has the source's shape, after an axis of pids for an allgather. */
+static bool prepare_result(const struct py_context *self, const struct operand *src, bool gathers,
+                           struct operand *out)
+{
+    npy_intp shape[NPY_MAXDIMS + 1] = {self->queue.nprocs};
+    const int ndim = PyArray_NDIM(src->array) + gathers;
+    for (int d = gathers; d < ndim; d++)
+        shape[d] = PyArray_DIM(src->array, d - gathers);
+    if (!out->array)
+        return py_new_array(ndim, shape, PyArray_DESCR(src->array), out);
+    return py_same_dtype(src, "src", out, "out") && py_check_contiguous(out, "out") &&
+           ((ndim == 0 && count_of(out) == 1) ||
+            py_has_shape(out, "out", ndim, shape, "the result"));
+}
+
+static bool read_operation(enum collective_call call, PyObject *name, const struct operand *src,
+                           rdma_op_t *op, rdma_type_t *type)
+{
+    if (call == EXSCAN && PyArray_TYPE(src->array) == NPY_BOOL)
+        return BAD_TYPE("exscan takes no bools; use integers");
+    return py_op(name, op) && py_number_type(PyArray_DESCR(src->array), *op, type);
+}
+
+/* The arguments are the source, the operation or the root if there is one, and the result. */
+static PyObject *queue_collective(struct py_context *self, const struct signature *signature,
+                                  FASTCALL, enum collective_call call)
+{
+    PyObject *given[PARAMETERS_MAX] = {0};
+    rdma_op_t op = RDMA_OP_SUM;
+    rdma_type_t type = RDMA_TYPE_BYTE;
+    int root = 0;
+    OPERAND(src);
+    OPERAND(out);
+    if (!py_parse(signature, PASSED, given))
+        return NULL;
+    PyObject *target = given[call == ALLGATHER ? 1 : 2];
+    if ((call == BROADCAST && given[1] && !py_int(given[1], "root", &root)) ||
+        (target && !py_writable_array(target, "out", &self->ordering, &out)) ||
+        !py_values(given[0], "src", target ? PyArray_DESCR(out.array) : NULL, &self->ordering,
+                   &src) ||
+        !py_make_contiguous(&src, "src") ||
+        (call <= EXSCAN && !read_operation(call, given[1], &src, &op, &type)) ||
+        !prepare_result(self, &src, call == ALLGATHER, &out) ||
+        !py_reserve_kept(&self->collectives, 2))
+        return NULL;
+
+    rdma_t *ctx = py_handle(&self->queue);
+    if (!ctx)
+        return NULL;
+    char *from = data_of(&src), *to = data_of(&out);
+    const size_t count = count_of(&src), size = size_of(&src);
+    const rdma_status_t status = call == ALLREDUCE ? rdma_allreduce(ctx, from, to, count, type, op)
+                                 : call == EXSCAN  ? rdma_exscan(ctx, from, to, count, type, op)
+                                 : call == BROADCAST ? rdma_broadcast(ctx, from, to, size, root)
+                                                     : rdma_allgather(ctx, from, to, size);
+    if (!py_check(ctx, status))
+        return NULL;
+    py_keep_source(&self->collectives, &src, size);
+    py_keep(&self->collectives, out.array);
+    return py_result(target, &out);
+}
+
+static PyObject *allreduce(struct py_context *self, FASTCALL)
+{
+    static const struct signature signature = {"allreduce", 1, {"src", "op", "out"}};
+    return queue_collective(self, &signature, PASSED, ALLREDUCE);
+}
+
+static PyObject *exscan(struct py_context *self, FASTCALL)
+{
+    static const struct signature signature = {"exscan", 1, {"src", "op", "out"}};
+    return queue_collective(self, &signature, PASSED, EXSCAN);
+}
+
+static PyObject *broadcast(struct py_context *self, FASTCALL)
+{
+    static const struct signature signature = {"broadcast", 1, {"src", "root", "out"}};
+    return queue_collective(self, &signature, PASSED, BROADCAST);
+}
+
+static PyObject *allgather(struct py_context *self, FASTCALL)
+{
+    static const struct signature signature = {"allgather", 1, {"src", "out"}};
+    return queue_collective(self, &signature, PASSED, ALLGATHER);
+}
+
+PyMethodDef py_collective_methods[] = {
+    FAST_METHOD("allreduce", allreduce, "src, op='sum', out=None",
+                "Queues an elementwise reduction over all processes. The fence fills the result."),
+    FAST_METHOD("exscan", exscan, "src, op='sum', out=None",
+                "allreduce() over the lower pids only. Pid 0 gets the operation's identity."),
+    FAST_METHOD("broadcast", broadcast, "src, root=0, out=None",
+                "Queues a copy of root's src to all. The fence fills the result.\n\n"
+                "On the other processes, src gives only the shape and the dtype."),
+    FAST_METHOD("allgather", allgather, "src, out=None",
+                "Queues a copy of every process's src to all. The fence fills result[pid]."),
+    {0},
+};

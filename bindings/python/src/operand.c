@@ -1,0 +1,109 @@
+/* The slow paths of operand.h. rdma4py._arrays knows the protocols and the rules for dtypes. */
+#include "python/src/operand.h"
+
+#include "python/src/device/array.h"
+
+/* rdma4py._arrays imports this module, so it is looked up at its first use. */
+static PyObject *arrays_module(void)
+{
+    static PyObject *module;
+    if (!module)
+        module = PyImport_ImportModule("rdma4py._arrays");
+    return module;
+}
+
+static bool take_converted(PyObject *converted, struct ordering *ordering, struct operand *operand)
+{
+    if (!converted)
+        return false;
+    const struct py_device_array *device = py_as_device_array(converted);
+    operand->array = (PyArrayObject *)Py_NewRef(device ? (PyObject *)device->hidden : converted);
+    operand->on_device = device;
+    if (device && ordering)
+        ordering->meets_other_stream |= device->has_other_stream;
+    return true;
+}
+
+bool py_convert_array(PyObject *object, const char *role, struct ordering *ordering,
+                      struct operand *operand)
+{
+    PyObject *arrays = arrays_module();
+    OWNED PyObject *converted = arrays ? PyObject_CallMethod(arrays, "as_array", "OsO", object,
+                                                             role, stream_number(ordering))
+                                       : NULL;
+    return take_converted(converted, ordering, operand);
+}
+
+/* Whether it is a Python float or int that `dtype` holds as it is. */
+static bool is_native_number(PyObject *object, const PyArray_Descr *dtype)
+{
+    int overflow = 0;
+    if (PyFloat_CheckExact(object))
+        return !dtype || dtype->type_num == NPY_DOUBLE;
+    if (!PyLong_CheckExact(object) || (dtype && dtype->type_num != NPY_LONG))
+        return false;
+    PyLong_AsLongAndOverflow(object, &overflow);
+    return !overflow;
+}
+
+bool py_convert_values(PyObject *object, const char *role, PyArray_Descr *dtype,
+                       struct ordering *ordering, struct operand *operand)
+{
+    const bool is_numpy_number = PyArray_IsScalar(object, Number);
+    operand->is_scalar = PyArray_IsAnyScalar(object) && !PyBytes_CheckExact(object);
+    if (is_numpy_number || is_native_number(object, dtype)) {
+        operand->array = (PyArrayObject *)PyArray_FromAny(object, NULL, 0, 0, 0, NULL);
+        return operand->array;
+    }
+    PyObject *arrays = arrays_module();
+    OWNED PyObject *converted =
+        arrays ? PyObject_CallMethod(arrays, "as_values", "OsOO", object, role,
+                                     dtype ? (PyObject *)dtype : Py_None, stream_number(ordering))
+               : NULL;
+    return take_converted(converted, ordering, operand);
+}
+
+bool py_new_array(int ndim, const npy_intp *shape, PyArray_Descr *dtype, struct operand *operand)
+{
+    Py_INCREF((PyObject *)dtype);
+    operand->array = (PyArrayObject *)PyArray_Zeros(ndim, shape, dtype, 0);
+    return operand->array;
+}
+
+bool py_copy_operand(struct operand *operand)
+{
+    OWNED PyObject *original = (PyObject *)operand->array;
+    operand->array = (PyArrayObject *)PyArray_NewCopy((PyArrayObject *)original, NPY_CORDER);
+    return operand->array;
+}
+
+bool py_check_contiguous(const struct operand *operand, const char *role)
+{
+    return PyArray_IS_C_CONTIGUOUS(operand->array) ||
+           BAD_VALUE("%s must be contiguous, in C order", role);
+}
+
+bool py_make_contiguous(struct operand *operand, const char *role)
+{
+    return operand->on_device || PyArray_IS_C_CONTIGUOUS(operand->array)
+               ? py_check_contiguous(operand, role)
+               : py_copy_operand(operand);
+}
+
+bool py_compare_dtypes(const struct operand *one, const char *role, const struct operand *other,
+                       const char *other_role)
+{
+    PyArray_Descr *first = PyArray_DESCR(one->array), *second = PyArray_DESCR(other->array);
+    return PyArray_EquivTypes(first, second) ||
+           BAD_TYPE("%s has dtype %S, but %s has dtype %S", role, first, other_role, second);
+}
+
+bool py_refuse_shape(const struct operand *operand, const char *role, int ndim,
+                     const npy_intp *shape, const char *other_role)
+{
+    OWNED PyObject *wanted = PyArray_IntTupleFromIntp(ndim, shape);
+    OWNED PyObject *found =
+        PyArray_IntTupleFromIntp(PyArray_NDIM(operand->array), PyArray_DIMS(operand->array));
+    return wanted && found &&
+           BAD_VALUE("%s has shape %R, but %s has shape %R", role, found, other_role, wanted);
+}
