@@ -9,7 +9,7 @@ Calls only queue their work, and the fence carries it out. It reads every source
 anything, and writes in a fixed order.
 """
 
-from . import _core, _exit
+from . import _core, _exit, _mpi4py
 from ._context import Context, Stats
 from ._core import Message
 from ._errors import Error, Status
@@ -19,4 +19,5 @@ from ._queue import Queue
 __all__ = ["Context", "Error", "ExactSum", "Message", "Queue", "Stats", "Status"]
 __version__: str = _core.version
 
+_mpi4py.refuse_another_mpi()
 _exit.end_job_on_uncaught_exceptions()
