@@ -35,8 +35,9 @@ bindings_python__core_la_SOURCES = \
 	bindings/python/src/device/stream.c \
 	bindings/python/src/device/stream.h
 
+# NumPy comes first, as Debian links its own NumPy's headers into Python's folder.
 bindings_python__core_la_CPPFLAGS = $(AM_CPPFLAGS) \
-	-isystem '$(PYTHON_INCLUDE)' -isystem '$(NUMPY_INCLUDE)'
+	-isystem '$(NUMPY_INCLUDE)' -isystem '$(PYTHON_INCLUDE)'
 bindings_python__core_la_CFLAGS = $(AM_CFLAGS) $(LIB_CFLAGS)
 bindings_python__core_la_LIBADD = lib/libinternal.la
 # Without an -rpath, libtool would make an archive.
