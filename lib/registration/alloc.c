@@ -23,7 +23,7 @@
 /* Freeing a block of this size is worth a search for arenas to unmap. */
 #define TRIM_MIN (4 * MIB)
 
-struct request {
+struct block_request {
     size_t size;
     rdma_memory_t kind;
     const rdma_array_t *array;
@@ -112,7 +112,7 @@ static rdma_status_t obtain_on_device(rdma_t *ctx, size_t size, struct block *bl
     return rdmai_stream_await(job, ctx->net.bounce_pool.stream);
 }
 
-static rdma_status_t obtain(rdma_t *ctx, const struct request *request, struct block *block)
+static rdma_status_t obtain(rdma_t *ctx, const struct block_request *request, struct block *block)
 {
     if (!rdmai_map_reserve(&ctx->slots.blocks))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to extend the table of blocks");
@@ -136,7 +136,8 @@ static void release(rdma_t *ctx, const struct block *block)
 }
 
 /* The room that the block would take in an arena, if the arenas must grow for it; else 0. */
-static size_t room_lacking(struct arenas *arenas, const struct request *request, size_t footprint)
+static size_t room_lacking(struct arenas *arenas, const struct block_request *request,
+                           size_t footprint)
 {
     const size_t claim = request->hold ? rdmai_lease_claim(request->size, footprint) : footprint;
     return request->kind == RDMA_HOST && claim > 0 && rdmai_arenas_lack(arenas, claim) ? claim : 0;
@@ -144,7 +145,7 @@ static size_t room_lacking(struct arenas *arenas, const struct request *request,
 
 /* Collective. Agrees on the request, finds the block's footprint, and grows the arenas to hold
  * it. */
-static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, const struct request *request,
+static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, const struct block_request *request,
                              size_t *footprint)
 {
     struct arenas *arenas = &ctx->net.arenas;
@@ -159,7 +160,7 @@ static rdma_status_t prepare(rdma_t *ctx, rdma_status_t own, const struct reques
     return rdmai_arenas_grow(arenas, room_lacking(arenas, request, *footprint));
 }
 
-static rdma_status_t allocate(rdma_t *ctx, const struct request *request, void **addr,
+static rdma_status_t allocate(rdma_t *ctx, const struct block_request *request, void **addr,
                               rdma_slot_t *slot)
 {
     struct block block = {0};
@@ -175,10 +176,9 @@ static rdma_status_t allocate(rdma_t *ctx, const struct request *request, void *
         release(ctx, &block);
         return status;
     }
-    if (block.hold) {
-        block.hold->owners++;
-        *request->hold = region->hold = block.hold;
-    }
+    if (request->hold)
+        *request->hold = rdmai_hold_share(block.hold);
+    region->hold = block.hold;
     region->allocation = block.allocation;
     region->device = block.device;
     region->block.start = (uintptr_t)block.base;
@@ -192,7 +192,7 @@ static rdma_status_t allocate(rdma_t *ctx, const struct request *request, void *
 rdma_status_t rdma_alloc(rdma_t *ctx, size_t size, rdma_memory_t kind, void **addr,
                          rdma_slot_t *slot)
 {
-    const struct request request = {.size = size, .kind = kind};
+    const struct block_request request = {.size = size, .kind = kind};
     return RECOVERABLE_CALL(ctx, OBSERVED(ctx, allocate(ctx, &request, addr, slot)));
 }
 
@@ -200,7 +200,7 @@ rdma_status_t rdma_alloc_array(rdma_t *ctx, size_t size, const rdma_array_t *arr
                                rdma_slot_t *slot, rdma_hold_t **hold)
 {
     const char *const call = "rdma_alloc"; /* as a binding's user knows it */
-    const struct request request = {size, RDMA_HOST, array, hold};
+    const struct block_request request = {size, RDMA_HOST, array, hold};
     if (hold)
         *hold = NULL;
     return GUARDED_CALL(ctx, call, is_idle(ctx), report_recoverable,

@@ -11,6 +11,12 @@ rdma_hold_t *rdmai_hold_new(void)
     return hold;
 }
 
+rdma_hold_t *rdmai_hold_share(rdma_hold_t *hold)
+{
+    hold->owners++;
+    return hold;
+}
+
 void rdma_release_hold(rdma_hold_t *hold)
 {
     if (!hold || hold->process != getpid() || atomic_fetch_sub(&hold->owners, 1) > 1)

@@ -4,7 +4,7 @@
 #define RDMAI_REGISTRATION_HOLD_H
 
 #include "memory/slots.h"
-#include "transport/shm/arena.h"
+#include "transport/network.h"
 
 struct rdma_hold {
     _Atomic int owners;
@@ -15,6 +15,9 @@ struct rdma_hold {
 
 /* Gives a hold with one owner and no memory, or NULL. */
 rdma_hold_t *rdmai_hold_new(void);
+
+/* Adds an owner, and gives the hold. */
+rdma_hold_t *rdmai_hold_share(rdma_hold_t *hold);
 
 /* Lets go of the holds of a context that has closed. */
 void rdmai_holds_close(struct slots *slots);

@@ -6,6 +6,9 @@
 #include <rdma_halo.h>
 #include <stdio.h>
 
+static char *held;
+static rdma_hold_t *hold;
+
 /* A failed context keeps its windows, so these jobs end as a user's would: by MPI_Abort. */
 static void expect_final(rdma_status_t status)
 {
@@ -14,6 +17,11 @@ static void expect_final(rdma_status_t status)
     REFUSED(rdma_fence(ctx), status, "the context is unusable");
     REFUSED(rdma_fence_test(ctx, &ready), status, "the context is unusable");
     REFUSED(rdma_finalize(ctx), status, "the context is unusable");
+    if (hold) {
+        REFUSED(rdma_free(ctx, held), status, "the context is unusable");
+        EXPECT(is_filled(held, 64 * KIB, 1, 0), "a block with a hold has changed");
+        rdma_release_hold(hold);
+    }
     printf("the error was final\n");
     rdmai_end_job(7);
 }
@@ -25,6 +33,8 @@ START_TEST(a_missing_process_is_a_timeout)
     open_context();
     rdma_halo_t *halo;
     OK(rdma_halo_create_line(ctx, left, right, 0, 0, &halo));
+    OK(rdma_alloc_array(ctx, 64 * KIB, NULL, (void **)&held, NULL, &hold));
+    fill(held, 64 * KIB, 1, 0);
     if (me == 1)
         pause_ms(1e6);
     const bool split = getenv("TEST_SPLIT");

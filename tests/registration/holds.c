@@ -42,7 +42,11 @@ static void expect_intact(const struct array *array)
 
 static bool shares_memory(void)
 {
-    return strcmp(rdma_transport_name(ctx, right), "shm") == 0;
+    for (int pid = 0; pid < nprocs; pid++) {
+        if (strcmp(rdma_transport_name(ctx, pid), "shm") == 0)
+            return true;
+    }
+    return false;
 }
 
 enum ending { FREE, DEREGISTER_LATER, FINALIZE, FINALIZE_LATER, ENDINGS };
@@ -63,7 +67,7 @@ static void end_region(const struct array *array, enum ending ending)
 /* The last process lets go first, and the others last. */
 static void outlive(size_t size, enum ending ending)
 {
-    snprintf(test_position, sizeof test_position, "%zu bytes, ending %d", size, ending);
+    snprintf(test_position, sizeof test_position, "%zu bytes, ending %d: ", size, ending);
     const bool early = me == nprocs - 1;
     struct array array = new_array(size);
     EXPECT((mapped_bytes(array.bytes) > 0) == (shares_memory() && size > page_size()), "sharing");
@@ -99,6 +103,7 @@ START_TEST(the_bytes_outlive_every_end_of_their_region)
         for (enum ending ending = 0; ending < ENDINGS; ending++)
             outlive(sizes[i], ending);
     }
+    test_position[0] = '\0';
     close_context();
     rdma_release_hold(NULL);
     EXPECT(mapped_bytes(NULL) == 0 && spied.live_bytes == live, "memory leaks");
