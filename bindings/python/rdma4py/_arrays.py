@@ -3,6 +3,7 @@
 The extension takes plain NumPy arrays of numbers itself, and calls this module for all else.
 """
 
+import operator
 import sys
 from typing import Any, TypeAlias
 
@@ -19,15 +20,21 @@ AnyArray: TypeAlias = HostArray | DeviceArray
 # Python's own values have no dtype, and take that of the other side.
 _UNTYPED = (bool, int, float, complex, str, list, tuple, range)
 
-# A number of one kind may become one of a later kind.
-_NUMBER_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+# The kinds of values that each kind of number takes. Any other dtype takes only its own kind.
+_TAKES = {"b": "biu", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
+
+
+def _is_native(dtype: np.dtype[Any]) -> bool:
+    """dtype.isnative overlooks fields that are arrays."""
+    base = dtype.base
+    return base.isnative and all(_is_native(base[name]) for name in base.names or ())
 
 
 def check_dtype(dtype: np.dtype[Any], role: str) -> None:
     """Refuses a dtype whose bytes do not mean the same on another process."""
     if dtype.hasobject:
         raise ArgumentTypeError(f"{role} has dtype {dtype}, which holds pointers, not values")
-    if not dtype.isnative:
+    if not _is_native(dtype):
         raise ArgumentTypeError(
             f"{role} has dtype {dtype}, whose byte order is not this machine's; convert it with "
             "astype(dtype.newbyteorder('='))"
@@ -38,12 +45,15 @@ def model_of(shape: Any, dtype: DTypeLike) -> HostArray:
     """A read-only array of this shape and dtype that takes no memory."""
     try:
         element = np.zeros((), dtype)
-        extents = np.broadcast_shapes(shape) if np.ndim(shape) == 0 else tuple(shape)
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise ArgumentTypeError(f"dtype is {dtype!r}: {error}") from None
+    try:
+        extents = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
         model = np.broadcast_to(element, extents + element.shape)
     except TypeError as error:
-        raise ArgumentTypeError(str(error)) from None
+        raise ArgumentTypeError(f"shape is {shape!r}: {error}") from None
     except ValueError as error:
-        raise ArgumentValueError(f"shape is {shape}: {error}") from None
+        raise ArgumentValueError(f"shape is {shape!r}: {error}") from None
     check_dtype(model.dtype, "the array")
     return model
 
@@ -92,43 +102,63 @@ def as_writable(obj: Array, role: str, stream: int | None = None) -> AnyArray:
     return array
 
 
-def _cast(obj: Values, role: str, dtype: np.dtype[Any]) -> HostArray:
-    """Converts Python's own values, unless that would cut off a fraction, digits or letters."""
-    if dtype.names:
-        return np.array(obj, dtype)
+def _cast_records(obj: Values, role: str, dtype: np.dtype[Any]) -> HostArray:
+    names = dtype.names or ()
+    given = np.array(obj, [(name, object, dtype[name].shape) for name in names])
+    result = np.zeros(given.shape, dtype)
+    for name in names:
+        field = _cast(given[name].tolist(), f"field {name!r} of {role}", dtype[name].base)
+        result[name] = field.reshape(result[name].shape)
+    return result
+
+
+def _cast(obj: Values, role: str, dtype: np.dtype[Any] | None) -> HostArray:
+    """Converts Python's own values. It may round a float, but changes nothing else."""
+    if dtype is not None and dtype.names:
+        return _cast_records(obj, role, dtype)
     found = np.array(obj)
-    if found.size == 0:
-        return found.astype(dtype)
-    if dtype.kind in "iu" and found.dtype.kind in "fO":
-        # NumPy makes floats or objects of integers that no one of its types holds together.
-        exact = np.array(obj, object)
-        if all(isinstance(number, int | np.integer) for number in exact.flat):
-            found = exact
-    if dtype.kind in "iu" and found.dtype.kind in "iuO":
-        if int(found.min()) < np.iinfo(dtype).min or int(found.max()) > np.iinfo(dtype).max:
-            raise ArgumentValueError(f"{role} has a number that does not fit {dtype}")
-        suits = found.dtype.kind != "O" or all(isinstance(n, int | np.integer) for n in found.flat)
-    elif dtype.kind in _NUMBER_KINDS and found.dtype.kind in _NUMBER_KINDS:
-        suits = _NUMBER_KINDS[found.dtype.kind] <= _NUMBER_KINDS[dtype.kind]
-    else:
-        suits = found.dtype.kind == dtype.kind and np.can_cast(found.dtype, dtype)
-    if not suits:
-        raise ArgumentTypeError(f"{role} has values of {found.dtype}, which are no {dtype}")
-    return found.astype(dtype, copy=False)
+    kind = found.dtype.kind
+    if found.size == 0 or (kind in "biumM" and dtype is None):
+        return np.asarray(found, dtype)
+    if kind in "biumM" and found.dtype == dtype:
+        return found
+    given = np.array(obj, object)
+    if kind in "fO" and all(isinstance(value, int | np.integer) for value in given.flat):
+        # NumPy makes floats or objects of integers for which it finds no common type.
+        found, kind = given, "i"
+        dtype = np.dtype(np.int64) if dtype is None else dtype
+    elif kind == "O" and all(isinstance(value, int | float) for value in given.flat):
+        found, kind = given.astype(float), "f"
+    dtype = found.dtype if dtype is None else dtype
+    if kind not in _TAKES.get(dtype.kind, dtype.kind) or (kind in "mMV" and found.dtype != dtype):
+        name = "integers" if kind == "i" else f"values of {found.dtype}"
+        raise ArgumentTypeError(f"{role} has {name}, but must have dtype {dtype}")
+    with np.errstate(over="raise"):
+        result = found.astype(dtype)
+    if kind not in "mMV":
+        for value in given[result.astype(object) != given]:
+            if dtype.kind not in "fc" or isinstance(value, int | np.integer):
+                raise ArgumentValueError(f"{role} has {value!r}, which does not fit {dtype}")
+    return result
 
 
 def as_values(
     obj: Values, role: str, dtype: np.dtype[Any] | None = None, stream: int | None = None
 ) -> AnyArray:
-    """as_array that also takes scalars and lists. Python's own numbers become `dtype`."""
-    if isinstance(obj, np.generic):
+    """as_array that also takes scalars and lists. Python's own values become `dtype`."""
+    is_text = dtype is not None and dtype.kind == "S" and isinstance(obj, bytes)
+    # A string from an array has lost that array's length, so it counts as Python's own.
+    if isinstance(obj, np.generic) and not isinstance(obj, np.character):
         obj = np.array(obj)
-    elif isinstance(obj, _UNTYPED):
+    elif is_text or isinstance(obj, (*_UNTYPED, np.character)):
         try:
-            obj = np.array(obj) if dtype is None else _cast(obj, role, dtype)
+            obj = _cast(obj, role, dtype)
         except (ArgumentTypeError, ArgumentValueError):
             raise
-        except (TypeError, ValueError, OverflowError) as error:
+        except (OverflowError, FloatingPointError):
+            wanted = "int64" if dtype is None else dtype
+            raise ArgumentValueError(f"{role} has a number that does not fit {wanted}") from None
+        except (TypeError, ValueError) as error:
             raise ArgumentValueError(f"{role} is no array of values: {error}") from None
     return as_array(obj, role, stream)
 
@@ -142,8 +172,8 @@ def on_host(array: AnyArray, role: str) -> HostArray:
 def as_integers(obj: Values, role: str, dtype: type[np.integer[Any]] = np.int64) -> HostArray:
     """Integers of any type, as a contiguous host array of `dtype`."""
     wanted = np.dtype(dtype)
-    array = on_host(as_values(obj, role, wanted), role)
-    if array.dtype.kind not in "iu":
+    array = on_host(as_values(obj, role), role)
+    if array.dtype.kind not in ("iu" if array.size else "iuf"):  # NumPy makes floats of []
         raise ArgumentTypeError(f"{role} has dtype {array.dtype}, but must be integers")
     if array.dtype != wanted and array.size and not np.can_cast(array.dtype, wanted):
         for extreme in (int(array.min()), int(array.max())):
@@ -169,7 +199,8 @@ def result_array(
     if obj is None:
         return np.zeros(shape, dtype)
     array = as_writable(obj, role, stream)
-    check_like(array, role, shape, dtype, "the result")
+    holds_a_scalar = shape == () and array.size == 1
+    check_like(array, role, array.shape if holds_a_scalar else shape, dtype, "the result")
     if not array.flags.c_contiguous:
         raise ArgumentValueError(f"{role} must be contiguous, in C order")
     return array

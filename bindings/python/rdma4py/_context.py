@@ -37,22 +37,22 @@ class Stats(NamedTuple):
     atomics: int
 
 
-def _is_in_fortran_order(array: _arrays.AnyArray) -> bool:
-    """Refuses an array with gaps. Shape (1, n) is in both orders, so there the strides tell."""
-    flags = array.flags
-    if not flags.c_contiguous and not flags.f_contiguous:
+def _check_contiguous(array: _arrays.AnyArray) -> None:
+    if not array.flags.c_contiguous and not array.flags.f_contiguous:
         raise ArgumentValueError(
             "array must be contiguous, in C or Fortran order; register the whole of which it is a "
             "view, and name the view in transfers"
         )
-    if flags.c_contiguous and flags.f_contiguous:
-        return array.ndim > 1 and array.itemsize == array.strides[0] < array.strides[-1]
-    return flags.f_contiguous
 
 
 def _name_of(dtype: np.dtype[Any]) -> str:
-    """Equal dtypes have the same name."""
-    return ascii(dtype.descr) if dtype.names else str(dtype)
+    """Equal dtypes have the same name, which str() does not promise for structured ones."""
+    if dtype.subdtype:
+        return f"{_name_of(dtype.base)} {dtype.shape}"
+    if dtype.fields is None:
+        return str(dtype)
+    fields = (f"{name!a}: {_name_of(of[0])} at {of[1]}" for name, of in dtype.fields.items())
+    return f"{{{', '.join(fields)}}} of {dtype.itemsize} bytes"
 
 
 class Context(Queue, _core.Context):
@@ -123,7 +123,7 @@ class Context(Queue, _core.Context):
         The array keeps its contents, and its memory is freed with its last reference.
         """
         with checks_of(self, "free"):
-            slot, address = self._find(array)
+            slot, address = self._find(array, False)
         self._release(slot, address)
 
     def register_global(self, array: Array) -> None:
@@ -134,43 +134,46 @@ class Context(Queue, _core.Context):
         """
         with checks_of(self, "register_global"):
             memory = _arrays.as_writable(array, "array", self._stream)
-            fortran = _is_in_fortran_order(memory)
-        self._register(array, memory, _name_of(memory.dtype), fortran)
+            _check_contiguous(memory)
+        self._register(array, memory, _name_of(memory.dtype))
 
     def register_local(self, array: Array) -> None:
         """Makes a contiguous array a region that peers cannot name. No transfer needs that."""
         memory = _arrays.as_array(array, "array", self._stream)
-        self._register(array, memory, None, _is_in_fortran_order(memory))
+        _check_contiguous(memory)
+        self._register(array, memory, None)
 
     def deregister(self, array: Array) -> None:
         """Undoes register_local(), or else register_global(), which is collective."""
         with checks_of(self, "deregister"):
-            slot, _ = self._find(array)
+            slot, _ = self._find(array, True)
         self._release(slot, 0)
 
     def set_region_name(self, array: Array, name: str | None) -> None:
         """Gives a registered array a name, which this process's messages and trace then use."""
-        self._set_region_name(self._find(array)[0], name)
+        self._set_region_name(self._find(array, True)[0], name)
 
     def inbox(self, dtype: DTypeLike = np.uint8, tag: int | None = None) -> list[_core.Message]:
         """Copies of the messages that the last fence brought, by pid and then in call order.
 
         The data of each is an array of `dtype`. With `tag`, other messages are left out.
         """
-        try:
-            model = np.empty(0, dtype)
-        except TypeError as error:
-            raise ArgumentTypeError(str(error)) from None
-        return self._inbox(model, tag)
+        return self._inbox(_arrays.model_of(0, dtype), tag)
 
     def allreduce_exact(self, sums: ExactSum | Iterable[ExactSum], out: Array | None = None) -> Any:
         """Queues the total of one exact sum over all processes, or of each of several.
 
         The fence fills the result with the totals, rounded to float64.
         """
-        is_several = isinstance(sums, Iterable)
-        each = tuple(sums) if isinstance(sums, Iterable) else (sums,)
-        shape = (len(each),) if is_several else ()
+        each: tuple[ExactSum, ...]
+        shape: tuple[int, ...]
+        if isinstance(sums, ExactSum):
+            each, shape = (sums,), ()
+        elif np.iterable(sums):
+            each = tuple(sums)
+            shape = (len(each),)
+        else:
+            raise ArgumentTypeError(f"sums must be an ExactSum or several, not {type(sums)}")
         result = _arrays.result_array(out, "out", shape, np.dtype(np.float64), self._stream)
         self._allreduce_exact(each, result)
         return result if out is None else out

@@ -4,20 +4,28 @@ import numpy as np
 
 from . import _arrays, _core
 from ._errors import ArgumentTypeError, ArgumentValueError
-from ._types import Values
+from ._types import HostArray, Values
 
 _DOUBLE = np.dtype(np.float64)
 
 
 def _terms(obj: Values, role: str) -> _arrays.AnyArray:
     array = _arrays.as_values(obj, role, _DOUBLE)
-    if array.dtype.kind != "f" or array.itemsize > _DOUBLE.itemsize:
-        raise ArgumentTypeError(f"{role} has dtype {array.dtype}, but an exact sum takes floats")
+    if not np.can_cast(array.dtype, _DOUBLE):
+        raise ArgumentTypeError(f"{role} has dtype {array.dtype}, but an exact sum takes float64")
+    if array.dtype.kind in "iu" and array.size:
+        numbers = _arrays.on_host(array, role)
+        if max(int(numbers.max()), -int(numbers.min())) > 2**53:
+            raise ArgumentValueError(f"{role} has an integer beyond 2**53, which float64 may round")
     return array
 
 
 def _is_packed(array: _arrays.AnyArray) -> bool:
     return array.dtype == _DOUBLE and array.flags.c_contiguous and array.flags.aligned
+
+
+def _pack(chunk: HostArray) -> HostArray:
+    return np.require(chunk, _DOUBLE, ["C", "A"])
 
 
 class ExactSum(_core.ExactSum):
@@ -53,15 +61,10 @@ class ExactSum(_core.ExactSum):
         on_host = [array for array in arrays if isinstance(array, np.ndarray)]
         if len(on_host) < len(arrays):
             raise ArgumentValueError("with a device array, the terms must be contiguous float64")
-        # The iterator packs and widens the terms a few thousand at a time.
-        with np.nditer(
-            on_host,
-            flags=["external_loop", "buffered", "grow_inner", "zerosize_ok"],
-            op_flags=["readonly", "contig", "aligned"],  # type: ignore[list-item, unused-ignore]
-            op_dtypes=[_DOUBLE] * len(on_host),
-        ) as chunks:
+        # The terms are packed and widened a few thousand at a time, which takes little memory.
+        with np.nditer(on_host, flags=["external_loop", "buffered", "zerosize_ok"]) as chunks:
             for _ in chunks:
-                self._add(chunks[0], None if y is None else chunks[1])
+                self._add(_pack(chunks[0]), None if y is None else _pack(chunks[1]))
 
     def __repr__(self) -> str:
         return f"<ExactSum {float(self)!r}>"

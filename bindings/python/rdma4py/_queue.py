@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from . import _arrays, _core
-from ._errors import ArgumentValueError
+from ._errors import ArgumentTypeError, ArgumentValueError, Error, Status
 from ._types import Array, HostArray, Op, Values
 
 _A = TypeVar("_A")
@@ -22,6 +22,14 @@ class _Rows:
         self.array = _arrays.as_array(region, role, queue._stream)
         if not self.array.flags.c_contiguous:
             raise ArgumentValueError(f"{role} must be a whole registered array, in C order")
+        if isinstance(indices, tuple):
+            # To NumPy, a tuple has the indices of each axis.
+            if len(indices) != 1:
+                raise ArgumentTypeError(
+                    "indices is a tuple; name rows by a list or an array, or index the array's "
+                    "ravel() by np.ravel_multi_index()"
+                )
+            (indices,) = indices
         self.indices = _arrays.as_integers(indices, "indices")
         self.pids = None if pids is None else self._one_for_each(pids)
         self.width = math.prod(self.array.shape[1:])
@@ -46,22 +54,37 @@ class _Rows:
     def result(self, given: Array | None, role: str) -> _arrays.AnyArray:
         return _arrays.result_array(given, role, self.shape, self.array.dtype, self.queue._stream)
 
-    def list_each_number(self) -> None:
-        """The library computes on single numbers, so each row becomes a run of indices."""
-        if self.width == 1 or self.indices.size == 0:
-            return
-        least, most = int(self.indices.min()), int(self.indices.max())
-        if least < 0 or (most + 1) * self.width > np.iinfo(np.int64).max:
-            wrong = least if least < 0 else most
-            raise ArgumentValueError(f"indices has the number {wrong}, which is out of range")
-        self.indices = self.indices.reshape(-1, 1) * self.width + np.arange(self.width)
-        self.pids = None if self.pids is None else np.repeat(self.pids, self.width)
+    def move(self, src: HostArray | None, out: _arrays.AnyArray | None) -> None:
+        self._submit(self.indices, self.pids, self.width, src, None, out)
 
-    def submit(self, src: HostArray | None, op: Op | None, out: _arrays.AnyArray | None) -> None:
-        size = self.width * self.array.itemsize
-        self.queue._indexed(
-            self.role, self.region, self.array, self.indices, self.pids, size, src, op, out
-        )
+    def compute(self, src: HostArray, op: Op | None, out: _arrays.AnyArray | None) -> None:
+        """The library computes on single numbers, so each row becomes a run of indices."""
+        op = "sum" if op is None else op
+        if self.width == 1:
+            self._submit(self.indices, self.pids, 1, src, op, out)
+            return
+        # An index beyond these bounds is wrong anyway, and must not overflow into a right one.
+        rows = self.indices.clip(-1, 2**62 // max(self.width, 1)).reshape(-1, 1)
+        pids = None if self.pids is None else np.repeat(self.pids, self.width)
+        try:
+            self._submit(rows * self.width + np.arange(self.width), pids, 1, src, op, out)
+        except Error as error:
+            if error.status not in (Status.RANGE, Status.PID):
+                raise
+            hint = f"for rows of {self.role}, divide positions, indices and sizes by {self.width}"
+            raise Error(f"{error} ({hint})", error.status) from None
+
+    def _submit(
+        self,
+        indices: HostArray,
+        pids: HostArray | None,
+        count: int,
+        src: HostArray | None,
+        op: Op | None,
+        out: _arrays.AnyArray | None,
+    ) -> None:
+        size = count * self.array.itemsize
+        self.queue._indexed(self.role, self.region, self.array, indices, pids, size, src, op, out)
 
 
 class Queue(_core.Queue):
@@ -84,7 +107,7 @@ class Queue(_core.Queue):
         values = rows.source(src)
         if values.shape != rows.shape:
             values = np.full(rows.shape, values)
-        rows.submit(values, None, None)
+        rows.move(values, None)
 
     @overload
     def get_indexed(
@@ -100,7 +123,7 @@ class Queue(_core.Queue):
         """Queues dst[...] = src[indices], and returns dst or else a new array."""
         rows = _Rows(self, src, "src", indices, pids)
         result = rows.result(dst, "dst")
-        rows.submit(None, None, result)
+        rows.move(None, result)
         return result if dst is None else dst
 
     def accumulate_indexed(
@@ -108,9 +131,7 @@ class Queue(_core.Queue):
     ) -> None:
         """Queues what np.add.at(dst, indices, src) does, or the same with another operation."""
         rows = _Rows(self, dst, "dst", indices, pids)
-        values = rows.source(src)
-        rows.list_each_number()
-        rows.submit(values, "sum" if op is None else op, None)
+        rows.compute(rows.source(src), op, None)
 
     def fetch_op_indexed(
         self,
@@ -124,6 +145,5 @@ class Queue(_core.Queue):
         """accumulate_indexed() whose result the fence fills with each element's old value."""
         rows = _Rows(self, dst, "dst", indices, pids)
         values, result = rows.source(src), rows.result(out, "out")
-        rows.list_each_number()
-        rows.submit(values, "sum" if op is None else op, result)
+        rows.compute(values, op, result)
         return result if out is None else out

@@ -21,9 +21,13 @@ static bool prepare_result(const struct py_context *self, const struct operand *
 static bool read_operation(enum collective_call call, PyObject *name, const struct operand *src,
                            rdma_op_t *op, rdma_type_t *type)
 {
-    if (call == EXSCAN && PyArray_TYPE(src->array) == NPY_BOOL)
-        return BAD_TYPE("exscan takes no bools; use integers");
-    return py_op(name, op) && py_number_type(PyArray_DESCR(src->array), *op, type);
+    if (!py_op(name, op) || !py_number_type(PyArray_DESCR(src->array), *op, type))
+        return false;
+    /* The identity of these two is a byte of 255, which is no bool. */
+    if (call == EXSCAN && PyArray_TYPE(src->array) == NPY_BOOL &&
+        (*op == RDMA_OP_AND || *op == RDMA_OP_MIN))
+        *op = RDMA_OP_PRODUCT;
+    return true;
 }
 
 /* The arguments are the source, the operation or the root if there is one, and the result. */
@@ -39,8 +43,17 @@ static PyObject *queue_collective(struct py_context *self, const struct signatur
     if (!py_parse(signature, PASSED, given))
         return NULL;
     PyObject *target = given[call == ALLGATHER ? 1 : 2];
-    if ((call == BROADCAST && given[1] && !py_int(given[1], "root", &root)) ||
-        (target && !py_writable_array(target, "out", &self->ordering, &out)) ||
+    if (call == BROADCAST && given[1] && !py_int(given[1], "root", &root))
+        return NULL;
+    if (call == BROADCAST && given[0] == Py_None) {
+        if (!target || root == self->queue.pid) {
+            py_raise_type("src may be None only on other processes than the root, and only if out "
+                          "gives the shape and the dtype");
+            return NULL;
+        }
+        given[0] = target;
+    }
+    if ((target && !py_writable_array(target, "out", &self->ordering, &out)) ||
         !py_values(given[0], "src", target ? PyArray_DESCR(out.array) : NULL, &self->ordering,
                    &src) ||
         !py_make_contiguous(&src, "src") ||
@@ -96,7 +109,8 @@ PyMethodDef py_collective_methods[] = {
                 "allreduce() over the lower pids only. Pid 0 gets the operation's identity."),
     FAST_METHOD("broadcast", broadcast, "src, root=0, out=None",
                 "Queues a copy of root's src to all. The fence fills the result.\n\n"
-                "On the other processes, src gives only the shape and the dtype."),
+                "On the other processes, src gives only the shape and the dtype. With out,\n"
+                "it may be None there."),
     FAST_METHOD("allgather", allgather, "src, out=None",
                 "Queues a copy of every process's src to all. The fence fills result[pid]."),
     {0},

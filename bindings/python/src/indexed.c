@@ -9,7 +9,7 @@ static bool check_rows(rdma_t *ctx, const struct operand *region, int nprocs)
     for (int pid = 0; PyArray_NDIM(region->array) > 1 && count_of(region) > 0 && pid < nprocs;
          pid++) {
         if (rdma_find_remote(ctx, data_of(region), pid, &remote) == RDMA_SUCCESS &&
-            remote.alike != SIZE_MAX)
+            remote.alike != SIZE_MAX && remote.peer_size > 0)
             return BAD_VALUE("the rows of pid %d's array have another shape; index the array's "
                              "ravel() instead",
                              pid);

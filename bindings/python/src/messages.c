@@ -3,14 +3,20 @@
 
 static PyTypeObject *message_type;
 
+/* NumPy would make four bytes of each character. */
+static bool check_no_text(PyObject *src)
+{
+    return !PyUnicode_Check(src) || BAD_TYPE("src is a str; send src.encode()");
+}
+
 static PyObject *send_message(struct py_queue *self, FASTCALL)
 {
     static const struct signature signature = {"send", 2, {"src", "pid", "tag"}};
     PyObject *given[3] = {0};
     int pid = 0, tag = 0;
     OPERAND(src);
-    if (!py_parse(&signature, PASSED, given) || !py_int(given[1], "pid", &pid) ||
-        (given[2] && !py_int(given[2], "tag", &tag)) ||
+    if (!py_parse(&signature, PASSED, given) || !check_no_text(given[0]) ||
+        !py_int(given[1], "pid", &pid) || (given[2] && !py_int(given[2], "tag", &tag)) ||
         !py_values(given[0], "src", NULL, NULL, &src) || !py_make_contiguous(&src, "src"))
         return NULL;
     rdma_t *ctx = py_handle(self);

@@ -3,6 +3,9 @@
 
 #include "python/src/device/array.h"
 
+#include <float.h>
+#include <math.h>
+
 /* rdma4py._arrays imports this module, so it is looked up at its first use. */
 static PyObject *arrays_module(void)
 {
@@ -34,25 +37,38 @@ bool py_convert_array(PyObject *object, const char *role, struct ordering *order
     return take_converted(converted, ordering, operand);
 }
 
-/* Whether it is a Python float or int that `dtype` holds as it is. */
-static bool is_native_number(PyObject *object, const PyArray_Descr *dtype)
+/* Whether it is a Python float or int that `dtype` is sure to hold. */
+static bool is_fitting_number(PyObject *object, const PyArray_Descr *dtype)
 {
-    int overflow = 0;
+    static const struct {
+        long long least, most;
+    } ranges[NPY_OBJECT] = {
+        [NPY_INT] = {INT_MIN, INT_MAX},
+        [NPY_UINT] = {0, UINT_MAX},
+        [NPY_LONG] = {LONG_MIN, LONG_MAX},
+        [NPY_ULONG] = {0, LONG_MAX},
+        [NPY_FLOAT] = {-(1LL << FLT_MANT_DIG), 1LL << FLT_MANT_DIG},
+        [NPY_DOUBLE] = {-(1LL << DBL_MANT_DIG), 1LL << DBL_MANT_DIG},
+    };
     if (PyFloat_CheckExact(object))
-        return !dtype || dtype->type_num == NPY_DOUBLE;
-    if (!PyLong_CheckExact(object) || (dtype && dtype->type_num != NPY_LONG))
+        return !dtype || dtype->type_num == NPY_DOUBLE ||
+               (dtype->type_num == NPY_FLOAT && fabs(PyFloat_AsDouble(object)) <= FLT_MAX);
+    const int type = dtype ? dtype->type_num : NPY_LONG;
+    if (!PyLong_CheckExact(object) || type >= NPY_OBJECT)
         return false;
-    PyLong_AsLongAndOverflow(object, &overflow);
-    return !overflow;
+    int overflow = 0;
+    const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return !overflow && ranges[type].least <= value && value <= ranges[type].most;
 }
 
 bool py_convert_values(PyObject *object, const char *role, PyArray_Descr *dtype,
                        struct ordering *ordering, struct operand *operand)
 {
-    const bool is_numpy_number = PyArray_IsScalar(object, Number);
-    operand->is_scalar = PyArray_IsAnyScalar(object) && !PyBytes_CheckExact(object);
-    if (is_numpy_number || is_native_number(object, dtype)) {
-        operand->array = (PyArrayObject *)PyArray_FromAny(object, NULL, 0, 0, 0, NULL);
+    const bool is_untyped = is_fitting_number(object, dtype);
+    if (is_untyped || PyArray_IsScalar(object, Number)) {
+        PyArray_Descr *wanted = is_untyped ? dtype : NULL;
+        Py_XINCREF((PyObject *)wanted);
+        operand->array = (PyArrayObject *)PyArray_FromAny(object, wanted, 0, 0, 0, NULL);
         return operand->array;
     }
     PyObject *arrays = arrays_module();
@@ -88,6 +104,19 @@ bool py_make_contiguous(struct operand *operand, const char *role)
     return operand->on_device || PyArray_IS_C_CONTIGUOUS(operand->array)
                ? py_check_contiguous(operand, role)
                : py_copy_operand(operand);
+}
+
+bool py_is_in_fortran_order(const struct operand *operand)
+{
+    PyArrayObject *array = operand->array;
+    const int last = PyArray_NDIM(array) - 1;
+    const npy_intp size = PyArray_ITEMSIZE(array);
+    if (last < 1 || !PyArray_IS_F_CONTIGUOUS(array))
+        return false;
+    /* Shapes such as (1, n) and (n, 1) are in both orders, so there the strides tell. */
+    return !PyArray_IS_C_CONTIGUOUS(array) ||
+           (PyArray_STRIDE(array, 0) == size &&
+            (PyArray_STRIDE(array, last) > size || PyArray_DIM(array, last) > 1));
 }
 
 bool py_compare_dtypes(const struct operand *one, const char *role, const struct operand *other,

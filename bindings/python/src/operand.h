@@ -10,7 +10,6 @@
 struct operand {
     PyArrayObject *array; /* on a device it only describes the memory, and Python never sees it */
     bool on_device;
-    bool is_scalar; /* it stands for an array of any shape that has this value everywhere */
 };
 
 /* Declares an operand whose reference ends with its scope. */
@@ -70,6 +69,9 @@ bool py_copy_operand(struct operand *operand);
  * has another layout, so it is for sources only. */
 bool py_make_contiguous(struct operand *operand, const char *role);
 bool py_check_contiguous(const struct operand *operand, const char *role);
+
+/* Whether a contiguous array of several axes has its first one fastest. */
+bool py_is_in_fortran_order(const struct operand *operand);
 
 bool py_compare_dtypes(const struct operand *one, const char *role, const struct operand *other,
                        const char *other_role);

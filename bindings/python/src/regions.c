@@ -30,16 +30,33 @@ static bool is_dense(const struct operand *array)
     return PyArray_IS_C_CONTIGUOUS(array->array) || PyArray_IS_F_CONTIGUOUS(array->array);
 }
 
+/* The latest empty global region at this address, or 0. The library finds only bytes. */
+static rdma_slot_t empty_region_at(const struct py_context *context, const void *data)
+{
+    PyObject *number = NULL, *entry = NULL;
+    rdma_slot_t slot = 0;
+    for (Py_ssize_t at = 0; PyDict_Next(context->regions, &at, &number, &entry);) {
+        PyObject *array = PyTuple_GetItem(entry, 3);
+        if (PyLong_AsSsize_t(PyTuple_GetItem(entry, 0)) > 0 && PyArray_Check(array) &&
+            PyArray_DATA((PyArrayObject *)array) == data &&
+            PyArray_SIZE((PyArrayObject *)array) == 0)
+            slot = PyLong_AsUnsignedLongLong(number);
+    }
+    return slot;
+}
+
 bool py_slot_of(const struct py_queue *queue, PyObject *object, const struct operand *array,
                 const char *role, rdma_slot_t *slot)
 {
     rdma_t *ctx = py_handle(queue);
     if (!ctx || !look_up(queue->context, object, true, slot))
         return false;
-    if (*slot)
-        return true;
 
     /* It may be another view of all the same bytes, such as u.ravel(). */
+    if (!*slot && size_of(array) == 0)
+        *slot = empty_region_at(queue->context, data_of(array));
+    if (*slot)
+        return true;
     rdma_remote_t region;
     size_t offset = 0;
     if (rdma_find_remote(ctx, data_of(array), queue->pid, &region) != RDMA_SUCCESS) {
@@ -86,18 +103,21 @@ struct stated_array {
 };
 
 /* An array with one axis longer than 1 is in both orders, and an empty one has no elements to
- * disagree about. Their shapes count as in the order that `fortran` says. */
+ * disagree about, so these state no order. In case `fortran` is not what a peer has, a stride of 0
+ * makes a shape in that order unlike any in C order. */
 static void state_array(const struct operand *array, const char *type, bool fortran,
                         struct stated_array *result)
 {
     const int ndim = PyArray_NDIM(array->array);
-    const int rank = ndim < RANK_MAX ? ndim : RANK_MAX;
     const bool is_empty = count_of(array) == 0;
-    int long_axes = 0;
+    int rank = 0, long_axes = 0;
     size_t stride = item_size_of(array);
-    for (int d = 0; d < rank; d++) {
+    for (int d = 0; d < ndim; d++) {
         const size_t extent = (size_t)PyArray_DIM(array->array, fortran ? d : ndim - 1 - d);
-        result->strides[d] = stride;
+        if (fortran && d == 1)
+            result->strides[rank++] = 0;
+        if (rank < RANK_MAX)
+            result->strides[rank++] = stride;
         stride *= extent;
         long_axes += extent > 1;
     }
@@ -117,18 +137,17 @@ static rdma_status_t count_in_elements(rdma_t *ctx, rdma_status_t status, const 
     return status;
 }
 
-/* _register(object, array, type, fortran), where a type of None makes a local region. */
+/* _register(object, array, type), where a type of None makes a local region. */
 static PyObject *register_array(struct py_context *self, PyObject *args)
 {
     PyObject *object = NULL, *converted = NULL;
     const char *type = NULL;
-    int fortran = 0;
     OPERAND(array);
-    if (!PyArg_ParseTuple(args, "OOzp", &object, &converted, &type, &fortran) ||
+    if (!PyArg_ParseTuple(args, "OOz", &object, &converted, &type) ||
         !py_array(converted, "array", &self->ordering, &array))
         return NULL;
     struct stated_array about;
-    state_array(&array, type, fortran, &about);
+    state_array(&array, type, py_is_in_fortran_order(&array), &about);
     char *data = data_of(&array);
     const size_t size = size_of(&array), item_size = item_size_of(&array);
     rdma_slot_t slot = 0;
@@ -194,12 +213,16 @@ static PyObject *allocate(struct py_context *self, PyObject *args)
     return array && list_region(self, slot, array, array, true) ? Py_NewRef(array) : NULL;
 }
 
-/* _find(object) gives the slot and the address. A local region comes before a global one. */
-static PyObject *find(struct py_context *self, PyObject *object)
+/* _find(object, prefers_local) gives the slot and the address. */
+static PyObject *find(struct py_context *self, PyObject *args)
 {
+    PyObject *object = NULL;
+    int prefers_local = 0;
     rdma_slot_t slot = 0;
     OPERAND(array);
-    if (!py_array(object, "array", NULL, &array) || !look_up(self, object, false, &slot) ||
+    if (!PyArg_ParseTuple(args, "Op", &object, &prefers_local) ||
+        !py_array(object, "array", NULL, &array) ||
+        (prefers_local && !look_up(self, object, false, &slot)) ||
         (!slot && !py_slot_of(&self->queue, object, &array, "array", &slot)))
         return NULL;
     return Py_BuildValue("KN", (unsigned long long)slot, PyLong_FromVoidPtr(data_of(&array)));
@@ -220,14 +243,18 @@ static PyObject *set_name(struct py_context *self, PyObject *args)
 {
     unsigned long long slot = 0;
     const char *name = NULL;
-    rdma_t *ctx = PyArg_ParseTuple(args, "Kz", &slot, &name) ? py_handle(&self->queue) : NULL;
+    if (!PyArg_ParseTuple(args, "Kz", &slot, &name)) {
+        py_raise_type("name must be None, or a str that UTF-8 can encode and that has no NUL");
+        return NULL;
+    }
+    rdma_t *ctx = py_handle(&self->queue);
     return ctx && py_check(ctx, rdma_set_region_name(ctx, slot, name)) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyMethodDef py_region_methods[] = {
     METHOD("_register", register_array, METH_VARARGS, NULL),
     METHOD("_alloc", allocate, METH_VARARGS, NULL),
-    METHOD("_find", find, METH_O, NULL),
+    METHOD("_find", find, METH_VARARGS, NULL),
     METHOD("_release", release, METH_VARARGS, NULL),
     METHOD("_set_region_name", set_name, METH_VARARGS, NULL),
     {0},

@@ -19,7 +19,7 @@ static inline void drop_remote_side(struct remote_side *side)
     py_drop_operand(&side->view);
 }
 
-bool py_read_place(struct py_queue *queue, PyObject *region, PyObject *offset,
+bool py_read_place(const struct py_queue *queue, PyObject *region, PyObject *offset,
                    struct remote_side *side);
 
 /* `given` has the pid, and then either the view or the array and the offset. */
@@ -28,15 +28,13 @@ static ALWAYS_INLINE bool py_read_remote(struct py_queue *queue, PyObject *const
 {
     struct ordering *ordering = &queue->context->ordering;
     side->role = is_place ? "region" : is_written ? "dst" : "src";
-    if (!py_int(given[0], "pid", &side->pid))
-        return false;
-    if (is_place)
-        return py_read_place(queue, given[1], given[2], side);
-    return is_written ? py_writable_array(given[1], side->role, ordering, &side->view)
-                      : py_array(given[1], side->role, ordering, &side->view);
+    return py_int(given[0], "pid", &side->pid) &&
+           (is_written ? py_writable_array(given[1], side->role, ordering, &side->view)
+                       : py_array(given[1], side->role, ordering, &side->view)) &&
+           (!is_place || py_read_place(queue, given[1], given[2], side));
 }
 
-COLD bool py_refuse_unlike(const struct remote_side *side);
+COLD bool py_check_unlike(const struct remote_side *side, size_t end, size_t peer_size);
 
 /* A view reaches the peer as offsets, which name the same elements only as far as the two arrays
  * have the same shape. It covers `span` bytes from `first`. */
@@ -45,7 +43,8 @@ static ALWAYS_INLINE bool py_check_alike(rdma_t *ctx, const struct remote_side *
 {
     rdma_remote_t remote;
     return side->slot || rdma_find_remote(ctx, first, side->pid, &remote) != RDMA_SUCCESS ||
-           LIKELY(remote.offset + span <= remote.alike) || py_refuse_unlike(side);
+           LIKELY(remote.offset + span <= remote.alike) ||
+           py_check_unlike(side, remote.offset + span, remote.peer_size);
 }
 
 /* py_check, with advice for a view that is in no region. */

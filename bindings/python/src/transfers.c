@@ -20,16 +20,20 @@ struct view_pair {
 };
 
 /* Lists the axes that are longer than 1, by ascending remote stride, and turns round those along
- * which that is negative. A place is a run of elements in C order. */
+ * which that is negative. A place is a run of elements in the order of its region. */
 static int sort_axes(const struct operand *local, const struct remote_side *remote,
                      struct view_pair *pair, struct view_axis *axes)
 {
     PyArrayObject *shaped = remote->slot ? local->array : remote->view.array;
+    const bool fortran = remote->slot && py_is_in_fortran_order(&remote->view);
+    const bool is_scalar = PyArray_NDIM(local->array) == 0;
+    const int ndim = PyArray_NDIM(shaped);
     size_t packed = pair->size;
     int count = 0;
-    for (int d = PyArray_NDIM(shaped) - 1; d >= 0; d--) {
+    for (int k = 0; k < ndim; k++) {
+        const int d = fortran ? k : ndim - 1 - k;
         struct view_axis axis = {.count = (size_t)PyArray_DIM(shaped, d),
-                                 .local = local->is_scalar ? 0 : PyArray_STRIDE(local->array, d),
+                                 .local = is_scalar ? 0 : PyArray_STRIDE(local->array, d),
                                  .remote =
                                      remote->slot ? (ptrdiff_t)packed : PyArray_STRIDE(shaped, d)};
         packed *= axis.count;
@@ -81,7 +85,9 @@ static ALWAYS_INLINE bool pair_sides(const struct operand *local, const struct r
                                      bool is_get, struct view_pair *pair)
 {
     PyArrayObject *view = remote->view.array;
-    if (!remote->slot && !local->is_scalar &&
+    const int ndim = PyArray_NDIM(local->array);
+    const bool is_scalar = !is_get && ndim == 0; /* it then serves for every element */
+    if (!remote->slot && !is_scalar &&
         !py_has_shape(local, is_get ? "dst" : "src", PyArray_NDIM(view), PyArray_DIMS(view),
                       remote->role))
         return false;
@@ -90,8 +96,8 @@ static ALWAYS_INLINE bool pair_sides(const struct operand *local, const struct r
     pair->ndims = 0;
     pair->total = size_of(remote->slot ? local : &remote->view);
     const bool is_one_block = pair->total == 0 || pair->total == item_size_of(local) ||
-                              (!local->is_scalar && PyArray_IS_C_CONTIGUOUS(local->array) &&
-                               (remote->slot || PyArray_IS_C_CONTIGUOUS(view)));
+                              (!is_scalar && PyArray_IS_C_CONTIGUOUS(local->array) &&
+                               (remote->slot ? ndim == 1 : PyArray_IS_C_CONTIGUOUS(view)));
     pair->size = pair->span = is_one_block ? pair->total : item_size_of(local);
     return is_one_block || pair_views(local, remote, is_get, pair);
 }
@@ -165,11 +171,11 @@ static ALWAYS_INLINE bool queue_transfer(struct py_queue *self, const struct ope
     return true;
 }
 
-static bool capture(struct operand *src)
+static bool capture(struct operand *src, const struct remote_side *dst)
 {
     if (src->on_device)
         return BAD_VALUE("src is on a device, but only host memory can be copied by the call");
-    return size_of(src) <= RDMA_INLINE_MAX || py_copy_operand(src);
+    return size_of(dst->slot ? src : &dst->view) <= RDMA_INLINE_MAX || py_copy_operand(src);
 }
 
 /* The arguments are the source, the remote side, and for an accumulate the operation. */
@@ -185,7 +191,7 @@ static ALWAYS_INLINE PyObject *write_remote(struct py_queue *self,
         !py_read_remote(self, given + 1, is_place, true, &dst) ||
         !py_values(given[0], "src", PyArray_DESCR(dst.view.array), &self->context->ordering,
                    &src) ||
-        (kind == KIND_PUT_COPY && !capture(&src)) ||
+        (kind == KIND_PUT_COPY && !capture(&src, &dst)) ||
         (kind == KIND_ACCUMULATE && !py_op(given[signature->required], &how.op)) ||
         (how.op != RDMA_OP_COPY &&
          !py_number_type(PyArray_DESCR(dst.view.array), how.op, &how.type)))
@@ -277,7 +283,8 @@ PyMethodDef py_transfer_methods[] = {
                 "put() that combines src with what dst holds."),
     FAST_METHOD("put_at", put_at, "src, pid, region, offset",
                 "put() to the elements from offset on in pid's array, counted in memory order.\n\n"
-                "region is the caller's registered array, which may be shorter than pid's."),
+                "region is the caller's registered array, which may be shorter than pid's.\n"
+                "The elements of src are taken in the region's order, C or Fortran."),
     FAST_METHOD("put_copy_at", put_copy_at, "src, pid, region, offset",
                 "put_copy() to an offset, as in put_at()."),
     FAST_METHOD("get_at", get_at, "pid, region, offset, dst",
