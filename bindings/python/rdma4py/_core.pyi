@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Final, Self, SupportsIndex, TypeVar, final, overload
 
 import numpy as np
@@ -168,9 +168,20 @@ class Context(Queue):
     def _inbox(self, model: HostArray, tag: int | None, /) -> list[Message]: ...
     def _allreduce_exact(self, sums: tuple[ExactSum, ...], out: Array, /) -> None: ...
 
-def from_dlpack(
-    capsule: object, on_device: bool, dtype_of: Callable[[int, int, int], np.dtype[Any]], /
-) -> HostArray | DeviceArray: ...
-def wait_for_stream(number: int, /) -> None: ...
+def take_dlpack(
+    capsule: object, /
+) -> tuple[
+    object, int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, bool | None
+]: ...
+def host_array(
+    address: int,
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    strides: tuple[int, ...] | None,
+    writable: bool,
+    owner: object,
+    /,
+) -> HostArray: ...
+def wait_for_stream(number: int | None, /) -> None: ...
 def fail_at_exit(status: int, has_had_context: bool, /) -> bool: ...
 def end_job() -> None: ...

@@ -1,15 +1,20 @@
 /* The fences, after which the context lets go of the arrays that were queued. */
 #include "python/src/context.h"
 
+/* A fence's work on a device is complete when it returns, with a stream too. */
 static PyObject *finish(struct py_context *self, bool is_global)
 {
+    /* A finalizer of the first list's arrays may queue a new collective. */
     struct buffer collectives = {0};
     if (is_global && self->collectives.used > 0) {
         collectives = self->collectives;
         self->collectives = (struct buffer){0};
     }
-    const bool finished = py_finish_step(&self->ordering, &self->transfers, &collectives);
-    return finished ? Py_NewRef(Py_None) : NULL;
+    if (self->transfers.used > 0)
+        py_release_kept(&self->transfers);
+    if (collectives.used > 0)
+        py_release_kept(&collectives);
+    Py_RETURN_NONE;
 }
 
 static PyObject *fence(struct py_context *self, PyObject *unused)

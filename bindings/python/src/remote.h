@@ -60,11 +60,12 @@ static ALWAYS_INLINE bool py_check_transfer(const rdma_t *ctx, const struct remo
     return false;
 }
 
-/* Keeps a source of `size` bytes in all until the fence, unless the library has copied it. */
+/* Keeps a source of `size` bytes in all until the fence, unless the library has copied it. That
+ * copies no device memory, which a NumPy array can be too, if it is managed. */
 static ALWAYS_INLINE void py_keep_source(struct buffer *kept, const struct operand *source,
                                          size_t size)
 {
-    if (size > RDMA_INLINE_MAX || source->on_device)
+    if (size > RDMA_INLINE_MAX || rdma_device_backend() != RDMA_BACKEND_NONE)
         py_keep(kept, source->array);
 }
 

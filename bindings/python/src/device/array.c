@@ -1,3 +1,4 @@
+/* Arrays over memory that another library has described by its address. */
 #include "python/src/device/array.h"
 
 static PyTypeObject *array_type;
@@ -7,64 +8,72 @@ const struct py_device_array *py_as_device_array(PyObject *object)
     return Py_IS_TYPE(object, array_type) ? (struct py_device_array *)object : NULL;
 }
 
-PyObject *py_array_at(void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape,
-                      const npy_intp *strides, bool writable, PyObject *owner)
+/* The arguments start with (address, dtype, shape, strides, writable, owner). `strides` may be
+ * None, for C order, and `owner` keeps the memory alive. */
+static PyObject *array_at(PyObject *args, int *has_other_stream)
 {
-    /* For a NULL address, NumPy would allocate the elements. */
     static char nothing;
-    if (!data && PyArray_MultiplyList(shape, ndim) != 0) {
-        py_raise_value("the array has elements, but no address");
-        return NULL;
-    }
-    Py_INCREF((PyObject *)dtype);
-    OWNED PyObject *array =
-        PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, strides, data ? data : &nothing,
-                             writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
-    return array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) == 0
-               ? Py_NewRef(array)
-               : NULL;
-}
-
-PyObject *py_new_device_array(PyArrayObject *hidden, bool has_other_stream)
-{
-    /* The library would read an address that it does not know from the host. */
-    if (PyArray_SIZE(hidden) > 0 && !rdma_is_device(NULL, PyArray_DATA(hidden))) {
-        py_raise(RDMA_ERR_DEVICE, "the array claims to be on a device, but no CUDA or HIP driver "
-                                  "knows its address; check RDMA_DEVICE_BACKEND");
-        return NULL;
-    }
-    struct py_device_array *self = (struct py_device_array *)PyType_GenericAlloc(array_type, 0);
-    if (!self)
-        return NULL;
-    self->hidden = (PyArrayObject *)Py_NewRef((PyObject *)hidden);
-    self->has_other_stream = has_other_stream;
-    return (PyObject *)self;
-}
-
-/* DeviceArray(address, dtype, shape, strides, writable, owner, has_other_stream) */
-static PyObject *new_array(PyTypeObject *type, PyObject *args, PyObject *keywords)
-{
-    (void)type, (void)keywords;
-    unsigned long long address = 0;
     PyArray_Descr *dtype = NULL;
-    PyObject *counts = NULL, *steps = NULL, *owner = NULL;
-    int writable = 0, has_other_stream = 0;
+    PyObject *address = NULL, *counts = NULL, *steps = NULL, *owner = NULL;
+    int writable = 0;
     npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-    if (!PyArg_ParseTuple(args, "KO!OOpOp", &address, &PyArrayDescr_Type, &dtype, &counts, &steps,
-                          &writable, &owner, &has_other_stream))
+    if (!PyArg_ParseTuple(args, "OO!OOpO|p", &address, &PyArrayDescr_Type, &dtype, &counts, &steps,
+                          &writable, &owner, has_other_stream))
         return NULL;
-    const int ndim = PyArray_IntpFromSequence(counts, shape, NPY_MAXDIMS);
+    OWNED PyObject *number = PyNumber_Index(address);
+    void *data = number ? PyLong_AsVoidPtr(number) : NULL;
+    const int ndim = PyErr_Occurred() ? -1 : PyArray_IntpFromSequence(counts, shape, NPY_MAXDIMS);
     const int nstrides =
         ndim < 0 || steps == Py_None ? ndim : PyArray_IntpFromSequence(steps, strides, NPY_MAXDIMS);
     if (nstrides < 0)
         return NULL;
     if (nstrides != ndim || ndim > NPY_MAXDIMS) {
-        py_raise_value("the array has %d extents and %d strides", ndim, nstrides);
+        py_raise_value("it has %d extents and %d strides", ndim, nstrides);
         return NULL;
     }
-    OWNED PyObject *hidden = py_array_at((void *)(uintptr_t)address, dtype, ndim, shape,
-                                         steps == Py_None ? NULL : strides, writable, owner);
-    return hidden ? py_new_device_array((PyArrayObject *)hidden, has_other_stream) : NULL;
+    /* For a NULL address, NumPy would allocate the elements. */
+    Py_INCREF((PyObject *)dtype);
+    OWNED PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, steps == Py_None ? NULL : strides,
+                             data ? data : &nothing, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (array && !data && PyArray_SIZE((PyArrayObject *)array) > 0) {
+        py_raise_value("it has elements, but no address");
+        return NULL;
+    }
+    return array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) == 0
+               ? Py_NewRef(array)
+               : NULL;
+}
+
+static PyObject *host_array(PyObject *module, PyObject *args)
+{
+    (void)module;
+    return array_at(args, &(int){0});
+}
+
+/* DeviceArray(address, dtype, shape, strides, writable, owner, has_other_stream) */
+static PyObject *new_array(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)keywords;
+    int has_other_stream = 0;
+    OWNED PyObject *array = array_at(args, &has_other_stream);
+    PyArrayObject *hidden = (PyArrayObject *)array;
+    if (!array)
+        return NULL;
+    /* The library would read an address that it does not know from the host. */
+    if (PyArray_SIZE(hidden) > 0 && !rdma_is_device(NULL, PyArray_DATA(hidden))) {
+        py_raise(RDMA_ERR_DEVICE,
+                 "no CUDA or HIP driver knows %p as device memory, or RDMA_DEVICE_BACKEND rules "
+                 "that driver out",
+                 PyArray_DATA(hidden));
+        return NULL;
+    }
+    struct py_device_array *self = (struct py_device_array *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    self->hidden = (PyArrayObject *)Py_NewRef(array);
+    self->has_other_stream = has_other_stream;
+    return (PyObject *)self;
 }
 
 static void free_array(PyObject *self)
@@ -92,6 +101,7 @@ bool py_add_device_arrays(PyObject *module)
         {Py_tp_new, new_array}, {Py_tp_dealloc, free_array}, {Py_tp_getset, attributes}, {0}};
     PyType_Spec spec = {"rdma4py._core.DeviceArray", sizeof(struct py_device_array), 0,
                         Py_TPFLAGS_DEFAULT, slots};
+    static PyMethodDef functions[] = {METHOD("host_array", host_array, METH_VARARGS, NULL), {0}};
     array_type = py_add_type(module, &spec, NULL, (PyMethodDef *[]){NULL});
-    return array_type;
+    return array_type && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -15,11 +15,4 @@ struct py_device_array {
 /* The object if it is one, else NULL. Raises nothing. */
 const struct py_device_array *py_as_device_array(PyObject *object);
 
-/* Wraps `hidden`, if the library knows its memory as a device's. */
-PyObject *py_new_device_array(PyArrayObject *hidden, bool has_other_stream);
-
-/* A NumPy array over memory that `owner` keeps alive. `strides` may be NULL, for C order. */
-PyObject *py_array_at(void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape,
-                      const npy_intp *strides, bool writable, PyObject *owner);
-
 #endif

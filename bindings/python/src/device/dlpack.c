@@ -1,6 +1,6 @@
 /* Takes over a DLPack capsule, of version 1 or from before there were versions. NumPy's own
  * from_dlpack refuses device memory, and in some releases makes every array read-only. */
-#include "python/src/device/array.h"
+#include "python/src/binding.h"
 
 /* The structures of the protocol. */
 struct dl_tensor {
@@ -30,72 +30,78 @@ struct dl_versioned {
 
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
 
-static void delete_managed(PyObject *owner)
-{
-    struct dl_managed *managed = PyCapsule_GetPointer(owner, NULL);
-    if (managed->deleter)
-        managed->deleter(managed);
-}
+#define VERSIONED "dltensor_versioned"
 
-static void delete_versioned(PyObject *owner)
+/* A deleter may run Python code, which must not meet the exception that is dropping the array. */
+static void call_deleter(PyObject *owner)
 {
-    struct dl_versioned *versioned = PyCapsule_GetPointer(owner, NULL);
-    if (versioned->deleter)
+    PyObject *type = NULL, *value = NULL, *trace = NULL;
+    PyErr_Fetch(&type, &value, &trace);
+    const char *name = PyCapsule_GetName(owner);
+    void *pointer = PyCapsule_GetPointer(owner, name);
+    struct dl_versioned *versioned = pointer;
+    struct dl_managed *managed = pointer;
+    if (name && versioned->deleter)
         versioned->deleter(versioned);
+    else if (!name && managed->deleter)
+        managed->deleter(managed);
+    PyErr_Restore(type, value, trace);
 }
 
-static PyObject *array_of(const struct dl_tensor *tensor, bool writable, PyObject *owner,
-                          PyObject *dtype_of)
+/* The product wraps round, because CuPy divides a negative stride as an unsigned number. */
+static PyObject *tuple_of(const int64_t *numbers, int count, uint64_t factor)
 {
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-    if (tensor->ndim < 0 || tensor->ndim > NPY_MAXDIMS) {
-        py_raise_value("the array has %d axes", tensor->ndim);
-        return NULL;
-    }
-    OWNED PyObject *dtype =
-        PyObject_CallFunction(dtype_of, "iii", tensor->code, tensor->bits, tensor->lanes);
-    if (!dtype)
-        return NULL;
-    for (int d = 0; d < tensor->ndim; d++) {
-        shape[d] = tensor->shape[d];
-        strides[d] = tensor->strides ? tensor->strides[d] * (tensor->bits * tensor->lanes / 8) : 0;
-    }
-    char *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
-    return py_array_at(data, (PyArray_Descr *)dtype, tensor->ndim, shape,
-                       tensor->strides ? strides : NULL, writable, owner);
+    npy_intp products[NPY_MAXDIMS];
+    for (int d = 0; d < count; d++)
+        products[d] = (npy_intp)((uint64_t)numbers[d] * factor);
+    return PyArray_IntTupleFromIntp(count, products);
 }
 
-/* from_dlpack(capsule, on_device, dtype_of), where dtype_of(code, bits, lanes) gives a dtype. */
-static PyObject *from_dlpack(PyObject *module, PyObject *args)
+static PyObject *describe(const struct dl_tensor *tensor, PyObject *writable, PyObject *owner)
+{
+    const int ndim = tensor->ndim;
+    if (ndim < 0 || ndim > NPY_MAXDIMS || (ndim > 0 && !tensor->shape)) {
+        py_raise_value("it has %d axes%s", ndim, tensor->shape ? "" : ", but no shape");
+        return NULL;
+    }
+    const uint64_t item_size = (uint64_t)tensor->bits * tensor->lanes / 8;
+    const unsigned long long address =
+        tensor->data ? (uintptr_t)tensor->data + tensor->byte_offset : 0;
+    OWNED PyObject *shape = tuple_of(tensor->shape, ndim, 1);
+    OWNED PyObject *strides =
+        shape && tensor->strides ? tuple_of(tensor->strides, ndim, item_size) : Py_NewRef(Py_None);
+    return shape && strides
+               ? Py_BuildValue("OiK(iii)OOO", owner, tensor->device_type, address, tensor->code,
+                               tensor->bits, tensor->lanes, shape, strides, writable)
+               : NULL;
+}
+
+/* Gives (owner, device type, address, (code, bits, lanes), shape, strides in bytes, writable).
+ * The owner calls the deleter. `writable` is None if the capsule cannot say. */
+static PyObject *take_dlpack(PyObject *module, PyObject *capsule)
 {
     (void)module;
-    PyObject *capsule = NULL, *dtype_of = NULL;
-    int on_device = 0;
-    if (!PyArg_ParseTuple(args, "OpO", &capsule, &on_device, &dtype_of))
-        return NULL;
-    const bool has_version = PyCapsule_IsValid(capsule, "dltensor_versioned");
-    void *pointer = PyCapsule_GetPointer(capsule, has_version ? "dltensor_versioned" : "dltensor");
+    const bool has_version = PyCapsule_IsValid(capsule, VERSIONED);
+    void *pointer = PyCapsule_GetPointer(capsule, has_version ? VERSIONED : "dltensor");
     const struct dl_versioned *versioned = pointer;
     if (!pointer || (has_version && versioned->major != 1)) {
         py_raise_type("__dlpack__ gave no unused capsule of DLPack 1 or earlier");
         return NULL;
     }
     OWNED PyObject *owner =
-        PyCapsule_New(pointer, NULL, has_version ? delete_versioned : delete_managed);
+        PyCapsule_New(pointer, has_version ? "used_" VERSIONED : NULL, call_deleter);
     if (!owner)
         return NULL;
-    PyCapsule_SetName(capsule, has_version ? "used_dltensor_versioned" : "used_dltensor");
+    PyCapsule_SetName(capsule, has_version ? "used_" VERSIONED : "used_dltensor");
+    if (!has_version)
+        return describe(&((struct dl_managed *)pointer)->tensor, Py_None, owner);
 
     /* What is written to a copy would be lost. */
-    const bool writable = !has_version || !(versioned->flags & (DL_READ_ONLY | DL_IS_COPIED));
-    OWNED PyObject *array =
-        array_of(has_version ? &versioned->tensor : &((struct dl_managed *)pointer)->tensor,
-                 writable, owner, dtype_of);
-    return array && on_device ? py_new_device_array((PyArrayObject *)array, false)
-                              : Py_XNewRef(array);
+    const bool read_only = versioned->flags & (DL_READ_ONLY | DL_IS_COPIED);
+    return describe(&versioned->tensor, read_only ? Py_False : Py_True, owner);
 }
 
 PyMethodDef py_dlpack_functions[] = {
-    METHOD("from_dlpack", from_dlpack, METH_VARARGS, NULL),
+    METHOD("take_dlpack", take_dlpack, METH_O, NULL),
     {0},
 };

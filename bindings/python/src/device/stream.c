@@ -3,10 +3,10 @@
 #include <rdma_cuda.h>
 #include <rdma_hip.h>
 
+/* The library adopts a stream on the current device, but creates events on the selected one. */
 static rdma_status_t adopt(void *native, rdma_stream_t **stream)
 {
-    if (rdma_device_backend() == RDMA_BACKEND_NONE)
-        TRY(rdma_device_select(RDMA_DEVICE_CURRENT));
+    TRY(rdma_device_select(RDMA_DEVICE_CURRENT));
     return rdma_device_backend() == RDMA_BACKEND_HIP ? rdma_hip_adopt_stream(native, stream)
                                                      : rdma_cuda_adopt_stream(native, stream);
 }
@@ -15,6 +15,26 @@ static bool adopt_number(PyObject *number, rdma_stream_t **stream)
 {
     void *native = PyLong_AsVoidPtr(number);
     return !PyErr_Occurred() && py_check(NULL, adopt(native, stream));
+}
+
+/* A wait for the device, during which other threads run but cannot enter the context. */
+struct device_wait {
+    struct py_context *context;
+    enum context_state state;
+    PyThreadState *thread;
+};
+
+static struct device_wait begin_device_wait(struct py_context *context)
+{
+    const enum context_state state = context->state;
+    context->state = CONTEXT_BUSY;
+    return (struct device_wait){context, state, PyEval_SaveThread()};
+}
+
+static void end_device_wait(struct device_wait wait)
+{
+    PyEval_RestoreThread(wait.thread);
+    wait.context->state = wait.state;
 }
 
 /* Waits for the stream. */
@@ -38,20 +58,33 @@ void py_end_ordering(struct ordering *ordering)
     Py_DECREF(old.owner);
 }
 
+/* The record fails if the stream is not of the current device. The arrays that are already queued
+ * were ordered with the old stream, or with the whole device. */
+static rdma_status_t prepare(struct ordering *next, rdma_stream_t *old)
+{
+    if (!next->stream)
+        return RDMA_SUCCESS;
+    TRY(rdma_event_create(&next->event));
+    TRY(rdma_event_record(next->event, next->stream));
+    return old ? rdma_stream_synchronize(old) : rdma_device_synchronize();
+}
+
 PyObject *py_set_stream(struct py_context *context, struct ordering *ordering, PyObject *args,
                         rdma_status_t (*give)(void *target, rdma_stream_t *stream), void *target)
 {
     PyObject *owner = NULL, *number = NULL;
-    struct ordering other = {0};
-    if (!PyArg_ParseTuple(args, "OO", &owner, &number) ||
+    struct ordering other = {.context = context};
+    if (!PyArg_ParseTuple(args, "OO", &owner, &number) || !py_handle(&context->queue) ||
         (number != Py_None && !adopt_number(number, &other.stream)))
         return NULL;
     if (other.stream) {
         other.owner = Py_NewRef(owner);
         other.number = Py_NewRef(number);
     }
-    const bool given = (!other.stream || py_check(NULL, rdma_event_create(&other.event))) &&
-                       WAIT(context, give(target, other.stream));
+    const struct device_wait wait = begin_device_wait(context);
+    const rdma_status_t status = prepare(&other, ordering->stream);
+    end_device_wait(wait);
+    const bool given = py_check(NULL, status) && WAIT(context, give(target, other.stream));
     if (given) {
         const struct ordering old = *ordering;
         *ordering = other;
@@ -71,7 +104,7 @@ static void move_kept(struct buffer *from, struct buffer *to)
         rdmai_buffer_free(from);
 }
 
-/* The step began after the last one's end on the stream, so waiting for that takes no time. */
+/* Waits for the end of the last step, so that no more than two steps' arrays are held. */
 static rdma_status_t mark_end(struct ordering *ordering)
 {
     const bool must_complete = ordering->meets_other_stream;
@@ -89,7 +122,9 @@ bool py_finish_with_arrays(struct ordering *ordering, struct buffer *kept, struc
             py_release_kept(more);
         return true;
     }
+    const struct device_wait wait = begin_device_wait(ordering->context);
     const rdma_status_t status = mark_end(ordering);
+    end_device_wait(wait);
     struct buffer done = {0};
     if (status == RDMA_SUCCESS) {
         done = ordering->retired;
@@ -101,13 +136,17 @@ bool py_finish_with_arrays(struct ordering *ordering, struct buffer *kept, struc
     return py_check(NULL, status);
 }
 
+/* wait_for_stream(number), where None is the whole device. */
 static PyObject *wait_for_stream(PyObject *module, PyObject *number)
 {
     (void)module;
     rdma_stream_t *stream = NULL;
-    return adopt_number(number, &stream) && py_check(NULL, destroy_without_gil(stream))
-               ? Py_NewRef(Py_None)
-               : NULL;
+    if (number != Py_None && !adopt_number(number, &stream))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const rdma_status_t status = stream ? rdma_stream_destroy(stream) : rdma_device_synchronize();
+    PyEval_RestoreThread(thread);
+    return py_check(NULL, status) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyMethodDef py_stream_functions[] = {

@@ -1,7 +1,7 @@
 /* How the steps of a context or a plan are ordered with the work on a device.
  *
- * Without a stream, a step waits for the whole device and is complete when it returns. With one,
- * its own work may still be queued then, so its arrays must stay alive for longer. */
+ * A fence, and an exchange without a stream, are complete when they return. An exchange with a
+ * stream may still have work queued then, so its arrays must stay alive for longer. */
 #ifndef RDMAI_PYTHON_DEVICE_STREAM_H
 #define RDMAI_PYTHON_DEVICE_STREAM_H
 
@@ -9,8 +9,11 @@
 
 #include <rdma_device.h>
 
+struct py_context;
+
 /* All zeros means no stream. */
 struct ordering {
+    struct py_context *context;
     rdma_stream_t *stream;
     PyObject *owner;         /* the caller's stream object */
     PyObject *number;        /* the vendor's handle, as an int */
@@ -25,8 +28,6 @@ static inline PyObject *stream_number(const struct ordering *ordering)
 {
     return ordering && ordering->number ? ordering->number : Py_None;
 }
-
-struct py_context;
 
 /* The method _set_stream(owner, number). `give` passes the stream to the library for `target`. */
 PyObject *py_set_stream(struct py_context *context, struct ordering *ordering, PyObject *args,
