@@ -1,13 +1,18 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # .ci/run sources this
-# The lint stage: clang-format, shellcheck and clang-tidy. None needs a build or starts an MPI job.
+# The lint stage: clang-format, shellcheck, clang-tidy, ruff and mypy. None needs a build or starts
+# an MPI job.
 
-LINTS=(check_format check_scripts tidy_petsc tidy_shmem tidy_cuda tidy_cxx tidy_library tidy_programs)
+LINTS=(check_format check_scripts check_python_style check_python_types tidy_petsc tidy_shmem
+  tidy_cuda tidy_cxx tidy_python tidy_library tidy_programs)
+# The linters, and the packages whose types mypy reads.
+PYTHON_TOOLS=(ruff==0.17.8 mypy==2.5.0 hatchling==1.33.0 matplotlib==3.11.2 mpi4py==4.1.2 numpy==2.4.6)
 SOURCE_FOLDERS=(benchmarks bindings examples include lib tests tools)
 
 # Files that need headers or flags of their own.
 readonly NEEDS_PETSC='^benchmarks/petsc\.c$' NEEDS_SHMEM='^benchmarks/shmem\.c$'
 readonly NEEDS_CUDA='^tests/.*cuda[^/]*\.c$|/nvtx\.c$|^tests/diag/profiler\.c$'
 readonly NEEDS_BUILD='^tests/support/standin/kernels\.c$' # see kernels.sh
+readonly NEEDS_PYTHON='/python/.*\.c$'
 readonly LIBRARY='^(lib|bindings)/'
 
 # sources REGEX: the source files whose paths match.
@@ -16,7 +21,7 @@ sources() {
 }
 
 ordinary_c() {
-  sources '\.c$' | grep -vE "$NEEDS_PETSC|$NEEDS_SHMEM|$NEEDS_CUDA|$NEEDS_BUILD"
+  sources '\.c$' | grep -vE "$NEEDS_PETSC|$NEEDS_SHMEM|$NEEDS_CUDA|$NEEDS_BUILD|$NEEDS_PYTHON"
 }
 
 check_format() {
@@ -26,6 +31,26 @@ check_format() {
 check_scripts() {
   grep -rlIZE '^#(!.*\<(ba)?sh$| shellcheck shell=)' .ci "${SOURCE_FOLDERS[@]}" |
     xargs -0 shellcheck --external-sources
+}
+
+# python_tool NAME [ARGS]: installs them all at the first use.
+python_tool() {
+  [[ -e $builds/tools/complete ]] || {
+    /usr/bin/python3 -m venv "$builds/tools" &&
+      "$builds/tools/bin/pip" install --quiet --no-compile "${PYTHON_TOOLS[@]}" >&2 &&
+      touch "$builds/tools/complete"
+  } || return
+  "$builds/tools/bin/$1" "${@:2}"
+}
+
+check_python_style() {
+  local status=0
+  python_tool ruff check --no-cache . || status=1
+  python_tool ruff format --no-cache --diff . && return $status
+}
+
+check_python_types() {
+  python_tool mypy --cache-dir "$builds/tools/mypy-cache"
 }
 
 # clang-tidy runs every check over every declaration, also those in system headers, and MPICH has
@@ -61,6 +86,15 @@ tidy_library() {
   descriptors=$(gfortran -print-file-name=include/ISO_Fortran_binding.h) || return
   mkdir -p "$builds/mpi" && ln -sf "$descriptors" "$builds/mpi" || return
   ordinary_c | grep -E "$LIBRARY" | tidy mpich
+}
+
+# With NumPy 2's headers; the builds with -Werror have Debian's NumPy 1.
+tidy_python() {
+  local headers
+  headers=$(python_tool python -c 'import numpy, sysconfig
+print(numpy.get_include(), sysconfig.get_path("include"), sep="\n")') || return
+  mapfile -t headers <<<"$headers"
+  sources "$NEEDS_PYTHON" | tidy mpich "${headers[@]/#/-isystem}"
 }
 
 # Each assertion of a test, and each checked call of a tool or an example, doubles the paths to

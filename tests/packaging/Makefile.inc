@@ -16,6 +16,7 @@ EXTRA_DIST += \
 	tests/packaging/docs.sh \
 	tests/packaging/install.sh \
 	tests/packaging/installcheck.sh \
+	tests/packaging/installed.py \
 	tests/packaging/other-mpi.sh \
 	tests/packaging/wrappers.sh \
 	tests/packaging/project/CMakeLists.txt \
