@@ -3,6 +3,7 @@ from typing import Any, Final, Self, SupportsIndex, TypeVar, final, overload
 
 import numpy as np
 from _typeshed import structseq
+from typing_extensions import disjoint_base
 
 from ._types import Array, HostArray, Op, Values
 
@@ -50,11 +51,13 @@ class DeviceArray:
     @property
     def flags(self) -> Any: ...
 
+@disjoint_base
 class ExactSum:
     def __float__(self) -> float: ...
     def merge(self, other: ExactSum, /) -> None: ...
     def _add(self, x: Array, y: Array | None, /) -> None: ...
 
+@disjoint_base
 class Queue:
     def __new__(cls, context: Context, index: SupportsIndex, /) -> Self: ...
     @property
@@ -126,6 +129,7 @@ class Queue:
         /,
     ) -> None: ...
 
+@disjoint_base
 class Context(Queue):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
     def fence(self) -> None: ...
