@@ -171,11 +171,14 @@ static ALWAYS_INLINE bool queue_transfer(struct py_queue *self, const struct ope
     return true;
 }
 
-static bool capture(struct operand *src, const struct remote_side *dst)
+/* The library copies a small source itself, unless that is in managed memory. */
+static bool capture(const struct py_queue *self, struct operand *src, const struct remote_side *dst)
 {
     if (src->on_device)
         return BAD_VALUE("src is on a device, but only host memory can be copied by the call");
-    return size_of(dst->slot ? src : &dst->view) <= RDMA_INLINE_MAX || py_copy_operand(src);
+    rdma_t *ctx = py_handle(self);
+    const bool is_small = size_of(dst->slot ? src : &dst->view) <= RDMA_INLINE_MAX;
+    return ctx && ((is_small && !rdma_is_device(ctx, data_of(src))) || py_copy_operand(src));
 }
 
 /* The arguments are the source, the remote side, and for an accumulate the operation. */
@@ -191,7 +194,7 @@ static ALWAYS_INLINE PyObject *write_remote(struct py_queue *self,
         !py_read_remote(self, given + 1, is_place, true, &dst) ||
         !py_values(given[0], "src", PyArray_DESCR(dst.view.array), &self->context->ordering,
                    &src) ||
-        (kind == KIND_PUT_COPY && !capture(&src, &dst)) ||
+        (kind == KIND_PUT_COPY && !capture(self, &src, &dst)) ||
         (kind == KIND_ACCUMULATE && !py_op(given[signature->required], &how.op)) ||
         (how.op != RDMA_OP_COPY &&
          !py_number_type(PyArray_DESCR(dst.view.array), how.op, &how.type)))

@@ -108,7 +108,7 @@ def test_a_memoryview_with_gaps_moves_in_place(ctx, left, right):
     assert np.frombuffer(copy.obj, "i4").reshape(-1, 3).tolist() == [[0, n, 0] for n in u]
 
 
-@pytest.mark.parametrize("kind", [bytes])
+@pytest.mark.parametrize("kind", [bytes, Bytes])
 def test_bytes_are_an_array_that_is_only_read(ctx, right, kind):
     u = ctx.zeros(COUNT, "u1")
     ctx.put(kind(range(COUNT)), right, u)

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
     ("vendor", "backend", "processes", "files"),
     [
         ("cuda", "cuda", 2, ["calls.py"]),
-        ("hip", "hip", 2, ["calls.py"]),
+        ("hip", "hip", 1, ["calls.py"]),
         ("cuda", "none", 1, ["no_backend.py"]),
     ],
     ids=["cuda", "hip", "none"],

@@ -313,6 +313,7 @@ def test_a_small_numpy_array_in_managed_memory(ctx, right):
     u, changed = ctx.zeros(2, int), standin.managed_numpy_array(np.array([2]))
     ctx.put(standin.managed_numpy_array(np.array([1])), right, u[:1])
     ctx.put_copy(changed, right, u[1:])
+    changed[0] = -1
     total = ctx.allreduce(standin.managed_numpy_array(np.array([1])))
     ctx.fence()
     ctx.free(u)
