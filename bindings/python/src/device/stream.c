@@ -59,14 +59,14 @@ void py_end_ordering(struct ordering *ordering)
 }
 
 /* The record fails if the stream is not of the current device. The arrays that are already queued
- * were ordered with the old stream, or with the whole device. */
-static rdma_status_t prepare(struct ordering *next, rdma_stream_t *old)
+ * were ordered with the whole device, or with the old stream, for which py_end_ordering waits. */
+static rdma_status_t prepare(struct ordering *next, bool had_stream)
 {
     if (!next->stream)
         return RDMA_SUCCESS;
     TRY(rdma_event_create(&next->event));
     TRY(rdma_event_record(next->event, next->stream));
-    return old ? rdma_stream_synchronize(old) : rdma_device_synchronize();
+    return had_stream ? RDMA_SUCCESS : rdma_device_synchronize();
 }
 
 PyObject *py_set_stream(struct py_context *context, struct ordering *ordering, PyObject *args,
