@@ -200,6 +200,15 @@ RDMA_API rdma_status_t rdma_alloc_array(rdma_t *ctx, size_t size, const rdma_arr
  *  during another thread's call on the context, after `MPI_Finalize`, or at exit. */
 RDMA_API void rdma_release_hold(rdma_hold_t *hold);
 
+/** Gives the collective that was queued last a digest of its array's type and shape. Local.
+ *
+ *  rdma_broadcast() and rdma_allgather() know only a number of bytes. With keys, a fence is also
+ *  #RDMA_ERR_MISMATCH if the processes mean different things by them. The keys must be equal, and a
+ *  collective that was given none has the key 0.
+ *
+ *  @retval RDMA_ERR_ARGUMENT  No collective is queued. */
+RDMA_API rdma_status_t rdma_set_collective_key(rdma_t *ctx, uint64_t key);
+
 /** A position in a global region, and how a peer's region compares with the caller's. */
 typedef struct {
     size_t offset;    /**< The offset of the address in the caller's region. */

@@ -95,11 +95,12 @@ static ALWAYS_INLINE rdma_status_t add(rdma_t *ctx, struct shape shape, const vo
     if (!buffer_reserve(&all->queued, sizeof(struct collective)))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY, "no memory to queue a collective");
     struct collective *it = (struct collective *)(void *)(all->queued.bytes + all->queued.used);
-    *it = (struct collective){.results_before = ctx->queue.results.used,
-                              .shape = {shape.count, shape.root, shape.kind, shape.type, shape.op},
-                              .route = ROUTE_EMPTY,
-                              .dst = shape.count > 0 ? dst : NULL,
-                              .at = NOT_COPIED};
+    *it =
+        (struct collective){.results_before = ctx->queue.results.used,
+                            .shape = {shape.count, shape.root, shape.kind, shape.type, shape.op, 0},
+                            .route = ROUTE_EMPTY,
+                            .dst = shape.count > 0 ? dst : NULL,
+                            .at = NOT_COPIED};
     const size_t listed = ctx->memtype.allocations.used;
     const rdma_status_t status = shape.count > 0 ? prepare(ctx, it, &shape, src) : RDMA_SUCCESS;
     if (UNLIKELY(status)) {
@@ -182,6 +183,22 @@ static bool uses(const rdma_t *ctx, const struct collective *it, uintptr_t start
 {
     return overlaps(it->src, operand_size(&it->shape), start, end) ||
            overlaps(it->dst, result_size(&it->shape, ctx->job.nprocs), start, end);
+}
+
+/* mix_bits(0) is 0, so a key of 0 leaves the signature as it is without one. */
+static rdma_status_t set_key(rdma_t *ctx, uint64_t key)
+{
+    if (!has_collectives(ctx))
+        return FAIL(&ctx->job, RDMA_ERR_ARGUMENT, "no collective is queued");
+    struct shape *shape = &collective_at(ctx, count_collectives(ctx) - 1)->shape;
+    ctx->collectives->signature += mix_bits(key) - mix_bits(shape->key);
+    shape->key = key;
+    return RDMA_SUCCESS;
+}
+
+rdma_status_t rdma_set_collective_key(rdma_t *ctx, uint64_t key)
+{
+    return PUBLIC_CALL(ctx, set_key(ctx, key));
 }
 
 bool rdmai_collectives_use(const rdma_t *ctx, uintptr_t start, uintptr_t end)

@@ -48,7 +48,9 @@ static const char *difference(const struct shape *a, const struct shape *b)
         return counts_bytes(a) ? "differs in size" : "differs in count";
     if (a->type != b->type)
         return "differs in type";
-    return a->op != b->op ? "differs in op" : "differs in root";
+    if (a->op != b->op)
+        return "differs in op";
+    return a->root != b->root ? "differs in root" : "differs in its array's type or shape";
 }
 
 static rdma_status_t share_shapes(rdma_t *ctx, struct comparison *it)

@@ -22,6 +22,7 @@ struct shape {
     uint16_t kind;
     uint8_t type;
     uint8_t op;
+    uint64_t key; /* from rdma_set_collective_key */
 };
 
 static inline const char *call_of(const struct shape *shape)

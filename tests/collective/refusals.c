@@ -65,6 +65,8 @@ static void expect_mismatch(size_t before, struct shape usual, struct shape odd,
         OK(rdma_allreduce(ctx, &nprocs, &sums[i], 1, RDMA_TYPE_INT32, RDMA_OP_MAX));
     if (own.kind != COLLECTIVE_NONE)
         OK(queue_between(&own, from, to));
+    if (own.key)
+        OK(rdma_set_collective_key(ctx, own.key));
     REFUSED(rdma_fence(ctx), RDMA_ERR_MISMATCH, words);
     REFUSED(rdma_fence(ctx), RDMA_ERR_MISMATCH, words);
     OK(rdma_discard(ctx));
@@ -101,6 +103,30 @@ START_TEST(a_mismatch_says_what_differs_and_writes_nothing)
     expect_mismatch(0, none, usual_shape(COLLECTIVE_EXACT, 0), "is missing", "none",
                     "rdma_allreduce_exact(count 0)");
     expect_mismatch(32, none, sum, "is missing", "only 32", usual);
+}
+END_TEST
+
+START_TEST(keys_must_be_equal)
+{
+    int sums[2] = {0};
+    REFUSED(rdma_set_collective_key(ctx, 1), RDMA_ERR_ARGUMENT, "no collective is queued");
+    for (uint64_t key = 0; key < 2; key++) {
+        OK(rdma_allreduce(ctx, &(int){1}, &sums[key], 1, RDMA_TYPE_INT32, RDMA_OP_SUM));
+        if (me == 0) /* the last key counts */
+            OK(rdma_set_collective_key(ctx, 77));
+        if (me == 0 || key > 0)
+            OK(rdma_set_collective_key(ctx, key));
+    }
+    OK(rdma_fence(ctx));
+    ck_assert(sums[0] == nprocs && sums[1] == nprocs);
+    if (nprocs == 1)
+        return;
+    const char *const gather = "rdma_allgather(size 8)";
+    struct shape usual = usual_shape(COLLECTIVE_ALLGATHER, 8), odd = usual;
+    odd.key = (uint64_t)1 << 63;
+    expect_mismatch(0, usual, odd, "differs in its array's type or shape", gather, gather);
+    usual.key = 1;
+    expect_mismatch(40, usual, odd, "differs in its array's type or shape", gather, gather);
 }
 END_TEST
 
@@ -222,7 +248,8 @@ START_TEST(a_result_that_was_released_is_never_written)
 END_TEST
 
 GROUP("collective-refusals", SETUP_CONTEXT, &a_bad_argument_is_refused_and_queues_nothing,
-      &a_mismatch_says_what_differs_and_writes_nothing, &two_differences_do_not_cancel_out,
-      &a_refused_fence_keeps_the_queue, &any_allocation_may_fail_and_be_tried_again,
+      &a_mismatch_says_what_differs_and_writes_nothing, &keys_must_be_equal,
+      &two_differences_do_not_cancel_out, &a_refused_fence_keeps_the_queue,
+      &any_allocation_may_fail_and_be_tried_again,
       &memory_that_a_collective_uses_cannot_be_released,
       &a_result_that_was_released_is_never_written);
