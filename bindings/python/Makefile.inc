@@ -33,7 +33,14 @@ bindings_python__core_la_SOURCES = \
 	bindings/python/src/device/array.h \
 	bindings/python/src/device/dlpack.c \
 	bindings/python/src/device/stream.c \
-	bindings/python/src/device/stream.h
+	bindings/python/src/device/stream.h \
+	bindings/python/src/plan/arrays.c \
+	bindings/python/src/plan/arrays.h \
+	bindings/python/src/plan/create.c \
+	bindings/python/src/plan/faces.c \
+	bindings/python/src/plan/line.c \
+	bindings/python/src/plan/plan.c \
+	bindings/python/src/plan/plan.h
 
 # NumPy comes first, as Debian links its own NumPy's headers into Python's folder.
 bindings_python__core_la_CPPFLAGS = $(AM_CPPFLAGS) \

@@ -10,13 +10,35 @@ anything, and writes in a fixed order.
 """
 
 from . import _core, _exit, _mpi4py
+from ._boxes import Box
 from ._context import Context, Stats
 from ._core import Message
 from ._errors import Error, Status
 from ._exact import ExactSum
+from ._fields import Field
+from ._grid import Grid
+from ._neighbours import Face, List
+from ._plans import FacePlan, LinePlan, ListPlan, Plan
 from ._queue import Queue
 
-__all__ = ["Context", "Error", "ExactSum", "Message", "Queue", "Stats", "Status"]
+__all__ = [
+    "Box",
+    "Context",
+    "Error",
+    "ExactSum",
+    "Face",
+    "FacePlan",
+    "Field",
+    "Grid",
+    "LinePlan",
+    "List",
+    "ListPlan",
+    "Message",
+    "Plan",
+    "Queue",
+    "Stats",
+    "Status",
+]
 __version__: str = _core.version
 
 _mpi4py.refuse_another_mpi()

@@ -41,6 +41,16 @@ def check_dtype(dtype: np.dtype[Any], role: str) -> None:
         )
 
 
+def name_of(dtype: np.dtype[Any]) -> str:
+    """Equal dtypes have the same name, which str() does not promise for structured ones."""
+    if dtype.subdtype:
+        return f"{name_of(dtype.base)} {dtype.shape}"
+    if dtype.fields is None:
+        return str(dtype)
+    fields = (f"{name!a}: {name_of(of[0])} at {of[1]}" for name, of in dtype.fields.items())
+    return f"{{{', '.join(fields)}}} of {dtype.itemsize} bytes"
+
+
 def model_of(shape: Any, dtype: DTypeLike) -> HostArray:
     """A read-only array of this shape and dtype that takes no memory."""
     try:

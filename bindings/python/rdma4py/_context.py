@@ -11,6 +11,7 @@ from . import _arrays, _core, _exit, _mpi, _mpi4py, _protocols
 from ._collective import checks_of
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._exact import ExactSum
+from ._plans import PlanConstructors
 from ._queue import Queue
 from ._types import Array, HostArray
 
@@ -45,17 +46,7 @@ def _check_contiguous(array: _arrays.AnyArray) -> None:
         )
 
 
-def _name_of(dtype: np.dtype[Any]) -> str:
-    """Equal dtypes have the same name, which str() does not promise for structured ones."""
-    if dtype.subdtype:
-        return f"{_name_of(dtype.base)} {dtype.shape}"
-    if dtype.fields is None:
-        return str(dtype)
-    fields = (f"{name!a}: {_name_of(of[0])} at {of[1]}" for name, of in dtype.fields.items())
-    return f"{{{', '.join(fields)}}} of {dtype.itemsize} bytes"
-
-
-class Context(Queue, _core.Context):
+class Context(Queue, PlanConstructors):
     """A group of processes, with their registered arrays and their queued transfers.
 
     Creating one is collective over `comm`, a communicator of mpi4py, or else over all processes.
@@ -115,7 +106,7 @@ class Context(Queue, _core.Context):
             if order not in ("C", "F"):
                 raise ArgumentValueError(f"order is {order!r}, but must be 'C' or 'F'")
             model = _arrays.model_of(shape, dtype)
-        return self._alloc(model, _name_of(model.dtype), order == "F")
+        return self._alloc(model, _arrays.name_of(model.dtype), order == "F")
 
     def free(self, array: HostArray) -> None:
         """Deregisters an array from zeros(). Collective.
@@ -135,7 +126,7 @@ class Context(Queue, _core.Context):
         with checks_of(self, "register_global"):
             memory = _arrays.as_writable(array, "array", self._stream)
             _check_contiguous(memory)
-        self._register(array, memory, _name_of(memory.dtype))
+        self._register(array, memory, _arrays.name_of(memory.dtype))
 
     def register_local(self, array: Array) -> None:
         """Makes a contiguous array a region that peers cannot name. No transfer needs that."""

@@ -111,6 +111,8 @@ bool py_add_contexts(PyObject *module);
 bool py_add_device_arrays(PyObject *module);
 bool py_add_exact_sums(PyObject *module);
 bool py_add_messages(PyObject *module);
-extern PyMethodDef py_dlpack_functions[], py_stream_functions[], py_exit_functions[];
+bool py_add_plans(PyObject *module);
+extern PyMethodDef py_dlpack_functions[], py_stream_functions[], py_exit_functions[],
+    py_plan_functions[];
 
 #endif
