@@ -67,7 +67,8 @@ clean-local: clean-python
 clean-python:
 	rm -rf python/bytecode python/rdma4py
 
-# Whole folders are distributed, in which Python and "pip install -e" may have left files.
+# Whole folders are distributed, in which Python, "pip install -e" and tests may have left files.
 dist-hook:
 	chmod -R u+w '$(distdir)'
 	find '$(distdir)' \( -name __pycache__ -o -name '*.abi3.so' \) -prune -exec rm -rf {} +
+	rm -f '$(distdir)'/tests/bindings/python/*.log '$(distdir)'/tests/bindings/python/*.trs
