@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _protocols
-from ._core import DeviceArray
+from ._core import DeviceArray, as_number
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._types import Array, HostArray, Values
 
 AnyArray: TypeAlias = HostArray | DeviceArray
 
-# Python's own values have no dtype, and take that of the other side.
-_UNTYPED = (bool, int, float, complex, str, list, tuple, range)
+# Python's own values have no dtype, and take that of the other side. So does a string from an
+# array, which has lost that array's length.
+_UNTYPED = (bool, int, float, complex, str, list, tuple, range, np.character)
 
 # The kinds of values that each kind of number takes. Any other dtype takes only its own kind.
 _TAKES = {"b": "biu", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
@@ -124,6 +125,8 @@ def _cast_records(obj: Values, role: str, dtype: np.dtype[Any]) -> HostArray:
 
 def _cast(obj: Values, role: str, dtype: np.dtype[Any] | None) -> HostArray:
     """Converts Python's own values. It may round a float, but changes nothing else."""
+    if (number := as_number(obj, dtype)) is not None:
+        return number
     if dtype is not None and dtype.names:
         return _cast_records(obj, role, dtype)
     found = np.array(obj)
@@ -157,10 +160,9 @@ def as_values(
 ) -> AnyArray:
     """as_array that also takes scalars and lists. Python's own values become `dtype`."""
     is_text = dtype is not None and dtype.kind == "S" and isinstance(obj, bytes)
-    # A string from an array has lost that array's length, so it counts as Python's own.
     if isinstance(obj, np.generic) and not isinstance(obj, np.character):
         obj = np.array(obj)
-    elif is_text or isinstance(obj, (*_UNTYPED, np.character)):
+    elif is_text or isinstance(obj, _UNTYPED):
         try:
             obj = _cast(obj, role, dtype)
         except (ArgumentTypeError, ArgumentValueError):
@@ -189,7 +191,7 @@ def as_integers(obj: Values, role: str, dtype: type[np.integer[Any]] = np.int64)
         for extreme in (int(array.min()), int(array.max())):
             if not np.iinfo(dtype).min <= extreme <= np.iinfo(dtype).max:
                 raise ArgumentValueError(f"{role} has the number {extreme}, which is out of range")
-    return np.require(array, wanted, ["C", "A"])
+    return array.astype(wanted, order="C", copy=not array.flags.aligned)
 
 
 def check_like(

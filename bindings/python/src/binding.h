@@ -112,7 +112,7 @@ bool py_add_device_arrays(PyObject *module);
 bool py_add_exact_sums(PyObject *module);
 bool py_add_messages(PyObject *module);
 bool py_add_plans(PyObject *module);
-extern PyMethodDef py_dlpack_functions[], py_stream_functions[], py_exit_functions[],
-    py_plan_functions[];
+extern PyMethodDef py_operand_functions[], py_dlpack_functions[], py_stream_functions[],
+    py_exit_functions[], py_plan_functions[];
 
 #endif

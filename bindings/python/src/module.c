@@ -39,6 +39,7 @@ PyMODINIT_FUNC PyInit__core(void)
                        py_add_messages(module) && py_add_exact_sums(module) &&
                        py_add_device_arrays(module) && py_add_plans(module) &&
                        PyModule_AddFunctions(module, py_plan_functions) == 0 &&
+                       PyModule_AddFunctions(module, py_operand_functions) == 0 &&
                        PyModule_AddFunctions(module, py_dlpack_functions) == 0 &&
                        PyModule_AddFunctions(module, py_stream_functions) == 0 &&
                        PyModule_AddFunctions(module, py_exit_functions) == 0 &&

@@ -61,14 +61,34 @@ static bool is_fitting_number(PyObject *object, const PyArray_Descr *dtype)
     return !overflow && ranges[type].least <= value && value <= ranges[type].most;
 }
 
+static PyObject *array_of_number(PyObject *object, PyArray_Descr *dtype)
+{
+    Py_XINCREF((PyObject *)dtype);
+    return PyArray_FromAny(object, dtype, 0, 0, 0, NULL);
+}
+
+/* as_number(object, dtype) gives None where rdma4py._arrays has to look closer. */
+static PyObject *as_number(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *object = NULL, *given = NULL;
+    if (!PyArg_ParseTuple(args, "OO", &object, &given))
+        return NULL;
+    PyArray_Descr *dtype = PyArray_DescrCheck(given) ? (PyArray_Descr *)given : NULL;
+    return is_fitting_number(object, dtype) ? array_of_number(object, dtype) : Py_NewRef(Py_None);
+}
+
+PyMethodDef py_operand_functions[] = {
+    METHOD("as_number", as_number, METH_VARARGS, NULL),
+    {0},
+};
+
 bool py_convert_values(PyObject *object, const char *role, PyArray_Descr *dtype,
                        struct ordering *ordering, struct operand *operand)
 {
     const bool is_untyped = is_fitting_number(object, dtype);
     if (is_untyped || PyArray_IsScalar(object, Number)) {
-        PyArray_Descr *wanted = is_untyped ? dtype : NULL;
-        Py_XINCREF((PyObject *)wanted);
-        operand->array = (PyArrayObject *)PyArray_FromAny(object, wanted, 0, 0, 0, NULL);
+        operand->array = (PyArrayObject *)array_of_number(object, is_untyped ? dtype : NULL);
         return operand->array;
     }
     PyObject *arrays = arrays_module();

@@ -90,6 +90,7 @@ def test_indices_of_any_form(ctx):
     numbers = np.arange(5)
     forms = [3, np.uint8(2), [], [4, 0], [[1], [2]], range(3), numbers[::-2], numbers.astype("u8")]
     forms += [numbers.astype("i1"), np.nonzero(numbers % 2), np.broadcast_to(1, (2, 2))]
+    forms += [np.frombuffer(b"." + numbers.tobytes(), int, offset=1)]
     results = [ctx.get_indexed(spread.array, form) for form in forms]
     given, single = np.zeros(2), np.zeros(1)
     assert ctx.get_indexed(spread.array, [4, 1], given, pids=0) is given

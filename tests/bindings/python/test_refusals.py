@@ -62,7 +62,7 @@ def bad_arrays(good, letters):
     yield np.zeros(good.shape, "f8,O"), "holds pointers", TypeError
     yield good.view(swapped), "byte order", TypeError
     yield np.zeros(good.shape, [("a", swapped, (2,))]), "byte order", TypeError
-    yield {}, "is a dict, which is no usable array", TypeError
+    yield {}, "dict.* no usable array", TypeError
     if "w" in letters:
         yield np.broadcast_to(good, good.shape), "is read-only", ValueError
     if "d" in letters:
@@ -122,7 +122,7 @@ def test_what_numpy_would_assign_differently_is_refused(ctx):
         ctx.put(1, 0, u[[1, 2]])
     with refused("dst is a scalar"):
         ctx.put(1, 0, u[1])
-    with refused("dst is a list"):
+    with refused("dst.* list.* no usable array"):
         ctx.get(0, u, [0.0] * 4)
     with refused("src is a masked array"):
         ctx.put(np.ma.masked_array(u, [0, 1, 0, 0]), 0, u)

@@ -189,7 +189,7 @@ def test_equal_dtypes_agree_however_they_are_spelled(ctx):
         ("zeros", (1, object), "holds pointers"),
         ("zeros", (1, np.dtype(float).newbyteorder()), "byte order"),
         ("zeros", (1, float, "K"), "order is 'K'"),
-        ("register_global", ([1.0],), "list, which is no usable array"),
+        ("register_global", ([1.0],), "list.* no usable array"),
         ("register_global", (np.zeros(4)[::2],), "must be contiguous"),
         ("register_global", (np.broadcast_to(0.0, 1),), "read-only"),
         ("register_global", (np.zeros(1, object),), "holds pointers"),
