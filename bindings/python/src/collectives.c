@@ -13,9 +13,23 @@ static bool prepare_result(const struct py_context *self, const struct operand *
         shape[d] = PyArray_DIM(src->array, d - gathers);
     if (!out->array)
         return py_new_array(ndim, shape, PyArray_DESCR(src->array), out);
-    return py_same_dtype(src, "src", out, "out") && py_check_contiguous(out, "out") &&
+    return py_same_dtype(src, "src", out, "out") &&
            ((ndim == 0 && count_of(out) == 1) ||
             py_has_shape(out, "out", ndim, shape, "the result"));
+}
+
+/* Gives both sides one order without gaps, and adds that and the shape to the `key`, by which the
+ * fence tells whether all processes mean the same. The library compares the sizes itself. */
+static bool lay_out(struct operand *src, bool gathers, struct operand *out, uint64_t *key)
+{
+    const bool fortran =
+        !gathers && !PyArray_IS_C_CONTIGUOUS(out->array) && PyArray_IS_F_CONTIGUOUS(out->array);
+    if ((fortran && (!py_transpose_operand(src) || !py_transpose_operand(out))) ||
+        !py_check_contiguous(out, "out") || !py_make_contiguous(src, "src"))
+        return false;
+    for (int d = 1; d < PyArray_NDIM(src->array); d++)
+        *key = mix_bits(*key + 1 + fortran) + (uint64_t)PyArray_DIM(src->array, d);
+    return true;
 }
 
 static bool read_operation(enum collective_call call, PyObject *name, const struct operand *src,
@@ -38,6 +52,7 @@ static PyObject *queue_collective(struct py_context *self, const struct signatur
     rdma_op_t op = RDMA_OP_SUM;
     rdma_type_t type = RDMA_TYPE_BYTE;
     int root = 0;
+    uint64_t key = 0;
     OPERAND(src);
     OPERAND(out);
     if (!py_parse(signature, PASSED, given))
@@ -56,10 +71,10 @@ static PyObject *queue_collective(struct py_context *self, const struct signatur
     if ((target && !py_writable_array(target, "out", &self->ordering, &out)) ||
         !py_values(given[0], "src", target ? PyArray_DESCR(out.array) : NULL, &self->ordering,
                    &src) ||
-        !py_make_contiguous(&src, "src") ||
-        (call <= EXSCAN && !read_operation(call, given[1], &src, &op, &type)) ||
+        !(call <= EXSCAN ? read_operation(call, given[1], &src, &op, &type)
+                         : py_digest_dtype(&src, &key)) ||
         !prepare_result(self, &src, call == ALLGATHER, &out) ||
-        !py_reserve_kept(&self->collectives, 2))
+        !lay_out(&src, call == ALLGATHER, &out, &key) || !py_reserve_kept(&self->collectives, 2))
         return NULL;
 
     rdma_t *ctx = py_handle(&self->queue);
@@ -73,6 +88,8 @@ static PyObject *queue_collective(struct py_context *self, const struct signatur
                                                      : rdma_allgather(ctx, from, to, size);
     if (!py_check(ctx, status))
         return NULL;
+    if (key != 0 && size > 0)
+        rdma_set_collective_key(ctx, key);
     py_keep_source(&self->collectives, &src, size);
     py_keep(&self->collectives, out.array);
     return py_result(target, &out);

@@ -139,6 +139,27 @@ bool py_is_in_fortran_order(const struct operand *operand)
             (PyArray_STRIDE(array, last) > size || PyArray_DIM(array, last) > 1));
 }
 
+bool py_transpose_operand(struct operand *operand)
+{
+    OWNED PyObject *original = (PyObject *)operand->array;
+    operand->array = (PyArrayObject *)PyArray_Transpose((PyArrayObject *)original, NULL);
+    return operand->array;
+}
+
+bool py_digest_dtype(const struct operand *operand, uint64_t *digest)
+{
+    PyArray_Descr *dtype = PyArray_DESCR(operand->array);
+    *digest = item_size_of(operand) << CHAR_BIT | (unsigned char)dtype->kind;
+    if (PyTypeNum_ISNUMBER(dtype->type_num) || PyTypeNum_ISSTRING(dtype->type_num))
+        return true;
+    PyObject *arrays = arrays_module();
+    OWNED PyObject *name = arrays ? PyObject_CallMethod(arrays, "name_of", "O", dtype) : NULL;
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    for (const char *at = text; at && *at; at++)
+        *digest = mix_bits(*digest) + (unsigned char)*at;
+    return text;
+}
+
 bool py_compare_dtypes(const struct operand *one, const char *role, const struct operand *other,
                        const char *other_role)
 {

@@ -73,6 +73,12 @@ bool py_check_contiguous(const struct operand *operand, const char *role);
 /* Whether a contiguous array of several axes has its first one fastest. */
 bool py_is_in_fortran_order(const struct operand *operand);
 
+/* Replaces an array by its transpose, which is a view. */
+bool py_transpose_operand(struct operand *operand);
+
+/* A number that is the same for equal dtypes on all processes. It may run Python code. */
+bool py_digest_dtype(const struct operand *operand, uint64_t *digest);
+
 bool py_compare_dtypes(const struct operand *one, const char *role, const struct operand *other,
                        const char *other_role);
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rdma4py import Status
-from samples import ARITHMETIC, DTYPES, UFUNCS, check_same, refused, sample
+from samples import ARITHMETIC, DTYPES, RECORD, UFUNCS, check_same, refused, sample
 
 
 def identity(op, dtype):
@@ -70,6 +70,26 @@ def test_in_place_and_unaligned(ctx, shape):
     check_same(table, each)
 
 
+def test_a_result_in_fortran_order(ctx):
+    each = np.stack([sample(pid, (4, 5, 6)) for pid in range(ctx.nprocs)])
+    total, copy = np.asfortranarray(each[ctx.pid]), np.zeros((4, 5, 6), order="F")
+    assert ctx.allreduce(total, out=total) is total
+    ctx.broadcast(each[ctx.pid], out=copy)
+    with refused("out must be contiguous, in C order"):
+        ctx.allgather(copy, out=np.asfortranarray(each))
+    ctx.fence()
+    check_same(total, each.sum(0))
+    check_same(copy, each[0])
+
+
+def test_equal_dtypes_agree_however_they_are_spelled(ctx):
+    numbers = ctx.allgather(np.array(ctx.pid, "q" if ctx.pid else "l"))
+    records = ctx.broadcast(np.ones(1, RECORD).view(np.recarray if ctx.pid else np.ndarray))
+    ctx.fence()
+    check_same(numbers, np.arange(ctx.nprocs))
+    check_same(records, np.ones(1, RECORD))
+
+
 def test_python_s_numbers_take_the_dtype_of_out(ctx):
     results = np.zeros(3, "f4")
     ctx.allreduce(ctx.pid, "max", results[1:2])
@@ -112,6 +132,13 @@ def test_a_peer_fence_takes_the_sources_and_leaves_the_results(ctx):
         lambda ctx, odd: ctx.allreduce(1, "max" if odd else "min"),
         lambda ctx, odd: ctx.allgather([1] * (1 + odd)),
         lambda ctx, odd: ctx.broadcast(1, root=int(odd)),
+        lambda ctx, odd: ctx.broadcast(0 if odd else 1.5),
+        lambda ctx, odd: ctx.allgather(0 if odd else 1.5),
+        lambda ctx, odd: ctx.allgather(np.zeros(1, "M8[s]" if odd else "M8[ms]")),
+        lambda ctx, odd: ctx.broadcast(np.zeros(1, "i4,f4" if odd else "f4,i4")),
+        lambda ctx, odd: ctx.allreduce(np.zeros((2, 3) if odd else (3, 2))),
+        lambda ctx, odd: ctx.allgather(np.zeros((2, 3) if odd else 6)),
+        lambda ctx, odd: ctx.allreduce(np.eye(2), out=np.eye(2, order="F" if odd else "C")),
         lambda ctx, odd: odd or ctx.exscan(1),
     ],
 )
