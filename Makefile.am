@@ -45,6 +45,7 @@ include examples/cg/Makefile.inc
 include examples/cxx/Makefile.inc
 include examples/device/Makefile.inc
 include examples/fortran/Makefile.inc
+include examples/python/Makefile.inc
 include tools/Makefile.inc
 include tools/info/Makefile.inc
 include tools/bench/Makefile.inc
