@@ -6,6 +6,7 @@ BEGIN {
     suffix["c"] = "c"
     suffix["cpp"] = suffix["c++"] = "cpp"
     suffix["fortran"] = "f90"
+    suffix["python"] = "py"
 }
 
 /^ *```/ && !first {
@@ -20,7 +21,7 @@ BEGIN {
 /^ *```/ {
     if (tag == "output") {
         printf "%s", text >(file ".output")
-    } else if (tolower(text) ~ /(^|\n) *(int main *\(|end program)/) {
+    } else if (tolower(text) ~ /(^|\n) *(int main *\(|end program)/ || text ~ /(^|\n)import rdma4py/) {
         file = prefix "-" first "." (tag in suffix ? suffix[tag] : "unknown")
         printf "%s", text >file
         print first, file, reason
