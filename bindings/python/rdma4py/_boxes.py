@@ -150,7 +150,7 @@ def of_layouts(
         if not isinstance(like, list | tuple) or len(like) != 2:
             raise ArgumentTypeError("like must be a pair of arrays, for src and dst")
         models = [Model.of(_arrays.as_array(like[i], role), role) for i, role in enumerate(grids)]
-        cell = models[0].cell(src.ndim) if dtype is None else Cell.of(dtype)
+        cell = models[0].cell(src.ndim)
 
     boxes = []
     for index, (grid, model) in enumerate(zip(grids.values(), models, strict=True)):

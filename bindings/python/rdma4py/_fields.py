@@ -10,7 +10,7 @@ from . import _arrays, _core
 from ._collective import checks_of
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._grid import MAX_DIMS, Ghosts, Grid, check_ndim, ghost_widths, integers, per_axis
-from ._models import Cell, Model, check_agreed, holds_everywhere
+from ._models import Cell, Model, check_agreed, is_same_everywhere
 from ._types import Array
 
 # In the order of rdma_parity_t and rdma_wire_t.
@@ -112,6 +112,12 @@ class _CheckedField:
                 inner, inner_stride = axis, strides[axis]
         return padding
 
+    def storages(self, avoids_device_padding: bool) -> list[_Storage]:
+        """On a device, the padding after a view's last row may pass the end of the allocation."""
+        may_pad = not (self.on_device and avoids_device_padding)
+        paddings = ((storage, self.padding(storage)) for storage in _STORAGES)
+        return [way for way, pad in paddings if pad is not None and (may_pad or not any(pad))]
+
     def for_library(self, storage: _Storage, before: int, after: int) -> tuple[Any, ...]:
         """In a grid with 0 or 1 extra dimensions before its own, and after them."""
 
@@ -169,17 +175,29 @@ class _CheckedField:
             )
 
 
-def _agreed_storage(
-    context: _core.Context, field: _CheckedField, boxes_serve: bool
-) -> _Storage | None:
-    """A thin or empty block lies in several ways, so no process can choose alone."""
-    for storage in _STORAGES:
-        padding = field.padding(storage)
-        # On a device, the padding after a view's last row may pass the end of the allocation.
-        suits = padding is not None and not (field.on_device and any(padding) and boxes_serve)
-        if holds_everywhere(context, suits):
-            return storage
-    return None
+def _agree_on_storage(
+    context: _core.Context, fields: list[_CheckedField]
+) -> tuple[bool, list[_Storage | None]]:
+    """Whether a box plan could serve, and how a grid plan could take each field. Collective.
+
+    A thin or empty block lies in several ways, so no process can choose alone.
+    """
+    is_uniform = all(
+        field.is_plain and field.cell.dtype == fields[0].cell.dtype for field in fields
+    )
+    options = [field.storages(avoids_device_padding=is_uniform) for field in fields]
+    if is_same_everywhere(context, (is_uniform, options)):
+        return is_uniform, [next(iter(own), None) for own in options]
+
+    def holds_everywhere(condition: bool) -> bool:
+        return is_same_everywhere(context, condition) and condition
+
+    is_uniform = holds_everywhere(is_uniform)
+    options = [field.storages(avoids_device_padding=is_uniform) for field in fields]
+    return is_uniform, [
+        next((storage for storage in _STORAGES if holds_everywhere(storage in own)), None)
+        for own in options
+    ]
 
 
 def _as_boxes(grid: Grid, fields: list[_CheckedField], star: bool) -> tuple[Any, ...]:
@@ -222,9 +240,7 @@ def create(
     check_agreed(context, "halo_create", f"{cells} on {grid._description()}" + ", star" * star)
 
     models = tuple(field.model for field in fields)
-    is_uniform = all(field.is_plain and field.cell.dtype == models[0].dtype for field in fields)
-    boxes_serve = holds_everywhere(context, is_uniform)
-    found = [_agreed_storage(context, field, boxes_serve) for field in fields]
+    boxes_serve, found = _agree_on_storage(context, fields)
     storages = [storage for storage in found if storage]
     before, after = _Storage(True, True) in storages, _Storage(False, True) in storages
     if None not in found and before + grid.ndim + after <= MAX_DIMS:

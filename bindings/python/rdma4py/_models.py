@@ -126,22 +126,21 @@ class Model(NamedTuple):
 
 
 def check_agreed(context: _core.Context, call: str, description: str) -> None:
-    """Collective. The library compares only sizes, or its own few types."""
+    """Collective. A plan's constructor compares only sizes, or the library's own few types."""
     try:
         _core.compare(context, description)
     except Error as error:
-        if error.status != Status.MISMATCH:
-            raise Error(str(error).replace("rdma_register_global", call), error.status) from None
-        cause = str(error).replace("rdma_register_global", call).replace("array's type", "plan")
-        raise Error(f"{cause}; here it is {description}", error.status) from None
+        message = str(error).replace("rdma_register_global", call).replace("array's type", "plan")
+        is_cut = "... on pid" in message
+        raise Error(message + f"; here it is {description}" * is_cut, error.status) from None
 
 
-def holds_everywhere(context: _core.Context, condition: bool) -> bool:
+def is_same_everywhere(context: _core.Context, value: object) -> bool:
     """Collective."""
     try:
-        _core.compare(context, str(condition))
+        _core.compare(context, str(value))
     except Error as error:
         if error.status != Status.MISMATCH:
             raise
         return False
-    return condition
+    return True

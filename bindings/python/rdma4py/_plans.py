@@ -111,6 +111,11 @@ class LinePlan(_BasePlan, _core.LinePlan):
 _P = TypeVar("_P", bound=Plan)
 
 
+def _check_one_of(dtype: DTypeLike | None, like: object) -> None:
+    if dtype is not None and like is not None:
+        raise ArgumentTypeError("give dtype or like, not both")
+
+
 def _check_sums(cell: Cell) -> None:
     if cell.dtype.kind not in "iu" and cell.dtype.char not in "fdFD":
         raise ArgumentTypeError(
@@ -221,6 +226,7 @@ class PlanConstructors(_core.Context):
         """
         call = "halo_create_transpose"
         with checks_of(self, call):
+            _check_one_of(dtype, like)
             _fields.check_grid(self, src, "src")
             _fields.check_grid(self, dst, "dst")
             boxes = _boxes.of_layouts(src, dst, dtype, like)
@@ -253,10 +259,11 @@ class PlanConstructors(_core.Context):
         """
         plan = ListPlan(self)
         with checks_of(self, "halo_create_lists"):
+            _check_one_of(dtype, like)
             plan._cell = Cell.of(dtype)
             if like is not None:
                 model = Model.of(_arrays.as_array(like, "like"), "like")
-                plan._cell = model.cell(1) if dtype is None else plan._cell
+                plan._cell = model.cell(1)
                 plan._step = model.steps(plan._cell)[0] or 1
             models, rows = plan._read(lists)
         check_agreed(self, "halo_create_lists", str(plan._cell))

@@ -196,6 +196,7 @@ def test_a_bad_transpose_on_one_process_fails_on_all(ctx):
     for bad, text in [
         ({"dst": ctx.grid((7, 5))}, "global shape"),
         ({"src": (5, 7)}, "not a Grid"),
+        ({"dtype": float, "like": (rows.zeros(), columns.zeros())}, "not both"),
         ({"dtype": object}, "holds pointers"),
         ({"like": (rows.zeros(), columns.zeros(ghosts=1))}, "but its block has"),
         ({"like": (rows.zeros(), columns.zeros(int))}, "dst has cells of int64"),
@@ -208,6 +209,16 @@ def test_global_shapes_must_agree(ctx):
     needs_peers(ctx)
     with refused_by_last(ctx, "on pid 0, but") as is_last:
         ctx.halo_create_transpose(*rows_and_columns(ctx, (5, 7 + is_last)))
+
+
+def test_an_idle_process_needs_no_array(ctx):
+    arrays = [distinct(2)] if ctx.pid == 0 else []
+    u = arrays[0] if arrays else np.empty(0)
+    with ctx.halo_create_boxes(
+        *arrays, sources=[Box(u[:1], [0])], targets=[Box(u[1:], [0])]
+    ) as plan:
+        plan.exchange(*arrays)
+    assert (u == 1).all()
 
 
 def test_a_grid_plan_is_no_model(ctx):

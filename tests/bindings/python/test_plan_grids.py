@@ -217,6 +217,8 @@ def test_wire(ctx, dtype, wire, scale, bound):
     interior(u, widths)[...] = whole[grid.block()]
     with ctx.halo_create(grid, Field(u, wire=wire, scale=scale)) as halo:
         halo.exchange(u)
+        with pytest.raises(ValueError, match="reduced wire"):
+            halo.set_op("sum")
     assert bound / 100 < abs((u - with_ghosts(whole, grid, widths)).view(float)).max() <= bound
 
 

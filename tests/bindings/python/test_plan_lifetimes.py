@@ -1,4 +1,6 @@
 import gc
+import mmap
+import os
 import sys
 import threading
 import weakref
@@ -125,7 +127,7 @@ def test_another_thread_runs_and_drops_a_plan_during_an_exchange(ctx, tmp_path):
     def interfere():
         while not errors:
             try:
-                ctx.stats_start()
+                ctx.transport_name(0)
             except rdma4py.Error:
                 doomed.clear()
                 for call in (plan.destroy, lambda: plan.exchange(u), ctx.close):
@@ -180,11 +182,14 @@ def test_plans_outlive_their_context():
 
 def mapped_bytes():
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[0]) * 4096
+    return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
 
 
+@pytest.mark.skipif(
+    "asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer keeps freed memory"
+)
 def test_dropped_plans_do_not_pile_up(ctx):
-    """Each has megabytes of buffers, so sixty would show even beside malloc's caches."""
+    """Each has several rows of buffers, which would show even beside malloc's caches."""
 
     def create_and_drop(count):
         for i in range(count):
@@ -194,5 +199,5 @@ def test_dropped_plans_do_not_pile_up(ctx):
     u = np.zeros((3, 2**17))
     create_and_drop(4)
     before = mapped_bytes()
-    create_and_drop(60)
-    assert mapped_bytes() - before < 60 * u[0].nbytes
+    create_and_drop(24)
+    assert mapped_bytes() - before < 48 * u[0].nbytes

@@ -25,7 +25,9 @@ int py_read_models(PyObject *tuple, void *result)
     models->tuple = Py_NewRef(tuple);
     models->items = PyMem_Calloc((size_t)models->count, sizeof *models->items);
     models->data = (void **)PyMem_Calloc((size_t)models->count, sizeof *models->data);
-    bool valid = (models->items && models->data) || PyErr_NoMemory();
+    bool valid = models->items && models->data;
+    if (!valid)
+        PyErr_NoMemory();
     for (Py_ssize_t i = 0; valid && i < models->count; i++)
         valid = read_model(PyTuple_GetItem(tuple, i), &models->items[i]);
     return valid;
@@ -115,6 +117,10 @@ static PyObject *set_op(struct py_array_plan *self, FASTCALL)
     PLAN_CALL(plan, &self->plan, NEEDS_IDLE);
     if (!plan || !py_parse(&signature, PASSED, given) || !py_op(given[0], &op))
         return NULL;
+    if (self->has_wire) {
+        py_raise_value("a plan with a reduced wire has no operation to set");
+        return NULL;
+    }
     for (Py_ssize_t i = 0; op != RDMA_OP_COPY && i < self->models.count; i++) {
         rdma_type_t type = RDMA_TYPE_BYTE;
         if (!py_number_type(self->models.items[i].dtype, op, &type))

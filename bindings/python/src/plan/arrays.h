@@ -27,6 +27,7 @@ struct py_array_plan {
     struct py_plan plan;
     struct array_models models;
     bool is_reversed;
+    bool has_wire; /* of reduced precision */
 };
 
 /* Declares models that are freed with their scope. */
@@ -35,7 +36,7 @@ struct py_array_plan {
 /* ---- arrays.c ---- */
 
 /* For PyArg_ParseTuple's O&. */
-int py_read_models(PyObject *tuple, void *models);
+int py_read_models(PyObject *tuple, void *result);
 void py_free_models(struct array_models *models);
 
 /* ---- create.c ---- */

@@ -35,7 +35,9 @@ static bool read_structs(PyObject *tuple, size_t size, bool (*read)(PyObject *, 
         return false;
     list->count = (size_t)count;
     list->items = PyMem_Calloc(list->count, size);
-    bool valid = list->items || PyErr_NoMemory();
+    bool valid = list->items;
+    if (!valid)
+        PyErr_NoMemory();
     for (Py_ssize_t i = 0; valid && i < count; i++)
         valid = read(PyTuple_GetItem(tuple, i), (char *)list->items + (size_t)i * size);
     return valid;
@@ -163,6 +165,7 @@ static PyObject *create_grid(struct py_array_plan *self, PyObject *args)
                           &typed) ||
         !read_structs(tuple, sizeof(rdma_field_t), read_field, &fields))
         return NULL;
+    self->has_wire = !typed;
     const unsigned flags = (star ? RDMA_HALO_STAR : RDMA_HALO_BOX) | (typed ? RDMA_HALO_TYPED : 0);
     return WAIT(plan->context, rdma_halo_create(handle_of(plan), &grid, (int)fields.count,
                                                 fields.items, flags, &plan->remains->halo))

@@ -217,7 +217,9 @@ static PyObject *create(struct py_face_plan *self, PyObject *args)
     self->nfaces = (int)PyTuple_Size(tuple);
     self->ways = PyMem_Calloc((size_t)self->nfaces, sizeof *self->ways);
     rdma_face_t *faces = PyMem_Calloc((size_t)self->nfaces, sizeof *faces);
-    bool valid = (self->ways && faces) || PyErr_NoMemory();
+    bool valid = self->ways && faces;
+    if (!valid)
+        PyErr_NoMemory();
     for (int i = 0; valid && i < self->nfaces; i++)
         valid = read_face(PyTuple_GetItem(tuple, i), &faces[i], self->ways[i]);
     valid = valid && WAIT(plan->context,

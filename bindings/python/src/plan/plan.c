@@ -79,9 +79,12 @@ bool py_cancel_start(struct py_plan *plan)
     return false;
 }
 
-/* An exception is set, and stays so. */
+/* An exception is set, and stays so. Raising it may have let another thread into the context, and
+ * the arrays then stay until the next exchange. */
 static bool finish_failed(struct py_plan *plan)
 {
+    if (plan->context->state == CONTEXT_BUSY)
+        return false;
     PyObject *type = NULL, *value = NULL, *trace = NULL;
     PyErr_Fetch(&type, &value, &trace);
     finish_exchange(plan);

@@ -27,7 +27,7 @@ enum plan_need { NEEDS_NEW, NEEDS_LIVE, NEEDS_IDLE, NEEDS_IN_FLIGHT };
 
 /* Starts a call, which ends with the scope. `name` is NULL if the plan refuses it. */
 #define PLAN_CALL(name, plan, need)                                                                \
-    __attribute__((cleanup(py_leave_plan))) struct py_plan *name = py_enter_plan(plan, need)
+    __attribute__((cleanup(py_leave_plan))) struct py_plan *(name) = py_enter_plan(plan, need)
 
 static inline void py_leave_plan(struct py_plan **plan)
 {
