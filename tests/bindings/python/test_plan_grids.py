@@ -107,6 +107,18 @@ def test_ghosts_are_those_of_the_padded_global_array(ctx, kind):
         assert_only_view_is_written(u, around)
 
 
+@pytest.mark.parametrize("kind", ["c", "component", "flipped"])
+@pytest.mark.parametrize("shape", [(4, 1, 2, 1, 2, 2), (8, 150, 150)])
+def test_the_most_axes_and_large_faces(ctx, kind, shape):
+    grid, widths = ctx.grid(shape, [0] + [1] * (len(shape) - 1), True), [(1, 1)] * len(shape)
+    expected = with_ghosts(distinct(shape), grid, widths)
+    u, _ = view_in_zeros(kind, expected.shape)
+    interior(u, widths)[...] = interior(expected, widths)
+    with ctx.halo_create(grid, u) as halo:
+        halo.exchange(u)
+    np.testing.assert_array_equal(u, expected)
+
+
 @pytest.mark.parametrize("kind", ["c", "padded fortran", "component", "flipped"])
 def test_sums_run_in_reverse(ctx, kind):
     rng = np.random.default_rng(5)
