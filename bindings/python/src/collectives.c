@@ -1,7 +1,7 @@
 /* The collectives that queue. Each returns an array that the next global fence fills. */
 #include "python/src/remote.h"
 
-enum collective_call { ALLREDUCE, EXSCAN, BROADCAST, ALLGATHER };
+enum collective_method { ALLREDUCE, EXSCAN, BROADCAST, ALLGATHER };
 
 /* The result has the source's shape, after an axis of pids for an allgather. */
 static bool prepare_result(const struct py_context *self, const struct operand *src, bool gathers,
@@ -32,7 +32,7 @@ static bool lay_out(struct operand *src, bool gathers, struct operand *out, uint
     return true;
 }
 
-static bool read_operation(enum collective_call call, PyObject *name, const struct operand *src,
+static bool read_operation(enum collective_method call, PyObject *name, const struct operand *src,
                            rdma_op_t *op, rdma_type_t *type)
 {
     if (!py_op(name, op) || !py_number_type(PyArray_DESCR(src->array), *op, type))
@@ -46,7 +46,7 @@ static bool read_operation(enum collective_call call, PyObject *name, const stru
 
 /* The arguments are the source, the operation or the root if there is one, and the result. */
 static PyObject *queue_collective(struct py_context *self, const struct signature *signature,
-                                  FASTCALL, enum collective_call call)
+                                  FASTCALL, enum collective_method call)
 {
     PyObject *given[PARAMETERS_MAX] = {0};
     rdma_op_t op = RDMA_OP_SUM;

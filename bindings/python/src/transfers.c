@@ -103,12 +103,12 @@ static ALWAYS_INLINE bool pair_sides(const struct operand *local, const struct r
 }
 
 /* An accumulate that copies is a put, and so takes any dtype. */
-struct arithmetic {
+struct combination {
     rdma_op_t op;
     rdma_type_t type;
 };
 
-static ALWAYS_INLINE rdma_status_t queue_view(rdma_t *ctx, bool is_get, struct arithmetic how,
+static ALWAYS_INLINE rdma_status_t queue_view(rdma_t *ctx, bool is_get, struct combination how,
                                               const struct remote_side *side,
                                               const struct view_pair *pair)
 {
@@ -127,7 +127,7 @@ static ALWAYS_INLINE rdma_status_t queue_view(rdma_t *ctx, bool is_get, struct a
                  : rdma_accumulate(ctx, local, pid, remote, count, how.type, how.op);
 }
 
-static ALWAYS_INLINE rdma_status_t queue_place(rdma_t *ctx, bool is_get, struct arithmetic how,
+static ALWAYS_INLINE rdma_status_t queue_place(rdma_t *ctx, bool is_get, struct combination how,
                                                const struct remote_side *side,
                                                const struct view_pair *pair)
 {
@@ -149,7 +149,7 @@ static ALWAYS_INLINE rdma_status_t queue_place(rdma_t *ctx, bool is_get, struct 
 
 static ALWAYS_INLINE bool queue_transfer(struct py_queue *self, const struct operand *local,
                                          const struct remote_side *remote, bool is_get,
-                                         struct arithmetic how)
+                                         struct combination how)
 {
     struct buffer *kept = &self->context->transfers;
     struct view_pair pair;
@@ -187,7 +187,7 @@ static ALWAYS_INLINE PyObject *write_remote(struct py_queue *self,
                                             enum write_kind kind, bool is_place)
 {
     PyObject *given[PARAMETERS_MAX] = {0};
-    struct arithmetic how = {RDMA_OP_COPY, RDMA_TYPE_BYTE};
+    struct combination how = {RDMA_OP_COPY, RDMA_TYPE_BYTE};
     OPERAND(src);
     REMOTE_SIDE(dst);
     if (!py_parse(signature, PASSED, given) ||
@@ -216,7 +216,7 @@ static ALWAYS_INLINE PyObject *read_remote(struct py_queue *self, const struct s
     const bool ready =
         target ? py_writable_array(target, "dst", &self->context->ordering, &dst)
                : py_new_array(PyArray_NDIM(view), PyArray_DIMS(view), PyArray_DESCR(view), &dst);
-    return ready && queue_transfer(self, &dst, &src, true, (struct arithmetic){0})
+    return ready && queue_transfer(self, &dst, &src, true, (struct combination){0})
                ? py_result(target, &dst)
                : NULL;
 }

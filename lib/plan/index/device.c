@@ -10,7 +10,7 @@ _Static_assert(INDEX_ARRAYS < KERNEL_BUFFERS, "a launch takes at least one array
 
 /* One cell that is reduced into `key`, or with the role REPEATS, that gets a copy of the result.
  * A stable sort by key leaves the operands of a reduction in the host's order. */
-struct operand {
+struct kernel_operand {
     cell_address_t key;
     cell_address_t address;
     enum { STARTS, FOLLOWS, REPEATS } role;
@@ -18,13 +18,13 @@ struct operand {
 
 static size_t count_operands(const struct index_plan *plan)
 {
-    return BUFFER_COUNT(&plan->device.operands, struct operand);
+    return BUFFER_COUNT(&plan->device.operands, struct kernel_operand);
 }
 
 static rdma_status_t sort_operands(struct index_plan *plan)
 {
     return rdmai_sort_records(plan->device.operands.bytes, count_operands(plan),
-                              RECORD_KEY(struct operand, key))
+                              RECORD_KEY(struct kernel_operand, key))
                ? RDMA_SUCCESS
                : no_memory_for_tables(&plan->halo);
 }
@@ -42,14 +42,14 @@ static rdma_status_t add_operands(struct index_plan *plan, bool backwards, struc
         if (!fits(count_operands(plan), move->count, UINT32_MAX / 3))
             return HALO_FAIL(&plan->halo, RDMA_ERR_LIMIT,
                              "on a device, a plan moves %u cells at most", UINT32_MAX / 3);
-        if (!buffer_reserve(operands, move->count * sizeof(struct operand)))
+        if (!buffer_reserve(operands, move->count * sizeof(struct kernel_operand)))
             return no_memory_for_tables(&plan->halo);
         for (size_t i = 0; i < move->count; i++) {
             const cell_address_t cells[] = {
                 [SIDE_ARRAY] = ADDRESS(PLACE_ARRAY, cell_of(pattern, move, i, SIDE_ARRAY)),
                 [SIDE_PACKED] = ADDRESS(place, cell_of(pattern, move, i, SIDE_PACKED))};
-            *BUFFER_PUSH(operands, struct operand) =
-                (struct operand){cells[written], cells[!written], role};
+            *BUFFER_PUSH(operands, struct kernel_operand) =
+                (struct kernel_operand){cells[written], cells[!written], role};
         }
     }
     return RDMA_SUCCESS;
@@ -85,8 +85,9 @@ static void add_cell(struct index_device *device, cell_address_t address)
 
 /* Without an operand that STARTS it, a reduction begins with what its target holds. Returns the
  * first operand of the next reduction. */
-static const struct operand *add_reduction(struct index_device *device,
-                                           const struct operand *operand, const struct operand *end)
+static const struct kernel_operand *add_reduction(struct index_device *device,
+                                                  const struct kernel_operand *operand,
+                                                  const struct kernel_operand *end)
 {
     const cell_address_t key = operand->key;
     struct reduction reduction = {.sources = count_cells(device)};
@@ -142,8 +143,8 @@ static rdma_status_t list_launch(struct index_plan *plan, bool backwards, bool p
     if (!buffer_reserve(&device->reductions, (count + 1) * sizeof(struct reduction)) ||
         !buffer_reserve(&device->cells, 3 * count * sizeof(cell_address_t)))
         return no_memory_for_tables(&plan->halo);
-    const struct operand *operand = BUFFER_ITEMS(&device->operands, struct operand);
-    for (const struct operand *end = operand + count; operand < end;)
+    const struct kernel_operand *operand = BUFFER_ITEMS(&device->operands, struct kernel_operand);
+    for (const struct kernel_operand *end = operand + count; operand < end;)
         operand = add_reduction(device, operand, end);
 
     launch->count = BUFFER_COUNT(&device->reductions, struct reduction);
@@ -161,11 +162,11 @@ static rdma_status_t list_runs(struct index_plan *plan, bool backwards)
     struct buffer *runs = &plan->device.written[backwards];
     buffer_clear(runs);
     TRY(list_operands(plan, backwards, false));
-    BUFFER_EACH (&plan->device.operands, struct operand, operand)
+    BUFFER_EACH (&plan->device.operands, struct kernel_operand, operand)
         operand->key = operand->role == REPEATS ? operand->address : operand->key;
     TRY(sort_operands(plan));
     struct cell_run *last = NULL;
-    BUFFER_EACH (&plan->device.operands, const struct operand, operand) {
+    BUFFER_EACH (&plan->device.operands, const struct kernel_operand, operand) {
         const size_t cell = ADDRESS_CELL(operand->key);
         if (!last || cell > last->end) {
             if (!buffer_reserve(runs, sizeof *last))
