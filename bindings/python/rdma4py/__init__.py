@@ -42,4 +42,4 @@ __all__ = [
 __version__: str = _core.version
 
 _mpi4py.refuse_another_mpi()
-_exit.end_job_on_uncaught_exceptions()
+_exit.end_job_on_failure()

@@ -7,6 +7,11 @@ from . import _core
 from ._errors import Error, Status
 
 
+def for_c(text: str) -> str:
+    """The text without what a C string in UTF-8 cannot hold."""
+    return text.replace("\0", " ").encode(errors="backslashreplace").decode()
+
+
 @contextlib.contextmanager
 def checks_of(context: _core.Context, call: str) -> Iterator[None]:
     """Encloses the checks of a collective call's arguments, but not the call itself.
@@ -19,7 +24,6 @@ def checks_of(context: _core.Context, call: str) -> Iterator[None]:
         is_ours = isinstance(error, Error)
         status = error.status if isinstance(error, Error) else Status.ARGUMENT
         cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
-        text = cause.replace("\0", " ").encode(errors="backslashreplace").decode()
         with contextlib.suppress(Error):
-            context._refuse_collective(status, call, text)
+            context._refuse_collective(status, call, for_c(cause))
         raise

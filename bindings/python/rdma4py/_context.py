@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _arrays, _core, _exit, _mpi, _mpi4py, _protocols
+from . import _arrays, _core, _mpi, _mpi4py, _protocols
 from ._collective import checks_of
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._exact import ExactSum
@@ -57,7 +57,6 @@ class Context(Queue, PlanConstructors):
 
     def __init__(self, comm: Any = None) -> None:
         self._open(_mpi4py.handle_of(comm))
-        _exit.has_had_context = True
         if self.nprocs == 1:
             _mpi.refuse_foreign_launcher(1 if comm is None else _mpi4py.world_size())
 

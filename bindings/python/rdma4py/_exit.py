@@ -1,42 +1,153 @@
-"""An uncaught exception ends the whole job, so that no process waits for the one that has failed.
+"""A process that fails ends the whole job, so that no other process waits for it.
 
-Python first shuts down as usual: it runs atexit handlers, and flushes and closes files.
+Python first shuts down as usual: it runs atexit handlers, and flushes and closes files. Nothing
+here has any effect on a process that is alone.
 """
 
-import os
+import atexit
+import contextlib
+import gc
+import io
+import re
 import signal
 import sys
 import threading
-from types import TracebackType
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import Any, NoReturn
 
 from . import _core
+from ._collective import for_c
+from ._errors import Error
 
-# How long the process waits for its other threads, which Python would do for ever.
-_THREAD_GRACE_SECONDS = 3.0
+# How long a failing process waits for its other threads, which Python would do for ever.
+_THREAD_GRACE_SECONDS = 1.0
 
-has_had_context = False
+# The library's words for a call that has failed only because another process has failed or left.
+_CONSEQUENCE = re.compile(
+    r"because of pid \d|(?<!rdma_finalize): the processes met .*rdma_finalize"
+)
 
-
-def _end_job_if_threads_remain() -> None:
-    main = threading.main_thread()
-    if any(not thread.daemon and thread is not main for thread in threading.enumerate()):
-        sys.stdout.flush()
-        _core.end_job()
+_is_failing = False
 
 
-def end_job_on_uncaught_exceptions() -> None:
-    previous, importer = sys.excepthook, os.getpid()
+def _fail(status: int, late_report: str | None = None) -> None:
+    global _is_failing  # noqa: PLW0603
+    if not _is_failing and _core.has_peers():
+        _is_failing = True
+        _core.fail_at_exit(status, late_report, _flush_files)
+
+
+def _status_of(error: BaseException) -> int:
+    return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+
+
+def _is_interactive() -> bool:
+    return hasattr(sys, "ps1") or bool(sys.flags.inspect)
+
+
+def _uncaught_exception() -> BaseException | None:
+    """The one that has ended the program. Debuggers and test runners set sys.last_value too."""
+    trace: TracebackType | None = getattr(sys, "last_traceback", None)
+    if trace is None or trace.tb_frame.f_back or _is_interactive():
+        return None
+    is_program = trace.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main")
+    return getattr(sys, "last_value", None) if is_program else None
+
+
+def _reporting(previous: Callable[..., Any]) -> Callable[..., None]:
+    """sys.excepthook. One write keeps a traceback apart from those of other processes."""
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        is_interactive = hasattr(sys, "ps1") or sys.flags.inspect
-        status = 128 + signal.SIGINT if issubclass(kind, KeyboardInterrupt) else 1
-        try:
+        if error is not _uncaught_exception() or not _core.has_peers():
             previous(kind, error, trace)
-        finally:
-            ends_job = not is_interactive and os.getpid() == importer
-            if ends_job and _core.fail_at_exit(status, has_had_context):
-                timer = threading.Timer(_THREAD_GRACE_SECONDS, _end_job_if_threads_remain)
-                timer.daemon = True
-                timer.start()
+            return
+        report = io.StringIO()
+        if previous is sys.__excepthook__:
+            with contextlib.redirect_stderr(report):
+                previous(kind, error, trace)
+        else:
+            previous(kind, error, trace)
+        if isinstance(error, Error) and _CONSEQUENCE.search(str(error)):
+            _fail(1, for_c(report.getvalue()))
+        else:
+            _fail(_status_of(error))
+            sys.stderr.write(report.getvalue())
 
-    sys.excepthook = hook
+    return hook
+
+
+class _Exit(SystemExit):
+    """Notices when Python itself reads its code, which it does only in order to exit."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if name == "code" and not sys._getframe().f_back and not _is_interactive():
+            status = value & 0xFF if isinstance(value, int) else int(value is not None)
+            if status != 0:
+                _fail(status)
+        return value
+
+
+def _exiting(previous: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
+    """sys.exit. mpi4py finalises MPI, and so waits for all, before C's handlers see the status."""
+
+    def exit(status: object = None, /) -> NoReturn:
+        try:
+            previous(status)
+        except SystemExit as error:
+            ends_process = threading.current_thread() is threading.main_thread()
+            if error.code in (None, 0) or not ends_process or not _core.has_peers():
+                raise
+            arguments = error.args
+        raise _Exit(*arguments)
+
+    exit.__doc__ = previous.__doc__
+    return exit
+
+
+def _flush_files() -> None:
+    """Python does not close the files that a remaining thread can reach."""
+    if not _is_failing:
+        return
+    for file in gc.get_objects():
+        if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                file.flush()
+
+
+class _ThreadsRemainError(BaseException):
+    pass
+
+
+def _stop_waiting(_number: int, _frame: FrameType | None) -> NoReturn:
+    raise _ThreadsRemainError
+
+
+def _joining(previous: Callable[[], None]) -> Callable[[], None]:
+    """threading._shutdown, with which every exit starts, whatever has become of sys.excepthook."""
+
+    def join_threads() -> None:
+        if (error := _uncaught_exception()) is not None:
+            _fail(_status_of(error))
+        if not _is_failing:
+            previous()
+            return
+        with contextlib.suppress(_ThreadsRemainError):
+            signal.signal(signal.SIGALRM, _stop_waiting)
+            signal.setitimer(signal.ITIMER_REAL, _THREAD_GRACE_SECONDS)
+            try:
+                previous()
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+        # Another process may end the job while an atexit handler runs.
+        _flush_files()
+
+    return join_threads
+
+
+def end_job_on_failure() -> None:
+    sys.excepthook = _reporting(sys.excepthook)
+    sys.exit = _exiting(sys.exit)
+    vars(threading)["_shutdown"] = _joining(vars(threading)["_shutdown"])
+    atexit.register(_flush_files)

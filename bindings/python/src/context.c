@@ -58,6 +58,7 @@ static PyObject *new_context(PyTypeObject *type, PyObject *args, PyObject *keywo
 static void free_context(PyObject *self)
 {
     struct py_context *context = (struct py_context *)self;
+    PyObject_GC_UnTrack(self);
     if (!context->queue.handle) {
         Py_XDECREF(context->slots);
         Py_XDECREF(context->regions);
@@ -81,6 +82,11 @@ static PyObject *open_context(struct py_context *self, PyObject *comm)
     Py_RETURN_NONE;
 }
 
+static bool is_closed(const struct py_context *context)
+{
+    return context->state == CONTEXT_CLOSED || context->is_given_up;
+}
+
 static rdma_status_t finalize(struct py_context *context)
 {
     const rdma_status_t status = rdma_finalize(context->queue.handle);
@@ -89,11 +95,21 @@ static rdma_status_t finalize(struct py_context *context)
     return status;
 }
 
+/* A `finally` clause or an atexit handler must not keep a failing process waiting for the others,
+ * which may be anywhere. Their close matches its abandoning. */
+static bool may_wait_to_close(void)
+{
+    OWNED PyObject *handled = PyErr_GetHandledException();
+    return !handled && py_exit_status == 0 && !has_mpi_ended();
+}
+
 static PyObject *close_context(struct py_context *self, PyObject *unused)
 {
     (void)unused;
-    if (self->state == CONTEXT_CLOSED || py_is_forked)
+    if (is_closed(self) || py_is_forked)
         Py_RETURN_NONE;
+    if (self->state == CONTEXT_OPEN && !may_wait_to_close())
+        return py_abandon(self) ? Py_NewRef(Py_None) : NULL;
     if (!WAIT(self, finalize(self)))
         return NULL;
     py_mark_closed(self, false);
@@ -203,8 +219,20 @@ static PyObject *new_queue(PyTypeObject *type, PyObject *args, PyObject *keyword
     return Py_NewRef(self);
 }
 
+/* A context may have its thread queues as attributes. Its arrays are not visited, as the collector
+ * must never free them, and cannot see through a NumPy array anyway. */
+static int visit_queue(PyObject *self, visitproc visit, void *arg)
+{
+    PyObject *context = (PyObject *)((struct py_queue *)self)->context;
+    Py_VISIT(Py_TYPE(self));
+    if (context != self)
+        Py_VISIT(context);
+    return 0;
+}
+
 static void free_queue(PyObject *self)
 {
+    PyObject_GC_UnTrack(self);
     Py_XDECREF((PyObject *)((struct py_queue *)self)->context);
     py_free_object(self);
 }
@@ -230,7 +258,7 @@ static PyObject *get_stream(PyObject *self, void *unused)
 static PyObject *get_closed(PyObject *self, void *unused)
 {
     (void)unused;
-    return PyBool_FromLong(((struct py_queue *)self)->context->state == CONTEXT_CLOSED);
+    return PyBool_FromLong(is_closed(((struct py_queue *)self)->context) || has_mpi_ended());
 }
 
 static PyGetSetDef queue_attributes[] = {
@@ -238,6 +266,18 @@ static PyGetSetDef queue_attributes[] = {
     {"nprocs", get_nprocs, NULL, "The number of processes.", NULL},
     {"closed", get_closed, NULL, "Whether the context has closed.", NULL},
     {"_stream", get_stream, NULL, NULL, NULL},
+    {0},
+};
+
+static PyObject *refuse_copy(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    py_raise_type("cannot copy or pickle %R, which belongs to this process", Py_TYPE(self));
+    return NULL;
+}
+
+static PyMethodDef queue_methods[] = {
+    METHOD("__reduce__", refuse_copy, METH_NOARGS, NULL),
     {0},
 };
 
@@ -258,16 +298,23 @@ static PyMethodDef context_methods[] = {
 
 bool py_add_contexts(PyObject *module)
 {
-    enum { FLAGS = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE };
-    PyType_Slot queue_slots[] = {
-        {Py_tp_new, new_queue}, {Py_tp_dealloc, free_queue}, {Py_tp_getset, queue_attributes}, {0}};
-    PyType_Slot context_slots[] = {{Py_tp_new, new_context}, {Py_tp_dealloc, free_context}, {0}};
+    enum { FLAGS = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC };
+    PyType_Slot queue_slots[] = {{Py_tp_new, new_queue},
+                                 {Py_tp_dealloc, free_queue},
+                                 {Py_tp_traverse, visit_queue},
+                                 {Py_tp_getset, queue_attributes},
+                                 {0}};
+    PyType_Slot context_slots[] = {{Py_tp_new, new_context},
+                                   {Py_tp_dealloc, free_context},
+                                   {Py_tp_traverse, visit_queue},
+                                   {0}};
     PyType_Spec queue = {"rdma4py._core.Queue", sizeof(struct py_queue), 0, FLAGS, queue_slots};
     PyType_Spec context = {"rdma4py._core.Context", sizeof(struct py_context), 0, FLAGS,
                            context_slots};
-    queue_type = py_add_type(module, &queue, NULL,
-                             (PyMethodDef *[]){py_transfer_methods, py_atomic_methods,
-                                               py_indexed_methods, py_send_methods, NULL});
+    queue_type =
+        py_add_type(module, &queue, NULL,
+                    (PyMethodDef *[]){queue_methods, py_transfer_methods, py_atomic_methods,
+                                      py_indexed_methods, py_send_methods, NULL});
     if (!queue_type)
         return false;
     py_context_type = py_add_type(module, &context, queue_type,

@@ -25,11 +25,13 @@ struct leftover {
 };
 
 enum context_state { CONTEXT_CLOSED, CONTEXT_OPEN, CONTEXT_BUSY };
+enum split_fence { NO_FENCE, GLOBAL_FENCE, PEER_FENCE };
 
 struct py_context {
     struct py_queue queue;
     enum context_state state;
-    enum { NO_FENCE, GLOBAL_FENCE, PEER_FENCE } split_fence;
+    enum split_fence split_fence;
+    bool is_given_up; /* it counts as closed, but may not have been abandoned yet */
 
     struct buffer transfers;   /* kept until the next fence */
     struct buffer collectives; /* kept until the next global fence */
@@ -45,16 +47,17 @@ struct py_context {
 /* Set in a forked child, which shares its parent's mailboxes. */
 extern bool py_is_forked;
 
-COLD void py_refuse_entry(const struct py_context *context);
+/* Set in a forked child too, and while a wait runs signal handlers. */
+extern bool py_is_guarded;
+
+COLD rdma_t *py_check_entry(const struct py_queue *queue);
 
 /* The handle for a call that neither waits nor calls MPI. No Python code may run before that call.
  */
 static ALWAYS_INLINE rdma_t *py_handle(const struct py_queue *queue)
 {
-    if (LIKELY(queue->context->state == CONTEXT_OPEN && !py_is_forked))
-        return queue->handle;
-    py_refuse_entry(queue->context);
-    return NULL;
+    return LIKELY(queue->context->state == CONTEXT_OPEN && !py_is_guarded) ? queue->handle
+                                                                           : py_check_entry(queue);
 }
 
 /* Runs any other `call` of the library without the GIL, and raises its error. */
@@ -69,8 +72,36 @@ bool py_end_wait(struct py_context *context, rdma_status_t status);
 /* Opens the context, as a wait. */
 bool py_open(struct py_context *context, const int *fortran_comm);
 
-/* Gives the context up without a collective call: now, or after the wait that prevents that. */
+/* Call it once such a fence has begun. */
+void py_note_split_fence(struct py_context *context, enum split_fence kind);
+
+/* Gives the context up, and waits for nobody. If that cannot be done now, the process's next wait
+ * does it. */
 bool py_abandon(struct py_context *context);
+
+/* Whether MPI's thread level lets this thread make a call now. */
+bool py_may_call_mpi(void);
+
+bool py_has_had_context(void);
+
+/* Whether MPI_Finalize has run, which closes every context. */
+static inline bool has_mpi_ended(void)
+{
+    int ended = 0;
+    MPI_Finalized(&ended);
+    return ended;
+}
+
+/* ---- exit.c ---- */
+
+/* Not 0 once the process is on its way to end the job with this status. */
+extern int py_exit_status;
+
+void py_init_exit(void);
+
+/* In such a process, has MPI_Finalize flush Python's files and fail before all else that it does.
+ */
+void py_fail_in_finalize(void);
 
 /* ---- context.c ---- */
 

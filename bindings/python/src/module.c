@@ -34,6 +34,7 @@ PyMODINIT_FUNC PyInit__core(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "rdma4py._core",
                                      .m_size = -1};
     import_array();
+    py_init_exit();
     OWNED PyObject *module = PyModule_Create(&definition);
     const bool ready = module && py_init_errors() && py_init_waits() && py_add_contexts(module) &&
                        py_add_messages(module) && py_add_exact_sums(module) &&
