@@ -8,6 +8,9 @@
 
 #include <pthread.h>
 
+/* A split fence that is still open after this long lacks a process, so nobody waits for its end. */
+#define SETTLE_SECONDS 0.2
+
 /* In a consensus to finalize, the subject of a process that only announces that it has left. */
 enum { ANNOUNCES = 1 };
 
@@ -209,7 +212,8 @@ static rdma_status_t await_others(rdma_t *ctx, struct consensus *consensus)
         TRY(end_announcement(ctx));
     }
     ctx->job.settings.value[SETTING_TIMEOUT] = 0;
-    return agree_to_close(ctx, RDMA_SUCCESS, consensus);
+    TRY(agree_to_close(ctx, RDMA_SUCCESS, consensus));
+    return rdmai_departures_settle(&ctx->job, ctx->job.comm);
 }
 
 /* Collective. Closes a context that this process has left. Unless it is abandoned, the user may
@@ -267,6 +271,28 @@ void rdmai_departures_advance(bool may_wait)
 {
     if (may_wait || atomic_load_explicit(&unanswered, memory_order_relaxed) > 0)
         run_step_on_all_left(may_wait ? advance : answer);
+}
+
+static bool has_left_a_fence_open(void)
+{
+    bool found = false;
+    int64_t identity = 0;
+    for (rdma_t *ctx; (ctx = claim_next(identity)); set_claimed(ctx, false)) {
+        identity = ctx->departure->identity;
+        found |= ctx->departure->state == LEFT && !ctx->peer_fence_open;
+    }
+    return found;
+}
+
+rdma_status_t rdmai_departures_settle(struct job *job, MPI_Comm comm)
+{
+    const double deadline = rdmai_seconds() + SETTLE_SECONDS;
+    for (int64_t open = 1; open;) {
+        rdmai_departures_advance(true);
+        open = has_left_a_fence_open() && rdmai_seconds() < deadline;
+        TRY(rdmai_allreduce(job, comm, &open, 1, MPI_MAX));
+    }
+    return RDMA_SUCCESS;
 }
 
 static bool has_device_buffers(const struct channel *channel)

@@ -243,9 +243,30 @@ START_TEST(memory_that_is_given_up_in_a_fence_is_not_written_afterwards)
 }
 END_TEST
 
+/* The last process to come finds the fence ready, and ends it while the others leave the barrier of
+ * rdma_init. The last two contexts are left to MPI_Finalize, where the same can happen. */
+START_TEST(all_leave_a_context_inside_a_split_fence)
+{
+    static char bytes[64 * KIB + 1];
+    for (int round = 0; round < 6; round++) {
+        rdma_t *other = NULL, *idle = NULL;
+        OK(rdma_init(MPI_COMM_WORLD, &other));
+        OK(rdma_init(MPI_COMM_WORLD, &idle));
+        OK(rdma_register_global(other, bytes, sizeof bytes, NULL));
+        OK(rdma_put(other, bytes, right, bytes, sizeof bytes));
+        OK(rdma_fence_begin(other));
+        OK(rdma_finalize_later(other));
+        OK(rdma_finalize_later(idle));
+        if (me == round % nprocs)
+            usleep(2000);
+    }
+}
+END_TEST
+
 GROUP("progress", SETUP_CONTEXT, &a_split_fence_goes_on_in_any_wait,
       &a_split_peer_fence_goes_on_in_any_wait, &two_split_fences_end_in_either_order,
       &a_refusal_in_the_background_is_kept_for_the_end,
       &a_fence_passes_to_the_thread_that_uses_its_context_next,
       &the_check_sees_a_write_after_the_rendezvous,
-      &memory_that_is_given_up_in_a_fence_is_not_written_afterwards);
+      &memory_that_is_given_up_in_a_fence_is_not_written_afterwards,
+      &all_leave_a_context_inside_a_split_fence);
