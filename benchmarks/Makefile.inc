@@ -39,8 +39,9 @@ benchmarks_petsc_LDFLAGS = -no-install
 benchmarks_petsc_LDADD = $(bench_libraries) $(PETSC_LIBS)
 
 .PHONY: bench
-bench: $(bench_programs)
+bench: $(bench_programs) $(python_staged)
 
 check_PROGRAMS += $(bench_programs)
 TESTS += benchmarks/test.sh
-EXTRA_DIST += benchmarks/README.md benchmarks/compare benchmarks/plot benchmarks/test.sh
+EXTRA_DIST += benchmarks/README.md benchmarks/compare benchmarks/plot benchmarks/python \
+	benchmarks/test.sh
