@@ -27,6 +27,7 @@ struct small_transfer {
     uint32_t size;
     bool compares;
     struct arithmetic how;
+    char word[sizeof(uint64_t)]; /* a copy of so short an operand */
 };
 
 struct small_target {
@@ -202,6 +203,9 @@ void rdmai_small_write(struct small_transfers *small, const struct layout *layou
 {
     EACH_BLOCK (layout, walk) {
         add(small, launch_writes, first + walk.offset, packed, layout->block, how);
+        struct small_transfer *last = &small->items[small->count - 1];
+        if (layout->block <= sizeof last->word)
+            last->host = memcpy(last->word, packed, layout->block);
         packed += layout->block;
     }
 }

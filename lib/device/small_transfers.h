@@ -34,7 +34,8 @@ rdma_status_t rdmai_small_open(struct job *job, struct bounce_pool *pool,
 rdma_status_t rdmai_small_fetch(struct small_transfers *small, const struct buffer *list);
 
 /* Writes and accumulates take effect in the order of the calls, by the time that `finish` returns.
- * Their bytes stay unchanged until then. `finish` gives the first failure. */
+ * Blocks of up to 8 bytes are copied, and longer ones stay unchanged until then. `finish` gives the
+ * first failure. */
 void rdmai_small_write(struct small_transfers *small, const struct layout *layout, char *first,
                        const char *packed, struct arithmetic how);
 

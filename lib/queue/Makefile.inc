@@ -14,4 +14,6 @@ lib_libinternal_la_SOURCES += \
 	lib/queue/reader.h \
 	lib/queue/replies.h \
 	lib/queue/scratch.c \
-	lib/queue/scratch.h
+	lib/queue/scratch.h \
+	lib/queue/tally.c \
+	lib/queue/tally.h

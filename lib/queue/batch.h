@@ -11,9 +11,9 @@
  * and a long head is followed by a `struct arithmetic`. A message has its tag in place of its
  * offset.
  *
- * The detail is the `struct layout` of a strided record, or the `struct index_detail` of an indexed
- * one. A strided rendezvous has a second layout, that of its origin. The data is the bytes that an
- * eager record sends, padded to whole words. */
+ * The detail is the `struct layout` of a strided record, the `struct index_detail` of an indexed
+ * one, or the `struct tally_detail` of a tally. A strided rendezvous has a second layout, that of
+ * its origin. The data is the bytes that an eager record sends, padded to whole words. */
 #ifndef RDMAI_QUEUE_BATCH_H
 #define RDMAI_QUEUE_BATCH_H
 

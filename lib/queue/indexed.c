@@ -2,9 +2,12 @@
  *
  * Entries are written past the ends of the batches, and become part of them only once the whole
  * list has been checked. So a refused call changes nothing. The time does not depend on the number
- * of processes, except when global indices first name a region of unequal sizes. */
+ * of processes, except when global indices first name a region of unequal sizes. A long sum of one
+ * integer becomes a tally for each pid instead. */
 #include "layout/partition.h"
+#include "layout/reduce_kernel.h"
 #include "queue/append.h"
+#include "queue/tally.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -343,6 +346,52 @@ static void commit(const struct pass *pass)
                  REPLY_INDEXED);
 }
 
+/* A list that is shorter than all the regions together takes less time than their counts. */
+static bool suits_tally(const struct pass *pass)
+{
+    const struct transfer *transfer = pass->transfer;
+    const size_t count = pass->list->count;
+    return transfer->operation == OPERATION_ACCUMULATE && transfer->how.op == RDMA_OP_SUM &&
+           pass->detail.shares_value && pass->naming != BY_PIDS && pass->total > 0 &&
+           count >= max_size(pass->total, (size_t)nprocs_of(pass)) && count <= UINT32_MAX &&
+           rdmai_number_kind((rdma_type_t)transfer->how.type) <= NUMBER_SIGNED;
+}
+
+static void commit_tally(const struct pass *pass, int pid, size_t count_size)
+{
+    const struct lane range = range_of(pass, pid);
+    const char *counts = pass->queue->indexing.counts.bytes + range.first * count_size;
+    const size_t size = range.elements * count_size;
+    struct tally_detail detail = {0, (uint32_t)range.elements, (uint32_t)count_size};
+    struct transfer part = *pass->transfer;
+    memcpy(&detail.value, part.local.bytes, part.size);
+    part.pid = pid;
+    part.size *= rdmai_tally_total(counts, detail);
+    if (part.size == 0)
+        return;
+    char *body = append_record(pass->queue, part, head_of(part, LAYOUT_TALLY, PROTOCOL_EAGER),
+                               sizeof detail + round_up(size, WORD));
+    memcpy(body, &detail, sizeof detail);
+    memcpy(pad_data(body + sizeof detail, size), counts, size);
+}
+
+/* False, and nothing queued, if an index is bad or memory is short. */
+static bool add_tallies(const struct pass *pass)
+{
+    struct buffer *counts = &pass->queue->indexing.counts;
+    const size_t count_size =
+        rdmai_tally_count(counts, pass->total, pass->list->indices, (uint32_t)pass->list->count);
+    bool has_room = count_size > 0;
+    for (int pid = 0; has_room && pid < nprocs_of(pass); pid++)
+        has_room = buffer_reserve(&outgoing_to(pass->queue, pid)->batch,
+                                  RECORD_OVERHEAD + sizeof(struct tally_detail) +
+                                      range_of(pass, pid).elements * count_size);
+    for (int pid = 0; has_room && pid < nprocs_of(pass); pid++)
+        commit_tally(pass, pid, count_size);
+    buffer_clear(counts);
+    return has_room;
+}
+
 rdma_status_t rdmai_queue_add_indexed(struct queue *queue, const struct transfer *transfer,
                                       const rdma_indices_t *list, bool shares_value)
 {
@@ -366,6 +415,8 @@ rdma_status_t rdmai_queue_add_indexed(struct queue *queue, const struct transfer
         pass.total = INDEX_LIMIT;
     if (!reserve_tables(&pass))
         return no_memory(&pass);
+    if (suits_tally(&pass) && add_tallies(&pass))
+        return RDMA_SUCCESS;
     const rdma_status_t status = add_entries(&pass);
     if (status == RDMA_SUCCESS)
         commit(&pass);

@@ -21,8 +21,15 @@ enum operation {
     OPERATION_COUNT
 };
 
-/* How the bytes lie in the target's region. Indexed ones cannot be a rendezvous. */
-enum record_layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIDED, LAYOUT_INDEXED, LAYOUT_COUNT };
+/* How the bytes lie in the target's region. Indexed ones cannot be a rendezvous. A tally is one
+ * of those in another form, and the reader gives it as LAYOUT_INDEXED. */
+enum record_layout {
+    LAYOUT_CONTIGUOUS,
+    LAYOUT_STRIDED,
+    LAYOUT_INDEXED,
+    LAYOUT_TALLY,
+    LAYOUT_COUNT
+};
 
 /* How the bytes travel: inside the batch or its answer (eager), or apart from them, once both ends
  * have exchanged descriptors (rendezvous). */

@@ -31,6 +31,7 @@ static void each_buffer(struct queue *queue, void (*visit)(struct buffer *))
     visit(&queue->borrowed);
     visit(&queue->captured);
     visit(&queue->fetches);
+    visit(&queue->indexing.counts);
     visit(&queue->fills.chunk);
     visit(&queue->fills.full);
     visit(&queue->scratch.chunk);

@@ -53,6 +53,7 @@ struct fill {
 struct indexing {
     struct lane *lanes;   /* by pid */
     int *open;            /* the pids whose lanes are in use */
+    struct buffer counts; /* of a tally under way */
     struct buffer firsts; /* for each pid, its first global index in the following region */
     rdma_slot_t slot;
     size_t elem_size;

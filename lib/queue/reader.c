@@ -28,6 +28,8 @@ static bool is_possible(struct record_head head)
     if (traits.reduces && (!rdmai_op_suits(head.how.op, head.how.type) ||
                            (head.how.op == RDMA_OP_COPY && !traits.atomic)))
         return false;
+    if (head.layout == LAYOUT_TALLY)
+        return head.operation == OPERATION_ACCUMULATE && head.protocol == PROTOCOL_EAGER;
     if (traits.atomic)
         return head.protocol == PROTOCOL_EAGER &&
                (head.layout == LAYOUT_CONTIGUOUS ? head.size <= ATOMIC_SIZE_MAX
@@ -107,8 +109,7 @@ static bool read_blocks(struct batch_reader *reader, struct record *record, stru
     return true;
 }
 
-/* The same for an indexed record. */
-static bool read_elements(struct batch_reader *reader, struct record *record, struct reach *reach)
+static bool read_elements(struct batch_reader *reader, struct record *record)
 {
     struct index_detail detail;
     if (!read_bytes(reader, &detail, sizeof detail) || detail.elem_size == 0 ||
@@ -128,10 +129,41 @@ static bool read_elements(struct batch_reader *reader, struct record *record, st
                            .mask = detail.offset_size == WORD ? UINT64_MAX : UINT32_MAX,
                            .value = detail.shares_value ? reader->at : entries + detail.offset_size,
                            .value_stride = detail.shares_value ? 0 : stride};
-    record->blocks.block = detail.elem_size;
-    record->blocks.levels = 0;
-    *reach = (struct reach){.above = detail.elem_size};
+    record->tally = (struct tally_reader){0};
     reader->at += round_up(size, WORD) + WORD;
+    return true;
+}
+
+/* A tally's first list is empty. */
+static bool read_tally(struct batch_reader *reader, struct record *record)
+{
+    struct tally_detail detail;
+    const size_t elem_size = type_size((rdma_type_t)record->head.how.type);
+    if (!read_bytes(reader, &detail, sizeof detail) || record->head.offset != 0 ||
+        elem_size > sizeof detail.value || record->head.how.op != RDMA_OP_SUM ||
+        (detail.count_size != 1 && detail.count_size != sizeof(uint32_t)))
+        return false;
+    const size_t size = round_up((size_t)detail.elements * detail.count_size, WORD);
+    if (size > left_in(reader))
+        return false;
+    record->head.layout = LAYOUT_INDEXED;
+    record->tally = (struct tally_reader){detail, reader->at, 0};
+    record->elements =
+        (struct scattered){.size = elem_size, .at = reader->at, .last = reader->at - 1};
+    reader->at += size;
+    return true;
+}
+
+static bool read_body(struct batch_reader *reader, struct record *record, struct reach *reach)
+{
+    const enum record_layout layout = record->head.layout;
+    if (layout != LAYOUT_INDEXED && layout != LAYOUT_TALLY)
+        return read_blocks(reader, record, reach);
+    if (!(layout == LAYOUT_TALLY ? read_tally(reader, record) : read_elements(reader, record)))
+        return false;
+    record->blocks.block = record->elements.size;
+    record->blocks.levels = 0;
+    *reach = (struct reach){.above = record->elements.size};
     return true;
 }
 
@@ -168,9 +200,7 @@ static bool read_record(struct batch_reader *reader, struct record *record)
     struct reach reach;
     record->region = NULL;
     record->bytes = NULL;
-    if (!read_head(reader, &record->head) ||
-        !(record->head.layout == LAYOUT_INDEXED ? read_elements(reader, record, &reach)
-                                                : read_blocks(reader, record, &reach)))
+    if (!read_head(reader, &record->head) || !read_body(reader, record, &reach))
         return false;
     const struct operation_traits traits = traits_of(record->head.operation);
     return (!traits.reduces || holds_numbers(record)) &&

@@ -3,6 +3,7 @@
 #define RDMAI_QUEUE_READER_H
 
 #include "queue/batch.h"
+#include "queue/tally.h"
 
 /* A record as its target reads it. */
 struct record {
@@ -15,7 +16,19 @@ struct record {
 
     /* Only for an indexed record. Its offsets are checked by the loop that uses them. */
     struct scattered elements;
+    struct tally_reader tally;
 };
+
+/* An indexed record may have its elements in several lists. Once a loop has taken all of one, this
+ * puts the next in its place, or is false. */
+static inline bool next_elements(struct record *record, struct tally_part *part)
+{
+    if (record->elements.at <= record->elements.last ||
+        record->tally.done == record->tally.detail.elements)
+        return false;
+    rdmai_tally_unfold(&record->tally, part, &record->elements);
+    return true;
+}
 
 /* Whether the record names a region that its target has abandoned; see superstep/strays.h. */
 static inline bool is_stray(const struct record *record)

@@ -95,9 +95,16 @@ static void apply_to_region(rdma_t *ctx, struct batch_reader *reader, struct rec
 {
     const struct record_head head = record->head;
     const bool device = record->region->device;
-    if (head.layout == LAYOUT_INDEXED || traits_of(head.operation).atomic) {
-        struct scattered list =
-            head.layout == LAYOUT_INDEXED ? record->elements : only_element(record);
+    if (head.layout == LAYOUT_INDEXED) {
+        struct tally_part part;
+        if (!device)
+            rdmai_tally_add(&record->tally, &record->elements);
+        do
+            apply_list(ctx, &record->elements, head.operation, head.how, device);
+        while (next_elements(record, &part));
+        check_all_taken(reader, &record->elements);
+    } else if (traits_of(head.operation).atomic) {
+        struct scattered list = only_element(record);
         apply_list(ctx, &list, head.operation, head.how, device);
         check_all_taken(reader, &list);
     } else if (rndv && !traits_of(head.operation).reduces) {

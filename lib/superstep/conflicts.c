@@ -133,8 +133,11 @@ static void mark_record(struct lone_writes *alone, struct record *record)
         mark_blocks(alone, &record->blocks, record->bytes);
         return;
     }
-    EACH_ELEMENT (&record->elements, element)
-        mark_eager_write(alone, element, record->elements.size);
+    struct tally_part part;
+    do {
+        EACH_ELEMENT (&record->elements, element)
+            mark_eager_write(alone, element, record->elements.size);
+    } while (next_elements(record, &part));
 }
 
 static void mark_eager_writes(const rdma_t *ctx, const struct round *batches,

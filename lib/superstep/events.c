@@ -66,12 +66,15 @@ static bool visit_record(const rdma_t *ctx, int pid, struct record *record,
     if (record->head.layout != LAYOUT_INDEXED)
         return visit(ctx->diag, &event);
     event.size = record->elements.size;
-    EACH_ELEMENT (&record->elements, element) {
-        event.first = element;
-        event.offset = (size_t)(element - record->bytes);
-        if (!visit(ctx->diag, &event))
-            return false;
-    }
+    struct tally_part part;
+    do {
+        EACH_ELEMENT (&record->elements, element) {
+            event.first = element;
+            event.offset = (size_t)(element - record->bytes);
+            if (!visit(ctx->diag, &event))
+                return false;
+        }
+    } while (next_elements(record, &part));
     return true;
 }
 

@@ -46,6 +46,15 @@ static void write_records(struct buffer *batch)
                (struct record_head){OPERATION_FETCH_OP, LAYOUT_INDEXED, .size = 8, .how = sum},
                sizeof list),
            &list, sizeof list);
+    const struct {
+        struct tally_detail detail;
+        uint8_t counts[32];
+    } tally = {{.elements = 25, .count_size = 1}, {[24] = 2}};
+    memcpy(batch_add_record(
+               batch,
+               (struct record_head){OPERATION_ACCUMULATE, LAYOUT_TALLY, .size = 8, .how = sum},
+               sizeof tally),
+           &tally, sizeof tally);
 }
 
 static void expect_inside(const char *bytes, size_t size, const char *start, size_t length)
@@ -66,6 +75,12 @@ static size_t check_record(struct batch_reader *reader, struct record *record, c
             if (traits.sends)
                 expect_inside(record->elements.value, record->elements.size, batch, length);
             count++;
+        }
+        for (struct tally_part part; next_elements(record, &part);) {
+            EACH_ELEMENT (&record->elements, element) {
+                expect_inside(element, record->elements.size, memory, sizeof memory);
+                count++;
+            }
         }
         check_all_taken(reader, &record->elements);
         return count;
@@ -95,14 +110,14 @@ static size_t read_batch(const struct slots *slots, const char *bytes, size_t le
 
 START_TEST(a_damaged_batch_stays_in_bounds)
 {
-    static unsigned char bytes[400];
+    static unsigned char bytes[500];
     struct slots slots = {.tag = 1};
     struct job job;
     struct buffer batch = {.bytes = (char *)bytes, .capacity = sizeof bytes};
     ck_assert(!rdmai_slots_reserve(&slots, &slots.global, &job));
     rdmai_slots_summarise(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
     write_records(&batch);
-    ck_assert_uint_eq(read_batch(&slots, batch.bytes, batch.used), 9);
+    ck_assert_uint_eq(read_batch(&slots, batch.bytes, batch.used), 10);
     int refused = 0;
     for (size_t bit = 0; bit < 8 * batch.used; bit++) {
         bytes[bit / 8] ^= 1U << bit % 8;

@@ -17,4 +17,5 @@ tests_check_rdma_SOURCES += \
 	tests/superstep/random_calls.c \
 	tests/superstep/resources.c \
 	tests/superstep/strided.c \
+	tests/superstep/tallies.c \
 	tests/superstep/transposes.c

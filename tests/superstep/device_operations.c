@@ -122,5 +122,28 @@ START_TEST(threads_queue_transfers_of_device_memory)
 }
 END_TEST
 
-GROUP("device-operations", SETUP_CONTEXT, &what_a_call_must_capture_cannot_be_device_memory,
-      &a_result_that_was_freed_refuses_the_fence, &threads_queue_transfers_of_device_memory);
+/* It travels as counts, from which the target makes a few operands at a time. */
+START_TEST(a_long_sum_of_one_integer_reaches_device_memory)
+{
+    enum { OWN = 1000 };
+    int32_t *block = NULL, sums[OWN] = {0};
+    int64_t *indices = calloc((size_t)nprocs * OWN, sizeof *indices);
+    int32_t expected[OWN] = {0};
+    rdma_indices_t list = {.count = (size_t)nprocs * OWN, .indices = indices};
+    OK(rdma_alloc(ctx, sizeof sums, RDMA_DEVICE, (void **)&block, &list.slot));
+    app_copy(block, sums, sizeof sums);
+    for (size_t i = 0; i < list.count; i++) {
+        indices[i] = (int64_t)((size_t)right * OWN + scramble(i) % OWN);
+        expected[scramble(i) % OWN] -= 3;
+    }
+    OK(rdma_accumulate_indexed(ctx, &(int32_t){-3}, 1, &list, RDMA_TYPE_INT32, RDMA_OP_SUM));
+    OK(rdma_fence(ctx));
+    app_copy(sums, block, sizeof sums);
+    ck_assert_mem_eq(sums, expected, sizeof sums);
+    free(indices);
+}
+END_TEST
+
+GROUP("device-operations", SETUP_CONTEXT, &a_long_sum_of_one_integer_reaches_device_memory,
+      &what_a_call_must_capture_cannot_be_device_memory, &a_result_that_was_freed_refuses_the_fence,
+      &threads_queue_transfers_of_device_memory);
