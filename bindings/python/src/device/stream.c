@@ -37,25 +37,22 @@ static void end_device_wait(struct device_wait wait)
     wait.context->state = wait.state;
 }
 
-/* Waits for the stream. */
-static rdma_status_t destroy_without_gil(rdma_stream_t *stream)
-{
-    PyThreadState *thread = PyEval_SaveThread();
-    const rdma_status_t status = rdma_stream_destroy(stream);
-    PyEval_RestoreThread(thread);
-    return status;
-}
-
-void py_end_ordering(struct ordering *ordering)
+bool py_end_ordering(struct ordering *ordering)
 {
     struct ordering old = *ordering;
     *ordering = (struct ordering){0};
-    if (!old.stream || destroy_without_gil(old.stream) != RDMA_SUCCESS)
-        return;
-    rdma_event_destroy(old.event);
-    py_release_kept(&old.retired);
-    Py_DECREF(old.number);
-    Py_DECREF(old.owner);
+    if (!old.stream)
+        return true;
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool is_done = rdma_stream_destroy(old.stream) == RDMA_SUCCESS;
+    PyEval_RestoreThread(thread);
+    if (is_done) {
+        rdma_event_destroy(old.event);
+        py_release_kept(&old.retired);
+        Py_DECREF(old.number);
+        Py_DECREF(old.owner);
+    }
+    return is_done;
 }
 
 /* The record fails if the stream is not of the current device. The arrays that are already queued
@@ -95,15 +92,6 @@ PyObject *py_set_stream(struct py_context *context, struct ordering *ordering, P
     return given ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Moves the references to the end of `to`. If there is no room, they stay alive for good. */
-static void move_kept(struct buffer *from, struct buffer *to)
-{
-    if (from && from->used > 0 && buffer_reserve(to, from->used))
-        memcpy(buffer_take(to, from->used), from->bytes, from->used);
-    if (from)
-        rdmai_buffer_free(from);
-}
-
 /* Waits for the end of the last step, so that no more than two steps' arrays are held. */
 static rdma_status_t mark_end(struct ordering *ordering)
 {
@@ -114,25 +102,17 @@ static rdma_status_t mark_end(struct ordering *ordering)
     return must_complete ? rdma_event_synchronize(ordering->event) : RDMA_SUCCESS;
 }
 
-bool py_finish_with_arrays(struct ordering *ordering, struct buffer *kept, struct buffer *more)
+bool py_retire_arrays(struct ordering *ordering, struct buffer *kept)
 {
-    if (!ordering->stream) {
-        py_release_kept(kept);
-        if (more)
-            py_release_kept(more);
-        return true;
-    }
     const struct device_wait wait = begin_device_wait(ordering->context);
     const rdma_status_t status = mark_end(ordering);
     end_device_wait(wait);
-    struct buffer done = {0};
-    if (status == RDMA_SUCCESS) {
-        done = ordering->retired;
-        ordering->retired = (struct buffer){0};
-    }
-    move_kept(kept, &ordering->retired);
-    move_kept(more, &ordering->retired);
-    py_release_kept(&done);
+    struct buffer done = ordering->retired;
+    ordering->retired = *kept;
+    *kept = (struct buffer){0};
+    /* If the device has failed, nobody knows when it is done, and the arrays stay for good. */
+    if (status == RDMA_SUCCESS)
+        py_release_kept(&done);
     return py_check(NULL, status);
 }
 

@@ -33,17 +33,11 @@ static inline PyObject *stream_number(const struct ordering *ordering)
 PyObject *py_set_stream(struct py_context *context, struct ordering *ordering, PyObject *args,
                         rdma_status_t (*give)(void *target, rdma_stream_t *stream), void *target);
 
-/* Waits for the stream and releases everything, once the library no longer has the stream. */
-void py_end_ordering(struct ordering *ordering);
+/* Waits for the stream and releases everything, once the library no longer has the stream. Gives
+ * false, but raises nothing, if the device may still be using the arrays. */
+bool py_end_ordering(struct ordering *ordering);
 
-bool py_finish_with_arrays(struct ordering *ordering, struct buffer *kept, struct buffer *more);
-
-/* After a step, empties its two lists of arrays. `more` may be NULL. */
-static inline bool py_finish_step(struct ordering *ordering, struct buffer *kept,
-                                  struct buffer *more)
-{
-    return (!ordering->stream && kept->used == 0 && (!more || more->used == 0)) ||
-           py_finish_with_arrays(ordering, kept, more);
-}
+/* After an exchange with a stream, takes over its arrays, and lets go of the last one's. */
+bool py_retire_arrays(struct ordering *ordering, struct buffer *kept);
 
 #endif

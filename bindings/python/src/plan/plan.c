@@ -68,7 +68,7 @@ static bool finish_exchange(struct py_plan *plan)
 {
     struct plan_remains *remains = plan->remains;
     if (remains->ordering.stream)
-        return py_finish_step(&remains->ordering, &remains->kept, NULL);
+        return py_retire_arrays(&remains->ordering, &remains->kept);
     drop_kept(&remains->kept);
     return true;
 }
@@ -197,12 +197,8 @@ static void release_remains(struct leftover *leftover, rdma_t *ctx)
     struct plan_remains *remains = (struct plan_remains *)leftover;
     if (ctx && remains->halo)
         rdma_halo_destroy_later(remains->halo, true);
-    rdma_stream_t *stream = remains->ordering.stream;
-    if (!stream || rdma_stream_synchronize(stream) == RDMA_SUCCESS) {
+    if (py_end_ordering(&remains->ordering))
         py_release_kept(&remains->kept);
-        py_release_kept(&remains->ordering.retired);
-    }
-    py_end_ordering(&remains->ordering);
     PyMem_Free(remains);
 }
 

@@ -13,8 +13,8 @@ HERE = Path(__file__).parent
 @pytest.mark.parametrize(
     ("vendor", "backend", "processes", "files"),
     [
-        ("cuda", "cuda", 2, ["calls.py"]),
-        ("hip", "hip", 1, ["calls.py"]),
+        ("cuda", "cuda", 2, ["calls.py", "plans.py"]),
+        ("hip", "hip", 1, ["calls.py", "plans.py"]),
         ("cuda", "none", 1, ["no_backend.py"]),
     ],
     ids=["cuda", "hip", "none"],
