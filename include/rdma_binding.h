@@ -106,7 +106,8 @@ RDMA_API void rdma_set_interrupt_hook(rdma_interrupt_hook_t hook, void *data);
  *  @name Destructors
  *  A destructor or a garbage collector runs at different times on different processes, so these
  *  calls are local and wait for nobody. They abandon an object, and a later collective call
- *  releases it once every process has abandoned it.
+ *  releases it once every process has abandoned it. A context or a plan lets go of its stream at
+ *  once.
  *  @{ */
 
 /** Abandons the context, with its regions and plans.

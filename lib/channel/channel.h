@@ -39,6 +39,9 @@ struct channel {
     /* Frees the plan that contains the channel. */
     void (*release)(struct channel *channel);
 
+    /* Lets go of the caller's stream, without waiting, when the plan is abandoned. */
+    void (*drop_stream)(struct channel *channel);
+
     /* Whether an array of the step in flight starts within these bytes. */
     bool (*uses)(const struct channel *channel, const struct span *span);
 };

@@ -63,6 +63,7 @@ rdma_status_t rdmai_halo_prepare(rdma_halo_t *halo, int device);
 /* Frees the tables and mirrors of a plan that has lost its device buffers. It keeps the stream. */
 void rdmai_halo_forget_device(rdma_halo_t *halo);
 
+void rdmai_halo_drop_stream(struct channel *channel);
 void rdmai_halo_device_release(rdma_halo_t *halo);
 
 #endif

@@ -3,10 +3,13 @@
 
 #include <stdlib.h>
 
-static void drop_stream(struct halo_device *device)
+void rdmai_halo_drop_stream(struct channel *channel)
 {
+    struct halo_device *device = &((rdma_halo_t *)channel)->device;
     rdmai_event_close(device->callers_event);
     rdmai_stream_release(device->callers_stream);
+    device->callers_event = NULL;
+    device->callers_stream = NULL;
 }
 
 void rdmai_halo_forget_device(rdma_halo_t *halo)
@@ -24,7 +27,7 @@ void rdmai_halo_forget_device(rdma_halo_t *halo)
 /* An array is still held if the plan was abandoned in flight. */
 void rdmai_halo_device_release(rdma_halo_t *halo)
 {
-    drop_stream(&halo->device);
+    rdmai_halo_drop_stream(&halo->channel);
     rdmai_halo_forget_device(halo);
     for (size_t i = 0; i < halo->arrays_room; i++) {
         if (halo->arrays[i].held)
@@ -50,7 +53,7 @@ static rdma_status_t set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
             return status;
         }
     }
-    drop_stream(&halo->device);
+    rdmai_halo_drop_stream(&halo->channel);
     halo->device.callers_stream = stream;
     halo->device.callers_event = event;
     return RDMA_SUCCESS;

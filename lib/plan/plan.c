@@ -51,10 +51,12 @@ static rdma_status_t new_plan(rdma_t *ctx, const struct halo_kind *kind, rdma_st
         free(*halo);
         return status ? status : own;
     }
-    **halo = (rdma_halo_t){
-        .channel = {.endpoints.varies = kind->lengths_vary, .release = release_plan, .uses = uses},
-        .ctx = ctx,
-        .kind = kind};
+    **halo = (rdma_halo_t){.channel = {.endpoints.varies = kind->lengths_vary,
+                                       .release = release_plan,
+                                       .drop_stream = rdmai_halo_drop_stream,
+                                       .uses = uses},
+                           .ctx = ctx,
+                           .kind = kind};
     return RDMA_SUCCESS;
 }
 
@@ -277,8 +279,7 @@ static rdma_status_t destroy_later(rdma_halo_t *halo, bool force)
 {
     if (!force)
         TRY(rdmai_halo_check_idle(halo));
-    if (halo->device.callers_stream && !halo->channel.in_flight)
-        rdma_halo_set_stream(halo, NULL); /* so that the caller can destroy it */
+    rdmai_halo_drop_stream(&halo->channel); /* so that the caller can destroy it */
     rdmai_abandon_channel(halo->ctx, &halo->channel);
     return RDMA_SUCCESS;
 }

@@ -312,10 +312,23 @@ static void recall_devices(void)
     run_step_on_all_left(close_if_on_device);
 }
 
+/* So that the caller can destroy them. An open fence has yet to wait for its stream. */
+static void drop_streams(rdma_t *ctx)
+{
+    if (is_usable(ctx) && ctx->fence_open)
+        follow_stream(ctx);
+    rdmai_stream_release(ctx->devices.caller.stream);
+    ctx->devices.caller.stream = NULL;
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        struct channel *channel = channel_at(ctx, i);
+        if (channel)
+            channel->drop_stream(channel);
+    }
+}
+
 static void abandon(rdma_t *ctx)
 {
-    if (is_idle(ctx) && ctx->devices.caller.stream)
-        rdma_set_stream(ctx, NULL);
+    drop_streams(ctx);
     rdmai_device_recall = recall_devices;
     ctx->departure->abandoned = true;
 }
