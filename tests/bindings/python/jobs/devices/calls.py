@@ -250,17 +250,18 @@ def test_a_stream_of_another_device(ctx):
         standin.use_device(0)
 
 
-@pytest.mark.parametrize("wait", ["producer", "device", "fence", "change", "removal"])
+@pytest.mark.parametrize("wait", ["producer", "device", "fence", "first", "change", "removal"])
 def test_a_wait_for_the_device_releases_the_gil(ctx, wait):
     """With the GIL held, the stream's work could not run, and the job would hang."""
-    ctx.set_stream(Stream() if wait in ("producer", "device") else standin.current)
+    if wait != "first":
+        ctx.set_stream(Stream() if wait in ("producer", "device") else standin.current)
     ran = []
     standin.current.run(lambda: ran.append(True))
     if wait == "fence":
         ctx.allreduce(DLPackArray([1]))
         ctx.fence()
-    elif wait in ("change", "removal"):
-        ctx.set_stream(Stream() if wait == "change" else None)
+    elif wait in ("first", "change", "removal"):
+        ctx.set_stream(None if wait == "removal" else Stream())
     else:
         ctx.allreduce((InterfaceArray if wait == "producer" else Version2Array)([1]))
     assert ran

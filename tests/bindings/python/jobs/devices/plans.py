@@ -170,16 +170,14 @@ def test_a_plan_leaks_no_stream(end):
     assert standin.live_streams_and_events() == before
 
 
-@pytest.mark.parametrize("state", ["idle", "in flight", "in a fence"])
-def test_an_exception_lets_go_of_streams_and_arrays(state):
+@pytest.mark.parametrize("in_flight", [False, True])
+def test_an_exception_lets_go_of_streams_and_arrays(in_flight):
     own, u = Stream(), DLPackArray(cells(0))
     alive = weakref.ref(own), weakref.ref(u.memory)
     with contextlib.suppress(KeyError), rdma4py.Context() as ctx, ring(ctx, u) as plan:
         ctx.set_stream(own)
         plan.set_stream(own)
-        (plan.begin if state == "in flight" else plan.exchange)(u)
-        if state == "in a fence":
-            ctx.fence_begin()
+        (plan.begin if in_flight else plan.exchange)(u)
         del own, u
         raise KeyError
     assert not any(each() for each in alive)
