@@ -4,6 +4,8 @@
 #include "support/grid_model.h"
 #include "support/halo_ring.h"
 
+#include <rdma_binding.h>
+
 /* By then, processes on a node have mapped each other's buffers. */
 #define WARM_STEPS 3
 
@@ -230,13 +232,37 @@ START_TEST(the_later_of_two_overlapping_receive_buffers_wins)
 }
 END_TEST
 
+START_TEST(what_is_abandoned_lets_go_of_its_stream)
+{
+    enum { PLAN_IN_FLIGHT, CONTEXT, CONTEXT_IN_FLIGHT, CONTEXT_IN_FENCE, WAYS };
+    for (int way = 0; way < WAYS; way++) {
+        struct ring ring = ring_open(RING_GRID, APP_DEVICE, true);
+        ring_step(&ring);
+        if (way != PLAN_IN_FLIGHT)
+            OK(rdma_set_stream(ctx, ring.stream));
+        if (way == PLAN_IN_FLIGHT || way == CONTEXT_IN_FLIGHT)
+            OK(ring_begin(&ring));
+        if (way == CONTEXT_IN_FENCE)
+            OK(rdma_fence_begin(ctx));
+        MPI_Barrier(MPI_COMM_WORLD);
+        OK(way == PLAN_IN_FLIGHT ? rdma_halo_destroy_later(ring.halo, 1)
+                                 : rdma_finalize_later(ctx));
+        app_stream_close(ring.stream);
+        if (way == PLAN_IN_FLIGHT)
+            close_context();
+        open_context();
+        app_free(APP_DEVICE, ring.array);
+    }
+}
+END_TEST
+
 GROUP("device-halos", SETUP_CONTEXT, &the_host_runs_ahead_of_slow_readers,
       &a_receiver_runs_ahead_of_its_uploads, &interior_work_and_mpi_go_on_between_begin_and_end,
       &a_steady_step_allocates_nothing_and_on_a_node_never_waits_for_the_device,
       &one_launch_packs_all_faces_and_fields, &long_faces_arrive_whole,
       &a_plan_may_have_more_fields_than_a_launch,
       &managed_and_pool_arrays_are_exchanged_and_streams_may_change,
-      &the_later_of_two_overlapping_receive_buffers_wins);
+      &the_later_of_two_overlapping_receive_buffers_wins, &what_is_abandoned_lets_go_of_its_stream);
 
 /* Needs the stand-in, and makes a GPU-aware MPI of this one. In the last turn only pid 0's is. */
 START_TEST(mpi_gets_device_buffers_only_on_request_and_if_it_can)

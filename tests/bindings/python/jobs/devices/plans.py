@@ -69,6 +69,19 @@ def test_ghosts(ctx, left, right, kind, stream, pattern):
             assert read(u, stream) == wanted.tolist()
 
 
+@pytest.mark.parametrize("key", [np.s_[1:, 1:, 0], np.s_[..., 1], np.s_[:, :-1]], ids=str)
+def test_ghosts_of_a_view_with_padding(ctx, kind, key):
+    values = np.arange(72.0).reshape(6, 6, 2) + 100 * ctx.pid
+    whole = kind(values)
+    rows, columns = (extent - 2 for extent in values[key].shape[:2])
+    grid = ctx.grid((rows * ctx.nprocs, columns), (0, 1), periodic=True)
+    before = values.copy()
+    with ctx.halo_create(grid, whole[key]) as plan:
+        plan.exchange(whole[key])
+        plan.exchange(values[key])
+    assert whole.read().tolist() == values.tolist() != before.tolist()
+
+
 def test_a_transpose_between_views(ctx, kind, stream):
     whole = np.arange(24.0).reshape(4, 6)
     rows, columns = ctx.grid(whole.shape, (0, 1)), ctx.grid(whole.shape, (1, 0))
