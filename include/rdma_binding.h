@@ -210,6 +210,15 @@ RDMA_API void rdma_release_hold(rdma_hold_t *hold);
  *  @retval RDMA_ERR_ARGUMENT  No collective is queued. */
 RDMA_API rdma_status_t rdma_set_collective_key(rdma_t *ctx, uint64_t key);
 
+/** Compares what the processes mean by a plan that they are about to create. Collective.
+ *
+ *  A constructor knows only sizes and the library's few types. @p text says the rest in the
+ *  binding's words, and is compared like the `type` of an rdma_array_t. In error messages, the call
+ *  has the name rdma_halo_create().
+ *
+ *  @retval RDMA_ERR_MISMATCH  Two processes pass different texts. */
+RDMA_API rdma_status_t rdma_halo_compare(rdma_t *ctx, const char *text);
+
 /** A position in a global region, and how a peer's region compares with the caller's. */
 typedef struct {
     size_t offset;    /**< The offset of the address in the caller's region. */

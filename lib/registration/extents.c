@@ -53,7 +53,8 @@ uint64_t rdmai_extents_digest(const struct extents *extents)
 }
 
 /* `all` has the extents of every process. */
-static rdma_status_t compare_words(struct job *job, const struct extents *all, int which)
+static rdma_status_t compare_words(struct job *job, const struct extents *all, int which,
+                                   const char *subject)
 {
     int first = -1;
     for (int pid = 0; pid < job->nprocs; pid++) {
@@ -63,8 +64,8 @@ static rdma_status_t compare_words(struct job *job, const struct extents *all, i
         first = first < 0 ? pid : first;
         const struct word *model = &all[first].words[which];
         if (word->digest != model->digest)
-            return FAIL(job, RDMA_ERR_MISMATCH, "the array's %s is %s on pid %d, but %s on pid %d",
-                        which == WORD_TYPE ? "type" : "order", model->text, first, word->text, pid);
+            return FAIL(job, RDMA_ERR_MISMATCH, "the %s is %s on pid %d, but %s on pid %d", subject,
+                        model->text, first, word->text, pid);
     }
     return RDMA_SUCCESS;
 }
@@ -105,8 +106,8 @@ rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct exten
         return own;
 
     const struct extents *all = (struct extents *)(region->sizes + kept);
-    for (int w = 0; w < WORD_COUNT; w++)
-        TRY(compare_words(job, all, w));
+    TRY(compare_words(job, all, WORD_TYPE, call == CALL_PLAN_CREATE ? "plan" : "array's type"));
+    TRY(compare_words(job, all, WORD_ORDER, "array's order"));
     for (size_t pid = 0; pid < nprocs; pid++) {
         region->sizes[pid] = all[pid].size;
         region->sizes[nprocs + pid] = bytes_alike(extents, &all[pid]);
@@ -115,6 +116,29 @@ rdma_status_t rdmai_gather_sizes(rdma_t *ctx, enum call call, const struct exten
     region->sizes = shrunk ? shrunk : region->sizes;
     region->alike = region->sizes + nprocs;
     return RDMA_SUCCESS;
+}
+
+/* The subject is no kind of plan, so the call does not match a constructor. */
+static rdma_status_t compare_plans(rdma_t *ctx, const char *text)
+{
+    const struct extents extents = {.words[WORD_TYPE] = read_word(text)};
+    struct consensus consensus = {
+        .call = CALL_PLAN_CREATE, .subject = UINT64_MAX, .value = rdmai_extents_digest(&extents)};
+    TRY(rdmai_agree(&ctx->net, &consensus, RDMA_SUCCESS));
+    if (!(consensus.flags & CONSENSUS_VALUES_DIFFER))
+        return RDMA_SUCCESS;
+    struct region table = {0};
+    const rdma_status_t status = rdmai_gather_sizes(ctx, CALL_PLAN_CREATE, &extents, &table);
+    if (!is_final(status))
+        free(table.sizes);
+    return status; /* NOLINT(*.Malloc): MPI may still write to the table */
+}
+
+rdma_status_t rdma_halo_compare(rdma_t *ctx, const char *text)
+{
+    const char *const call = "rdma_halo_create"; /* as a binding's user knows it */
+    return GUARDED_CALL(ctx, call, is_idle(ctx), report_recoverable,
+                        OBSERVED_AS(ctx, call, compare_plans(ctx, text)));
 }
 
 static rdma_status_t find_remote(rdma_t *ctx, const void *addr, int pid, rdma_remote_t *remote)

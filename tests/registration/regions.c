@@ -252,7 +252,25 @@ START_TEST(types_and_orders_must_agree)
 }
 END_TEST
 
+START_TEST(so_must_the_texts_of_plans)
+{
+    const bool last = me == nprocs - 1;
+    rdma_halo_t *halo = NULL;
+    OK(rdma_halo_compare(ctx, "int64"));
+    OK(rdma_halo_compare(ctx, last ? NULL : "int64"));
+    if (nprocs == 1)
+        return;
+    REFUSED(rdma_halo_compare(ctx, last ? "float64" : "int64"), RDMA_ERR_MISMATCH,
+            "rdma_halo_create: the plan is int64 on pid 0, but float64 on pid");
+    REFUSED(last ? rdma_halo_compare(ctx, "int64") : rdma_fence(ctx), RDMA_ERR_MISMATCH,
+            "rdma_fence, rdma_halo_create");
+    REFUSED(last ? rdma_halo_compare(ctx, "int64") : rdma_halo_create_faces(ctx, 0, NULL, 0, &halo),
+            RDMA_ERR_MISMATCH, "different kinds of plan");
+}
+END_TEST
+
 GROUP("regions", SETUP_CONTEXT, &the_latest_region_wins_until_it_goes, &bounds_are_the_targets,
       &a_local_region_bounds_the_local_side, &stale_and_foreign_slots_are_noticed,
       &allocations_are_zeroed_aligned_and_apart, &a_region_in_use_cannot_be_released,
-      &shapes_are_compared, &so_are_those_of_blocks, &types_and_orders_must_agree);
+      &shapes_are_compared, &so_are_those_of_blocks, &types_and_orders_must_agree,
+      &so_must_the_texts_of_plans);

@@ -237,7 +237,7 @@ def create(
             for i, it in enumerate(arrays)
         ]
     cells = ", ".join(str(field.cell) for field in fields)
-    check_agreed(context, "halo_create", f"{cells} on {grid._description()}" + ", star" * star)
+    check_agreed(context, f"{cells} on {grid._description()}" + ", star" * star)
 
     models = tuple(field.model for field in fields)
     boxes_serve, found = _agree_on_storage(context, fields)

@@ -125,14 +125,14 @@ class Model(NamedTuple):
         return model._replace(is_written=self.is_written, may_be_longer=self.may_be_longer)
 
 
-def check_agreed(context: _core.Context, call: str, description: str) -> None:
+def check_agreed(context: _core.Context, description: str) -> None:
     """Collective. A plan's constructor compares only sizes, or the library's own few types."""
     try:
         _core.compare(context, description)
     except Error as error:
-        message = str(error).replace("rdma_register_global", call).replace("array's type", "plan")
-        is_cut = "... on pid" in message
-        raise Error(message + f"; here it is {description}" * is_cut, error.status) from None
+        if "... on pid" not in str(error):
+            raise
+        raise Error(f"{error}; here it is {description}", error.status) from None
 
 
 def is_same_everywhere(context: _core.Context, value: object) -> bool:

@@ -205,8 +205,8 @@ class PlanConstructors(_core.Context):
         _fields.create(plan, grid, arrays, ghosts, star)
         return plan
 
-    def _create_boxes(self, call: str, boxes: _boxes.Boxes, description: str) -> Plan:
-        check_agreed(self, call, description)
+    def _create_boxes(self, boxes: _boxes.Boxes, description: str) -> Plan:
+        check_agreed(self, description)
         plan = Plan(self)
         plan._cell = boxes.cell
         plan._create_boxes(boxes.models, boxes.cell.for_library(), *boxes[2:])
@@ -224,14 +224,13 @@ class PlanConstructors(_core.Context):
         The arrays are like src.zeros(dtype) and dst.zeros(dtype), or else like the two of `like`,
         which may be any views. They may share memory.
         """
-        call = "halo_create_transpose"
-        with checks_of(self, call):
+        with checks_of(self, "halo_create_transpose"):
             _check_one_of(dtype, like)
             _fields.check_grid(self, src, "src")
             _fields.check_grid(self, dst, "dst")
             boxes = _boxes.of_layouts(src, dst, dtype, like)
         layouts = f"from {src._description()} to {dst._description()}"
-        return self._create_boxes(call, boxes, f"{boxes.cell} {layouts}")
+        return self._create_boxes(boxes, f"{boxes.cell} {layouts}")
 
     def halo_create_boxes(
         self,
@@ -248,7 +247,7 @@ class PlanConstructors(_core.Context):
         """
         with checks_of(self, "halo_create_boxes"):
             boxes = _boxes.of_views(arrays, sources, targets, period)
-        return self._create_boxes("halo_create_boxes", boxes, str(boxes.cell))
+        return self._create_boxes(boxes, str(boxes.cell))
 
     def halo_create_lists(
         self, lists: Iterable[List] = (), dtype: DTypeLike | None = None, like: Array | None = None
@@ -266,7 +265,7 @@ class PlanConstructors(_core.Context):
                 plan._cell = model.cell(1)
                 plan._step = model.steps(plan._cell)[0] or 1
             models, rows = plan._read(lists)
-        check_agreed(self, "halo_create_lists", str(plan._cell))
+        check_agreed(self, str(plan._cell))
         plan._create_lists(models, plan._cell.for_library(), rows)
         return plan
 
@@ -281,7 +280,7 @@ class PlanConstructors(_core.Context):
             own = _ids(owned, "owned")
             ids = np.concatenate([own, _ids(ghosts, "ghosts")], axis=None)
             model = Model.of_cells("the array", cell, ids.shape, (1,))
-        check_agreed(self, "halo_create_index", str(cell))
+        check_agreed(self, str(cell))
         plan._create_index((model,), cell.for_library(), ids, own.size)
         return plan
 
@@ -300,7 +299,7 @@ class PlanConstructors(_core.Context):
             numbers, skips = _ids(ids, "ids").copy(), bool(skip_zero)
             steps = dense_strides(numbers.shape, 1, range(numbers.ndim))
             model = Model.of_cells("the array", cell, numbers.shape, steps)
-        check_agreed(self, "halo_create_shared_points", str(cell))
+        check_agreed(self, str(cell))
         plan._create_shared_points((model,), cell.for_library(), numbers, skips)
         return plan
 
@@ -323,7 +322,7 @@ class PlanConstructors(_core.Context):
             origin = model._models
             arrays = enumerate(origin[: len(origin) // model._nfields] * count)
             models = tuple(old.with_cell(f"array {i}", model._cell, cell) for i, old in arrays)
-        check_agreed(self, "halo_create_like", str(cell))
+        check_agreed(self, str(cell))
         plan = type(model)(self)
         vars(plan).update(vars(model), _cell=cell, _nfields=count)
         plan._create_like(models, cell.for_library(), model, origin, count)
@@ -339,7 +338,7 @@ class PlanConstructors(_core.Context):
         with checks_of(self, "halo_create_faces"):
             cell, on_device = _element(dtype), bool(device)
             rows = _neighbours.read_faces(faces, cell, self.nprocs)
-        check_agreed(self, "halo_create_faces", str(cell))
+        check_agreed(self, str(cell))
         plan = FacePlan(self)
         plan._create(cell.dtype, rows, on_device)
         return plan
@@ -356,7 +355,7 @@ class PlanConstructors(_core.Context):
             before = _neighbours.pid_or_none(prev, "prev", self.nprocs)
             after = _neighbours.pid_or_none(next, "next", self.nprocs)
             size = _neighbours.bytes_of(capacity, "capacity", cell)
-        check_agreed(self, "halo_create_line", str(cell))
+        check_agreed(self, str(cell))
         plan = LinePlan(self)
         plan._create(cell.dtype, before, after, size)
         return plan

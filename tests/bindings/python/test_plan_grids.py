@@ -302,6 +302,18 @@ def test_dtypes_of_one_size_must_agree(ctx, dtypes):
         ctx.halo_create(ctx.grid(2 * ctx.nprocs), np.zeros(4, dtypes[is_last]))
 
 
+def test_a_plan_that_only_one_process_creates_is_named_on_all(ctx):
+    needs_peers(ctx)
+    with refused_by_last(ctx, "calls: rdma_fence, rdma_halo_create") as is_last:
+        ctx.halo_create(ctx.grid(ctx.nprocs), np.zeros(3)) if is_last else ctx.fence()
+
+
+def test_a_long_description_that_differs_is_shown_whole(ctx):
+    needs_peers(ctx)
+    with refused_by_last(ctx, r"\.\.\. on pid .*; here it is .* blocks") as is_last:
+        ctx.halo_create(ctx.grid(ctx.nprocs), *np.zeros((9, 3)), star=is_last)
+
+
 @pytest.mark.parametrize(
     ("dtype", "op", "text"),
     [("f8", "xor", "does not apply"), ("?", "sum", "bools"), ("f2", "max", "not float16")],

@@ -331,14 +331,6 @@ static PyObject *choose_procs(PyObject *module, PyObject *args)
     return PyArray_IntTupleFromIntp(grid.ndims, numbers.at);
 }
 
-/* The library compares words only when it registers an array, so this registers an empty one. */
-static rdma_status_t compare_words(rdma_t *ctx, const char *words)
-{
-    rdma_slot_t slot = 0;
-    TRY(rdma_register_array(ctx, NULL, 0, NULL, &(rdma_array_t){.type = words}, &slot));
-    return rdma_deregister(ctx, slot);
-}
-
 /* compare(context, words) is collective, and fails unless all processes pass the same. */
 static PyObject *compare(PyObject *module, PyObject *args)
 {
@@ -346,7 +338,7 @@ static PyObject *compare(PyObject *module, PyObject *args)
     struct py_context *context = NULL;
     const char *words = NULL;
     return PyArg_ParseTuple(args, "O!s", py_context_type, &context, &words) &&
-                   WAIT(context, compare_words(context->queue.handle, words))
+                   WAIT(context, rdma_halo_compare(context->queue.handle, words))
                ? Py_NewRef(Py_None)
                : NULL;
 }
