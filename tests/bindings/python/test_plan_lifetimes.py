@@ -180,6 +180,18 @@ def test_plans_outlive_their_context():
     assert alive() is None
 
 
+@each_kind
+def test_a_context_that_refers_to_its_plan_is_collected(begin):
+    class Solver(rdma4py.Context):
+        pass
+
+    solver = Solver()
+    solver.plan, alive = begin_on_temporary(solver, begin)
+    del solver
+    gc.collect()
+    assert alive() is None
+
+
 def mapped_bytes():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE

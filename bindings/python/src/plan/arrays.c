@@ -141,6 +141,7 @@ static PyObject *get_models(PyObject *self, void *unused)
 
 static void free_plan(PyObject *self)
 {
+    PyObject_GC_UnTrack(self);
     py_free_models(&((struct py_array_plan *)self)->models);
     py_free_plan(self);
 }

@@ -233,6 +233,7 @@ static PyObject *create(struct py_face_plan *self, PyObject *args)
 static void free_plan(PyObject *object)
 {
     struct py_face_plan *self = (struct py_face_plan *)object;
+    PyObject_GC_UnTrack(object);
     Py_XDECREF((PyObject *)self->dtype);
     PyMem_Free(self->ways);
     py_free_plan(object);

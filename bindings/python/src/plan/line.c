@@ -152,6 +152,7 @@ static PyObject *create(struct py_line_plan *self, PyObject *args)
 static void free_plan(PyObject *object)
 {
     struct py_line_plan *self = (struct py_line_plan *)object;
+    PyObject_GC_UnTrack(object);
     Py_XDECREF((PyObject *)self->dtype);
     rdmai_buffer_free(&self->pointers);
     py_free_plan(object);

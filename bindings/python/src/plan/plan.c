@@ -260,9 +260,18 @@ static PyObject *new_plan(PyTypeObject *type, PyObject *args, PyObject *keywords
 void py_free_plan(PyObject *self)
 {
     struct py_plan *plan = (struct py_plan *)self;
+    PyObject_GC_UnTrack(self);
     abandon_plan(plan);
     Py_XDECREF((PyObject *)plan->context);
     py_free_object(self);
+}
+
+/* The arrays and the stream stay hidden, or their finalizers could run while the plan uses them. */
+static int visit_plan(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(((struct py_plan *)self)->context);
+    return 0;
 }
 
 static PyObject *get_context(PyObject *self, void *unused)
@@ -288,10 +297,13 @@ bool py_add_plans(PyObject *module)
         {0},
     };
     static PyGetSetDef attributes[] = {{"_context", get_context, NULL, NULL, NULL}, {0}};
-    PyType_Slot slots[] = {
-        {Py_tp_new, new_plan}, {Py_tp_dealloc, py_free_plan}, {Py_tp_getset, attributes}, {0}};
+    PyType_Slot slots[] = {{Py_tp_new, new_plan},
+                           {Py_tp_dealloc, py_free_plan},
+                           {Py_tp_traverse, visit_plan},
+                           {Py_tp_getset, attributes},
+                           {0}};
     PyType_Spec spec = {"rdma4py._core.BasePlan", sizeof(struct py_plan), 0,
-                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
     PyTypeObject *base = py_add_type(module, &spec, NULL, (PyMethodDef *[]){methods, NULL});
     return base && py_add_array_plans(module, base) && py_add_face_plans(module, base) &&
            py_add_line_plans(module, base);

@@ -56,7 +56,7 @@ bool py_cancel_start(struct py_plan *plan);
 /* The method end(), which runs `complete` in a wait. */
 PyObject *py_end_exchange(struct py_plan *self, rdma_status_t (*complete)(struct py_plan *plan));
 
-/* The last step of a kind's tp_dealloc. */
+/* The last step of a kind's tp_dealloc, whose first is PyObject_GC_UnTrack. */
 void py_free_plan(PyObject *self);
 
 /* For PyArg_ParseTuple's O&: a pid, where None is MPI_PROC_NULL. */
