@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from numpy.typing import DTypeLike
 
@@ -11,7 +11,7 @@ from . import _arrays, _core
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._grid import Grid, check_ndim, integer, integers, per_axis
 from ._models import Cell, Model, dense_strides
-from ._types import Array
+from ._types import Array, Integers
 
 _POSITION_LIMIT = 2**63
 
@@ -25,8 +25,8 @@ class Box(NamedTuple):
     """
 
     view: Array
-    first: Sequence[int]
-    array: int | None = None
+    first: Integers
+    array: SupportsIndex | None = None
 
 
 class Boxes(NamedTuple):
@@ -42,6 +42,13 @@ class Boxes(NamedTuple):
 def _span(array: _arrays.AnyArray, model: Model) -> tuple[int, int]:
     address = _core.address_of(array)
     return address + model.shift, address + model.end
+
+
+def _landmarks(view: Model) -> set[int]:
+    """The offsets from the lowest element of the highest, and of three along each axis."""
+    axes = zip(view.shape, map(abs, view.strides), strict=True)
+    along = {at * stride for n, stride in axes for at in (0, min(n - 1, 1), n - 1)}
+    return along | {view.end - view.shift - view.dtype.itemsize}
 
 
 class _Arrays:
@@ -65,7 +72,13 @@ class _Arrays:
 
     def place(self, box: Box, view: Model, span: tuple[int, int], cell: Cell) -> tuple[int, int]:
         """The array that has a box, and the offset of the box there."""
-        found = self._around(*span)
+        # A strided array has gaps, in which another array may lie.
+        marks = _landmarks(view)
+        found = {
+            index: start
+            for index, start in self._around(*span).items()
+            if all(self.models[index].has_element_at(span[0] - start + at) for at in marks)
+        }
         if box.array is not None:
             index = integer(box.array, f"the array of {view.role}", 0, len(self.models))
             found = {index: found[index]} if index in found else {}
@@ -99,7 +112,7 @@ def of_views(
     arrays: Sequence[Array],
     sources: Iterable[Box],
     targets: Iterable[Box],
-    period: int | Sequence[int],
+    period: SupportsIndex | Integers,
 ) -> Boxes:
     found = _Arrays(arrays)
     sides = [
@@ -112,6 +125,8 @@ def of_views(
     ndim = len(_first_of(leader))
     check_ndim(ndim, leading_view.role)
     cell = leading_view.cell(ndim)
+    for model in found.models:
+        model.steps(cell)
 
     described: list[list[tuple[Any, ...]]] = [[], []]
     for side, boxes in zip(sides, described, strict=True):
@@ -123,8 +138,6 @@ def of_views(
             boxes.append((index, first, view.shape[:ndim], steps, offset))
 
     read, written = ({box[0] for box in boxes if all(box[2])} for boxes in described)
-    for model in found.models:
-        model.steps(cell)
     models = tuple(
         model._replace(is_written=(i in written, i in read)) for i, model in enumerate(found.models)
     )

@@ -11,7 +11,7 @@ from ._collective import checks_of
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._grid import MAX_DIMS, Ghosts, Grid, check_ndim, ghost_widths, integers, per_axis
 from ._models import Cell, Model, check_agreed, is_same_everywhere
-from ._types import Array
+from ._types import Array, Integers
 
 # In the order of rdma_parity_t and rdma_wire_t.
 _PARITIES = ("all", "even", "odd")
@@ -29,9 +29,9 @@ class Field(NamedTuple):
 
     array: Array
     ghosts: Ghosts | None = None
-    interior: Sequence[int] | None = None
+    interior: Integers | None = None
     parity: Literal["all", "even", "odd"] = "all"
-    parity_dims: Sequence[int] | None = None
+    parity_dims: Integers | None = None
     compact: bool = False
     wire: Literal["exact", "float", "fixed16", "fixed8"] = "exact"
     scale: float = 0.0
@@ -77,10 +77,16 @@ class _CheckedField:
             raise ArgumentValueError("parity_dims is empty")
         if self.wire and dtype.char not in "fdFD":
             raise ArgumentTypeError(f"{role} has dtype {dtype}, but a reduced wire takes floats")
-        if self.model.shape[: self.ndim] not in (self._shape(False), self._shape(True)):
+        shape, needed, in_fortran = self.model.shape, self._shape(False), self._shape(True)
+        if needed != in_fortran and not self.storages(avoids_device_padding=False):
             raise ArgumentValueError(
-                f"{role} has shape {self.model.shape}, but needs {self._shape(False)} for an "
-                f"interior of {self.interior} and its ghosts"
+                f"{role} has shape {shape} and strides {self.model.strides}, but to be compact "
+                f"needs {needed} in C order, or {in_fortran} in Fortran order"
+            )
+        if shape[: self.ndim] not in (needed, in_fortran):
+            raise ArgumentValueError(
+                f"{role} has shape {shape}, but needs {needed} for an interior of {self.interior} "
+                "and its ghosts" + ", before any axes of components" * bool(self.cell.shape)
             )
 
     def _shape(self, fortran: bool) -> tuple[int, ...]:

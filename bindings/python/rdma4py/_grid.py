@@ -2,20 +2,20 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arrays
 from ._errors import ArgumentTypeError, ArgumentValueError
-from ._types import HostArray
+from ._types import HostArray, Integers
 
 # One width for all sides, or an entry for each axis: a width, or those before and after.
-Ghosts: TypeAlias = int | Sequence[int | Sequence[int]]
+Ghosts: TypeAlias = SupportsIndex | Sequence[SupportsIndex | Integers] | HostArray
 
-Order: TypeAlias = Literal["C", "F"] | Sequence[int]
+Order: TypeAlias = Literal["C", "F"] | Integers
 
 MAX_DIMS = 6
 
@@ -35,13 +35,13 @@ def integer(value: Any, role: str, least: int = 0, limit: int = SIZE_LIMIT) -> i
 
 def integers(values: Any, role: str, least: int = 0, limit: int = SIZE_LIMIT) -> tuple[int, ...]:
     """One integer, or any number of them."""
-    each = values if isinstance(values, Iterable) else [values]
+    each = values if np.iterable(values) else [values]
     return tuple(integer(value, f"each of {role}", least, limit) for value in each)
 
 
 def per_axis(values: Any, ndim: int, role: str) -> tuple[Any, ...]:
     """One value for all axes, or one for each."""
-    each = tuple(values) if isinstance(values, Iterable) else (values,) * ndim
+    each = tuple(values) if np.iterable(values) else (values,) * ndim
     if len(each) != ndim:
         raise ArgumentValueError(f"{role} has {len(each)} entries, but needs {ndim}")
     return each
@@ -110,7 +110,7 @@ class Grid:
         wraps = f" periodic {self.periodic}" * any(self.periodic)
         return f"{self.shape} in {self.procs} blocks{wraps}" + " larger last" * self.larger_last
 
-    def _coords_of(self, pid: int) -> tuple[int, ...]:
+    def _coords_of(self, pid: SupportsIndex) -> tuple[int, ...]:
         number = integer(pid, "pid", 0, int(np.prod(self.procs)))
         return tuple(map(int, np.unravel_index(number, self.procs)))
 
@@ -119,7 +119,7 @@ class Grid:
         first_larger = self.procs[axis] - nlarger if self.larger_last else 0
         return coord * share + min(max(coord - first_larger, 0), nlarger)
 
-    def block(self, pid: int | None = None) -> tuple[slice, ...]:
+    def block(self, pid: SupportsIndex | None = None) -> tuple[slice, ...]:
         """The slices of the global array that this process owns, or that `pid` does."""
         coords = self._coords_of(self.pid if pid is None else pid)
         return tuple(
@@ -127,7 +127,7 @@ class Grid:
             for axis, coord in enumerate(coords)
         )
 
-    def neighbour(self, *steps: int) -> int | None:
+    def neighbour(self, *steps: SupportsIndex) -> int | None:
         """The pid that is so many steps away along each axis, or None beyond a boundary."""
         moves = integers(per_axis(steps, self.ndim, "steps"), "steps", -SIZE_LIMIT)
         pid = 0

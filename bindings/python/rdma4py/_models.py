@@ -90,6 +90,12 @@ class Model(NamedTuple):
         pairs = zip(self.shape, self.strides, strict=True)
         return sum(max((extent - 1) * stride, 0) for extent, stride in pairs) + self.dtype.itemsize
 
+    def has_element_at(self, offset: int) -> bool:
+        """`offset` counts bytes from the lowest element."""
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True))[::-1]:
+            offset -= min(offset // stride, extent - 1) * stride if stride else 0
+        return offset == 0
+
     def cell(self, ndim: int) -> Cell:
         """Axes after the first `ndim` are a cell's components."""
         if len(self.shape) < ndim:
@@ -113,8 +119,8 @@ class Model(NamedTuple):
         if not is_whole or not self.has_dense_cells(ndim):
             raise ArgumentValueError(
                 f"{self.role} has strides {self.strides}, but its cells of {cell} must be "
-                "contiguous, and whole cells apart; pass a copy"
-                + ", or count the components as an axis"
+                "contiguous, and whole cells apart; pass a copy in C order"
+                + ", or in a transpose or a box, count the components as an axis"
                 * bool(cell.shape)
             )
         return tuple(stride // cell.size for _, stride in outer)

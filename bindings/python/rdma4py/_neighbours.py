@@ -1,7 +1,9 @@
 """The plans whose caller names the other end of each message: list plans and face plans."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
 
 from . import _arrays
 from ._errors import ArgumentTypeError, ArgumentValueError
@@ -19,28 +21,28 @@ class List(NamedTuple):
     receive with the same tag, in order. A pid of None does nothing.
     """
 
-    pid: int | None
+    pid: SupportsIndex | None
     send: Values = ()
     receive: Values = ()
-    send_tag: int = 0
-    receive_tag: int = 0
+    send_tag: SupportsIndex = 0
+    receive_tag: SupportsIndex = 0
 
 
 class Face(NamedTuple):
     """The numbers of elements that go to `pid` and come from it. Faces match as lists do."""
 
-    pid: int | None
-    send_size: int = 0
-    receive_size: int = 0
-    send_tag: int = 0
-    receive_tag: int = 0
+    pid: SupportsIndex | None
+    send_size: SupportsIndex = 0
+    receive_size: SupportsIndex = 0
+    send_tag: SupportsIndex = 0
+    receive_tag: SupportsIndex = 0
 
 
-def pid_or_none(pid: int | None, role: str, nprocs: int) -> int | None:
+def pid_or_none(pid: SupportsIndex | None, role: str, nprocs: int) -> int | None:
     return None if pid is None else integer(pid, role, 0, nprocs)
 
 
-def bytes_of(count: int, role: str, cell: Cell) -> int:
+def bytes_of(count: SupportsIndex, role: str, cell: Cell) -> int:
     return integer(count, role, 0, SIZE_LIMIT // cell.size) * cell.size
 
 
@@ -72,6 +74,13 @@ def _positions(values: Values, role: str) -> HostArray:
     return positions
 
 
+def _check_received_once(receives: list[HostArray]) -> None:
+    """The library checks this too, but would give the position in memory, not that in a view."""
+    ordered = np.sort(np.concatenate([np.empty(0, np.int64), *receives]))
+    for position in ordered[1:][ordered[1:] == ordered[:-1]]:
+        raise ArgumentValueError(f"position {position} is received twice")
+
+
 def read_lists(
     lists: Iterable[List], cell: Cell, step: int, nfields: int, nprocs: int
 ) -> tuple[tuple[Model, ...], tuple[tuple[Any, ...], ...]]:
@@ -89,6 +98,7 @@ def read_lists(
         may_be_longer=True,
     )
     if step != 1:
+        _check_received_once([row[2] for row in rows])
         for side in sides:
             side[...] = side * step - model.shift // cell.size
     return tuple(model._replace(role=f"array {i}") for i in range(nfields)), tuple(rows)

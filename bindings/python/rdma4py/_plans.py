@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from types import TracebackType
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +17,7 @@ from ._fields import Field
 from ._grid import Ghosts, Grid, Order, axes_in_order, check_ndim, integer, integers, per_axis
 from ._models import Cell, Model, check_agreed, dense_strides
 from ._neighbours import Face, List
-from ._types import Array, Values
+from ._types import Array, HostArray, Integers, Values
 
 _COUNT_LIMIT = 2**22
 
@@ -124,11 +124,10 @@ def _check_sums(cell: Cell) -> None:
         )
 
 
-def _ids(values: Values, role: str) -> np.ndarray[Any, Any]:
+def _ids(values: Values, role: str) -> HostArray:
     """Ids are any 64 bits."""
-    if isinstance(values, np.ndarray) and values.dtype == np.uint64:
-        values = values.view(np.int64)
-    return _arrays.as_integers(values, role)
+    ids = _arrays.on_host(_arrays.as_values(values, role), role)
+    return _arrays.as_integers(ids.view(np.int64) if ids.dtype == np.uint64 else ids, role)
 
 
 def _element(dtype: DTypeLike) -> Cell:
@@ -148,9 +147,9 @@ class PlanConstructors(_core.Context):
 
     def grid(
         self,
-        shape: int | Sequence[int],
-        procs: Sequence[int] | None = None,
-        periodic: bool | Sequence[bool] = False,
+        shape: SupportsIndex | Integers,
+        procs: Integers | None = None,
+        periodic: bool | Sequence[bool] | HostArray = False,
         order: Order = "C",
     ) -> Grid:
         """Splits a global array into a block for each process. Local.
@@ -169,8 +168,8 @@ class PlanConstructors(_core.Context):
 
     def pencils(
         self,
-        shape: Sequence[int],
-        procs: Sequence[int] = (0, 0),
+        shape: Integers,
+        procs: Integers = (0, 0),
         order: Literal["C", "F", "axis_contiguous"] = "C",
         larger_last: bool = False,
     ) -> tuple[Grid, Grid, Grid]:
@@ -237,7 +236,7 @@ class PlanConstructors(_core.Context):
         *arrays: Array,
         sources: Iterable[Box],
         targets: Iterable[Box],
-        period: int | Sequence[int] = 0,
+        period: SupportsIndex | Integers = 0,
     ) -> Plan:
         """A plan that gives each target cell the source cell of the same global position.
 
@@ -289,7 +288,7 @@ class PlanConstructors(_core.Context):
     ) -> Plan:
         """A gather-scatter plan, which gives all cells with one id, on any process, their sum.
 
-        The array has the shape of `ids`, and is contiguous. With `skip_zero`, id 0 is no point.
+        The array has the shape of `ids`, and is in C order. With `skip_zero`, id 0 is no point.
         """
         plan = Plan(self)
         plan._starts_with_sum = True
@@ -303,7 +302,9 @@ class PlanConstructors(_core.Context):
         plan._create_shared_points((model,), cell.for_library(), numbers, skips)
         return plan
 
-    def halo_create_like(self, model: _P, nfields: int = 1, dtype: DTypeLike | None = None) -> _P:
+    def halo_create_like(
+        self, model: _P, nfields: SupportsIndex = 1, dtype: DTypeLike | None = None
+    ) -> _P:
         """A plan on the present pattern of `model`, for fields that travel together.
 
         An exchange takes the arrays of field 0, then those of field 1, and so on. They are like
@@ -344,7 +345,11 @@ class PlanConstructors(_core.Context):
         return plan
 
     def halo_create_line(
-        self, prev: int | None, next: int | None, capacity: int, dtype: DTypeLike = float
+        self,
+        prev: SupportsIndex | None,
+        next: SupportsIndex | None,
+        capacity: SupportsIndex,
+        dtype: DTypeLike = float,
     ) -> LinePlan:
         """A plan for swaps along a line of processes, each the `prev` of its `next`.
 

@@ -1,6 +1,7 @@
 """Names for annotations."""
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -12,4 +13,5 @@ Array: TypeAlias = Any
 Values: TypeAlias = Any
 
 HostArray: TypeAlias = NDArray[Any]
+Integers: TypeAlias = Sequence[SupportsIndex] | HostArray
 Op: TypeAlias = Literal["copy", "sum", "product", "min", "max", "and", "or", "xor"]

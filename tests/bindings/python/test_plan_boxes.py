@@ -153,6 +153,22 @@ def test_a_box_names_its_array_where_they_share_memory(ctx, right):
     assert other.tolist() == [0, right + 1]
 
 
+def test_arrays_may_lie_in_each_others_gaps(ctx, right):
+    whole = distinct((4, 6)) + ctx.pid
+    a, b = whole[:, :3], whole[::-1, 3:]
+    sources, targets = [Box(a[1:3], (2 * ctx.pid, 0))], [Box(b[1:3], (2 * right, 0))]
+    with ctx.halo_create_boxes(a, b, sources=sources, targets=targets) as plan:
+        plan.exchange(a, b)
+    np.testing.assert_array_equal(b[1:3], distinct((4, 6))[1:3, :3] + right)
+
+
+@pytest.mark.parametrize("index", [np.s_[2:4, 2:4], np.s_[2:3, :], np.s_[2:3, 1:4]])
+def test_a_box_may_not_reach_into_the_gaps_of_its_array(ctx, index):
+    whole = np.zeros((6, 7))
+    with pytest.raises(ValueError, match="not a view of any"):
+        ctx.halo_create_boxes(whole[:, 1::2], sources=[], targets=[Box(whole[index], (0, 0))])
+
+
 def test_more_fields_on_one_pattern(ctx):
     rows, columns = rows_and_columns(ctx)
     whole = distinct((2, 5, 7, 3), "i2")

@@ -58,6 +58,10 @@ def test_blocks_tile_the_array(ctx):
     assert count[grid.block()].shape == grid.local_shape
 
 
+def test_arrays_without_axes_are_single_values(ctx):
+    assert ctx.grid(np.array(5), np.array(0), np.array(True)) == ctx.grid(5, periodic=True)
+
+
 def test_neighbours(ctx, left):
     ring, chain = (ctx.grid((9, 2), (0, 1), wraps) for wraps in (True, False))
     assert ring.neighbour(-1, 0) == ring.neighbour(-1, 5) == left
@@ -217,6 +221,13 @@ def test_parity(ctx, kind, parity, dims):
     np.testing.assert_array_equal(u, halved)
 
 
+@pytest.mark.parametrize(("shape", "order"), [((3, 6), "C"), ((6, 3), "F"), ((6, 6), "F")])
+def test_a_compact_array_is_told_its_shape_in_each_order(ctx, shape, order):
+    field = Field(np.zeros(shape, order=order), parity="even", compact=True)
+    with pytest.raises(ValueError, match=r"\(6, 3\) in C order, or \(3, 6\) in Fortran"):
+        ctx.halo_create(ctx.grid((4 * ctx.nprocs, 4), (0, 1)), field)
+
+
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize(
     ("wire", "scale", "bound"),
@@ -277,6 +288,7 @@ def test_an_exchange_checks_its_arrays(ctx, arrays, kind, text):
     ("bad", "text"),
     [
         (Field(np.zeros(3)), r"shape \(3,\), but needs \(4,\)"),
+        (Field(np.zeros((3, 4))), "before any axes of components"),
         (Field([0.0] * 4), "no usable array"),
         (Field(np.zeros(4, object)), "holds pointers"),
         (Field(np.zeros((4, 0))), "has no bytes"),

@@ -128,6 +128,19 @@ def test_shared_points(ctx, skip_zero):
             ctx.halo_create_like(plan, dtype=bool)
 
 
+def test_ids_of_any_array_may_have_all_their_bits(ctx, right):
+    x, ghosts = np.array([ctx.pid, -1.0]), memoryview(np.array([2**63 + right], np.uint64))
+    with ctx.halo_create_index([2**63 + ctx.pid], ghosts) as plan:
+        plan.exchange(x)
+    assert x[1] == right
+
+
+@pytest.mark.parametrize("step", [2, -1])
+def test_a_message_has_the_position_in_a_view(ctx, step):
+    with pytest.raises(rdma4py.Error, match="position 3 is received twice"):
+        ctx.halo_create_lists([List(ctx.pid, [0, 1], [3, 3])], like=np.zeros(8)[::step])
+
+
 def test_bad_ids_on_one_process_fail_on_all(ctx):
     with refused_by_last(ctx, "must be integers") as is_last:
         ctx.halo_create_index([ctx.pid], np.zeros(1) if is_last else [])
