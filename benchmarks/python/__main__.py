@@ -33,7 +33,7 @@ class Row(NamedTuple):
     per_step: int = 1
 
 
-def put(ctx: rdma4py.Context, stack: ExitStack, at_offset: bool) -> Row:
+def put(ctx: rdma4py.Context, stack: ExitStack, at_offset: bool, as_store: bool = False) -> Row:
     work, memory = Words(), ctx.zeros(Words.size, np.int64)
 
     def to_views(offsets: range) -> Call:
@@ -56,7 +56,7 @@ def put(ctx: rdma4py.Context, stack: ExitStack, at_offset: bool) -> Row:
         return put_all
 
     ours = work.step(memory, to_offsets if at_offset else to_views, ctx.fence)
-    return Row(ours, baselines.puts(stack, work), CALLS)
+    return Row(ours, (baselines.stores if as_store else baselines.puts)(stack, work), CALLS)
 
 
 def fence(ctx: rdma4py.Context, stack: ExitStack) -> Row:
@@ -64,7 +64,7 @@ def fence(ctx: rdma4py.Context, stack: ExitStack) -> Row:
 
 
 def barrier(ctx: rdma4py.Context, stack: ExitStack) -> Row:
-    return Row(repeated(ctx.fence), baselines.barriers(), CALLS)
+    return Row(repeated(ctx.fence), baselines.barriers(stack), CALLS)
 
 
 def allreduce(ctx: rdma4py.Context, stack: ExitStack) -> Row:
@@ -87,7 +87,7 @@ def histogram(ctx: rdma4py.Context, stack: ExitStack, updates: int) -> Row:
         ctx.accumulate_indexed(1, work.table, indices)
         ctx.fence()
 
-    return Row(work.step(add), baselines.histograms(work))
+    return Row(work.step(add), baselines.histograms(stack, work))
 
 
 def halo(ctx: rdma4py.Context, stack: ExitStack, cells: int, split: int, stencil: str) -> Row:
@@ -101,6 +101,7 @@ def halo(ctx: rdma4py.Context, stack: ExitStack, cells: int, split: int, stencil
 def rows() -> Iterator[tuple[str, Callable[[rdma4py.Context, ExitStack], Row]]]:
     yield "put 8", partial(put, at_offset=False)
     yield "put_at 8", partial(put, at_offset=True)
+    yield "put as store", partial(put, at_offset=False, as_store=True)
     yield "empty fence", fence
     yield "fence as barrier", barrier
     yield "allreduce 1 x 8", allreduce

@@ -7,18 +7,20 @@ What must be freed after the row goes on `stack`.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import product
+from itertools import cycle
+from math import prod
+from os import sched_yield
 from typing import Any, TypeAlias
 
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import DTypeLike
 
 from timing import Step
-from work import PEER, PID, WORLD, Array, Block, Call, Histogram, Sum, Words, repeated
+from work import LINE, PEER, PID, WORLD, Array, Block, Call, Histogram, Sum, Words, repeated
 
 Ways: TypeAlias = Iterator[tuple[str, Step]]
 Add: TypeAlias = Callable[[Array], None]
-View: TypeAlias = tuple[slice, ...]
 Copies: TypeAlias = list[tuple[Array, Array]]
 
 # Starts a transfer, and completes it.
@@ -26,6 +28,10 @@ Link: TypeAlias = tuple[Call, Call]
 
 # Open MPI sends messages up to these sizes without a handshake, on a node and over TCP.
 EAGER_ON_NODE, EAGER_ON_TCP = 4000, 64000
+
+CHUNK = 1 << 16  # indices, which stay in a near cache
+ROWS = 4608  # whose ends stay there too
+SPINS = range(1000)  # before a process yields its core, which the peer may need
 
 
 def is_one_node() -> bool:
@@ -38,6 +44,58 @@ def is_one_node() -> bool:
 def message(array: Array) -> Any:
     """mpi4py reads this form faster than an array."""
     return MPI.buffer(array), array.size, MPI.Datatype.fromcode(array.dtype.char)
+
+
+def shared(
+    stack: ExitStack, shape: Sequence[int], dtype: DTypeLike
+) -> tuple[Array, Array, MPI.Win]:
+    """The caller's array of zeros and the peer's, and the shared window that holds them."""
+    size, hints = prod(shape) * np.dtype(dtype).itemsize, MPI.Info.Create()
+    hints["alloc_shared_noncontig"] = "true"
+    window = MPI.Win.Allocate_shared(size, 1, hints, WORLD)
+    hints.Free()
+    stack.callback(window.Free)
+    stack.callback(window.Fence, MPI.MODE_NOSUCCEED)
+    mine, theirs = (
+        np.asarray(window.Shared_query(pid)[0])[:size].view(dtype).reshape(shape)
+        for pid in (PID, PEER)
+    )
+    mine.fill(0)
+    window.Fence()
+    return mine, theirs, window
+
+
+def polled(stack: ExitStack) -> tuple[Any, Any, Call]:
+    """A shared line of doubles for each process, and a memory barrier."""
+    mine, theirs, window = shared(stack, [LINE], float)
+    window.Fence(MPI.MODE_NOSUCCEED)
+    window.Lock_all(MPI.MODE_NOCHECK)
+    stack.callback(window.Unlock_all)
+    return mine.data, theirs.data, window.Sync
+
+
+def await_serial(line: Any, serial: float) -> None:
+    while True:
+        for _ in SPINS:
+            if line[0] >= serial:
+                return
+        sched_yield()
+
+
+def counters(stack: ExitStack) -> Call:
+    """A barrier that also publishes what each process has stored before it."""
+    mine, theirs, sync = polled(stack)
+    serial = 0.0
+
+    def meet() -> None:
+        nonlocal serial
+        sync()
+        mine[0] = serial = serial + 1.0
+        if theirs[0] < serial:
+            await_serial(theirs, serial)
+        sync()
+
+    return meet
 
 
 def windows(stack: ExitStack, words: int) -> Iterator[tuple[str, MPI.Win]]:
@@ -76,15 +134,54 @@ def puts(stack: ExitStack, work: Words) -> Ways:
         yield name, work.step(memory, partial(prepare, window), fence)
 
 
+def stores(stack: ExitStack, work: Words) -> Ways:
+    """On one node, a put needs no call of MPI."""
+    if not is_one_node():
+        return
+    memory, remote, window = shared(stack, [work.size], np.int64)
+
+    def prepare(offsets: range) -> Call:
+        target = remote.view(float).data  # Python makes a float faster than a long integer
+        pairs = list(zip((word.view(float).data for word in work.words), offsets, strict=True))
+
+        def store_all() -> None:
+            for word, offset in pairs:
+                target[offset] = word[0]
+
+        return store_all
+
+    yield "shared window", work.step(memory, prepare, window.Fence)
+
+
 def fences(stack: ExitStack) -> Ways:
-    """The other assertions promise that nobody puts, which a superstep cannot know."""
+    """NOSTORE gains nothing, and the other assertions promise that nobody puts."""
     for name, window in windows(stack, 1):
         yield name, repeated(window.Fence)
-        yield f"{name}, NOSTORE", repeated(partial(window.Fence, MPI.MODE_NOSTORE))
 
 
-def barriers() -> Ways:
+def barriers(stack: ExitStack) -> Ways:
     yield "Barrier", repeated(WORLD.Barrier)
+    if is_one_node():
+        yield "shared counters", repeated(counters(stack))
+
+
+def shared_sum(stack: ExitStack, work: Sum) -> Call:
+    """A term shares a cache line with its serial. Two words in turn need only one wait."""
+    mine, theirs, sync = polled(stack)
+    term, total, serial, turn = work.term.data, work.total.data, 0.0, 1
+
+    def reduce() -> None:
+        nonlocal serial, turn
+        turn = 3 - turn
+        mine[turn] = number = term[0]
+        sync()
+        mine[0] = serial = serial + 1.0
+        if theirs[0] < serial:
+            await_serial(theirs, serial)
+        sync()
+        total[0] = number + theirs[turn]
+
+    return reduce
 
 
 def sums(stack: ExitStack, work: Sum) -> Ways:
@@ -99,6 +196,8 @@ def sums(stack: ExitStack, work: Sum) -> Ways:
 
     yield "Allreduce", work.step(partial(WORLD.Allreduce, term, total))
     yield "persistent messages", work.step(by_messages)
+    if is_one_node():
+        yield "shared window", work.step(shared_sum(stack, work))
     with suppress(NotImplementedError):  # it came with MPI 4
         request = WORLD.Allreduce_init(term, total)
         stack.callback(request.Free)
@@ -115,10 +214,6 @@ def add_at(table: Array, indices: Array) -> None:
     np.add.at(table, indices, table.dtype.type(1))
 
 
-def add_counts(table: Array, indices: Array) -> None:
-    table += np.bincount(indices, minlength=table.size)
-
-
 def swap(mine: Array, room: Array) -> Array:
     """Trades a list for the peer's, in one message each way."""
     status = MPI.Status()
@@ -126,111 +221,92 @@ def swap(mine: Array, room: Array) -> Array:
     return room[: status.Get_count() // room.itemsize]
 
 
-def swap_by_collectives(mine: Array, room: Array) -> Array:
-    sent, received = np.zeros((2, 2), np.intc)
-    sent[PEER] = mine.size
-    WORLD.Alltoall(sent, received)
-    WORLD.Alltoallv((mine, (sent, (0, 0))), (room, (received, (0, 0))))
-    return room[: received[PEER]]
+def partition(work: Histogram, indices: Array, numbers: Array) -> tuple[Array, Array]:
+    """Each pid's indices. NumPy 2 partitions 4-byte numbers with vector instructions."""
+    numbers[...] = indices
+    cut = int(np.count_nonzero(numbers < work.share))
+    numbers.partition(min(cut, numbers.size - 1))
+    return numbers[:cut], numbers[cut:]
 
 
-def buckets(
-    work: Histogram,
-    trade: Callable[[Array, Array], Array],
-    add: Callable[[Array, Array], None],
-    chunk: int,
-) -> Add:
-    """Splits `chunk` indices at a time by owner, as offsets of 4 bytes."""
-    offsets, bucket, room = np.zeros((3, chunk), np.int32)
-    is_theirs, both = np.zeros(chunk, bool), np.zeros(2 * chunk, np.intp)
+def buckets(stack: ExitStack, work: Histogram, is_shared: bool) -> Add:
+    """Splits a chunk of the indices at a time by owner. One call then adds both lists."""
+    numbers, room = np.zeros((2, CHUNK), np.int32)
+    both = np.zeros(2 * CHUNK, np.intp)
+
+    def by_message(part: Array) -> tuple[Array, Array]:
+        lists = partition(work, part, numbers)
+        return lists[PID], swap(lists[PEER], room)
+
+    def by_window(part: Array) -> tuple[Array, Array]:
+        """A buffer ends with the length of its first list."""
+        mine, theirs = next(turns)
+        lists = partition(work, part, mine[:-1])
+        mine[-1] = lists[0].size
+        window.Fence()
+        return lists[PID], theirs[theirs[-1] : -1] if PID else theirs[: theirs[-1]]
+
+    if is_shared:
+        own, other, window = shared(stack, [2, CHUNK + 1], np.int32)
+        turns = cycle(zip(own, other, strict=True))
+    trade = by_window if is_shared else by_message
 
     def run(indices: Array) -> None:
-        for part in indices.reshape(-1, chunk):
-            np.copyto(offsets, part, "unsafe")
-            (np.less if PID else np.greater_equal)(offsets, work.share, is_theirs)
-            np.bitwise_and(offsets, work.share - 1, offsets)
-            theirs = is_theirs.nonzero()[0]
-            arrived = trade(offsets.take(theirs, None, bucket[: theirs.size], "wrap"), room)
-            mine = np.logical_not(is_theirs, is_theirs).nonzero()[0]
-            own = offsets.take(mine, None, bucket[: mine.size], "wrap")
-            add(work.table, np.concatenate((arrived, own), out=both[: arrived.size + own.size]))
+        for part in indices.reshape(-1, CHUNK):
+            kept, arrived = lists = trade(part)
+            add_at(work.whole, np.concatenate(lists, out=both[: kept.size + arrived.size]))
 
     return run
 
 
-def ordered(work: Histogram, is_sorted: bool, chunk: int) -> Add:
-    """NumPy partitions and sorts 4-byte numbers with vector instructions."""
-    numbers, room = np.zeros((2, chunk), np.int32)
+def masks(work: Histogram) -> Add:
+    """For NumPy before 1.25, whose add.at and partition are slow."""
+    room = np.zeros(work.updates, np.int32)
 
     def run(indices: Array) -> None:
-        for part in indices.reshape(-1, chunk):
-            np.copyto(numbers, part, "unsafe")
-            cut = int(np.count_nonzero(numbers < work.share))
-            if is_sorted:
-                numbers.sort()
-            else:
-                numbers.partition(min(cut, chunk - 1))
-            halves = numbers[:cut], numbers[cut:]
-            add_at(work.whole, swap(halves[PEER], room))
-            add_at(work.whole, halves[PID])
+        offsets = indices.astype(np.int32)
+        is_own = offsets >= work.share if PID else offsets < work.share
+        offsets &= work.share - 1
+        lists = swap(offsets.compress(~is_own), room), offsets.compress(is_own)
+        work.table += np.bincount(np.concatenate(lists, dtype=np.intp), minlength=work.share)
 
     return run
 
 
-def unsorted(work: Histogram, chunk: int) -> Add:
-    """Both processes apply both lists, to a table of the whole size."""
-    numbers, room = np.zeros((2, chunk), np.int32)
+def dense(stack: ExitStack, work: Histogram, is_shared: bool) -> Add:
+    """Counts in bytes, which fit the cache.
+
+    A byte that overflows, at any stage, makes the sum of all too small. The call that checks this
+    also keeps each process from clearing counts that its peer still reads.
+    """
+    if is_shared:
+        counts, other, window = shared(stack, [2, work.share], np.uint8)
+        room, trade = other[PID], window.Fence
+    else:
+        counts, room = np.zeros((2, work.share), np.uint8), np.zeros(work.share, np.uint8)
+        trade = partial(WORLD.Sendrecv, counts[PEER], PEER, 0, room, PEER)
+    flat, own = counts.reshape(-1), counts[PID]
 
     def run(indices: Array) -> None:
-        for part in indices.reshape(-1, chunk):
-            np.copyto(numbers, part, "unsafe")
-            add_at(work.whole, swap(numbers, room))
-            add_at(work.whole, part)
-
-    return run
-
-
-def dense(work: Histogram) -> Add:
-    room = np.zeros_like(work.table)
-
-    def run(indices: Array) -> None:
-        WORLD.Reduce_scatter_block(np.bincount(indices, minlength=work.whole.size), room)
-        work.table += room
-
-    return run
-
-
-def dense_narrow(work: Histogram, dtype: type[np.integer[Any]]) -> Add:
-    """Counts in small integers, which fit the cache. Their sum tells if one has overflowed."""
-    counts, room = np.zeros((2, work.share), dtype), np.zeros(work.share, dtype)
-    may_overflow = work.updates > np.iinfo(dtype).max
-
-    def run(indices: Array) -> None:
-        counts.fill(0)
-        add_at(counts.reshape(-1), indices)
-        if may_overflow and counts.sum(dtype=np.uint32) != indices.size:
+        flat.fill(0)
+        for part in indices.reshape(-1, CHUNK):  # add.at reads its indices twice
+            add_at(flat, part)
+        trade()
+        np.add(own, room, own)
+        counted = int(own.reshape(16, -1).sum(0, np.uint8).sum(dtype=np.uint32))
+        if WORLD.allreduce(counted - indices.size):
             raise OverflowError("a count has overflowed; a program would now take another way")
-        WORLD.Sendrecv(counts[PEER], PEER, 0, room, PEER)
-        work.table += np.add(counts[PID], room, dtype=np.uint32)
+        work.table += own
 
     return run
 
 
-def histograms(work: Histogram) -> Ways:
-    every = work.updates
-    ways = {
-        "buckets, Alltoallv, add.at": buckets(work, swap_by_collectives, add_at, every),
-        "buckets, Alltoallv, bincount": buckets(work, swap_by_collectives, add_counts, every),
-        "bincount, Reduce_scatter": dense(work),
-        "dense uint32": dense_narrow(work, np.uint32),
-        "dense uint8": dense_narrow(work, np.uint8),
-        "sort": ordered(work, True, every),
-        "buckets, Sendrecv": buckets(work, swap, add_at, 1 << 16),
-        "partition": ordered(work, False, 1 << 16),
-        "unsorted": unsorted(work, 1 << 16),
-    }
-    for name, add in ways.items():
-        yield name, work.step(add)
+def histograms(stack: ExitStack, work: Histogram) -> Ways:
+    for is_shared in (False, True)[: 1 + is_one_node()]:
+        link = "shared window" if is_shared else "Sendrecv"
+        yield f"partition, {link}", work.step(buckets(stack, work, is_shared))
+        yield f"counts, {link}", work.step(dense(stack, work, is_shared))
+    yield "masks, bincount", work.step(masks(work))
 
 
 def persistent(stack: ExitStack, sent: Sequence[Any], received: Sequence[Any]) -> Link:
@@ -252,90 +328,104 @@ def in_pieces(
     return persistent(stack, cut(sent), cut(received))
 
 
-def neighbours(stack: ExitStack, ranks: list[int]) -> MPI.Distgraphcomm:
-    graph = WORLD.Create_dist_graph_adjacent(ranks, ranks)
-    stack.callback(graph.Free)
-    return graph
-
-
-def datatype(stack: ExitStack, block: Block, views: Sequence[View]) -> MPI.Datatype:
-    """One type for all these subarrays."""
-    shape, parts = block.array.shape, []
-    for view in views:
-        starts = [axis.indices(shape[0])[0] for axis in view]
-        parts.append(MPI.DOUBLE.Create_subarray(shape, block.array[view].shape, starts))
-    whole = MPI.Datatype.Create_struct([1] * len(parts), [0] * len(parts), parts).Commit()
-    for part in parts:
-        part.Free()
-    stack.callback(whole.Free)
-    return whole
-
-
-def layers(block: Block, axis: int, whole: Sequence[int]) -> list[tuple[View, View]]:
+def layers(array: Array, axis: int) -> Copies:
     """The two layers of ghosts along `axis`, each with the layer that it mirrors.
 
-    They reach over the ghosts of the axes in `whole`.
+    Each has one dimension, or NumPy would copy it twice, for fear that the two overlap. So along
+    axis 1 an item is a row. Copies in the order of the axes 2, 1, 0 fill the edges too, which
+    costs a star less than leaving them out.
     """
-    n = block.cells
-
-    def layer(index: int) -> View:
-        across = [slice(None) if a in whole else slice(1, -1) for a in range(3)]
-        return (*across[:axis], slice(index, index + 1), *across[axis + 1 :])
-
-    return [(layer(0), layer(n)), (layer(n + 1), layer(1))]
-
-
-def wraps(block: Block) -> Copies:
-    """The copies along the axes that are not split. A box gets its edges one axis after another."""
-    first, second = (axis for axis in range(3) if axis != block.split)
-    pairs = layers(block, first, []) + layers(block, second, [first] * block.is_box)
-    return [(block.array[ghosts], block.array[cells]) for ghosts, cells in pairs]
+    n = len(array) - 2
+    views = [
+        array.reshape(n + 2, -1),
+        array[1:-1].view(f"V{array.strides[1]}")[..., 0].T,
+        array[1:-1].reshape(-1, n + 2).T,
+    ][axis]
+    return [(views[0], views[n]), (views[n + 1], views[1])]
 
 
-def faces(block: Block, are_whole: bool) -> list[tuple[View, View]]:
-    return layers(block, block.split, range(3) if are_whole else [])
+def interleaved(copies: Copies, axis: int) -> Copies:
+    """Both ends of the rows share cache lines, so they take turns while those are near."""
+    parts = -(-copies[0][0].size // ROWS) if axis == 2 else 1
+    cut = [zip(*(np.array_split(side, parts) for side in copy), strict=True) for copy in copies]
+    return [copy for turn in zip(*cut, strict=True) for copy in turn]
 
 
-def by_slices(before: Copies, link: Link, during: Copies, after: Copies) -> Call:
-    start, wait = link
+def copier(before: Copies, link: Link, after: Copies) -> Call:
+    """A contiguous copy takes less time between memoryviews."""
+
+    def prepare(copies: Copies) -> list[tuple[Any, Any, Any]]:
+        return [
+            (dst.data, slice(None), src.data)
+            if dst.strides == src.strides == (8,)
+            else (dst, ..., src)
+            for dst, src in copies
+        ]
+
+    first, (start, wait), second = prepare(before), link, prepare(after)
 
     def exchange() -> None:
-        for dst, src in before:
-            dst[...] = src
+        for dst, every, src in first:
+            dst[every] = src
         start()
-        for dst, src in during:
-            dst[...] = src
         wait()
-        for dst, src in after:
-            dst[...] = src
+        for dst, every, src in second:
+            dst[every] = src
 
     return exchange
 
 
-def around(block: Block, link: Link, pack: Copies, unpack: Copies) -> Call:
-    """A box sends its faces with the ghosts that the local copies have filled."""
-    if block.is_box:
-        return by_slices(wraps(block) + pack, link, [], unpack)
-    return by_slices(pack, link, wraps(block), unpack)
+def around(block: Block, pack: Copies, link: Link, unpack: Copies) -> Call:
+    """Adds the copies along the axes that are not split."""
+
+    def wraps(axes: range) -> Copies:
+        return [copy for axis in axes for copy in interleaved(layers(block.array, axis), axis)]
+
+    before, after = wraps(range(2, block.split, -1)), wraps(range(block.split - 1, -1, -1))
+    return copier(before + pack, link, unpack + after)
 
 
-def packed(block: Block, link: Callable[[Array, Array], Link], room: Array | None = None) -> Call:
-    """Packs both faces into one buffer. `room` holds the one to send and the one that arrives."""
-    u, pairs = block.array, faces(block, block.is_box)
-    sent, received = room if room is not None else np.zeros((2, 2, *u[pairs[0][0]].shape))
-    pack = [(buffer, u[cells]) for buffer, (_, cells) in zip(sent, pairs, strict=True)]
-    unpack = [(u[ghosts], buffer) for buffer, (ghosts, _) in zip(received, pairs, strict=True)]
-    return around(block, link(sent, received), pack, unpack)
+def packed(block: Block, sent: Array, link: Link, received: Array) -> Call:
+    ghosts, cells = zip(*layers(block.array, block.split), strict=True)
+    pack, unpack = list(zip(sent, cells, strict=True)), list(zip(ghosts, received, strict=True))
+    return around(block, interleaved(pack, block.split), link, interleaved(unpack, block.split))
 
 
-def indexed(block: Block, link: Callable[[Array, Array], Link]) -> Call:
+def through_shared_buffers(stack: ExitStack, block: Block, size: int) -> Call:
+    """Unpacks straight from the peer's buffer. Two buffers in turn need only one barrier."""
+    mine, theirs, _ = shared(stack, [2, 2, size], float)
+    link = (counters(stack), tuple)
+    turns = cycle([packed(block, mine[turn], link, theirs[turn]) for turn in range(2)])
+
+    def exchange() -> None:
+        next(turns)()
+
+    return exchange
+
+
+def in_shared_window(stack: ExitStack, model: Block) -> Step:
+    """With the arrays themselves in a shared window, a face takes one copy and two barriers."""
+    mine, theirs, _ = shared(stack, model.array.shape, float)
+    block, meet = Block(model.cells, model.split, model.is_box, mine), counters(stack)
+    pairs = zip(layers(mine, block.split), layers(theirs, block.split), strict=True)
+    copies = interleaved([(ghosts, cells) for (ghosts, _), (_, cells) in pairs], block.split)
+    pull = around(block, [], (meet, tuple), copies)
+
+    def exchange() -> None:
+        pull()
+        meet()
+
+    return block.step(exchange)
+
+
+def indexed(stack: ExitStack, block: Block) -> Call:
     """Lists of indices take the fewest calls of NumPy, and visit each row of the array once."""
     flat, remote = block.flat, block.is_remote
     far_cells, far_ghosts = block.mirrored[remote], block.ghosts[remote]
     near_cells, near_ghosts = block.mirrored[~remote], block.ghosts[~remote]
     sent, received = np.zeros((2, far_cells.size))
     local, take = np.zeros(near_cells.size), flat.take
-    start, wait = link(sent, received)
+    start, wait = persistent(stack, [sent], [received])
 
     def exchange() -> None:
         take(far_cells, None, sent, "wrap")
@@ -347,63 +437,20 @@ def indexed(block: Block, link: Callable[[Array, Array], Link]) -> Call:
     return exchange
 
 
-def through_shared_memory(stack: ExitStack, block: Block) -> Call:
-    """Unpacks straight from the peer's buffer. Two buffers in turn need only one barrier."""
-    shape = (2, 2, 2, *block.array[faces(block, block.is_box)[0][0]].shape)
-    window = MPI.Win.Allocate_shared(8 * int(np.prod(shape)) * PID, 8, comm=WORLD)
-    stack.callback(window.Free)
-    memory = np.asarray(window.Shared_query(1)[0]).view(float).reshape(shape)
-    link = (tuple, window.Fence)
-    turns = [packed(block, lambda *_: link, room[:: PEER - PID]) for room in memory]
-
-    def exchange() -> None:
-        turns.reverse()
-        turns[0]()
-
-    return exchange
-
-
-def all_subarrays(stack: ExitStack, block: Block) -> Call:
-    """One neighbourhood collective, which also makes the local copies."""
-    n = block.cells
-    ghost = {-1: slice(0, 1), 0: slice(1, -1), 1: slice(n + 1, n + 2)}
-    cell = {-1: slice(n, n + 1), 0: slice(1, -1), 1: slice(1, 2)}
-    steps = [s for s in product(ghost, repeat=3) if any(s) and (block.is_box or s.count(0) == 2)]
-    groups = [[s for s in steps if bool(s[block.split]) == is_far] for is_far in (False, True)]
-
-    def side(part: dict[int, slice]) -> Any:
-        views = [[tuple(part[i] for i in step) for step in group] for group in groups]
-        return block.array, (1, 1), (0, 0), [datatype(stack, block, each) for each in views]
-
-    return partial(neighbours(stack, [PID, PEER]).Neighbor_alltoallw, side(cell), side(ghost))
-
-
 def halos(stack: ExitStack, block: Block) -> Ways:
-    u, one_node, graph = block.array, is_one_node(), neighbours(stack, [PEER])
+    one_node = is_one_node()
+    ghosts, cells = zip(*layers(block.array, block.split), strict=True)
     eager = EAGER_ON_NODE if one_node else EAGER_ON_TCP
-    links: dict[str, Callable[[Array, Array], Link]] = {
-        "persistent": lambda s, r: persistent(stack, [s], [r]),
-        "pieces": lambda s, r: in_pieces(stack, [s], [r], eager),
-        "Neighbor_alltoall": lambda s, r: (
-            partial(graph.Neighbor_alltoall, message(s), message(r)),
-            tuple,
-        ),
-    }
     ways = {}
-    for name, link in links.items():
-        ways[f"slices, {name}"] = packed(block, link)
-        ways[f"indices, {name}"] = indexed(block, link)
-
-    ghosts, cells = zip(*faces(block, block.is_box), strict=True)
-    sent, received = ([(u, 1, datatype(stack, block, views))] for views in (cells, ghosts))
-    ways["subarrays, persistent"] = around(block, persistent(stack, sent, received), [], [])
-    ways["subarrays, Neighbor_alltoallw"] = all_subarrays(stack, block)
-    if block.split == 0:
-        ghosts, cells = zip(*faces(block, True), strict=True)
-        for name, size in ("planes", u.nbytes), ("planes, pieces", eager):
-            planes = in_pieces(stack, [u[c] for c in cells], [u[g] for g in ghosts], size)
-            ways[name] = by_slices(wraps(block), planes, [], [])
+    for name, size in ("", block.array.nbytes), (", in pieces", eager):
+        sent, received = np.zeros((2, 2, cells[0].size))
+        link = in_pieces(stack, [sent], [received], size)
+        ways[f"packed{name}"] = packed(block, sent, link, received)
+        if block.split == 0:
+            ways[f"planes{name}"] = around(block, [], in_pieces(stack, cells, ghosts, size), [])
+    ways["indices"] = indexed(stack, block)
     if one_node:
-        ways["slices, shared window"] = through_shared_memory(stack, block)
+        ways["shared buffers"] = through_shared_buffers(stack, block, cells[0].size)
+        yield "shared arrays", in_shared_window(stack, block)
     for name, exchange in ways.items():
         yield name, block.step(exchange)

@@ -137,13 +137,13 @@ class Block:
     The grid is split along one axis. Along the others, a process is its own neighbour.
     """
 
-    def __init__(self, cells: int, split: int, is_box: bool) -> None:
+    def __init__(self, cells: int, split: int, is_box: bool, array: Array | None = None) -> None:
         self.cells, self.split, self.is_box = cells, split, is_box
-        self.array = np.zeros((cells + 2,) * 3)
+        self.array: Array = np.zeros((cells + 2,) * 3) if array is None else array
         self.flat = self.array.reshape(-1)
 
         # These list the ghosts: where each is, the cell that it mirrors, and whose cell that is.
-        at = np.indices(self.array.shape, sparse=True)
+        at: tuple[Array, ...] = np.indices(self.array.shape, sparse=True)
         outside = [(a == 0) | (a > cells) for a in at]
         depth = sum(o.astype(np.int8) for o in outside)
         self.ghosts = np.flatnonzero(depth if is_box else np.equal(depth, 1))
