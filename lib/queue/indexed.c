@@ -346,14 +346,17 @@ static void commit(const struct pass *pass)
                  REPLY_INDEXED);
 }
 
-/* A list that is shorter than all the regions together takes less time than their counts. */
+/* With fewer indices, a list in order or with a few common ones takes less time than its counts. */
+enum { TALLIED_PER_ELEMENT = 2, TALLIED_PER_PID = 64 };
+
 static bool suits_tally(const struct pass *pass)
 {
     const struct transfer *transfer = pass->transfer;
     const size_t count = pass->list->count;
     return transfer->operation == OPERATION_ACCUMULATE && transfer->how.op == RDMA_OP_SUM &&
            pass->detail.shares_value && pass->naming != BY_PIDS && pass->total > 0 &&
-           count >= max_size(pass->total, (size_t)nprocs_of(pass)) && count <= UINT32_MAX &&
+           count / TALLIED_PER_ELEMENT >= pass->total &&
+           count / TALLIED_PER_PID >= (size_t)nprocs_of(pass) && count <= UINT32_MAX &&
            rdmai_number_kind((rdma_type_t)transfer->how.type) <= NUMBER_SIGNED;
 }
 

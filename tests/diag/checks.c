@@ -621,6 +621,33 @@ START_TEST(a_histogram_takes_the_check_no_memory)
 }
 END_TEST
 
+/* Its counts cover the whole region, but it writes only the elements that it names. */
+START_TEST(a_histogram_meets_only_the_writes_to_its_elements)
+{
+    enum { OWN = 400, NAMED = 300 };
+    static int64_t table[OWN];
+    const size_t count = (size_t)nprocs * 2 * OWN;
+    int64_t *indices = malloc(count * sizeof *indices);
+    rdma_indices_t bins = {.count = count, .indices = indices};
+    for (size_t i = 0; i < count; i++)
+        indices[i] = i % 2 ? NAMED : 0;
+    open_context_with("RDMA_CHECK", "1");
+    OK(rdma_register_global(ctx, table, sizeof table, &bins.slot));
+    for (int put = NAMED - 1; put <= NAMED; put++) {
+        if (me == 1)
+            OK(rdma_accumulate_indexed(ctx, from, 1, &bins, RDMA_TYPE_INT64, RDMA_OP_SUM));
+        if (me == 2)
+            OK(rdma_put(ctx, from, 0, &table[put], sizeof *table));
+        OK(HEARD(rdma_fence(ctx)));
+        ck_assert_int_eq(reports(), me == 0 && put == NAMED);
+    }
+    if (me == 0)
+        expect_report("offset %zu", NAMED * sizeof *table);
+    close_context();
+    free(indices);
+}
+END_TEST
+
 START_TEST(a_correct_program_gets_no_report)
 {
     static struct life life;
@@ -641,4 +668,4 @@ GROUP("rdma-check", SETUP_MPI, &a_changed_source, &a_destination_written_in_a_sp
       &the_librarys_own_writes_are_no_finding, &a_collective_whose_memory_is_unmapped,
       &atomics_share_bytes_only_with_their_like, &a_result_that_replaces_a_write,
       &thread_queues_are_checked, &a_histogram_takes_the_check_no_memory,
-      &a_correct_program_gets_no_report);
+      &a_histogram_meets_only_the_writes_to_its_elements, &a_correct_program_gets_no_report);

@@ -1,5 +1,6 @@
 /* A fence refuses a damaged batch, and writes nothing. The error is final. */
 #include "context/context.h"
+#include "queue/tally.h"
 
 #include "support/faults.h"
 
@@ -73,5 +74,31 @@ START_TEST(damaged_lists_atomics_and_messages_are_refused)
 }
 END_TEST
 
+/* The counts of 15 elements are padded to 16, and the last is damaged to name one more. */
+START_TEST(a_tally_that_passes_its_region_is_refused)
+{
+    enum { OWN = 15, EACH = 64 };
+    static int64_t cells[OWN + 1];
+    int64_t *indices = malloc((size_t)nprocs * EACH * sizeof *indices);
+    rdma_indices_t list = {.count = (size_t)nprocs * EACH, .indices = indices};
+    for (size_t i = 0; i < list.count; i++)
+        indices[i] = (int64_t)right * OWN + (int64_t)(i % OWN);
+    open_context();
+    OK(rdma_register_global(ctx, cells, OWN * sizeof *cells, &list.slot));
+    OK(rdma_accumulate_indexed(ctx, &(int64_t){1}, 1, &list, RDMA_TYPE_INT64, RDMA_OP_SUM));
+    char *body = ctx->queue.to[right].batch.bytes + long_head_size(OPERATION_ACCUMULATE);
+    struct tally_detail detail;
+    memcpy(&detail, body, sizeof detail);
+    ck_assert_uint_eq(detail.elements, OWN);
+    detail.elements++;
+    memcpy(body, &detail, sizeof detail);
+    body[sizeof detail + OWN] = 1;
+    REFUSED(rdma_fence(ctx), RDMA_ERR_MPI, "is damaged");
+    ck_assert_int_eq(cells[OWN], 0);
+    meet();
+    free(indices);
+}
+END_TEST
+
 GROUP("damaged-batches", SETUP_MPI, &a_damaged_batch_is_refused,
-      &damaged_lists_atomics_and_messages_are_refused);
+      &damaged_lists_atomics_and_messages_are_refused, &a_tally_that_passes_its_region_is_refused);

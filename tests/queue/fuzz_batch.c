@@ -68,8 +68,8 @@ static rdma_status_t queue_record(rdma_t *ctx, char *const *regions, unsigned wh
         ctx->queue.packed = PACKED_MAX;
         return rdma_get_strided(ctx, 0, regions[0], local, 8, 1, &(rdma_dim_t){300, 16, 8});
     case 22: /* a tally */
-        list.count = 12;
-        list.indices = (const int64_t[12]){11, 0, 5, 11};
+        list.count = 64;
+        list.indices = (const int64_t[64]){11, 0, 5, 11};
         return rdma_accumulate_indexed(ctx, local, 1, &list, RDMA_TYPE_INT64, RDMA_OP_SUM);
     default:
         return rdma_send_tagged(ctx, local, 0, 200, 9);

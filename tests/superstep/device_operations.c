@@ -127,9 +127,9 @@ START_TEST(a_long_sum_of_one_integer_reaches_device_memory)
 {
     enum { OWN = 1000 };
     int32_t *block = NULL, sums[OWN] = {0};
-    int64_t *indices = calloc((size_t)nprocs * OWN, sizeof *indices);
+    int64_t *indices = calloc((size_t)nprocs * 2 * OWN, sizeof *indices);
     int32_t expected[OWN] = {0};
-    rdma_indices_t list = {.count = (size_t)nprocs * OWN, .indices = indices};
+    rdma_indices_t list = {.count = (size_t)nprocs * 2 * OWN, .indices = indices};
     OK(rdma_alloc(ctx, sizeof sums, RDMA_DEVICE, (void **)&block, &list.slot));
     app_copy(block, sums, sizeof sums);
     for (size_t i = 0; i < list.count; i++) {

@@ -1,11 +1,12 @@
-/* Indexed sums of one number, with more indices than elements, which travel as counts. */
+/* Indexed sums of one number, with twice as many indices as elements, which travel as counts. */
+#include "context/context.h"
 #include "support/harness.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST = 700, LONGEST = 3 * MOST + 300 };
+enum { MOST = 700, LONGEST = 6 * MOST + 300 };
 enum spread { EVEN, SPARSE, CROWDED, FIRST_PID, SPREADS };
 
 static struct {
@@ -76,20 +77,25 @@ static rdma_indices_t make_list(rdma_slot_t slot)
     }
 
 DEFINE_TRIAL(try_int8, uint8_t, RDMA_TYPE_INT8)
+DEFINE_TRIAL(try_uint8, uint8_t, RDMA_TYPE_UINT8)
+DEFINE_TRIAL(try_int16, uint16_t, RDMA_TYPE_INT16)
 DEFINE_TRIAL(try_uint16, uint16_t, RDMA_TYPE_UINT16)
 DEFINE_TRIAL(try_int32, uint32_t, RDMA_TYPE_INT32)
+DEFINE_TRIAL(try_uint32, uint32_t, RDMA_TYPE_UINT32)
+DEFINE_TRIAL(try_int64, uint64_t, RDMA_TYPE_INT64)
 DEFINE_TRIAL(try_uint64, uint64_t, RDMA_TYPE_UINT64)
 DEFINE_TRIAL(try_float, float, RDMA_TYPE_FLOAT)
 
 START_TEST(a_long_sum_gives_the_loops_result)
 {
-    void (*const trials[])(rdma_t *) = {try_int8, try_uint16, try_int32, try_uint64, try_float};
+    void (*const trials[])(rdma_t *) = {try_int8,   try_uint8, try_int16,  try_uint16, try_int32,
+                                        try_uint32, try_int64, try_uint64, try_float};
     rdma_t *thread = NULL;
     OK(rdma_thread_queue(ctx, 0, &thread));
     for (size_t turn = 0; turn < COUNT_OF(trials) * SPREADS * 2; turn++) {
         shape.spread = (enum spread)(turn % SPREADS);
         shape.unequal = turn / SPREADS % 2;
-        shape.count = elements_before(nprocs) + turn % 3 * 150;
+        shape.count = 2 * elements_before(nprocs) + turn % 3 * 150;
         snprintf(test_position, sizeof test_position, "turn %zu: ", turn);
         trials[turn % COUNT_OF(trials)](turn % 7 ? ctx : thread);
     }
@@ -110,7 +116,7 @@ static void add_to_elements(rdma_slot_t slot, size_t count, size_t first, size_t
 START_TEST(it_writes_no_other_element_and_counts_as_its_list)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), own = 2 * page / sizeof(int64_t);
-    const size_t count = own * (size_t)nprocs;
+    const size_t count = 2 * own * (size_t)nprocs;
     int64_t *region =
         mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int64_t sent = 0;
@@ -121,11 +127,29 @@ START_TEST(it_writes_no_other_element_and_counts_as_its_list)
     add_to_elements(slot, count, own * (size_t)right + own / 2, 1);
     add_to_elements(slot, count, own * (size_t)right + own / 2, own / 2);
     OK(rdma_fence(ctx));
-    ck_assert_int_eq(region[own / 2], (int64_t)count + 2 * (int64_t)nprocs);
+    ck_assert_int_eq(region[own / 2], (int64_t)count + 4 * (int64_t)nprocs);
     OK(rdma_stats_get(ctx, RDMA_STAT_SENT, &sent));
     ck_assert_int_eq(sent, (int64_t)(2 * count * sizeof *region));
     OK(rdma_deregister(ctx, slot));
     munmap(region, 2 * page);
+}
+END_TEST
+
+START_TEST(only_a_long_list_travels_as_counts)
+{
+    enum { OWN = 400 };
+    static int64_t region[OWN];
+    const size_t count = (size_t)nprocs * 2 * OWN, first = OWN * (size_t)right;
+    const struct buffer *batch = &ctx->queue.to[right].batch;
+    rdma_slot_t slot;
+    OK(rdma_register_global(ctx, region, sizeof region, &slot));
+    add_to_elements(slot, count - 1, first, OWN);
+    ck_assert_uint_gt(batch->used, count);
+    OK(rdma_fence(ctx));
+    add_to_elements(slot, count, first, OWN);
+    ck_assert_uint_lt(batch->used, OWN + 100);
+    OK(rdma_fence(ctx));
+    ck_assert_int_eq(region[OWN - 1], 4 * nprocs - 1);
 }
 END_TEST
 
@@ -134,7 +158,7 @@ START_TEST(it_keeps_its_place_among_the_writes)
 {
     enum { OWN = 1 << 16 };
     static int64_t region[OWN], zeros[OWN];
-    const size_t count = OWN * (size_t)nprocs, last = OWN * (size_t)right + OWN - 1;
+    const size_t count = (size_t)nprocs * 2 * OWN, last = OWN * (size_t)right + OWN - 1;
     rdma_slot_t slot;
     OK(rdma_register_global(ctx, region, sizeof region, &slot));
     add_to_elements(slot, count, last, 1);
@@ -150,7 +174,8 @@ START_TEST(it_keeps_its_place_among_the_writes)
 END_TEST
 
 GROUP("tallies", SETUP_CONTEXT, &a_long_sum_gives_the_loops_result,
-      &it_writes_no_other_element_and_counts_as_its_list, &it_keeps_its_place_among_the_writes);
+      &it_writes_no_other_element_and_counts_as_its_list, &only_a_long_list_travels_as_counts,
+      &it_keeps_its_place_among_the_writes);
 
 JOBS()
 {

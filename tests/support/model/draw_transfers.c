@@ -179,6 +179,31 @@ static void draw_list(uint64_t *random, int origin, struct op *op, const struct 
     op->refused = op->pieces > 0 && draw(random, 16) == 0;
 }
 
+static size_t elements_in(int region, size_t size)
+{
+    size_t count = 0;
+    for (int pid = 0; pid < nprocs; pid++)
+        count += world.regions[region].size[pid] / size;
+    return count;
+}
+
+/* A sum of one integer to a small region, mostly long enough to travel as counts. */
+static void draw_histogram(uint64_t *random, int origin, struct op *op, const struct manner *manner)
+{
+    static const rdma_type_t types[] = {RDMA_TYPE_INT8,   RDMA_TYPE_UINT8, RDMA_TYPE_INT16,
+                                        RDMA_TYPE_UINT16, RDMA_TYPE_INT32, RDMA_TYPE_UINT32,
+                                        RDMA_TYPE_INT64,  RDMA_TYPE_UINT64};
+    op->type = types[draw(random, COUNT_OF(types))];
+    op->size = size_of_type(op->type);
+    op->arithmetic = RDMA_OP_SUM;
+    for (int i = 0; i < REGIONS && 3 * elements_in(op->region, op->size) > ELEMENTS_MAX; i++)
+        op->region = (op->region + 1) % REGIONS;
+    draw_list(random, origin, op, manner);
+    op->list.global = op->list.one_value = true;
+    if (op->pieces > 0)
+        op->pieces = min_size(2 * elements_in(op->region, op->size) + op->pieces, ELEMENTS_MAX);
+}
+
 static enum form draw_form(uint64_t *shape, enum kind kind, const struct manner *manner)
 {
     const enum form form = (enum form)draw_member(shape, manner->forms, FORMS);
@@ -243,7 +268,10 @@ static void draw_local_sides(uint64_t *random, int origin, struct op *op)
 struct op draw_transfer(uint64_t shape, uint64_t *random, int origin, const struct manner *manner)
 {
     struct op op = draw_shape(&shape, origin, manner);
-    if (op.form == INDEXED)
+    if (op.form == INDEXED && op.kind == ACCUMULATE &&
+        draw(random, manner->style == STYLE_SWARM ? 50 : 3) == 0)
+        draw_histogram(random, origin, &op, manner);
+    else if (op.form == INDEXED)
         draw_list(random, origin, &op, manner);
     else if (op.kind != SEND)
         draw_position(random, origin, &op, size_of_type(op.type));

@@ -67,13 +67,14 @@ struct place first_difference(void)
     return (struct place){NOWHERE, 0};
 }
 
-/* Half of the regions start near the start of a pool, where a small window reaches them. */
+/* Half of the regions start near the start of a pool, where a small window reaches them. Some
+ * are so small that a list can name each element several times. */
 static void register_region(struct model_region *region, uint64_t *random)
 {
     const bool equal = draw(random, 2), early = draw(random, 2);
-    const size_t common = 1 + draw(random, POOL_SIZE / 2);
+    const size_t most = draw(random, 5) ? POOL_SIZE / 2 : 2 * KIB, common = 1 + draw(random, most);
     for (int pid = 0; pid < nprocs; pid++) {
-        const size_t size = equal ? common : draw(random, 5) ? 1 + draw(random, POOL_SIZE / 2) : 0;
+        const size_t size = equal ? common : draw(random, 5) ? 1 + draw(random, most) : 0;
         region->size[pid] = size;
         region->on[pid].pool = (int)draw(random, 2);
         region->on[pid].start = draw(random, early ? 48 : POOL_SIZE - size);
