@@ -8,9 +8,6 @@
 
 #include <pthread.h>
 
-/* A split fence that is still open after this long lacks a process, so nobody waits for its end. */
-#define SETTLE_SECONDS 0.2
-
 /* In a consensus to finalize, the subject of a process that only announces that it has left. */
 enum { ANNOUNCES = 1 };
 
@@ -232,18 +229,26 @@ static rdma_status_t close_left(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
-/* Takes a context that this process has left as far as it goes without waiting. */
-static rdma_status_t answer(rdma_t *ctx)
+/* Moves along the open fence or the announcement of a context that this process has left. */
+static rdma_status_t poll_left(rdma_t *ctx)
 {
     bool progress = false;
     bool done = false;
     if (ctx->departure->state == LEFT)
         TRY(rdmai_fence_advance(ctx, &progress));
-    if (ctx->departure->state == LEFT && ctx->fence->step == FENCE_APPLY)
-        TRY(end_fence(ctx));
     if (ctx->departure->state == ANNOUNCED)
         TRY(rdmai_round_poll(&ctx->net, &ctx->net.round_of[PHASE_FIRST], &done));
     return done ? end_announcement(ctx) : RDMA_SUCCESS;
+}
+
+/* Also ends a fence that lacks only its last step. */
+static rdma_status_t answer(rdma_t *ctx)
+{
+    TRY(poll_left(ctx));
+    if (ctx->departure->state != LEFT || ctx->fence->step != FENCE_APPLY)
+        return RDMA_SUCCESS;
+    TRY(end_fence(ctx));
+    return poll_left(ctx);
 }
 
 /* The same, but it ends a split fence that all processes have entered, which may wait. A peer
@@ -273,24 +278,39 @@ void rdmai_departures_advance(bool may_wait)
         run_step_on_all_left(may_wait ? advance : answer);
 }
 
-static bool has_left_a_fence_open(void)
+/* Gives whether `advance` would end the fence of any of them. */
+static bool poll_all_left(void)
 {
     bool found = false;
     int64_t identity = 0;
     for (rdma_t *ctx; (ctx = claim_next(identity)); set_claimed(ctx, false)) {
         identity = ctx->departure->identity;
-        found |= ctx->departure->state == LEFT && !ctx->peer_fence_open;
+        run_step(ctx, poll_left);
+        found |=
+            ctx->departure->state == LEFT &&
+            (ctx->peer_fence_open ? ctx->fence->step == FENCE_APPLY : rdmai_fence_has_met(ctx));
     }
     return found;
 }
 
+/* Whoever is ending a fence holds up the barrier, and may need the others to end theirs. A process
+ * asks for another round before it does so, and thus nobody is still at it after the last. */
 rdma_status_t rdmai_departures_settle(struct job *job, MPI_Comm comm)
 {
-    const double deadline = rdmai_seconds() + SETTLE_SECONDS;
-    for (int64_t open = 1; open;) {
-        rdmai_departures_advance(true);
-        open = has_left_a_fence_open() && rdmai_seconds() < deadline;
-        TRY(rdmai_allreduce(job, comm, &open, 1, MPI_MAX));
+    for (int64_t again = 1; again;) {
+        MPI_Request barrier;
+        TRY_MPI(job, MPI_Ibarrier, comm, &barrier);
+        job->drives_departures = false;
+        int met = 0;
+        for (struct wait wait = {0}; !met && !poll_all_left();) {
+            TRY(keep_waiting(job, &wait, UNKNOWN_PID));
+            TRY_MPI(job, MPI_Test, &barrier, &met, MPI_STATUS_IGNORE);
+        }
+        again = job->drives_departures = !met;
+        TRY(rdmai_allreduce(job, comm, &again, 1, MPI_MAX));
+        if (!met)
+            rdmai_departures_advance(true);
+        TRY(rdmai_complete(job, &barrier));
     }
     return RDMA_SUCCESS;
 }

@@ -45,8 +45,8 @@ rdma_t *rdmai_visit_next(rdma_t *last);
  * for the end of a split fence that all processes have entered. */
 void rdmai_departures_advance(bool may_wait);
 
-/* Collective over `comm`, as the last wait under `drives_departures`. A process may still be in the
- * one before, waiting for the end of such a fence, and the others must not block in MPI then. */
+/* Collective over `comm`. Turns `drives_departures` off once no process is waiting for the end of
+ * such a fence, as the others must not block in MPI until then. */
 rdma_status_t rdmai_departures_settle(struct job *job, MPI_Comm comm);
 
 /* Collective over `job`. Closes and frees each context whose processes are all in `job` and have

@@ -49,7 +49,6 @@ static rdma_status_t join(struct job *job, MPI_Comm comm)
     job->drives_departures = true;
     TRY(rdmai_complete_as(job, &request, (struct wait){.kind = WAIT_INIT, .subject = &comm}));
     TRY(rdmai_departures_settle(job, comm));
-    job->drives_departures = false;
     TRY(duplicate(job, comm));
     return rdmai_departures_reclaim(job);
 }

@@ -24,8 +24,9 @@ rdma_status_t rdmai_progress(struct job *job, struct wait *wait, bool *progress)
     if (atomic_load_explicit(&rdmai_open_fences, memory_order_relaxed) > (int)fence_open)
         advance_others(progress);
     /* While `advancing`, this wait may be part of a visit to a context that the process has left.
-     */
-    if (job->drives_departures || (ctx && !ctx->fence->advancing))
+     * Once ALL_LEFT, it is part of closing, where the others go on to block in MPI. */
+    if (job->drives_departures ||
+        (ctx && !ctx->fence->advancing && ctx->departure->state != ALL_LEFT))
         rdmai_departures_advance(job->drives_departures);
     return rdmai_deadlock_check(job, wait);
 }

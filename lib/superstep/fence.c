@@ -421,8 +421,7 @@ static rdma_status_t check_open(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
-/* Whether all who take part are known to have entered the fence, or it has failed. */
-static bool has_met(const rdma_t *ctx)
+bool rdmai_fence_has_met(const rdma_t *ctx)
 {
     return ctx->fence->step != FENCE_BATCHES ||
            (ctx->peer_fence_open ? ctx->fence->status != RDMA_SUCCESS : ctx->net.phase.met);
@@ -445,9 +444,9 @@ static rdma_status_t test(rdma_t *ctx, int *ready)
     TRY(check_open(ctx));
     bool progress = false;
     TRY(rdmai_fence_advance(ctx, &progress));
-    if (!has_met(ctx))
+    if (!rdmai_fence_has_met(ctx))
         TRY(miss_poll(ctx));
-    *ready = has_met(ctx);
+    *ready = rdmai_fence_has_met(ctx);
     return RDMA_SUCCESS;
 }
 

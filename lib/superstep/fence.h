@@ -56,4 +56,7 @@ rdma_status_t rdmai_fence_let_go(rdma_t *ctx, uintptr_t start, uintptr_t end);
 bool rdmai_fence_runs_unattended(const rdma_t *ctx);
 bool rdmai_peer_fence_runs_unattended(const rdma_t *ctx);
 
+/* Whether all who take part are known to have entered the open fence, or it has failed. */
+bool rdmai_fence_has_met(const rdma_t *ctx);
+
 #endif

@@ -247,13 +247,15 @@ END_TEST
  * rdma_init. The last two contexts are left to MPI_Finalize, where the same can happen. */
 START_TEST(all_leave_a_context_inside_a_split_fence)
 {
-    static char bytes[64 * KIB + 1];
+    static char bytes[64 * KIB + 1], old;
     for (int round = 0; round < 6; round++) {
         rdma_t *other = NULL, *idle = NULL;
         OK(rdma_init(MPI_COMM_WORLD, &other));
         OK(rdma_init(MPI_COMM_WORLD, &idle));
         OK(rdma_register_global(other, bytes, sizeof bytes, NULL));
         OK(rdma_put(other, bytes, right, bytes, sizeof bytes));
+        if (round % 2) /* whose results are one more round, which only a fence's end posts */
+            OK(rdma_fetch_op(other, bytes, right, bytes, &old, RDMA_TYPE_INT8, RDMA_OP_SUM));
         OK(rdma_fence_begin(other));
         OK(rdma_finalize_later(other));
         OK(rdma_finalize_later(idle));
