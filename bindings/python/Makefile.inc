@@ -20,12 +20,12 @@ bindings_python__core_la_SOURCES = \
 	bindings/python/src/fence.c \
 	bindings/python/src/indexed.c \
 	bindings/python/src/kept.h \
+	bindings/python/src/lifetime.c \
 	bindings/python/src/messages.c \
 	bindings/python/src/module.c \
 	bindings/python/src/operand.c \
 	bindings/python/src/operand.h \
 	bindings/python/src/regions.c \
-	bindings/python/src/remote.c \
 	bindings/python/src/remote.h \
 	bindings/python/src/transfers.c \
 	bindings/python/src/wait.c \

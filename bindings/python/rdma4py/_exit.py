@@ -6,6 +6,7 @@ here has any effect on a process that is alone.
 
 import atexit
 import contextlib
+import functools
 import gc
 import io
 import re
@@ -23,6 +24,9 @@ from ._errors import Error
 # How long a failing process waits for its other threads, which Python would do for ever.
 _THREAD_GRACE_SECONDS = 1.0
 
+# How long it has to exit in all. An atexit handler may wait for a child or a peer for ever.
+_EXIT_SECONDS = 10
+
 # The library's words for a call that has failed only because another process has failed or left.
 _CONSEQUENCE = re.compile(
     r"because of pid \d|(?<!rdma_finalize): the processes met .*rdma_finalize"
@@ -35,7 +39,7 @@ def _fail(status: int, late_report: str | None = None) -> None:
     global _is_failing  # noqa: PLW0603
     if not _is_failing and _core.has_peers():
         _is_failing = True
-        _core.fail_at_exit(status, late_report, _flush_files)
+        _core.fail_at_exit(status, late_report, _flush_files, _EXIT_SECONDS)
 
 
 def _status_of(error: BaseException) -> int:
@@ -80,6 +84,9 @@ def _reporting(previous: Callable[..., Any]) -> Callable[..., None]:
 class _Exit(SystemExit):
     """Notices when Python itself reads its code, which it does only in order to exit."""
 
+    def __reduce__(self) -> tuple[type[SystemExit], tuple[Any, ...]]:
+        return SystemExit, self.args
+
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
         if name == "code" and not sys._getframe().f_back and not _is_interactive():
@@ -92,6 +99,7 @@ class _Exit(SystemExit):
 def _exiting(previous: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
     """sys.exit. mpi4py finalises MPI, and so waits for all, before C's handlers see the status."""
 
+    @functools.wraps(previous)
     def exit(status: object = None, /) -> NoReturn:
         try:
             previous(status)
@@ -102,18 +110,27 @@ def _exiting(previous: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
             arguments = error.args
         raise _Exit(*arguments)
 
-    exit.__doc__ = previous.__doc__
     return exit
 
 
 def _flush_files() -> None:
     """Python does not close the files that a remaining thread can reach."""
-    if not _is_failing:
-        return
     for file in gc.get_objects():
         if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
             with contextlib.suppress(OSError, ValueError):
                 file.flush()
+
+
+def _has_failed() -> bool:
+    """The program may have replaced sys.excepthook."""
+    if (error := _uncaught_exception()) is not None:
+        _fail(_status_of(error))
+    return _is_failing
+
+
+def _flush_after_failure() -> None:
+    if _has_failed():
+        _flush_files()
 
 
 class _ThreadsRemainError(BaseException):
@@ -124,24 +141,27 @@ def _stop_waiting(_number: int, _frame: FrameType | None) -> NoReturn:
     raise _ThreadsRemainError
 
 
-def _joining(previous: Callable[[], None]) -> Callable[[], None]:
-    """threading._shutdown, with which every exit starts, whatever has become of sys.excepthook."""
+def _joining(previous: Callable[..., Any]) -> Callable[..., Any]:
+    """threading._shutdown, with which every exit starts. No public hook comes before its wait.
 
-    def join_threads() -> None:
-        if (error := _uncaught_exception()) is not None:
-            _fail(_status_of(error))
-        if not _is_failing:
-            previous()
-            return
+    Only a signal ends that wait, and Python 3.12 can start no thread here.
+    """
+
+    @functools.wraps(previous)
+    def join_threads(*arguments: Any) -> Any:
+        if not _has_failed():
+            return previous(*arguments)
+        handler = signal.signal(signal.SIGALRM, _stop_waiting)
         with contextlib.suppress(_ThreadsRemainError):
-            signal.signal(signal.SIGALRM, _stop_waiting)
             signal.setitimer(signal.ITIMER_REAL, _THREAD_GRACE_SECONDS)
             try:
-                previous()
+                previous(*arguments)
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
         # Another process may end the job while an atexit handler runs.
         _flush_files()
+        return None
 
     return join_threads
 
@@ -149,5 +169,6 @@ def _joining(previous: Callable[[], None]) -> Callable[[], None]:
 def end_job_on_failure() -> None:
     sys.excepthook = _reporting(sys.excepthook)
     sys.exit = _exiting(sys.exit)
-    vars(threading)["_shutdown"] = _joining(vars(threading)["_shutdown"])
-    atexit.register(_flush_files)
+    if shutdown := vars(threading).get("_shutdown"):  # it is private
+        vars(threading)["_shutdown"] = _joining(shutdown)
+    atexit.register(_flush_after_failure)

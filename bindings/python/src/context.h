@@ -69,20 +69,14 @@ bool py_init_waits(void);
 bool py_begin_wait(struct py_context *context);
 bool py_end_wait(struct py_context *context, rdma_status_t status);
 
-/* Opens the context, as a wait. */
-bool py_open(struct py_context *context, const int *fortran_comm);
+/* py_begin_wait without its checks. */
+void py_release_gil(struct py_context *context);
 
-/* Call it once such a fence has begun. */
-void py_note_split_fence(struct py_context *context, enum split_fence kind);
-
-/* Gives the context up, and waits for nobody. If that cannot be done now, the process's next wait
- * does it. */
-bool py_abandon(struct py_context *context);
+void py_learn_thread_level(void);
 
 /* Whether MPI's thread level lets this thread make a call now. */
 bool py_may_call_mpi(void);
-
-bool py_has_had_context(void);
+bool py_check_may_call_mpi(void);
 
 /* Whether MPI_Finalize has run, which closes every context. */
 static inline bool has_mpi_ended(void)
@@ -91,6 +85,20 @@ static inline bool has_mpi_ended(void)
     MPI_Finalized(&ended);
     return ended;
 }
+
+/* ---- lifetime.c ---- */
+
+extern bool py_has_had_context;
+
+/* Opens the context, as a wait. */
+bool py_open(struct py_context *context, const int *fortran_comm);
+
+/* Gives the context up, and waits for nobody. If that cannot be done now, the context becomes an
+ * orphan, and the process's next wait does it. */
+bool py_abandon(struct py_context *context);
+
+extern PyObject *py_orphans; /* a list, or NULL if there are none */
+bool py_abandon_orphans(void);
 
 /* ---- exit.c ---- */
 

@@ -1,9 +1,11 @@
 /* Ending the job when one of its processes fails; see rdma4py._exit. */
 #include "python/src/context.h"
 
-#include "job/wait.h"
 #include "mpi/abort.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 /* How long a process whose error only follows from another's failure leaves it to that one to end
@@ -15,7 +17,8 @@
 
 int py_exit_status;
 
-static char *late_report; /* a follower's traceback */
+static char *_Atomic late_report; /* a follower's traceback */
+static int exit_seconds;
 static PyObject *flush_files;
 
 /* The socket to MPICH's launcher, as it was at the import. */
@@ -24,6 +27,13 @@ static struct {
     ino_t inode; /* the number of a closed descriptor may be used again */
     pid_t process;
 } launcher;
+
+static void sleep_ms(long ms)
+{
+    struct timespec left = {ms / 1000, ms % 1000 * 1000000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
 
 static ino_t socket_inode(void)
 {
@@ -47,7 +57,7 @@ static void tell_launcher(int status, void *unused)
     if ((status & 0xff) == 0 || !awaits_mpi())
         return;
     rdmai_flush_output();
-    rdmai_sleep_ms(OUTPUT_GRACE_MS);
+    sleep_ms(OUTPUT_GRACE_MS);
     const int size = snprintf(request, sizeof request, "cmd=abort exitcode=%d\n", status & 0xff);
     send(launcher.socket, request, (size_t)size, MSG_NOSIGNAL);
 }
@@ -72,6 +82,24 @@ static PyObject *has_peers(PyObject *module, PyObject *unused)
                             MPI_Comm_size(MPI_COMM_WORLD, &size) == MPI_SUCCESS && size > 1));
 }
 
+static void print_late_report(void)
+{
+    const char *report = atomic_exchange(&late_report, NULL);
+    if (report)
+        fputs(report, stderr);
+}
+
+/* A thread. A plain exit would not do, as launchers wait for any child that still has our pipes. */
+static void *limit_exit(void *unused)
+{
+    sleep_ms(1000L * exit_seconds);
+    print_late_report();
+    fprintf(stderr, "rdma4py: a process that failed has not exited after %d s, so the job ends\n",
+            exit_seconds);
+    tell_launcher(py_exit_status, unused);
+    rdmai_end_job(py_exit_status);
+}
+
 /* After rdma_init, the library ends the job at a failing exit, and first gives the other processes
  * time to print their own errors. */
 static void fail(void)
@@ -80,10 +108,10 @@ static void fail(void)
         return;
     if (late_report) {
         rdmai_flush_output();
-        rdmai_sleep_ms(FOLLOWER_GRACE_MS);
-        fputs(late_report, stderr);
+        sleep_ms(FOLLOWER_GRACE_MS);
+        print_late_report();
     }
-    if (py_has_had_context() || awaits_mpi())
+    if (py_has_had_context || awaits_mpi())
         exit(py_exit_status);
     rdmai_end_job(py_exit_status);
 }
@@ -105,18 +133,21 @@ void py_fail_in_finalize(void)
         (void)rdmai_mpi_at_finalize(fail_in_finalize);
 }
 
-/* fail_at_exit(status, report, flush), where only a follower has a report. MPI_Finalize would wait
- * for all processes, so the failure comes before mpi4py's handler, or first in an atexit handler's
- * call. */
+/* fail_at_exit(status, report, flush, seconds), where only a follower has a report. MPI_Finalize
+ * would wait for all processes, so the failure comes before mpi4py's handler, or first in an atexit
+ * handler's call. */
 static PyObject *fail_at_exit(PyObject *module, PyObject *args)
 {
     (void)module;
     const char *report = NULL;
-    if (!PyArg_ParseTuple(args, "izO", &py_exit_status, &report, &flush_files))
+    if (!PyArg_ParseTuple(args, "izOi", &py_exit_status, &report, &flush_files, &exit_seconds))
         return NULL;
     Py_INCREF(flush_files);
     late_report = report ? strdup(report) : NULL;
     Py_AtExit(fail);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, limit_exit, NULL) == 0)
+        pthread_detach(thread);
     py_fail_in_finalize();
     Py_RETURN_NONE;
 }

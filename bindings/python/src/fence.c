@@ -28,7 +28,7 @@ static PyObject *fence_begin(struct py_context *self, PyObject *unused)
     (void)unused;
     if (!WAIT(self, rdma_fence_begin(self->queue.handle)))
         return NULL;
-    py_note_split_fence(self, GLOBAL_FENCE);
+    self->split_fence = GLOBAL_FENCE;
     Py_RETURN_NONE;
 }
 
@@ -92,7 +92,7 @@ static PyObject *fence_peers_begin(struct py_context *self, FASTCALL)
     static const struct signature signature = {"fence_peers_begin", 1, {"pids"}};
     if (!call_with_peers(self, &signature, PASSED, rdma_fence_peers_begin))
         return NULL;
-    py_note_split_fence(self, PEER_FENCE);
+    self->split_fence = PEER_FENCE;
     Py_RETURN_NONE;
 }
 

@@ -1,4 +1,5 @@
-/* The remote side of a transfer: a view of a registered array, or a place in a whole one. */
+/* The remote side of a transfer: a view of a registered array, or a place in a whole one. What
+ * is not inline is in regions.c. */
 #ifndef RDMAI_PYTHON_REMOTE_H
 #define RDMAI_PYTHON_REMOTE_H
 

@@ -304,7 +304,7 @@ def test_a_context_that_ends_lets_go_of_its_arrays(ctx, right, watch, end):
     end(other)
     del other, registered
     gc.collect()
-    if end is drop_in_a_fence_under_way:
+    if end in (drop_in_a_split_fence, drop_in_a_fence_under_way):
         assert watch.alive() == 5
         ctx.fence()
     assert watch.alive() == 0

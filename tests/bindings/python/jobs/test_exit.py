@@ -107,6 +107,27 @@ def test_an_exception_while_the_other_is_in_mpi4py_and_a_handler_waits(job):
     assert "the handler's fence: the process has failed" in job.output
 
 
+@launched(2, "failing.py fence child")
+def test_an_exception_after_which_a_handler_waits_for_a_child(job):
+    assert job.status == 1, job.output
+    assert FAILURE in job.output
+    assert "has not exited after 2 s" in job.output
+    assert "buffered output" in job.output
+    assert (job.folder / "log").read_text().startswith("a buffer")
+
+
+@launched(2, "failing.py mpi4py hook no-shutdown")
+def test_an_exception_on_a_python_without_the_shutdown_of_threading(job):
+    check_failure(job, 1, tracebacks=0)
+    assert "hooked: the first failure" in job.output
+
+
+@launched(3, "failing.py refused")
+def test_a_refused_collective_call_shows_only_the_traceback_of_its_cause(job):
+    check_failure(job, 1, tracebacks=1)
+    assert "ArgumentValueError: order is 'K'" in job.output
+
+
 @launched(2, "failing.py early", quick=True)
 def test_an_exception_before_mpi_has_started(job):
     check_failure(job, 1, tracebacks=1)

@@ -1,6 +1,7 @@
 """Pid 1 fails. The arguments are words that say how, and what the others are doing meanwhile."""
 
 import atexit
+import multiprocessing
 import os
 import sys
 import threading
@@ -11,8 +12,13 @@ from pathlib import Path
 words = sys.argv[1:]
 if "mpi4py" in words:
     from mpi4py import MPI
+if "no-shutdown" in words:
+    shutdown = vars(threading).pop("_shutdown")
 
 import rdma4py  # noqa: E402
+
+if "no-shutdown" in words:
+    threading._shutdown = shutdown
 
 
 def slow_handler():
@@ -38,11 +44,16 @@ def fail():
     if "thread" in words:
         threading.Thread(target=lambda: time.sleep(1000)).start()
         ThreadPoolExecutor().submit(time.sleep, 1000)
+    if "child" in words:
+        rdma4py._exit._EXIT_SECONDS = 2
+        multiprocessing.get_context("fork").Process(target=time.sleep, args=[60]).start()
     if "hook" in words:
         sys.excepthook = lambda _kind, error, _trace: print("hooked:", error, file=sys.stderr)
     for word in words:
         if word.startswith("exit="):
             sys.exit(int(word[5:]))
+    if "refused" in words:
+        context.zeros(1, order="K")
     raise ValueError("the first failure")
 
 
@@ -58,6 +69,8 @@ def work(ctx):
             atexit.register(MPI.Finalize)
             atexit.register(wait_in_handler, ctx)
         fail()
+    elif "refused" in words:
+        ctx.zeros(1)
     elif ctx.pid == 0 and "fence" in words:
         ctx.fence()
     elif ctx.pid == 0 and "mpi4py" in words:

@@ -6,6 +6,7 @@ import contextlib
 import io
 import multiprocessing
 import os
+import pickle
 import sys
 import threading
 import time
@@ -65,6 +66,8 @@ try:
     sys.exit(2)
 except SystemExit as error:
     assert error.code == 2  # noqa: PT017
+    assert type(pickle.loads(pickle.dumps(error))) is SystemExit  # noqa: PT017
+assert pickle.loads(pickle.dumps(sys.exit)) is sys.exit
 threading.Thread(target=sys.exit, args=[3]).start()
 
 # Contexts are left open: with a queued transfer, in a split fence, and on one process only.
