@@ -88,23 +88,28 @@ uint64_t rdmai_tally_total(const char *counts, struct tally_detail detail)
                                   : total_of(counts, sizeof(uint32_t), detail.elements);
 }
 
-/* An element that is not named must not be written, so its sum goes to `sink`, without a branch. */
+/* An element that is not named must not be written, so its sum goes to `sink`, without a branch.
+ * Loading from there too would make each sum wait for an earlier one. */
 static ALWAYS_INLINE void add_groups(struct tally_reader *tally, char *base, size_t size)
 {
+    _Static_assert(ENTRY_GROUP == sizeof(uint64_t), "a group's counts are one word");
     const struct tally_reader copy = *tally;
-    char sink[ENTRY_GROUP * sizeof(uint64_t)] = {0};
+    char sink[ENTRY_GROUP * sizeof(uint64_t)];
     size_t i = 0;
     for (; copy.detail.elements - i >= ENTRY_GROUP; i += ENTRY_GROUP) {
-        char *const places[] = {sink, base + i * size};
-        prefetch_to_read((uintptr_t)base + i * size + STREAM_AHEAD);
+        char *group = base + i * size;
+        if (load_word(copy.counts + i) == 0)
+            continue;
+        prefetch_to_read((uintptr_t)group + 2 * STREAM_AHEAD);
 #pragma GCC unroll 8
         for (size_t k = 0; k < ENTRY_GROUP; k++) {
-            const uint8_t count = (uint8_t)copy.counts[i + k];
-            char *element = places[count != 0] + k * size;
+            const uint64_t count = (uint8_t)copy.counts[i + k];
+            char *place = __builtin_expect_with_probability(count != 0, 1, 0.5) ? group : sink;
+            __asm__("" : "+r"(place)); /* or the compiler drops the store to `sink`, and branches */
             uint64_t sum = 0;
-            memcpy(&sum, element, size);
+            memcpy(&sum, group + k * size, size);
             sum += count * copy.detail.value;
-            memcpy(element, &sum, size);
+            memcpy(place + k * size, &sum, size);
         }
     }
     tally->done = i;
