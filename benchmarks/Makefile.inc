@@ -42,6 +42,6 @@ benchmarks_petsc_LDADD = $(bench_libraries) $(PETSC_LIBS)
 bench: $(bench_programs) $(python_staged)
 
 check_PROGRAMS += $(bench_programs)
-TESTS += benchmarks/test.sh
+TESTS += benchmarks/test.sh benchmarks/python/test.sh
 EXTRA_DIST += benchmarks/README.md benchmarks/compare benchmarks/plot benchmarks/python \
 	benchmarks/test.sh

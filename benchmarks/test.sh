@@ -20,18 +20,6 @@ rival() {
   expect 0 "${@:3}"
 }
 
-# Each kind of row, with every way of doing it. The first command starts no MPI.
-python_rows() {
-  [[ -n ${PYTHON:-} ]] || skip "configured without Python"
-  run "$PYTHON" -c 'import mpi4py, rdma4py; mpi4py.rc.initialize = False; import mpi4py.MPI'
-  ! grep -Eq "No module named 'mpi4py|mpi4py uses |cannot load MPI" "$work/said" ||
-    skip "there is no mpi4py for this MPI"
-  launch 2 python/run "$top_srcdir/benchmarks/python" --seconds 0 \
-    --only 'put 8' empty allreduce '2^16' 'star fastest 8^3' 'box slowest 8^3'
-  expect 0 2 "^(put 8|empty fence)( +$figure){6} " \
-    4 "^(allreduce 1 x 8|histogram 2\^16|halo .* 8\^3)( +$time){6} "
-}
-
 plots() {
   printf 't,put 1 x 8,%s,%s,%s,2,shm,0,"a, b"\n' malloc 7 us a/MPI 9 ratio a/MPI 0.5 ratio \
     a/MPI 0.25 ratio b/MPI 2 ratio >"$work/csv"
@@ -84,7 +72,6 @@ if [[ -z ${TEST_QUICK:-} ]]; then
   check "sync" table 2 sync '' 1 "^empty( +$time){3}\$"
   check "growth" table 2 growth '' 1 "^transfers( +$time){5}\$"
   check "regions" table 2 regions '' 3 "^regions [a-z ()]+( +$time){6}\$"
-  check "Python" python_rows
   check "OpenSHMEM" rival shmem 'x 8' 3 "$work_row( +$time){6}\$"
   check "PETSc" rival petsc ' 8^3' 4 "$halo_row( +$time){3}\$" \
     2 "^(geometric mean|worst case) +$time\$"

@@ -149,6 +149,8 @@ def main() -> None:
     chosen = [row for row in rows() if any(text in row[0] for text in options.only)]
     if not chosen:
         parser.error(f"no row has {' or '.join(options.only)} in its name")
+    if int(mpi4py.__version__.split(".")[0]) < 4:
+        parser.error(f"this needs mpi4py 4 or later, not {mpi4py.__version__}")
     if WORLD.size != 2:
         parser.error(f"this needs 2 processes, not {WORLD.size}")
 
