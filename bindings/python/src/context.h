@@ -37,6 +37,8 @@ struct py_context {
     struct buffer collectives; /* kept until the next global fence */
     PyObject *regions;         /* see regions.c */
     PyObject *slots;
+    const PyObject *last_named; /* a registered array whose slot is `last_slot`, or NULL */
+    rdma_slot_t last_slot;
     struct leftover *leftovers;
     struct ordering ordering;
 

@@ -49,12 +49,19 @@ bool py_slot_of(const struct py_queue *queue, PyObject *object, const struct ope
                 const char *role, rdma_slot_t *slot)
 {
     rdma_t *ctx = py_handle(queue);
-    if (!ctx || !look_up(queue->context, object, true, slot))
+    struct py_context *context = queue->context;
+    if (LIKELY(ctx && object == context->last_named)) {
+        *slot = context->last_slot;
+        return true;
+    }
+    if (!ctx || !look_up(context, object, true, slot))
         return false;
+    context->last_named = *slot ? object : NULL;
+    context->last_slot = *slot;
 
     /* It may be another view of all the same bytes, such as u.ravel(). */
     if (!*slot && size_of(array) == 0)
-        *slot = empty_region_at(queue->context, data_of(array));
+        *slot = empty_region_at(context, data_of(array));
     if (*slot)
         return true;
     rdma_remote_t region;
@@ -96,6 +103,7 @@ bool py_check_unlike(const struct remote_side *side, size_t end, size_t peer_siz
 static bool list_region(struct py_context *self, rdma_slot_t slot, PyObject *object,
                         PyObject *array, bool is_global)
 {
+    self->last_named = NULL;
     OWNED PyObject *key = key_of(object, is_global);
     OWNED PyObject *number = PyLong_FromUnsignedLongLong(slot);
     PyObject *before = key ? PyDict_GetItem(self->slots, key) : NULL;
@@ -109,6 +117,7 @@ static bool list_region(struct py_context *self, rdma_slot_t slot, PyObject *obj
 
 static bool unlist_region(struct py_context *self, rdma_slot_t slot)
 {
+    self->last_named = NULL;
     OWNED PyObject *number = PyLong_FromUnsignedLongLong(slot);
     OWNED PyObject *entry = number ? PyObject_GetItem(self->regions, number) : NULL;
     if (!entry)
