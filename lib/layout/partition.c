@@ -5,8 +5,9 @@
 #include <immintrin.h>
 
 #define AVX512 __attribute__((target("avx512f,avx512bw,avx512vl,popcnt")))
+#define AVX2 __attribute__((target("avx2,popcnt")))
 
-AVX512 bool rdmai_block_load(struct index_block *block, const int64_t *indices)
+static AVX512 bool load_avx512(struct index_block *block, const int64_t *indices)
 {
     __m512i any = _mm512_setzero_si512();
     for (size_t i = 0; i < PARTITION_BLOCK; i += 8) {
@@ -18,7 +19,8 @@ AVX512 bool rdmai_block_load(struct index_block *block, const int64_t *indices)
     return (uint64_t)_mm512_reduce_or_epi64(any) <= UINT32_MAX;
 }
 
-AVX512 size_t rdmai_block_select(const struct index_block *block, const struct selection *selection)
+static AVX512 size_t select_avx512(const struct index_block *block,
+                                   const struct selection *selection)
 {
     const struct selection it = *selection;
     const int *const pids = block->pids;
@@ -48,8 +50,8 @@ AVX512 size_t rdmai_block_select(const struct index_block *block, const struct s
     return count;
 }
 
-AVX512 size_t rdmai_join_words(char *words, size_t count, const char *owners, const char **from,
-                               int nprocs)
+static AVX512 size_t join_avx512(char *words, size_t count, const char *owners, const char **from,
+                                 int nprocs)
 {
     enum { WORDS = 8, BYTES = WORDS * sizeof(uint64_t), RUN = 4 };
     size_t done = 0;
@@ -80,22 +82,79 @@ AVX512 size_t rdmai_join_words(char *words, size_t count, const char *owners, co
     return done;
 }
 
-#else /* These leave all the work to their callers' scalar loops. */
+const struct partitioner rdmai_partition_avx512 = {load_avx512, select_avx512, join_avx512};
 
-bool rdmai_block_load(struct index_block *block, const int64_t *indices)
+static AVX2 bool load_avx2(struct index_block *block, const int64_t *indices)
 {
-    return (void)block, (void)indices, false;
+    __m256i any = _mm256_setzero_si256();
+    for (size_t i = 0; i < PARTITION_BLOCK; i += 8) {
+        const __m256i low = _mm256_loadu_si256((const void *)(indices + i));
+        const __m256i high = _mm256_loadu_si256((const void *)(indices + i + 4));
+        const __m256 halves = _mm256_shuffle_ps(_mm256_castsi256_ps(low), _mm256_castsi256_ps(high),
+                                                _MM_SHUFFLE(2, 0, 2, 0));
+        prefetch_to_read((uintptr_t)(indices + i) + PARTITION_BLOCK * sizeof *indices);
+        any = _mm256_or_si256(any, _mm256_or_si256(low, high));
+        _mm256_store_si256(
+            (void *)(block->indices + i),
+            _mm256_permute4x64_epi64(_mm256_castps_si256(halves), _MM_SHUFFLE(3, 1, 2, 0)));
+    }
+    return _mm256_testz_si256(any, _mm256_set1_epi64x(~(int64_t)UINT32_MAX));
 }
 
-size_t rdmai_block_select(const struct index_block *block, const struct selection *selection)
+/* AVX2 has no instruction that compresses. This gives the numbers of the set bits among 8, lowest
+ * first, for one that permutes. */
+static AVX2 ALWAYS_INLINE __m256i lanes_of(unsigned chosen)
 {
-    return (void)block, (void)selection, 0;
+    static const uint32_t of_four[16] = {0,      0,        0x01,     0x0100,    0x02,   0x0200,
+                                         0x0201, 0x020100, 0x03,     0x0300,    0x0301, 0x030100,
+                                         0x0302, 0x030200, 0x030201, 0x03020100};
+    const uint64_t upper = of_four[chosen >> 4] + 0x04040404;
+    const uint64_t lanes = of_four[chosen & 15] | upper << 8 * __builtin_popcount(chosen & 15);
+    return _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)lanes));
 }
 
-size_t rdmai_join_words(char *words, size_t count, const char *owners, const char **from,
-                        int nprocs)
+/* Writes `pid` to those of 8 owners whose lane of `chosen` is all ones. */
+static AVX2 ALWAYS_INLINE void note_owners(char *owners, __m256i chosen, int pid)
 {
-    return (void)words, (void)count, (void)owners, (void)from, (void)nprocs, 0;
+    const __m128i words =
+        _mm_packs_epi32(_mm256_castsi256_si128(chosen), _mm256_extracti128_si256(chosen, 1));
+    _mm_storel_epi64((void *)owners,
+                     _mm_blendv_epi8(_mm_loadl_epi64((const void *)owners),
+                                     _mm_set1_epi8((char)pid), _mm_packs_epi16(words, words)));
 }
+
+static AVX2 size_t select_avx2(const struct index_block *block, const struct selection *selection)
+{
+    const struct selection it = *selection;
+    const int *const pids = block->pids;
+    char *const owners = block->owners;
+    const __m256i last = _mm256_set1_epi32((int)(it.elements - 1));
+    size_t count = 0;
+    for (size_t i = 0; it.elements > 0 && i < PARTITION_BLOCK; i += 8) {
+        const __m256i indices =
+            _mm256_sub_epi32(_mm256_load_si256((const void *)(block->indices + i)),
+                             _mm256_set1_epi32((int)it.first));
+        const __m256i offsets = _mm256_mullo_epi32(indices, _mm256_set1_epi32((int)it.elem_size));
+        __m256i chosen = _mm256_cmpeq_epi32(_mm256_min_epu32(indices, last), indices);
+        if (pids)
+            chosen = _mm256_and_si256(
+                chosen, _mm256_cmpeq_epi32(_mm256_loadu_si256((const void *)(pids + i)),
+                                           _mm256_set1_epi32(it.pid)));
+        const unsigned bits = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(chosen));
+        const __m256i lanes = lanes_of(bits);
+        char *const to = it.offsets + count * sizeof(uint32_t);
+        prefetch_to_write((uintptr_t)to + STREAM_AHEAD);
+        _mm256_storeu_si256((void *)to, _mm256_permutevar8x32_epi32(offsets, lanes));
+        if (it.positions)
+            _mm256_storeu_si256((void *)(it.positions + count),
+                                _mm256_add_epi32(lanes, _mm256_set1_epi32((int)i)));
+        if (owners)
+            note_owners(owners + i, chosen, it.pid);
+        count += (size_t)__builtin_popcount(bits);
+    }
+    return count;
+}
+
+const struct partitioner rdmai_partition_avx2 = {load_avx2, select_avx2, NULL};
 
 #endif

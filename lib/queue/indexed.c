@@ -32,6 +32,7 @@ struct pass {
     size_t stride; /* of the entries */
     size_t before; /* the bytes of a record before its entries */
     size_t nopen;
+    const struct partitioner *vector;
     size_t done; /* the entries that `partition` has taken */
 
     uint64_t total;         /* of global indices */
@@ -162,7 +163,7 @@ static size_t add_selected(const struct pass *pass, const struct index_block *bl
     struct lane *lane = &pass->queue->indexing.lanes[pid];
     const size_t size = pass->stride - sizeof(uint32_t);
     uint32_t offsets[PARTITION_BLOCK + PARTITION_SPILL], positions[COUNT_OF(offsets)];
-    const size_t count = rdmai_block_select(
+    const size_t count = pass->vector->select(
         block, &(struct selection){pid, (uint32_t)lane->first, (uint32_t)lane->elements,
                                    (uint32_t)pass->detail.elem_size,
                                    size ? (char *)offsets : lane->at, size ? positions : NULL});
@@ -182,7 +183,7 @@ static rdma_status_t partition(struct pass *pass)
     const size_t room = PARTITION_BLOCK + PARTITION_SPILL;
     struct index_block block;
     for (size_t i = 0; list->count - i >= PARTITION_BLOCK; pass->done = i += PARTITION_BLOCK) {
-        if (!rdmai_block_load(&block, list->indices + i))
+        if (!pass->vector->load(&block, list->indices + i))
             break;
         block.pids = list->pids ? list->pids + i : NULL;
         block.owners = pass->pids ? pass->pids + i : NULL;
@@ -250,8 +251,9 @@ static ALWAYS_INLINE rdma_status_t distribute_by(struct pass *pass, enum naming 
 
 static rdma_status_t add_entries(struct pass *pass)
 {
-    if (can_partition(nprocs_of(pass)) && pass->detail.offset_size == sizeof(uint32_t) &&
-        pass->total <= UINT32_MAX && pass->detail.elem_size <= CACHE_LINE)
+    pass->vector = partitioner_for(nprocs_of(pass));
+    if (pass->vector && pass->detail.offset_size == sizeof(uint32_t) && pass->total <= UINT32_MAX &&
+        pass->detail.elem_size <= CACHE_LINE)
         TRY(partition(pass));
     return pass->naming == BY_PIDS       ? distribute_by(pass, BY_PIDS)
            : pass->naming == BY_DIVISION ? distribute_by(pass, BY_DIVISION)

@@ -43,13 +43,16 @@ static ALWAYS_INLINE void write_elements(struct cursor *from, struct indexed_rep
     }
 }
 
-/* Writes most of the words with vector code, and gives how many. */
+/* Writes most of the words if there is vector code for that, and gives how many. */
 static size_t join_words(rdma_t *ctx, char *dst, size_t count, const char *pids)
 {
+    const struct partitioner *vector = partitioner_for(ctx->job.nprocs);
+    if (!vector || !vector->join_words)
+        return 0;
     const char *replies[PARTITION_PIDS_MAX];
     for (int pid = 0; pid < ctx->job.nprocs; pid++)
         replies[pid] = ctx->schedule->from[pid].reply;
-    const size_t done = rdmai_join_words(dst, count, pids, replies, ctx->job.nprocs);
+    const size_t done = vector->join_words(dst, count, pids, replies, ctx->job.nprocs);
     for (int pid = 0; pid < ctx->job.nprocs; pid++)
         ctx->schedule->from[pid].reply = replies[pid];
     return done;
@@ -65,8 +68,7 @@ static void write_indexed(rdma_t *ctx, struct queued_reply reply, const char **d
     if (reply.size & REPLY_DEVICE) {
         write_elements(from, indexed, pids, reply.dst, indexed.elem_size, ctx->devices.small);
     } else if (indexed.elem_size == WORD) {
-        const size_t done =
-            can_partition(ctx->job.nprocs) ? join_words(ctx, reply.dst, indexed.count, pids) : 0;
+        const size_t done = join_words(ctx, reply.dst, indexed.count, pids);
         indexed.count -= done;
         write_elements(from, indexed, pids + done, reply.dst + done * WORD, WORD, NULL);
     } else {

@@ -1,5 +1,6 @@
 /* Every loop of the layout engine gives the bytes of the plainest loop that does its job. */
 #include "layout/copy.h"
+#include "layout/partition.h"
 #include "layout/reduce.h"
 
 #include "support/model.h"
@@ -333,13 +334,62 @@ START_TEST(indexed_cells_are_copied_and_reduced_in_order)
 }
 END_TEST
 
+/* The pid's range starts above 2^31, where a signed comparison would go wrong. */
+static void check_selection(uint64_t *random, const struct partitioner *vector, uint32_t elements,
+                            bool has_pids)
+{
+    enum { ROOM = PARTITION_BLOCK + PARTITION_SPILL, PID = 1, NOBODY = 9, ELEM_SIZE = 12 };
+    const uint32_t first = (1U << 31) + 5;
+    int64_t indices[PARTITION_BLOCK];
+    int pids[PARTITION_BLOCK];
+    char owners[PARTITION_BLOCK];
+    uint32_t offsets[ROOM], positions[ROOM];
+    for (size_t i = 0; i < PARTITION_BLOCK; i++) {
+        indices[i] = (int64_t)(first - 10 + below(random, 40));
+        pids[i] = below(random, 4) ? PID : 0;
+        owners[i] = NOBODY;
+    }
+    struct index_block block = {.pids = has_pids ? pids : NULL, .owners = owners};
+    EXPECT(vector->load(&block, indices), "indices of 32 bits are refused");
+    const size_t count = vector->select(
+        &block, &(struct selection){PID, first, elements, ELEM_SIZE, (char *)offsets, positions});
+    size_t found = 0;
+    for (size_t i = 0; i < PARTITION_BLOCK; i++) {
+        const uint64_t index = (uint64_t)indices[i] - first;
+        const bool chosen = index < elements && (!has_pids || pids[i] == PID);
+        EXPECT(owners[i] == (chosen ? PID : NOBODY), "entry %zu has another owner", i);
+        EXPECT(!chosen || (offsets[found] == index * ELEM_SIZE && positions[found] == i),
+               "entry %zu is not selected", i);
+        found += chosen;
+    }
+    ck_assert_uint_eq(count, found);
+    indices[below(random, PARTITION_BLOCK)] = has_pids ? -1 : (int64_t)1 << 32;
+    EXPECT(!vector->load(&block, indices), "an index of more than 32 bits is loaded");
+}
+
+/* A processor with AVX-512 would otherwise never run the loops for AVX2. */
+START_TEST(each_instruction_set_selects_a_pids_entries_in_order)
+{
+    const struct partitioner *sets[] = {partitioner_for(PARTITION_PIDS_MAX), NULL};
+#ifdef __x86_64__
+    sets[1] = __builtin_cpu_supports("avx2") ? &rdmai_partition_avx2 : NULL;
+#endif
+    uint64_t random = 1;
+    for (size_t set = 0; set < COUNT_OF(sets); set++) {
+        for (uint32_t turn = 0; sets[set] && turn < 64; turn++)
+            check_selection(&random, sets[set], turn / 2, turn % 2);
+    }
+}
+END_TEST
+
 GROUP("layout-loops", SETUP_NOTHING, &a_simplified_layout_gathers_and_scatters_its_blocks_in_order,
       &an_ordered_copy_moves_the_same_bytes_in_any_parts,
       &the_order_does_not_depend_on_how_the_levels_are_listed,
       &one_box_or_two_go_from_any_layout_to_any_other,
       &two_boxes_that_are_copied_backwards_get_the_same_bytes,
       &a_layout_takes_more_dimensions_than_it_has_levels_only_if_they_join,
-      &indexed_cells_are_copied_and_reduced_in_order);
+      &indexed_cells_are_copied_and_reduced_in_order,
+      &each_instruction_set_selects_a_pids_entries_in_order);
 
 JOBS()
 {
