@@ -345,8 +345,8 @@ static void check_selection(uint64_t *random, const struct partitioner *vector, 
     char owners[PARTITION_BLOCK];
     uint32_t offsets[ROOM], positions[ROOM];
     for (size_t i = 0; i < PARTITION_BLOCK; i++) {
-        indices[i] = (int64_t)(first - 10 + below(random, 40));
-        pids[i] = below(random, 4) ? PID : 0;
+        indices[i] = (int64_t)(first - 10 + draw(random, 40));
+        pids[i] = draw(random, 4) ? PID : 0;
         owners[i] = NOBODY;
     }
     struct index_block block = {.pids = has_pids ? pids : NULL, .owners = owners};
@@ -363,7 +363,7 @@ static void check_selection(uint64_t *random, const struct partitioner *vector, 
         found += chosen;
     }
     ck_assert_uint_eq(count, found);
-    indices[below(random, PARTITION_BLOCK)] = has_pids ? -1 : (int64_t)1 << 32;
+    indices[draw(random, PARTITION_BLOCK)] = has_pids ? -1 : (int64_t)1 << 32;
     EXPECT(!vector->load(&block, indices), "an index of more than 32 bits is loaded");
 }
 

@@ -72,6 +72,8 @@ def test_registrations_of_one_array_end_latest_first(ctx, right):
         ctx.fence()
         ctx.deregister(u)
     assert u.all()
+    with refused("not a registered array", Status.UNREGISTERED):
+        ctx.put_at(1, right, u, 0)
     with refused("no global region", Status.UNREGISTERED):
         ctx.put(1, right, u)
 
