@@ -155,7 +155,7 @@ static void start_mpi(const char *call)
         rdmai_bsp_fail(call, "MPI has been finalised, and cannot start again");
     MPI_Initialized(&started);
     if (!started) {
-        require_mpi("MPI_Init_thread", rdmai_mpi_init());
+        require_mpi("MPI_Init_thread", rdmai_mpi_init(MPI_THREAD_SERIALIZED));
         world.initialiser = getpid();
         on_exit(at_exit, NULL);
         hook_finalize();

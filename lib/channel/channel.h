@@ -27,6 +27,8 @@ struct channel {
     struct device_buffers *device_buffers; /* NULL until it carries device memory */
     bool in_flight;
     bool abandoned;
+    bool unattended; /* the step in flight is advanced outside the plan's calls */
+    bool has_unsent; /* it has endpoints that wait for the device before they can be sent */
     struct wait polls;
     unsigned impatience; /* of pipeline.c with late neighbours */
 
@@ -35,6 +37,9 @@ struct channel {
     uint64_t serial; /* counts from 1, alike on every process */
     char name[RDMA_NAME_MAX + 1];
     struct ipc_group ipc; /* of the device buffers; a peer's number is its endpoint's index */
+
+    rdma_status_t failure; /* the final error that an unattended step has met, ... */
+    char cause[CAUSE_MAX]; /* ... and why */
 
     /* Frees the plan that contains the channel. */
     void (*release)(struct channel *channel);
@@ -131,6 +136,16 @@ static inline rdma_status_t channel_send(rdma_t *ctx, struct channel *channel)
     return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_send(ctx, channel))
                                              : rdmai_endpoints_send(&ctx->net, &channel->endpoints);
 }
+
+/* After channel_send, in a call that leaves the step open, if there is a progress thread. */
+void rdmai_channel_lend(rdma_t *ctx, struct channel *channel);
+
+/* Takes the context's unattended steps as far as they go without waiting, and gives whether any has
+ * further to go. An error is kept for the plan's next call. */
+bool rdmai_channels_advance(rdma_t *ctx);
+
+/* Waits until they have sent everything, for a process that is about to leave the context. */
+rdma_status_t rdmai_channels_flush(rdma_t *ctx);
 
 /* Sets `*done` if the bytes from one endpoint can be read, or with ALL_ENDPOINTS if
  * rdmai_channel_finish would not wait. */

@@ -24,7 +24,81 @@ static ALWAYS_INLINE rdma_status_t progress(rdma_t *ctx, struct channel *channel
                                              : RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, size_t endpoint, bool *done)
+/* ---- Unattended steps ---- */
+
+/* A step in shared memory is over, for its sender, once it has been sent. */
+static bool needs_progress(const struct channel *channel)
+{
+    const struct endpoints *all = &channel->endpoints;
+    for (const struct endpoint *each = all->items; each < all->items + all->count; each++) {
+        if (!each->protocol_in->in_place || !each->protocol_out->in_place)
+            return true;
+    }
+    return channel->has_unsent;
+}
+
+void rdmai_channel_lend(rdma_t *ctx, struct channel *channel)
+{
+    channel->unattended = needs_progress(channel);
+    if (channel->unattended)
+        lend_context(ctx);
+}
+
+/* This may run inside the wait of a call that has a refusal of its own to report. It may wait for
+ * the device itself, and is then not entered again. */
+static void advance(rdma_t *ctx, struct channel *channel)
+{
+    struct job *job = &ctx->job;
+    char cause[CAUSE_MAX];
+    const int last_awaited = job->last_awaited;
+    int awaited = UNKNOWN_PID;
+    memcpy(cause, job->cause, CAUSE_MAX);
+    channel->unattended = false;
+    channel->failure = progress(ctx, channel, &awaited);
+    channel->unattended = !channel->failure && awaited != UNKNOWN_PID && needs_progress(channel);
+    if (channel->failure)
+        memcpy(channel->cause, job->cause, CAUSE_MAX);
+    memcpy(job->cause, cause, CAUSE_MAX);
+    job->last_awaited = last_awaited;
+}
+
+bool rdmai_channels_advance(rdma_t *ctx)
+{
+    bool any = false;
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        struct channel *channel = channel_at(ctx, i);
+        if (channel && channel->unattended)
+            advance(ctx, channel);
+        any |= channel && channel->unattended;
+    }
+    return any;
+}
+
+/* A call on the plan takes the step over. */
+static ALWAYS_INLINE rdma_status_t attend(rdma_t *ctx, struct channel *channel)
+{
+    channel->unattended = false;
+    return UNLIKELY(channel->failure) ? FAIL(&ctx->job, channel->failure, "%s", channel->cause)
+                                      : RDMA_SUCCESS;
+}
+
+rdma_status_t rdmai_channels_flush(rdma_t *ctx)
+{
+    for (size_t i = 0; i < count_channels(ctx); i++) {
+        struct channel *channel = channel_at(ctx, i);
+        for (struct wait wait = {0}; channel && channel->has_unsent;) {
+            int awaited = UNKNOWN_PID;
+            TRY(attend(ctx, channel));
+            TRY(progress(ctx, channel, &awaited));
+            TRY(keep_waiting(&ctx->job, &wait, AWAITED_DEVICE));
+        }
+    }
+    return RDMA_SUCCESS;
+}
+
+/* ---- Waiting ---- */
+
+static rdma_status_t poll_step(rdma_t *ctx, struct channel *channel, size_t endpoint, bool *done)
 {
     const bool all = endpoint == ALL_ENDPOINTS;
     const size_t end = all ? channel->endpoints.count : endpoint + 1;
@@ -40,6 +114,15 @@ rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, size_t en
     return *done ? RDMA_SUCCESS
                  : rdmai_channel_explain(ctx, channel,
                                          rdmai_poll_missed(&ctx->job, &channel->polls, awaited));
+}
+
+rdma_status_t rdmai_channel_poll(rdma_t *ctx, struct channel *channel, size_t endpoint, bool *done)
+{
+    const bool unattended = channel->unattended;
+    TRY(attend(ctx, channel));
+    const rdma_status_t status = poll_step(ctx, channel, endpoint, done);
+    channel->unattended = unattended;
+    return status;
 }
 
 static rdma_status_t await_endpoints(rdma_t *ctx, struct channel *channel)
@@ -63,6 +146,7 @@ void rdmai_channel_emit_step(struct diag *diag, const struct endpoints *all)
 rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel)
 {
     channel->in_flight = false;
+    TRY(attend(ctx, channel));
     DIAG(ctx, rdmai_channel_emit_step(ctx->diag, &channel->endpoints));
     TRY(WAITED(ctx, await_endpoints(ctx, channel)));
     return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_finish(ctx, channel))

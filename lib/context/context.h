@@ -6,8 +6,8 @@
 #include "context/memtype.h"
 #include "context/thread_queues.h"
 #include "diag/events.h"
+#include "job/progress_thread.h"
 #include "job/report.h"
-#include "job/threads.h"
 #include "job/wait.h"
 #include "queue/queue.h"
 
@@ -65,6 +65,13 @@ static inline void count_open_fence(bool opened)
     atomic_fetch_add_explicit(&rdmai_open_fences, opened ? 1 : -1, memory_order_relaxed);
 }
 
+/* For a call that leaves a split fence or an exchange open. */
+static inline void lend_context(rdma_t *ctx)
+{
+    if (UNLIKELY(ctx->job.has_progress_thread))
+        rdmai_progress_thread_lend(&ctx->guard);
+}
+
 /* Whether the caller is a forked child of the process that opened `ctx`, which may be NULL. Its
  * exit runs the parent's destructors and exit handlers, but must release nothing that the two
  * share. */
@@ -80,6 +87,9 @@ static inline bool has_abandoned(const struct abandoned *abandoned)
 
 /* Makes a message of the recorded cause, calls the handler, and returns the public status. */
 rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status) COLD;
+
+/* The same for an error that is not final, whatever its status. */
+rdma_status_t rdmai_report_passing(rdma_t *ctx, const char *call, rdma_status_t status) COLD;
 
 /* These report that a call cannot run: the context is NULL, has failed, or is inside a fence. The
  * first also refuses a thread queue. */
@@ -119,9 +129,8 @@ static inline rdma_status_t report_status(rdma_t *ctx, const char *call, rdma_st
  */
 static inline rdma_status_t report_recoverable(rdma_t *ctx, const char *call, rdma_status_t status)
 {
-    return UNLIKELY(status == RDMA_ERR_DEVICE)
-               ? rdma_report_error(ctx, status, call, ctx->job.cause)
-               : report_status(ctx, call, status);
+    return UNLIKELY(status == RDMA_ERR_DEVICE) ? rdmai_report_passing(ctx, call, status)
+                                               : report_status(ctx, call, status);
 }
 
 /* Marks the context as in use by this thread. Gives is_usable. */

@@ -66,19 +66,32 @@ static void handle(rdma_t *ctx, rdma_status_t status, const char *call, const ch
         pthread_mutex_unlock(lock);
 }
 
-/* After a final error, the waits of other contexts no longer advance this one. */
+/* After a final error, neither the waits of other contexts nor the progress thread advance this
+ * one. */
 static void stop_progress(rdma_t *ctx)
 {
     char cause[CAUSE_MAX];
     memcpy(cause, ctx->job.cause, CAUSE_MAX);
     if (ctx->fence_open)
         count_open_fence(false);
+    rdmai_progress_thread_return(&ctx->guard);
     if (ctx->job.context && rdmai_waits_close(&ctx->job) != RDMA_SUCCESS)
         memcpy(ctx->job.cause, cause, CAUSE_MAX);
 }
 
+/* A report comes after the call has left the context, so it keeps the progress thread out until it
+ * has the cause. That must end before the handler runs, which may not return. */
+static void take_cause(rdma_t *ctx, bool recalled, char cause[CAUSE_MAX])
+{
+    memcpy(cause, ctx->job.cause, CAUSE_MAX);
+    if (recalled)
+        rdmai_guard_end_visit(&ctx->guard);
+}
+
 rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
 {
+    char cause[CAUSE_MAX];
+    const bool recalled = rdmai_guard_recall(&ctx->guard);
     if (status == RDMA_ERR_TIMEOUT && !ctx->failure)
         rdmai_set_cause(&ctx->job, "in superstep %" PRIu64 ", %s", ctx->queue.superstep,
                         ctx->job.cause);
@@ -90,9 +103,17 @@ rdma_status_t rdmai_report(rdma_t *ctx, const char *call, rdma_status_t status)
         rdmai_threads_fail(ctx);
         allow_transfers(ctx, false);
     }
+    take_cause(ctx, recalled, cause);
     rdmai_note_error(status);
-    handle(ctx, public_status(status), call, preamble, ctx->job.cause);
+    handle(ctx, public_status(status), call, preamble, cause);
     return public_status(status);
+}
+
+rdma_status_t rdmai_report_passing(rdma_t *ctx, const char *call, rdma_status_t status)
+{
+    char cause[CAUSE_MAX];
+    take_cause(ctx, rdmai_guard_recall(&ctx->guard), cause);
+    return rdma_report_error(ctx, status, call, cause);
 }
 
 rdma_status_t rdma_report_error(rdma_t *ctx, rdma_status_t status, const char *call,
@@ -121,7 +142,7 @@ rdma_status_t rdmai_refuse(rdma_t *ctx, const char *call)
     const char *why = ctx->peer_fence_open && !ctx->fence_open
                           ? "a peer fence ran out of memory; call rdma_fence_peers again first"
                           : "a split fence is open; call rdma_fence_end first";
-    return rdmai_report(ctx, call, FAIL(&ctx->job, RDMA_ERR_BUSY, "%s", why));
+    return rdma_report_error(ctx, RDMA_ERR_BUSY, call, why);
 }
 
 rdma_status_t rdmai_refuse_transfer(rdma_t *ctx, const char *call)

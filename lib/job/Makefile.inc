@@ -5,6 +5,8 @@ lib_libinternal_la_SOURCES += \
 	lib/job/job.h \
 	lib/job/node.c \
 	lib/job/node.h \
+	lib/job/progress_thread.c \
+	lib/job/progress_thread.h \
 	lib/job/quota.c \
 	lib/job/quota.h \
 	lib/job/report.c \

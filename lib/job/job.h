@@ -11,12 +11,13 @@ struct job {
     MPI_Comm comm;
     int pid;
     int nprocs;
-    unsigned spins;         /* polls before a wait starts to yield */
-    bool crowded;           /* the node has more processes than cores */
-    int last_awaited;       /* the pid that the latest wait was for: the last to arrive */
-    rdma_t *context;        /* NULL except between rdmai_waits_open and rdmai_waits_close */
-    MPI_Request idle;       /* meanwhile, a receive that nothing matches */
-    bool drives_departures; /* its waits also end the split fences of contexts that were left */
+    unsigned spins;           /* polls before a wait starts to yield */
+    bool crowded;             /* the node has more processes than cores */
+    int last_awaited;         /* the pid that the latest wait was for: the last to arrive */
+    rdma_t *context;          /* NULL except between rdmai_waits_open and rdmai_waits_close */
+    MPI_Request idle;         /* meanwhile, a receive that nothing matches */
+    bool drives_departures;   /* its waits also end the split fences of contexts that were left */
+    bool has_progress_thread; /* see progress_thread.h */
     double next_interrupt_check; /* by rdmai_seconds */
     struct settings settings;
     char cause[CAUSE_MAX];

@@ -46,6 +46,12 @@ void rdmai_print(int choice, int pid, const char *call, const char *preamble, co
     rdmai_handle_by_default(choice, message);
 }
 
+void rdmai_advise(const struct job *job, const char *call, const char *preamble, const char *cause)
+{
+    if (job_choice(job, SETTING_ON_ERROR) != ON_ERROR_SILENT)
+        rdmai_print(ON_ERROR_PRINT, job->pid, call, preamble, cause);
+}
+
 void rdmai_keep_alone(int pid, const char *call, const char *cause)
 {
     cause_at = rdmai_compose(message_alone, pid, call, "", cause);

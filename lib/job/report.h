@@ -17,6 +17,9 @@ void rdmai_handle_by_default(int choice, const char *message);
 /* Both of those, for a message that nobody keeps. */
 void rdmai_print(int choice, int pid, const char *call, const char *preamble, const char *cause);
 
+/* Prints a line that is no error, unless RDMA_ON_ERROR is silent. */
+void rdmai_advise(const struct job *job, const char *call, const char *preamble, const char *cause);
+
 /* Reports an error that has no context, and keeps its message for the thread. Returns `status`. */
 rdma_status_t rdmai_report_alone(int pid, const char *call, rdma_status_t status,
                                  const char *cause) COLD;

@@ -113,8 +113,7 @@ static void suggest(const struct job *job, const char *variable, enum setting se
     snprintf(cause, sizeof cause, "\"%.*s\" is no setting, and is ignored; did you mean %s?",
              (int)min_size(strcspn(variable, "="), 60), variable,
              rdmai_setting_rules[setting].name);
-    if (job_choice(job, SETTING_ON_ERROR) != ON_ERROR_SILENT)
-        rdmai_print(ON_ERROR_PRINT, job->pid, "rdma_init", "", cause);
+    rdmai_advise(job, "rdma_init", "", cause);
 }
 
 /* For each setting, the lowest pid that has it misspelled prints a line, unless some process knows

@@ -6,7 +6,10 @@
  * they start within the few nanoseconds that a store takes to leave its core.
  *
  * A thread that waits in one context also makes progress on the others that it owns. Entering one
- * of them for that purpose is called a visit. */
+ * of them for that purpose is called a visit.
+ *
+ * While a context is lent to the progress thread, `owner` always has a flag, so that each call
+ * takes the slow path. Between calls, that thread may borrow the context, which is a visit too. */
 #ifndef RDMAI_JOB_THREADS_H
 #define RDMAI_JOB_THREADS_H
 
@@ -19,11 +22,15 @@
 enum {
     THREAD_TAKING = 1,   /* the thread is in the call with which it took the context over */
     THREAD_VISITING = 2, /* the thread waits in another context, and visits this one */
+    THREAD_LENT = 4,     /* the context can be borrowed, or with THREAD_VISITING, has been */
+    THREAD_FLAGS = 7,
 };
 
 struct thread_guard {
     _Atomic uintptr_t owner;
-    _Atomic bool busy; /* the owner is in a call, other than the one that took over */
+    _Atomic bool busy;   /* the owner is in a call, other than the one that took over */
+    bool lent;           /* each call or visit that ends sets THREAD_LENT */
+    _Atomic bool wanted; /* somebody waits for a visit to end, so no other starts */
 };
 
 static ALWAYS_INLINE uintptr_t this_thread(void)
@@ -48,10 +55,23 @@ void rdmai_guard_settle(struct thread_guard *guard, const struct job *job, const
  * starts a call meanwhile waits for the visit to end. */
 bool rdmai_guard_visit(struct thread_guard *guard);
 
-/* Whether any thread is in a call or a visit. */
+/* In a call: sets `lent`. */
+void rdmai_guard_lend(struct thread_guard *guard);
+
+/* Starts a visit by any thread, if the context is lent and free. */
+bool rdmai_guard_borrow(struct thread_guard *guard);
+
+/* The same, but it waits for the borrower. It keeps the progress thread out of code that runs
+ * outside any call. False if the context is not lent, or the caller is in a call on it. */
+bool rdmai_guard_recall(struct thread_guard *guard);
+
+/* A borrower leaves THREAD_LENT set, so that the owner's next call synchronises with it. */
+void rdmai_guard_end_visit(struct thread_guard *guard);
+
+/* Whether any thread but a borrower is in a call or a visit. */
 bool rdmai_guard_is_held(const struct thread_guard *guard);
 
-/* Makes the caller the owner of a new context, or ends its visit. */
+/* Makes the caller the owner of a new context. */
 void rdmai_guard_own(struct thread_guard *guard);
 
 /* Relaxed: only this thread's own store can make the comparison true. */

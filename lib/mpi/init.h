@@ -19,12 +19,12 @@ static inline bool rdmai_mpi_has_world(void)
 
 /* Starts MPI, and returns its code. MPICH makes stdout unbuffered, which mixes the lines of
  * different processes. Line buffering keeps them whole, as they are under Open MPI. */
-static inline int rdmai_mpi_init(void)
+static inline int rdmai_mpi_init(int thread_level)
 {
     static char line[BUFSIZ];
     const bool was_buffered = __fbufsize(stdout) != 1;
     int provided = 0;
-    const int code = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    const int code = MPI_Init_thread(NULL, NULL, thread_level, &provided);
     if (was_buffered && __fbufsize(stdout) == 1)
         (void)setvbuf(stdout, line, _IOLBF, sizeof line);
     return code;

@@ -92,8 +92,11 @@ rdma_status_t rdmai_halo_start(rdma_halo_t *halo)
 {
     TRY(start(halo, false));
     if (has_device_buffers(halo))
-        return as_final(rdmai_halo_device_suspend(halo));
-    DIAG(halo->ctx, snapshot_ghosts(halo));
+        TRY(as_final(rdmai_halo_device_suspend(halo)));
+    else
+        DIAG(halo->ctx, snapshot_ghosts(halo));
+    if (UNLIKELY(halo->ctx->job.has_progress_thread))
+        rdmai_channel_lend(halo->ctx, &halo->channel);
     return RDMA_SUCCESS;
 }
 

@@ -40,11 +40,12 @@ static void unlist_and_free(rdma_t *ctx)
 
 static bool start_visit(rdma_t *ctx)
 {
-    if (ctx->departure->claimed || !rdmai_guard_visit(&ctx->guard))
+    if (ctx->departure->claimed ||
+        !(rdmai_is_progress_thread() ? rdmai_guard_borrow : rdmai_guard_visit)(&ctx->guard))
         return false;
     const bool works = !ctx->failure && ctx->job.context;
     if (!works)
-        rdmai_guard_own(&ctx->guard);
+        rdmai_guard_end_visit(&ctx->guard);
     return works;
 }
 
@@ -56,7 +57,7 @@ rdma_t *rdmai_visit_next(rdma_t *last)
     while (next && !start_visit(next))
         next = next->departure->next;
     if (last)
-        rdmai_guard_own(&last->guard);
+        rdmai_guard_end_visit(&last->guard);
     pthread_mutex_unlock(&lock);
     return next;
 }
@@ -171,6 +172,7 @@ static rdma_status_t end_announcement(rdma_t *ctx)
 
 static rdma_status_t start_leaving(rdma_t *ctx)
 {
+    TRY(rdmai_channels_flush(ctx));
     if (ctx->peer_fence_open && !ctx->fence_open)
         return FAIL(&ctx->job, RDMA_ERR_BUSY, "a peer fence is unfinished");
     if (!ctx->fence_open)
@@ -180,8 +182,18 @@ static rdma_status_t start_leaving(rdma_t *ctx)
     return RDMA_SUCCESS;
 }
 
+/* The steps of leaving nest public calls, and run outside any, so the progress thread stays out. */
+static void take_back(rdma_t *ctx)
+{
+    if (rdmai_guard_recall(&ctx->guard)) {
+        rdmai_progress_thread_return(&ctx->guard);
+        rdmai_guard_end_visit(&ctx->guard);
+    }
+}
+
 static void leave_alone(rdma_t *ctx)
 {
+    take_back(ctx);
     set_claimed(ctx, true);
     ctx->departure->state = LEFT;
     atomic_fetch_add_explicit(&unanswered, 1, memory_order_relaxed);
@@ -359,6 +371,7 @@ rdma_status_t rdma_finalize_later(rdma_t *ctx)
         return rdmai_refuse(ctx, __func__);
     if (is_inherited(ctx))
         return RDMA_SUCCESS;
+    take_back(ctx);
     abandon(ctx);
     if (ctx->departure->state == PRESENT)
         leave_alone(ctx);
@@ -453,6 +466,8 @@ rdma_status_t rdmai_departures_reclaim(struct job *job)
 static rdma_status_t finalize(rdma_t *ctx, struct consensus *consensus)
 {
     TRY(agree_to_close(ctx, rdmai_channels_check_idle(ctx), consensus));
+    TRY(rdmai_channels_flush(ctx));
+    rdmai_progress_thread_return(&ctx->guard);
     if (consensus->subject == ANNOUNCES)
         return RDMA_SUCCESS;
     TRY(close_agreed(ctx, consensus, true));

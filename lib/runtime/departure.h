@@ -38,7 +38,7 @@ rdma_status_t rdmai_departure_prepare(rdma_t *ctx);
 void rdmai_departure_list(rdma_t *ctx);
 
 /* Ends the visit (job/threads.h) to `last`, if any, and starts one to the next working context that
- * this thread owns and is not in. Returns NULL after the last. */
+ * this thread owns and is not in, or on the progress thread, can borrow. NULL after the last. */
 rdma_t *rdmai_visit_next(rdma_t *last);
 
 /* Moves along the rounds of the contexts that this process has left. With `may_wait`, it also waits

@@ -104,6 +104,7 @@ rdma_status_t rdmai_context_close(rdma_t *ctx)
         TRY(rdmai_deadlock_close(ctx));
         TRY(rdmai_waits_close(&ctx->job));
     }
+    rdmai_progress_thread_close(&ctx->job);
     rdmai_devices_close(ctx);
     TRY(rdmai_network_close(&ctx->net));
     rdmai_holds_close(&ctx->slots);
@@ -166,6 +167,7 @@ static rdma_status_t open_context(rdma_t *ctx, MPI_Comm comm)
     TRY(rdmai_report_misspellings(job));
     TRY(compare_settings(job));
     TRY(rdmai_share_status(job, rdmai_diag_open(&ctx->diag, job)));
+    TRY(rdmai_progress_thread_open(job, rdmai_progress_pass));
     TRY(choose_tag(ctx));
     TRY(rdmai_network_open(&ctx->net, job));
     TRY(rdmai_mpi_guard_finalize(job));

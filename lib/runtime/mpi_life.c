@@ -216,7 +216,9 @@ rdma_status_t rdmai_mpi_start(struct job *job, MPI_Comm comm)
     if (finished)
         return FAIL(job, RDMA_ERR_MPI, "MPI has been finalised, and cannot start again");
     if (!rdmai_mpi_has_world() && (comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF)) {
-        TRY(check_mpi(job, "MPI_Init_thread", rdmai_mpi_init()));
+        const bool threaded = job_choice(job, SETTING_PROGRESS) == PROGRESS_THREAD;
+        TRY(check_mpi(job, "MPI_Init_thread",
+                      rdmai_mpi_init(threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED)));
         life.started_mpi = true;
     }
     return rdmai_mpi_has_world() ? install_hooks_once(job) : RDMA_SUCCESS;

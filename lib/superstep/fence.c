@@ -324,13 +324,25 @@ static rdma_status_t poll_fence(rdma_t *ctx, bool *progress)
     return status;
 }
 
+static bool has_steps_left(const rdma_t *ctx)
+{
+    const bool takes_results = rdmai_peer_fence_runs_unattended(ctx) && ctx->fence->scheduled &&
+                               ctx->queue.results.used > 0;
+    return !has_halted(ctx->fence) || takes_results;
+}
+
+/* Calls on windows block, so a fence that needs them stops once all processes have met. */
+bool rdmai_fence_can_advance(const rdma_t *ctx)
+{
+    const bool needs_windows = ctx->net.one_sided_only && !ctx->peer_fence_open;
+    return ctx->fence_open && has_steps_left(ctx) && !(needs_windows && rdmai_fence_has_met(ctx));
+}
+
 rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress)
 {
     struct fence *fence = ctx->fence;
     struct job *job = &ctx->job;
-    const bool takes_results =
-        rdmai_peer_fence_runs_unattended(ctx) && fence->scheduled && ctx->queue.results.used > 0;
-    if (!fence->advancing && (!has_halted(fence) || takes_results)) {
+    if (!fence->advancing && has_steps_left(ctx)) {
         /* The call that is waiting may have a refusal of its own to report afterwards. */
         char cause[CAUSE_MAX];
         const int awaited = job->last_awaited;
@@ -389,7 +401,9 @@ static void open_split(rdma_t *ctx, enum wait_kind tests)
 static rdma_status_t begin(rdma_t *ctx)
 {
     open_split(ctx, WAIT_OTHER);
-    return post_batches(ctx, false, false);
+    TRY(post_batches(ctx, false, false));
+    lend_context(ctx);
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdma_fence_begin(rdma_t *ctx)
@@ -405,6 +419,8 @@ static rdma_status_t begin_peers(rdma_t *ctx, const int *pids, int count)
     const rdma_status_t posted = post_to_peers(ctx);
     if (UNLIKELY(posted))
         set_fence_open(ctx, false);
+    else
+        lend_context(ctx);
     return posted;
 }
 

@@ -15,8 +15,8 @@
  *
  * A global fence sends batches and answers in rounds (transport/phase.h), and a peer fence pair by
  * pair (peers.h). A fence can be left between steps. A split fence of either kind goes on
- * whenever its thread waits, as far as apply. A peer fence that has run out of memory goes on in
- * the next rdma_fence_peers or rdma_fence_peers_begin. */
+ * whenever its thread waits, or on the progress thread, as far as apply. A peer fence that has run
+ * out of memory goes on in the next rdma_fence_peers or rdma_fence_peers_begin. */
 #ifndef RDMAI_SUPERSTEP_FENCE_H
 #define RDMAI_SUPERSTEP_FENCE_H
 
@@ -46,6 +46,9 @@ struct fence {
 /* Takes the open split fence as far as it goes without waiting. Returns only a final error; the
  * rest are for rdma_fence_end. */
 rdma_status_t rdmai_fence_advance(rdma_t *ctx, bool *progress);
+
+/* Whether a split fence is open that rdmai_fence_advance may yet take further. */
+bool rdmai_fence_can_advance(const rdma_t *ctx);
 
 /* For a caller that releases these bytes inside a split fence. A rendezvous that has begun cannot
  * be taken back, so this waits for any that may read or write them. */

@@ -68,9 +68,8 @@ rdma_status_t rdma_inbox(const rdma_t *ctx, const rdma_message_t **messages, siz
     if (!is_usable(ctx))
         return rdmai_refuse(changing, __func__);
     if (!messages || !count)
-        return report_status(
-            changing, __func__,
-            FAIL(&changing->job, RDMA_ERR_ARGUMENT, "%s is NULL", count ? "messages" : "count"));
+        return rdma_report_error(changing, RDMA_ERR_ARGUMENT, __func__,
+                                 count ? "messages is NULL" : "count is NULL");
     *messages = BUFFER_ITEMS(&ctx->inbox.current, rdma_message_t);
     *count = ctx->inbox.count;
     return RDMA_SUCCESS;

@@ -10,6 +10,7 @@ enum setting {
     SETTING_ON_ERROR,
     SETTING_SINGLE_COPY,
     SETTING_DENSE_MAX,
+    SETTING_PROGRESS,
     SETTING_DEVICE_BACKEND,
     SETTING_DEVICE_LIBRARY,
     SETTING_DEVICE_IPC,
@@ -25,6 +26,7 @@ enum setting {
 enum { TRANSPORT_AUTO, TRANSPORT_RMA, TRANSPORT_MSG };
 enum { ON_ERROR_PRINT, ON_ERROR_SILENT, ON_ERROR_ABORT };
 enum { SWITCH_OFF, SWITCH_ON };
+enum { PROGRESS_OFF, PROGRESS_THREAD };
 enum { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HIP, BACKEND_OPENCL, BACKEND_NONE };
 
 /* A word is held as its position in the setting's list, and a path as 1 if there is one. */
