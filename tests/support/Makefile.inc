@@ -1,6 +1,8 @@
 tests_check_rdma_SOURCES += \
 	tests/support/application.c \
 	tests/support/application.h \
+	tests/support/beacon.c \
+	tests/support/beacon.h \
 	tests/support/clock.c \
 	tests/support/failing_calls.c \
 	tests/support/faults.c \

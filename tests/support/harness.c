@@ -212,7 +212,8 @@ static void run_test(const struct group *group, const TTest *test)
 
 static void start_mpi(enum setup setup)
 {
-    const int wanted = setup == SETUP_THREADS    ? MPI_THREAD_MULTIPLE
+    const bool threads = setup == SETUP_THREADS || getenv("RDMA_PROGRESS");
+    const int wanted = threads                   ? MPI_THREAD_MULTIPLE
                        : setup == SETUP_FUNNELED ? MPI_THREAD_FUNNELED
                                                  : MPI_THREAD_SINGLE;
     int provided = 0;
