@@ -11,11 +11,19 @@
 #include "device/backend.h"
 
 #define GROUP_SIZE 256
+#define LAST_DEFAULT_STREAM 2 /* after NULL come the legacy stream and the thread's */
 
 /* Makes `device` the thread's current one until `leave`, which passes `status` on. `context` is
  * that of a stream or an event, or NULL. The two do not nest. */
 static rdma_status_t enter(struct job *job, int device, void *context);
 static rdma_status_t leave(rdma_status_t status);
+
+/* Whether a call that names a stream or an event of this context is worth making without `enter`.
+ * `runs` says that it queues a kernel or a copy. */
+static bool may_skip_entering(int device, void *context, bool runs);
+
+/* After such a call has failed: whether the thread was in another context. */
+static bool was_elsewhere(int device, void *context);
 
 static const char *text_of(driver_result result);
 
@@ -41,6 +49,22 @@ static rdma_status_t check(struct job *job, const char *call, driver_result resu
 /* The same for a single call of the driver. */
 #define CALL_ON(job, device, ...) ON_DEVICE(job, device, CALL(job, __VA_ARGS__))
 #define CALL_AT(job, owner, ...) AT_OWNER(job, owner, CALL(job, __VA_ARGS__))
+
+/* The same for the steps that an exchange or a fence repeats. Asking for the thread's context
+ * before each would double their calls, and an answer cannot be kept: MPI and the application's
+ * hooks may change it at any time. But a handle names its context, so in another the driver either
+ * does the same or refuses, and then the step is made again. Only a default stream names none. */
+#define BY_HANDLE(job, owner, runs, step)                                                          \
+    __extension__({                                                                                \
+        const bool skips = (uintptr_t)(owner)->native > LAST_DEFAULT_STREAM &&                     \
+                           may_skip_entering((owner)->device, (owner)->context, runs);             \
+        const rdma_status_t first = skips ? (step) : RDMA_SUCCESS;                                 \
+        !skips || (first && was_elsewhere((owner)->device, (owner)->context))                      \
+            ? AT_OWNER(job, owner, step)                                                           \
+            : first;                                                                               \
+    })
+#define RUN_ON(job, stream, ...) BY_HANDLE(job, stream, true, CALL(job, __VA_ARGS__))
+#define ORDER_ON(job, stream, ...) BY_HANDLE(job, stream, false, CALL(job, __VA_ARGS__))
 
 static driver_pointer pointer_to(const void *address)
 {
@@ -119,7 +143,7 @@ static rdma_status_t release(struct job *job, int device, enum device_memory kin
 
 static rdma_status_t fill(struct job *job, rdma_stream_t *stream, void *dst, int byte, size_t size)
 {
-    return CALL_AT(job, stream, fill, pointer_to(dst), (unsigned char)byte, size, stream->native);
+    return RUN_ON(job, stream, fill, pointer_to(dst), (unsigned char)byte, size, stream->native);
 }
 
 /* A device that cannot migrate pages on demand refuses the hint, which is no error. */
@@ -177,23 +201,23 @@ static rdma_status_t check_query(struct job *job, const char *call, driver_resul
 
 static rdma_status_t stream_query(struct job *job, rdma_stream_t *stream, bool *done)
 {
-    return AT_OWNER(
-        job, stream,
+    return BY_HANDLE(
+        job, stream, false,
         check_query(job, names.stream_query, driver.stream_query(stream->native), done));
 }
 
 static rdma_status_t stream_wait(struct job *job, rdma_stream_t *stream, rdma_event_t *event)
 {
-    return CALL_AT(job, stream, stream_wait, stream->native, event->native, 0);
+    return ORDER_ON(job, stream, stream_wait, stream->native, event->native, 0);
 }
 
 /* The NULL stream cannot be captured, but cannot be used while a blocking stream is. */
 static rdma_status_t stream_check_capture(struct job *job, rdma_stream_t *stream)
 {
     driver_capture capture = 0;
-    TRY(AT_OWNER(job, stream,
-                 check_uncaptured(job, names.stream_capture,
-                                  driver.stream_capture(stream->native, &capture))));
+    TRY(BY_HANDLE(job, stream, false,
+                  check_uncaptured(job, names.stream_capture,
+                                   driver.stream_capture(stream->native, &capture))));
     return (int)capture == DRIVER_NO_CAPTURE ? RDMA_SUCCESS : refuse_capture(job);
 }
 
@@ -217,7 +241,7 @@ static void event_destroy(rdma_event_t *event)
 
 static rdma_status_t event_record(struct job *job, rdma_event_t *event, rdma_stream_t *stream)
 {
-    return CALL_AT(job, stream, event_record, event->native, stream->native);
+    return ORDER_ON(job, stream, event_record, event->native, stream->native);
 }
 
 static rdma_status_t event_finish(struct job *job, rdma_event_t *event)
@@ -227,8 +251,8 @@ static rdma_status_t event_finish(struct job *job, rdma_event_t *event)
 
 static rdma_status_t event_query(struct job *job, rdma_event_t *event, bool *done)
 {
-    return AT_OWNER(job, event,
-                    check_query(job, names.event_query, driver.event_query(event->native), done));
+    return BY_HANDLE(job, event, false,
+                     check_query(job, names.event_query, driver.event_query(event->native), done));
 }
 
 /* ---- Kernels ---- */
@@ -263,8 +287,8 @@ static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel
     memcpy(arguments.value, call->value, sizeof arguments.value);
     for (size_t i = 0; i < call->buffers; i++)
         arguments.buffer[i] = (uintptr_t)call->buffer[i];
-    return CALL_AT(job, stream, launch, kernel, (unsigned)groups_for(call, GROUP_SIZE), 1, 1,
-                   GROUP_SIZE, 1, 1, 0, stream->native, parameters, NULL);
+    return RUN_ON(job, stream, launch, kernel, (unsigned)groups_for(call, GROUP_SIZE), 1, 1,
+                  GROUP_SIZE, 1, 1, 0, stream->native, parameters, NULL);
 }
 
 #define DRIVER_OPERATIONS                                                                          \

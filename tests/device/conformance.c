@@ -49,8 +49,9 @@ static bool holds_key(const void *address, uint64_t key)
 
 /* Gives up in the end, so that a driver that blocks the host behind a gate breaks a rule, and does
  * not hang. */
-static void await_gate(void)
+static void await_gate(const struct callback *self)
 {
+    (void)self;
     for (int ms = 0; ms < 2 * PATIENCE_MS && gates_opened <= gates_passed; ms++)
         pause_ms(1);
     gates_passed++;
@@ -58,8 +59,8 @@ static void await_gate(void)
 
 static void shut_gate(void *stream)
 {
-    static void (*const function)(void) = await_gate;
-    MUST(vendor->call_back(stream, &function));
+    static const struct callback callback = {await_gate};
+    MUST(vendor->call_back(stream, &callback));
 }
 
 START_TEST(the_driver_starts)

@@ -3,6 +3,8 @@
 
 #include "support/vendor.h"
 
+#include <pthread.h>
+
 START_TEST(the_applications_memory_is_recognised_unasked)
 {
     stop_layer();
@@ -75,6 +77,96 @@ START_TEST(two_devices_work_together_and_leave_the_thread_alone)
     OK(rdma_device_synchronize());
     ck_assert_int_eq(app_current_device(), 1);
     ck_assert(has_key(bytes[0], 16, 1));
+    stop_layer();
+}
+END_TEST
+
+static void *queue_work(void *data)
+{
+    rdma_stream_t *stream = data;
+    char *bytes = device_bytes(SMALL);
+    struct device_piece pieces[16];
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        pieces[i] = (struct device_piece){bytes + 64 + 16 * i, bytes, 8};
+    DONE(rdmai_device_fill(&layer_job, stream, bytes, 7, 8));
+    DONE(rdmai_device_copy_pieces(&layer_job, stream, pieces, COUNT_OF(pieces)));
+    DONE(rdmai_stream_await(&layer_job, stream));
+    ck_assert_int_eq(*(char *)standin()->bytes_of(pieces[15].dst), 7);
+    return NULL;
+}
+
+START_TEST(a_context_is_entered_only_if_it_is_not_current)
+{
+    rdma_stream_t *stream = NULL, *other = NULL;
+    pthread_t thread;
+    stop_layer();
+    OK(rdma_device_select(0));
+    char *bytes = device_bytes(SMALL);
+    DONE(rdmai_stream_open(&layer_job, 0, &stream));
+    DONE(rdmai_stream_open(&layer_job, 0, &other));
+    const struct standin_counters before = standin()->count();
+    DONE(rdmai_stream_check_capture(&layer_job, stream));
+    DONE(rdmai_device_copy(&layer_job, stream, bytes, bytes + 8, 8));
+    DONE(rdmai_stream_join(&layer_job, other, stream));
+    const struct standin_counters after = standin()->count();
+    const long asked = app_backend() == RDMA_BACKEND_HIP;
+    ck_assert_int_eq(after.context_calls - before.context_calls, asked);
+    ck_assert_int_eq(after.all_calls - before.all_calls, 4 + asked);
+    DONE(rdmai_stream_await(&layer_job, other));
+    ck_assert_int_eq(standin()->count().waits - before.waits, 1);
+
+    /* The thread changes its device between two calls, and another has none. */
+    const struct device_piece pieces[] = {{bytes + 16, bytes, 8},
+                                          {bytes + 32, bytes, 8},
+                                          {bytes + 48, bytes, 8},
+                                          {bytes + 64, bytes, 8}};
+    DONE(rdmai_device_copy_pieces(&layer_job, stream, pieces, COUNT_OF(pieces)));
+    const long launches = standin()->count().launches;
+    app_select(1);
+    DONE(rdmai_device_copy_pieces(&layer_job, stream, pieces, COUNT_OF(pieces)));
+    ck_assert_int_eq(standin()->count().launches - launches, app_expects_kernels());
+    ck_assert_int_eq(app_current_device(), 1);
+    ck_assert(!pthread_create(&thread, NULL, queue_work, stream) && !pthread_join(thread, NULL));
+    rdmai_stream_close(other);
+    rdmai_stream_close(stream);
+    stop_layer();
+}
+END_TEST
+
+START_TEST(a_gate_holds_work_back_and_the_log_has_its_writes)
+{
+    struct standin_write writes[4];
+    bool done = true;
+    if (!app_expects_kernels())
+        return;
+    stop_layer();
+    start_layer();
+    char *bytes = device_bytes(SMALL), *pinned = pinned_bytes(SMALL);
+    rdma_stream_t *stream = NULL, *callers = app_stream_open();
+    DONE(rdmai_stream_open(&layer_job, rdma_device_index(), &stream));
+    const struct device_piece pieces[] = {{pinned, bytes, 8},
+                                          {pinned + 16, bytes, 8},
+                                          {pinned + 32, bytes, 8},
+                                          {pinned + 48, bytes, 8}};
+    DONE(rdmai_device_copy_pieces(&layer_job, stream, pieces, COUNT_OF(pieces)));
+    DONE(rdmai_stream_await(&layer_job, stream));
+    struct app_gate *gate = app_shut_gate(callers);
+    standin()->start_log();
+    DONE(rdmai_device_fill(&layer_job, callers, bytes, 1, 100));
+    for (int poll = 0; poll < 5; poll++, pause_ms(1))
+        DONE(rdmai_stream_query(&layer_job, callers, &done));
+    ck_assert(!done);
+    app_open_gate(gate);
+    DONE(rdmai_stream_await(&layer_job, callers));
+    DONE(rdmai_device_copy_pieces(&layer_job, stream, pieces, COUNT_OF(pieces)));
+    DONE(rdmai_stream_await(&layer_job, stream));
+    const struct standin_write *last = writes + standin()->end_log(writes, COUNT_OF(writes)) - 1;
+    ck_assert(writes[0].owner == me && writes[0].allocation == bytes && writes[0].bytes == 100);
+    ck_assert(last > writes && last->waits_before > writes[0].waits_before);
+    ck_assert(last->owner == STANDIN_HOST && last->allocation == pinned);
+    ck_assert(last->by_kernel && last->bytes == 32);
+    rdmai_stream_close(stream);
+    app_stream_close(callers);
     stop_layer();
 }
 END_TEST
@@ -194,6 +286,8 @@ END_TEST
 
 /* Needs the stand-in, with its defaults. */
 GROUP("driver-calls", SETUP_MPI, &two_devices_work_together_and_leave_the_thread_alone,
+      &a_context_is_entered_only_if_it_is_not_current,
+      &a_gate_holds_work_back_and_the_log_has_its_writes,
       &the_driver_gets_a_streams_flags_and_priority, &no_error_is_left_for_the_application,
       &auto_finds_the_back_end_whose_library_it_is,
       &each_failure_of_the_driver_is_reported_and_leaks_nothing,

@@ -22,8 +22,9 @@ static struct late_write {
 } writes[2];
 static size_t queued, written;
 
-static void write_now(void)
+static void write_now(const struct callback *self)
 {
+    (void)self;
     const struct late_write *write = &writes[written++ % COUNT_OF(writes)];
     memcpy(write->target, write->bytes, RING_BLOCK);
 }
@@ -31,12 +32,12 @@ static void write_now(void)
 /* A host function plays the kernel that writes host memory. */
 static void write_late(const struct work *work, char *block, uint64_t key)
 {
-    static void (*const function)(void) = write_now;
+    static const struct callback callback = {write_now};
     struct late_write *write = &writes[queued++ % COUNT_OF(writes)];
     write->target = block;
     fill(write->bytes, RING_BLOCK, key, 0);
     if (work->on_host) {
-        ck_assert_int_eq(app_vendor()->call_back(work->native, &function), 0);
+        ck_assert_int_eq(app_vendor()->call_back(work->native, &callback), 0);
         return;
     }
     written++;

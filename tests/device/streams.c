@@ -7,8 +7,9 @@
 
 static _Atomic bool gate_is_open, gate_was_passed;
 
-static void await_gate(void)
+static void await_gate(const struct callback *self)
 {
+    (void)self;
     while (!gate_is_open)
         pause_ms(0.1);
     gate_was_passed = true;
@@ -17,11 +18,11 @@ static void await_gate(void)
 /* Holds the stream back until gate_is_open is set. */
 static void shut_gate(rdma_stream_t *stream)
 {
-    static void (*const function)(void) = await_gate;
+    static const struct callback callback = {await_gate};
     void *native = NULL;
     gate_is_open = gate_was_passed = false;
     OK(app_vendor()->native(stream, &native));
-    ck_assert_int_eq(app_vendor()->call_back(native, &function), 0);
+    ck_assert_int_eq(app_vendor()->call_back(native, &callback), 0);
 }
 
 static rdma_event_t *new_event(void)

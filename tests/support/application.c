@@ -4,6 +4,8 @@
 
 #define DELAY_MS 0.5
 #define BUFFERS_MAX 4096
+#define GATES_MAX 64
+#define GATE_SECONDS 20
 
 /* Makes one call of the vendor's, unseen by the stand-in's counters. */
 #define VENDOR(call)                                                                               \
@@ -28,12 +30,6 @@ static struct app_reading buffers[BUFFERS_MAX];
 static size_t buffer_count;
 static void *copying_stream, *own_stream;
 static rdma_stream_t *own_adopted;
-
-static void as_application(bool on)
-{
-    if (standin())
-        standin()->as_application(on);
-}
 
 bool app_has(enum app_memory kind)
 {
@@ -104,19 +100,51 @@ void app_stream_close(rdma_stream_t *stream)
     VENDOR(destroy_stream(native));
 }
 
-static void dawdle(void)
+static void dawdle(const struct callback *self)
 {
+    (void)self;
     pause_ms(DELAY_MS);
 }
 
 void app_delay(rdma_stream_t *stream)
 {
-    static void (*const function)(void) = dawdle;
+    static const struct callback callback = {dawdle};
     /* Under the late schedule, all work is as slow as it can be. */
     if (standin() && strcmp(getenv("STANDIN_SCHEDULE") ?: "late", "late") == 0)
         return;
     void *native = native_of(stream);
-    VENDOR(call_back(native, &function));
+    VENDOR(call_back(native, &callback));
+}
+
+struct app_gate {
+    struct callback callback;
+    _Atomic bool open, gave_up, in_use;
+};
+
+static void await_opening(const struct callback *self)
+{
+    struct app_gate *gate = (struct app_gate *)self;
+    for (const double start = real_seconds(); !gate->open && !gate->gave_up; pause_ms(0.2))
+        gate->gave_up = real_seconds() - start > GATE_SECONDS;
+    gate->in_use = false;
+}
+
+struct app_gate *app_shut_gate(rdma_stream_t *stream)
+{
+    static struct app_gate gates[GATES_MAX];
+    static size_t next;
+    struct app_gate *gate = &gates[next++ % GATES_MAX];
+    EXPECT(!gate->in_use, "too many gates: wait for their streams now and then");
+    *gate = (struct app_gate){{await_opening}, .in_use = true};
+    void *native = native_of(stream);
+    VENDOR(call_back(native, &gate->callback));
+    return gate;
+}
+
+void app_open_gate(struct app_gate *gate)
+{
+    gate->open = true;
+    EXPECT(!gate->gave_up, "something waited %d s for work behind a shut gate", GATE_SECONDS);
 }
 
 static struct app_reading *take_buffer(void *stream, size_t size)

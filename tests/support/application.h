@@ -63,6 +63,12 @@ void app_finish_reading(struct app_reading *reading, void *dst);
 /* Holds later work on the stream back, as a long kernel would. */
 void app_delay(rdma_stream_t *stream);
 
+/* Holds it back until the gate is opened. A gate that has been waited for too long gives way, and
+ * opening it then fails the test. Allocating, freeing and a plan's first exchanges wait for the
+ * whole device, so do those first. */
+struct app_gate *app_shut_gate(rdma_stream_t *stream);
+void app_open_gate(struct app_gate *gate);
+
 /* Releases what these calls keep. Call it before rdma_device_finalize(). */
 void app_finish(void);
 

@@ -117,6 +117,11 @@ const struct standin_control *standin(void)
     return *standin_path ? must_find(the_library(), "standin_control") : NULL;
 }
 
+bool as_application(bool on)
+{
+    return standin() && standin()->as_application(on);
+}
+
 static bool variable_is(const char *name, const char *value)
 {
     return strcmp(getenv(name) ?: "", value) == 0;
@@ -149,7 +154,10 @@ static int count_devices(void)
 int app_current_device(void)
 {
     count_devices();
-    return chosen->vendor->current();
+    const bool was = as_application(true);
+    const int device = chosen->vendor->current();
+    as_application(was);
+    return device;
 }
 
 static bool started, selected[DEVICES_MAX];
@@ -158,17 +166,15 @@ void app_select(int device)
 {
     count_devices();
     started = selected[device] = true;
-    if (standin())
-        standin()->as_application(true);
+    const bool was = as_application(true);
     EXPECT(chosen->vendor->select(device) == 0, "cannot select device %d", device);
-    if (standin())
-        standin()->as_application(false);
+    as_application(was);
 }
 
 const struct vendor *app_vendor(void)
 {
     const int devices = count_devices();
-    const int now = started ? chosen->vendor->current() : -1;
+    const int now = started ? app_current_device() : -1;
     int device = now >= 0 ? now : rdma_device_index();
     if (device < 0)
         device = me % devices;

@@ -29,6 +29,10 @@ struct vendor_rules {
     int (*query)(void *event);
 };
 
+struct callback {
+    void (*run)(const struct callback *self);
+};
+
 struct vendor {
     const char *library;
     int (*start)(void *library, int *devices);
@@ -40,8 +44,8 @@ struct vendor {
     int (*destroy_stream)(void *stream);
     int (*synchronize)(void *stream);
     int (*copy)(void *stream, void *dst, const void *src, size_t size);
-    /* Later work on the stream waits until `*function` has run on another thread. */
-    int (*call_back)(void *stream, void (*const *function)(void));
+    /* Later work on the stream waits until the callback has run on another thread. */
+    int (*call_back)(void *stream, const struct callback *callback);
     rdma_status_t (*adopt)(void *native, rdma_stream_t **stream);
     rdma_status_t (*native)(rdma_stream_t *stream, void **native);
     const struct vendor_rules *rules;
@@ -58,6 +62,9 @@ extern const struct vendor cuda_vendor __attribute__((weak)), hip_vendor __attri
 #define BIND(name) *(void **)&api.name = must_find(library, SYMBOL_TEXT(name));
 
 void *must_find(void *library, const char *name);
+
+/* The stand-in's, where there is one. */
+bool as_application(bool on);
 
 /* An entry point of this job's driver. */
 void *vendor_symbol(const char *cuda_name, const char *hip_name);

@@ -81,14 +81,15 @@ static int copy(void *stream, void *dst, const void *src, size_t size)
     return api.cuMemcpyAsync((CUdeviceptr)dst, (CUdeviceptr)src, size, stream);
 }
 
-static void run(void *function)
+static void run(void *data)
 {
-    (*(void (*const *)(void))function)();
+    const struct callback *callback = data;
+    callback->run(callback);
 }
 
-static int call_back(void *stream, void (*const *function)(void))
+static int call_back(void *stream, const struct callback *callback)
 {
-    return api.cuLaunchHostFunc(stream, run, (void *)function);
+    return api.cuLaunchHostFunc(stream, run, (void *)callback);
 }
 
 static rdma_status_t adopt(void *native, rdma_stream_t **stream)

@@ -74,15 +74,16 @@ static int copy(void *stream, void *dst, const void *src, size_t size)
     return api.hipMemcpyAsync(dst, src, size, hipMemcpyDefault, stream);
 }
 
-static void run(hipStream_t stream, hipError_t status, void *function)
+static void run(hipStream_t stream, hipError_t status, void *data)
 {
     (void)stream, (void)status;
-    (*(void (*const *)(void))function)();
+    const struct callback *callback = data;
+    callback->run(callback);
 }
 
-static int call_back(void *stream, void (*const *function)(void))
+static int call_back(void *stream, const struct callback *callback)
 {
-    return api.hipStreamAddCallback(stream, run, (void *)function, 0);
+    return api.hipStreamAddCallback(stream, run, (void *)callback, 0);
 }
 
 static rdma_status_t adopt(void *native, rdma_stream_t **stream)

@@ -105,21 +105,21 @@ static int copy(void *stream, void *dst, const void *src, size_t size)
 static struct gate {
     _Atomic bool shut;
     cl_event event;
-    void (*function)(void);
+    const struct callback *callback;
 } gates[GATES_MAX];
 
 static void *open_gate(void *argument)
 {
     struct gate *gate = argument;
-    gate->function();
+    gate->callback->run(gate->callback);
     api.clSetUserEventStatus(gate->event, CL_COMPLETE);
     api.clReleaseEvent(gate->event);
     gate->shut = false;
     return NULL;
 }
 
-/* A user event holds the queue back. The function starts at once. */
-static int call_back(void *stream, void (*const *function)(void))
+/* A user event holds the queue back. The callback starts at once. */
+static int call_back(void *stream, const struct callback *callback)
 {
     static size_t next;
     struct gate *gate = &gates[next++ % GATES_MAX];
@@ -127,7 +127,7 @@ static int call_back(void *stream, void (*const *function)(void))
     cl_int error = 0;
     pthread_t thread;
     gate->event = api.clCreateUserEvent(the_context(NULL), &error);
-    gate->function = *function;
+    gate->callback = callback;
     gate->shut = true;
     return error ?: api.clEnqueueBarrierWithWaitList(stream, 1, &gate->event, NULL)
                  ?: pthread_create(&thread, NULL, open_gate, gate) ?: pthread_detach(thread);

@@ -55,15 +55,39 @@ static void clear_error(void)
 {
 }
 
+static _Thread_local struct {
+    CUcontext last_seen; /* the thread's context, when it was last asked for */
+    bool pushed;
+} thread;
+
+static bool was_last_seen(int device, void *context)
+{
+    return thread.last_seen == (context ? context : primaries[device]);
+}
+
+static bool may_skip_entering(int device, void *context, bool runs)
+{
+    (void)runs;
+    return was_last_seen(device, context);
+}
+
+static bool was_elsewhere(int device, void *context)
+{
+    return driver.context_get(&thread.last_seen) || !was_last_seen(device, context);
+}
+
 static rdma_status_t enter(struct job *job, int device, void *context)
 {
-    return CALL(job, context_push, context ? context : primaries[device]);
+    thread.pushed = was_elsewhere(device, context);
+    return thread.pushed ? CALL(job, context_push, context ? context : primaries[device])
+                         : RDMA_SUCCESS;
 }
 
 static rdma_status_t leave(rdma_status_t status)
 {
     CUcontext ours = NULL;
-    driver.context_pop(&ours);
+    if (thread.pushed)
+        driver.context_pop(&ours);
     return status;
 }
 
@@ -279,7 +303,7 @@ static CUresult open_memory(CUdeviceptr *start, CUipcMemHandle handle)
 static rdma_status_t copy(struct job *job, rdma_stream_t *stream, void *dst, const void *src,
                           size_t size)
 {
-    return CALL_AT(job, stream, copy, pointer_to(dst), pointer_to(src), size, stream->native);
+    return RUN_ON(job, stream, copy, pointer_to(dst), pointer_to(src), size, stream->native);
 }
 
 static rdma_status_t copy_rows(struct job *job, rdma_stream_t *stream, void *dst, const void *src,

@@ -79,6 +79,20 @@ static rdma_status_t enter(struct job *job, int device, void *context)
     return RDMA_SUCCESS;
 }
 
+/* The calls on streams and events work from any device. A launch does not, and its refusal would
+ * take the place of the application's pending error. */
+static bool may_skip_entering(int device, void *context, bool runs)
+{
+    (void)device, (void)context;
+    return !runs;
+}
+
+static bool was_elsewhere(int device, void *context)
+{
+    (void)device, (void)context;
+    return false;
+}
+
 static rdma_status_t leave(rdma_status_t status)
 {
     if (callers_device >= 0)

@@ -29,8 +29,13 @@ static struct board *add_board(int pid, int file)
 struct board *own_board(void)
 {
     static struct board *own;
-    if (!own)
-        own = add_board(getpid(), memfd_create("stand-in device", MFD_CLOEXEC));
+    if (own)
+        return own;
+    const int file = memfd_create("stand-in device", MFD_CLOEXEC);
+    if (ftruncate(file, BOARD_SIZE))
+        violation("the stand-in cannot make its board");
+    own = add_board(getpid(), file);
+    own->shared->rank = engine.rank;
     return own;
 }
 

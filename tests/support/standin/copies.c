@@ -21,6 +21,7 @@ static void perform_copy(struct op *op)
             violation("the source and the destination of a copy overlap");
         memcpy(to, from, copy->extent[0]);
     }
+    log_write(op, op->uses[0], copy->extent[0] * copy->extent[1]);
 }
 
 static void perform_fill(struct op *op)
@@ -28,6 +29,7 @@ static void perform_fill(struct op *op)
     const struct copy *copy = (struct copy *)op;
     check_not_stale(op->uses[0]);
     memset(copy->to.address, copy->value, copy->extent[0]);
+    log_write(op, op->uses[0], copy->extent[0]);
 }
 
 static size_t span_of(struct side side, const size_t extent[2])
@@ -73,7 +75,7 @@ enum result copy_rows(struct side to, struct side from, const size_t extent[2], 
 {
     struct stream *stream;
     struct block *target = NULL, *source = NULL;
-    STEP(need_context(device));
+    STEP(need_current(device));
     STEP(find_stream(&stream, stream_handle, device));
     if (extent[0] == 0 || extent[1] == 0)
         return DONE;
@@ -117,7 +119,7 @@ enum result fill_bytes(void *address, int value, size_t size, void *stream_handl
     struct stream *stream;
     struct block *block = NULL;
     struct side to = {.address = address};
-    STEP(need_context(device));
+    STEP(need_current(device));
     STEP(find_stream(&stream, stream_handle, device));
     if (size == 0)
         return DONE;

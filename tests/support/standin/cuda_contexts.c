@@ -140,7 +140,7 @@ static enum result push(CUcontext context)
 
 CUresult cuCtxPushCurrent(CUcontext ctx)
 {
-    return CALL(STANDIN_OTHER, push(ctx));
+    return CALL(STANDIN_OTHER, OF_CONTEXT(push(ctx)));
 }
 
 static enum result pop(CUcontext *context)
@@ -156,7 +156,7 @@ static enum result pop(CUcontext *context)
 
 CUresult cuCtxPopCurrent(CUcontext *pctx)
 {
-    return CALL(STANDIN_OTHER, pop(pctx));
+    return CALL(STANDIN_OTHER, OF_CONTEXT(pop(pctx)));
 }
 
 /* None is ever reused, so that a stale handle stays invalid. */
@@ -186,18 +186,18 @@ CUresult cuCtxDestroy(CUcontext ctx)
 
 CUresult cuCtxSetCurrent(CUcontext ctx)
 {
-    return CALL(STANDIN_OTHER, ANSWER(&stack[top], ctx));
+    return CALL(STANDIN_OTHER, OF_CONTEXT(ANSWER(&stack[top], ctx)));
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx)
 {
-    return CALL(STANDIN_OTHER, ANSWER(pctx, stack[top]));
+    return CALL(STANDIN_OTHER, OF_CONTEXT(ANSWER(pctx, stack[top])));
 }
 
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     return CALL(STANDIN_OTHER,
-                current_device() == NO_DEVICE ? BAD_CONTEXT : ANSWER(device, current_device()));
+                OF_CONTEXT(need_current(current_device()) ?: ANSWER(device, current_device())));
 }
 
 CUresult cuCtxSynchronize(void)

@@ -61,6 +61,7 @@ extern struct engine {
     bool starts_itself; /* as HIP does, with no call to initialise it */
     int hip_major;      /* or 0 for that of the headers */
     bool faults_pages;
+    int rank;
     uint64_t host; /* differs between the pretend hosts of one machine */
     struct standin_counters counters;
 } engine;
@@ -75,6 +76,9 @@ extern _Thread_local void *made_context;
 
 /* The work of a call that only answers. */
 #define ANSWER(place, value) (*(place) = (value), DONE)
+
+/* The same for a call that gets or changes the thread's context or device. */
+#define OF_CONTEXT(work) (counters()->context_calls++, (work))
 
 enum result enter(const char *call, enum standin_call kind);
 enum result leave(enum result result);
@@ -96,6 +100,8 @@ void start_thread(void *(*body)(void *), void *argument);
 const char *result_text(enum result result);
 
 enum result need_context(int device);
+/* For work on a stream. Without a context it is refused, but that is no misuse. */
+enum result need_current(int device);
 enum result priority_range(int *least, int *greatest);
 enum result check_ordinal(int device);
 /* The same in all processes on a host, unlike the ordinal. */
@@ -160,6 +166,7 @@ struct board {
     int pid, file;
     bool watched;
     struct {
+        int rank;
         _Atomic uint32_t bell; /* rung when a ticket is wanted */
         struct slot slots[SLOTS_MAX];
     } * shared;
@@ -214,6 +221,7 @@ struct op {
 
     struct op *next;
     uint64_t deadline, rank;
+    struct standin_write entry; /* its order is 0 unless it is logged */
 };
 
 struct stream_facts {
@@ -240,6 +248,16 @@ enum result sync_stream(void *handle, bool wait, int device);
 enum result sync_device(int device);
 void start_wanted_work(void);
 bool is_in_use(const struct block *block);
+
+/* ---- log.c ---- */
+
+void log_queued(struct op *op, const struct stream *stream);
+void log_write(const struct op *op, const struct block *block, size_t size);
+/* For each access of a kernel's thread, and then once when the thread is done. */
+void log_access(const struct block *block, const char *bytes, size_t size);
+void log_changes(const struct op *op);
+void start_log(void);
+size_t end_log(struct standin_write *writes, size_t room);
 
 /* ---- events.c ---- */
 

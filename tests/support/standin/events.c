@@ -122,6 +122,7 @@ enum result sync_event(void *handle, bool wait)
         return IN_CAPTURE;
     if (!wait)
         return poll_mark(mark);
+    counters()->waits++;
     await(mark);
     return DONE;
 }

@@ -45,6 +45,7 @@ hipError_t hip_code(enum result result)
 hipError_t hipGetLastError(void)
 {
     const hipError_t error = last_error;
+    (void)ENTER(STANDIN_OTHER, DONE);
     last_error = hipSuccess;
     return error;
 }
@@ -101,12 +102,12 @@ hipError_t hipDeviceGetByPCIBusId(int *device, const char *pciBusId)
 
 hipError_t hipGetDevice(int *deviceId)
 {
-    return CALL(STANDIN_OTHER, ANSWER(deviceId, here));
+    return CALL(STANDIN_OTHER, OF_CONTEXT(ANSWER(deviceId, here)));
 }
 
 hipError_t hipSetDevice(int deviceId)
 {
-    return CALL(STANDIN_OTHER, check_ordinal(deviceId) ?: ANSWER(&here, deviceId));
+    return CALL(STANDIN_OTHER, OF_CONTEXT(check_ordinal(deviceId) ?: ANSWER(&here, deviceId)));
 }
 
 hipError_t hipDeviceReset(void)

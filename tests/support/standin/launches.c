@@ -20,6 +20,7 @@ struct function {
 struct module {
     struct module *next;
     int device;
+    void *context;
     bool counted;
     long queued;
     size_t count;
@@ -66,6 +67,7 @@ enum result load_module(void **handle, const char *text, const char *entry, int 
     struct module *module = engine_allocate(sizeof *module + count * sizeof(struct function));
     *module = (struct module){
         .next = modules, .device = device, .counted = note_made(STANDIN_CODE), .count = count};
+    module->context = made_context;
     for (size_t i = 0; i < count; i++) {
         const bool present = !text || defines(text, entry, kernels[i].name);
         module->functions[i] = (struct function){module, present ? &kernels[i] : NULL};
@@ -119,16 +121,24 @@ static const struct block *check_access(const char *address, size_t size)
     return block;
 }
 
+static char *bytes_in(const struct block *block, uint64_t address, uint64_t size)
+{
+    char *bytes = block->bytes + (address - (uintptr_t)block->address);
+    if (running->op.entry.order)
+        log_access(block, bytes, size);
+    return bytes;
+}
+
 static char *reach(uint64_t address, uint64_t size)
 {
     for (size_t i = 0; i < COUNT_OF(reached); i++) {
         const struct block *block = reached[i];
         if (block && fits(address - (uintptr_t)block->address, size, block->size))
-            return block->bytes + (address - (uintptr_t)block->address);
+            return bytes_in(block, address, size);
     }
     reached[1] = reached[0];
     reached[0] = check_access((const char *)address, size);
-    return reached[0]->bytes + (address - (uintptr_t)reached[0]->address);
+    return bytes_in(reached[0], address, size);
 }
 
 static void perform_launch(struct op *op)
@@ -143,6 +153,7 @@ static void perform_launch(struct op *op)
     for (uint64_t i = 0; i < count; i++) {
         const struct kernel_thread thread = {backwards ? count - 1 - i : i, count, reach};
         running->function->kernel->run(running->arguments, &thread);
+        log_changes(op);
     }
     fesetenv(&state);
     running->function->module->queued--;
@@ -173,10 +184,13 @@ enum result launch_kernel(void *function, struct launch_shape shape, void **para
     const struct function *found = find_function(function);
     const void *parameter = parameter_in(parameters, extra);
     struct stream *stream;
-    STEP(need_context(device));
+    STEP(need_current(device));
     STEP(find_stream(&stream, stream_handle, device));
-    if (found->module->device != device || device_of(stream) != device)
-        return misuse(BAD_HANDLE, "the kernel and the stream must be of the current device");
+    if (found->module->device != device_of(stream) ||
+        found->module->context != made_context_of(stream))
+        return misuse(BAD_HANDLE, "the kernel and the stream must be of one context");
+    if (device_of(stream) != device || made_context_of(stream) != made_context)
+        return BAD_HANDLE;
     if (shape.grid[0] == 0 || shape.grid[0] > INT32_MAX || shape.group[0] == 0 ||
         shape.group[0] > GROUP_MAX || !parameter)
         return misuse(BAD_VALUE, "a bad launch: %u groups of %u", shape.grid[0], shape.group[0]);

@@ -53,9 +53,13 @@ struct standin_traffic {
     size_t bytes;
 };
 
-/* None of these includes what was done as the application. */
+/* They count for all threads, but not what was done as the application. */
 struct standin_counters {
     long calls[STANDIN_CALLS];
+    long all_calls;     /* of any kind */
+    long context_calls; /* those that get or change the thread's context or device */
+    long missed_polls;  /* those that found an event or a stream not ready */
+    long waits;         /* the host's: each synchronisation, and each poll that found it ready */
     long live[STANDIN_OBJECTS];
     long launches, fills, prefetches;
     struct standin_traffic to_device, to_host, on_device, on_host;
@@ -64,6 +68,19 @@ struct standin_counters {
     long odd_exports; /* of allocations that are no multiple of 2 MiB */
     long device_syncs;
     long profiler_starts, profiler_stops;
+};
+
+#define STANDIN_HOST (-1)
+
+/* What one copy, fill or launch wrote in one allocation. */
+struct standin_write {
+    long order;             /* the same for the entries of one launch; later calls have more */
+    long waits_before;      /* the count of waits when it was queued */
+    const void *stream;     /* the vendor's handle, unless that is of a default stream */
+    const void *allocation; /* its base in this process; NULL for pageable memory */
+    int owner;              /* the world rank whose device memory it is, or STANDIN_HOST */
+    bool by_kernel;
+    size_t bytes;
 };
 
 struct standin_control {
@@ -77,14 +94,20 @@ struct standin_control {
     void (*fault)(void);
 
     /* While set, this thread's calls are not counted and meet no injected failure. Its frees wait
-     * for the device, and are allowed while peers have the memory mapped. */
-    void (*as_application)(bool on);
+     * for the device, and are allowed while peers have the memory mapped. Gives the old value. */
+    bool (*as_application)(bool on);
 
     void (*be_lenient)(bool on);
 
     /* Where the bytes of a device address lie, as a GPU-aware MPI would reach them. Any other
      * address comes back as it is. Waits for nothing. */
     void *(*bytes_of)(const void *address);
+
+    /* Logs the work that the library queues between these calls, and that has run by the second.
+     * That gives the entries in the order of queueing, and their number. A kernel's write is seen
+     * only if it changes a byte. */
+    void (*start_log)(void);
+    size_t (*end_log)(struct standin_write *writes, size_t room);
 };
 
 #endif

@@ -15,8 +15,9 @@ static const char *const call_names[STANDIN_CALLS] = {
     "open",  "module", "create", "order", "release", "query"};
 
 static _Thread_local const char *current_call;
-static bool initialised, lenient, faulted, struck;
-static int process, rank;
+static bool initialised, struck;
+static _Atomic bool lenient, faulted;
+static int process;
 static uint64_t random_state;
 static enum standin_call always_fails = STANDIN_CALLS, armed;
 static long countdown;
@@ -25,8 +26,8 @@ static _Noreturn void stop(const char *format, va_list arguments)
 {
     char text[512];
     vsnprintf(text, sizeof text, format, arguments);
-    fprintf(stderr, "stand-in[%d]: %s: %s\n", rank, current_call ? current_call : "queued work",
-            text);
+    fprintf(stderr, "stand-in[%d]: %s: %s\n", engine.rank,
+            current_call ? current_call : "queued work", text);
     abort();
 }
 
@@ -75,7 +76,8 @@ __attribute__((constructor)) static void read_settings(void)
     static const char *const schedules[] = {"late", "early", "seeded"};
     current_call = "at the start";
     process = getpid();
-    rank = (int)setting("OMPI_COMM_WORLD_RANK", setting("PMI_RANK", 0, INT32_MAX), INT32_MAX);
+    engine.rank =
+        (int)setting("OMPI_COMM_WORLD_RANK", setting("PMI_RANK", 0, INT32_MAX), INT32_MAX);
     engine.schedule = choice("STANDIN_SCHEDULE", schedules, COUNT_OF(schedules), LATE);
     engine.devices = (int)setting("STANDIN_DEVICES", 2, DEVICES_MAX);
     engine.ipc = setting("STANDIN_IPC", 1, 1);
@@ -84,7 +86,7 @@ __attribute__((constructor)) static void read_settings(void)
     engine.faults_pages = setting("STANDIN_XNACK", 0, 1);
     lenient = setting("STANDIN_LENIENT", 0, 1);
     always_fails = choice("STANDIN_FAIL", call_names, STANDIN_CALLS, STANDIN_CALLS);
-    random_state = (uint64_t)setting("STANDIN_SEED", 1, INT32_MAX) << 32 | (uint64_t)rank;
+    random_state = (uint64_t)setting("STANDIN_SEED", 1, INT32_MAX) << 32 | (uint64_t)engine.rank;
 
     char name[256] = "";
     gethostname(name, sizeof name - 1);
@@ -104,7 +106,7 @@ __attribute__((destructor)) static void report_leaks(void)
     for (size_t kind = 0; kind < STANDIN_OBJECTS; kind++) {
         if (engine.counters.live[kind] == 0)
             continue;
-        fprintf(stderr, "stand-in[%d]: leaked %s: %ld\n", rank, names[kind],
+        fprintf(stderr, "stand-in[%d]: leaked %s: %ld\n", engine.rank, names[kind],
                 engine.counters.live[kind]);
         leaked = true;
     }
@@ -130,6 +132,7 @@ enum result enter(const char *call, enum standin_call kind)
     pthread_mutex_lock(&engine.lock);
     current_call = call;
     counters()->calls[kind]++;
+    counters()->all_calls++;
     if (!is_application && kind == armed && countdown > 0 && --countdown == 0) {
         struck = true;
         return failure_of(kind);
@@ -215,6 +218,11 @@ enum result need_context(int device)
     return device == NO_DEVICE ? misuse(BAD_CONTEXT, "no context is current") : DONE;
 }
 
+enum result need_current(int device)
+{
+    return device == NO_DEVICE ? BAD_CONTEXT : DONE;
+}
+
 enum result priority_range(int *least, int *greatest)
 {
     if (least)
@@ -233,7 +241,7 @@ enum result check_ordinal(int device)
  * neither equal nor different ordinals say anything about the devices. */
 int physical_device(int device)
 {
-    return (device + (rank + 1) / 2) % engine.devices;
+    return (device + (engine.rank + 1) / 2) % engine.devices;
 }
 
 enum result device_name(char *name, int size, int device)
@@ -267,9 +275,11 @@ static void fault(void)
     faulted = true;
 }
 
-static void as_application(bool on)
+static bool as_application(bool on)
 {
+    const bool was = is_application;
     is_application = on;
+    return was;
 }
 
 static void be_lenient(bool on)
@@ -286,5 +296,5 @@ static void *bytes_of(const void *address)
     return bytes;
 }
 
-EXPORTED const struct standin_control standin_control = {count,          fail_nth,   fault,
-                                                         as_application, be_lenient, bytes_of};
+EXPORTED const struct standin_control standin_control = {
+    count, fail_nth, fault, as_application, be_lenient, bytes_of, start_log, end_log};

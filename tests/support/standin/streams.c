@@ -322,6 +322,7 @@ struct mark enqueue(struct stream *stream, struct op *op)
         return (struct mark){0};
     }
     join_blocking_streams(stream);
+    log_queued(op, stream);
     append(stream, op);
     const struct mark mark = end_of(stream);
     do_ready_work();
@@ -343,8 +344,11 @@ void await(struct mark mark)
 /* Asking starts the work, but the answer is the one from before. */
 enum result poll_mark(struct mark mark)
 {
-    if (is_reached(mark))
+    if (is_reached(mark)) {
+        counters()->waits++;
         return DONE;
+    }
+    counters()->missed_polls++;
     want(mark);
     do_ready_work();
     return NOT_READY;
@@ -357,6 +361,7 @@ enum result sync_stream(void *handle, bool wait, int device)
     STEP(need_no_capture(stream));
     if (!wait)
         return poll_mark(end_of(stream));
+    counters()->waits++;
     if (stream->is_legacy)
         join_blocking_streams(stream);
     await(end_of(stream));
@@ -367,6 +372,7 @@ enum result sync_device(int device)
 {
     STEP(need_context(device));
     counters()->device_syncs++;
+    counters()->waits++;
     for (struct stream *stream = streams; stream; stream = stream->next) {
         if (!is_in(stream, device, made_context))
             continue;
