@@ -64,7 +64,8 @@ rdma_status_t rdmai_collectives_capture(rdma_t *ctx)
     if (!buffer_reserve(copies, total))
         return FAIL(&ctx->job, RDMA_ERR_NO_MEMORY,
                     "no memory to keep %zu bytes of collectives until a global fence", total);
-    TRY(follow_stream(ctx));
+    if (total > 0)
+        TRY(follow_stream(ctx));
     BUFFER_EACH (&all->queued, struct collective, it) {
         struct device_allocation allocation;
         if (is_read_in_place(it)) {

@@ -8,6 +8,7 @@ static rdma_status_t open_parts(rdma_t *ctx, int device)
     struct network *net = &ctx->net;
     TRY(rdmai_bounce_open(&ctx->job, &net->bounce_pool, device, BOUNCE_BUFFERS * BOUNCE_SIZE,
                           BOUNCE_BUFFERS));
+    ctx->devices.caller.own = net->bounce_pool.stream;
     TRY(rdmai_ipc_open(&ctx->job, &net->ipc, device, (size_t)net->node.size, false));
     return rdmai_small_open(&ctx->job, &net->bounce_pool, &ctx->devices.caller,
                             &ctx->devices.small);
@@ -28,11 +29,19 @@ rdma_status_t rdmai_devices_open(rdma_t *ctx, int device)
     return status;
 }
 
+void rdmai_devices_drop_stream(rdma_t *ctx)
+{
+    struct caller_work *caller = &ctx->devices.caller;
+    rdmai_event_close(caller->begun);
+    rdmai_stream_release(caller->stream);
+    *caller = (struct caller_work){.own = caller->own};
+}
+
 void rdmai_devices_close(rdma_t *ctx)
 {
     rdmai_slots_release_holds(&ctx->slots);
     close_parts(ctx);
-    rdmai_stream_release(ctx->devices.caller.stream);
+    rdmai_devices_drop_stream(ctx);
     rdmai_device_heap_free(&ctx->devices.heap, true);
     rdmai_buffer_free(&ctx->memtype.allocations);
     ctx->devices = (struct devices){0};
@@ -40,20 +49,10 @@ void rdmai_devices_close(rdma_t *ctx)
 
 /* Without a stream, even a context that has met no device memory waits for the device: kernels and
  * copies reach host memory too. */
-static rdma_status_t follow_caller(rdma_t *ctx)
-{
-    struct caller_work *caller = &ctx->devices.caller;
-    caller->awaited = !caller->stream;
-    if (!caller->stream)
-        return rdmai_device_sync(&ctx->job);
-    TRY(rdmai_stream_check_capture(&ctx->job, caller->stream));
-    return rdmai_stream_join(&ctx->job, ctx->net.bounce_pool.stream, caller->stream);
-}
-
 rdma_status_t rdmai_devices_begin(rdma_t *ctx)
 {
     ctx->memtype.epoch++;
-    TRY(follow_caller(ctx));
+    TRY(mark_caller_work(&ctx->job, &ctx->devices.caller));
     TRY(rdmai_check_sides_live(ctx));
     return has_devices(ctx) ? rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches)
                             : RDMA_SUCCESS;
@@ -61,7 +60,7 @@ rdma_status_t rdmai_devices_begin(rdma_t *ctx)
 
 rdma_status_t rdmai_devices_await_caller(rdma_t *ctx)
 {
-    return await_caller_work(&ctx->job, &ctx->devices.caller, ctx->net.bounce_pool.stream);
+    return await_caller_work(&ctx->job, &ctx->devices.caller);
 }
 
 static void free_empty_chunks(rdma_t *ctx)
@@ -104,18 +103,42 @@ rdma_status_t rdmai_devices_unmap(rdma_t *ctx, const struct consensus *consensus
     return RDMA_SUCCESS;
 }
 
+/* Later fences come after the earlier ones, whatever their stream. So what those have left to the
+ * old stream must end first. */
+static rdma_status_t settle_stream(rdma_t *ctx)
+{
+    struct caller_work *caller = &ctx->devices.caller;
+    const bool handed_over = caller->handed_over;
+    caller->handed_over = false;
+    TRY(follow_stream(ctx));
+    return handed_over ? await_own_work(&ctx->job, caller) : RDMA_SUCCESS;
+}
+
+static rdma_status_t prepare_stream(rdma_t *ctx, rdma_stream_t *stream, rdma_event_t **begun)
+{
+    TRY(settle_stream(ctx));
+    if (!stream)
+        return RDMA_SUCCESS;
+    TRY(rdmai_devices_open(ctx, rdmai_stream_device(stream)));
+    return rdmai_event_open_for(&ctx->job, stream, begun);
+}
+
 static rdma_status_t set_stream(rdma_t *ctx, rdma_stream_t *stream)
 {
-    if (stream) {
+    struct caller_work *caller = &ctx->devices.caller;
+    rdma_event_t *begun = NULL;
+    if (stream == caller->stream)
+        return RDMA_SUCCESS;
+    if (stream)
         TRY(rdmai_stream_hold(&ctx->job, stream));
-        const rdma_status_t status = rdmai_devices_open(ctx, rdmai_stream_device(stream));
-        if (status) {
-            rdmai_stream_release(stream);
-            return status;
-        }
+    const rdma_status_t status = prepare_stream(ctx, stream, &begun);
+    if (status) {
+        rdmai_stream_release(stream);
+        return status;
     }
-    rdmai_stream_release(ctx->devices.caller.stream);
-    ctx->devices.caller.stream = stream;
+    rdmai_devices_drop_stream(ctx);
+    caller->stream = stream;
+    caller->begun = begun;
     return RDMA_SUCCESS;
 }
 

@@ -19,8 +19,11 @@ struct devices {
 rdma_status_t rdmai_devices_open(rdma_t *ctx, int device);
 void rdmai_devices_close(rdma_t *ctx);
 
-/* The first step of a fence, if devices are possible: orders it after the caller's device work, and
- * reads the queue's small device sources. A refusal that is not final has changed nothing. */
+/* Lets go of the caller's stream, without waiting for it. */
+void rdmai_devices_drop_stream(rdma_t *ctx);
+
+/* The first step of a fence, if devices are possible: marks the device work that it comes after,
+ * and reads the queue's small device sources. A refusal that is not final has changed nothing. */
 rdma_status_t rdmai_devices_begin(rdma_t *ctx);
 
 /* Waits on the host for the device work that the fence comes after, unless it has done so. */

@@ -43,8 +43,9 @@ rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t
     if (!rdmai_device_classify(region_base(region), &allocation) || allocation.id != region->device)
         return explain_freed(ctx, region, status);
     region->checked_in = ctx->memtype.epoch;
-    if (allocation.foreign) /* the fence's first wait may have missed that driver context */
-        ctx->devices.caller.awaited = false;
+    /* A wait for the whole device may have missed that driver context. */
+    if (allocation.foreign && !ctx->devices.caller.stream)
+        ctx->devices.caller.pending = true;
     return RDMA_SUCCESS;
 }
 

@@ -74,10 +74,10 @@ rdma_status_t rdmai_small_open(struct job *job, struct bounce_pool *pool,
 
 static rdma_status_t launch(struct small_transfers *small, size_t count)
 {
-    TRY(await_caller_work(small->job, small->caller, small->pool->stream));
+    TRY(follow_caller_work(small->job, small->caller));
     TRY(rdmai_device_copy_pieces(small->job, small->pool->stream, small->pieces, count));
     small->copying = false;
-    return rdmai_bounce_await_all(small->job, small->pool);
+    return await_own_work(small->job, small->caller);
 }
 
 /* Where the image of `device` goes: at `end`, or just after it. */
@@ -223,7 +223,7 @@ void rdmai_small_copy(struct small_transfers *small, char *dst, const char *src,
 {
     flush(small, launch_writes);
     if (!small->failure)
-        small->failure = await_caller_work(small->job, small->caller, small->pool->stream);
+        small->failure = await_caller_work(small->job, small->caller);
     if (!small->failure)
         small->failure = rdmai_device_copy(small->job, small->pool->stream, dst, src, size);
     small->copying = true;

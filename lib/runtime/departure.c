@@ -349,8 +349,7 @@ static void drop_streams(rdma_t *ctx)
 {
     if (is_usable(ctx) && ctx->fence_open)
         follow_stream(ctx);
-    rdmai_stream_release(ctx->devices.caller.stream);
-    ctx->devices.caller.stream = NULL;
+    rdmai_devices_drop_stream(ctx);
     for (size_t i = 0; i < count_channels(ctx); i++) {
         struct channel *channel = channel_at(ctx, i);
         if (channel)

@@ -206,7 +206,6 @@ static rdma_status_t apply_gets(rdma_t *ctx, const struct round *answers)
 rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct round *answers,
                           rdma_status_t *dropped)
 {
-    TRY(follow_stream(ctx));
     inbox_replace(&ctx->inbox, answers != NULL);
     if (answers && UNLIKELY(ctx->queue.spoiled)) /* after a split fence made its schedule */
         *dropped = FAIL(&ctx->job, RDMA_ERR_BUSY,

@@ -129,6 +129,34 @@ static rdma_status_t post_answers(rdma_t *ctx, const struct round *batches)
     return RDMA_SUCCESS;
 }
 
+/* Whether the schedule, the peers or large collectives may reach the caller's memory before apply.
+ */
+static bool schedule_reaches_caller(const rdma_t *ctx, const struct round *batches)
+{
+    return batches->in.count + batches->out.count > 0 ||
+           (!ctx->peer_fence_open && has_collectives(ctx));
+}
+
+/* Whether the rest of the fence writes memory that the caller's device work may use, or takes it
+ * away, as it does the last messages and scratch memory. A get has a schedule, which has waited. */
+static bool apply_reaches_caller(const rdma_t *ctx, const struct round *batches)
+{
+    bool reaches =
+        batches->in.count + ctx->inbox.count > 0 || (!ctx->peer_fence_open && has_collectives(ctx));
+    for (const struct queue *queue = &ctx->queue; queue; queue = queue->next)
+        reaches |= queue->scratch.chunk.used > 0;
+    return reaches;
+}
+
+/* For a fence that has a stream. Clears `*done` if it would have to wait, and may not. */
+static COLD rdma_status_t follow_before_schedule(rdma_t *ctx, const struct round *batches,
+                                                 bool may_wait, bool *done)
+{
+    if (!schedule_reaches_caller(ctx, batches))
+        return RDMA_SUCCESS;
+    return may_wait ? follow_stream(ctx) : test_caller_work(&ctx->job, &ctx->devices.caller, done);
+}
+
 /* Takes the fence to FENCE_APPLY. If `progress` is not NULL, goes only as far as it can without
  * waiting. */
 static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress, bool plain)
@@ -151,8 +179,12 @@ static ALWAYS_INLINE rdma_status_t take_steps(rdma_t *ctx, bool *progress, bool 
         if (fence->step == FENCE_SCHEDULE)
             DIAG(ctx, rdmai_emit_arrived(ctx));
     }
-    if (fence->step == FENCE_SCHEDULE)
-        TRY(post_answers(ctx, batches));
+    if (fence->step == FENCE_SCHEDULE) {
+        if (UNLIKELY(ctx->devices.caller.stream))
+            TRY(follow_before_schedule(ctx, batches, !progress, &done));
+        if (done)
+            TRY(post_answers(ctx, batches));
+    }
     if (fence->step == FENCE_ANSWERS) {
         TRY(progress ? poll_phase(ctx, progress, &done) : finish_answers(ctx));
         fence->step = done ? FENCE_COLLECTIVES : FENCE_ANSWERS;
@@ -212,6 +244,9 @@ static ALWAYS_INLINE rdma_status_t complete(rdma_t *ctx, bool plain)
     const bool has_atomics = answers && answers->consensus.flags & CONSENSUS_MORE;
     rdma_status_t dropped = RDMA_SUCCESS;
     DIAG(ctx, answers ? rdmai_diag_applying(ctx->diag) : rdmai_emit_arrived(ctx));
+    if (UNLIKELY(ctx->devices.caller.stream) &&
+        apply_reaches_caller(ctx, &ctx->net.round_of[PHASE_FIRST]))
+        TRY(follow_stream(ctx));
     TRY(rdmai_apply(ctx, &ctx->net.round_of[PHASE_FIRST], answers, &dropped));
     if (has_atomics || (!plain && has_collectives(ctx)))
         TRY(as_final(write_results(ctx, has_atomics)));

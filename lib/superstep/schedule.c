@@ -292,7 +292,6 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     TRY(DIAG_STATUS(ctx, rdmai_diag_scheduling(ctx->diag)));
     rdmai_schedule_each_buffer(schedule, NULL);
     ctx->inbox.needed = ctx->inbox.raised = schedule->result_size = 0;
-    TRY(follow_stream(ctx));
     for (struct partners partner = {0}; rdmai_next_partner(batches, &partner);)
         TRY(schedule_partner(ctx, &partner, answers));
     if (schedule->layouts.used > 0)
