@@ -16,6 +16,7 @@ static rdma_status_t open_parts(rdma_t *ctx, int device)
 
 static void close_parts(rdma_t *ctx)
 {
+    rdmai_copies_close(&ctx->net.copies);
     rdmai_bounce_close(&ctx->net.bounce_pool);
     rdmai_ipc_close(&ctx->net.ipc);
     free(ctx->devices.small);

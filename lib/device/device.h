@@ -176,6 +176,11 @@ struct device_piece {
 rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
                                        const struct device_piece *pieces, size_t count);
 
+/* The same, where pieces of up to `largest` bytes count as small. */
+rdma_status_t rdmai_device_copy_pieces_up_to(struct job *job, rdma_stream_t *stream,
+                                             const struct device_piece *pieces, size_t count,
+                                             size_t largest);
+
 /* ---- Kernels: see kernel.h ---- */
 
 struct device_kernel;

@@ -146,6 +146,9 @@ void rdmai_kernels_load(int device);
 /* Frees the stream's tables of copies. The stream is idle. */
 void rdmai_pieces_close(rdma_stream_t *stream);
 
+/* The stream is idle, so its tables are free again, with no need to ask the driver. */
+void rdmai_pieces_ended(rdma_stream_t *stream);
+
 /* ---- For rdma_device_finalize, when the devices are idle and nothing is lent ---- */
 
 void rdmai_ipc_reset(void);

@@ -96,9 +96,9 @@ static rdma_status_t make_room(struct job *job, rdma_stream_t *stream, size_t si
     TRY(backend()->event_record(job, &full->left, stream));
     size_t largest = full->size;
     for (struct tile_table **link = &full->next, *table; (table = *link); link = &table->next) {
-        bool idle = false;
+        bool idle = table->size >= size && table->used == 0;
         largest = max_size(largest, table->size);
-        if (table->size >= size)
+        if (table->size >= size && !idle)
             TRY(backend()->event_query(job, &table->left, &idle));
         if (idle) {
             *link = table->next;
@@ -109,6 +109,13 @@ static rdma_status_t make_room(struct job *job, rdma_stream_t *stream, size_t si
         }
     }
     return add_table(job, stream, max_size(size, 2 * largest));
+}
+
+void rdmai_pieces_ended(rdma_stream_t *stream)
+{
+    for (struct tile_table *table = stream->room ? stream->room->tables : NULL; table;
+         table = table->next)
+        table->used = 0;
 }
 
 static bool is_in(struct range bounds, const void *address)
@@ -236,16 +243,17 @@ static rdma_status_t launch(struct tile_launch *next, const struct device_kernel
                              next->pinned[PINNED_DESTINATIONS].high - low);
 }
 
-static bool is_small(const struct device_piece *piece)
+static bool is_small(const struct device_piece *piece, size_t largest)
 {
-    return piece->size > 0 && piece->size <= SMALL_MAX;
+    return piece->size > 0 && piece->size <= largest;
 }
 
 static rdma_status_t copy_each_small(struct job *job, rdma_stream_t *stream,
-                                     const struct device_piece *pieces, size_t count)
+                                     const struct device_piece *pieces, size_t count,
+                                     size_t largest)
 {
     for (const struct device_piece *piece = pieces; piece < pieces + count; piece++) {
-        if (is_small(piece))
+        if (is_small(piece, largest))
             TRY(rdmai_device_copy(job, stream, piece->dst, piece->src, piece->size));
     }
     return RDMA_SUCCESS;
@@ -261,11 +269,18 @@ static bool has_one_device(void)
 rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
                                        const struct device_piece *pieces, size_t count)
 {
+    return rdmai_device_copy_pieces_up_to(job, stream, pieces, count, SMALL_MAX);
+}
+
+rdma_status_t rdmai_device_copy_pieces_up_to(struct job *job, rdma_stream_t *stream,
+                                             const struct device_piece *pieces, size_t count,
+                                             size_t largest)
+{
     size_t small = 0;
     size_t tiles = 0;
     for (const struct device_piece *piece = pieces; piece < pieces + count; piece++) {
-        small += is_small(piece);
-        tiles += is_small(piece) ? (piece->size - 1) / TILE_MAX + 1 : 0;
+        small += is_small(piece, largest);
+        tiles += is_small(piece, largest) ? (piece->size - 1) / TILE_MAX + 1 : 0;
     }
     const struct device_kernel *kernel = NULL;
     if (small > 1 && has_one_device())
@@ -281,10 +296,11 @@ rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
         table->used += tiles * sizeof(struct tile);
     }
     for (const struct device_piece *piece = pieces; piece < pieces + count; piece++) {
-        if (!next.tiles || !is_small(piece) || !add_tiles(&next, piece))
+        if (!next.tiles || !is_small(piece, largest) || !add_tiles(&next, piece))
             TRY(rdmai_device_copy(job, stream, piece->dst, piece->src, piece->size));
     }
     const rdma_status_t status = next.count ? launch(&next, kernel) : RDMA_SUCCESS;
     /* The driver's copies need no mirror either. Copying a piece twice does no harm. */
-    return status == RDMA_ERR_NO_MEMORY ? copy_each_small(job, stream, pieces, count) : status;
+    return status == RDMA_ERR_NO_MEMORY ? copy_each_small(job, stream, pieces, count, largest)
+                                        : status;
 }

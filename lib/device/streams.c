@@ -145,14 +145,17 @@ rdma_status_t rdmai_stream_join(struct job *job, rdma_stream_t *waiter, rdma_str
 
 rdma_status_t rdmai_stream_query(struct job *job, rdma_stream_t *stream, bool *done)
 {
-    return backend()->stream_query(job, stream, done);
+    TRY(backend()->stream_query(job, stream, done));
+    if (*done)
+        rdmai_pieces_ended(stream);
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_stream_await(struct job *job, rdma_stream_t *stream)
 {
     for (struct wait wait = {0};;) {
         bool done = false;
-        TRY(backend()->stream_query(job, stream, &done));
+        TRY(rdmai_stream_query(job, stream, &done));
         if (done)
             return RDMA_SUCCESS;
         TRY(keep_waiting(job, &wait, AWAITED_DEVICE));

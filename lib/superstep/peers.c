@@ -8,6 +8,7 @@
  * after its words. */
 rdma_status_t rdmai_peers_post_batches(rdma_t *ctx)
 {
+    ctx->peers->own = NULL;
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         struct outgoing *to = &ctx->queue.to[pid_of(peer)];
@@ -88,7 +89,14 @@ static ALWAYS_INLINE rdma_status_t advance_all(rdma_t *ctx, enum phase phase, bo
         TRY(advance(ctx, peer_at(ctx->peers, i), phase, progress, &done));
         *awaited = done ? *awaited : pid_of(peer_at(ctx->peers, i));
     }
-    return RDMA_SUCCESS;
+    if (phase != PHASE_ANSWER)
+        return RDMA_SUCCESS;
+    struct rndv_pair *own = ctx->peers->own;
+    if (own)
+        TRY(rdmai_pair_advance(&ctx->net, own, progress));
+    if (own && own->state != PAIR_DONE && *awaited == UNKNOWN_PID)
+        *awaited = AWAITED_DEVICE;
+    return end_pass(&ctx->net);
 }
 
 /* On a node with more processes than cores, a collective wait never spins. A peer fence spins a
@@ -174,8 +182,20 @@ rdma_status_t rdmai_peers_check_released(rdma_t *ctx, const struct round *batche
     return RDMA_SUCCESS;
 }
 
+static rdma_status_t start_own(rdma_t *ctx, const struct rndv_set *rndvs, struct round *answers)
+{
+    size_t next_pair = 0, next_answer = 0;
+    struct rndv_pair *own = pairs_seek(rndvs, &next_pair, ctx->job.pid);
+    if (!own)
+        return RDMA_SUCCESS;
+    TRY(rdmai_read_pair(&ctx->net, own, eager_seek(&answers->out, &next_answer, own->pid)));
+    rdmai_pair_start(&ctx->net, own, false);
+    ctx->peers->own = own;
+    return RDMA_SUCCESS;
+}
+
 /* This is the last step that can be refused, as a peer that has our answer may write at once. */
-rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers)
+rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, struct round *answers)
 {
     const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
     size_t next_pair = 0;
@@ -188,7 +208,7 @@ rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers)
         TRY(expect(ctx, peer, PHASE_RESULT, to->result_size));
     }
     start_sending(ctx, answers);
-    return RDMA_SUCCESS;
+    return start_own(ctx, &rndvs, answers);
 }
 
 rdma_status_t rdmai_peers_finish_batches(rdma_t *ctx, struct round *batches)
@@ -202,17 +222,7 @@ rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers)
 {
     TRY(finish_step(ctx, PHASE_ANSWER));
     collect(ctx, answers, PHASE_ANSWER);
-
-    /* What remains is the caller's rendezvous with itself. Those wait for no other process, but
-     * strided device memory takes many steps. */
-    const struct rndv_set rndvs = rndvs_of(&ctx->schedule->lists);
-    size_t next_pair = 0, next_answer = 0;
-    struct rndv_pair *own = pairs_seek(&rndvs, &next_pair, ctx->job.pid);
-    if (!own)
-        return RDMA_SUCCESS;
-    TRY(rdmai_read_pair(&ctx->net, own, eager_seek(&answers->in, &next_answer, own->pid)));
-    rdmai_pair_start(&ctx->net, own, false);
-    return rdmai_rndvs_finish(&ctx->net, &(struct rndv_set){.pairs = own, .npairs = 1}, NULL);
+    return RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_peers_poll(rdma_t *ctx, bool *progress, bool *done)
@@ -239,6 +249,8 @@ rdma_status_t rdmai_peers_exchange_results(rdma_t *ctx, struct round *results)
 
 void rdmai_peers_end(rdma_t *ctx, rdma_status_t status)
 {
+    if (status && ctx->peers->own)
+        rdmai_pair_cancel(ctx->peers->own);
     for (size_t i = 0; i < count_peers(ctx->peers); i++) {
         struct peer *peer = peer_at(ctx->peers, i);
         if (status && peer->pair)

@@ -16,8 +16,9 @@ struct peer {
 };
 
 struct peers {
-    struct buffer pids;   /* ascending, without the caller */
-    struct buffer states; /* a `struct peer` for each; spare ones keep their buffers */
+    struct buffer pids;    /* ascending, without the caller */
+    struct buffer states;  /* a `struct peer` for each; spare ones keep their buffers */
+    struct rndv_pair *own; /* the caller's rendezvous with itself, or NULL */
 };
 
 /* Takes the caller's list, which must have every pid that a transfer is queued for. */
@@ -34,7 +35,7 @@ rdma_status_t rdmai_peers_check_same(rdma_t *ctx, const int *pids, int count);
  * a schedule. */
 rdma_status_t rdmai_peers_post_batches(rdma_t *ctx);
 rdma_status_t rdmai_peers_finish_batches(rdma_t *ctx, struct round *batches);
-rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, const struct round *answers);
+rdma_status_t rdmai_peers_post_answers(rdma_t *ctx, struct round *answers);
 rdma_status_t rdmai_peers_finish_answers(rdma_t *ctx, struct round *answers);
 
 /* The counterpart of rdmai_phase_poll: finishes the batches or the answers if that needs no wait.

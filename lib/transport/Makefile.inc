@@ -7,6 +7,8 @@ lib_libinternal_la_SOURCES += \
 	lib/transport/deferred.c \
 	lib/transport/descriptors.c \
 	lib/transport/descriptors.h \
+	lib/transport/device_copies.c \
+	lib/transport/device_copies.h \
 	lib/transport/endpoint.c \
 	lib/transport/endpoint.h \
 	lib/transport/endpoint_setup.c \

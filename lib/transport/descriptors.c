@@ -122,6 +122,7 @@ rdma_status_t rdmai_write_descriptors(struct network *net, struct rndv_lists *li
     size_t next_send = 0;
     size_t next_receive = 0;
     net->pinning.surveyed = false;
+    net->noffers = 0;
     if (!buffer_reserve(&lists->pairs, round->out.count * sizeof(struct rndv_pair)))
         return FAIL(net->job, RDMA_ERR_NO_MEMORY, "no memory for a list of partners");
     for (size_t i = 0; i < round->out.count; i++) {

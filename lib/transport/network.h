@@ -4,6 +4,7 @@
 
 #include "device/bounce.h"
 #include "device/ipc_group.h"
+#include "transport/device_copies.h"
 #include "transport/pinning.h"
 #include "transport/rma/window.h"
 #include "transport/shm/arena.h"
@@ -104,8 +105,11 @@ struct network {
     struct node node;
     struct arenas arenas;
     struct inbox_windows inboxes;
-    struct bounce_pool bounce_pool; /* context/devices.c opens and closes these two */
+    struct bounce_pool bounce_pool; /* context/devices.c opens and closes these three */
     struct ipc_group ipc;
+    struct device_copies copies;
+    size_t noffers; /* the handles that this fence has exported; `offers` has the latest */
+    struct device_handle offers[8];
     struct shm *shm;
     struct msg *msg;
     struct pinning pinning;
@@ -154,9 +158,14 @@ rdma_status_t rdmai_rndvs_finish(struct network *net, const struct rndv_set *rnd
 
 /* The rendezvous with one peer. Start once both descriptors of each are known, and advance, which
  * never waits, until PAIR_DONE. `together` allows windows: all processes must then pass it, and
- * call rdmai_rndvs_finish. */
+ * call rdmai_rndvs_finish. Each pass that advances pairs ends with end_pass. */
 void rdmai_pair_start(struct network *net, struct rndv_pair *pair, bool together);
 rdma_status_t rdmai_pair_advance(struct network *net, struct rndv_pair *pair, bool *progress);
+
+static inline rdma_status_t end_pass(struct network *net)
+{
+    return UNLIKELY(net->bounce_pool.stream) ? rdmai_copies_start(net) : RDMA_SUCCESS;
+}
 
 /* After a failure, keeps late messages out of memory that the caller may reuse. */
 void rdmai_pair_cancel(struct rndv_pair *pair);

@@ -88,9 +88,10 @@ rdma_status_t rdmai_rndvs_advance(struct network *net, const struct rndv_set *rn
     for (size_t i = first; i < first + rndvs->npairs; i++) {
         struct rndv_pair *pair = &rndvs->pairs[i < rndvs->npairs ? i : i - rndvs->npairs];
         TRY(cancel_unless_success(rndvs, rdmai_pair_advance(net, pair, progress)));
-        *awaited = pair->state == PAIR_DONE ? *awaited : pair->pid;
+        if (pair->state != PAIR_DONE && *awaited != AWAITED_DEVICE)
+            *awaited = pair->state == PAIR_ON_DEVICE ? AWAITED_DEVICE : pair->pid;
     }
-    return RDMA_SUCCESS;
+    return cancel_unless_success(rndvs, end_pass(net));
 }
 
 rdma_status_t rdmai_rndvs_finish(struct network *net, const struct rndv_set *rndvs,

@@ -67,6 +67,7 @@ struct rendezvous {
     struct descriptor local;
     struct descriptor remote;
     const char *handle; /* the remote end's IPC handle, inside its eager message */
+    char *other_end;    /* where this process reaches it, if it makes the copy on its device */
 
     size_t series_start, series_end; /* see rma/rma.c */
 };
@@ -127,7 +128,9 @@ struct pipeline {
 /* The rendezvous with one peer. The sends at one end match the receives at the other, in order. */
 struct rndv_pair {
     int pid;
-    enum { PAIR_NEW, PAIR_COPIED, PAIR_RING, PAIR_MESSAGES, PAIR_DONE } state;
+    enum { PAIR_NEW, PAIR_ON_DEVICE, PAIR_COPIED, PAIR_RING, PAIR_MESSAGES, PAIR_DONE } state;
+    struct rndv_pair *next_listed; /* for these two, see device_copies.h */
+    uint64_t list;
     struct pipeline sends;
     struct pipeline receives;
 };

@@ -8,30 +8,37 @@ static bool self_admit(struct network *net, enum phase phase, const struct eager
     return true;
 }
 
-static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, bool *progress)
+static void start_copies(struct network *net, struct rndv_pair *pair)
 {
-    bool queued = false;
+    bool on_device = false;
     for (size_t i = 0; i < pair->receives.count; i++) {
-        const struct rendezvous *rndv = &pair->receives.rndvs[i];
-        const void *source = (const void *)(uintptr_t)rndv->remote.offset;
+        struct rendezvous *rndv = &pair->receives.rndvs[i];
+        char *source = (char *)(uintptr_t)rndv->remote.offset;
         if (rndv->protocol != RNDV_NATIVE)
             continue;
         if (rndv->layouts) {
             rdmai_layout_copy_part(&rndv->layouts->own, rndv->bytes, &rndv->layouts->peer, source,
                                    0, rndv->size);
-            continue;
-        }
-        if (!((rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_DEVICE)) {
+        } else if ((rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_DEVICE) {
+            rndv->other_end = source;
+            on_device = true;
+        } else {
             memcpy(rndv->bytes, source, rndv->size);
-            continue;
         }
-        TRY(rdmai_device_copy(net->job, net->bounce_pool.stream, rndv->bytes, source, rndv->size));
-        queued = true;
     }
-    if (queued)
-        TRY(rdmai_stream_await(net->job, net->bounce_pool.stream));
-    pair->state = PAIR_MESSAGES;
-    *progress = true;
+    if (on_device)
+        rdmai_copies_list(net, pair);
+}
+
+static rdma_status_t self_carry(struct network *net, struct rndv_pair *pair, bool *progress)
+{
+    bool done = true;
+    if (pair->state == PAIR_NEW)
+        start_copies(net, pair);
+    if (pair->state == PAIR_ON_DEVICE)
+        TRY(rdmai_copies_test(net, pair, &done));
+    pair->state = done ? PAIR_MESSAGES : pair->state;
+    *progress |= done;
     return RDMA_SUCCESS;
 }
 

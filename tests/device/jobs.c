@@ -14,7 +14,7 @@
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
     "device-transfers device-operations device-collectives device-supersteps device-grids "        \
-    "device-reverse-grids "                                                                        \
+    "device-reverse-grids fence-waits "                                                            \
     "device-faces device-indices device-lists device-likes device-halos random-boxes "             \
     "random-lists patterns bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
@@ -84,8 +84,8 @@ static void everyday(void)
     without_a_working_device();
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES, "2",
         "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
-    job("later-hip device-transfers device-faces device-halos", "2", "STANDIN_HIP_MAJOR=7",
-        ONE_MPI);
+    job("later-hip device-transfers fence-waits device-faces device-halos", "2",
+        "STANDIN_HIP_MAJOR=7", ONE_MPI);
     job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
 
     use("opencl");

@@ -4,6 +4,7 @@ tests_check_rdma_SOURCES += \
 	tests/superstep/device_operations.c \
 	tests/superstep/device_random.c \
 	tests/superstep/device_transfers.c \
+	tests/superstep/device_waits.c \
 	tests/superstep/fences.c \
 	tests/superstep/huge.c \
 	tests/superstep/in_use.c \

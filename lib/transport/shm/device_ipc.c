@@ -1,46 +1,45 @@
 #include "transport/shm/device_ipc.h"
 
-#define PIECES_MAX 128
-
 /* The group numbers its peers by their ranks on the node. */
 static size_t peer_of(const struct network *net, int pid)
 {
     return (size_t)node_rank_of(&net->node, pid);
 }
 
+/* An export asks the driver what the address is, so a fence makes one for each allocation. */
+static const struct device_handle *earlier_offer(const struct network *net,
+                                                 const struct rendezvous *rndv)
+{
+    for (size_t i = 0; i < min_size(net->noffers, COUNT_OF(net->offers)); i++) {
+        if (fits((uintptr_t)rndv->bytes - net->offers[i].base, rndv->size, net->offers[i].size))
+            return &net->offers[i];
+    }
+    return NULL;
+}
+
 bool rdmai_shm_offer_device(struct network *net, const struct rendezvous *rndv, char *handle)
 {
+    const size_t peer = peer_of(net, rndv->pid);
+    const struct device_handle *earlier = earlier_offer(net, rndv);
+    if (earlier && !net->ipc.peers[peer].refused) {
+        memcpy(handle, earlier, sizeof *earlier);
+        return true;
+    }
     struct device_handle offer = {0};
-    const bool offered = rdmai_ipc_offer(net->job, &net->ipc, peer_of(net, rndv->pid), rndv->bytes,
-                                         rndv->size, &offer);
+    const bool offered =
+        rdmai_ipc_offer(net->job, &net->ipc, peer, rndv->bytes, rndv->size, &offer);
+    if (offered)
+        net->offers[net->noffers++ % COUNT_OF(net->offers)] = offer;
     memcpy(handle, &offer, sizeof offer);
     return offered;
 }
 
-/* Copies that are gathered for one launch. */
-struct ipc_copies {
-    size_t count;
-    struct device_piece pieces[PIECES_MAX];
-    bool queued;
-};
-
-static rdma_status_t queue_copies(struct network *net, struct ipc_copies *copies)
-{
-    if (copies->count == 0)
-        return RDMA_SUCCESS;
-    const rdma_status_t status =
-        rdmai_device_copy_pieces(net->job, net->bounce_pool.stream, copies->pieces, copies->count);
-    rdmai_ipc_cache(&net->ipc);
-    copies->count = 0;
-    copies->queued = true;
-    return status;
-}
-
-static rdma_status_t add_copies(struct network *net, const struct pipeline *pipeline, bool sending,
-                                struct ipc_copies *copies, bool *refused)
+/* Gives an `other_end` to each of these that the caller copies, and sets `*mapped` if one has. */
+static rdma_status_t map_targets(struct network *net, const struct pipeline *pipeline, bool *mapped,
+                                 bool *refused)
 {
     for (size_t i = 0; i < pipeline->count && !*refused; i++) {
-        const struct rendezvous *rndv = &pipeline->rndvs[i];
+        struct rendezvous *rndv = &pipeline->rndvs[i];
         if (rndv->protocol != RNDV_IPC || !rndv->origin)
             continue;
         struct device_handle handle = {0};
@@ -48,28 +47,22 @@ static rdma_status_t add_copies(struct network *net, const struct pipeline *pipe
             memcpy(&handle, rndv->handle, sizeof handle);
         if (!fits(rndv->remote.offset - handle.base, rndv->size, handle.size))
             return FAIL(net->job, RDMA_ERR_MPI, "an answer from pid %d is damaged", rndv->pid);
-        char *remote = rdmai_ipc_accept(net->job, &net->ipc, peer_of(net, rndv->pid), &handle,
-                                        rndv->remote.offset);
-        *refused = !remote;
-        if (remote)
-            copies->pieces[copies->count++] = (struct device_piece){
-                sending ? remote : rndv->bytes, sending ? rndv->bytes : remote, rndv->size};
-        if (copies->count == PIECES_MAX)
-            TRY(queue_copies(net, copies));
+        rndv->other_end = rdmai_ipc_accept(net->job, &net->ipc, peer_of(net, rndv->pid), &handle,
+                                           rndv->remote.offset);
+        *(rndv->other_end ? mapped : refused) = true;
     }
     return RDMA_SUCCESS;
 }
 
-rdma_status_t rdmai_shm_copy_device(struct network *net, const struct rndv_pair *pair,
-                                    bool *refused)
+rdma_status_t rdmai_shm_list_device_copies(struct network *net, struct rndv_pair *pair,
+                                           bool *refused)
 {
-    struct ipc_copies copies;
-    copies.count = 0;
-    copies.queued = false;
-    TRY(add_copies(net, &pair->sends, true, &copies, refused));
-    TRY(add_copies(net, &pair->receives, false, &copies, refused));
-    TRY(queue_copies(net, &copies));
-    return copies.queued ? rdmai_stream_await(net->job, net->bounce_pool.stream) : RDMA_SUCCESS;
+    bool mapped = false;
+    TRY(map_targets(net, &pair->sends, &mapped, refused));
+    TRY(map_targets(net, &pair->receives, &mapped, refused));
+    if (mapped)
+        rdmai_copies_list(net, pair);
+    return RDMA_SUCCESS;
 }
 
 static void use_messages(struct pipeline *pipeline)

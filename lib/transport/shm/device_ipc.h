@@ -9,10 +9,10 @@
  * shared with its peer. */
 bool rdmai_shm_offer_device(struct network *net, const struct rendezvous *rndv, char *handle);
 
-/* Copies the pair's RNDV_IPC transfers of which the caller is the origin, and waits for them. Sets
- * `*refused` if the driver does not map one. */
-rdma_status_t rdmai_shm_copy_device(struct network *net, const struct rndv_pair *pair,
-                                    bool *refused);
+/* Maps the targets of the pair's RNDV_IPC transfers of which the caller is the origin, and lists
+ * their copies (transport/device_copies.h). Sets `*refused` if the driver does not map one. */
+rdma_status_t rdmai_shm_list_device_copies(struct network *net, struct rndv_pair *pair,
+                                           bool *refused);
 
 /* After a refusal at either end, sends those transfers as messages, and offers that peer no more.
  */

@@ -209,7 +209,7 @@ static void time_steps(struct shm *shm, int rank, const struct rndv_pair *pair)
     shm->pull_tuner.work += bytes_of(&pair->sends) + bytes_of(&pair->receives);
 }
 
-/* Makes the single copies that fall to the caller, and tells the peer. */
+/* Makes the single copies that fall to the caller. Those on a device are only listed. */
 static rdma_status_t copy_own_part(struct network *net, int rank, struct rndv_pair *pair)
 {
     struct neighbour *peer = &net->shm->neighbours[rank];
@@ -222,19 +222,23 @@ static rdma_status_t copy_own_part(struct network *net, int rank, struct rndv_pa
     copy_unmapped(net, rank, &pair->sends, true);
     copy_unmapped(net, rank, &pair->receives, false);
     if (UNLIKELY(net->bounce_pool.stream))
-        TRY(rdmai_shm_copy_device(net, pair, &refused));
+        TRY(rdmai_shm_list_device_copies(net, pair, &refused));
     peer->failed |= refused ? FAILED_IPC : 0;
+    return RDMA_SUCCESS;
+}
+
+static void tell_peer(struct neighbour *peer, struct rndv_pair *pair)
+{
     const uint64_t number = ++peer->rndvs;
     /* Release: our writes to its memory are done, and so are our reads. */
     atomic_store_explicit(&peer->mailbox_out->copied[number & 1],
                           number * COPIED_UNIT + peer->failed, memory_order_release);
     pair->state = PAIR_COPIED;
-    return RDMA_SUCCESS;
 }
 
 static void read_peer_flag(struct network *net, struct neighbour *peer, struct rndv_pair *pair)
 {
-    /* Acquire: pairs with the release in copy_own_part. */
+    /* Acquire: pairs with the release in tell_peer. */
     const uint64_t flag =
         atomic_load_explicit(&peer->mailbox_in->copied[peer->rndvs & 1], memory_order_acquire);
     if (flag / COPIED_UNIT != peer->rndvs)
@@ -276,9 +280,15 @@ static bool use_ring(struct network *net, int rank, struct pipeline *pipeline, b
 rdma_status_t rdmai_shm_carry(struct network *net, struct rndv_pair *pair, bool *progress)
 {
     const int rank = node_rank_of(&net->node, pair->pid);
-    if (pair->state == PAIR_NEW) {
-        TRY(copy_own_part(net, rank, pair));
-        *progress = true;
+    if (pair->state < PAIR_COPIED) {
+        bool copied = true;
+        if (pair->state == PAIR_NEW)
+            TRY(copy_own_part(net, rank, pair));
+        if (UNLIKELY(pair->state == PAIR_ON_DEVICE))
+            TRY(rdmai_copies_test(net, pair, &copied));
+        if (copied)
+            tell_peer(&net->shm->neighbours[rank], pair);
+        *progress |= copied;
     }
     if (pair->state == PAIR_COPIED)
         read_peer_flag(net, &net->shm->neighbours[rank], pair);
