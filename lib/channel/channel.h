@@ -111,9 +111,10 @@ void rdmai_channels_release_all(rdma_t *ctx);
 /* ---- A step ---- */
 
 /* What the device buffers do in each part of a step. Only the calls below use these. */
-void rdmai_device_buffers_start(rdma_t *ctx, struct channel *channel);
+rdma_status_t rdmai_device_buffers_start(rdma_t *ctx, struct channel *channel);
 rdma_status_t rdmai_device_buffers_send(rdma_t *ctx, struct channel *channel);
-rdma_status_t rdmai_device_buffers_upload(rdma_t *ctx, struct channel *channel);
+rdma_status_t rdmai_device_buffers_advance(rdma_t *ctx, struct channel *channel);
+rdma_status_t rdmai_device_buffers_upload(rdma_t *ctx, struct channel *channel, int *awaited);
 rdma_status_t rdmai_device_buffers_test(rdma_t *ctx, struct channel *channel, size_t endpoint,
                                         bool *done);
 rdma_status_t rdmai_device_buffers_finish(rdma_t *ctx, struct channel *channel);
@@ -127,8 +128,7 @@ static inline rdma_status_t channel_start(rdma_t *ctx, struct channel *channel)
     channel->polls = (struct wait){.kind = WAIT_TEST, .subject = channel};
     if (LIKELY(!channel->device_buffers))
         return rdmai_endpoints_expect(&ctx->net, &channel->endpoints);
-    rdmai_device_buffers_start(ctx, channel);
-    return RDMA_SUCCESS;
+    return as_final(rdmai_device_buffers_start(ctx, channel));
 }
 
 static inline rdma_status_t channel_send(rdma_t *ctx, struct channel *channel)

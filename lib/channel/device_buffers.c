@@ -5,7 +5,7 @@
  * neighbour's offer, it says so in its own. It may write directly when both have accepted: the
  * reader needs the writer's events to know when the bytes are there, and the writer needs the
  * reader's to know when they have been read. */
-#include "channel/device_buffers.h"
+#include "channel/device_step.h"
 
 #include <stdlib.h>
 
@@ -38,6 +38,7 @@ static rdma_status_t write_table(rdma_t *ctx, struct channel *channel)
         }
         table[ROW_BOUNCED * count + i] = (device_offset_t)outbox_offset(device, i);
     }
+    TRY(rdmai_device_follow_pack(&ctx->job, device));
     TRY(rdmai_bounce_copy(&ctx->job, &device->bounce, device->block, device->bounce.bytes,
                           ROW_COUNT * count * sizeof *table));
     return rdmai_bounce_checkpoint(&ctx->job, &device->bounce, &device->uploads);
@@ -64,12 +65,19 @@ static rdma_status_t allocate(rdma_t *ctx, struct channel *channel)
         device->table_size + device->outboxes_size + device->inboxes_size + CACHE_LINE;
     const size_t chunks = min_size(1 + device->outboxes_size / CHUNK_MIN, CHUNKS_MAX);
     bool near = false;
-    for (size_t i = 0; i < endpoints->count; i++)
+    for (size_t i = 0; i < endpoints->count; i++) {
+        /* A channel that is not yet open has no protocols. */
+        const struct endpoint_protocol *protocol = endpoints->items[i].protocol_in;
+        device->may_get_messages |= !protocol || protocol->by_message;
         near |= may_share_memory(ctx, endpoints->items[i].pid);
+    }
+    const size_t pinned = size + (device->may_get_messages ? device->inboxes_size : 0);
 
     void *block = NULL;
-    TRY(rdmai_bounce_open(job, &device->bounce, device->device, size, chunks + 1));
-    memset(device->bounce.bytes, 0, size);
+    TRY(rdmai_bounce_open(job, &device->bounce, device->device, pinned, chunks + 1));
+    memset(device->bounce.bytes, 0, pinned);
+    device->stream = device->bounce.stream;
+    TRY(rdmai_event_open(job, device->device, &device->event));
     TRY(rdmai_ipc_open(job, &channel->ipc, device->device, endpoints->count, true));
     TRY(rdmai_device_alloc(job, device->device, near ? MEMORY_EXPORTABLE : MEMORY_DEVICE,
                            size + device->inboxes_size, &block));
@@ -107,6 +115,7 @@ void rdmai_device_buffers_close(struct channel *channel)
         return;
     rdmai_bounce_close(&device->bounce);
     rdmai_ipc_close(&channel->ipc);
+    rdmai_event_close(device->event);
     rdmai_device_free(device->block);
     free(device);
     channel->device_buffers = NULL;

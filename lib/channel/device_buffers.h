@@ -10,12 +10,12 @@
  * which the host writes and reads.
  *
  * Between channel_start and channel_send, the plan queues the work that fills the device's
- * outboxes, calls rdmai_device_buffers_fetch, and then fills the host's. After
+ * outboxes on the step's stream, calls rdmai_device_buffers_fetch, and then fills the host's. After
  * rdmai_channel_finish, the host's inboxes are valid if the step is `on_host`. The device's are
- * valid for later work on the stream if it is `on_device`.
+ * valid for later work on that stream if it is `on_device`.
  *
  *     block:           | table | outboxes | inboxes of even steps | inboxes of odd steps |
- *     bounce buffers:  | table | outboxes | inboxes |                                      */
+ *     bounce buffers:  | table | outboxes | inboxes of even steps | [inboxes of odd steps] | */
 #ifndef RDMAI_CHANNEL_DEVICE_BUFFERS_H
 #define RDMAI_CHANNEL_DEVICE_BUFFERS_H
 
@@ -35,8 +35,11 @@ struct device_endpoint {
     size_t in, out;   /* offsets among the inboxes and among the outboxes */
     char *targets[2]; /* the neighbour's inboxes of even and odd steps; NULL unless mapped */
     bool direct;      /* from the next step on, this process may write them */
+    bool has_header;  /* the outbox on the device starts as that in the bounce buffers does */
 
     /* Of the step in flight. */
+    size_t staged; /* how much of the message the host's outbox has, if it is copied there */
+    bool sent;
     bool received; /* the endpoint has arrived, and any upload is queued */
     bool came_directly;
     bool complete; /* a poll has found the bytes on the device */
@@ -47,16 +50,24 @@ struct device_buffers {
     size_t header_size;
     size_t table_size, outboxes_size, inboxes_size;
     char *block;
-    struct bounce_pool bounce; /* its stream takes all of the plan's device work */
+    struct bounce_pool bounce;
+    rdma_event_t *event;   /* serves as `packed` where events are not shared */
+    bool may_get_messages; /* so the bounce buffers have inboxes of odd steps too */
     bool tried_ipc;
 
     bool on_host, on_device; /* who reads and writes the step's bytes; one or both */
+    rdma_stream_t *stream;   /* the step's, which packs and unpacks: the caller's or the pool's */
+    bool defers;             /* channel_send may leave the sends to the progress thread */
+
+    rdma_event_t *packed; /* recorded after this step's pack; NULL if nothing needs that */
+    bool follows_pack;    /* the pool's stream waits for it */
+    bool awaits_pack;     /* the host has yet to see it complete */
 
     /* Checkpoints of the bounce pool. */
-    uint64_t packed;          /* after this step's pack, where events cannot be shared */
     uint64_t uploads;         /* after the latest copy out of the bounce buffers */
     uint64_t earlier_uploads; /* the same, before this step */
-    size_t nchunks;
+    uint64_t followed;        /* the latest that the step's stream waits for */
+    size_t nchunks, nfetched;
     struct {
         uint64_t fetched;
         size_t end; /* in the block */
@@ -72,12 +83,8 @@ rdma_status_t rdmai_device_buffers_open(rdma_t *ctx, struct channel *channel, in
 /* Waits for the device, and accepts a channel without them. Neighbours unmap them before this. */
 void rdmai_device_buffers_close(struct channel *channel);
 
-/* Queues the copies of the bounced outboxes to the host, and waits for them if it packs too. */
+/* Marks the end of the pack. If the host packs too, brings the device's bytes to its outboxes. */
 rdma_status_t rdmai_device_buffers_fetch(rdma_t *ctx, struct channel *channel);
-
-/* For device_step.c: the two sides of the IPC handshake. */
-void rdmai_device_buffers_offer(rdma_t *ctx, struct channel *channel);
-rdma_status_t rdmai_device_buffers_accept(rdma_t *ctx, struct channel *channel);
 
 /* Says where the arrays of the next step are. */
 static inline void channel_set_memory(struct channel *channel, bool on_host, bool on_device)
@@ -86,10 +93,19 @@ static inline void channel_set_memory(struct channel *channel, bool on_host, boo
         return;
     channel->device_buffers->on_host = on_host;
     channel->device_buffers->on_device = on_device;
+    channel->device_buffers->defers = false;
 }
 
-/* Where an endpoint's outbox, and its inbox of a step, lie in the block. The bounce buffers have
- * the offsets of step 0. */
+/* Chooses the stream of the next step, or with NULL the pool's. The caller orders the work of
+ * earlier steps before it. */
+static inline void channel_set_stream(struct channel *channel, rdma_stream_t *stream)
+{
+    struct device_buffers *device = channel->device_buffers;
+    if (device)
+        device->stream = stream ? stream : device->bounce.stream;
+}
+
+/* Where an endpoint's outbox, and its inbox of a step, lie in the block. */
 static inline size_t outbox_offset(const struct device_buffers *device, size_t endpoint)
 {
     return device->table_size + device->items[endpoint].out;

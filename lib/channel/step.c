@@ -10,18 +10,29 @@ static bool is_missing(void *data, int pid)
 
 rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status)
 {
-    name_missing(&ctx->job, status, is_missing, channel);
+    if (!channel->has_unsent)
+        name_missing(&ctx->job, status, is_missing, channel);
     if (status == RDMA_ERR_TIMEOUT && channel->name[0])
         rdmai_set_cause(&ctx->job, "%s in %s", ctx->job.cause, rdmai_channel_label(channel).text);
     return status;
 }
 
-/* `*awaited` becomes a pid whose endpoint is incomplete, or UNKNOWN_PID if there is none. */
+static rdma_status_t progress_on_device(rdma_t *ctx, struct channel *channel, int *awaited)
+{
+    if (channel->has_unsent)
+        TRY(rdmai_device_buffers_advance(ctx, channel));
+    TRY(rdmai_endpoints_poll(&ctx->net, &channel->endpoints, awaited));
+    *awaited = channel->has_unsent ? AWAITED_DEVICE : *awaited;
+    return rdmai_device_buffers_upload(ctx, channel, awaited);
+}
+
+/* `*awaited` becomes a pid whose endpoint is incomplete, or AWAITED_DEVICE, or UNKNOWN_PID if the
+ * step is complete. */
 static ALWAYS_INLINE rdma_status_t progress(rdma_t *ctx, struct channel *channel, int *awaited)
 {
-    TRY(rdmai_endpoints_poll(&ctx->net, &channel->endpoints, awaited));
-    return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_upload(ctx, channel))
-                                             : RDMA_SUCCESS;
+    return UNLIKELY(channel->device_buffers)
+               ? as_final(progress_on_device(ctx, channel, awaited))
+               : rdmai_endpoints_poll(&ctx->net, &channel->endpoints, awaited);
 }
 
 /* ---- Unattended steps ---- */
@@ -44,8 +55,7 @@ void rdmai_channel_lend(rdma_t *ctx, struct channel *channel)
         lend_context(ctx);
 }
 
-/* This may run inside the wait of a call that has a refusal of its own to report. It may wait for
- * the device itself, and is then not entered again. */
+/* This may run inside the wait of a call that has a refusal of its own to report. */
 static void advance(rdma_t *ctx, struct channel *channel)
 {
     struct job *job = &ctx->job;
@@ -53,7 +63,6 @@ static void advance(rdma_t *ctx, struct channel *channel)
     const int last_awaited = job->last_awaited;
     int awaited = UNKNOWN_PID;
     memcpy(cause, job->cause, CAUSE_MAX);
-    channel->unattended = false;
     channel->failure = progress(ctx, channel, &awaited);
     channel->unattended = !channel->failure && awaited != UNKNOWN_PID && needs_progress(channel);
     if (channel->failure)
@@ -158,6 +167,7 @@ rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel)
 {
     int64_t last = channel->in_flight ? (int64_t)channel->endpoints.step : 0;
     TRY(rdmai_allreduce(&ctx->job, ctx->job.comm, &last, 1, MPI_MAX));
+    channel_set_stream(channel, NULL);
     if (channel->in_flight)
         TRY(rdmai_channel_finish(ctx, channel));
     channel_set_memory(channel, true, false);

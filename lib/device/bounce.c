@@ -86,6 +86,14 @@ rdma_status_t rdmai_bounce_await(struct job *job, struct bounce_pool *pool, uint
     return RDMA_SUCCESS;
 }
 
+rdma_status_t rdmai_bounce_precede(struct job *job, struct bounce_pool *pool, uint64_t checkpoint,
+                                   rdma_stream_t *stream)
+{
+    return checkpoint <= pool->reached || stream == pool->stream
+               ? RDMA_SUCCESS
+               : rdmai_stream_wait(job, stream, event_of(pool, checkpoint));
+}
+
 rdma_status_t rdmai_bounce_await_all(struct job *job, struct bounce_pool *pool)
 {
     TRY(rdmai_bounce_flush(job, pool));

@@ -59,6 +59,10 @@ rdma_status_t rdmai_bounce_test(struct job *job, struct bounce_pool *pool, uint6
                                 bool *reached);
 rdma_status_t rdmai_bounce_await(struct job *job, struct bounce_pool *pool, uint64_t checkpoint);
 
+/* Makes later work on `stream`, which may be the pool's, wait for the checkpoint. */
+rdma_status_t rdmai_bounce_precede(struct job *job, struct bounce_pool *pool, uint64_t checkpoint,
+                                   rdma_stream_t *stream);
+
 /* Waits for all the work on the stream, which needs no checkpoint. */
 rdma_status_t rdmai_bounce_await_all(struct job *job, struct bounce_pool *pool);
 

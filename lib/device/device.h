@@ -114,11 +114,15 @@ rdma_status_t rdmai_stream_open(struct job *job, int device, rdma_stream_t **str
 void rdmai_stream_close(rdma_stream_t *stream);
 
 /* Keeps the application's stream from being destroyed. RDMA_ERR_ARGUMENT if it is not live. Other
- * threads may use it too, so only join it, record on it and make it wait. */
+ * threads may use it too. */
 rdma_status_t rdmai_stream_hold(struct job *job, rdma_stream_t *stream);
 void rdmai_stream_release(rdma_stream_t *stream);
 
 int rdmai_stream_device(const rdma_stream_t *stream);
+
+/* Whether the application's stream can stand in for one from rdmai_stream_open on `device`. If not,
+ * only join it, record on it and make it wait. */
+bool rdmai_stream_takes_kernels(const rdma_stream_t *stream, int device);
 
 /* RDMA_ERR_ARGUMENT while the stream records its work into a graph, and does not run it. */
 rdma_status_t rdmai_stream_check_capture(struct job *job, rdma_stream_t *stream);

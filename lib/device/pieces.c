@@ -266,8 +266,8 @@ static bool has_one_device(void)
     return (open & (open - 1)) == 0;
 }
 
-rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
-                                       const struct device_piece *pieces, size_t count)
+static rdma_status_t copy_pieces(struct job *job, rdma_stream_t *stream,
+                                 const struct device_piece *pieces, size_t count)
 {
     return rdmai_device_copy_pieces_up_to(job, stream, pieces, count, SMALL_MAX);
 }
@@ -303,4 +303,14 @@ rdma_status_t rdmai_device_copy_pieces_up_to(struct job *job, rdma_stream_t *str
     /* The driver's copies need no mirror either. Copying a piece twice does no harm. */
     return status == RDMA_ERR_NO_MEMORY ? copy_each_small(job, stream, pieces, count, largest)
                                         : status;
+}
+
+/* Threads may share the application's stream, and so its tables. */
+rdma_status_t rdmai_device_copy_pieces(struct job *job, rdma_stream_t *stream,
+                                       const struct device_piece *pieces, size_t count)
+{
+    pthread_mutex_lock(&stream->joining);
+    const rdma_status_t status = copy_pieces(job, stream, pieces, count);
+    pthread_mutex_unlock(&stream->joining);
+    return status;
 }

@@ -125,6 +125,16 @@ int rdmai_stream_device(const rdma_stream_t *stream)
     return stream->device;
 }
 
+/* Under CUDA and HIP, this handle names another stream on each thread. */
+#define PER_THREAD_STREAM ((void *)2)
+
+/* Kernels and events belong to the primary context. An OpenCL queue may run out of order. */
+bool rdmai_stream_takes_kernels(const rdma_stream_t *stream, int device)
+{
+    return stream->device == device && !stream->context && !backend()->handles &&
+           stream->native != PER_THREAD_STREAM;
+}
+
 rdma_status_t rdmai_stream_check_capture(struct job *job, rdma_stream_t *stream)
 {
     return backend()->stream_check_capture ? backend()->stream_check_capture(job, stream)

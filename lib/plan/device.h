@@ -15,8 +15,14 @@ static inline bool has_device_buffers(const rdma_halo_t *halo)
     return UNLIKELY(halo->channel.device_buffers != NULL);
 }
 
-/* The stream for all of a plan's device work. The plan has device buffers. */
+/* The stream that packs and unpacks in the exchange in flight. It is the caller's if that can take
+ * the plan's kernels, and otherwise the plan's own. The plan has device buffers. */
 static inline rdma_stream_t *halo_stream(const rdma_halo_t *halo)
+{
+    return halo->channel.device_buffers->stream;
+}
+
+static inline rdma_stream_t *halo_own_stream(const rdma_halo_t *halo)
 {
     return halo->channel.device_buffers->bounce.stream;
 }
@@ -49,6 +55,10 @@ rdma_status_t rdmai_halo_own_device_buffers(rdma_halo_t *halo);
 void rdmai_halo_find_kernel(rdma_halo_t *halo, const char *name);
 rdma_status_t rdmai_halo_upload_tables(rdma_halo_t *halo, const struct buffer *contents,
                                        size_t room);
+
+/* Waits for the work of earlier exchanges. Whoever clears `device.prepared` calls it, so that the
+ * next exchange can overwrite the tables. */
+rdma_status_t rdmai_halo_await_tables(rdma_halo_t *halo);
 
 static inline rdma_status_t no_memory_for_tables(rdma_halo_t *halo)
 {

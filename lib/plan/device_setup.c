@@ -6,6 +6,7 @@
 void rdmai_halo_drop_stream(struct channel *channel)
 {
     struct halo_device *device = &((rdma_halo_t *)channel)->device;
+    channel_set_stream(channel, NULL);
     rdmai_event_close(device->callers_event);
     rdmai_stream_release(device->callers_stream);
     device->callers_event = NULL;
@@ -16,6 +17,7 @@ void rdmai_halo_forget_device(rdma_halo_t *halo)
 {
     struct halo_device *device = &halo->device;
     rdmai_device_free(device->tables);
+    rdmai_device_free(device->outgrown);
     *device = (struct halo_device){.callers_stream = device->callers_stream,
                                    .callers_event = device->callers_event};
     for (size_t i = 0; i < halo->arrays_room; i++) {
@@ -35,6 +37,24 @@ void rdmai_halo_device_release(rdma_halo_t *halo)
     }
 }
 
+static rdma_status_t await_exchanges(rdma_halo_t *halo)
+{
+    struct job *job = &halo->ctx->job;
+    if (!has_device_buffers(halo))
+        return RDMA_SUCCESS;
+    if (halo->device.callers_event)
+        TRY(rdmai_event_await(job, halo->device.callers_event));
+    return rdmai_stream_await(job, halo_own_stream(halo));
+}
+
+rdma_status_t rdmai_halo_await_tables(rdma_halo_t *halo)
+{
+    TRY(await_exchanges(halo));
+    rdmai_device_free(halo->device.outgrown);
+    halo->device.outgrown = NULL;
+    return RDMA_SUCCESS;
+}
+
 /* Work that the plan has queued is ordered against the old stream only, so it is finished first. */
 static rdma_status_t set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
 {
@@ -42,8 +62,7 @@ static rdma_status_t set_stream(rdma_halo_t *halo, rdma_stream_t *stream)
     TRY(rdmai_halo_check_idle(halo));
     if (stream == halo->device.callers_stream)
         return RDMA_SUCCESS;
-    if (has_device_buffers(halo))
-        TRY(rdmai_stream_await(job, halo_stream(halo)));
+    TRY(await_exchanges(halo));
     rdma_event_t *event = NULL;
     if (stream) {
         TRY(rdmai_stream_hold(job, stream));
@@ -92,12 +111,14 @@ rdma_status_t rdmai_halo_upload_tables(rdma_halo_t *halo, const struct buffer *c
         room += device->tables ? room / 4 : 0; /* tables that have grown may grow again */
         TRY(rdmai_device_alloc(job, halo->channel.device_buffers->device, MEMORY_DEVICE, room,
                                &tables));
-        rdmai_device_free(device->tables);
+        rdmai_device_free(device->outgrown);
+        device->outgrown = device->tables;
         device->tables = tables;
         device->tables_room = room;
     }
-    TRY(rdmai_device_copy(job, halo_stream(halo), device->tables, contents->bytes, contents->used));
-    return rdmai_stream_await(job, halo_stream(halo));
+    rdma_stream_t *stream = halo_own_stream(halo);
+    TRY(rdmai_device_copy(job, stream, device->tables, contents->bytes, contents->used));
+    return rdmai_stream_await(job, stream);
 }
 
 /* `*device` is the plan's, or -1 while it has none. Any device reaches managed memory. */
@@ -133,15 +154,27 @@ static rdma_status_t check_not_freed(rdma_halo_t *halo, size_t i)
                      halo->kind->array_noun, i);
 }
 
+/* `*allocation` is that of the array before, and saves asking the driver if it has this one too. */
+static bool find_allocation(rdma_t *ctx, const struct halo_array *array,
+                            struct device_allocation *allocation)
+{
+    if (allocation->id && !allocation->managed && !allocation->unbounded &&
+        fits((uintptr_t)array->host - (uintptr_t)allocation->base, array->size, allocation->size))
+        return true;
+    const bool found = rdmai_is_device(ctx, array->host, allocation);
+    allocation->id = found ? allocation->id : 0;
+    return found;
+}
+
 rdma_status_t rdmai_halo_classify(rdma_halo_t *halo, int *device, bool *on_host)
 {
     int of_managed = -1;
+    struct device_allocation allocation = {0};
     *device = has_device_buffers(halo) ? halo->channel.device_buffers->device : -1;
     halo->device.involved = halo->device.owns_buffers;
     for (size_t i = 0; i < halo->narrays; i++) {
         struct halo_array *array = &halo->arrays[i];
-        struct device_allocation allocation = {0};
-        const bool found = array->size > 0 && rdmai_is_device(halo->ctx, array->host, &allocation);
+        const bool found = array->size > 0 && find_allocation(halo->ctx, array, &allocation);
         array->device = found ? array->host : NULL;
         array->allocation = allocation.id;
         if (found) {

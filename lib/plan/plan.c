@@ -232,7 +232,7 @@ static rdma_status_t set_op(rdma_halo_t *halo, rdma_op_t op)
     if (op != halo->op && halo->kind->set_op)
         TRY(halo->kind->set_op(halo, op));
     halo->op = op;
-    return RDMA_SUCCESS;
+    return halo->device.prepared ? RDMA_SUCCESS : as_final(rdmai_halo_await_tables(halo));
 }
 
 rdma_status_t rdma_halo_set_op(rdma_halo_t *halo, rdma_op_t op)

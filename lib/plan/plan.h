@@ -28,6 +28,7 @@ struct halo_kind {
     size_t size;        /* of the struct that embeds the plan */
     size_t header_size; /* how much of each message the host writes and reads, even on a device */
     bool lengths_vary;  /* its messages may be much shorter than their buffers */
+    bool steps_if_refused;  /* an exchange whose arrays are refused still runs, without them */
     const char *array_noun; /* how error messages name one of its arrays */
 
     /* Checks the caller's arrays, and stores each in `arrays[i].host`. */
@@ -91,15 +92,17 @@ struct halo_array {
 /* All zeros until the plan meets device memory or a stream. */
 struct halo_device {
     rdma_stream_t *callers_stream; /* from rdma_halo_set_stream */
-    rdma_event_t *callers_event;   /* with which the host waits for that */
+    rdma_event_t *callers_event;   /* recorded there, after the plan's latest work or later */
     bool owns_buffers;             /* a face plan that was created with RDMA_HALO_DEVICE */
     bool involved;                 /* the exchange in flight has device memory */
+    bool refused;                  /* the latest exchange could not locate its arrays */
 
     bool prepared;
     bool mirrored;
     const struct device_kernel *kernel;
     char *tables; /* the kind's, in device memory */
     size_t tables_room;
+    char *outgrown; /* earlier tables, as freeing them in an exchange would wait for the device */
 };
 
 struct rdma_halo {

@@ -182,8 +182,7 @@ static rdma_status_t complete_staged(struct list_plan *plan, bool *renew)
     if (halo->op != RDMA_OP_COPY)
         TRY(rdmai_lists_fold_repeats(plan, &plan->staged.pattern, &plan->staged.tables));
     TRY(rdmai_lists_link(plan, renew));
-    return has_device_buffers(halo) ? rdmai_stream_await(&halo->ctx->job, halo_stream(halo))
-                                    : RDMA_SUCCESS;
+    return rdmai_halo_await_tables(halo);
 }
 
 static rdma_status_t renew_channel(struct list_plan *plan, const struct consensus *consensus)
