@@ -16,7 +16,10 @@
  * A global fence sends batches and answers in rounds (transport/phase.h), and a peer fence pair by
  * pair (peers.h). A fence can be left between steps. A split fence of either kind goes on
  * whenever its thread waits, or on the progress thread, as far as apply. A peer fence that has run
- * out of memory goes on in the next rdma_fence_peers or rdma_fence_peers_begin. */
+ * out of memory goes on in the next rdma_fence_peers or rdma_fence_peers_begin.
+ *
+ * Work on the caller's stream may use any of its memory. A fence waits for that work before the
+ * schedule or before apply, but only if that step reaches the memory. */
 #ifndef RDMAI_SUPERSTEP_FENCE_H
 #define RDMAI_SUPERSTEP_FENCE_H
 
