@@ -4,7 +4,8 @@ tests_check_rdma_SOURCES += \
 	tests/runtime/exit.c \
 	tests/runtime/init.c \
 	tests/runtime/lost_process.c \
-	tests/runtime/progress.c
+	tests/runtime/progress.c \
+	tests/runtime/progress_thread.c
 EXTRA_DIST += \
 	tests/runtime/lost_process.sh
 if HAVE_CHECK
