@@ -39,9 +39,14 @@ include tests/packaging/Makefile.inc
 EXTRA_DIST += tests/instrumented.sh tests/examples/fuzz_matrix.c
 
 .PHONY: check-instrumented soak
+if HAVE_CHECK
+suite = tests/check-rdma$(EXEEXT)
+suite_link = $(tests_check_rdma_OBJECTS) $(tests_check_rdma_LDFLAGS:-export-dynamic=-rdynamic) \
+	$(OPENMP_CFLAGS) $(tests_check_rdma_LDADD:lib/libinternal.la=)
+endif
 check-instrumented: lib/libinternal.la $(BUILT_SOURCES)
-	@$(MAKE) $(AM_MAKEFLAGS) $(standins)
-	@$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/instrumented.sh
+	@$(MAKE) $(AM_MAKEFLAGS) $(standins) $(suite)
+	@$(AM_TESTS_ENVIRONMENT) SUITE_LINK='$(suite_link)' bash $(top_srcdir)/tests/instrumented.sh
 
 # Every test at full length, and the jobs that are too large for "make check".
 soak:

@@ -65,6 +65,27 @@ queues_on_a_device() {
     "${run[@]}" "$work/queues/program"
 }
 
+# The suite's own objects, with the instrumented library, on the real MPI. That must be MPICH, as
+# it orders its threads by locks that the sanitizer sees.
+link_suite() (
+  local objects
+  [[ -n ${SUITE_LINK:-} ]] || skip "the suite needs Check"
+  [[ $("$MPIEXEC" --version 2>&1) == *HYDRA* ]] || skip "the MPI is not MPICH"
+  mapfile -t objects < <(find "$work/threads/lib" -name '*.o')
+  cd "$top_builddir" || exit
+  # shellcheck disable=SC2086 # a list of files and flags
+  "${cc[@]}" -fsanitize=thread -o "$work/suite" "${objects[@]}" $SUITE_LINK lib/.libs/libinternal.a \
+    -Wl,--defsym=team_mmap=mmap,--defsym=team_munmap=munmap
+)
+
+# beside_the_thread GROUPS [SETTING...]
+beside_the_thread() {
+  [[ -x $work/suite ]] || skip "the suite was not linked"
+  # shellcheck disable=SC2086 # a list of groups
+  env RDMA_PROGRESS=thread UCX_MEM_EVENTS=no "${@:2}" RUN_SECONDS=$seconds \
+    "$MPI_RUN" "$MPIEXEC" 2 setarch -R "$work/suite" --inside $1
+}
+
 # fuzz NAME SOURCE...
 fuzz() {
   compile "$1" "$FOR_FUZZING" "${@:2}"
@@ -112,6 +133,9 @@ check "three contexts and all signalling in shared memory, under ThreadSanitizer
 check "thread queues beside their context, under ThreadSanitizer" \
   has_no_races queues tests/context/queue_races.c tests/support/operations.c
 check "the same with device memory" queues_on_a_device
+check "the suite links with that library" link_suite
+check "the progress thread, under ThreadSanitizer" \
+  beside_the_thread progress-thread RDMA_TRANSPORT=msg RDMA_TRACE="$work/trace-%p"
 check "the library compiles for libFuzzer" compile library "$FOR_FUZZING" "${fuzzed[@]}"
 check "$runs damaged batches" fuzz batch tests/queue/fuzz_batch.c tests/support/thread_mpi.c
 check "$runs texts as settings" fuzz settings tests/util/fuzz_settings.c

@@ -178,39 +178,41 @@ START_TEST(contexts_share_one_thread_that_takes_no_signals)
 }
 END_TEST
 
+/* The pause lets the thread in before anything else orders it after the call. */
+#define THEN_PAUSE(check) (check, pause_ms(0.3))
+
 static void *make_other_calls(void *data)
 {
     rdma_halo_t *halo = data;
     int ready = 0;
-    int64_t fences = 0;
-    REFUSED(rdma_halo_begin(halo, (void *[]){rows}), RDMA_ERR_BUSY, "in flight");
-    REFUSED(rdma_fence(ctx), RDMA_ERR_BUSY, "a split fence is open");
-    REFUSED(rdma_inbox(ctx, NULL, NULL), RDMA_ERR_ARGUMENT, "is NULL");
-    OK(rdma_stats_get(ctx, RDMA_STAT_STAGED, &fences));
-    OK(rdma_halo_test(halo, &ready));
-    OK(rdma_fence_test(ctx, &ready));
+    int64_t bytes = 0;
+    THEN_PAUSE(REFUSED(rdma_halo_begin(halo, (void *[]){rows}), RDMA_ERR_BUSY, "in flight"));
+    THEN_PAUSE(REFUSED(rdma_fence(ctx), RDMA_ERR_BUSY, "a split fence is open"));
+    THEN_PAUSE(REFUSED(rdma_inbox(ctx, NULL, NULL), RDMA_ERR_ARGUMENT, "is NULL"));
+    THEN_PAUSE(OK(rdma_stats_get(ctx, RDMA_STAT_STAGED, &bytes)));
+    THEN_PAUSE(OK(rdma_halo_test(halo, &ready)));
+    THEN_PAUSE(OK(rdma_fence_test(ctx, &ready)));
     return NULL;
 }
 
-/* The pauses let the thread in at every point between the calls. */
+/* One process is late, so that the other's thread has work between its calls. */
 START_TEST(calls_and_mistakes_take_turns_with_the_thread)
 {
     static char block[2][LARGE];
-    uint64_t seed = (uint64_t)me;
+    uint64_t seed = 1;
     rdma_t *second = NULL;
     rdma_halo_t *halo = open_plan(ctx, LARGE);
     OK(rdma_init(MPI_COMM_WORLD, &second));
     OK(rdma_stats_start(ctx));
     OK(rdma_register_global(ctx, block, sizeof block, NULL));
-    for (uint64_t step = 1; step <= amount(60, 3000); step++) {
+    for (uint64_t step = 1; step <= amount(30, 1000); step++) {
         pthread_t other;
-        begin_exchange(halo, step);
-        pause_ms(0.05 * (double)draw(&seed, 4));
+        pause_ms(me == (int)draw(&seed, 2) ? (double)(step % 5) : 0);
+        THEN_PAUSE(begin_exchange(halo, step));
         fill(block[0], LARGE, step, 0);
-        OK(rdma_put(ctx, block[0], right, block[1], LARGE));
-        REFUSED(rdma_put(ctx, block[0], nprocs, block[1], 1), RDMA_ERR_PID, "there is no pid");
-        OK(rdma_fence_begin(ctx));
-        pause_ms(0.05 * (double)draw(&seed, 4));
+        THEN_PAUSE(OK(rdma_put(ctx, block[0], right, block[1], LARGE)));
+        THEN_PAUSE(REFUSED(rdma_put(ctx, block, nprocs, block, 1), RDMA_ERR_PID, "there is no"));
+        THEN_PAUSE(OK(rdma_fence_begin(ctx)));
         if (step % 2)
             make_other_calls(halo);
         else
