@@ -2,8 +2,10 @@
 #include "harness.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -16,6 +18,19 @@ int me, nprocs, left, right;
 int errors_seen;
 char error_seen[1024];
 char test_position[64];
+
+static const char *current_test = "the start of MPI", *job_skipped;
+
+void report_skip(const char *reason)
+{
+    if (me == 0)
+        printf(TEST_SKIPPED "%s # SKIP %s\n", current_test, reason);
+}
+
+void skip_job(const char *reason)
+{
+    job_skipped = reason;
+}
 
 void fail_test(const char *file, int line, const char *format, ...)
 {
@@ -177,6 +192,38 @@ static _Noreturn void end_job(const TTest *test, const char *message)
     _exit(EXIT_FAILURE);
 }
 
+/* A host with a GPU may have no debugger. The pause lets the other processes print too. */
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): the process ends anyway */
+static void end_hung_job(int unused)
+{
+    void *frames[24];
+    (void)unused;
+    dprintf(STDERR_FILENO, "pid %d: %s: %sTEST_PATIENCE is over, in:\n", me, current_test,
+            test_position);
+    backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDERR_FILENO);
+    pause_ms(300);
+    _exit(EXIT_FAILURE);
+}
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp) */
+
+/* Not by alarm(), as Check takes its signal. */
+static void watch(const char *name)
+{
+    static timer_t timer;
+    static bool has_timer;
+    const time_t patience = (time_t)number_from("TEST_PATIENCE", 0);
+    current_test = name;
+    if (patience == 0)
+        return;
+    if (!has_timer) {
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM};
+        backtrace(&(void *){NULL}, 1); /* loads what the handler needs */
+        signal(SIGVTALRM, end_hung_job);
+        has_timer = timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
+    }
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {patience}}, NULL);
+}
+
 /* Not a fixture: Check would run that after a failure too, and it would wait for the others. */
 static void close_after(const TTest *test)
 {
@@ -197,6 +244,7 @@ static void run_test(const struct group *group, const TTest *test)
     SRunner *runner = srunner_create(suite);
     srunner_set_fork_status(runner, CK_NOFORK);
     *test_position = '\0';
+    watch(test->name);
     const double start = real_seconds();
     srunner_run_all(runner, CK_SILENT);
     if (srunner_ntests_run(runner) != 1)
@@ -206,7 +254,8 @@ static void run_test(const struct group *group, const TTest *test)
     if (has_context)
         close_after(test);
     if (me == 0 && getenv("TEST_VERBOSE"))
-        printf("%6.2f s %s: %s\n", real_seconds() - start, group->name, test->name);
+        printf(TEST_PASSED "%6.2f s %s: %s\n", real_seconds() - start, group->name, test->name);
+    fflush(stdout);
     srunner_free(runner);
 }
 
@@ -229,15 +278,23 @@ int run_groups(const struct group *const *groups)
     const enum setup setup = groups[0]->setup;
     if (getenv("TEST_DENY_ATTACH"))
         deny_attach();
+    watch(current_test);
     if (setup != SETUP_NOTHING)
         start_mpi(setup);
     int count = 0;
-    for (; *groups; groups++) {
-        for (size_t i = 0; (*groups)->tests[i]; i++, count++)
+    for (uint64_t place = 0, first = number_from("TEST_FIRST", 0); *groups; groups++) {
+        for (size_t i = 0; (*groups)->tests[i] && !job_skipped; i++) {
+            if (place++ < first)
+                continue;
             run_test(*groups, *(*groups)->tests[i]);
+            count++;
+        }
     }
+    if (job_skipped && me == 0)
+        printf(JOB_SKIPPED "%s\n", job_skipped);
     printf("pid %d of %d ran %d tests\n", me, nprocs, count);
     fflush(stdout);
+    watch("the end of the process");
     int finished = 0;
     MPI_Finalized(&finished);
     if (setup != SETUP_NOTHING && !finished)

@@ -58,6 +58,20 @@ extern char test_position[64];
 #define REFUSED_BY(handle, call, status, words)                                                    \
     expect_status_of(handle, __FILE__, __LINE__, call, status, words)
 
+/* Leaves the test, and reports it as skipped. All processes must decide alike. */
+#define SKIP_UNLESS(condition, reason)                                                             \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            report_skip(reason);                                                                   \
+            return;                                                                                \
+        }                                                                                          \
+    } while (0)
+
+void report_skip(const char *reason);
+
+/* No later test of the job runs, and the job is reported as skipped. */
+void skip_job(const char *reason);
+
 _Noreturn void fail_test(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

@@ -6,13 +6,23 @@
 
 #include "harness.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define TIMED_OUT 124
-#define GROUPS_MAX 32
-#define AT_ONCE 4
+#define GROUPS_MAX 48
+#define SLEEPERS 4
+
+/* For jobs that persist. */
+#define AT_ONCE_MAX 6
+#define CORES_FOR_A_JOB 3
+#define LAUNCHES_MAX 4
+#define PATIENCE_SECONDS 30
+#define SLOW_SECONDS 2
 
 /* Open MPI's jobs race to create and remove one directory in TMPDIR. */
 #define IN_OWN_TMPDIR                                                                              \
@@ -100,35 +110,70 @@ static size_t add_words(char **words, size_t count, const char *text)
 
 /* A job that has been started. */
 struct running {
-    struct launch job; /* whose `groups` and `settings` may be gone */
-    char name[1024];
+    struct launch job; /* whose `groups` and `settings` may be gone, and so have copies here */
+    char groups[1024], settings[400], name[1500];
+    size_t first; /* so many tests are left out, as earlier launches have tried them */
+    int launches;
     FILE *output;
     double start;
     pid_t child;
 };
 
-static struct running running[AT_ONCE];
+static struct running running[AT_ONCE_MAX];
 static size_t running_count;
+static double deadline = INFINITY;
 
-static _Noreturn void become(const struct launch *job, FILE *output)
+static void set_number(const char *name, uint64_t value, bool replace)
 {
-    char *words[64] = {"env"};
-    size_t count = add_words(words, 1, job->settings);
-    if (job->flags & SLEEPS) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    setenv(name, text, replace);
+}
+
+static _Noreturn void become(const struct running *run)
+{
+    char *words[GROUPS_MAX + 32] = {"env"};
+    size_t count = add_words(words, 1, run->settings);
+    if (run->job.flags & (SLEEPS | PERSISTS)) {
         words[count++] = "sh";
         words[count++] = "-c";
         words[count++] = IN_OWN_TMPDIR;
     }
+    if (run->job.flags & PERSISTS) {
+        set_number("TEST_VERBOSE", 1, false);
+        set_number("TEST_PATIENCE", PATIENCE_SECONDS, false);
+        set_number("TEST_FIRST", run->first, true);
+    }
+    if (isfinite(deadline))
+        set_number("RUN_SECONDS", 1 + (uint64_t)(deadline - run->start), true);
     words[count++] = getenv("MPI_RUN");
     words[count++] = launcher;
-    words[count++] = (char *)job->processes;
+    words[count++] = (char *)run->job.processes;
     words[count++] = self;
     words[count++] = "--inside";
-    add_words(words, count, job->groups);
-    dup2(fileno(output), STDOUT_FILENO);
-    dup2(fileno(output), STDERR_FILENO);
+    add_words(words, count, run->groups);
+    dup2(fileno(run->output), STDOUT_FILENO);
+    dup2(fileno(run->output), STDERR_FILENO);
     execvp(words[0], words);
     _exit(127);
+}
+
+static void start(struct running run)
+{
+    run.start = real_seconds();
+    if (run.start >= deadline) {
+        printf("not ok %d - %s: not run, as the time is over\n", ++launched, run.name);
+        failed++;
+        return;
+    }
+    fflush(stdout);
+    run.output = tmpfile();
+    run.launches++;
+    if (!run.output || (run.child = fork()) < 0)
+        abort();
+    if (run.child == 0)
+        become(&run);
+    running[running_count++] = run;
 }
 
 static bool judge(const struct launch *job, int status, const char *output)
@@ -150,6 +195,21 @@ static void mark_groups(const char *groups)
     }
 }
 
+/* NULL if the groups have no more than `place` tests. */
+static const char *test_at(const char *groups, size_t place)
+{
+    char names[1024];
+    snprintf(names, sizeof names, "%s", groups);
+    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+        const struct group *group = find_group(name);
+        for (size_t i = 0; group && group->tests[i]; i++) {
+            if (place-- == 0)
+                return (*group->tests[i])->name;
+        }
+    }
+    return NULL;
+}
+
 static bool is_wanted(const char *name, unsigned flags)
 {
     for (char **filter = filters; *filter; filter++) {
@@ -163,21 +223,58 @@ static bool is_wanted(const char *name, unsigned flags)
     return !(flags & SOAK) || getenv("TEST_SOAK");
 }
 
-static void report(const struct running *run, int status)
+static const char *after(const char *line, const char *beginning)
+{
+    return strncmp(line, beginning, strlen(beginning)) == 0 ? line + strlen(beginning) : NULL;
+}
+
+/* Shows what matters of a job's output. Gives the number of tests that passed, if it tells. */
+static size_t show_output(char *text, bool passed)
+{
+    const bool verbose = getenv("TEST_VERBOSE");
+    size_t tests = 0;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        const char *time = after(line, TEST_PASSED), *skipped = after(line, TEST_SKIPPED);
+        tests += time != NULL;
+        if (skipped)
+            printf("ok %d - %s\n", ++launched, skipped);
+        else if (verbose || (time ? strtod(time, NULL) >= SLOW_SECONDS : !passed))
+            printf("# %s\n", line);
+    }
+    return tests;
+}
+
+static void conclude(struct running run, int status)
 {
     static char text[MIB]; /* all that mpi-run passes on */
-    rewind(run->output);
-    text[fread(text, 1, sizeof text - 1, run->output)] = '\0';
-    fclose(run->output);
-    const bool passed = judge(&run->job, status, text);
-    printf("%s %d - %s (%.1f s)\n", passed ? "ok" : "not ok", ++launched, run->name,
-           real_seconds() - run->start);
-    if (passed && !getenv("TEST_VERBOSE"))
-        return;
+    char note[200];
+    rewind(run.output);
+    text[fread(text, 1, sizeof text - 1, run.output)] = '\0';
+    fclose(run.output);
+    const bool passed = judge(&run.job, status, text);
+    const char *skipped = passed ? strstr(text, JOB_SKIPPED) : NULL;
+    const char *why = skipped ? after(skipped, JOB_SKIPPED) : NULL;
+    if (why)
+        snprintf(note, sizeof note, "# SKIP %.*s", (int)strcspn(why, "\n"), why);
+    else
+        snprintf(note, sizeof note, "(%.1f s)", real_seconds() - run.start);
+    printf("%s %d - %s", passed ? "ok" : "not ok", ++launched, run.name);
+    if (run.first > 0)
+        printf(", TEST_FIRST=%zu", run.first);
+    printf(" %s\n", note);
     failed += !passed;
-    printf("# exit status %d%s\n", status, status == TIMED_OUT ? " (timed out)" : "");
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        printf("# %s\n", line);
+    if (!passed)
+        printf("# exit status %d%s\n", status, status == TIMED_OUT ? " (timed out)" : "");
+    run.first += show_output(text, passed);
+    if (!passed && run.job.flags & PERSISTS) {
+        printf("# pid 0 had got to %s\n", test_at(run.groups, run.first++) ?: "the end");
+        const char *next = test_at(run.groups, run.first);
+        if (next && run.launches < LAUNCHES_MAX)
+            start(run);
+        else if (next)
+            printf("# given up before %s (TEST_FIRST=%zu)\n", next, run.first);
+    }
+    fflush(stdout);
 }
 
 /* Reports jobs as they end, until `most` are left. */
@@ -189,17 +286,30 @@ static void await_jobs(size_t most)
         if (child < 0)
             abort();
         for (size_t i = 0; i < running_count; i++) {
-            if (running[i].child != child)
+            const struct running run = running[i];
+            if (run.child != child)
                 continue;
-            report(&running[i], WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
             running[i] = running[--running_count];
+            conclude(run, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+            break;
         }
     }
+}
+
+static size_t at_once(unsigned flags)
+{
+    cpu_set_t cores;
+    if (!(flags & PERSISTS) || sched_getaffinity(0, sizeof cores, &cores))
+        return flags & SLEEPS ? SLEEPERS : 1;
+    const size_t wanted = number_from("TEST_AT_ONCE", (size_t)CPU_COUNT(&cores) / CORES_FOR_A_JOB);
+    return min_size(max_size(wanted, 1), AT_ONCE_MAX);
 }
 
 void launch(struct launch job)
 {
     struct running run = {.job = job};
+    snprintf(run.groups, sizeof run.groups, "%s", job.groups);
+    snprintf(run.settings, sizeof run.settings, "%s", job.settings);
     snprintf(run.name, sizeof run.name, "%s, on %s%s%s", job.groups, job.processes,
              *job.settings ? ", " : "", job.settings);
     mark_groups(job.groups);
@@ -210,17 +320,9 @@ void launch(struct launch job)
         printf("ok %d - %s # SKIP %s\n", ++launched, run.name, reason);
         return;
     }
-
-    await_jobs(job.flags & SLEEPS ? AT_ONCE - 1 : 0);
-    fflush(stdout);
-    run.output = tmpfile();
-    run.start = real_seconds();
-    if (!run.output || (run.child = fork()) < 0)
-        abort();
-    if (run.child == 0)
-        become(&job, run.output);
-    running[running_count++] = run;
-    if (!(job.flags & SLEEPS))
+    await_jobs(at_once(job.flags) - 1);
+    start(run);
+    if (!(job.flags & (SLEEPS | PERSISTS)))
         await_jobs(0);
 }
 
@@ -287,6 +389,8 @@ int main(int argc, char **argv)
         printf("Bail out! Set MPI_RUN and MPIEXEC, as make check does.\n");
         return EXIT_FAILURE;
     }
+    if (getenv("TEST_SECONDS"))
+        deadline = real_seconds() + (double)number_from("TEST_SECONDS", 0);
     for (size_t i = 0; i < job_list_count; i++) {
         skip_reason = NULL;
         job_lists[i]();

@@ -12,7 +12,15 @@ enum {
     NEEDS_MEMORY = 8,
     NEEDS_OPEN_MPI_4 = 16,
     SLEEPS = 32, /* It mostly waits for a clock, so it runs beside the next jobs with this flag. */
+    /* For a machine that is had only briefly. The job runs beside the next such jobs if there are
+     * cores for that, and after a test has failed or hung, it starts again at the next test. */
+    PERSISTS = 64,
 };
+
+/* How the lines begin by which a job tells of its tests. */
+#define TEST_PASSED "passed: "
+#define TEST_SKIPPED "skipped: "
+#define JOB_SKIPPED "job skipped: "
 
 #define ANY_FAILURE (-1)
 
