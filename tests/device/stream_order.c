@@ -1,5 +1,5 @@
 /* Fences and exchanges come after the caller's device work, wherever that runs and whatever memory
- * it writes. Needs the stand-in, with two devices and the late schedule. */
+ * it writes. A stand-in must have the late schedule. */
 #include "plan/device.h"
 
 #include "common.h"
@@ -29,13 +29,21 @@ static void write_now(const struct callback *self)
     memcpy(write->target, write->bytes, RING_BLOCK);
 }
 
+/* Long enough for a whole step on a real device. */
+static void dawdle(const struct callback *self)
+{
+    (void)self;
+    pause_ms(standin() ? 0 : 3);
+}
+
 /* A host function plays the kernel that writes host memory. */
 static void write_late(const struct work *work, char *block, uint64_t key)
 {
-    static const struct callback callback = {write_now};
+    static const struct callback callback = {write_now}, delay = {dawdle};
     struct late_write *write = &writes[queued++ % COUNT_OF(writes)];
     write->target = block;
     fill(write->bytes, RING_BLOCK, key, 0);
+    ck_assert_int_eq(app_vendor()->call_back(work->native, &delay), 0);
     if (work->on_host) {
         ck_assert_int_eq(app_vendor()->call_back(work->native, &callback), 0);
         return;
@@ -48,7 +56,12 @@ static bool ends_with_key(const struct work *work, const char *block, uint64_t k
 {
     ck_assert_int_eq(app_vendor()->synchronize(work->native), 0);
     ck_assert_int_eq(app_vendor()->synchronize(NULL), 0);
-    return is_filled(standin()->bytes_of(block), RING_BLOCK, key, 0);
+    char seen[RING_BLOCK];
+    if (work->on_host)
+        return is_filled(block, RING_BLOCK, key, 0);
+    ck_assert_int_eq(app_vendor()->copy(work->native, seen, block, RING_BLOCK), 0);
+    ck_assert_int_eq(app_vendor()->synchronize(work->native), 0);
+    return is_filled(seen, RING_BLOCK, key, 0);
 }
 
 static void expect_ordered_exchanges(const struct work *work, enum ring_kind kind)
@@ -150,6 +163,9 @@ END_TEST
 /* The device that computes is the current one, the selected one, or the stream's. */
 START_TEST(managed_memory_may_be_used_on_another_device_than_its_first)
 {
+    int devices = 0;
+    OK(rdma_device_count(&devices));
+    SKIP_UNLESS(devices > 1, "needs two devices");
     for (int turn = 0; turn < 3; turn++) {
         app_select(0);
         char *array = app_alloc(APP_MANAGED, 3 * RING_BLOCK);

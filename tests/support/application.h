@@ -16,7 +16,8 @@
 /* Loads nothing. */
 rdma_backend_t app_backend(void);
 
-/* The stand-in's counters and injected failures; NULL on a real driver. */
+/* The stand-in's counters and injected failures; NULL on a real driver, and in a rehearsal for one.
+ */
 const struct standin_control *standin(void);
 
 /* Whether plain device memory is expected to move by IPC, and small transfers by kernels. Only on

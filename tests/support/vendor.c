@@ -112,14 +112,19 @@ void *vendor_symbol(const char *cuda_name, const char *hip_name)
     return must_find(the_library(), app_backend() == RDMA_BACKEND_CUDA ? cuda_name : hip_name);
 }
 
-const struct standin_control *standin(void)
+static const struct standin_control *loaded_standin(void)
 {
     return *standin_path ? must_find(the_library(), "standin_control") : NULL;
 }
 
+const struct standin_control *standin(void)
+{
+    return getenv("TEST_GPU") ? NULL : loaded_standin();
+}
+
 bool as_application(bool on)
 {
-    return standin() && standin()->as_application(on);
+    return loaded_standin() && loaded_standin()->as_application(on);
 }
 
 static bool variable_is(const char *name, const char *value)
