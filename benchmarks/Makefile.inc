@@ -9,6 +9,9 @@ benchmarks_bench_SOURCES = \
 	benchmarks/main.c \
 	benchmarks/operations.c \
 	benchmarks/overlap.c \
+	benchmarks/overlap.h \
+	benchmarks/overlap_faces.c \
+	benchmarks/overlap_mpi.c \
 	benchmarks/peers.c \
 	benchmarks/plans.c \
 	benchmarks/programs.c \

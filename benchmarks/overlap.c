@@ -1,4 +1,6 @@
 /* The table of overlap: how much of a split fence or a halo exchange hides behind computation. */
+#include "overlap.h"
+
 #include "bench/block.h"
 #include "bench/transfers.h"
 #include "tables.h"
@@ -29,7 +31,7 @@ struct step {
 };
 
 /* One chain of dependent multiplications, which goes on from call to call. */
-__attribute__((noinline)) static void compute(long rounds)
+__attribute__((noinline)) void compute(long rounds)
 {
     static volatile uint64_t kept = 1;
     uint64_t x = kept;

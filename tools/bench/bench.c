@@ -55,7 +55,7 @@ static void print_help(const struct program *program)
            "\nTables (the first is the default):\n",
            program->name);
     for (const struct table *const *table = program->tables; *table; table++)
-        printf("  %-11s %s; %d%s processes, %g s\n", (*table)->name, (*table)->summary,
+        printf("  %-12s %s; %d%s processes, %g s\n", (*table)->name, (*table)->summary,
                (*table)->nprocs, (*table)->or_more ? " or more" : "", (*table)->seconds);
     puts("\nOptions:\n"
          "  --only TEXT      run only the rows whose name contains TEXT\n"
@@ -221,7 +221,10 @@ int bench_main(const struct program *program, int argc, char **argv)
         bench.table->prepare();
 
     int level = MPI_THREAD_SINGLE;
-    if (bench.table->has_threads)
+    const char *progress = getenv("RDMA_PROGRESS");
+    if (progress && strcasecmp(progress, "thread") == 0)
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
+    else if (bench.table->has_threads)
         MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
     else
         MPI_Init(NULL, NULL);
