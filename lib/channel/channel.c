@@ -211,7 +211,7 @@ void rdmai_channel_wake(struct channel *channel, size_t index, size_t longest)
 {
     struct endpoint *endpoint = &channel->endpoints.items[channel->endpoints.count++];
     *endpoint = BUFFER_ITEMS(&channel->table, struct endpoint)[index];
-    endpoint->parts = 1 + longest / endpoint->part_max;
+    rdmai_endpoint_cut(endpoint, longest);
 }
 
 static rdma_status_t check_idle(rdma_t *ctx, const struct channel *channel)

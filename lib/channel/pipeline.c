@@ -48,6 +48,13 @@ static bool is_remote(const struct run *run, const struct endpoint *endpoint)
     return endpoint->pid != run->ctx->job.pid;
 }
 
+static rdma_status_t expect_whole(struct run *run, struct endpoint *endpoint)
+{
+    const struct endpoint_protocol *protocol = endpoint->protocol_in;
+    return protocol->listen ? protocol->listen(&run->ctx->net, &run->channel->endpoints, endpoint)
+                            : RDMA_SUCCESS;
+}
+
 static rdma_status_t send_whole(struct run *run, struct endpoint *endpoint)
 {
     struct network *net = &run->ctx->net;
@@ -56,8 +63,6 @@ static rdma_status_t send_whole(struct run *run, struct endpoint *endpoint)
     /* The neighbour has just found room for its own buffers. It is too late to refuse the step. */
     if (endpoint->chunks && rdmai_chunks_back(net, endpoint))
         return RDMA_ERR_MPI;
-    if (endpoint->protocol_in->listen)
-        TRY(endpoint->protocol_in->listen(net, all, endpoint));
     memcpy(endpoint->out, &run->step->header, sizeof run->step->header);
     parts->copy(parts->data, (size_t)(endpoint - all->items), true, all->header_size,
                 endpoint->length - all->header_size, endpoint->out + all->header_size);
@@ -115,8 +120,10 @@ static rdma_status_t advance(struct run *run, struct endpoint *endpoint)
             return RDMA_SUCCESS;
         }
         run->progress = true;
-        if (chunks->size == 0)
+        if (chunks->size == 0) {
+            TRY(expect_whole(run, endpoint));
             TRY(send_whole(run, endpoint));
+        }
     }
     return is_chunked(endpoint) ? advance_chunks(run, endpoint) : advance_whole(run, endpoint);
 }
@@ -185,6 +192,10 @@ static rdma_status_t start(struct run *run)
     TRY(rdmai_chunks_announce(&run->ctx->net, all, true));
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         each->arrived = !is_remote(run, each);
+        if (is_remote(run, each) && !each->chunks)
+            TRY(expect_whole(run, each));
+    }
+    for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
         if (is_remote(run, each) && !each->chunks)
             TRY(send_whole(run, each));
     }

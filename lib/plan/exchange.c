@@ -97,6 +97,8 @@ rdma_status_t rdmai_halo_start(rdma_halo_t *halo)
         DIAG(halo->ctx, snapshot_ghosts(halo));
     if (UNLIKELY(halo->ctx->job.has_progress_thread))
         rdmai_channel_lend(halo->ctx, &halo->channel);
+    else
+        TRY(rdmai_endpoints_push(&halo->ctx->net, &halo->channel.endpoints));
     return RDMA_SUCCESS;
 }
 

@@ -64,6 +64,16 @@ rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *a
     return send_some(net, all, endpoint, 1);
 }
 
+rdma_status_t rdmai_endpoints_push(struct network *net, struct endpoints *all)
+{
+    for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
+        bool gone = false;
+        if (each->protocol_out->by_message)
+            TRY(test_parts(net, each, true, &gone));
+    }
+    return RDMA_SUCCESS;
+}
+
 rdma_status_t rdmai_endpoints_poll(struct network *net, struct endpoints *all, int *awaited)
 {
     *awaited = UNKNOWN_PID;

@@ -10,6 +10,13 @@
 
 #include "transport/network.h"
 
+/* MPI sends a message of up to `size` bytes eagerly: it needs no handshake with the receiver, and
+ * so no further call by the sender. A step is cut into such parts if `most` of them hold it. */
+struct cut {
+    size_t size, most;
+    size_t room; /* the most parts that any step of the endpoint takes */
+};
+
 struct endpoint {
     int pid;
     size_t send_size;
@@ -28,9 +35,12 @@ struct endpoint {
 
     bool arrived;
     char *in, *out; /* the halves of the step in flight or last ended */
-    size_t parts;   /* how many MPI messages a step takes in each direction */
+    struct cut cut;
+    size_t parts; /* how many MPI messages a step takes in each direction */
     size_t part_max;
-    MPI_Request *requests; /* the receives, then the sends */
+    bool adapts;           /* `parts` follows each step's `length` (msg/endpoint.c) ... */
+    bool sent;             /* ... and the step's sends have been posted */
+    MPI_Request *requests; /* `cut.room` receives, then as many sends */
     struct chunks *chunks; /* NULL unless it is large enough to be pipelined (chunks.h) */
 };
 
@@ -65,6 +75,9 @@ rdma_status_t rdmai_endpoint_connect(struct network *net, struct endpoint *endpo
 rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *all);
 void rdmai_endpoints_release(struct network *net, struct endpoints *all);
 
+/* Chooses the parts for steps of up to `longest` bytes each way. Both ends must do so alike. */
+void rdmai_endpoint_cut(struct endpoint *endpoint, size_t longest);
+
 /* Before a step that is not pipelined. If it fails, the step has not begun. */
 rdma_status_t rdmai_endpoints_back(struct network *net, struct endpoints *all);
 
@@ -72,6 +85,10 @@ rdma_status_t rdmai_endpoints_back(struct network *net, struct endpoints *all);
 rdma_status_t rdmai_endpoints_expect(struct network *net, struct endpoints *all);
 rdma_status_t rdmai_endpoints_send(struct network *net, struct endpoints *all);
 rdma_status_t rdmai_endpoints_poll(struct network *net, struct endpoints *all, int *awaited);
+
+/* After `send`, for a caller that now leaves. Lets MPI work on the sends for as long as that
+ * completes some. It never waits for a peer. */
+rdma_status_t rdmai_endpoints_push(struct network *net, struct endpoints *all);
 
 /* The parts of `expect` and `send`, for a caller with buffers of its own. It may change `in` before
  * `listen` if `protocol_in` is `by_message`, and `out` before `send` unless `protocol_out` is
@@ -83,9 +100,6 @@ rdma_status_t rdmai_endpoint_send(struct network *net, const struct endpoints *a
 
 /* Bytes travel in parts of this size, as MPI counts are ints. */
 #define ENDPOINT_PART_MAX GIB
-
-/* Open MPI over TCP needs a handshake from 64 KiB up, so shorter messages are faster. */
-#define ENDPOINT_EAGER_MAX (63 * KIB)
 
 /* An in-place outbox up to this size is prefetched into the sender's cache before its step. */
 #define ENDPOINT_SHORT_MAX (32 * KIB)
@@ -137,17 +151,23 @@ static inline char *endpoint_outbox(const struct endpoint *endpoint, uint64_t st
 }
 
 /* MPI carries a step's bytes in parts. Both ends use the same number, so a short step sends some of
- * them empty. */
+ * them empty. The last for which the endpoint has room takes all that is left. */
 static inline int part_length(const struct endpoint *endpoint, size_t size, size_t part)
 {
-    return (int)min_size(size - min_size(size, part * endpoint->part_max), endpoint->part_max);
+    const size_t rest = size - min_size(size, part * endpoint->part_max);
+    return (int)(part + 1 == endpoint->cut.room ? rest : min_size(rest, endpoint->part_max));
+}
+
+static inline MPI_Request *requests_of(const struct endpoint *endpoint, bool sending)
+{
+    return endpoint->requests + (sending ? endpoint->cut.room : 0);
 }
 
 /* Sets `*done` if all the receives of the step are complete, or all the sends. */
 static inline rdma_status_t test_parts(struct network *net, const struct endpoint *endpoint,
                                        bool sending, bool *done)
 {
-    MPI_Request *requests = endpoint->requests + (sending ? endpoint->parts : 0);
+    MPI_Request *requests = requests_of(endpoint, sending);
     *done = true;
     for (size_t part = 0; *done && part < endpoint->parts; part++) {
         if (requests[part] != MPI_REQUEST_NULL)

@@ -202,19 +202,43 @@ static bool reserve_pins(struct network *net, struct endpoints *all)
     return true;
 }
 
-/* A long message waits for a handshake, which over TCP costs as much as several short messages. So
- * a step is cut into parts that need none, unless that takes too many. Within a node, a handshake
- * costs little. */
-static size_t choose_part_max(const struct network *net, const struct endpoints *all,
-                              const struct endpoint *endpoint, size_t longer)
+/* Open MPI over TCP needs a handshake from 64 KiB up. Parts below that are no slower than a whole
+ * message as far as 4 MiB, which is also the most that Linux lets a socket hold by default. */
+static const struct cut between_nodes = {.size = 63 * KIB, .most = 66};
+
+/* More of such short parts than this are slower than a handshake. */
+static const struct cut with_early_handshake = {.size = 17 * KIB, .most = 5};
+
+/* Here a handshake costs little. */
+static const struct cut within_node = {.size = 63 * KIB, .most = 2};
+
+static const struct cut uncut = {.size = ENDPOINT_PART_MAX};
+
+void rdmai_endpoint_cut(struct endpoint *endpoint, size_t longest)
 {
-    if (all->varies || !endpoint->protocol_in->by_message || !endpoint->protocol_out->by_message)
-        return ENDPOINT_PART_MAX;
+    const struct cut *cut = &endpoint->cut;
+    endpoint->part_max =
+        endpoint->adapts || longest < cut->most * cut->size ? cut->size : ENDPOINT_PART_MAX;
+    endpoint->parts = min_size(1 + longest / endpoint->part_max, cut->room);
+}
+
+/* An endpoint that adapts cuts the start of a step of any length, as its peer may expect a short
+ * one. With an early handshake, that would slow the long ones down. */
+static void choose_cut(const struct network *net, const struct endpoints *all,
+                       struct endpoint *endpoint)
+{
+    const size_t longer = max_size(endpoint->send_size, endpoint->receive_size);
     const bool remote = node_rank_of(&net->node, endpoint->pid) < 0;
     const bool early = remote && rdmai_mpi_has(QUIRK_EARLY_HANDSHAKE);
-    const size_t size = early ? 17 * KIB : ENDPOINT_EAGER_MAX;
-    const size_t most = early ? 5 : remote ? 9 : 2;
-    return longer < most * size ? size : ENDPOINT_PART_MAX;
+    struct cut cut = early ? with_early_handshake : remote ? between_nodes : within_node;
+    const bool can_adapt = remote && longer < (early ? cut.most * cut.size : ENDPOINT_PART_MAX);
+    if (!endpoint->protocol_in->by_message || !endpoint->protocol_out->by_message ||
+        (all->varies && !can_adapt))
+        cut = uncut;
+    cut.room = max_size(min_size(1 + longer / cut.size, cut.most), 1 + longer / ENDPOINT_PART_MAX);
+    endpoint->cut = cut;
+    endpoint->adapts = all->varies && cut.most > 0 && cut.room > 1;
+    rdmai_endpoint_cut(endpoint, longer);
 }
 
 rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoints *all)
@@ -223,10 +247,8 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
     size_t size = ENDPOINT_HEAD;
     size_t parts = 1;
     for (struct endpoint *each = all->items; each < all->items + all->count; each++) {
-        const size_t longer = max_size(each->send_size, each->receive_size);
-        each->part_max = choose_part_max(net, all, each, longer);
-        each->parts = 1 + longer / each->part_max;
-        parts += 2 * each->parts;
+        choose_cut(net, all, each);
+        parts += 2 * each->cut.room;
         size += each->protocol_out->in_place ? 0 : half_size(each->protocol_out, each->send_size);
     }
     memory->private_outboxes = allocate_private(all, size);
@@ -244,7 +266,7 @@ rdma_status_t rdmai_endpoints_make_outboxes(struct network *net, struct endpoint
         each->receive_length = each->receive_size;
         each->unpinned = unpinned;
         each->requests = requests;
-        requests += 2 * each->parts;
+        requests += 2 * each->cut.room;
         if (each->protocol_out->in_place)
             continue;
         each->outbox = own;

@@ -15,6 +15,7 @@ tests_check_rdma_SOURCES += \
 	tests/plan/indices.c \
 	tests/plan/likes.c \
 	tests/plan/lists.c \
+	tests/plan/overlap.c \
 	tests/plan/patterns.c \
 	tests/plan/pipelines.c \
 	tests/plan/refusals.c

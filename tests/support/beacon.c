@@ -43,7 +43,12 @@ void beacon_signal(void)
 
 bool beacon_await(int pid)
 {
-    const double deadline = real_seconds() + PATIENCE_SECONDS;
+    return beacon_await_within(pid, PATIENCE_SECONDS);
+}
+
+bool beacon_await_within(int pid, double seconds)
+{
+    const double deadline = real_seconds() + seconds;
     while (signals[pid] <= seen[pid] && real_seconds() < deadline)
         pause_ms(0.2);
     return signals[pid] > seen[pid]++;

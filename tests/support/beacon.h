@@ -15,5 +15,6 @@ void beacon_signal(void);
 /* Sleeps until `pid` has signalled once more than this process has seen. False if that takes longer
  * than any machine needs. */
 bool beacon_await(int pid);
+bool beacon_await_within(int pid, double seconds);
 
 #endif
