@@ -607,7 +607,8 @@ RDMA_API rdma_status_t rdma_fence_peers_begin(rdma_t *ctx, const int *pids, int 
 
 /** Later versions add to the end. The four counters from #RDMA_STAT_DIRECT to
  *  #RDMA_STAT_MPI_MESSAGE count a transfer at the process that it writes to, and a halo's bytes at
- *  their sender. */
+ *  their sender. Each byte is in one of them. Those from #RDMA_STAT_DEVICE_IPC to
+ *  #RDMA_STAT_HOST_PACKED count parts of the four again. */
 typedef enum {
     RDMA_STAT_SUPERSTEPS = 0, /**< Fences of any kind that succeeded. */
     RDMA_STAT_SENT,           /**< Bytes that they took from here to other processes. */
@@ -616,16 +617,21 @@ typedef enum {
     RDMA_STAT_H_MAX,          /**< The largest in any superstep. */
     RDMA_STAT_EXCHANGES,      /**< Halo exchanges. */
     RDMA_STAT_DIRECT,         /**< Bytes copied once, within a node. */
-    RDMA_STAT_STAGED,      /**< Bytes that went through a mailbox, a ring or the conflict buffer. */
-    RDMA_STAT_WINDOW,      /**< Bytes moved by `MPI_Put` and `MPI_Get`. */
-    RDMA_STAT_MPI_MESSAGE, /**< Bytes moved by MPI's messages. */
-    RDMA_STAT_WAIT_NS,     /**< Nanoseconds waited for others to reach fences and exchanges. */
-    RDMA_STAT_SLOWEST_PID, /**< The pid that was waited for longest, or -1 if unknown. */
-    RDMA_STAT_SLOWEST_NS,  /**< Nanoseconds waited for that pid. */
+    RDMA_STAT_STAGED,         /**< Bytes that went through a buffer of the library's. */
+    RDMA_STAT_WINDOW,         /**< Bytes moved by `MPI_Put` and `MPI_Get`. */
+    RDMA_STAT_MPI_MESSAGE,    /**< Bytes moved by MPI's messages. */
+    RDMA_STAT_WAIT_NS,        /**< Nanoseconds waited for others to reach fences and exchanges. */
+    RDMA_STAT_SLOWEST_PID,    /**< The pid that was waited for longest, or -1 if unknown. */
+    RDMA_STAT_SLOWEST_NS,     /**< Nanoseconds waited for that pid. */
     RDMA_STAT_CHECK_ERRORS,   /**< Errors that `RDMA_CHECK` has found. */
     RDMA_STAT_CHECK_WARNINGS, /**< Its warnings. */
     RDMA_STAT_COLLECTIVES,    /**< Collectives that fences have completed. */
-    RDMA_STAT_ATOMICS         /**< Atomics whose results fences have brought. */
+    RDMA_STAT_ATOMICS,        /**< Atomics whose results fences have brought. */
+    RDMA_STAT_DEVICE_IPC,     /**< Direct bytes that went to another process's device by IPC. */
+    RDMA_STAT_DEVICE_MPI,     /**< Bytes of messages for which MPI had a device pointer. */
+    RDMA_STAT_BOUNCED,        /**< Staged bytes of device memory that passed through the host. */
+    RDMA_STAT_HOST_PACKED,    /**< Bounced bytes of plans whose kernels did not load. */
+    RDMA_STAT_KERNELS /**< Kernels that the library has launched in this process, in any context. */
 } rdma_stat_t;
 
 /** Sets the counters to zero and counts from here on. Local. */

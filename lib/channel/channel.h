@@ -157,7 +157,7 @@ rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel);
 /* For pipeline.c. The first gives the status of a wait, and makes a timeout name the plan and all
  * who are missing. The second counts a step in the statistics. */
 rdma_status_t rdmai_channel_explain(rdma_t *ctx, struct channel *channel, rdma_status_t status);
-void rdmai_channel_emit_step(struct diag *diag, const struct endpoints *all);
+void rdmai_channel_emit_step(rdma_t *ctx, const struct channel *channel, bool pipelined);
 
 /* Collective. Completes the steps that any process has begun, and packs and unpacks nothing. */
 rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel);

@@ -56,6 +56,7 @@ struct device_buffers {
     bool tried_ipc;
 
     bool on_host, on_device; /* who reads and writes the step's bytes; one or both */
+    bool mirrored;           /* the host stands in for kernels; only the statistics need this */
     rdma_stream_t *stream;   /* the step's, which packs and unpacks: the caller's or the pool's */
     bool defers;             /* channel_send may leave the sends to the progress thread */
 
@@ -85,6 +86,9 @@ void rdmai_device_buffers_close(struct channel *channel);
 
 /* Marks the end of the pack. If the host packs too, brings the device's bytes to its outboxes. */
 rdma_status_t rdmai_device_buffers_fetch(rdma_t *ctx, struct channel *channel);
+
+/* The narrowest counter for the bytes that the step in flight has sent to an endpoint. */
+rdma_stat_t rdmai_device_buffers_path(const struct channel *channel, size_t endpoint);
 
 /* Says where the arrays of the next step are. */
 static inline void channel_set_memory(struct channel *channel, bool on_host, bool on_device)

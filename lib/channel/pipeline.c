@@ -38,11 +38,6 @@ static void discard(void *data, size_t endpoint, bool sending, size_t start, siz
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
-static bool is_chunked(const struct endpoint *endpoint)
-{
-    return endpoint->chunks && endpoint->chunks->heard && endpoint->chunks->size > 0;
-}
-
 static bool is_remote(const struct run *run, const struct endpoint *endpoint)
 {
     return endpoint->pid != run->ctx->job.pid;
@@ -219,7 +214,6 @@ rdma_status_t rdmai_channel_pipeline(rdma_t *ctx, struct channel *channel,
 {
     struct run run = {
         .ctx = ctx, .channel = channel, .step = step, .writing = step->parts, .own_left = true};
-    DIAG(ctx, rdmai_channel_emit_step(ctx->diag, &channel->endpoints));
     TRY(start(&run));
     rdma_status_t status = WAITED(ctx, take_passes(&run, true));
     status = status ? status : take_passes(&run, false);
@@ -228,6 +222,7 @@ rdma_status_t rdmai_channel_pipeline(rdma_t *ctx, struct channel *channel,
             rdmai_chunks_cancel(&channel->endpoints.items[i]);
     }
     TRY(status);
+    DIAG(ctx, rdmai_channel_emit_step(ctx, channel, true));
     unpack_whole_messages(&run);
     return RDMA_SUCCESS;
 }

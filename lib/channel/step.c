@@ -145,18 +145,11 @@ static rdma_status_t await_endpoints(rdma_t *ctx, struct channel *channel)
     }
 }
 
-void rdmai_channel_emit_step(struct diag *diag, const struct endpoints *all)
-{
-    rdmai_diag_count(diag, RDMA_STAT_EXCHANGES, 1);
-    for (size_t i = 0; i < all->count; i++)
-        rdmai_diag_count(diag, all->items[i].protocol_out->counter, (int64_t)all->items[i].length);
-}
-
 rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel)
 {
     channel->in_flight = false;
     TRY(attend(ctx, channel));
-    DIAG(ctx, rdmai_channel_emit_step(ctx->diag, &channel->endpoints));
+    DIAG(ctx, rdmai_channel_emit_step(ctx, channel, false));
     TRY(WAITED(ctx, await_endpoints(ctx, channel)));
     return UNLIKELY(channel->device_buffers) ? as_final(rdmai_device_buffers_finish(ctx, channel))
                                              : RDMA_SUCCESS;

@@ -20,10 +20,10 @@ static rdma_status_t explain_get(struct job *job, rdma_stat_t stat, const int64_
 rdma_status_t rdma_stats_get(const rdma_t *ctx, rdma_stat_t stat, int64_t *value)
 {
     rdma_t *changing = (rdma_t *)ctx; /* only its message and its guard change */
-    const int64_t *counters = ctx && !ctx->parent ? rdmai_diag_counters(ctx->diag) : NULL;
-    if (counters && value && (unsigned)stat < STAT_COUNT) {
+    if (ctx && !ctx->parent && rdmai_diag_counts(ctx->diag) && value &&
+        (unsigned)stat < STAT_COUNT) {
         const bool recalled = rdmai_guard_recall(&changing->guard);
-        *value = counters[stat];
+        *value = rdmai_diag_counter(ctx->diag, stat);
         if (recalled)
             rdmai_guard_end_visit(&changing->guard);
         return RDMA_SUCCESS;

@@ -189,9 +189,12 @@ rdma_status_t rdmai_device_copy_pieces_up_to(struct job *job, rdma_stream_t *str
 
 struct device_kernel;
 
-/* NULL, with the reason in `job`, if kernels do not load there. Valid while the caller has a
- * stream open. */
+/* NULL, with the reason in `job`, if it does not load there, which is reported as a fallback. Valid
+ * while the caller has a stream open. */
 const struct device_kernel *rdmai_kernel_find(struct job *job, int device, const char *name);
+
+/* Says whether the kernels have loaded, or why not; "" if no device has tried. */
+void rdmai_kernels_describe(char *text, size_t size);
 
 struct kernel_call {
     size_t threads; /* how many there is work for; fewer or more may run */

@@ -1,5 +1,7 @@
 #include "device/ipc_group.h"
 
+#include "device/layer.h"
+
 #include <stdlib.h>
 
 rdma_status_t rdmai_ipc_open(struct job *job, struct ipc_group *group, int device, size_t npeers,
@@ -33,21 +35,55 @@ void rdmai_ipc_close(struct ipc_group *group)
     *group = (struct ipc_group){0};
 }
 
-bool rdmai_ipc_offer(struct job *job, struct ipc_group *group, size_t peer, const char *bytes,
-                     size_t size, struct device_handle *handles)
+/* It is no fallback to do without what the user has turned off, or what the back end lacks. */
+static void fall_back(const struct job *job, enum fallback kind, const char *cause)
 {
-    if (group->peers[peer].refused || !rdmai_ipc_export(job, bytes, handles) ||
-        !fits((uintptr_t)bytes - handles->base, size, handles->size))
+    if (job_choice(job, SETTING_DEVICE_IPC) != SWITCH_OFF && backend()->memory_export)
+        rdmai_fall_back(job, kind, cause);
+}
+
+static bool refuse(const struct job *job, struct ipc_group *group, enum fallback kind)
+{
+    group->refusal = kind;
+    memcpy(group->cause, job->cause, CAUSE_MAX);
+    return false;
+}
+
+bool rdmai_ipc_try_offer(struct job *job, struct ipc_group *group, size_t peer, const char *bytes,
+                         size_t size, struct device_handle *handles)
+{
+    if (group->peers[peer].refused)
         return false;
+    if (!rdmai_ipc_export(job, bytes, handles))
+        return refuse(job, group, FALLBACK_EXPORT);
+    if (!fits((uintptr_t)bytes - handles->base, size, handles->size)) {
+        rdmai_set_cause(job, "the bytes lie in several allocations");
+        return refuse(job, group, FALLBACK_EXPORT);
+    }
     for (size_t i = 0; i < group->nevents; i++) {
         if (!group->events[i])
             group->events[i] = rdmai_ipc_event_export(job, group->device, &group->event_handles[i]);
         if (!group->events[i])
-            return false;
+            return refuse(job, group, FALLBACK_EVENTS);
         handles[1 + i] = group->event_handles[i];
     }
     group->offered = true;
     return true;
+}
+
+void rdmai_ipc_report_refusal(const struct job *job, const struct ipc_group *group, size_t peer)
+{
+    if (group->cause[0] && !group->peers[peer].refused)
+        fall_back(job, group->refusal, group->cause);
+}
+
+bool rdmai_ipc_offer(struct job *job, struct ipc_group *group, size_t peer, const char *bytes,
+                     size_t size, struct device_handle *handles)
+{
+    const bool offered = rdmai_ipc_try_offer(job, group, peer, bytes, size, handles);
+    if (!offered)
+        rdmai_ipc_report_refusal(job, group, peer);
+    return offered;
 }
 
 char *rdmai_ipc_accept(struct job *job, struct ipc_group *group, size_t peer,
@@ -56,7 +92,8 @@ char *rdmai_ipc_accept(struct job *job, struct ipc_group *group, size_t peer,
     struct ipc_peer *owner = &group->peers[peer];
     char *base = buffer_reserve(&group->held, sizeof base)
                      ? rdmai_ipc_import(job, group->device, handles)
-                     : NULL;
+                     : FAIL(job, NULL, "no host memory for a list of mappings");
+    const enum fallback at_risk = base ? FALLBACK_EVENTS : FALLBACK_IMPORT;
     if (base) {
         *BUFFER_PUSH(&group->held, char *) = base;
         owner->process = handles->process;
@@ -67,6 +104,7 @@ char *rdmai_ipc_accept(struct job *job, struct ipc_group *group, size_t peer,
     }
     if (base)
         return base + (address - handles->base);
+    fall_back(job, at_risk, job->cause);
     close_events(owner->events);
     owner->refused = true;
     return NULL;

@@ -7,7 +7,8 @@
  *     frees the memory
  *
  * Either of the first two calls may refuse: under OpenCL, with RDMA_DEVICE_IPC=off, or because the
- * driver does. The bytes then go through bounce buffers. rdmai_devices_unmap makes the last steps.
+ * driver does. The bytes then go through bounce buffers. The driver's refusal is reported as a
+ * fallback. rdmai_devices_unmap makes the last steps.
  *
  * A context has a group for its fences, whose handles travel with each large transfer. A plan has
  * another, whose handles are exchanged once. So destroying a plan closes no mapping of the fences.
@@ -16,6 +17,7 @@
 #define RDMAI_DEVICE_IPC_GROUP_H
 
 #include "device/device.h"
+#include "diag/device_use.h"
 #include "util/buffer.h"
 
 #define IPC_EVENTS 2
@@ -39,6 +41,10 @@ struct ipc_group {
     size_t nevents;
     rdma_event_t *events[IPC_EVENTS];
     struct device_handle event_handles[IPC_EVENTS];
+
+    /* Of the latest offer that could not be made. */
+    enum fallback refusal;
+    char cause[CAUSE_MAX];
 };
 
 /* The caller numbers the peers from 0. The group has events if they are wanted and the back end can
@@ -52,6 +58,11 @@ void rdmai_ipc_close(struct ipc_group *group);
 /* Writes the handle of the allocation that has these bytes, and then one for each event. */
 bool rdmai_ipc_offer(struct job *job, struct ipc_group *group, size_t peer, const char *bytes,
                      size_t size, struct device_handle *handles);
+
+/* The same in two parts, for an owner that learns only later whether the peer needed the offer. */
+bool rdmai_ipc_try_offer(struct job *job, struct ipc_group *group, size_t peer, const char *bytes,
+                         size_t size, struct device_handle *handles);
+void rdmai_ipc_report_refusal(const struct job *job, const struct ipc_group *group, size_t peer);
 
 /* Opens a peer's handles and holds the mapping. Gives where this process reaches what the peer has
  * at `address`, or NULL for a refusal. */

@@ -1,6 +1,8 @@
 /* The module of kernels on each device, and workspaces to run them in. */
 #include "device/layer.h"
+#include "diag/device_use.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 struct device_kernel {
@@ -80,7 +82,9 @@ void rdmai_kernels_reset(void)
     for (int device = 0; device < DEVICES_MAX; device++) {
         for (struct workspace *space; (space = idle_workspace(device));)
             free_workspace(device, space);
+        pthread_mutex_lock(&loading);
         struct module *module = atomic_exchange(&modules[device], NULL);
+        pthread_mutex_unlock(&loading);
         if (!module)
             continue;
         for (size_t i = 0; rdmai_kernel_names[i] && backend()->kernel_unload; i++) {
@@ -103,15 +107,38 @@ const struct device_kernel *rdmai_kernel_find(struct job *job, int device, const
         if (module->kernels[i].native && !strcmp(rdmai_kernel_names[i], name))
             return &module->kernels[i];
     }
-    return FAIL(job, NULL, "the kernel %s did not load on device %d: %s", name, device,
-                module ? module->cause : "no host memory");
+    rdmai_set_cause(job, "the kernel %s did not load on device %d: %s", name, device,
+                    module ? module->cause : "no host memory");
+    rdmai_fall_back(job, FALLBACK_KERNELS, job->cause);
+    return NULL;
+}
+
+void rdmai_kernels_describe(char *text, size_t size)
+{
+    *text = '\0';
+    pthread_mutex_lock(&loading);
+    for (int device = 0; device < DEVICES_MAX; device++) {
+        const struct module *module = modules[device];
+        size_t loaded = 0;
+        for (size_t i = 0; module && rdmai_kernel_names[i]; i++)
+            loaded += module->kernels[i].native != NULL;
+        if (module && loaded < count_kernels())
+            snprintf(text, size, "%zu of %zu loaded: %s", loaded, count_kernels(), module->cause);
+        else if (module && !*text)
+            snprintf(text, size, "loaded");
+    }
+    pthread_mutex_unlock(&loading);
 }
 
 rdma_status_t rdmai_kernel_launch(struct job *job, rdma_stream_t *stream,
                                   const struct device_kernel *kernel,
                                   const struct kernel_call *call)
 {
-    return call->threads ? backend()->launch(job, stream, kernel->native, call) : RDMA_SUCCESS;
+    if (call->threads == 0)
+        return RDMA_SUCCESS;
+    TRY(backend()->launch(job, stream, kernel->native, call));
+    rdmai_count_launch();
+    return RDMA_SUCCESS;
 }
 
 static rdma_status_t allocate_buffer(struct job *job, int device, enum device_memory kind,

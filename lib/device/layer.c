@@ -13,6 +13,7 @@ static atomic_int own_pid = -1;
 struct job *rdmai_layer_job(void)
 {
     static _Thread_local struct job job;
+    job.pid = own_pid;
     return &job;
 }
 

@@ -283,8 +283,10 @@ rdma_status_t rdmai_device_copy_pieces_up_to(struct job *job, rdma_stream_t *str
         tiles += is_small(piece, largest) ? (piece->size - 1) / TILE_MAX + 1 : 0;
     }
     const struct device_kernel *kernel = NULL;
-    if (small > 1 && has_one_device())
-        kernel = rdmai_kernel_find(UNHEARD, stream->device, "copy_tiles");
+    if (small > 1 && has_one_device()) {
+        struct job aside = *job; /* a fallback must not replace the cause of the caller's error */
+        kernel = rdmai_kernel_find(&aside, stream->device, "copy_tiles");
+    }
 
     struct tile_launch next = {job, stream, .call.buffers = FIRST_ON_DEVICE};
     const rdma_status_t room = kernel ? make_room(job, stream, tiles * sizeof(struct tile)) : 0;

@@ -5,11 +5,15 @@ lib_libinternal_la_SOURCES += \
 	lib/diag/check_overlaps.c \
 	lib/diag/check_queued.c \
 	lib/diag/check_report.c \
+	lib/diag/device_use.c \
+	lib/diag/device_use.h \
 	lib/diag/diag.c \
 	lib/diag/diag.h \
 	lib/diag/events.h \
 	lib/diag/json.c \
 	lib/diag/json.h \
+	lib/diag/neighbours.c \
+	lib/diag/neighbours.h \
 	lib/diag/profiler.h \
 	lib/diag/snapshot.c \
 	lib/diag/snapshot.h \

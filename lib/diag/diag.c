@@ -2,6 +2,8 @@
  * counters. check*.c take those of RDMA_CHECK. */
 #include "diag/diag.h"
 
+#include "diag/device_use.h"
+#include "diag/neighbours.h"
 #include "diag/profiler.h"
 #include "diag/trace.h"
 #include "job/wait.h"
@@ -19,6 +21,7 @@ static rdma_status_t create(struct diag **result, struct job *job)
     pthread_mutex_init(&diag->check.lock, NULL);
     diag->superstep = 1;
     diag->counters[RDMA_STAT_SLOWEST_PID] = -1;
+    diag->earlier_launches = rdmai_launches();
     *result = diag;
     return RDMA_SUCCESS;
 }
@@ -34,6 +37,8 @@ rdma_status_t rdmai_diag_open(struct diag **diag, struct job *job)
     opened->checks = job_choice(job, SETTING_CHECK);
     opened->readable = job_choice(job, SETTING_STATS);
     opened->profiled = profiled;
+    if (opened->readable && !(opened->neighbours = rdmai_neighbours_open()))
+        return FAIL(job, RDMA_ERR_NO_MEMORY, "no memory for the diagnostics");
     TRY_MPI(job, MPI_Comm_rank, rdmai_widest_comm(job), &opened->rank);
     if (profiled)
         rdmai_profiler_name_thread(opened->rank);
@@ -48,6 +53,8 @@ rdma_status_t rdmai_diag_start_counting(struct diag **diag, struct job *job)
     memset((*diag)->counters, 0, sizeof(*diag)->counters);
     memset((*diag)->waited_for, 0, (size_t)job->nprocs * sizeof(int64_t));
     (*diag)->counters[RDMA_STAT_SLOWEST_PID] = -1;
+    (*diag)->earlier_launches = rdmai_launches();
+    rdmai_neighbours_clear((*diag)->neighbours);
     (*diag)->readable = true;
     return RDMA_SUCCESS;
 }
@@ -64,14 +71,14 @@ rdma_status_t rdmai_diag_finish(struct diag *diag)
     diag->call = "rdma_finalize";
     rdmai_check_leftovers(diag);
     leave_trace(diag);
-    return job_choice(diag->job, SETTING_STATS) ? rdmai_stats_print(diag->counters, diag->job)
-                                                : RDMA_SUCCESS;
+    return diag->neighbours ? rdmai_stats_print(diag) : RDMA_SUCCESS;
 }
 
 void rdmai_diag_close(struct diag *diag)
 {
     leave_trace(diag);
     rdmai_check_free(&diag->check);
+    rdmai_neighbours_close(diag->neighbours);
     free(diag);
 }
 
@@ -80,9 +87,15 @@ bool rdmai_diag_checks(const struct diag *diag)
     return diag && diag->checks;
 }
 
-const int64_t *rdmai_diag_counters(const struct diag *diag)
+bool rdmai_diag_counts(const struct diag *diag)
 {
-    return diag && diag->readable ? diag->counters : NULL;
+    return diag && diag->readable;
+}
+
+int64_t rdmai_diag_counter(const struct diag *diag, rdma_stat_t counter)
+{
+    return counter == RDMA_STAT_KERNELS ? rdmai_launches() - diag->earlier_launches
+                                        : diag->counters[counter];
 }
 
 void rdmai_diag_enter(struct diag *diag, const char *call)
@@ -183,4 +196,22 @@ void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received)
 void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount)
 {
     diag->counters[counter] += amount;
+}
+
+void rdmai_diag_moved(struct diag *diag, const struct path_event *event)
+{
+    static const rdma_stat_t part_of[STAT_COUNT] = {[RDMA_STAT_DEVICE_IPC] = RDMA_STAT_DIRECT,
+                                                    [RDMA_STAT_DEVICE_MPI] = RDMA_STAT_MPI_MESSAGE,
+                                                    [RDMA_STAT_BOUNCED] = RDMA_STAT_STAGED,
+                                                    [RDMA_STAT_HOST_PACKED] = RDMA_STAT_BOUNCED};
+    for (rdma_stat_t counter = event->path; counter; counter = part_of[counter])
+        diag->counters[counter] += event->bytes;
+    if (diag->neighbours && event->bytes > 0 && event->pid != diag->job->pid)
+        rdmai_neighbours_add(diag->neighbours, event);
+}
+
+void rdmai_diag_plan(struct diag *diag, uint64_t plan, const char *name)
+{
+    if (diag->neighbours)
+        rdmai_neighbours_name(diag->neighbours, plan, name);
 }

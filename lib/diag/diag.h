@@ -29,10 +29,12 @@ struct diag {
 
     bool readable; /* the user has asked for the counters; the trace and RDMA_CHECK count too */
     int64_t counters[STAT_COUNT];
+    int64_t earlier_launches;      /* of the process, when counting began */
+    struct neighbours *neighbours; /* NULL unless a summary will be printed */
     int64_t waited_for[]; /* by pid: the nanoseconds of the waits in which that pid came last */
 };
 
 /* Collective. Pid 0 prints a summary of the counters of all processes. */
-rdma_status_t rdmai_stats_print(const int64_t *counters, struct job *job);
+rdma_status_t rdmai_stats_print(const struct diag *diag);
 
 #endif

@@ -18,10 +18,12 @@ rdma_status_t rdmai_diag_start_counting(struct diag **diag, struct job *job);
 rdma_status_t rdmai_diag_finish(struct diag *diag);
 void rdmai_diag_close(struct diag *diag);
 
-/* Both accept NULL. The counters, indexed by rdma_stat_t, are NULL unless the user wants them. */
+/* Both accept NULL. The second says whether the user wants the counters. */
 bool rdmai_diag_checks(const struct diag *diag);
-const int64_t *rdmai_diag_counters(const struct diag *diag);
-#define STAT_COUNT (RDMA_STAT_ATOMICS + 1)
+bool rdmai_diag_counts(const struct diag *diag);
+
+#define STAT_COUNT (RDMA_STAT_KERNELS + 1)
+int64_t rdmai_diag_counter(const struct diag *diag, rdma_stat_t counter);
 
 /* ---- Calls ---- */
 
@@ -101,8 +103,24 @@ void rdmai_diag_rndvs_done(struct diag *diag, bool open);
 void rdmai_diag_applying(struct diag *diag);
 void rdmai_diag_applied(struct diag *diag, int64_t sent, int64_t received);
 
-/* Adds to a counter: of exchanges, or of the bytes that travelled by one protocol. */
+/* Adds to the counter of exchanges or of atomics. */
 void rdmai_diag_count(struct diag *diag, rdma_stat_t counter, int64_t amount);
+
+/* ---- Paths ---- */
+
+/* Bytes that a fence has brought from a pid, or that a plan has sent to one. */
+struct path_event {
+    uint64_t plan; /* its number, or 0 for a fence */
+    int pid;
+    bool on_node;
+    rdma_stat_t path; /* the narrowest counter that fits; those that include it grow too */
+    int64_t bytes;
+};
+
+void rdmai_diag_moved(struct diag *diag, const struct path_event *event);
+
+/* What a plan is called at present. */
+void rdmai_diag_plan(struct diag *diag, uint64_t plan, const char *name);
 
 /* ---- Collectives ---- */
 

@@ -1,5 +1,6 @@
 /* What RDMA_STATS prints. */
 #include "diag/diag.h"
+#include "diag/neighbours.h"
 #include "job/wait.h"
 
 #include <inttypes.h>
@@ -48,6 +49,14 @@ static void describe(FILE *out, const struct summary *summary, int nprocs)
             ", message %" PRId64 "\n",
             sum[RDMA_STAT_DIRECT], sum[RDMA_STAT_STAGED], sum[RDMA_STAT_WINDOW],
             sum[RDMA_STAT_MPI_MESSAGE]);
+    const int64_t on_devices = sum[RDMA_STAT_DEVICE_IPC] + sum[RDMA_STAT_DEVICE_MPI] +
+                               sum[RDMA_STAT_BOUNCED] + sum[RDMA_STAT_KERNELS];
+    if (on_devices > 0)
+        fprintf(out,
+                "rdma stats: of those, on devices: device IPC %" PRId64 ", device MPI %" PRId64
+                ", bounced %" PRId64 " (host packed %" PRId64 "); kernels %" PRId64 "\n",
+                sum[RDMA_STAT_DEVICE_IPC], sum[RDMA_STAT_DEVICE_MPI], sum[RDMA_STAT_BOUNCED],
+                sum[RDMA_STAT_HOST_PACKED], sum[RDMA_STAT_KERNELS]);
     if (nprocs > 1)
         fprintf(out,
                 "rdma stats: waiting: mean %.6f s, most %.6f s; the slowest is pid %d, which "
@@ -60,11 +69,15 @@ static void describe(FILE *out, const struct summary *summary, int nprocs)
                 sum[RDMA_STAT_CHECK_ERRORS], sum[RDMA_STAT_CHECK_WARNINGS]);
 }
 
-rdma_status_t rdmai_stats_print(const int64_t *counters, struct job *job)
+rdma_status_t rdmai_stats_print(const struct diag *diag)
 {
+    struct job *job = diag->job;
+    int64_t counters[STAT_COUNT];
     struct summary summary;
+    for (rdma_stat_t counter = 0; counter < STAT_COUNT; counter++)
+        counters[counter] = rdmai_diag_counter(diag, counter);
     TRY(gather(counters, job, &summary));
     if (job->pid == 0)
         describe(stderr, &summary, job->nprocs);
-    return RDMA_SUCCESS;
+    return rdmai_neighbours_print(diag->neighbours, job);
 }

@@ -102,6 +102,8 @@ rdma_status_t rdmai_halo_locate(rdma_halo_t *halo)
                        runs_on_callers_stream(halo) ? halo->device.callers_stream : NULL);
     const bool on_device = halo->device.involved && !halo->device.mirrored;
     channel_set_memory(&halo->channel, on_host || !on_device, on_device);
+    if (has_device_buffers(halo))
+        halo->channel.device_buffers->mirrored = halo->device.involved && halo->device.mirrored;
     return status;
 }
 

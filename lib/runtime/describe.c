@@ -1,5 +1,6 @@
 /* rdma_describe: what the library can tell a person about its build and about a context. */
 #include "context/context.h"
+#include "diag/device_use.h"
 #include "diag/profiler.h"
 #include "mpi/quirks.h"
 
@@ -179,6 +180,16 @@ static void describe_network(const struct visitor *to, const struct network *net
          net->pinning.limited ? "ulimit -l applies; what exceeds it is copied" : "");
 }
 
+static void describe_devices(const struct visitor *to)
+{
+    char kernels[VALUE_MAX];
+    rdmai_kernels_describe(kernels, sizeof kernels);
+    tell(to, "kernels", "%s", kernels);
+    tell(to, "IPC refused an export", "%s", rdmai_fallback_cause(FALLBACK_EXPORT));
+    tell(to, "IPC refused an import", "%s", rdmai_fallback_cause(FALLBACK_IMPORT));
+    tell(to, "IPC refused an event", "%s", rdmai_fallback_cause(FALLBACK_EVENTS));
+}
+
 static rdma_status_t describe_context(const rdma_t *ctx, const struct visitor *to)
 {
     tell(to, "to itself", "%s: plain copies", rdma_transport_name(ctx, ctx->job.pid));
@@ -186,6 +197,7 @@ static rdma_status_t describe_context(const rdma_t *ctx, const struct visitor *t
     describe_network(to, &ctx->net);
     tell(to, "waits", "%s",
          ctx->job.crowded ? "yield, as the node's processes run on fewer cores" : "");
+    describe_devices(to);
     return RDMA_SUCCESS;
 }
 

@@ -208,12 +208,14 @@ static rdma_status_t mark_conflicts(rdma_t *ctx, const struct round *batches)
 static void measure_conflicts(const rdma_t *ctx, const struct buffer *rndvs, size_t sizes[2])
 {
     BUFFER_EACH (rndvs, struct rendezvous, rndv) {
+        const bool on_device = rndv->device;
         if (rndv->layouts) {
             rndv->device &= !rndv->buffered;
         } else if (rndv->device && rndv->pid != ctx->job.pid && ctx->net.one_sided_only) {
             rndv->buffered = true;
             rndv->device = false;
         }
+        rndv->stands_in = on_device && !rndv->device;
         size_t *size = &sizes[rndv->device];
         if (rndv->buffered)
             *size = min_size(*size + round_up(rndv->size, CACHE_LINE), PTRDIFF_MAX);

@@ -4,6 +4,7 @@
 
 #include "queue/append.h"
 #include "queue/reader.h"
+#include "queue/replies.h"
 #include "superstep/schedule.h"
 
 static void emit_side(rdma_t *ctx, const struct transfer *transfer, const char *noun, int pid,
@@ -139,13 +140,62 @@ static struct volume measure(const rdma_t *ctx, const struct eager_message *batc
     return volume;
 }
 
-static void count_as_eager(rdma_t *ctx, int pid, int64_t bytes)
+static void count_path(rdma_t *ctx, int pid, rdma_stat_t path, size_t size)
 {
-    rdmai_diag_count(ctx->diag, rdmai_eager_counter(&ctx->net, pid, !ctx->peer_fence_open), bytes);
+    const struct path_event event = {.pid = pid,
+                                     .on_node = node_rank_of(&ctx->net.node, pid) >= 0,
+                                     .path = path,
+                                     .bytes = (int64_t)size};
+    rdmai_diag_moved(ctx->diag, &event);
 }
 
-/* All bytes from a pid are first counted as eager. Those of each rendezvous are then taken off, and
- * added to that rendezvous's counter. */
+static rdma_stat_t eager_path(const rdma_t *ctx, int pid, bool to_device)
+{
+    return to_device ? RDMA_STAT_BOUNCED
+                     : rdmai_eager_counter(&ctx->net, pid, !ctx->peer_fence_open);
+}
+
+/* The bytes that a batch has brought with it. */
+static void count_records(rdma_t *ctx, const struct eager_message *batch)
+{
+    struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
+    for (struct record record; rdmai_batch_read(&reader, &record);) {
+        const struct operation_traits traits = traits_of(record.head.operation);
+        if (traits.sends && record.head.protocol != PROTOCOL_RENDEZVOUS)
+            count_path(ctx, batch->pid,
+                       eager_path(ctx, batch->pid, record.region && record.region->device),
+                       size_of(&record) << traits.compares);
+    }
+}
+
+static void count_indexed_reply(rdma_t *ctx, const char *details, bool to_device)
+{
+    struct indexed_reply indexed;
+    memcpy(&indexed, details, sizeof indexed);
+    const uint64_t mask = indexed.pid_size == 1 ? UINT8_MAX : UINT32_MAX;
+    for (size_t i = 0; i < indexed.count; i++) {
+        const int pid = (int)(load_word(details + sizeof indexed + i * indexed.pid_size) & mask);
+        count_path(ctx, pid, eager_path(ctx, pid, to_device), indexed.elem_size);
+    }
+}
+
+/* The bytes that have come back for small gets, or for atomics. */
+static void count_replies(rdma_t *ctx, const struct buffer *list, const char *details)
+{
+    BUFFER_EACH (list, const struct queued_reply, reply) {
+        const bool to_device = reply->size & REPLY_DEVICE;
+        struct layout layout;
+        struct reach reach;
+        if (reply->size & REPLY_INDEXED)
+            count_indexed_reply(ctx, details, to_device);
+        load_destination(reply, &details, &layout);
+        if (reply->size & (REPLY_INDEXED | REPLY_RNDV))
+            continue;
+        rdmai_layout_measure(&layout, SIZE_MAX, &reach);
+        count_path(ctx, reply->pid, eager_path(ctx, reply->pid, to_device), reach.total);
+    }
+}
+
 void rdmai_emit_applied(rdma_t *ctx, bool scheduled)
 {
     int64_t sent = 0;
@@ -154,15 +204,17 @@ void rdmai_emit_applied(rdma_t *ctx, bool scheduled)
         const struct volume ours = measure(ctx, with.out, true);
         const struct volume theirs = measure(ctx, with.in, false);
         rdmai_diag_count(ctx->diag, RDMA_STAT_ATOMICS, ours.atomics);
-        count_as_eager(ctx, with.pid, theirs.forth + ours.back);
+        if (with.in)
+            count_records(ctx, with.in);
         sent += with.pid == ctx->job.pid ? 0 : ours.forth + theirs.back;
         received += with.pid == ctx->job.pid ? 0 : theirs.forth + ours.back;
     }
+    count_replies(ctx, &ctx->queue.gets, ctx->queue.get_details.bytes);
+    count_replies(ctx, &ctx->queue.results, ctx->queue.result_details.bytes);
     BUFFER_EACH (&ctx->schedule->lists.receives, struct rendezvous, rndv) {
         if (!scheduled) /* the list is that of an earlier fence */
             break;
-        count_as_eager(ctx, rndv->pid, -(int64_t)rndv->size);
-        rdmai_diag_count(ctx->diag, rdmai_rndv_counter(&ctx->net, rndv), (int64_t)rndv->size);
+        count_path(ctx, rndv->pid, rdmai_rndv_counter(&ctx->net, rndv), rndv->size);
     }
     rdmai_diag_applied(ctx->diag, sent, received);
 }

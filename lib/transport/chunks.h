@@ -79,6 +79,11 @@ rdma_status_t rdmai_chunk_receive(struct network *net, const struct endpoints *a
 /* After a failure, keeps late messages out of the caller's arrays. */
 void rdmai_chunks_cancel(struct endpoint *endpoint);
 
+static inline bool is_chunked(const struct endpoint *endpoint)
+{
+    return endpoint->chunks && endpoint->chunks->heard && endpoint->chunks->size > 0;
+}
+
 static inline bool is_finished(const struct chunk_flow *flow)
 {
     return flow->finished == flow->end;

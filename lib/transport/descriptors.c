@@ -87,6 +87,7 @@ static void write_pipeline(struct network *net, struct pipeline *pipeline, bool 
         describe(net, rndv, sending, consensus, tail->handle);
         rndv->local.flags |=
             flags | (rndv->layouts && rndv->layouts->packed ? DESCRIPTOR_PACKED : 0);
+        rndv->local.flags |= rndv->stands_in ? DESCRIPTOR_STANDS_IN : 0;
         memcpy(tail->descriptor, &rndv->local, sizeof(struct descriptor));
         tail->handle += handles_size(net, pipeline->rndvs, i, i + 1);
     }

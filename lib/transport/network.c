@@ -37,11 +37,16 @@ rdma_stat_t rdmai_eager_counter(const struct network *net, int pid, bool in_roun
 rdma_stat_t rdmai_rndv_counter(const struct network *net, const struct rendezvous *rndv)
 {
     const struct transport *transport = transport_to(net, rndv->pid);
-    const bool bounces = (rndv->local.flags | rndv->remote.flags) & DESCRIPTOR_BOUNCES;
+    const uint32_t either = rndv->local.flags | rndv->remote.flags;
+    const bool by_messages = rndv->protocol == RNDV_MESSAGES;
+    if (either & DESCRIPTOR_STANDS_IN || (by_messages && either & DESCRIPTOR_BOUNCES))
+        return RDMA_STAT_BOUNCED;
     if (rndv->buffered)
         return RDMA_STAT_STAGED;
-    if (rndv->protocol == RNDV_MESSAGES)
-        return bounces ? RDMA_STAT_STAGED : RDMA_STAT_MPI_MESSAGE;
+    if (by_messages)
+        return either & DESCRIPTOR_DEVICE ? RDMA_STAT_DEVICE_MPI : RDMA_STAT_MPI_MESSAGE;
+    if (rndv->protocol == RNDV_IPC)
+        return RDMA_STAT_DEVICE_IPC;
     return transport->rndv_counter ? transport->rndv_counter(net, rndv)
                                    : transport->endpoint->counter;
 }

@@ -17,15 +17,16 @@ struct descriptor {
 };
 
 enum {
-    DESCRIPTOR_DEVICE = 1 << 0,   /* it is device memory */
-    DESCRIPTOR_BOUNCES = 1 << 1,  /* it must pass through bounce buffers */
-    DESCRIPTOR_EXPORTED = 1 << 2, /* its IPC handle is valid */
-    DESCRIPTOR_FANS_OUT = 1 << 3, /* its process sends to several, and receives little */
-    DESCRIPTOR_FANS_IN = 1 << 4,  /* its process does the reverse */
-    DESCRIPTOR_PULLS = 1 << 5,    /* the node's tuner has receivers copy */
-    DESCRIPTOR_UNPINNED = 1 << 6, /* MPI must not register it; see pinning.h */
-    DESCRIPTOR_PACKED = 1 << 7,   /* see `struct rndv_layouts` */
-    DESCRIPTOR_ADMITS = 1 << 8,   /* its process takes messages from few senders at a time */
+    DESCRIPTOR_DEVICE = 1 << 0,    /* it is device memory */
+    DESCRIPTOR_BOUNCES = 1 << 1,   /* it must pass through bounce buffers */
+    DESCRIPTOR_EXPORTED = 1 << 2,  /* its IPC handle is valid */
+    DESCRIPTOR_FANS_OUT = 1 << 3,  /* its process sends to several, and receives little */
+    DESCRIPTOR_FANS_IN = 1 << 4,   /* its process does the reverse */
+    DESCRIPTOR_PULLS = 1 << 5,     /* the node's tuner has receivers copy */
+    DESCRIPTOR_UNPINNED = 1 << 6,  /* MPI must not register it; see pinning.h */
+    DESCRIPTOR_PACKED = 1 << 7,    /* see `struct rndv_layouts` */
+    DESCRIPTOR_ADMITS = 1 << 8,    /* its process takes messages from few senders at a time */
+    DESCRIPTOR_STANDS_IN = 1 << 9, /* it is a host buffer in the place of device memory */
 };
 
 #define NO_WINDOW 0
@@ -55,10 +56,11 @@ static inline void pack_own_end(struct rndv_layouts *layouts)
 
 struct rendezvous {
     int pid;
-    bool origin;   /* this end called the put or the get */
-    bool buffered; /* this end is in the conflict buffer, not in the caller's memory */
-    bool device;   /* `bytes` is device memory */
-    bool strided;  /* it has `layouts`, or gets them once the lists are complete */
+    bool origin;    /* this end called the put or the get */
+    bool buffered;  /* this end is in the conflict buffer, not in the caller's memory */
+    bool device;    /* `bytes` is device memory */
+    bool stands_in; /* it is buffered on the host, in the place of device memory */
+    bool strided;   /* it has `layouts`, or gets them once the lists are complete */
     enum rndv_protocol protocol;
     int window;                   /* the region window that holds `bytes`, if above NO_WINDOW */
     char *bytes;                  /* the first block */

@@ -36,6 +36,11 @@ class Stats(NamedTuple):
     check_warnings: int
     collectives: int
     atomics: int
+    device_ipc: int
+    device_mpi: int
+    bounced: int
+    host_packed: int
+    kernels: int
 
 
 def _check_contiguous(array: _arrays.AnyArray) -> None:

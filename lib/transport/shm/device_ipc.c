@@ -27,11 +27,23 @@ bool rdmai_shm_offer_device(struct network *net, const struct rendezvous *rndv, 
     }
     struct device_handle offer = {0};
     const bool offered =
-        rdmai_ipc_offer(net->job, &net->ipc, peer, rndv->bytes, rndv->size, &offer);
+        rdmai_ipc_try_offer(net->job, &net->ipc, peer, rndv->bytes, rndv->size, &offer);
     if (offered)
         net->offers[net->noffers++ % COUNT_OF(net->offers)] = offer;
     memcpy(handle, &offer, sizeof offer);
     return offered;
+}
+
+/* An offer that could not be made is a fallback only if the origin has device memory too. */
+static bool misses_offer(const struct pipeline *pipeline)
+{
+    bool missed = false;
+    for (size_t i = 0; i < pipeline->count; i++) {
+        const struct rendezvous *rndv = &pipeline->rndvs[i];
+        missed |= !rndv->origin && !rndv->strided && !(rndv->local.flags & DESCRIPTOR_EXPORTED) &&
+                  rndv->local.flags & rndv->remote.flags & DESCRIPTOR_DEVICE;
+    }
+    return missed;
 }
 
 /* Gives an `other_end` to each of these that the caller copies, and sets `*mapped` if one has. */
@@ -58,6 +70,8 @@ rdma_status_t rdmai_shm_list_device_copies(struct network *net, struct rndv_pair
                                            bool *refused)
 {
     bool mapped = false;
+    if (net->ipc.cause[0] && (misses_offer(&pair->sends) || misses_offer(&pair->receives)))
+        rdmai_ipc_report_refusal(net->job, &net->ipc, peer_of(net, pair->pid));
     TRY(map_targets(net, &pair->sends, &mapped, refused));
     TRY(map_targets(net, &pair->receives, &mapped, refused));
     if (mapped)
