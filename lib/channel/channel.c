@@ -3,6 +3,7 @@
 #include "channel/renew.h"
 #include "channel/sparse_exchange.h"
 #include "job/wait.h"
+#include "queue/outbox.h"
 #include "transport/agree.h"
 #include "transport/chunks.h"
 
@@ -256,18 +257,21 @@ rdma_status_t rdmai_channels_check_unused(rdma_t *ctx, const struct span *span)
 uint8_t rdmai_unmap_all_flag(const rdma_t *ctx)
 {
     uint8_t flag = unmap_flag(&ctx->net.ipc);
+    flag |= ctx->net.outbox ? unmap_flag(&ctx->net.outbox->ipc) : 0;
     for (size_t i = 0; i < count_channels(ctx); i++)
         flag |= channel_at(ctx, i) ? unmap_flag(&channel_at(ctx, i)->ipc) : 0;
     return flag;
 }
 
-/* The round for the fences' group serves the channels' too. */
+/* The round for the fences' group serves the others too. */
 rdma_status_t rdmai_unmap_all(rdma_t *ctx, const struct consensus *consensus)
 {
     for (size_t i = 0; i < count_channels(ctx); i++) {
         if (channel_at(ctx, i))
             rdmai_ipc_unmap(&channel_at(ctx, i)->ipc);
     }
+    if (ctx->net.outbox)
+        rdmai_ipc_unmap(&ctx->net.outbox->ipc);
     return rdmai_devices_unmap(ctx, consensus, &ctx->net.ipc);
 }
 

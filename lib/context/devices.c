@@ -1,4 +1,5 @@
 #include "context/context.h"
+#include "queue/outbox.h"
 #include "transport/agree.h"
 
 #include <stdlib.h>
@@ -10,6 +11,7 @@ static rdma_status_t open_parts(rdma_t *ctx, int device)
                           BOUNCE_BUFFERS));
     ctx->devices.caller.own = net->bounce_pool.stream;
     TRY(rdmai_ipc_open(&ctx->job, &net->ipc, device, (size_t)net->node.size, false));
+    TRY(rdmai_outbox_open(net, device));
     return rdmai_small_open(&ctx->job, &net->bounce_pool, &ctx->devices.caller,
                             &ctx->devices.small);
 }
@@ -19,6 +21,7 @@ static void close_parts(rdma_t *ctx)
     rdmai_copies_close(&ctx->net.copies);
     rdmai_bounce_close(&ctx->net.bounce_pool);
     rdmai_ipc_close(&ctx->net.ipc);
+    rdmai_outbox_close(&ctx->net);
     free(ctx->devices.small);
 }
 
@@ -55,8 +58,10 @@ rdma_status_t rdmai_devices_begin(rdma_t *ctx)
     ctx->memtype.epoch++;
     TRY(mark_caller_work(&ctx->job, &ctx->devices.caller));
     TRY(rdmai_check_sides_live(ctx));
-    return has_devices(ctx) ? rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches)
-                            : RDMA_SUCCESS;
+    if (!has_devices(ctx))
+        return RDMA_SUCCESS;
+    rdmai_outbox_offer(&ctx->net, &ctx->queue);
+    return rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches);
 }
 
 rdma_status_t rdmai_devices_await_caller(rdma_t *ctx)

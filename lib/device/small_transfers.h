@@ -1,7 +1,7 @@
-/* Moves a fence's small transfers between the device and the host, many of them with one launch.
+/* Moves a fence's small transfers to and from the device, many of them with one launch.
  *
- * They pass through the context's bounce buffers, all taken as one. A fence makes these calls only
- * while it has no rendezvous in flight, and each launch is complete when its call returns. */
+ * Those with a side on the host pass through the context's bounce buffers. A fence makes these
+ * calls only while it has no rendezvous in flight. */
 #ifndef RDMAI_DEVICE_SMALL_TRANSFERS_H
 #define RDMAI_DEVICE_SMALL_TRANSFERS_H
 
@@ -11,8 +11,14 @@
 #include "layout/reduce.h"
 #include "util/buffer.h"
 
+/* They use this much at the start of the bounce buffers. */
+#define SMALL_BOUNCE_SIZE (4 * MIB)
+
+/* A kernel copies fastest between addresses that are alike modulo this. */
+#define WIDE_WORD ((size_t)16)
+
 /* Device bytes to be read into a buffer. It has an offset, as the buffer may still be reallocated.
- */
+ * Without a buffer, the offset is an address on the device. */
 struct fetch {
     const char *source;
     size_t size;
@@ -20,7 +26,8 @@ struct fetch {
     size_t offset;
 };
 
-/* Fills reserved room in `list` with a fetch for each block. `packed` points into `into`. */
+/* Fills reserved room in `list` with a fetch for each block. `packed` points into `into`, or to the
+ * device if that is NULL. */
 void rdmai_list_fetches(struct buffer *list, const struct layout *layout, const char *first,
                         const struct buffer *into, const char *packed);
 
@@ -33,11 +40,15 @@ rdma_status_t rdmai_small_open(struct job *job, struct bounce_pool *pool,
 /* Reads a list of fetches, and waits for them. */
 rdma_status_t rdmai_small_fetch(struct small_transfers *small, const struct buffer *list);
 
-/* Writes and accumulates take effect in the order of the calls, by the time that `finish` returns.
- * Blocks of up to 8 bytes are copied, and longer ones stay unchanged until then. `finish` gives the
- * first failure. */
+/* Writes and accumulates take effect in the order of the calls. Blocks of up to 8 bytes are
+ * copied, and longer ones stay unchanged until `finish`. */
 void rdmai_small_write(struct small_transfers *small, const struct layout *layout, char *first,
                        const char *packed, struct arithmetic how);
+
+/* Puts in that order a write whose `packed` bytes are on a device. `room` is as many bytes of the
+ * bounce buffers, which they pass through only if an accumulate or an atomic overlaps them. */
+void rdmai_small_forward(struct small_transfers *small, const struct layout *layout, char *first,
+                         const char *packed, char *room);
 
 /* Puts an atomic in that order. `old` gets the bytes that it finds. If it `compares`, it has two
  * operands, and writes the second if it finds the first. */
@@ -46,6 +57,13 @@ void rdmai_small_atomic(struct small_transfers *small, char *device, const char 
 
 /* Puts one copy of the driver's in that order, of any size and between any two kinds of memory. */
 void rdmai_small_copy(struct small_transfers *small, char *dst, const char *src, size_t size);
+
+/* The same where both sides are on a device. */
+void rdmai_small_copy_on_device(struct small_transfers *small, char *dst, const char *src,
+                                size_t size);
+
+/* Waits for all these, and gives the first failure. If what is left uses only device memory, the
+ * caller's stream waits in place of the host, so the progress thread must leave nothing such. */
 rdma_status_t rdmai_small_finish(struct small_transfers *small);
 
 #endif

@@ -7,6 +7,8 @@ lib_libinternal_la_SOURCES += \
 	lib/queue/indexed.c \
 	lib/queue/merge.c \
 	lib/queue/operation.h \
+	lib/queue/outbox.c \
+	lib/queue/outbox.h \
 	lib/queue/queue.c \
 	lib/queue/queue.h \
 	lib/queue/queue_add.c \

@@ -13,7 +13,8 @@
  *
  * The detail is the `struct layout` of a strided record, the `struct index_detail` of an indexed
  * one, or the `struct tally_detail` of a tally. A strided rendezvous has a second layout, that of
- * its origin. The data is the bytes that an eager record sends, padded to whole words. */
+ * its origin. The data is the bytes that an eager record sends, padded to whole words. With
+ * PROTOCOL_OUTBOX it is one word: their position in the outbox. */
 #ifndef RDMAI_QUEUE_BATCH_H
 #define RDMAI_QUEUE_BATCH_H
 
@@ -102,9 +103,10 @@ static inline size_t entry_size(enum operation operation, struct index_detail de
     return detail.offset_size + (has_value ? detail.elem_size : 0);
 }
 
+/* Whether its target has its bytes, or reaches them, as soon as it has the batch. */
 static ALWAYS_INLINE bool carries_data(struct record_head head)
 {
-    return traits_of(head.operation).sends && head.protocol == PROTOCOL_EAGER;
+    return traits_of(head.operation).sends && head.protocol != PROTOCOL_RENDEZVOUS;
 }
 
 /* Whether its target must make a schedule, and send something back. */
@@ -117,6 +119,8 @@ static ALWAYS_INLINE bool has_return(struct record_head head)
 /* The padded data of a record that is not indexed. */
 static ALWAYS_INLINE size_t data_size(struct record_head head)
 {
+    if (head.protocol == PROTOCOL_OUTBOX)
+        return WORD;
     return carries_data(head) ? round_up(head.size << traits_of(head.operation).compares, WORD) : 0;
 }
 

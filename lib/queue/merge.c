@@ -62,6 +62,7 @@ static void append_batch(struct outgoing *to, const struct outgoing *theirs, siz
     to->message_cost += theirs->message_cost;
     to->has_data |= theirs->has_data;
     to->has_return |= theirs->has_return;
+    to->wants_outbox |= theirs->wants_outbox;
 }
 
 static void append(struct queue *queue, struct queue *thread)
@@ -73,6 +74,8 @@ static void append(struct queue *queue, struct queue *thread)
         join(into[i], from[i]);
     for (size_t i = own_fetches; i < BUFFER_COUNT(&queue->fetches, struct fetch); i++) {
         struct fetch *fetch = &BUFFER_ITEMS(&queue->fetches, struct fetch)[i];
+        if (!fetch->into)
+            continue;
         /* A batch is the first member of its `struct outgoing`. */
         fetch->into = &queue->to[(const struct outgoing *)fetch->into - thread->to].batch;
         fetch->offset += fetch->into->used;

@@ -32,8 +32,9 @@ enum record_layout {
 };
 
 /* How the bytes travel: inside the batch or its answer (eager), or apart from them, once both ends
- * have exchanged descriptors (rendezvous). */
-enum record_protocol { PROTOCOL_EAGER, PROTOCOL_RENDEZVOUS, PROTOCOL_COUNT };
+ * have exchanged descriptors (rendezvous). Those of a put that is otherwise eager may wait in the
+ * sender's device outbox (outbox.h). */
+enum record_protocol { PROTOCOL_EAGER, PROTOCOL_RENDEZVOUS, PROTOCOL_OUTBOX, PROTOCOL_COUNT };
 
 struct operation_traits {
     const char *noun;  /* for error messages */

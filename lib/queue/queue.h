@@ -35,6 +35,7 @@ struct outgoing {
     bool known;         /* it is in the queue's list of that name */
     bool has_data;      /* the batch holds bytes of the caller's */
     bool has_return;    /* there is a get, an atomic or a rendezvous */
+    bool wants_outbox;  /* there has been a put that suits it; see outbox.h */
     size_t result_size; /* the bytes of the atomics */
     struct bundle bundle;
     uint64_t peer_fences; /* the number of peer fences begun with this pid */

@@ -1,5 +1,6 @@
 /* Adds any transfer to the queue. All room is reserved first, so a refusal changes nothing. */
 #include "queue/append.h"
+#include "queue/outbox.h"
 
 /* The blocks of a smaller transfer stay in the first-level cache in any order. */
 #define REORDERED_MIN (16 * KIB)
@@ -65,6 +66,33 @@ static void add_rndv(struct queue *queue, const struct transfer *transfer)
         queue->wanted_window = slot_index(region->slot) + 1;
 }
 
+static char *store_layout(char *at, const struct layout *layout)
+{
+    memcpy(at, layout, layout_size(layout->levels));
+    return at + layout_size(layout->levels);
+}
+
+/* Takes the place of an eager record that has its room, unless the transfer cannot go through the
+ * outbox. `strided` is NULL if both sides are contiguous. */
+static bool append_to_outbox(struct queue *queue, const struct transfer *transfer,
+                             const struct strided *strided)
+{
+    uint64_t position = 0;
+    const char *room =
+        transfer->local.device ? rdmai_outbox_take(queue, transfer, &position) : NULL;
+    if (!room)
+        return false;
+    const struct record_head head =
+        head_of(*transfer, strided ? LAYOUT_STRIDED : LAYOUT_CONTIGUOUS, PROTOCOL_OUTBOX);
+    char *at = append_record(queue, *transfer, head,
+                             (strided ? layout_size(strided->remote.levels) : 0) + WORD);
+    store_word(strided ? store_layout(at, &strided->remote) : at, position);
+    rdmai_list_fetches(&queue->fetches,
+                       strided ? &strided->local : &(struct layout){.block = transfer->size},
+                       transfer->local.bytes, NULL, room);
+    return true;
+}
+
 rdma_status_t rdmai_queue_add(struct queue *queue, const struct transfer *transfer)
 {
     const bool rndv = needs_rndv(queue, transfer, transfer->size);
@@ -72,7 +100,7 @@ rdma_status_t rdmai_queue_add(struct queue *queue, const struct transfer *transf
         return no_memory(queue, transfer);
     if (rndv)
         add_rndv(queue, transfer);
-    else
+    else if (!append_to_outbox(queue, transfer, NULL))
         append_eager(queue, *transfer);
     return RDMA_SUCCESS;
 }
@@ -108,12 +136,6 @@ rdma_status_t rdmai_queue_add_in_place(struct queue *queue, const struct transfe
     *data = needs_rndv(queue, transfer, transfer->size) ? add_rndv_in_place(queue, *transfer)
                                                         : add_eager_in_place(queue, transfer);
     return *data ? RDMA_SUCCESS : no_memory(queue, transfer);
-}
-
-static char *store_layout(char *at, const struct layout *layout)
-{
-    memcpy(at, layout, layout_size(layout->levels));
-    return at + layout_size(layout->levels);
 }
 
 static bool add_strided_rndv(struct queue *queue, const struct transfer *transfer,
@@ -195,7 +217,8 @@ static bool add_packed(struct queue *queue, const struct transfer *transfer,
         (traits_of(transfer->operation).reads_target &&
          !buffer_reserve(&queue->get_details, sizeof(struct layout))))
         return false;
-    append_packed(queue, transfer, strided);
+    if (!append_to_outbox(queue, transfer, strided))
+        append_packed(queue, transfer, strided);
     queue->packed += transfer->size;
     return true;
 }

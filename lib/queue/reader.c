@@ -28,6 +28,8 @@ static bool is_possible(struct record_head head)
     if (traits.reduces && (!rdmai_op_suits(head.how.op, head.how.type) ||
                            (head.how.op == RDMA_OP_COPY && !traits.atomic)))
         return false;
+    if (head.protocol == PROTOCOL_OUTBOX)
+        return head.operation == OPERATION_PUT && head.layout <= LAYOUT_STRIDED;
     if (head.layout == LAYOUT_TALLY)
         return head.operation == OPERATION_ACCUMULATE && head.protocol == PROTOCOL_EAGER;
     if (traits.atomic)
@@ -100,7 +102,7 @@ static bool read_blocks(struct batch_reader *reader, struct record *record, stru
     *reach = (struct reach){.above = record->head.size};
     if (record->head.layout == LAYOUT_STRIDED &&
         !(read_layout(reader, blocks, reach) && reach->total == record->head.size &&
-          (record->head.protocol == PROTOCOL_EAGER || read_origin(reader, record))))
+          (record->head.protocol != PROTOCOL_RENDEZVOUS || read_origin(reader, record))))
         return false;
     if (data_size(record->head) > left_in(reader))
         return false;

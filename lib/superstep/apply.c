@@ -1,7 +1,7 @@
 /* Writes eager data, and what waits in the conflict buffer, in the promised order: first the
  * caller's gets, then each pid's batch in order of pid. Atomics leave their results in the
  * schedule. */
-#include "queue/reader.h"
+#include "queue/outbox.h"
 #include "superstep/replies.h"
 #include "superstep/schedule.h"
 #include "superstep/strays.h"
@@ -11,6 +11,8 @@ void rdmai_apply_rndv(rdma_t *ctx, const struct rendezvous *rndv, char *dst, boo
     if (rndv->buffered && rndv->layouts)
         rdmai_apply_blocks(ctx, &rndv->layouts->given, dst, rndv->bytes, (struct arithmetic){0},
                            device);
+    else if (rndv->buffered && rndv->device)
+        rdmai_small_copy_on_device(ctx->devices.small, dst, rndv->bytes, rndv->size);
     else if (rndv->buffered && device)
         rdmai_small_copy(ctx->devices.small, dst, rndv->bytes, rndv->size);
     else if (rndv->buffered)
@@ -114,6 +116,21 @@ static void apply_to_region(rdma_t *ctx, struct batch_reader *reader, struct rec
     }
 }
 
+static rdma_status_t apply_from_outbox(rdma_t *ctx, int pid, const struct record *record)
+{
+    struct outbox_bytes bytes;
+    if (!rdmai_outbox_find(&ctx->net, pid, record, &bytes))
+        return batch_damaged(&ctx->job, pid);
+    if (record->region->device) {
+        rdmai_small_forward(ctx->devices.small, &record->blocks, record->bytes, bytes.device,
+                            bytes.host);
+        return RDMA_SUCCESS;
+    }
+    TRY(as_final(rdmai_outbox_download(&ctx->net, &ctx->slots, &ctx->net.round_of[PHASE_FIRST])));
+    rdmai_apply_blocks(ctx, &record->blocks, record->bytes, bytes.host, record->head.how, false);
+    return RDMA_SUCCESS;
+}
+
 /* Gives an operation its effect on the target. The schedule has served the gets. */
 static NEVER_INLINE rdma_status_t apply_record(rdma_t *ctx, int pid, struct batch_reader *reader,
                                                struct record *record, bool scheduled)
@@ -133,6 +150,8 @@ static NEVER_INLINE rdma_status_t apply_record(rdma_t *ctx, int pid, struct batc
     } else if (record->region) {
         if (record->region->device)
             TRY(rdmai_check_live(ctx, record->region, RDMA_ERR_DEVICE));
+        if (record->head.protocol == PROTOCOL_OUTBOX)
+            return apply_from_outbox(ctx, pid, record);
         apply_to_region(ctx, reader, record, rndv);
     } else if (traits.atomic) { /* a stray one */
         memset(buffer_take(&ctx->schedule->results, record->head.size), 0, record->head.size);
@@ -217,5 +236,9 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
         rdmai_abandoned_settle(ctx, &batches->consensus);
     for (size_t i = 0; i < batches->in.count; i++)
         TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, dropped));
+    if (!has_devices(ctx))
+        return RDMA_SUCCESS;
+    rdmai_outbox_turn(&ctx->net, &ctx->queue);
+    rdmai_outbox_accept(&ctx->net, batches);
     return finish_device_writes(ctx);
 }

@@ -117,7 +117,7 @@ static bool schedule_record(rdma_t *ctx, int pid, struct batch_reader *reader,
     schedule->from[pid].only_gets &= !traits.sends;
     schedule->from[pid].result_size += traits.atomic ? record->head.size : 0;
     ctx->inbox.needed = min_size(ctx->inbox.needed + cost, PTRDIFF_MAX);
-    if (record->head.protocol == PROTOCOL_EAGER) {
+    if (record->head.protocol != PROTOCOL_RENDEZVOUS) {
         schedule->from[pid].message_cost += cost;
         return !traits.reads_target || reply(schedule, reader, record, device);
     }

@@ -105,8 +105,9 @@ struct network {
     struct node node;
     struct arenas arenas;
     struct inbox_windows inboxes;
-    struct bounce_pool bounce_pool; /* context/devices.c opens and closes these three */
+    struct bounce_pool bounce_pool; /* context/devices.c opens and closes these four */
     struct ipc_group ipc;
+    struct device_outbox *outbox;
     struct device_copies copies;
     size_t noffers; /* the handles that this fence has exported; `offers` has the latest */
     struct device_handle offers[8];

@@ -30,6 +30,8 @@ enum phase { PHASE_FIRST, PHASE_ANSWER, PHASE_RESULT, PHASE_CTS, PHASE_COUNT };
 /* No transport defers an eager message of up to this size, unless it `has_data`. */
 #define EAGER_ROOM_MIN ((size_t)88)
 
+#define NOTE_SIZE (2 * CACHE_LINE)
+
 struct eager_message {
     int pid;
     bool has_data; /* it has bytes of the caller's, not only control data */
@@ -150,6 +152,10 @@ struct transport {
 
     /* Only within a node: writes the IPC handle of a rendezvous on a device, or gives false. */
     bool (*offer_device)(struct network *net, const struct rendezvous *rndv, char *handle);
+
+    /* Only within a node: NOTE_SIZE bytes, at first zeros, that the caller writes for `pid` if
+     * `own` is set, and else those that `pid` writes for the caller. They serve queue/outbox.c. */
+    void *(*note)(struct network *net, int pid, bool own);
 
     /* Advances the pair's RNDV_NATIVE rendezvous without waiting for the peer. Sets PAIR_MESSAGES
      * once neither end touches the other's memory any more. */

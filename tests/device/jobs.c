@@ -14,7 +14,7 @@
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
     "device-transfers device-operations device-collectives device-supersteps device-grids "        \
-    "device-reverse-grids fence-waits "                                                            \
+    "device-reverse-grids device-outbox fence-waits "                                              \
     "device-faces device-indices device-lists device-likes device-halos random-boxes "             \
     "random-lists patterns bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
@@ -71,7 +71,8 @@ static void everyday(void)
         "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
     job("late-runtime float-traps stream-order own-context", "2", "", QUICK);
-    job("ipc-exports device-protocols device-halo-protocols", "2", "", QUICK);
+    job("ipc-exports device-outbox-refusals device-protocols device-halo-protocols", "2", "",
+        QUICK);
     launch_on_device((struct launch){"device-failures", "2", "STANDIN_LEAKS=0",
                                      .status = ANY_FAILURE, .says = "the errors were final"});
     launch_on_device(
@@ -84,7 +85,7 @@ static void everyday(void)
     without_a_working_device();
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES, "2",
         "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
-    job("later-hip device-transfers fence-waits device-faces device-halos", "2",
+    job("later-hip device-transfers device-outbox fence-waits device-faces device-halos", "2",
         "STANDIN_HIP_MAJOR=7", ONE_MPI);
     job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
 

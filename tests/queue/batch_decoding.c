@@ -34,6 +34,10 @@ static void write_records(struct buffer *batch)
         batch, (struct record_head){OPERATION_FETCH_OP, .offset = 96, .size = 4, .how = sum}, 8);
     batch_add_record(batch, (struct record_head){OPERATION_COMPARE_SWAP, .offset = 91, .size = 9},
                      24);
+    batch_add_record(
+        batch,
+        (struct record_head){OPERATION_PUT, .protocol = PROTOCOL_OUTBOX, .offset = 20, .size = 80},
+        WORD);
     bundle_add(&bundle, batch, 3, 0);
     bundle_add(&bundle, batch, 6, -1);
     const struct {
@@ -87,7 +91,9 @@ static size_t check_record(struct batch_reader *reader, struct record *record, c
     }
     if (traits.in_region)
         expect_inside(record->bytes, record->head.size, memory, sizeof memory);
-    if (carries_data(record->head))
+    if (record->head.protocol == PROTOCOL_OUTBOX)
+        expect_inside(record->data, WORD, batch, length);
+    else if (carries_data(record->head))
         expect_inside(record->data, record->head.size << traits.compares, batch, length);
     if (record->head.operation != OPERATION_BUNDLE)
         return 1;
@@ -117,7 +123,7 @@ START_TEST(a_damaged_batch_stays_in_bounds)
     ck_assert(!rdmai_slots_reserve(&slots, &slots.global, &job));
     rdmai_slots_summarise(&slots, rdmai_slots_add(&slots, &slots.global, memory, sizeof memory), 1);
     write_records(&batch);
-    ck_assert_uint_eq(read_batch(&slots, batch.bytes, batch.used), 10);
+    ck_assert_uint_eq(read_batch(&slots, batch.bytes, batch.used), 11);
     int refused = 0;
     for (size_t bit = 0; bit < 8 * batch.used; bit++) {
         bytes[bit / 8] ^= 1U << bit % 8;

@@ -2,6 +2,7 @@ tests_check_rdma_SOURCES += \
 	tests/superstep/accumulates.c \
 	tests/superstep/atomics.c \
 	tests/superstep/device_operations.c \
+	tests/superstep/device_outbox.c \
 	tests/superstep/device_random.c \
 	tests/superstep/device_transfers.c \
 	tests/superstep/device_waits.c \

@@ -107,22 +107,26 @@ START_TEST(many_small_transfers_take_two_launches)
     enum { COUNT = 4096 };
     char *from = app_alloc(APP_DEVICE, (size_t)16 * COUNT), *to;
     OK(rdma_alloc(ctx, (size_t)16 * COUNT, RDMA_DEVICE, (void **)&to, NULL));
-    write_filled(NULL, from, (size_t)16 * COUNT, (uint64_t)me);
-    const struct standin_counters before = count();
-    for (size_t at = 0; at < (size_t)16 * COUNT; at += 16) {
-        OK(rdma_put(ctx, from + at + 1, right, to + at, 8));
-        OK(rdma_put(ctx, from + at, right, to + at, 8));
+    /* The first step exports the device outbox, and the last one uses it. */
+    for (uint64_t step = 0; step < 3; step++) {
+        write_filled(NULL, from, (size_t)16 * COUNT, 100 * step + (uint64_t)me);
+        const struct standin_counters before = count();
+        for (size_t at = 0; at < (size_t)16 * COUNT; at += 16) {
+            OK(rdma_put(ctx, from + at + 1, right, to + at, 8));
+            OK(rdma_put(ctx, from + at, right, to + at, 8));
+        }
+        OK(rdma_fence(ctx));
+        if (standin() && app_expects_kernels()) {
+            ck_assert_int_eq(count().launches - before.launches, 2);
+            if (step > 0)
+                ck_assert_int_le(count().calls[STANDIN_QUERY] - before.calls[STANDIN_QUERY], 8);
+        }
+        app_copy(host, to, (size_t)16 * COUNT);
+        for (size_t at = 0; at < (size_t)16 * COUNT; at += 16)
+            EXPECT(is_filled(host + at, 8, 100 * step + (uint64_t)left, at) &&
+                       !memcmp(host + at + 8, &(uint64_t){0}, 8),
+                   "byte %zu", at);
     }
-    OK(rdma_fence(ctx));
-    if (standin() && app_expects_kernels()) {
-        ck_assert_int_eq(count().launches - before.launches, 2);
-        ck_assert_int_le(count().calls[STANDIN_QUERY] - before.calls[STANDIN_QUERY], 8);
-    }
-    app_copy(host, to, (size_t)16 * COUNT);
-    for (size_t at = 0; at < (size_t)16 * COUNT; at += 16)
-        EXPECT(is_filled(host + at, 8, (uint64_t)left, at) &&
-                   !memcmp(host + at + 8, &(uint64_t){0}, 8),
-               "byte %zu", at);
     OK(rdma_free(ctx, to));
     app_free(APP_DEVICE, from);
 }

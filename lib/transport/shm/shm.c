@@ -124,6 +124,12 @@ void rdmai_shm_close(struct network *net)
     net->shm = NULL;
 }
 
+static void *note(struct network *net, int pid, bool own)
+{
+    const struct neighbour *neighbour = &net->shm->neighbours[node_rank_of(&net->node, pid)];
+    return (own ? neighbour->mailbox_out : neighbour->mailbox_in)->note;
+}
+
 const struct transport rdmai_shm_transport = {
     .name = "shm",
     .eager_max = 16 * KIB,
@@ -135,6 +141,7 @@ const struct transport rdmai_shm_transport = {
     .find_missing = rdmai_shm_find_missing,
     .locate = rdmai_shm_locate,
     .offer_device = rdmai_shm_offer_device,
+    .note = note,
     .carry = rdmai_shm_carry,
     .send = rdmai_shm_send,
     .receive = rdmai_shm_receive,

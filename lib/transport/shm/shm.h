@@ -53,6 +53,8 @@ struct mailbox {
     /* Whether receivers are to copy. Only the first process's mailbox for itself has this. It is
      * only a hint, as both ends of a rendezvous follow the descriptors. */
     _Atomic bool pulls;
+
+    _Alignas(2 * CACHE_LINE) char note[NOTE_SIZE]; /* see `note` in struct transport */
 };
 
 /* The peers that have written to a process's mailboxes in one round. The tree orders the accesses,
