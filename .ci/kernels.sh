@@ -12,21 +12,58 @@ tidy_kernels() {
   sources "$NEEDS_BUILD" | tidy mpich -I"$build"
 }
 
+kernel_names() {
+  sed -n 's/^KERNEL(\(.*\)).*/\1/p' "$module.inc"
+}
+
 # has_every_kernel PATTERN FILE: the pattern, with % for the name, is found for each kernel.
 has_every_kernel() {
   local name names
-  mapfile -t names < <(sed -n 's/^KERNEL(\(.*\)).*/\1/p' "$module.inc")
+  mapfile -t names < <(kernel_names)
   ((${#names[@]} > 0)) || return
   for name in "${names[@]}"; do
     grep -qaF "${1/\%/$name}" "$2" || { echo "$2 has no kernel $name" && return 1; }
   done
 }
 
+# copies_have FILE START END REGEX...: in the code of each kernel that copies, which runs from the
+# line START, with % for its name, to the line END.
+copies_have() {
+  local name wanted code
+  for name in $(kernel_names | grep -vx exact_sum); do
+    code=$(sed -n "/${2/\%/$name}/,/$3/p" "$1")
+    for wanted in "${@:4}"; do
+      grep -qE "$wanted" <<<"$code" || { echo "$1: $name has no $wanted" && return 1; }
+    done
+  done
+}
+
+# A fused product and sum would give other bits than the host. An access that names no space is
+# slower than a global one. tests/device/kernels.c asks the same of the PTX that is embedded.
+check_ptx() {
+  copies_have "$1" '\.entry %(' '^}' {ld,st}'\.global\.(v2\.[ub]64|v4\.[ub]32)' &&
+    ! grep -E '\<((fma|mad)\.[a-z.]*f(32|64)|(ld|st)\.(v[24]\.)?[bfsu][0-9])' "$1"
+}
+
+# An array or a register in local memory would cost more than all that a thread moves.
+assemble_ptx() {
+  ptxas --warn-on-{spills,local-memory-usage} --warning-as-error -arch=sm_90 -o "$1.cubin" "$1" &&
+    has_every_kernel .text.% "$1.cubin"
+}
+
 # With the header that the run-time compiler supplies by itself.
 kernels_for_hip() {
   clang -x hip --cuda-device-only --offload-arch=gfx90a -nogpulib -nogpuinc -O2 -Wall -Werror \
     -include hip/hip_runtime.h -S -o "$module.s" "$module.inc" &&
-    has_every_kernel '.amdhsa_kernel %' "$module.s"
+    has_every_kernel '.amdhsa_kernel %' "$module.s" &&
+    copies_have "$module.s" '^%:' '^\.Lfunc_end' global_{load,store}_dwordx4 &&
+    ! grep -E '^\sflat_(load|store)' "$module.s"
+}
+
+# PoCL runs them on a CPU. This is how they come out for a GPU.
+kernels_for_opencl() {
+  clang -x cl -cl-std=CL1.2 -D__OPENCL_VERSION__=120 --target=nvptx64-nvidia-nvcl \
+    -O2 -Werror -S -o "$module-opencl.ptx" "$module.inc" && check_ptx "$module-opencl.ptx"
 }
 
 # Debian has HIP 5.2. On conda-forge, HIP's runtime comes without headers, but Triton has AMD's own
@@ -54,15 +91,8 @@ against_current_hip() {
 }
 
 kernels_with_nvcc() {
-  nvcc -x cu -fmad=false -Werror all-warnings -cubin -o "$module-nvcc.cubin" "$module.inc" &&
-    has_every_kernel .text.% "$module-nvcc.cubin"
-}
-
-# A fused product and sum would give other bits than the host.
-embedded_ptx() {
-  ! grep -E '\<(fma|mad)\.[a-z.]*f(32|64)' "$module.ptx" &&
-    ptxas --warning-as-error -arch=sm_90 -o "$module.cubin" "$module.ptx" &&
-    has_every_kernel .text.% "$module.cubin"
+  nvcc -x cu -fmad=false -Werror all-warnings -ptx -o "$module-nvcc.ptx" "$module.inc" &&
+    check_ptx "$module-nvcc.ptx" && assemble_ptx "$module-nvcc.ptx"
 }
 
 # Uses the build of the mpich stage.
@@ -71,6 +101,7 @@ stage_kernels() {
   local module=$build/lib/device/module
   step "clang-tidy of the kernels" tidy_kernels
   step "kernels for HIP" kernels_for_hip
+  step "kernels for OpenCL" kernels_for_opencl
   step "the HIP back end against current headers" result_of against_current_hip
   if ! toolkit >/dev/null; then
     echo "=== the kernels with nvcc, the PTX and the CUDA example are skipped: there is no toolkit"
@@ -78,7 +109,7 @@ stage_kernels() {
     return
   fi
   step "kernels with nvcc" kernels_with_nvcc
-  step "the embedded PTX assembles" embedded_ptx
+  step "the embedded PTX assembles" assemble_ptx "$module.ptx"
   step "the CUDA example compiles" make -s -C "$build" examples/device/heat-cuda \
     NVCCFLAGS='-Werror all-warnings'
 }

@@ -48,11 +48,14 @@ static void lay_out(struct device_buffers *device, const struct endpoints *endpo
 {
     device->table_size =
         round_up(ROW_COUNT * endpoints->count * sizeof(device_offset_t), BUFFER_ALIGNMENT);
+    /* The cells after the header must be aligned, for the kernels to move 16 bytes at a time. */
+    const size_t lead = round_up(device->header_size, CACHE_LINE) - device->header_size;
     for (size_t i = 0; i < endpoints->count; i++) {
-        device->items[i].in = device->inboxes_size;
-        device->items[i].out = device->outboxes_size;
-        device->inboxes_size += round_up(endpoints->items[i].receive_size, BUFFER_ALIGNMENT);
-        device->outboxes_size += round_up(endpoints->items[i].send_size, BUFFER_ALIGNMENT);
+        const struct endpoint *endpoint = &endpoints->items[i];
+        device->items[i].in = device->inboxes_size + lead;
+        device->items[i].out = device->outboxes_size + lead;
+        device->inboxes_size += round_up(lead + endpoint->receive_size, BUFFER_ALIGNMENT);
+        device->outboxes_size += round_up(lead + endpoint->send_size, BUFFER_ALIGNMENT);
     }
 }
 

@@ -122,8 +122,8 @@ static inline size_t inbox_offset(const struct device_buffers *device, size_t en
            device->items[endpoint].in;
 }
 
-/* The device's buffers of a step, which start on a cache line. A step that is also `on_host` sends
- * nothing directly, as the host's bytes must join the device's. */
+/* The device's buffers of a step, which are aligned after the header. A step that is also `on_host`
+ * sends nothing directly, as the host's bytes must join the device's. */
 static inline char *device_outbox(const struct device_buffers *device, size_t endpoint,
                                   uint64_t step, bool on_host)
 {

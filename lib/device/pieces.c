@@ -226,7 +226,7 @@ static rdma_status_t launch(struct tile_launch *next, const struct device_kernel
 {
     struct kernel_call *call = &next->call;
     unsigned shift = 0;
-    while (1U << shift < LANES_MAX && sizeof(uint64_t) << shift < next->largest)
+    while (1U << shift < LANES_MAX && (size_t)WIDEST_UNIT << shift < next->largest)
         shift++;
     call->threads = next->count << shift;
     call->value[0] = next->count;

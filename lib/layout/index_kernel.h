@@ -1,6 +1,6 @@
 /* The kernel that packs or unpacks indexed cells, and reduces them on the way.
  *
- * The host applies one list after another. Here one thread reads all operands of one number, in
+ * The host applies one list after another. Here one thread reads all operands of one unit, in
  * that same order. No two threads write the same bytes, so the bits equal the host's. */
 #ifndef RDMAI_LAYOUT_INDEX_KERNEL_H
 #define RDMAI_LAYOUT_INDEX_KERNEL_H
@@ -12,20 +12,21 @@
  * of one field there. */
 enum { INDEX_SELF, INDEX_CHANNEL, INDEX_REDUCTIONS, INDEX_CELLS, INDEX_LENGTHS, INDEX_ARRAYS };
 
-/* The call's values. A cell has INDEX_WIDTH numbers of INDEX_SIZE bytes. INDEX_ROW is the offset in
+/* The call's values. A cell has INDEX_WIDTH units of INDEX_UNIT bytes. INDEX_ROW is the offset in
  * INDEX_CHANNEL of a table that has the offset of each endpoint's buffer, whose cells start after
- * INDEX_HEADER bytes. */
+ * INDEX_HEADER bytes. INDEX_TYPE is NUMBER_TYPE of the numbers in a unit. */
 enum {
     INDEX_COUNT,
     INDEX_WIDTH,
-    INDEX_SIZE,
+    INDEX_UNIT,
     INDEX_ROW,
     INDEX_OP,
-    INDEX_KIND,
+    INDEX_TYPE,
     INDEX_FIRST_FIELD,
     INDEX_FIELDS
 };
 #define INDEX_HEADER 8
+#define NUMBER_TYPE(kind, size) ((uint64_t)(kind) << 32 | (size))
 
 /* A cell's place, which for a message is PLACE_CHANNEL plus its endpoint, and its index there. */
 typedef uint64_t cell_address_t;
@@ -46,14 +47,14 @@ struct reduction {
 KERNEL(halo_fold)
 {
     const uint32_t op = (uint32_t)VALUE(INDEX_OP);
-    const uint32_t kind = (uint32_t)VALUE(INDEX_KIND);
+    const uint32_t kind = (uint32_t)(VALUE(INDEX_TYPE) >> 32);
+    const uint32_t number_size = (uint32_t)VALUE(INDEX_TYPE);
     const uint64_t width = VALUE(INDEX_WIDTH);
-    const uint32_t whole = (uint32_t)VALUE(INDEX_SIZE);
-    const uint32_t size = kind == NUMBER_COMPLEX ? whole / 2 : whole;
-    const uint64_t numbers = VALUE(INDEX_COUNT) * width;
-    FOR_EACH (each, VALUE(INDEX_FIELDS) * numbers) {
-        const uint64_t field = each < numbers ? 0 : quotient(each, numbers);
-        const uint64_t i = each - field * numbers;
+    const uint32_t size = (uint32_t)VALUE(INDEX_UNIT);
+    const uint64_t units = VALUE(INDEX_COUNT) * width;
+    FOR_EACH (each, VALUE(INDEX_FIELDS) * units) {
+        const uint64_t field = each < units ? 0 : quotient(each, units);
+        const uint64_t i = each - field * units;
         const uint64_t point = width == 1 ? i : quotient(i, width);
         const GLOBAL struct reduction *reduction = (const GLOBAL struct reduction *)AT(
             INDEX_REDUCTIONS, point * sizeof *reduction, 2 * sizeof *reduction);
@@ -61,7 +62,7 @@ KERNEL(halo_fold)
         const uint32_t ncells = reduction[1].sources - reduction->sources;
         const GLOBAL cell_address_t *cells = (const GLOBAL cell_address_t *)AT(
             INDEX_CELLS, reduction->sources * sizeof *cells, ncells * sizeof *cells);
-        struct widest_unit total = {0, 0};
+        struct unit total = {0, 0};
         for (uint32_t k = 0; k < ncells; k++) {
             const uint64_t place = ADDRESS_PLACE(cells[k]);
             uint64_t cell = ADDRESS_CELL(cells[k]);
@@ -71,20 +72,17 @@ KERNEL(halo_fold)
                         *(const GLOBAL uint64_t *)AT(INDEX_LENGTHS, 8 * place, 8);
                 buffer = place == PLACE_SELF ? INDEX_SELF : INDEX_CHANNEL;
             }
-            uint64_t offset = (cell * width + (i - point * width)) * whole;
+            uint64_t offset = (cell * width + (i - point * width)) * size;
             if (place >= PLACE_CHANNEL) {
                 const uint64_t row = VALUE(INDEX_ROW) + 8 * (place - PLACE_CHANNEL);
                 offset += *(const GLOBAL uint64_t *)AT(INDEX_CHANNEL, row, 8) + INDEX_HEADER;
             }
-            GLOBAL char *at = AT(buffer, offset, whole);
+            GLOBAL char *at = AT(buffer, offset, size);
             if (k >= nsources) {
-                store_bits(at, size, total.low);
-                if (size < whole)
-                    store_bits(at + size, size, total.high);
+                store_unit(at, size, total);
             } else if (k == 0 || op != ARITH_COPY) {
-                const struct widest_unit number = {load_bits(at, size),
-                                                   size < whole ? load_bits(at + size, size) : 0};
-                total = k == 0 ? number : reduce_bits(op, kind, size, total, number);
+                const struct unit unit = load_unit(at, size);
+                total = k == 0 ? unit : reduce_units(op, kind, number_size, size, total, unit);
             }
         }
     }

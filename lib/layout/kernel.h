@@ -29,11 +29,12 @@
  * UNFUSED                  qualifies a product that must be rounded before it is added.
  * IS_UNORDERED(a, b)       says whether either real is a NaN. It does not trap on a quiet one.
  * ATOMIC_ADD(word, value)  adds to an int64_t of a buffer, which other threads may add to as well.
+ * UNROLL_FULLY             stands before a loop of a fixed count whose arrays must be registers.
  * KERNEL_DOUBLES           is 0 on a device that has no `double`.
  * KERNEL_ATOMICS           is 0 on a device that has no ATOMIC_ADD.
  *
  * Write what is both C99 and C++, with no library calls, shared memory or barriers, and with every
- * access aligned to its type. */
+ * access aligned to its type. kernel_bytes.h moves the caller's bytes, at any alignment. */
 #ifndef RDMAI_LAYOUT_KERNEL_H
 #define RDMAI_LAYOUT_KERNEL_H
 
@@ -103,6 +104,7 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 
 #define GLOBAL __global
 #define UNFUSED
+#define UNROLL_FULLY _Pragma("unroll")
 #define ATOMIC_ADD(word, value) atom_add(word, value)
 #define KERNEL_HELPER static inline
 #define KERNEL(name)                                                                               \
@@ -119,10 +121,19 @@ static inline __global char *pick_buffer(uint32_t index ALL_BUFFERS(BUFFER_PARAM
 #define KERNEL_ATOMICS 1
 #define GLOBAL
 #define UNFUSED /* the module is compiled with fusing turned off */
-#define KERNEL_HELPER static inline __attribute__((device))
+#define UNROLL_FULLY _Pragma("unroll")
+#define KERNEL_HELPER static inline __attribute__((device, always_inline))
 #define KERNEL(name)                                                                               \
     extern "C" __attribute__((global)) void name(const struct kernel_arguments arguments)
-#define AT(index, offset, size) ((char *)(arguments.buffer[index] + (offset)))
+
+/* The compiler follows a pointer from global memory into the helpers, if they are inlined. With any
+ * other pointer, each access must first find out whether it goes to shared or local memory. */
+#ifdef __NVCC__
+#define GLOBAL_POINTER(address) __cvta_global_to_generic(address)
+#else
+#define GLOBAL_POINTER(address) (__attribute__((address_space(1))) char *)(address)
+#endif
+#define AT(index, offset, size) ((char *)GLOBAL_POINTER(arguments.buffer[index] + (offset)))
 
 #if defined(__CUDA__) && !defined(__CUDACC__) /* clang, without the toolkit's headers */
 #define THREAD                                                                                     \
@@ -149,6 +160,7 @@ struct kernel_thread {
 #define KERNEL_ATOMICS 1
 #define GLOBAL
 #define UNFUSED volatile /* whatever flags the library is compiled with */
+#define UNROLL_FULLY
 #define ATOMIC_ADD(word, value) (*(word) += (value))
 #define KERNEL_HELPER static inline __attribute__((always_inline))
 #define KERNEL(name)                                                                               \

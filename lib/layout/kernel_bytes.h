@@ -18,14 +18,34 @@ typedef uint16_t ANY_ADDRESS bits16_t;
 typedef uint32_t ANY_ADDRESS bits32_t;
 typedef uint64_t ANY_ADDRESS bits64_t;
 
-/* The most that one thread moves in one access. */
+/* A unit is what one thread moves at a time: up to this many bytes, the most that one access takes.
+ */
 #define WIDEST_UNIT 16
 
-struct __attribute__((aligned(WIDEST_UNIT))) widest_unit {
+/* A unit's bytes from its first on, and then zeros. */
+struct unit {
     uint64_t low, high;
 };
 
-/* The widest unit that divides `size`. */
+/* clang moves a struct member by member, however it is aligned. */
+#if defined(__OPENCL_VERSION__)
+typedef ulong2 bits128_t;
+#elif defined(__clang__) && !defined(__NVCC__)
+typedef uint64_t bits128_t __attribute__((ext_vector_type(2)));
+#else
+typedef struct __attribute__((aligned(WIDEST_UNIT))) {
+    uint64_t x, y;
+} bits128_t;
+#endif
+
+/* The stand-in driver defines this first, to count the accesses of each size. */
+#ifndef NOTE_ACCESS
+#define NOTE_ACCESS(is_store, size) (void)0
+#endif
+#define LOAD_AS(type, from) (NOTE_ACCESS(0, sizeof(type)), *(const GLOBAL type *)(from))
+#define STORE_AS(type, to, bits) (NOTE_ACCESS(1, sizeof(type)), *(GLOBAL type *)(to) = (bits))
+
+/* The widest access that divides `size`. */
 #define UNIT_DIVIDING(size) (((size) | WIDEST_UNIT) & -((size) | WIDEST_UNIT))
 
 KERNEL_HELPER int is_one_access(const GLOBAL char *address, uint32_t size)
@@ -37,42 +57,113 @@ KERNEL_HELPER int is_one_access(const GLOBAL char *address, uint32_t size)
 KERNEL_HELPER uint64_t load_bits(const GLOBAL char *from, uint32_t size)
 {
     if (size == 8 && is_one_access(from, 8))
-        return *(const GLOBAL bits64_t *)from;
+        return LOAD_AS(bits64_t, from);
     if (size == 4 && is_one_access(from, 4))
-        return *(const GLOBAL bits32_t *)from;
+        return LOAD_AS(bits32_t, from);
     if (size == 2 && is_one_access(from, 2))
-        return *(const GLOBAL bits16_t *)from;
+        return LOAD_AS(bits16_t, from);
     uint64_t bits = 0;
     while (size-- > 0)
-        bits = bits << 8 | (uint8_t)from[size];
+        bits = bits << 8 | LOAD_AS(uint8_t, from + size);
     return bits;
 }
 
 KERNEL_HELPER void store_bits(GLOBAL char *to, uint32_t size, uint64_t bits)
 {
     if (size == 8 && is_one_access(to, 8)) {
-        *(GLOBAL bits64_t *)to = bits;
+        STORE_AS(bits64_t, to, bits);
     } else if (size == 4 && is_one_access(to, 4)) {
-        *(GLOBAL bits32_t *)to = (uint32_t)bits;
+        STORE_AS(bits32_t, to, (uint32_t)bits);
     } else if (size == 2 && is_one_access(to, 2)) {
-        *(GLOBAL bits16_t *)to = (uint16_t)bits;
+        STORE_AS(bits16_t, to, (uint16_t)bits);
     } else {
         for (uint32_t i = 0; i < size; i++, bits >>= 8)
-            to[i] = (char)bits;
+            STORE_AS(uint8_t, to + i, (uint8_t)bits);
     }
 }
 
-/* `size` is a power of two, up to WIDEST_UNIT. */
+/* These two take a unit of any size from 1 on, in the widest accesses that its address allows. */
+KERNEL_HELPER struct unit load_unit(const GLOBAL char *from, uint32_t size)
+{
+    const uint32_t word = UNIT_DIVIDING((uint32_t)(uint64_t)from | size);
+    struct unit unit = {0, 0};
+    if (word == WIDEST_UNIT) {
+        const bits128_t bits = LOAD_AS(bits128_t, from);
+        unit.low = bits.x;
+        unit.high = bits.y;
+    } else if (word == 8) {
+        unit.low = LOAD_AS(bits64_t, from);
+        unit.high = size > 8 ? LOAD_AS(bits64_t, from + 8) : 0;
+    } else if (word == 4) {
+        const uint64_t first = LOAD_AS(bits32_t, from);
+        const uint64_t second = size > 4 ? LOAD_AS(bits32_t, from + 4) : 0;
+        const uint64_t third = size > 8 ? LOAD_AS(bits32_t, from + 8) : 0;
+        const uint64_t fourth = size > 12 ? LOAD_AS(bits32_t, from + 12) : 0;
+        unit.low = first | second << 32;
+        unit.high = third | fourth << 32;
+    } else {
+        while (size > 0) {
+            size -= word;
+            unit.high = unit.high << 8 * word | unit.low >> (64 - 8 * word);
+            unit.low = unit.low << 8 * word |
+                       (word == 2 ? LOAD_AS(bits16_t, from + size) : LOAD_AS(uint8_t, from + size));
+        }
+    }
+    return unit;
+}
+
+KERNEL_HELPER void store_unit(GLOBAL char *to, uint32_t size, struct unit unit)
+{
+    const uint32_t word = UNIT_DIVIDING((uint32_t)(uint64_t)to | size);
+    if (word == WIDEST_UNIT) {
+        bits128_t bits;
+        bits.x = unit.low;
+        bits.y = unit.high;
+        STORE_AS(bits128_t, to, bits);
+    } else if (word == 8) {
+        STORE_AS(bits64_t, to, unit.low);
+        if (size > 8)
+            STORE_AS(bits64_t, to + 8, unit.high);
+    } else {
+        for (uint32_t at = 0; at < size; at += word) {
+            if (word == 4)
+                STORE_AS(bits32_t, to + at, (uint32_t)unit.low);
+            else if (word == 2)
+                STORE_AS(bits16_t, to + at, (uint16_t)unit.low);
+            else
+                STORE_AS(uint8_t, to + at, (uint8_t)unit.low);
+            unit.low = unit.low >> 8 * word | unit.high << (64 - 8 * word);
+            unit.high >>= 8 * word;
+        }
+    }
+}
+
 KERNEL_HELPER void move_unit(GLOBAL char *to, const GLOBAL char *from, uint32_t size)
 {
-    if (size < WIDEST_UNIT) {
-        store_bits(to, size, load_bits(from, size));
-    } else if (((uint64_t)to | (uint64_t)from) % WIDEST_UNIT == 0) {
-        *(GLOBAL struct widest_unit *)to = *(const GLOBAL struct widest_unit *)from;
-    } else {
-        store_bits(to, 8, load_bits(from, 8));
-        store_bits(to + 8, 8, load_bits(from + 8, 8));
-    }
+    store_unit(to, size, load_unit(from, size));
+}
+
+/* A copy is cut into units where its destination is aligned, so that all stores but the first and
+ * the last are of the widest kind. If the source is aligned otherwise, a thread needs several
+ * loads, which the cache then serves. Narrow stores would each go on to the memory, or over the
+ * bus. */
+struct unit_place {
+    uint64_t start; /* in the copy */
+    uint32_t size;  /* 0 past its end */
+};
+
+KERNEL_HELPER uint64_t count_units(uint64_t destination, uint64_t size)
+{
+    return (destination % WIDEST_UNIT + size + WIDEST_UNIT - 1) / WIDEST_UNIT;
+}
+
+KERNEL_HELPER struct unit_place place_of_unit(uint64_t destination, uint64_t size, uint64_t index)
+{
+    const uint64_t boundary = (index + 1) * WIDEST_UNIT - destination % WIDEST_UNIT;
+    const uint64_t start = index == 0 ? 0 : boundary - WIDEST_UNIT;
+    const uint64_t end = boundary < size ? boundary : size;
+    const struct unit_place place = {start, start < end ? (uint32_t)(end - start) : 0};
+    return place;
 }
 
 /* A GPU divides 32 bits several times faster than 64. */

@@ -72,10 +72,10 @@ KERNEL_HELPER uint64_t reduce_real_bits(uint32_t op, uint32_t size, uint64_t a, 
 
 /* Reduces two numbers of any type, given as their bits. A complex number has `size` bytes in each
  * half, and any other only in the low one. */
-KERNEL_HELPER struct widest_unit reduce_bits(uint32_t op, uint32_t kind, uint32_t size,
-                                             struct widest_unit a, struct widest_unit b)
+KERNEL_HELPER struct unit reduce_bits(uint32_t op, uint32_t kind, uint32_t size, struct unit a,
+                                      struct unit b)
 {
-    struct widest_unit result = {0, 0};
+    struct unit result = {0, 0};
     if (kind == NUMBER_UNSIGNED) {
         result.low = reduce_integers(op, a.low, b.low, a.low < b.low);
     } else if (kind == NUMBER_SIGNED) {
@@ -96,6 +96,35 @@ KERNEL_HELPER struct widest_unit reduce_bits(uint32_t op, uint32_t kind, uint32_
         const struct complex_float product = multiply_complex_floats(x, y);
         result.low = bits_of_float(product.re);
         result.high = bits_of_float(product.im);
+    }
+    return result;
+}
+
+/* The number of `size` bytes at byte `at` of a unit, as reduce_bits takes it. */
+KERNEL_HELPER struct unit number_in(struct unit unit, uint32_t at, uint32_t kind, uint32_t size)
+{
+    if (size == WIDEST_UNIT)
+        return unit;
+    const uint64_t bits = (at < 8 ? unit.low : unit.high) >> at % 8 * 8;
+    const uint64_t mask = ~(uint64_t)0 >> (kind == NUMBER_COMPLEX ? 32 : 64 - 8 * size);
+    const struct unit number = {bits & mask, kind == NUMBER_COMPLEX ? bits >> 32 : 0};
+    return number;
+}
+
+/* Reduces two units of `unit_size` bytes, which hold numbers of `size` bytes, number by number. */
+KERNEL_HELPER struct unit reduce_units(uint32_t op, uint32_t kind, uint32_t size,
+                                       uint32_t unit_size, struct unit a, struct unit b)
+{
+    const uint32_t part = kind == NUMBER_COMPLEX ? size / 2 : size;
+    struct unit result = {0, 0};
+    for (uint32_t at = 0; at < unit_size; at += size) {
+        const struct unit number =
+            reduce_bits(op, kind, part, number_in(a, at, kind, size), number_in(b, at, kind, size));
+        if (size == WIDEST_UNIT)
+            return number;
+        const uint64_t bits = (number.low | number.high << 32) & ~(uint64_t)0 >> (64 - 8 * size);
+        result.low |= at < 8 ? bits << at * 8 : 0;
+        result.high |= at < 8 ? 0 : bits << at % 8 * 8;
     }
     return result;
 }

@@ -2,7 +2,7 @@
 #ifndef RDMAI_LAYOUT_TILE_KERNEL_H
 #define RDMAI_LAYOUT_TILE_KERNEL_H
 
-#include "layout/kernel.h"
+#include "layout/kernel_bytes.h"
 
 /* `dst` and `src` are offsets, each from one of the call's buffers. */
 struct tile {
@@ -11,13 +11,11 @@ struct tile {
     uint16_t dst_buffer, src_buffer;
 };
 
-/* The threads that share a tile are its lanes. Neighbouring lanes take neighbouring words, so that
- * the device merges their accesses. */
-#define COPY_WORDS(type, to, from, size, lane, lanes)                                              \
-    for (uint32_t word = (lane); word < (size) / sizeof(type); word += (lanes))                    \
-    ((GLOBAL type *)(to))[word] = ((GLOBAL const type *)(from))[word]
+/* A thread loads this many units before it stores them, so that the loads overlap. */
+#define UNITS_AT_ONCE 4
 
-/* Buffer 0 holds VALUE(0) tiles, and 2 to the power of VALUE(1) threads share each. */
+/* Buffer 0 holds VALUE(0) tiles, and 2 to the power of VALUE(1) threads, its lanes, share each.
+ * Neighbouring lanes take neighbouring units, so that the device merges their accesses. */
 KERNEL(copy_tiles)
 {
     const uint32_t lanes = 1U << VALUE(1);
@@ -26,18 +24,23 @@ KERNEL(copy_tiles)
             0, (i >> VALUE(1)) * sizeof(struct tile), sizeof(struct tile));
         GLOBAL char *to = AT(tile.dst_buffer, tile.dst, tile.size);
         GLOBAL const char *from = AT(tile.src_buffer, tile.src, tile.size);
-        const uint32_t lane = (uint32_t)i & (lanes - 1);
-        const uint64_t skew = (uint64_t)to | (uint64_t)from | tile.size;
-        if (skew % 8 == 0) {
-            COPY_WORDS(uint64_t, to, from, tile.size, lane, lanes);
-        } else if (skew % 4 == 0) {
-            COPY_WORDS(uint32_t, to, from, tile.size, lane, lanes);
-        } else {
-            COPY_WORDS(uint8_t, to, from, tile.size, lane, lanes);
+        const uint32_t count = (uint32_t)count_units((uint64_t)to, tile.size);
+        for (uint32_t next = (uint32_t)i & (lanes - 1); next < count;) {
+            struct unit_place places[UNITS_AT_ONCE];
+            struct unit units[UNITS_AT_ONCE];
+            UNROLL_FULLY
+            for (uint32_t k = 0; k < UNITS_AT_ONCE; k++, next += lanes) {
+                places[k] = place_of_unit((uint64_t)to, tile.size, next);
+                if (places[k].size > 0)
+                    units[k] = load_unit(from + places[k].start, places[k].size);
+            }
+            UNROLL_FULLY
+            for (uint32_t k = 0; k < UNITS_AT_ONCE; k++) {
+                if (places[k].size > 0)
+                    store_unit(to + places[k].start, places[k].size, units[k]);
+            }
         }
     }
 }
-
-#undef COPY_WORDS
 
 #endif

@@ -7,6 +7,7 @@ tests_check_rdma_SOURCES += \
 	tests/device/ipc.c \
 	tests/device/ipc_exports.c \
 	tests/device/jobs.c \
+	tests/device/kernels.c \
 	tests/device/loading.c \
 	tests/device/memory.c \
 	tests/device/open_close.c \

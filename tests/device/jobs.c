@@ -10,7 +10,7 @@
 /* The device layer's own interface. */
 #define LAYER(vendors)                                                                             \
     "device-unloaded device-startup device-memory device-streams " vendors                         \
-    " copy-batches device-exact"
+    " copy-batches access-widths device-exact"
 /* Transfers and halos on device memory, whose results depend on no setting. */
 #define EXCHANGES                                                                                  \
     "device-transfers device-operations device-collectives device-supersteps device-grids "        \

@@ -238,21 +238,21 @@ static struct kernel_call describe_launch(const struct index_plan *plan, bool pa
     const rdma_halo_t *halo = &plan->halo;
     const struct index_launch *table = &plan->device.launches[runs_backwards(plan)][packing];
     const char *tables = halo->device.tables;
-    const bool copies = halo->op == RDMA_OP_COPY;
-    const size_t size =
-        copies ? min_size(UNIT_DIVIDING(halo->cell_size), sizeof(uint64_t)) : type_size(halo->type);
-    return (struct kernel_call){
-        .value = {[INDEX_COUNT] = table->count,
-                  [INDEX_WIDTH] = halo->cell_size / size,
-                  [INDEX_SIZE] = size,
-                  [INDEX_ROW] = device_table_row(&halo->channel, packing),
-                  [INDEX_OP] = halo->op,
-                  [INDEX_KIND] = copies ? NUMBER_UNSIGNED : rdmai_number_kind(halo->type)},
-        .buffer = {[INDEX_SELF] = tables + plan->device.self_buffer_offset,
-                   [INDEX_CHANNEL] = halo->channel.device_buffers->block,
-                   [INDEX_REDUCTIONS] = tables + table->reductions,
-                   [INDEX_CELLS] = tables + table->cells,
-                   [INDEX_LENGTHS] = tables + table->lengths}};
+    const uint64_t type = halo->op == RDMA_OP_COPY
+                              ? 0
+                              : NUMBER_TYPE(rdmai_number_kind(halo->type), type_size(halo->type));
+    const size_t size = UNIT_DIVIDING(halo->cell_size);
+    return (struct kernel_call){.value = {[INDEX_COUNT] = table->count,
+                                          [INDEX_WIDTH] = halo->cell_size / size,
+                                          [INDEX_UNIT] = size,
+                                          [INDEX_ROW] = device_table_row(&halo->channel, packing),
+                                          [INDEX_OP] = halo->op,
+                                          [INDEX_TYPE] = type},
+                                .buffer = {[INDEX_SELF] = tables + plan->device.self_buffer_offset,
+                                           [INDEX_CHANNEL] = halo->channel.device_buffers->block,
+                                           [INDEX_REDUCTIONS] = tables + table->reductions,
+                                           [INDEX_CELLS] = tables + table->cells,
+                                           [INDEX_LENGTHS] = tables + table->lengths}};
 }
 
 /* A launch takes fields on the device that follow each other. */

@@ -53,21 +53,18 @@ struct box_lister {
     struct buffer tables;
 };
 
-/* Where nothing is converted, an item is the widest unit to which all blocks are aligned. A wider
- * one would be moved byte by byte. */
-static void choose_items(struct kernel_box *box)
+/* The most units that a block of an exact box has, wherever it lies on either side. */
+static uint64_t units_per_block(const struct kernel_box *box)
 {
-    uint64_t all = box->layout.block | box->offset | box->packed_offset;
+    uint64_t all = box->offset | box->packed_offset;
     for (size_t d = 0; d < box->layout.levels; d++)
         all |= (uint64_t)(box->layout.level[d].stride | box->packed_layout.level[d].stride);
-    if (is_exact(&box->precision))
-        box->precision.size = box->precision.packed_size = UNIT_DIVIDING(all);
+    return count_units(WIDEST_UNIT - UNIT_DIVIDING(all), box->layout.block);
 }
 
 static rdma_status_t add_box(struct box_lister *lister, int array, size_t turn,
                              struct kernel_box *box)
 {
-    box->block_items = box->layout.block / box->precision.size;
     box->array = (uint32_t)array % ARRAYS_PER_LAUNCH;
     const struct listed_box listed = {(size_t)array / ARRAYS_PER_LAUNCH, turn, *box};
     return buffer_append(&lister->boxes, &listed, sizeof listed)
@@ -81,7 +78,8 @@ static rdma_status_t add_moved_box(struct box_lister *lister, int array, int pid
 {
     box.endpoint = (uint32_t)rdmai_channel_find(&lister->plan->halo.channel, pid);
     box.precision = lister->plan->arrays[array].precision;
-    choose_items(&box);
+    box.block_items =
+        is_exact(&box.precision) ? units_per_block(&box) : box.layout.block / box.precision.size;
     return add_box(lister, array, 0, &box);
 }
 
@@ -162,7 +160,8 @@ static rdma_status_t add_intakes(struct box_lister *lister)
         const struct piece_end *source = &intake->piece->source;
         const struct strided_array *array = &lister->plan->arrays[source->array];
         const size_t size = type_size(array->type);
-        struct kernel_box box = {.offset = source->offset,
+        struct kernel_box box = {.block_items = source->layout.block / size,
+                                 .offset = source->offset,
                                  .packed_offset = intake->piece->packed,
                                  .endpoint = (uint32_t)intake->endpoint,
                                  .precision = {.size = size, .packed_size = size},
@@ -206,7 +205,9 @@ static rdma_status_t add_launches(struct box_lister *lister, enum launch_stage s
         struct kernel_box *box = BUFFER_PUSH(&lister->tables, struct kernel_box);
         *box = boxes[i].box;
         box->first = launch->items;
-        launch->items += layout_total(&box->layout) / box->precision.size;
+        struct layout items = box->layout;
+        items.block = box->block_items;
+        launch->items += layout_total(&items);
         launch->count++;
     }
     return RDMA_SUCCESS;
@@ -292,6 +293,18 @@ static rdma_status_t launch_boxes(rdma_halo_t *halo, const struct strided_launch
                : RDMA_SUCCESS;
 }
 
+/* The logarithm of the threads for each fold: one for each unit of the largest cell, up to 256. */
+static unsigned fold_lanes(const struct strided_plan *plan)
+{
+    unsigned shift = 0;
+    for (size_t i = 0; i < plan->halo.narrays; i++) {
+        const size_t size = plan->arrays[i].cell_size;
+        while (shift < 8 && UNIT_DIVIDING(size) << shift < size)
+            shift++;
+    }
+    return shift;
+}
+
 /* If some arrays are on the host, the host folds, once it has all copies in its outboxes. */
 static rdma_status_t launch_folds(struct strided_plan *plan)
 {
@@ -300,9 +313,11 @@ static rdma_status_t launch_folds(struct strided_plan *plan)
     const size_t count = BUFFER_COUNT(&tables->folds, struct slot_fold);
     if (count == 0 || halo->channel.device_buffers->on_host)
         return RDMA_SUCCESS;
+    const unsigned lanes = fold_lanes(plan);
     const struct kernel_call call = {
-        .threads = count,
+        .threads = count << lanes,
         .value = {[GRID_ITEMS] = count,
+                  [GRID_LANES] = lanes,
                   [GRID_FIRST] = tables->masks.used + tables->slots.used,
                   [GRID_SLOTS] = tables->masks.used,
                   [GRID_ROW] = device_table_row(&halo->channel, true),

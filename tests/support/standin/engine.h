@@ -301,6 +301,9 @@ struct kernel {
 /* From kernels.c. Ends with a NULL name. */
 extern const struct kernel kernels[];
 
+/* Where the running kernel's accesses are counted. */
+extern struct standin_accesses *kernel_accesses;
+
 struct launch_shape {
     unsigned grid[3], group[3], shared_bytes;
 };

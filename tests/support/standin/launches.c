@@ -32,6 +32,7 @@ struct launch {
     const struct function *function;
     uint64_t threads;
     uint64_t newest_block; /* when it was queued */
+    struct standin_accesses *accesses;
     struct kernel_arguments arguments;
 };
 
@@ -144,6 +145,7 @@ static char *reach(uint64_t address, uint64_t size)
 static void perform_launch(struct op *op)
 {
     running = (struct launch *)op;
+    kernel_accesses = running->accesses;
     reached[0] = reached[1] = NULL;
     const uint64_t count = running->threads;
     const bool backwards = engine.schedule == SEEDED ? engine_draw(2) : engine.schedule == LATE;
@@ -202,6 +204,7 @@ enum result launch_kernel(void *function, struct launch_shape shape, void **para
     launch->function = found;
     launch->threads = (uint64_t)shape.grid[0] * shape.group[0];
     launch->newest_block = newest_block;
+    launch->accesses = &counters()->accesses;
     memcpy(&launch->arguments, parameter, sizeof launch->arguments);
     found->module->queued++;
     counters()->launches++;

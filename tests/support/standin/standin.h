@@ -53,6 +53,11 @@ struct standin_traffic {
     size_t bytes;
 };
 
+/* The kernels' accesses to the bytes that they move, by their size. Tables are not counted. */
+struct standin_accesses {
+    long loads[16 + 1], stores[16 + 1];
+};
+
 /* They count for all threads, but not what was done as the application. */
 struct standin_counters {
     long calls[STANDIN_CALLS];
@@ -63,6 +68,7 @@ struct standin_counters {
     long live[STANDIN_OBJECTS];
     long launches, fills, prefetches;
     struct standin_traffic to_device, to_host, on_device, on_host;
+    struct standin_accesses accesses;
     long pageable_copies;
     long memory_opens, event_opens;
     long odd_exports; /* of allocations that are no multiple of 2 MiB */
