@@ -12,5 +12,9 @@ if [[ -z ${TEST_QUICK:-} ]]; then
   STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off check "heat in CUDA, seeded and without IPC" heat 2 12 20
   check "transfers on OpenMP's memory" openmp 2
   check "rdma-bench devices" bench --only ' x 8' --seconds 0.02
+  for rows in ' x 8' '32^3' 'dot 2^12'; do
+    check "rdma-bench one-device: $rows" bench_alone --only "$rows" --seconds 0.02
+  done
+  check "rdma-bench busy-stream" bench_busy_stream --only messages --seconds 0.02
 fi
 finish

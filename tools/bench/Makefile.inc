@@ -3,6 +3,8 @@ noinst_LIBRARIES = tools/bench/libbench.a
 tools_bench_libbench_a_SOURCES = \
 	tools/bench/baselines/block_mpi.c \
 	tools/bench/baselines/collectives_mpi.c \
+	tools/bench/baselines/driver_copies.c \
+	tools/bench/baselines/driver_copies.h \
 	tools/bench/baselines/eager.h \
 	tools/bench/baselines/irregular_mpi.c \
 	tools/bench/baselines/lists_mpi.c \
@@ -21,10 +23,12 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/block.h \
 	tools/bench/block_mpi.h \
 	tools/bench/bsp.c \
+	tools/bench/busy_stream.c \
 	tools/bench/collectives.c \
 	tools/bench/collectives.h \
 	tools/bench/creation.c \
 	tools/bench/devices.c \
+	tools/bench/devices.h \
 	tools/bench/exact.c \
 	tools/bench/halos.c \
 	tools/bench/irregular.c \
@@ -34,6 +38,7 @@ tools_bench_libbench_a_SOURCES = \
 	tools/bench/memory.c \
 	tools/bench/meshes.c \
 	tools/bench/meshes.h \
+	tools/bench/one_device.c \
 	tools/bench/peaks.c \
 	tools/bench/report.c \
 	tools/bench/report.h \

@@ -224,8 +224,8 @@ int bench_main(const struct program *program, int argc, char **argv)
     const char *progress = getenv("RDMA_PROGRESS");
     if (progress && strcasecmp(progress, "thread") == 0)
         MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
-    else if (bench.table->has_threads)
-        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
+    else if (bench.table->thread_level)
+        MPI_Init_thread(NULL, NULL, bench.table->thread_level, &level);
     else
         MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &bench.pid);

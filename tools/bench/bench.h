@@ -33,7 +33,7 @@ struct table {
     const char *caption;
     int nprocs;
     bool or_more;     /* `nprocs` is only the fewest */
-    bool has_threads; /* MPI is started for threads, which slows some MPIs */
+    int thread_level; /* optional, as threads slow some MPIs */
     double seconds;
 
     const char *const *columns; /* first the times, then the ratios */
@@ -82,7 +82,7 @@ struct program {
 
 extern const struct table supersteps_table, halos_table, bsp_table, devices_table, irregular_table,
     collectives_table, exact_table, threads_table, memory_table, transposes_table, reverse_table,
-    lists_table, meshes_table, creation_table, peaks_table;
+    lists_table, meshes_table, creation_table, peaks_table, one_device_table, busy_stream_table;
 
 /* Reads the command line, starts MPI, runs one table and returns the exit status. */
 int bench_main(const struct program *program, int argc, char **argv);

@@ -2,14 +2,14 @@
  *
  * Writing and reading the data on a device would take as long as moving it. So the data is checked
  * in an untimed step before and after, and not in the timed ones. */
+#include "devices.h"
+
 #include "report.h"
 #include "timing.h"
 
-#include <rdma_device.h>
 #include <stdlib.h>
 
 enum { LIBRDMA, DEVICE, PINNED, VARIANTS, TO_DEVICE = VARIANTS, TO_PINNED };
-enum { FIELDS_MAX = 4 };
 
 static const struct row {
     const char *name;
@@ -32,8 +32,8 @@ struct trial {
     bool checks;
     size_t span; /* of each array */
     char *source, *target, *far, *pinned;
-    void *fields[FIELDS_MAX];
-    rdma_stream_t *stream;
+    void *fields[CUBE_FIELDS_MAX];
+    struct driver_stream on;
     rdma_halo_t *halo;
 };
 
@@ -42,8 +42,7 @@ static int fill_byte(uint64_t serial, int pid)
     return (int)(serial % 100) * 2 + pid + 1;
 }
 
-/* Whether `count` blocks of `size` bytes, `2 * size` apart, hold `byte`. */
-static bool holds(const char *array, size_t count, size_t size, int byte)
+bool device_holds(const char *array, size_t count, size_t size, int byte)
 {
     const size_t span = (2 * count - 1) * size;
     unsigned char *bytes = allocate(span);
@@ -68,14 +67,16 @@ static void write_source(const struct trial *t, uint64_t serial)
 static bool has_arrived(const struct trial *t, int pid, const char *array, uint64_t serial)
 {
     return !t->checks || t->bench->pid != pid ||
-           holds(array, t->row->count, t->row->size, fill_byte(serial, 0));
+           device_holds(array, t->row->count, t->row->size, fill_byte(serial, 0));
 }
 
-static void copy_blocks(const struct trial *t, char *to, const char *from)
+static void copy_blocks(const struct trial *t, char *to, char *from)
 {
-    for (size_t at = 0; to && at < t->span; at += 2 * t->row->size)
-        check(rdma_device_copy_async(to + at, from + at, t->row->size, t->stream));
-    check(rdma_stream_synchronize(t->stream));
+    const size_t size = t->row->size;
+    if (to)
+        driver_copy_rows(t->on, (struct rows){to, 2 * size}, (struct rows){from, 2 * size}, size,
+                         t->row->count);
+    driver_wait(t->on);
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -86,7 +87,7 @@ static bool by_librdma(void *state, uint64_t serial)
     for (size_t at = 0; t->bench->pid == 0 && at < t->span; at += 2 * t->row->size)
         check(rdma_put(t->bench->ctx, t->source + at, 1, t->target + at, t->row->size));
     check(rdma_fence(t->bench->ctx));
-    check(rdma_stream_synchronize(t->stream));
+    driver_wait(t->on);
     return has_arrived(t, 1, t->target, serial);
 }
 
@@ -113,16 +114,17 @@ static bool by_pinned_copy(void *state, uint64_t serial)
 static bool by_halo(void *state, uint64_t serial)
 {
     const struct trial *t = state;
-    const size_t plane = t->span / (t->row->size + 2);
+    const size_t plane = cube_plane_bytes(t->row->size);
     for (size_t i = 0; t->checks && i < t->row->count; i++)
         check(rdma_device_fill(t->fields[i], fill_byte(serial + i, t->bench->pid), t->span));
     check(rdma_halo_exchange(t->halo, t->fields));
-    check(rdma_stream_synchronize(t->stream));
+    driver_wait(t->on);
     bool right = true;
     for (size_t i = 0; t->checks && i < t->row->count; i++) {
         const char *field = t->fields[i];
         const int byte = fill_byte(serial + i, t->bench->peer);
-        right &= holds(field, 1, plane, byte) && holds(field + t->span - plane, 1, plane, byte);
+        right &= device_holds(field, 1, plane, byte) &&
+                 device_holds(field + t->span - plane, 1, plane, byte);
     }
     return right;
 }
@@ -137,7 +139,7 @@ static void time_checked(struct trial *t, const struct variant *variants, double
     verify_variants(t->bench, variants, VARIANTS);
 }
 
-static char *on_device(size_t size)
+char *on_device(size_t size)
 {
     void *array = NULL;
     check(rdma_device_alloc(size, &array));
@@ -171,7 +173,7 @@ static void time_puts(struct trial *t, double *micros)
     check(rdma_device_alloc_pinned(t->span, (void **)&t->pinned));
     check(rdma_register_local(ctx, t->source, t->span, &slots[0]));
     check(rdma_register_global(ctx, t->target, t->span, &slots[1]));
-    check(rdma_set_stream(ctx, t->stream));
+    check(rdma_set_stream(ctx, t->on.stream));
 
     const struct variant variants[VARIANTS] = {{columns[LIBRDMA], by_librdma, t},
                                                {columns[DEVICE], by_device_copy, t},
@@ -186,19 +188,27 @@ static void time_puts(struct trial *t, double *micros)
         check(rdma_device_free(arrays[i]));
 }
 
+rdma_halo_t *create_cube_halo(rdma_t *ctx, size_t edge, size_t nfields)
+{
+    const rdma_grid_t grid = {.ndims = 3, .procs = {rdma_nprocs(ctx), 1, 1}, .periodic = {1, 1, 1}};
+    rdma_field_t fields[CUBE_FIELDS_MAX];
+    rdma_halo_t *halo = NULL;
+    for (size_t i = 0; i < nfields; i++)
+        fields[i] = (rdma_field_t){.elem_size = sizeof(double),
+                                   .interior = {edge, edge, edge},
+                                   .lo = {1, 1, 1},
+                                   .hi = {1, 1, 1}};
+    check(rdma_halo_create(ctx, &grid, (int)nfields, fields, 0, &halo));
+    return halo;
+}
+
 static void time_halo(struct trial *t, double *micros)
 {
-    const size_t n = t->row->size;
-    const rdma_grid_t grid = {.ndims = 3, .procs = {2, 1, 1}, .periodic = {1, 1, 1}};
-    rdma_field_t fields[FIELDS_MAX];
-    t->span = (n + 2) * (n + 2) * (n + 2) * sizeof(double);
-    for (size_t i = 0; i < t->row->count; i++) {
-        fields[i] = (rdma_field_t){
-            .elem_size = sizeof(double), .interior = {n, n, n}, .lo = {1, 1, 1}, .hi = {1, 1, 1}};
+    t->span = cube_bytes(t->row->size);
+    for (size_t i = 0; i < t->row->count; i++)
         t->fields[i] = on_device(t->span);
-    }
-    check(rdma_halo_create(t->bench->ctx, &grid, (int)t->row->count, fields, 0, &t->halo));
-    check(rdma_halo_set_stream(t->halo, t->stream));
+    t->halo = create_cube_halo(t->bench->ctx, t->row->size, t->row->count);
+    check(rdma_halo_set_stream(t->halo, t->on.stream));
     time_checked(t, (struct variant[VARIANTS]){{columns[LIBRDMA], by_halo, t}}, micros);
     check(rdma_halo_destroy(t->halo));
     for (size_t i = 0; i < t->row->count; i++)
@@ -207,15 +217,14 @@ static void time_halo(struct trial *t, double *micros)
 
 static void measure(const struct bench *bench, const void *row, double *figures)
 {
-    struct trial t = {.bench = bench, .row = row};
-    check(rdma_stream_create(RDMA_STREAM_NON_BLOCKING, RDMA_PRIORITY_NORMAL, &t.stream));
+    struct trial t = {.bench = bench, .row = row, .on = driver_stream_open()};
     (t.row->is_halo ? time_halo : time_puts)(&t, figures);
-    check(rdma_stream_destroy(t.stream));
+    check(rdma_stream_destroy(t.on.stream));
     figures[TO_DEVICE] = figures[LIBRDMA] / figures[DEVICE];
     figures[TO_PINNED] = figures[LIBRDMA] / figures[PINNED];
 }
 
-static void start(const struct bench *bench)
+void start_device(const struct bench *bench)
 {
     char name[256];
     check(rdma_device_init(MPI_COMM_WORLD));
@@ -223,7 +232,7 @@ static void start(const struct bench *bench)
     report_fact(bench, "device", name);
 }
 
-static void finish(void)
+void finish_device(void)
 {
     check(rdma_device_finalize());
 }
@@ -231,11 +240,11 @@ static void finish(void)
 const struct table devices_table = {
     .name = "devices",
     .summary = "device memory beside the driver's copies",
-    .caption =
-        "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
-        "  device   the driver's copies, a wait and a barrier; from 16 MiB, to pid 1's device\n"
-        "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
-        "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
+    .caption = "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
+               "  device   one copy of the driver's, a wait and a barrier; from 16 MiB, to pid 1's "
+               "device\n"
+               "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
+               "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
     .nprocs = 2,
     .seconds = 10,
     COLUMNS(columns),
@@ -243,6 +252,6 @@ const struct table devices_table = {
     .baselines = 2,
     ROWS(rows),
     .measure = measure,
-    .start = start,
-    .finish = finish,
+    .start = start_device,
+    .finish = finish_device,
 };

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# rdma-bench prints its tables, and refuses bad usage. The devices' tests run its table of devices.
+# rdma-bench prints its tables, and refuses bad usage. The devices' tests run its tables of devices.
 set -uo pipefail
 # shellcheck source=tools/bench/expect.sh
 source "$(dirname "$0")/expect.sh"
@@ -7,9 +7,9 @@ bench=tools/bench/rdma-bench
 
 prints_help() {
   launch alone $bench --help
-  expect 0 1 '^Usage: ' 5 '^  --' 15 '^  [a-z]' \
+  expect 0 1 '^Usage: ' 5 '^  --' 17 '^  [a-z]' \
     9 '^  (supersteps|halos|irregular|collectives|exact|threads|memory|bsp|devices) ' \
-    6 '^  (transposes|reverse|lists|meshes|creation|peaks) '
+    8 '^  (transposes|reverse|lists|meshes|creation|peaks|one-device|busy-stream) '
 }
 
 supersteps() {

@@ -173,7 +173,7 @@ const struct table threads_table = {
                "The ratio is two threads over the faster way with one; lower is better.",
     .nprocs = 1,
     .or_more = true,
-    .has_threads = true,
+    .thread_level = MPI_THREAD_FUNNELED,
     .seconds = 3,
     COLUMNS(columns),
     .ratios = 1,

@@ -27,6 +27,9 @@ void restart_clock(void);
 /* Runs one untimed step of each variant. Collective. Dies on wrong data. */
 void verify_variants(const struct bench *bench, const struct variant *variants, int count);
 
+/* Sorts the values. */
+double median(double *values, int count);
+
 /* Returns the lesser of two times. If one is NAN, it returns the other. */
 static inline double faster(double a, double b)
 {
