@@ -4,6 +4,7 @@ tests_check_rdma_SOURCES += \
 	tests/device/conformance.c \
 	tests/device/copy_batches.c \
 	tests/device/driver.c \
+	tests/device/fast_paths.c \
 	tests/device/ipc.c \
 	tests/device/ipc_exports.c \
 	tests/device/jobs.c \
@@ -27,7 +28,9 @@ endif
 EXTRA_DIST += \
 	tests/device/check-gpu.sh \
 	tests/device/openmp.c \
-	tests/device/programs.sh
+	tests/device/programs.sh \
+	tests/device/test.sh
+TESTS += tests/device/test.sh
 EXTRA_DIST += tools/gpu-kit
 
 CLEANFILES += tests/device/openmp
@@ -38,7 +41,7 @@ if HAVE_OFFLOAD
 check_SCRIPTS += tests/device/openmp
 endif
 
-gpu_programs = tools/bench/rdma-bench $(check_SCRIPTS)
+gpu_programs = tools/bench/rdma-bench tools/info/rdma-info $(check_SCRIPTS) $(python_staged)
 if HAVE_CHECK
 gpu_programs += tests/check-rdma
 endif

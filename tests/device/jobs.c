@@ -1,8 +1,8 @@
 /* Which groups run on which back end, on how many processes, with which settings.
  *
  * The SOAK jobs are the full cross of schedules, transports and IPC. TEST_GPU=cuda, hip or opencl
- * runs what a real device can run, and nothing on a stand-in. TEST_ONE_HOST=1 then leaves out the
- * pretend hosts. */
+ * runs what a real device can run: the jobs of on_hardware, and every other group that the everyday
+ * jobs give to that vendor's stand-in. TEST_ONE_HOST=1 then leaves out the pretend hosts. */
 #include "support/vendor.h"
 
 #include <stdio.h>
@@ -20,19 +20,74 @@
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"
 
-static const char *device;
+/* These need the stand-in throughout. So does a job that makes it misbehave, or must fail. */
+#define STANDIN_ONLY                                                                               \
+    "standin-rules driver-calls device-outbox-refusals device-ipc ipc-exports device-protocols "   \
+    "device-halo-protocols"
+/* What on_hardware names, and so need not take from the everyday jobs. */
+#define ON_HARDWARE                                                                                \
+    "fast-paths driver-conformance device-close " LAYER(                                           \
+        "device-driver opencl ") " " EXCHANGES MORE_HALOS
+#define BY_MPI "RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off"
+#define FALL "falling back"
+
+static const char *device, *hardware;
+static bool repeating; /* the everyday jobs, on hardware */
 
 static void use(const char *name)
 {
     device = name;
-    skip_reason = why_not_device(name);
+    skip_reason = hardware ? NULL : why_not_device(name);
+}
+
+static bool has_word(const char *words, const char *word)
+{
+    const size_t length = strlen(word);
+    for (const char *at = words; (at = strstr(at, word)); at++) {
+        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    }
+    return false;
+}
+
+static bool needs_standin(const struct launch *job)
+{
+    for (const char *at = job->settings; (at = strstr(at, "STANDIN_")); at++) {
+        if (strstr(at, "STANDIN_SCHEDULE=") != at && strstr(at, "STANDIN_SEED=") != at)
+            return true;
+    }
+    return job->status != 0 || job->says;
+}
+
+/* Gives those groups of an everyday job that are left to run on hardware, or NULL. */
+static const char *left_for_hardware(const struct launch *job)
+{
+    static char kept[1024];
+    char names[sizeof kept], *end = kept;
+    if (!strstr(device, strchr(hardware, '-') ?: hardware) || needs_standin(job))
+        return NULL;
+    snprintf(names, sizeof names, "%s", job->groups);
+    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+        if (*name && !has_word(STANDIN_ONLY " " ON_HARDWARE, name))
+            end += sprintf(end, "%s ", name);
+    }
+    snprintf(end, (size_t)(kept + sizeof kept - end), "%s",
+             has_word(job->groups, "device-close") ? "device-close" : "");
+    return end > kept ? kept : NULL;
 }
 
 static void launch_on_device(struct launch job)
 {
     char settings[300];
-    snprintf(settings, sizeof settings, "TEST_DEVICE=%s%s%s", device, *job.settings ? " " : "",
-             job.settings);
+    if (repeating && !(job.groups = left_for_hardware(&job)))
+        return;
+    if (hardware) {
+        const bool has_hosts = strchr(job.processes, 'x');
+        skip_reason = has_hosts && getenv("TEST_ONE_HOST") ? "needs pretend hosts" : NULL;
+        job.flags = PERSISTS;
+    }
+    snprintf(settings, sizeof settings, "TEST_DEVICE=%s%s%s", hardware ?: device,
+             *job.settings ? " " : "", job.settings);
     job.settings = settings;
     launch(job);
 }
@@ -40,7 +95,7 @@ static void launch_on_device(struct launch job)
 /* Runs the groups, and then checks that the library gives everything back. */
 static void job(const char *groups, const char *processes, const char *settings, unsigned flags)
 {
-    char all[600];
+    char all[1024];
     snprintf(all, sizeof all, "%s device-close", groups);
     launch_on_device((struct launch){all, processes, settings, .flags = flags});
 }
@@ -57,6 +112,16 @@ static void without_a_working_device(void)
     launch_on_device((struct launch){"device-fault", "alone", "STANDIN_LEAKS=0", .flags = 0});
 }
 
+/* These tests must fail where the library falls back. tests/device/test.sh tries STANDIN_IPC=0. */
+static void the_fast_paths(void)
+{
+    launch_on_device((struct launch){"fast-paths device-close", "2", "", ONE_MPI, .never = FALL});
+    launch_on_device((struct launch){"fast-paths", "2", "STANDIN_FAIL=open", ONE_MPI, ANY_FAILURE,
+                                     .says = "did not use IPC"});
+    launch_on_device((struct launch){"fast-paths", "2", "STANDIN_FAIL=module", ONE_MPI, ANY_FAILURE,
+                                     .says = "did not use the kernels"});
+}
+
 static void everyday(void)
 {
     plain("plugins float-traps", "2", "", QUICK);
@@ -70,6 +135,7 @@ static void everyday(void)
     job(EXCHANGES " device-exact", "2",
         "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
+    the_fast_paths();
     job("late-runtime float-traps stream-order own-context", "2", "", QUICK);
     job("ipc-exports device-outbox-refusals device-protocols device-halo-protocols", "2", "",
         QUICK);
@@ -105,8 +171,6 @@ static void across_settings(const char *more, unsigned flags)
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         char settings[200];
-        if (strchr(shapes[i][0], 'x') && getenv("TEST_ONE_HOST"))
-            continue;
         snprintf(settings, sizeof settings, "TEST_SEED=%zu %s %s", 100 + i, shapes[i][1], more);
         job(EXCHANGES MORE_HALOS, shapes[i][0], settings, flags);
     }
@@ -134,17 +198,27 @@ static void thorough(void)
     across_settings("", SOAK);
 }
 
-/* Here a missing device is a failure. */
+/* The most telling jobs come first. Here a missing device is a failure. */
 static void on_hardware(const char *name)
 {
-    device = name;
-    job(strcmp(name, "opencl") != 0 ? LAYER("device-driver") : LAYER("opencl"), "2", "", QUICK);
+    const bool is_opencl = strcmp(name, "opencl") == 0;
+    hardware = name;
+    launch_on_device((struct launch){"fast-paths device-close", "2", "", .never = FALL});
+    if (!is_opencl)
+        job("driver-conformance", "2", "TEST_PATIENCE=60 STANDIN_LENIENT=1", 0);
+    job(EXCHANGES, "2", "", 0);
+    job(is_opencl ? LAYER("opencl") : LAYER("device-driver"), "2", "", 0);
+    job(EXCHANGES, "2", "TEST_SEED=1 RDMA_PROGRESS=thread RDMA_TRANSPORT=msg", 0);
+
+    repeating = true;
+    everyday();
+    repeating = false;
+
+    job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=2 " BY_MPI " RDMA_TRANSPORT=msg", 0);
     job("huge-device-memory huge-device-exact", "alone", "", 0);
-    job(EXCHANGES, "2", "", QUICK);
     across_settings("", 0);
-    /* Last, as an MPI that says it takes device pointers may be wrong. */
-    job(EXCHANGES, "2", "TEST_SEED=1 RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off RDMA_TRANSPORT=msg", 0);
-    job(EXCHANGES, "2", "TEST_SEED=2 RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off RDMA_TRANSPORT=rma", 0);
+    job(EXCHANGES, "3", "TEST_SEED=3 RDMA_PROGRESS=thread", 0);
+    job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=4 " BY_MPI " RDMA_TRANSPORT=rma", 0);
 }
 
 JOBS()
@@ -156,4 +230,5 @@ JOBS()
     }
     everyday();
     thorough();
+    scripts_launch("gpu-aware-mpi");
 }

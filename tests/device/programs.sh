@@ -40,6 +40,27 @@ openmp() {
   says " on $1 processes: correct\$" "$1" tests/device/openmp
 }
 
+# python_arrays LIBRARY: one of the names in tests/bindings/python/jobs/devices/libraries.py.
+python_arrays() {
+  local said=$work/$1.said
+  unset RDMA_DEVICE_BACKEND RDMA_DEVICE_LIBRARY
+  [[ -n ${PYTHON:-} ]] || skip "rdma4py was not built"
+  "$PYTHON" -c 'import numpy, pytest' 2>/dev/null || skip "$PYTHON lacks NumPy or pytest"
+  TEST_ARRAYS=$1 RDMA_TIMEOUT=30 OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 RUN_BYTES=20000 \
+    TMPDIR=$(mktemp -d -p "$work") "$MPI_RUN" "$MPIEXEC" 2 "$PYTHON" -u -m pytest -q -rfEs \
+    -p no:cacheprovider --color=no --tb=short --maxfail=6 \
+    "$top_srcdir/tests/bindings/python/jobs/devices/library_arrays.py" | tee "$said"
+  grep -q ' passed' "$said" || skip "$(sed -n '/^SKIPPED/{s/^[^:]*:[0-9]*: //p;q}' "$said")"
+}
+
 bench() {
   says '^put [0-9]+ x [0-9]+( MiB)?( +[0-9.]+){4} ' 2 tools/bench/rdma-bench devices "$@"
+}
+
+bench_alone() {
+  says '^[a-z].*( +([0-9.]+|-)){5}$' 1 tools/bench/rdma-bench one-device "$@"
+}
+
+bench_busy_stream() {
+  says '^by messages( +[0-9.]+){7}$' 2 tools/bench/rdma-bench busy-stream "$@"
 }

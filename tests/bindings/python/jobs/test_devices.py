@@ -15,9 +15,10 @@ HERE = Path(__file__).parent
     [
         ("cuda", "cuda", 2, ["calls.py", "plans.py"]),
         ("hip", "hip", 1, ["calls.py", "plans.py"]),
+        ("cuda", "none", 2, ["library_arrays.py"]),
         ("cuda", "none", 1, ["no_backend.py"]),
     ],
-    ids=["cuda", "hip", "none"],
+    ids=["cuda", "hip", "numpy", "none"],
 )
 def test_standin(tmp_path, vendor, backend, processes, files):
     library = Path(os.environ["top_builddir"], f"tests/support/standin/{vendor}.so")  # noqa: SIM112
@@ -34,6 +35,8 @@ def test_standin(tmp_path, vendor, backend, processes, files):
         "STANDIN_SCHEDULE": "late",
         # The package never ends the device layer, which keeps its contexts and kernels.
         "STANDIN_LEAKS": "0",
+        # "make check-gpu" runs those tests with the libraries that need a GPU.
+        "TEST_ARRAYS": "numpy",
         "RUN_SECONDS": "100",
     }
     launch = [os.environ["MPI_RUN"], os.environ["MPIEXEC"], str(processes), sys.executable]
