@@ -212,7 +212,7 @@ static inline bool has_devices(const rdma_t *ctx)
     return UNLIKELY(ctx->devices.small != NULL);
 }
 
-/* Waits until a fence's writes to device memory so far are done. */
+/* Completes a fence's writes to device memory so far, or has the caller's stream wait for them. */
 static inline rdma_status_t finish_device_writes(rdma_t *ctx)
 {
     return has_devices(ctx) ? as_final(rdmai_small_finish(ctx->devices.small)) : RDMA_SUCCESS;

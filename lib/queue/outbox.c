@@ -91,8 +91,11 @@ static bool offer_to(struct network *net, int pid, struct outbox_peer *peer)
     struct device_outbox *outbox = net->outbox;
     const size_t size = parts_at(net, (size_t)net->node.size);
     void *bytes = outbox->bytes;
-    if (!bytes && rdmai_device_alloc(net->job, outbox->ipc.device, MEMORY_EXPORTABLE, size, &bytes))
+    if (!bytes &&
+        rdmai_device_alloc(net->job, outbox->ipc.device, MEMORY_EXPORTABLE, size, &bytes)) {
+        rdmai_fall_back(net->job, FALLBACK_EXPORT, net->job->cause);
         return false;
+    }
     outbox->bytes = bytes;
     if (pid == net->job->pid) {
         peer->mapped = outbox->bytes + parts_at(net, rank_of(net, peer));

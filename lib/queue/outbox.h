@@ -40,7 +40,7 @@ struct device_outbox {
     struct outbox_peer peers[]; /* by rank on the node */
 };
 
-/* The bounce buffers are open. Peers unmap `net->outbox->ipc` before `close`. */
+/* Peers unmap `net->outbox->ipc` before `close`. */
 rdma_status_t rdmai_outbox_open(struct network *net, int device);
 void rdmai_outbox_close(struct network *net);
 

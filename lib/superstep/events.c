@@ -155,15 +155,24 @@ static rdma_stat_t eager_path(const rdma_t *ctx, int pid, bool to_device)
                      : rdmai_eager_counter(&ctx->net, pid, !ctx->peer_fence_open);
 }
 
+static rdma_stat_t record_path(const rdma_t *ctx, int pid, const struct record *record)
+{
+    const bool to_device = record->region && record->region->device;
+    if (record->head.protocol != PROTOCOL_OUTBOX)
+        return eager_path(ctx, pid, to_device);
+    if (!to_device)
+        return RDMA_STAT_BOUNCED;
+    return pid == ctx->job.pid ? RDMA_STAT_DIRECT : RDMA_STAT_DEVICE_IPC;
+}
+
 /* The bytes that a batch has brought with it. */
 static void count_records(rdma_t *ctx, const struct eager_message *batch)
 {
     struct batch_reader reader = batch_open(&ctx->slots, batch->bytes, batch->length);
     for (struct record record; rdmai_batch_read(&reader, &record);) {
         const struct operation_traits traits = traits_of(record.head.operation);
-        if (traits.sends && record.head.protocol != PROTOCOL_RENDEZVOUS)
-            count_path(ctx, batch->pid,
-                       eager_path(ctx, batch->pid, record.region && record.region->device),
+        if (carries_data(record.head))
+            count_path(ctx, batch->pid, record_path(ctx, batch->pid, &record),
                        size_of(&record) << traits.compares);
     }
 }

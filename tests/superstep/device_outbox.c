@@ -1,4 +1,7 @@
 /* Small puts between the devices of a node, which go through the sender's device outbox. */
+#include "context/context.h"
+#include "queue/outbox.h"
+
 #include "support/application.h"
 
 /* The fences with a pid that pass through the host before the outbox is agreed. */
@@ -123,7 +126,8 @@ static void put_steadily(enum app_memory kind, rdma_stream_t *stream, rdma_t *qu
         if (!stream)
             continue;
         ck_assert_int_eq(after.waits - before.waits, 1);
-        ck_assert_int_le(calls_of(after) - calls_of(before), app_backend() == RDMA_BACKEND_HIP ? 16 : 12);
+        ck_assert_int_le(calls_of(after) - calls_of(before),
+                         app_backend() == RDMA_BACKEND_HIP ? 16 : 12);
     }
     OK(rdma_deregister(ctx, slot));
     app_free(kind, from);
@@ -198,25 +202,45 @@ END_TEST
 /* The sources are the destinations, and the puts that are discarded have taken room too. */
 START_TEST(what_the_outbox_has_no_room_for_goes_through_the_host)
 {
-    enum { SIZE = 600 * KIB, EACH = 4 * KIB };
+    enum { ROOM = 512 * KIB, SIZE = 600 * KIB, EACH = 4 * KIB, DISCARDED = 40 * KIB };
     char *array;
     OK(rdma_alloc(ctx, SIZE, RDMA_DEVICE, (void **)&array, NULL));
-    size_t without_outbox = 0;
+    OK(rdma_stats_start(ctx));
     for (int step = 0; step < HANDSHAKE + 2; step++) {
-        write_filled(NULL, array, SIZE, me, step);
-        for (size_t at = 0; step == HANDSHAKE && at < SIZE / 2; at += EACH)
+        const size_t size = step < HANDSHAKE ? EACH : SIZE;
+        write_filled(NULL, array, size, me, step);
+        for (size_t at = 0; step == HANDSHAKE && at < DISCARDED; at += EACH)
             OK(rdma_put(ctx, array, right, array + at, EACH));
         OK(rdma_discard(ctx));
-        for (size_t at = 0; at < SIZE; at += EACH)
+        for (size_t at = 0; at < size; at += EACH)
             OK(rdma_put(ctx, array + at, right, array + at, EACH));
-        start_log();
         OK(rdma_fence(ctx));
-        const size_t to_host = end_log();
-        app_copy(host, array, SIZE);
-        EXPECT(is_from(host, SIZE, left, step, 0), "step %d", step);
-        without_outbox = step == 0 ? to_host : without_outbox;
-        if (can_count() && nprocs <= 8 && step > HANDSHAKE)
-            EXPECT(to_host > 0 && to_host < without_outbox / 4, "%zu bytes", to_host);
+        app_copy(host, array, size);
+        EXPECT(is_from(host, size, left, step, 0), "step %d", step);
+    }
+    int64_t direct = 0, bounced = 0;
+    OK(rdma_stats_get(ctx, left == me ? RDMA_STAT_DIRECT : RDMA_STAT_DEVICE_IPC, &direct));
+    OK(rdma_stats_get(ctx, RDMA_STAT_BOUNCED, &bounced));
+    if (is_direct(left) && nprocs <= 8) {
+        ck_assert_int_eq(direct, 2 * ROOM - DISCARDED);
+        ck_assert_int_eq(direct + bounced, HANDSHAKE * EACH + 2 * SIZE);
+    }
+}
+END_TEST
+
+START_TEST(a_position_outside_the_senders_parts_is_damage)
+{
+    char *array;
+    OK(rdma_alloc(ctx, PUT, RDMA_DEVICE, (void **)&array, NULL));
+    OK(rdma_put(ctx, array, me, array, PUT));
+    OK(rdma_fence(ctx));
+    const uint64_t part = ctx->net.outbox->part_size;
+    const uint64_t positions[] = {3 * part - PUT, part - PUT + 1, 3 * part, UINT64_MAX};
+    for (size_t i = 0; i < COUNT_OF(positions); i++) {
+        const struct record record = {.head.size = PUT, .data = (const char *)&positions[i]};
+        struct outbox_bytes bytes;
+        ck_assert_int_eq(rdmai_outbox_find(&ctx->net, me, &record, &bytes), i == 0);
+        ck_assert(right == me || !rdmai_outbox_find(&ctx->net, right, &record, &bytes));
     }
 }
 END_TEST
@@ -261,7 +285,7 @@ GROUP("device-outbox", SETUP_CONTEXT,
       &a_steady_fence_is_two_launches_and_one_wait_and_stays_off_the_host,
       &the_last_of_many_overlapping_writes_wins,
       &what_the_outbox_has_no_room_for_goes_through_the_host,
-      &a_late_reader_finds_its_bytes_unchanged);
+      &a_position_outside_the_senders_parts_is_damage, &a_late_reader_finds_its_bytes_unchanged);
 
 /* Pid 0 fails at one step of the handshake, or at none as it has no device memory. */
 START_TEST(puts_keep_to_the_host_after_a_refusal)
