@@ -138,11 +138,11 @@ START_TEST(a_piece_is_narrow_only_at_its_ends_or_in_a_source_that_is_aligned_oth
         size_t to, from;
         struct standin_accesses expected;
     } cases[] = {
-        {0, 0, {{[16] = 2 * UNITS}, {[16] = 2 * UNITS}}},
-        {8, 8, {{[16] = 2 * UNITS - 2, [8] = 4}, {[16] = 2 * UNITS - 2, [8] = 4}}},
-        {3, 3, {{[16] = 2 * UNITS - 2, [1] = 32}, {[16] = 2 * UNITS - 2, [1] = 32}}},
-        {0, 8, {{[8] = 4 * UNITS}, {[16] = 2 * UNITS}}},
-        {0, 4, {{[4] = 8 * UNITS}, {[16] = 2 * UNITS}}},
+        {0, 0, {{[16] = 2L * UNITS}, {[16] = 2L * UNITS}}},
+        {8, 8, {{[16] = 2L * UNITS - 2, [8] = 4}, {[16] = 2L * UNITS - 2, [8] = 4}}},
+        {3, 3, {{[16] = 2L * UNITS - 2, [1] = 32}, {[16] = 2L * UNITS - 2, [1] = 32}}},
+        {0, 8, {{[8] = 4L * UNITS}, {[16] = 2L * UNITS}}},
+        {0, 4, {{[4] = 8L * UNITS}, {[16] = 2L * UNITS}}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct arrays arrays = open_arrays();
@@ -170,7 +170,7 @@ START_TEST(a_line_swap_moves_whole_units)
     OK(rdma_halo_swap(halo, 1, SIZE, (const void *[]){arrays.from},
                       (const void *[]){arrays.from + SIZE}, (void *[]){arrays.to},
                       (void *[]){arrays.to + SIZE}));
-    expect_accesses(&before, (struct standin_accesses){{[16] = 4 * UNITS}, {[16] = 4 * UNITS}});
+    expect_accesses(&before, (struct standin_accesses){{[16] = 4L * UNITS}, {[16] = 4L * UNITS}});
     OK(rdma_halo_destroy(halo));
     predict(&arrays, 0, left, SIZE, SIZE);
     predict(&arrays, SIZE, right, 0, SIZE);
@@ -195,7 +195,7 @@ enum { ROWS = 6, ROW_UNITS = 20, FACE_UNITS = ROWS * ROW_UNITS };
 
 static void exchange_face(size_t margin, struct standin_accesses expected)
 {
-    const size_t row = 16 * ROW_UNITS, pitch = row + 2 * margin * sizeof(double);
+    const size_t row = (size_t)16 * ROW_UNITS, pitch = row + 2 * margin * sizeof(double);
     const rdma_grid_t grid = {.ndims = 3, .procs = {nprocs, 1, 1}, .periodic = {1}};
     const rdma_field_t field = {.elem_size = sizeof(double),
                                 .interior = {1, ROWS, row / sizeof(double)},
@@ -204,7 +204,7 @@ static void exchange_face(size_t margin, struct standin_accesses expected)
     struct arrays arrays = open_arrays();
     rdma_halo_t *halo = NULL;
     OK(rdma_halo_create(ctx, &grid, 1, &field, RDMA_HALO_STAR, &halo));
-    exchange(&arrays, halo, 2 * ROWS * pitch, expected);
+    exchange(&arrays, halo, pitch * 2 * ROWS, expected);
     for (size_t at = margin * sizeof(double); at < ROWS * pitch; at += pitch)
         predict(&arrays, at, left, ROWS * pitch + at, row);
     close_arrays(&arrays);
@@ -212,15 +212,15 @@ static void exchange_face(size_t margin, struct standin_accesses expected)
 
 START_TEST(an_aligned_face_moves_whole_units)
 {
-    exchange_face(2, (struct standin_accesses){{[16] = 2 * FACE_UNITS}, {[16] = 2 * FACE_UNITS}});
+    exchange_face(2, (struct standin_accesses){{[16] = 2L * FACE_UNITS}, {[16] = 2L * FACE_UNITS}});
 }
 END_TEST
 
 /* Its rows start 8 bytes past a boundary in the array, and on one in the message. */
 START_TEST(a_face_behind_one_ghost_is_stored_in_whole_units_but_for_the_ends_of_its_rows)
 {
-    exchange_face(1, (struct standin_accesses){{[8] = 4 * FACE_UNITS},
-                                               {[16] = 2 * FACE_UNITS - ROWS, [8] = 2 * ROWS}});
+    exchange_face(1, (struct standin_accesses){{[8] = 4L * FACE_UNITS},
+                                               {[16] = 2L * FACE_UNITS - ROWS, [8] = 2L * ROWS}});
 }
 END_TEST
 
@@ -242,8 +242,8 @@ static rdma_halo_t *index_plan(void)
 START_TEST(indexed_cells_move_in_whole_units)
 {
     struct arrays arrays = open_arrays();
-    exchange(&arrays, index_plan(), 2 * CELLS * CELL,
-             (struct standin_accesses){{[16] = 2 * UNITS}, {[16] = 2 * UNITS}});
+    exchange(&arrays, index_plan(), (size_t)2 * CELLS * CELL,
+             (struct standin_accesses){{[16] = 2L * UNITS}, {[16] = 2L * UNITS}});
     for (size_t i = 0; i < CELLS; i++)
         predict(&arrays, (CELLS + i) * CELL, left, (CELLS - 1 - i) * CELL, CELL);
     close_arrays(&arrays);
@@ -255,9 +255,9 @@ START_TEST(indexed_cells_are_reduced_in_whole_units)
     struct arrays arrays = open_arrays();
     rdma_halo_t *halo = index_plan();
     OK(rdma_halo_set_op(halo, RDMA_OP_SUM));
-    exchange(&arrays, halo, 2 * CELLS * CELL,
-             (struct standin_accesses){{[16] = 3 * UNITS}, {[16] = 2 * UNITS}});
-    for (size_t at = 0; at < CELLS * CELL; at += sizeof(uint32_t)) {
+    exchange(&arrays, halo, (size_t)2 * CELLS * CELL,
+             (struct standin_accesses){{[16] = 3L * UNITS}, {[16] = 2L * UNITS}});
+    for (size_t at = 0; at < (size_t)CELLS * CELL; at += sizeof(uint32_t)) {
         uint32_t ghost = 0, *own = (uint32_t *)(void *)(arrays.model + at);
         fill(&ghost, sizeof ghost, (uint64_t)right + 1,
              (2 * CELLS - 1 - at / CELL) * CELL + at % CELL);
@@ -298,7 +298,7 @@ START_TEST(units_of_several_numbers_are_reduced_as_on_the_host)
     const rdma_grid_t grid = {.ndims = 1, .procs = {nprocs}, .periodic = {1}};
     const size_t ghosts = 2 * (size_t)nprocs;
     for (rdma_type_t type = RDMA_TYPE_DOUBLE; type <= RDMA_TYPE_COMPLEX_DOUBLE; type++) {
-        const size_t cell = type == RDMA_TYPE_DOUBLE ? 300 * 16 : 3 * 16;
+        const size_t cell = (size_t)16 * (type == RDMA_TYPE_DOUBLE ? 300 : 3);
         const rdma_field_t field = {cell, .interior = {1}, .lo = {ghosts}, .type = type};
         rdma_halo_t *halo = NULL;
         OK(rdma_halo_create(ctx, &grid, 1, &field, RDMA_HALO_TYPED, &halo));
