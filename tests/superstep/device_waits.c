@@ -5,11 +5,6 @@
 #define SHORT (512 * KIB) /* these share a launch */
 #define LONG (MIB + 64)   /* and these are the driver's */
 #define MANY 300
-#ifndef SKIP_UNLESS
-#define SKIP_UNLESS(a, b)                                                                          \
-    if (!(a))                                                                                      \
-    return
-#endif
 #define LEAST (129 * KIB) /* large on every transport */
 
 enum manner { GLOBAL, SPLIT, PEERS, SPLIT_PEERS, MANNERS };
@@ -391,13 +386,32 @@ START_TEST(so_do_puts_that_overlap)
             OK(rdma_put(ctx, sources, pid_after(i), targets, SHORT));
         fence_by(turn % 2 ? SPLIT : GLOBAL);
         if (counts_copies() && turn > 0)
-            ck_assert_int_le(COUNTED(waits), 3);
+            ck_assert_int_le(COUNTED(waits), 2);
         if (turn == 1)
             ck_assert(has_key(targets, SHORT, key_of(nprocs - 1), 0));
     }
     OK(rdma_set_stream(ctx, NULL));
     app_copy(host, targets, SHORT);
     ck_assert(is_filled(host, SHORT, key_of(nprocs - 1), 0));
+    drop_stream();
+}
+END_TEST
+
+START_TEST(so_does_a_fence_with_small_puts_too)
+{
+    open_arrays(SHORT, (size_t)nprocs * (SHORT + 64));
+    char *small = targets + (size_t)nprocs * SHORT;
+    use_stream();
+    for (int turn = 0; turn < 4; turn++) { /* the first ones set the way of small puts up */
+        queue_all(SHORT, nprocs, false);
+        for (int i = 0; i < nprocs; i++)
+            OK(rdma_put(ctx, sources, pid_after(i), small + (size_t)me * 64, 64));
+        OK(rdma_fence(ctx));
+        if (counts_copies() && turn == 3)
+            ck_assert_int_le(COUNTED(waits), 2);
+        check_all(SHORT, nprocs);
+        ck_assert(has_key(small + (size_t)left * 64, 64, key_of(left), 0));
+    }
     drop_stream();
 }
 END_TEST
@@ -441,4 +455,5 @@ GROUP("fence-waits", SETUP_CONTEXT, &an_empty_fence_does_not_wait_for_its_stream
       &another_stream_comes_after_the_fences_of_the_last,
       &a_split_fence_blocks_on_no_work_and_waits_for_none_that_came_later,
       &large_transfers_take_two_waits, &so_do_hundreds_with_a_few_calls_of_the_driver,
-      &so_do_puts_that_overlap, &copies_run_together_and_start_at_the_next_pid);
+      &so_do_puts_that_overlap, &so_does_a_fence_with_small_puts_too,
+      &copies_run_together_and_start_at_the_next_pid);
