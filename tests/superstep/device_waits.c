@@ -326,8 +326,12 @@ static void expect_few_waits(enum manner manner, size_t size, int count, bool ge
 {
     queue_all(size, count, gets);
     fence_by(manner);
-    if (counts_copies())
-        ck_assert_int_le(COUNTED(waits), waits_allowed(manner));
+    if (counts_copies()) {
+        /* Without a stream, the first wait is one for each device that the process has used. */
+        const long other_devices = stream ? 0 : COUNTED(device_syncs) - 1;
+        ck_assert_int_lt(other_devices, number_from("STANDIN_DEVICES", 2));
+        ck_assert_int_le(COUNTED(waits) - other_devices, waits_allowed(manner));
+    }
     check_all(size, count);
 }
 
