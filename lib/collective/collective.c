@@ -13,7 +13,9 @@ static rdma_status_t check_memory(rdma_t *ctx)
                         "a queued %s uses the bytes of a region that has been released; discard "
                         "the queue, and in future fence first",
                         call_of(&it->shape));
-        if (it->allocation && !rdmai_device_is_live(it->dst, it->allocation))
+        if (it->allocation &&
+            !rdmai_device_is_live(it->dst, result_size(&it->shape, ctx->job.nprocs),
+                                  it->allocation))
             return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
                         "the device memory at %p was freed while an %s into it was queued; discard "
                         "the queue, and in future fence first",

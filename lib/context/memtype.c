@@ -40,7 +40,9 @@ rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t
     if (region->checked_in == ctx->memtype.epoch)
         return RDMA_SUCCESS;
     struct device_allocation allocation;
-    if (!rdmai_device_classify(region_base(region), &allocation) || allocation.id != region->device)
+    if (!rdmai_device_classify(region_base(region), &allocation) ||
+        allocation.id != region->device ||
+        !rdmai_device_covers(&allocation, region_base(region), region_size(region)))
         return explain_freed(ctx, region, status);
     region->checked_in = ctx->memtype.epoch;
     /* A wait for the whole device may have missed that driver context. */
@@ -49,7 +51,7 @@ rdma_status_t rdmai_check_live(rdma_t *ctx, struct region *region, rdma_status_t
     return RDMA_SUCCESS;
 }
 
-static rdma_status_t check_allocation(rdma_t *ctx, const struct device_allocation *allocation,
+static rdma_status_t check_allocation(rdma_t *ctx, struct device_allocation *allocation,
                                       const char *first, size_t size)
 {
     if (rdmai_device_covers(allocation, first, size))
@@ -84,6 +86,7 @@ void rdmai_name_range(rdma_t *ctx, const void *remote, size_t index)
 
 struct listed_allocation {
     const char *address;
+    size_t size;
     uint64_t id;
     int device; /* only for a thread queue */
 };
@@ -109,7 +112,7 @@ rdma_status_t rdmai_check_sides_live(rdma_t *ctx)
 {
     for (const rdma_t *queue = ctx; queue; queue = NEXT_QUEUE(queue)) {
         BUFFER_EACH (&queue->memtype.allocations, struct listed_allocation, listed) {
-            if (!rdmai_device_is_live(listed->address, listed->id))
+            if (!rdmai_device_is_live(listed->address, listed->size, listed->id))
                 return FAIL(&ctx->job, RDMA_ERR_ARGUMENT,
                             "the device memory at %p was freed while a transfer that uses it was "
                             "queued; discard the queue, and in future fence first",
@@ -135,7 +138,7 @@ static rdma_status_t ask_driver(rdma_t *ctx, const char *address, const struct r
     if (!ctx->parent)
         TRY(rdmai_devices_open(ctx, allocation.device));
     TRY(list_allocation(ctx,
-                        (struct listed_allocation){address, allocation.id, allocation.device}));
+                        (struct listed_allocation){first, size, allocation.id, allocation.device}));
     if (!allocation.unbounded)
         memtype->device_range = (struct byte_range){(uintptr_t)allocation.base, allocation.size};
     return RDMA_SUCCESS;
@@ -157,6 +160,7 @@ static rdma_status_t locate_in_device_region(rdma_t *ctx, struct region *region,
         return ask_driver(ctx, address, reach, device);
     return is_first
                ? list_allocation(ctx, (struct listed_allocation){.address = region_base(region),
+                                                                 .size = region_size(region),
                                                                  .id = region->device})
                : RDMA_SUCCESS;
 }

@@ -75,6 +75,7 @@ struct backend {
     const char *stem;                /* or NULL: how the file name of any version starts */
     const struct backend_base *base; /* or NULL */
     const char *mpi_queries[2];      /* functions that say whether MPI takes its pointers */
+    int mpi_gpu_type;                /* its number for MPIX_GPU_query_support */
     const struct backend_handles *handles; /* NULL if pointers are the vendor's own */
     bool always_current;                   /* `current` gives 0 even if nobody has chosen */
 
@@ -93,7 +94,7 @@ struct backend {
     /* Waits for all work on the device. */
     rdma_status_t (*finish)(struct job *job, int device);
     /* Or NULL: waits for the application's work outside the devices with a bit in `open`. It may be
-     * called as soon as `bind` has run. */
+     * called as soon as `bind` has run, and starts nothing. */
     rdma_status_t (*finish_others)(struct job *job, uint64_t open);
     /* Or NULL: the thread's context, or NULL if that is the one that `open` took. */
     void *(*foreign_context)(int device);
@@ -102,8 +103,11 @@ struct backend {
     rdma_status_t (*allocate)(struct job *job, int device, enum device_memory kind, size_t size,
                               void **address);
     rdma_status_t (*release)(struct job *job, int device, enum device_memory kind, void *address);
-    /* Whether `address` is device memory. It may be called as soon as `bind` has run. */
+    /* Whether `address` is device memory. It may be called as soon as `bind` has run, and starts
+     * nothing. */
     bool (*inspect)(const void *address, struct device_allocation *allocation);
+    /* Or NULL, if `maybe_chunk` is as much as is known: whether the allocation is a chunk. */
+    bool (*is_chunk)(const struct device_allocation *allocation);
     /* Or NULL. True only if `inspect` would give this id, and cheaper. */
     bool (*confirms)(const void *address, uint64_t id);
     rdma_status_t (*copy)(struct job *job, rdma_stream_t *stream, void *dst, const void *src,

@@ -66,22 +66,24 @@ struct device_allocation {
     uint64_t id; /* never 0, and never reused in this process */
     int device;  /* for managed memory: the selected device, or else the current one */
     bool managed;
-    bool exportable;
-    bool foreign;   /* in a driver context of the application's, which later waits include */
-    bool unbounded; /* the driver knows no bounds, so `size` reaches the end of memory */
+    bool exportable;   /* an export is worth trying */
+    bool maybe_chunk;  /* of virtual memory, in which an array can go on into the next chunk */
+    bool spans_chunks; /* rdmai_device_covers has made it several */
+    bool foreign;      /* in a driver context of the application's, which later waits include */
+    bool unbounded;    /* the driver knows no bounds, so `size` reaches the end of memory */
 };
 
 /* Whether `address` is device or managed memory; pinned memory is the host's. Loads nothing, and
  * says no until rdmai_device_active is set. Costs a lock and one call of the driver. */
 bool rdmai_device_classify(const void *address, struct device_allocation *allocation);
 
-/* Whether `size` bytes from `first` stay in `allocation`. Virtual memory can be several allocations
- * side by side, so there they may go on into others, with no gap. */
-bool rdmai_device_covers(const struct device_allocation *allocation, const char *first,
-                         size_t size);
+/* Whether `size` bytes from `first` stay in `allocation`, or in chunks of virtual memory with no
+ * gap. Then `allocation` becomes the first of those, with the size of all up to the last, or the
+ * gap. Each further chunk costs as much as classifying an address. */
+bool rdmai_device_covers(struct device_allocation *allocation, const char *first, size_t size);
 
-/* Whether `address` still lies in the allocation `id`. Costs the same. */
-bool rdmai_device_is_live(const void *address, uint64_t id);
+/* Whether `address` still lies in the allocation `id`, and no chunk of its bytes is gone. */
+bool rdmai_device_is_live(const void *address, size_t size, uint64_t id);
 
 /* While it is held, rdma_device_free refuses the allocation that `address` lies in, pinned ones
  * too. False, with nothing to release, if the layer did not allocate it. */

@@ -27,14 +27,15 @@ static bool was_elsewhere(int device, void *context);
 
 static const char *text_of(driver_result result);
 
-/* Clears the runtime's last error, so that the application does not take it for its own. */
-static void clear_error(void);
+/* If `result` has become the runtime's last error, clears that, so that the application does not
+ * take it for its own. */
+static void clear_error(driver_result result);
 
 static rdma_status_t check(struct job *job, const char *call, driver_result result)
 {
     if (LIKELY(result == DRIVER_SUCCESS))
         return RDMA_SUCCESS;
-    clear_error();
+    clear_error(result);
     return FAIL(job, RDMA_ERR_DEVICE, "%s failed: %s (%d)", call, text_of(result), (int)result);
 }
 
@@ -195,7 +196,7 @@ static rdma_status_t check_query(struct job *job, const char *call, driver_resul
     *done = result == DRIVER_SUCCESS;
     if (result != DRIVER_NOT_READY)
         return check(job, call, result);
-    clear_error();
+    clear_error(result);
     return RDMA_SUCCESS;
 }
 
@@ -293,7 +294,7 @@ static rdma_status_t launch(struct job *job, rdma_stream_t *stream, void *kernel
 
 #define DRIVER_OPERATIONS                                                                          \
     .count = count_devices, .describe = describe, .finish = finish, .allocate = allocate,          \
-    .release = release, .fill = fill, .prefetch = prefetch, .stream_create = stream_create,        \
+    .release = release, .fill = fill, .stream_create = stream_create,                              \
     .stream_destroy = stream_destroy, .stream_finish = stream_finish,                              \
     .stream_query = stream_query, .stream_wait = stream_wait, .event_create = event_create,        \
     .event_destroy = event_destroy, .event_record = event_record, .event_finish = event_finish,    \

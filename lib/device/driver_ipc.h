@@ -34,7 +34,4 @@ static void memory_unmap(int device, void *base)
     CALL_ON(UNHEARD, device, memory_unmap, pointer_to(base));
 }
 
-#define DRIVER_IPC_OPERATIONS                                                                      \
-    .memory_export = memory_export, .memory_import = memory_import, .memory_unmap = memory_unmap
-
 #endif

@@ -20,7 +20,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mapping) mappings;
 static struct ranges by_far, by_near;
 
-/* Asking the driver for a handle is a system call. So handles are cached by allocation id. */
+/* Asking the driver for a handle is a system call. So its answers are cached by allocation id: a
+ * handle, or for a refusal one that names no process. */
 static struct device_handle exported[64];
 
 static pthread_once_t named = PTHREAD_ONCE_INIT;
@@ -72,18 +73,20 @@ bool rdmai_ipc_export(struct job *job, const void *address, struct device_handle
 
     struct device_handle *known = &exported[allocation.id % COUNT_OF(exported)];
     pthread_mutex_lock(&lock);
-    bool done = known->id == allocation.id && known->base == (uintptr_t)allocation.base;
-    if (!done) {
-        struct device_handle fresh = {this_process, allocation.id, (uintptr_t)allocation.base,
-                                      allocation.size, .backend = backend()->id};
-        done = backend()->memory_export(job, allocation.device, &fresh) == RDMA_SUCCESS;
-        if (done)
-            *known = fresh;
+    const bool asks =
+        known->id != allocation.id || (known->process && known->base != (uintptr_t)allocation.base);
+    if (asks) {
+        *known = (struct device_handle){this_process, allocation.id, (uintptr_t)allocation.base,
+                                        allocation.size, .backend = backend()->id};
+        if (backend()->memory_export(job, allocation.device, known))
+            known->process = 0;
     }
+    const bool done = known->process != 0;
     if (done)
         *ipc = *known;
     pthread_mutex_unlock(&lock);
-    return done;
+    return done || FAIL(job, false, "%s; managed, pool and virtual memory cannot be shared",
+                        asks ? job->cause : "the driver has refused this allocation");
 }
 
 static void close_mapping(struct mapping *mapping)

@@ -5,6 +5,9 @@
 
 static struct ranges allocations;
 
+/* Until an array has crossed from one chunk into another, its first byte shows whether it lives. */
+static atomic_bool crossed_chunks;
+
 struct allocation *rdmai_memory_find(const void *address)
 {
     return ranges_at(&allocations, address);
@@ -56,29 +59,53 @@ bool rdmai_device_classify(const void *address, struct device_allocation *alloca
     return true;
 }
 
-bool rdmai_device_covers(const struct device_allocation *allocation, const char *first, size_t size)
+static bool is_chunk(const struct device_allocation *allocation)
 {
-    if (fits((uintptr_t)first - (uintptr_t)allocation->base, size, allocation->size))
-        return true;
-    if (allocation->exportable || allocation->managed)
-        return false;
-    for (struct device_allocation part; rdmai_device_classify(first, &part) && part.size > 0;) {
-        const size_t room = part.size - (size_t)(first - part.base);
-        if (size <= room)
-            return true;
-        first += room;
-        size -= room;
-    }
-    return false;
+    const struct backend *owner = backend();
+    return allocation->maybe_chunk && owner && (!owner->is_chunk || owner->is_chunk(allocation));
 }
 
-bool rdmai_device_is_live(const void *address, uint64_t id)
+static bool find_chunk(const char *address, struct device_allocation *chunk)
+{
+    return rdmai_device_classify(address, chunk) && is_chunk(chunk) &&
+           (uintptr_t)address - (uintptr_t)chunk->base < chunk->size;
+}
+
+static bool contains(const struct device_allocation *allocation, const char *first, size_t size)
+{
+    return fits((uintptr_t)first - (uintptr_t)allocation->base, size, allocation->size);
+}
+
+bool rdmai_device_covers(struct device_allocation *allocation, const char *first, size_t size)
+{
+    struct device_allocation chunk;
+    if (contains(allocation, first, size))
+        return true;
+    if (!is_chunk(allocation))
+        return false;
+    if (!contains(allocation, first, 1)) {
+        if (!find_chunk(first, &chunk))
+            return false;
+        *allocation = chunk;
+    }
+    while (!contains(allocation, first, size)) {
+        if (!find_chunk(allocation->base + allocation->size, &chunk))
+            return false;
+        allocation->size = (size_t)(chunk.base - allocation->base) + chunk.size;
+        allocation->spans_chunks = true;
+    }
+    crossed_chunks = true;
+    return true;
+}
+
+bool rdmai_device_is_live(const void *address, size_t size, uint64_t id)
 {
     const struct backend *owner = backend();
     struct device_allocation allocation;
-    if (owner && owner->confirms && owner->confirms(address, id))
+    if (!crossed_chunks && owner && owner->confirms && owner->confirms(address, id))
         return true;
-    return rdmai_device_classify(address, &allocation) && allocation.id == id;
+    return rdmai_device_classify(address, &allocation) && allocation.id == id &&
+           rdmai_device_covers(&allocation, address, size);
 }
 
 rdma_status_t rdmai_memory_check(struct job *job, const char *role, const void *address,
@@ -93,7 +120,7 @@ rdma_status_t rdmai_memory_check(struct job *job, const char *role, const void *
         *on_device = found;
 
     struct range bounds = rdmai_memory_bounds(address);
-    if (bounds.size == 0)
+    if (bounds.size == 0 && found.id && !rdmai_device_covers(&found, address, size))
         bounds = range_of(found.base, found.size);
     const size_t offset = (uintptr_t)address - bounds.start;
     if (bounds.size == 0 || fits(offset, size, bounds.size))

@@ -264,15 +264,23 @@ int rdmai_runtime_current(const struct backend *found)
     return device;
 }
 
+static bool find_in_mpi(const char *name, void *slot)
+{
+    return name && rdmai_bind_symbol(UNHEARD, RTLD_DEFAULT, name, slot) == RDMA_SUCCESS;
+}
+
+/* MPICH has a query for all vendors, and one for each that it knows. Before version 4, the latter
+ * fails an assertion; and the former fails the job if it does not know the vendor. */
 bool rdmai_device_mpi_aware(void)
 {
     const struct backend *in_use = backend();
-    for (size_t i = 0; in_use && i < COUNT_OF(in_use->mpi_queries) && in_use->mpi_queries[i]; i++) {
-        int (*query)(void) = NULL;
-        if (rdmai_bind_symbol(UNHEARD, RTLD_DEFAULT, in_use->mpi_queries[i], &query) ==
-                RDMA_SUCCESS &&
-            query() == 1)
-            return true;
-    }
-    return false;
+    int (*ask_for_one)(void) = NULL;
+    int (*ask_for_any)(int, int *) = NULL;
+    int aware = 0;
+    if (!in_use || (!find_in_mpi(in_use->mpi_queries[0], &ask_for_one) &&
+                    !find_in_mpi(in_use->mpi_queries[1], &ask_for_one)))
+        return false;
+    if (!find_in_mpi("MPIX_GPU_query_support", &ask_for_any))
+        return ask_for_one() == 1;
+    return ask_for_any(in_use->mpi_gpu_type, &aware) == MPI_SUCCESS && aware;
 }

@@ -148,8 +148,9 @@ rdma_status_t rdmai_halo_device_resume(rdma_halo_t *halo)
         struct halo_array *array = &halo->arrays[i];
         if (array->held)
             rdmai_device_release(array->device);
-        array->freed = array->device && !array->held && array->allocation != live &&
-                       !rdmai_device_is_live(array->device, array->allocation);
+        array->freed = array->device && !array->held &&
+                       (array->allocation != live || array->spans_chunks) &&
+                       !rdmai_device_is_live(array->device, array->size, array->allocation);
         live = array->device && !array->freed ? array->allocation : live;
         array->held = false;
     }

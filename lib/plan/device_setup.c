@@ -122,8 +122,8 @@ rdma_status_t rdmai_halo_upload_tables(rdma_halo_t *halo, const struct buffer *c
 }
 
 /* `*device` is the plan's, or -1 while it has none. Any device reaches managed memory. */
-static rdma_status_t check_array(rdma_halo_t *halo, size_t i,
-                                 const struct device_allocation *allocation, int *device)
+static rdma_status_t check_array(rdma_halo_t *halo, size_t i, struct device_allocation *allocation,
+                                 int *device)
 {
     const char *noun = halo->kind->array_noun;
     const struct halo_array *array = &halo->arrays[i];
@@ -159,6 +159,7 @@ static bool find_allocation(rdma_t *ctx, const struct halo_array *array,
                             struct device_allocation *allocation)
 {
     if (allocation->id && !allocation->managed && !allocation->unbounded &&
+        !allocation->spans_chunks &&
         fits((uintptr_t)array->host - (uintptr_t)allocation->base, array->size, allocation->size))
         return true;
     const bool found = rdmai_is_device(ctx, array->host, allocation);
@@ -179,6 +180,7 @@ rdma_status_t rdmai_halo_classify(rdma_halo_t *halo, int *device, bool *on_host)
         array->allocation = allocation.id;
         if (found) {
             TRY(check_array(halo, i, &allocation, device));
+            array->spans_chunks = allocation.spans_chunks;
             halo->device.involved = true;
             of_managed = allocation.device;
         } else if (array->size > 0) {

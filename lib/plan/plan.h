@@ -85,6 +85,7 @@ struct halo_array {
     char *mirror;
     size_t mirror_size;
     uint64_t allocation;
+    bool spans_chunks;
     bool held;  /* rdma_device_free refuses it */
     bool freed; /* with the vendor's call, since the exchange began */
 };

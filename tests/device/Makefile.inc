@@ -9,13 +9,15 @@ tests_check_rdma_SOURCES += \
 	tests/device/ipc_exports.c \
 	tests/device/jobs.c \
 	tests/device/kernels.c \
+	tests/device/last_error.c \
 	tests/device/loading.c \
 	tests/device/memory.c \
 	tests/device/open_close.c \
 	tests/device/standin_rules.c \
 	tests/device/startup.c \
 	tests/device/stream_order.c \
-	tests/device/streams.c
+	tests/device/streams.c \
+	tests/device/virtual_memory.c
 if HAVE_CUDA_HEADERS
 tests_check_rdma_SOURCES += tests/device/cuda_abi.c
 endif

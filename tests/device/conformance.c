@@ -22,14 +22,16 @@ static void rule(bool holds, const char *text)
     differences += !holds;
 }
 
-/* Says whether it works on every process. Hosts may forbid it, which breaks no rule. */
+/* Says whether it works on every process. The library does without it, but is then not tested. */
 static bool ipc_works(int code)
 {
     int works = code == 0;
-    EXPECT(works || !standin(), "IPC failed with %d", code);
     MPI_Allreduce(MPI_IN_PLACE, &works, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-    if (!works)
-        printf("pid %d: NOT TRIED: IPC does not work here (code %d)\n", me, code);
+    if (!works) {
+        char text[64];
+        snprintf(text, sizeof text, "IPC works (the code here is %d)", code);
+        rule(false, text);
+    }
     return works;
 }
 
@@ -62,6 +64,32 @@ static void shut_gate(void *stream)
     static const struct callback callback = {await_gate};
     MUST(vendor->call_back(stream, &callback));
 }
+
+static bool has_started(void)
+{
+    int (*count)(int *) = vendor_symbol("cuDeviceGetCount", "hipGetDeviceCount");
+    if (app_backend() == RDMA_BACKEND_CUDA)
+        return count(&(int){0}) == 0;
+    int (*ask_hsa)(int, uint16_t *) = vendor_symbol(NULL, "hsa_system_get_info");
+    return ask_hsa(0, &(uint16_t){0}) == 0;
+}
+
+/* A process whose driver has started cannot fork. A GPU-aware MPI may have started it already. */
+START_TEST(host_memory_does_not_start_the_driver)
+{
+    static double cell;
+    const bool before = has_started();
+    rule(!before || !standin(), "loading the driver does not start it");
+    open_context();
+    OK(rdma_register_global(ctx, &cell, sizeof cell, NULL));
+    OK(rdma_put(ctx, &(double){1}, right, &cell, sizeof cell));
+    OK(rdma_fence(ctx));
+    OK(rdma_exact_add(&(rdma_exact_t){0}, &cell, 1));
+    close_context();
+    ck_assert(rdmai_device_possible());
+    rule(has_started() == before, "a superstep on host memory does not start the driver");
+}
+END_TEST
 
 START_TEST(the_driver_starts)
 {
@@ -124,6 +152,133 @@ START_TEST(any_thread_learns_an_allocations_bounds)
          "a thread without a context learns an address's device");
     rule(seen->base == array && seen->size == ODD, "an allocation's size is not rounded");
     app_free(APP_DEVICE, array);
+}
+END_TEST
+
+static bool is_chunk(const char *start)
+{
+    struct device_allocation found;
+    return rdmai_device_classify(start + APP_CHUNK / 2, &found) && found.base == start &&
+           found.size == APP_CHUNK && found.device == app_current_device();
+}
+
+START_TEST(virtual_memory_is_known_by_its_chunks)
+{
+    char *first = app_reserve(3), *second = first + APP_CHUNK, bytes[PIECE];
+    struct device_allocation found = {0};
+    struct ipc_handle handle;
+    app_map(first);
+    rdmai_device_classify(first, &found);
+    app_map(second);
+    rule(is_chunk(first) && is_chunk(second), "each chunk of virtual memory has its own bounds");
+    rule(rdmai_device_is_live(first, 1, found.id), "a chunk keeps its identifier beside a new one");
+    rule(rdmai_device_covers(&found, first, 2 * APP_CHUNK), "chunks are known to be chunks");
+    rule(!rdmai_device_classify(second + APP_CHUNK, &found), "a gap is not device memory");
+    rule(driver->export_memory(&handle, first) != 0, "virtual memory is not exported");
+    fill(bytes, PIECE, 3, 0);
+    const bool copies = vendor->copy(NULL, second - 8, bytes, PIECE) == 0;
+    MUST(vendor->synchronize(NULL));
+    rule(copies && holds_key(second - 8, 3), "a copy goes from one chunk into the next");
+    app_unmap(second);
+    rule(!rdmai_device_classify(second, &found), "an unmapped chunk is not device memory");
+    app_unmap(first);
+    app_unreserve(first, 3);
+}
+END_TEST
+
+START_TEST(other_memory_is_not_in_chunks)
+{
+    enum { LARGE = 70 * MIB };
+    struct device_allocation found;
+    char *pooled = app_alloc(APP_POOL, standin() ? PIECE : LARGE);
+    rule(rdmai_device_classify(pooled, &found) &&
+             rdmai_device_covers(&found, pooled, standin() ? PIECE : LARGE),
+         "all of a pool's array is known");
+    app_free(APP_POOL, pooled);
+    char *array = app_alloc(APP_DEVICE, SIZE), *next = app_alloc(APP_DEVICE, SIZE);
+    rule(rdmai_device_classify(array, &found) && !rdmai_device_covers(&found, array, SIZE + 1),
+         "an allocation does not go on into the next");
+    app_free(APP_DEVICE, next);
+    app_free(APP_DEVICE, array);
+}
+END_TEST
+
+START_TEST(hip_keeps_the_last_error)
+{
+    if (app_backend() != RDMA_BACKEND_HIP) /* CUDA's driver has none */
+        return;
+    int (*last_error)(void) = vendor_symbol(NULL, "hipGetLastError");
+    int (*query)(void *) = vendor_symbol(NULL, "hipStreamQuery");
+    const bool keeps = app_keeps_errors();
+    void *stream = NULL;
+    MUST(vendor->create_stream(&stream));
+    shut_gate(stream);
+    const int error = app_cause_error(), not_ready = query(stream);
+    rule(last_error() == (keeps ? error : not_ready), "only before HIP 7 is a poll an error");
+    gates_opened++;
+    app_cause_error();
+    MUST(vendor->synchronize(stream) ?: vendor->destroy_stream(stream));
+    rule(last_error() == (keeps ? error : 0), "only before HIP 7 does a success erase an error");
+}
+END_TEST
+
+struct errand {
+    rdma_stream_t *stream;
+    char *array;
+    bool done;
+};
+
+/* Each call finds that the thread has lost the context that it had for the one before. */
+static void *work_without_a_context(void *data)
+{
+    struct errand *errand = data;
+    struct job job = {0};
+    struct device_piece pieces[16];
+    int (*set_context)(void *) = vendor_symbol("cuCtxSetCurrent", "hipSetDevice");
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        pieces[i] = (struct device_piece){errand->array + 2 * PIECE + i * PIECE / 16,
+                                          errand->array + PIECE + i * PIECE / 16, PIECE / 16};
+    errand->done = true;
+    for (int call = 0; call < 5; call++) {
+        rdma_stream_t *stream = errand->stream;
+        as_application(true);
+        MUST(vendor->select(stream->device));
+        as_application(false);
+        MUST((int)rdmai_stream_check_capture(&job, stream) ?: set_context(NULL));
+        const rdma_status_t status =
+            call == 0 ? rdmai_stream_check_capture(&job, stream)
+            : call == 1
+                ? rdmai_device_copy(&job, stream, errand->array + PIECE, errand->array, PIECE)
+            : call == 2 ? rdmai_device_copy_pieces(&job, stream, pieces, COUNT_OF(pieces))
+            : call == 3 ? rdmai_event_record(&job, &stream->joint, stream)
+                        : rdmai_event_await(&job, &stream->joint);
+        errand->done &= status == RDMA_SUCCESS;
+        errand->done &= vendor->current() == (app_backend() == RDMA_BACKEND_CUDA ? -1 : 0);
+    }
+    return NULL;
+}
+
+START_TEST(a_handle_names_its_context)
+{
+    struct job job = {0};
+    struct errand errand = {.array = app_alloc(APP_DEVICE, SIZE)};
+    char bytes[PIECE];
+    pthread_t thread;
+    fill(bytes, PIECE, 4, 0);
+    app_copy(errand.array, bytes, PIECE);
+    MUST(rdmai_stream_open(&job, app_current_device(), &errand.stream));
+    MUST(pthread_create(&thread, NULL, work_without_a_context, &errand)
+             ?: pthread_join(thread, NULL));
+    rule(errand.done && holds_key(errand.array + 2 * PIECE, 4),
+         "outside its context, a call on a stream works, or is refused and can be made again");
+
+    void *native = errand.stream->native;
+    app_capture(native, true);
+    rule(rdmai_stream_check_capture(&job, errand.stream) == RDMA_ERR_ARGUMENT,
+         "a stream says that it is being captured");
+    app_capture(native, false);
+    rdmai_stream_close(errand.stream);
+    app_free(APP_DEVICE, errand.array);
 }
 END_TEST
 
@@ -248,10 +403,8 @@ static void try_event(char *array, const char *mapping, void *event, void *far_e
 
 START_TEST(events_are_shared)
 {
-    if (!driver->create_event) {
-        printf("pid %d: NOT TRIED: the library shares no events on this back end\n", me);
+    if (!driver->create_event) /* the library shares none on this back end */
         return;
-    }
     char *array = app_alloc(APP_DEVICE, SIZE);
     struct ipc_handle own, far;
     void *event = NULL, *far_event = NULL;
@@ -298,6 +451,9 @@ START_TEST(no_rule_differs)
 }
 END_TEST
 
-GROUP("driver-conformance", SETUP_MPI, &the_driver_starts, &addresses_are_known,
-      &any_thread_learns_an_allocations_bounds, &copies_are_queued, &some_memory_is_not_exported,
-      &memory_is_shared, &events_are_shared, &the_kernels_load, &no_rule_differs);
+GROUP("driver-conformance", SETUP_MPI, &host_memory_does_not_start_the_driver, &the_driver_starts,
+      &addresses_are_known, &any_thread_learns_an_allocations_bounds,
+      &virtual_memory_is_known_by_its_chunks, &other_memory_is_not_in_chunks,
+      &hip_keeps_the_last_error, &a_handle_names_its_context, &copies_are_queued,
+      &some_memory_is_not_exported, &memory_is_shared, &events_are_shared, &the_kernels_load,
+      &no_rule_differs);

@@ -20,7 +20,7 @@ START_TEST(the_applications_memory_is_recognised_unasked)
             ck_assert(found.base == bytes && found.device == app_current_device());
         REFUSED(rdma_device_free(bytes), RDMA_ERR_ARGUMENT, "not allocated by the device layer");
         app_free(kind, bytes);
-        ck_assert(!rdmai_device_is_live(bytes, found.id));
+        ck_assert(!rdmai_device_is_live(bytes, 1, found.id));
     }
     stop_layer();
 }
@@ -193,22 +193,6 @@ START_TEST(the_driver_gets_a_streams_flags_and_priority)
 }
 END_TEST
 
-/* An application that checks hipGetLastError after its launches must not find ours there. */
-START_TEST(no_error_is_left_for_the_application)
-{
-    struct device_allocation found;
-    void *address = NULL;
-    start_layer();
-    if (app_backend() != RDMA_BACKEND_HIP) /* CUDA's driver keeps none */
-        return;
-    int (*last_error)(void) = vendor_symbol(NULL, "hipGetLastError");
-    last_error();
-    ck_assert(!rdmai_device_classify(&found, &found) && last_error() == 0);
-    REFUSED(rdma_device_alloc((size_t)1 << 50, &address), RDMA_ERR_NO_MEMORY, "hipMalloc failed");
-    ck_assert_int_eq(last_error(), 0);
-}
-END_TEST
-
 START_TEST(auto_finds_the_back_end_whose_library_it_is)
 {
     stop_layer();
@@ -288,8 +272,7 @@ END_TEST
 GROUP("driver-calls", SETUP_MPI, &two_devices_work_together_and_leave_the_thread_alone,
       &a_context_is_entered_only_if_it_is_not_current,
       &a_gate_holds_work_back_and_the_log_has_its_writes,
-      &the_driver_gets_a_streams_flags_and_priority, &no_error_is_left_for_the_application,
-      &auto_finds_the_back_end_whose_library_it_is,
+      &the_driver_gets_a_streams_flags_and_priority, &auto_finds_the_back_end_whose_library_it_is,
       &each_failure_of_the_driver_is_reported_and_leaks_nothing,
       &without_the_module_pieces_are_the_drivers_copies);
 

@@ -62,9 +62,13 @@ START_TEST(what_cannot_be_shared_says_why)
     const int device = start_layer();
     ck_assert(!rdmai_ipc_export(&layer_job, &handle, &handle));
     SAYS("not device memory");
-    for (enum app_memory kind = APP_MANAGED; kind <= APP_POOL; kind++) {
+    for (enum app_memory kind = APP_MANAGED; kind <= APP_VIRTUAL; kind++) {
         void *bytes = app_alloc(kind, SMALL);
-        ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle));
+        const long exports = standin()->count().calls[STANDIN_EXPORT];
+        for (int turn = 0; turn < 3; turn++)
+            ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle));
+        SAYS("managed, pool");
+        ck_assert_int_eq(standin()->count().calls[STANDIN_EXPORT] - exports, kind != APP_MANAGED);
         app_free(kind, bytes);
     }
     char *bytes = device_bytes(2 * MIB);
@@ -79,6 +83,21 @@ START_TEST(what_cannot_be_shared_says_why)
     ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle));
     SAYS("RDMA_DEVICE_IPC is off");
     OK(rdma_device_free(bytes));
+}
+END_TEST
+
+START_TEST(memory_is_shared_whatever_the_driver_says_of_it)
+{
+    start_layer();
+    for (unsigned quirks = 1; quirks <= (STANDIN_DENIES_IPC | STANDIN_NO_MAPPINGS); quirks++) {
+        struct device_handle handle;
+        char *bytes = app_alloc(APP_DEVICE, SMALL);
+        standin()->set_quirks(quirks);
+        EXPECT(rdmai_ipc_export(&layer_job, bytes + 8, &handle), "%s", layer_job.cause);
+        standin()->set_quirks(0);
+        ck_assert(handle.base == (uintptr_t)bytes && handle.size == SMALL);
+        app_free(APP_DEVICE, bytes);
+    }
 }
 END_TEST
 
@@ -114,4 +133,5 @@ START_TEST(a_peers_event_orders_its_memory)
 END_TEST
 
 GROUP("device-ipc", SETUP_MPI, &mappings_are_cached_and_never_stale,
-      &what_cannot_be_shared_says_why, &a_peers_event_orders_its_memory);
+      &what_cannot_be_shared_says_why, &memory_is_shared_whatever_the_driver_says_of_it,
+      &a_peers_event_orders_its_memory);

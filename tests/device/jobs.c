@@ -136,7 +136,7 @@ static void everyday(void)
         "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
     the_fast_paths();
-    job("late-runtime float-traps stream-order own-context", "2", "", QUICK);
+    job("late-runtime float-traps stream-order own-context virtual-memory", "2", "", QUICK);
     job("ipc-exports device-outbox-refusals device-protocols device-halo-protocols", "2", "",
         QUICK);
     launch_on_device((struct launch){"device-failures", "2", "STANDIN_LEAKS=0",
@@ -151,9 +151,10 @@ static void everyday(void)
     without_a_working_device();
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES, "2",
         "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
-    job("later-hip device-transfers device-outbox fence-waits device-faces device-halos", "2",
-        "STANDIN_HIP_MAJOR=7", ONE_MPI);
-    job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
+    job("later-hip hip-last-error virtual-memory device-transfers device-outbox fence-waits "
+        "device-faces device-halos",
+        "2", "STANDIN_HIP_MAJOR=7", ONE_MPI);
+    job("hsa stream-order hip-last-error", "2", "STANDIN_XNACK=1", QUICK);
 
     use("opencl");
     job(LAYER("opencl") " " EXCHANGES, "2", "", ONE_MPI);

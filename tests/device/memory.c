@@ -164,10 +164,10 @@ START_TEST(an_address_is_known_by_its_allocation)
     char *bytes = device_bytes(SMALL), *pinned = pinned_bytes(SMALL);
     ck_assert(rdmai_device_classify(bytes + SMALL - 1, &first));
     ck_assert(first.base == bytes && first.size == SMALL && first.device == device);
-    ck_assert(!first.managed && rdmai_device_is_live(bytes, first.id));
+    ck_assert(!first.managed && rdmai_device_is_live(bytes, 1, first.id));
     ck_assert(!rdmai_device_classify(pinned, &second) && !rdmai_device_classify(&first, &second));
     OK(rdma_device_free(bytes));
-    ck_assert(!rdmai_device_is_live(first.base, first.id));
+    ck_assert(!rdmai_device_is_live(first.base, 1, first.id));
     bytes = device_bytes(SMALL); /* often at the same address */
     ck_assert(rdmai_device_classify(bytes, &second) && second.id != first.id);
     OK(rdma_device_free(bytes));

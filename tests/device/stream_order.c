@@ -186,13 +186,6 @@ START_TEST(managed_memory_may_be_used_on_another_device_than_its_first)
 }
 END_TEST
 
-static void capture(void *native, bool on)
-{
-    int (*begin)(void *, int) = vendor_symbol("cuStreamBeginCapture_v2", "hipStreamBeginCapture");
-    int (*end)(void *, void **) = vendor_symbol("cuStreamEndCapture", "hipStreamEndCapture");
-    EXPECT((on ? begin(native, 0) : end(native, &(void *){NULL})) == 0, "the capture is invalid");
-}
-
 START_TEST(an_exchange_is_refused_during_a_capture_and_can_be_made_again)
 {
     open_context();
@@ -202,14 +195,14 @@ START_TEST(an_exchange_is_refused_during_a_capture_and_can_be_made_again)
         OK(app_vendor()->native(ring.stream, &native));
         for (int step = 0; step < 4; step++) {
             ring_write(&ring);
-            capture(native, true);
+            app_capture(native, true);
             REFUSED(kind == RING_LINE ? ring_end(&ring) : ring_begin(&ring), RDMA_ERR_ARGUMENT,
                     "being captured");
-            capture(native, false);
+            app_capture(native, false);
             OK(ring_begin(&ring));
-            capture(native, true);
+            app_capture(native, true);
             REFUSED(ring_end(&ring), RDMA_ERR_ARGUMENT, "being captured");
-            capture(native, false);
+            app_capture(native, false);
             OK(ring_end(&ring));
             ring_check(ring_read(&ring), ring.step);
         }
@@ -231,10 +224,10 @@ START_TEST(so_is_a_fence)
     for (int manner = 0; manner < 3; manner += 2) {
         put_key_slowly(stream, array, 10 * (uint64_t)manner + (uint64_t)me);
         OK(rdma_put(ctx, array, right, array + SMALL, SMALL));
-        capture(native, true);
+        app_capture(native, true);
         REFUSED(manner ? rdma_fence_peers(ctx, (int[]){left, right}, 2) : rdma_fence(ctx),
                 RDMA_ERR_ARGUMENT, "being captured");
-        capture(native, false);
+        app_capture(native, false);
         fence_by(manner);
         ck_assert(has_key(array + SMALL, SMALL, 10 * (uint64_t)manner + (uint64_t)left));
     }
@@ -262,12 +255,12 @@ START_TEST(a_fence_that_one_process_cannot_post_is_refused_on_all)
                 OK(rdma_fence(ctx));
         }
         if (me == 0)
-            capture(native, true);
+            app_capture(native, true);
         if (split)
             OK(rdma_fence_begin(ctx));
         REFUSED(split ? rdma_fence_end(ctx) : rdma_fence(ctx), RDMA_ERR_ARGUMENT, "being captured");
         if (me == 0)
-            capture(native, false);
+            app_capture(native, false);
         ck_assert_int_eq(count, 1);
         OK(rdma_fence(ctx));
         ck_assert_int_eq(count, 2);

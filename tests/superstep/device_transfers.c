@@ -1,7 +1,6 @@
 /* Transfers on device memory: which protocol they use, what they wait for, and what is refused. */
 #include "support/application.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -336,16 +335,6 @@ GROUP("device-transfers", SETUP_CONTEXT, &a_runtime_that_is_loaded_late_is_notic
       &a_device_short_of_memory_refuses_and_goes_on);
 
 /* The tests below need the stand-in. They make this MPI pass for a GPU-aware one. */
-
-int claimed_support = -1;
-
-/* NOLINTNEXTLINE(readability-redundant-declaration): only MPICH declares it in <mpi.h>. */
-int MPIX_Query_cuda_support(void);
-int MPIX_Query_cuda_support(void)
-{
-    int (*own)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPIX_Query_cuda_support");
-    return claimed_support >= 0 ? claimed_support : own && own();
-}
 
 START_TEST(mpi_gets_device_pointers_only_on_request_and_if_it_can)
 {

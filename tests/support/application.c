@@ -4,6 +4,7 @@
 
 #define DELAY_MS 0.5
 #define BUFFERS_MAX 4096
+#define VIRTUAL_MAX 256
 #define GATES_MAX 64
 #define GATE_SECONDS 20
 
@@ -36,8 +37,65 @@ bool app_has(enum app_memory kind)
     return kind == APP_DEVICE || app_backend() != RDMA_BACKEND_OPENCL;
 }
 
+char *app_reserve(size_t chunks)
+{
+    void *address = NULL;
+    VENDOR(rules->reserve(&address, chunks * APP_CHUNK));
+    return address;
+}
+
+void app_unreserve(char *address, size_t chunks)
+{
+    VENDOR(rules->unreserve(address, chunks * APP_CHUNK));
+}
+
+void app_map(char *address)
+{
+    VENDOR(rules->map(address));
+}
+
+void app_unmap(char *address)
+{
+    VENDOR(rules->unmap(address));
+}
+
+/* Each reservation ends with a chunk that is not mapped. */
+static struct virtual_array {
+    char *address, *start;
+    size_t chunks;
+} virtual_arrays[VIRTUAL_MAX];
+
+static struct virtual_array *find_virtual(const void *address)
+{
+    struct virtual_array *array = virtual_arrays;
+    while (array->address != address)
+        EXPECT(++array < virtual_arrays + VIRTUAL_MAX, "no such array, or too many");
+    return array;
+}
+
+static void *alloc_virtual(size_t size)
+{
+    struct virtual_array *array = find_virtual(NULL);
+    const size_t half = round_up((size + 1) / 2, 64);
+    array->chunks = 2 * round_up(half, APP_CHUNK) / APP_CHUNK;
+    array->start = app_reserve(array->chunks + 1);
+    for (size_t i = 0; i < array->chunks; i++)
+        app_map(array->start + i * APP_CHUNK);
+    return array->address = array->start + array->chunks / 2 * APP_CHUNK - half;
+}
+
+static void free_virtual(struct virtual_array *array)
+{
+    for (size_t i = 0; i < array->chunks; i++)
+        app_unmap(array->start + i * APP_CHUNK);
+    app_unreserve(array->start, array->chunks + 1);
+    array->address = NULL;
+}
+
 void *app_alloc(enum app_memory kind, size_t size)
 {
+    if (kind == APP_VIRTUAL)
+        return alloc_virtual(size);
     void *address = NULL;
     VENDOR(alloc(kind, size, &address));
     return address;
@@ -45,7 +103,10 @@ void *app_alloc(enum app_memory kind, size_t size)
 
 void app_free(enum app_memory kind, void *address)
 {
-    VENDOR(free(kind, address));
+    if (kind == APP_VIRTUAL)
+        free_virtual(find_virtual(address));
+    else
+        VENDOR(free(kind, address));
 }
 
 static void drain(void *stream)

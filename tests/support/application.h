@@ -33,7 +33,8 @@ void app_select(int device);
 /* What MPI answers when asked whether it takes CUDA's pointers; -1 for its own answer. */
 extern int claimed_support;
 
-enum app_memory { APP_DEVICE, APP_MANAGED, APP_POOL, APP_PINNED };
+/* An array of virtual memory has its middle where one chunk ends and the next begins. */
+enum app_memory { APP_DEVICE, APP_MANAGED, APP_POOL, APP_VIRTUAL, APP_PINNED };
 
 /* OpenCL has only the first. */
 bool app_has(enum app_memory kind);
@@ -43,6 +44,14 @@ void *app_alloc(enum app_memory kind, size_t size);
 
 /* Waits for the device, as the vendors' calls do. */
 void app_free(enum app_memory kind, void *address);
+
+/* Virtual memory: addresses for some chunks, and the chunk at an address. Unmapping waits for the
+ * device. */
+#define APP_CHUNK (2 * MIB)
+char *app_reserve(size_t chunks);
+void app_unreserve(char *address, size_t chunks);
+void app_map(char *address);
+void app_unmap(char *address);
 
 /* Between any two kinds of memory. Waits for this copy and for nothing else. */
 void app_copy(void *dst, const void *src, size_t size);

@@ -112,6 +112,28 @@ void *vendor_symbol(const char *cuda_name, const char *hip_name)
     return must_find(the_library(), app_backend() == RDMA_BACKEND_CUDA ? cuda_name : hip_name);
 }
 
+bool app_keeps_errors(void)
+{
+    int (*get_version)(int *) = vendor_symbol(NULL, "hipRuntimeGetVersion");
+    int version = 0;
+    return get_version(&version) == 0 && version >= 70000000;
+}
+
+int app_cause_error(void)
+{
+    const int code = app_vendor()->select(-1);
+    EXPECT(code != 0, "there is a device -1");
+    return code;
+}
+
+/* The graph stays empty, and is left to the end of the process. */
+void app_capture(void *native, bool on)
+{
+    int (*begin)(void *, int) = vendor_symbol("cuStreamBeginCapture_v2", "hipStreamBeginCapture");
+    int (*end)(void *, void **) = vendor_symbol("cuStreamEndCapture", "hipStreamEndCapture");
+    EXPECT((on ? begin(native, 0) : end(native, &(void *){NULL})) == 0, "the capture is invalid");
+}
+
 static const struct standin_control *loaded_standin(void)
 {
     return *standin_path ? must_find(the_library(), "standin_control") : NULL;
@@ -187,3 +209,25 @@ const struct vendor *app_vendor(void)
         app_select(device);
     return chosen->vendor;
 }
+
+int claimed_support = -1;
+
+#ifdef MPIX_GPU_SUPPORT_CUDA
+int MPIX_GPU_query_support(int gpu_type, int *is_supported)
+{
+    *is_supported = gpu_type == MPIX_GPU_SUPPORT_CUDA && claimed_support > 0;
+    return claimed_support >= 0 ? MPI_SUCCESS : PMPIX_GPU_query_support(gpu_type, is_supported);
+}
+
+int MPIX_Query_cuda_support(void)
+{
+    fail_test(__FILE__, __LINE__, "before MPICH 4, this call fails an assertion");
+}
+#else
+int MPIX_Query_cuda_support(void);
+int MPIX_Query_cuda_support(void)
+{
+    int (*own)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPIX_Query_cuda_support");
+    return claimed_support >= 0 ? claimed_support : own && own();
+}
+#endif

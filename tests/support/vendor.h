@@ -9,7 +9,7 @@ struct ipc_handle {
     char bytes[64];
 };
 
-/* For the conformance tests. */
+/* What CUDA and HIP have, and OpenCL lacks. */
 struct vendor_rules {
     int (*classify)(const void *address, bool *on_device);
     int (*identify)(const void *address, uint64_t *id);
@@ -27,6 +27,11 @@ struct vendor_rules {
     int (*record)(void *event, void *stream);
     int (*wait)(void *stream, void *event);
     int (*query)(void *event);
+    /* Virtual memory, in chunks of APP_CHUNK. */
+    int (*reserve)(void **address, size_t size);
+    int (*unreserve)(void *address, size_t size);
+    int (*map)(void *address);
+    int (*unmap)(void *address);
 };
 
 struct callback {
@@ -68,6 +73,14 @@ bool as_application(bool on);
 
 /* An entry point of this job's driver. */
 void *vendor_symbol(const char *cuda_name, const char *hip_name);
+
+/* For HIP: whether an error stays the last one while later calls succeed; and a call that fails,
+ * whose code it gives. */
+bool app_keeps_errors(void);
+int app_cause_error(void);
+
+/* Begins or ends the capture of a stream of the vendor's into a graph. */
+void app_capture(void *native, bool on);
 
 /* The path of a file beside the stand-ins. It lasts until the next call. */
 const char *standin_file(const char *name);

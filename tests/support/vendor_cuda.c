@@ -12,7 +12,8 @@
     X(cuMemAllocAsync) X(cuMemAllocManaged) X(cuMemFree) X(cuMemFreeHost) X(cuMemGetAddressRange)  \
     X(cuMemHostAlloc) X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemcpyAsync)                 \
     X(cuPointerGetAttribute) X(cuPointerGetAttributes) X(cuStreamCreate) X(cuStreamDestroy)        \
-    X(cuStreamSynchronize) X(cuStreamWaitEvent)
+    X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuMemAddressReserve) X(cuMemAddressFree)         \
+    X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemSetAccess) X(cuMemUnmap)
 /* clang-format on */
 
 static struct {
@@ -183,10 +184,38 @@ static int query(void *event)
     return api.cuEventQuery(event);
 }
 
-static const struct vendor_rules rules = {classify,     identify,      range,        pin,
-                                          unpin,        export_memory, open_memory,  close_memory,
-                                          create_event, destroy_event, export_event, open_event,
-                                          record,       wait_for,      query};
+static int reserve(void **address, size_t size)
+{
+    return api.cuMemAddressReserve((CUdeviceptr *)address, size, 0, 0, 0);
+}
+
+static int unreserve(void *address, size_t size)
+{
+    return api.cuMemAddressFree((CUdeviceptr)address, size);
+}
+
+/* The mapping keeps the chunk. */
+static int map(void *address)
+{
+    const CUmemLocation here = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = current()};
+    const CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = here};
+    const CUmemAccessDesc access = {here, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle chunk = 0;
+    return (int)(api.cuMemCreate(&chunk, APP_CHUNK, &kind, 0)
+                 ?: api.cuMemMap((CUdeviceptr)address, APP_CHUNK, 0, chunk, 0)
+                 ?: api.cuMemSetAccess((CUdeviceptr)address, APP_CHUNK, &access, 1)
+                 ?: api.cuMemRelease(chunk));
+}
+
+static int unmap(void *address)
+{
+    return (int)(api.cuCtxSynchronize() ?: api.cuMemUnmap((CUdeviceptr)address, APP_CHUNK));
+}
+
+static const struct vendor_rules rules = {
+    classify,     identify,     range,         pin,          unpin,      export_memory, open_memory,
+    close_memory, create_event, destroy_event, export_event, open_event, record,        wait_for,
+    query,        reserve,      unreserve,     map,          unmap};
 
 const struct vendor cuda_vendor = {
     "libcuda.so.1", start,       current, select_device, allocate, release,   create_stream,

@@ -10,7 +10,9 @@
     X(hipIpcGetMemHandle) X(hipIpcOpenMemHandle)                                                   \
     X(hipMalloc) X(hipMallocAsync) X(hipMallocManaged) X(hipMemGetAddressRange) X(hipMemcpyAsync)  \
     X(hipPointerGetAttribute) X(hipPointerGetAttributes) X(hipSetDevice) X(hipStreamAddCallback)   \
-    X(hipStreamCreateWithFlags) X(hipStreamDestroy) X(hipStreamSynchronize)
+    X(hipStreamCreateWithFlags) X(hipStreamDestroy) X(hipStreamSynchronize)                        \
+    X(hipMemAddressReserve) X(hipMemAddressFree) X(hipMemCreate) X(hipMemRelease) X(hipMemMap)     \
+    X(hipMemSetAccess) X(hipMemUnmap)
 /* clang-format on */
 
 static struct {
@@ -142,6 +144,34 @@ static int close_memory(void *address)
     return api.hipIpcCloseMemHandle(address);
 }
 
+static int reserve(void **address, size_t size)
+{
+    return api.hipMemAddressReserve(address, size, 0, NULL, 0);
+}
+
+static int unreserve(void *address, size_t size)
+{
+    return api.hipMemAddressFree(address, size);
+}
+
+/* The mapping keeps the chunk. */
+static int map(void *address)
+{
+    const hipMemLocation here = {.type = hipMemLocationTypeDevice, .id = current()};
+    const hipMemAllocationProp kind = {.type = hipMemAllocationTypePinned, .location = here};
+    const hipMemAccessDesc access = {.location = here, .flags = hipMemAccessFlagsProtReadWrite};
+    hipMemGenericAllocationHandle_t chunk = NULL;
+    return (int)(api.hipMemCreate(&chunk, APP_CHUNK, &kind, 0)
+                 ?: api.hipMemMap(address, APP_CHUNK, 0, chunk, 0)
+                 ?: api.hipMemSetAccess(address, APP_CHUNK, &access, 1)
+                 ?: api.hipMemRelease(chunk));
+}
+
+static int unmap(void *address)
+{
+    return (int)(api.hipDeviceSynchronize() ?: api.hipMemUnmap(address, APP_CHUNK));
+}
+
 static const struct vendor_rules rules = {
     .classify = classify,
     .identify = identify,
@@ -151,6 +181,10 @@ static const struct vendor_rules rules = {
     .export_memory = export_memory,
     .open_memory = open_memory,
     .close_memory = close_memory,
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .map = map,
+    .unmap = unmap,
 };
 
 const struct vendor hip_vendor = {

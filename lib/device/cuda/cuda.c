@@ -51,8 +51,9 @@ static const char *text_of(CUresult result)
 }
 
 /* The driver keeps no last error. */
-static void clear_error(void)
+static void clear_error(CUresult result)
 {
+    (void)result;
 }
 
 static _Thread_local struct {
@@ -271,11 +272,20 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     CUdeviceptr base = 0;
     size_t size = 0;
     CUcontext context = NULL;
-    CUpointer_attribute questions[] = {CUDA_ASK_TYPE, CUDA_ASK_MANAGED, CUDA_ASK_EXPORTABLE,
-                                       CUDA_ASK_ID,   CUDA_ASK_DEVICE,  CUDA_ASK_BASE,
-                                       CUDA_ASK_SIZE, CUDA_ASK_CONTEXT};
-    void *answers[] = {&type, &managed, &exportable, &id, &device, &base, &size, &context};
-    if (driver.attributes(COUNT_OF(questions), questions, answers, pointer_to(address)))
+    CUdeviceptr mapping_base = 0;
+    size_t mapping_size = 0;
+    CUpointer_attribute questions[] = {
+        CUDA_ASK_TYPE,         CUDA_ASK_MANAGED,     CUDA_ASK_EXPORTABLE, CUDA_ASK_ID,
+        CUDA_ASK_DEVICE,       CUDA_ASK_BASE,        CUDA_ASK_SIZE,       CUDA_ASK_CONTEXT,
+        CUDA_ASK_MAPPING_BASE, CUDA_ASK_MAPPING_SIZE};
+    void *answers[] = {&type, &managed, &exportable, &id,           &device,
+                       &base, &size,    &context,    &mapping_base, &mapping_size};
+    CUresult result =
+        driver.attributes(COUNT_OF(questions), questions, answers, pointer_to(address));
+    if ((int)result == CUDA_BAD_VALUE) /* the drivers of early CUDA 11 know no mappings */
+        result =
+            driver.attributes(COUNT_OF(questions) - 2, questions, answers, pointer_to(address));
+    if (result)
         return false;
     const bool is_foreign =
         context && ((unsigned)device >= DEVICES_MAX || context != primaries[device]);
@@ -283,13 +293,22 @@ static bool inspect(const void *address, struct device_allocation *allocation)
         note_foreign(context, address);
     if (type != CUDA_ON_DEVICE && !managed)
         return false;
+    /* In virtual memory the range is all that is reserved, and the mapping is the chunk. Other
+     * memory is carved from a larger mapping. */
+    const bool maybe_chunk = !exportable && !managed;
+    if (maybe_chunk && pointer_to(address) - mapping_base < mapping_size) {
+        const size_t end = min_size(base + size, mapping_base + mapping_size);
+        base = max_size(base, mapping_base);
+        size = end - base;
+    }
     *allocation = (struct device_allocation){
         .base = (char *)(uintptr_t)base,
         .size = size,
         .id = id + 1,
         .device = device,
         .managed = managed,
-        .exportable = exportable && !managed,
+        .exportable = !managed, /* some drivers deny it wrongly */
+        .maybe_chunk = maybe_chunk,
         .foreign = is_foreign,
     };
     return true;
@@ -363,6 +382,7 @@ const struct backend rdmai_cuda = {
     .name = "CUDA",
     .libraries = {"libcuda.so.1"},
     .mpi_queries = {"MPIX_Query_cuda_support"},
+    .mpi_gpu_type = 0,
     .bind = bind_entries,
     .current = current_device,
     .make_current = make_current,
@@ -377,6 +397,9 @@ const struct backend rdmai_cuda = {
     .module_load = module_load,
     .event_export = event_export,
     .event_import = event_import,
+    .prefetch = prefetch,
+    .memory_export = memory_export,
+    .memory_import = memory_import,
+    .memory_unmap = memory_unmap,
     DRIVER_OPERATIONS,
-    DRIVER_IPC_OPERATIONS,
 };

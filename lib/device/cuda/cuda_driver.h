@@ -57,6 +57,7 @@ typedef struct {
     X(DRIVER_INTERPROCESS, CU_EVENT_INTERPROCESS, 4)                                               \
     X(DRIVER_ATTACH_GLOBAL, CU_MEM_ATTACH_GLOBAL, 1)                                               \
     X(DRIVER_PINNED, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP, 3)                      \
+    X(CUDA_BAD_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                                 \
     X(CUDA_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(CUDA_IS_STUB, CUDA_ERROR_STUB_LIBRARY, 34)                                                   \
     X(CUDA_LEGACY_STREAM, CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)                                    \
@@ -69,7 +70,9 @@ typedef struct {
     X(CUDA_ASK_DEVICE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                     \
     X(CUDA_ASK_EXPORTABLE, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)                    \
     X(CUDA_ASK_BASE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                    \
-    X(CUDA_ASK_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)
+    X(CUDA_ASK_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                          \
+    X(CUDA_ASK_MAPPING_SIZE, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, 18)                                \
+    X(CUDA_ASK_MAPPING_BASE, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, 19)
 
 #define CUDA_CONSTANT(ours, theirs, value) ours = (value),
 enum { CUDA_CONSTANTS(CUDA_CONSTANT) };

@@ -44,15 +44,39 @@ struct row {
 };
 
 static void *runtime;
+static hsa_system_query ask_hsa; /* or NULL */
+static atomic_bool started;
+static atomic_int major; /* 0 until it is known */
+
+/* Every call of HIP's starts it, after which the process cannot fork. Until HSA has started below
+ * it, there is no memory or work on a device to ask about. */
+static bool may_have_started(void)
+{
+    uint16_t version = 0;
+    if (!started && (!ask_hsa || ask_hsa(HSA_ASK_VERSION, &version) != HSA_NOT_STARTED))
+        started = true;
+    return started;
+}
+
+static int major_version(void)
+{
+    int version = 0;
+    if (!major && driver.version && driver.version(&version) == DRIVER_SUCCESS)
+        major = version / 10000000;
+    return major;
+}
 
 static const char *text_of(hipError_t result)
 {
     return driver.error_text(result);
 }
 
-static void clear_error(void)
+/* Before HIP 7, the last error is the result of the last call, whatever that was. Since then, it
+ * outlasts successes and polls. */
+static void clear_error(hipError_t result)
 {
-    (void)driver.last_error();
+    if ((int)result != DRIVER_NOT_READY || major_version() < 7)
+        (void)driver.last_error();
 }
 
 static int current_device(void)
@@ -103,7 +127,7 @@ static rdma_status_t leave(rdma_status_t status)
 /* HIP does not tell which other devices the application uses. */
 static rdma_status_t finish_others(struct job *job, uint64_t open)
 {
-    const int device = current_device();
+    const int device = may_have_started() ? current_device() : -1;
     return device < 0 || (device < DEVICES_MAX && open >> device & 1) ? RDMA_SUCCESS
                                                                       : finish_here(job);
 }
@@ -120,16 +144,14 @@ static rdma_status_t bind_entries(struct job *job, void *library)
     static const struct row rows[] = {HIP_ENTRIES(DRIVER_ROW)};
     static const struct row extras[] = {HIP_EXTRA_ENTRIES(DRIVER_ROW)};
     runtime = library;
+    started = false;
+    major = 0;
     memset(&driver, 0, sizeof driver);
+    if (rdmai_bind_symbol(UNHEARD, library, "hsa_system_get_info", &ask_hsa))
+        ask_hsa = NULL;
     for (size_t i = 0; i < COUNT_OF(extras); i++)
         bind_rows(UNHEARD, library, &extras[i], 1);
     return bind_rows(job, library, rows, COUNT_OF(rows));
-}
-
-static int major_version(void)
-{
-    int version = 0;
-    return driver.version && !CALL(UNHEARD, version, &version) ? version / 10000000 : 0;
 }
 
 /* The flag for peer access was 0 until some release of HIP 5, and each refuses the other value. */
@@ -138,7 +160,7 @@ static hipError_t open_memory(void **start, hipIpcMemHandle_t handle)
     const hipError_t result = driver.memory_import(start, handle, major_version() > 5);
     if (result != HIP_BAD_VALUE || major_version() > 5)
         return result;
-    clear_error();
+    clear_error(result);
     return driver.memory_import(start, handle, 1);
 }
 
@@ -172,8 +194,11 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     void *base = NULL;
     size_t size = 0;
     uint64_t id = 0;
-    if (driver.attributes(&attributes, address) != DRIVER_SUCCESS) {
-        clear_error();
+    if (!may_have_started())
+        return false;
+    const hipError_t result = driver.attributes(&attributes, address);
+    if (result != DRIVER_SUCCESS) {
+        clear_error(result);
         return false;
     }
     const bool on_device = attributes.devicePointer && !attributes.hostPointer;
@@ -192,8 +217,18 @@ static bool inspect(const void *address, struct device_allocation *allocation)
         .device = attributes.device,
         .managed = attributes.isManaged,
         .exportable = has_id && !attributes.isManaged,
+        .maybe_chunk = !attributes.isManaged,
     };
     return true;
+}
+
+/* HIP describes a chunk as it does any allocation, but only a chunk has rights of access. */
+static bool is_chunk(const struct device_allocation *allocation)
+{
+    const hipMemLocation location = {.type = (unsigned)HIP_ON_DEVICE, .id = allocation->device};
+    unsigned long long rights = 0;
+    return driver.chunk_access &&
+           !CALL(UNHEARD, chunk_access, &rights, &location, allocation->base);
 }
 
 /* All memory in HIP's arena has the id 0, which therefore confirms nothing. */
@@ -277,6 +312,70 @@ static rdma_status_t module_load(struct job *job, int device, void **module)
     return ON_DEVICE(job, device, load_module_here(job, module));
 }
 
+/* A step that the library can do without, so that its call succeeds even if the step fails. */
+struct attempt {
+    enum { EXPORT, IMPORT, LOAD, PREFETCH } kind;
+    struct job *job;
+    int device;
+    struct device_handle *own;
+    const struct device_handle *peers;
+    void **result;
+    rdma_stream_t *stream;
+    const void *address;
+    size_t size;
+    rdma_memory_t where;
+    rdma_status_t status;
+};
+
+static void *run_attempt(void *data)
+{
+    struct attempt *it = data;
+    if (it->kind == EXPORT)
+        it->status = memory_export(it->job, it->device, it->own);
+    else if (it->kind == IMPORT)
+        it->status = memory_import(it->job, it->device, it->peers, it->result);
+    else if (it->kind == LOAD)
+        it->status = module_load(it->job, it->device, it->result);
+    else
+        it->status = prefetch(it->job, it->stream, it->address, it->size, it->where);
+    return NULL;
+}
+
+/* A failure would replace an error that the application has yet to fetch, and no call puts one
+ * back. Each thread has its own, so in that rare case another makes the attempt. */
+static rdma_status_t attempt(struct attempt it)
+{
+    pthread_t thread;
+    if (driver.peek_error() != DRIVER_SUCCESS && !pthread_create(&thread, NULL, run_attempt, &it))
+        pthread_join(thread, NULL);
+    else
+        run_attempt(&it);
+    return it.status;
+}
+
+static rdma_status_t try_export(struct job *job, int device, struct device_handle *ipc)
+{
+    return attempt((struct attempt){EXPORT, job, device, .own = ipc});
+}
+
+static rdma_status_t try_import(struct job *job, int device, const struct device_handle *ipc,
+                                void **base)
+{
+    return attempt((struct attempt){IMPORT, job, device, .peers = ipc, .result = base});
+}
+
+static rdma_status_t try_load(struct job *job, int device, void **module)
+{
+    return attempt((struct attempt){LOAD, job, device, .result = module});
+}
+
+static rdma_status_t try_prefetch(struct job *job, rdma_stream_t *stream, const void *address,
+                                  size_t size, rdma_memory_t where)
+{
+    return attempt((struct attempt){PREFETCH, job, .stream = stream, .address = address,
+                                    .size = size, .where = where});
+}
+
 /* HIP's own calls to the profiler are deprecated, and fail. Its interprocess events are not used:
  * up to ROCm 7.2, a wait for one reads out of bounds from its 33rd record on, and a query can say
  * that it is complete too early. */
@@ -287,16 +386,21 @@ const struct backend rdmai_hip = {
     .stem = "libamdhip64",
     .base = &rdmai_hsa,
     .mpi_queries = {"MPIX_Query_hip_support", "MPIX_Query_rocm_support"},
+    .mpi_gpu_type = 2,
     .always_current = true,
     .bind = bind_entries,
     .current = current_device,
     .make_current = make_current,
     .finish_others = finish_others,
     .inspect = inspect,
+    .is_chunk = is_chunk,
     .confirms = confirms,
     .copy = copy,
     .copy_rows = copy_rows,
-    .module_load = module_load,
+    .prefetch = try_prefetch,
+    .module_load = try_load,
+    .memory_export = try_export,
+    .memory_import = try_import,
+    .memory_unmap = memory_unmap,
     DRIVER_OPERATIONS,
-    DRIVER_IPC_OPERATIONS,
 };

@@ -18,7 +18,13 @@ struct hip_attributes {
     unsigned allocationFlags;
 };
 
+struct hip_location {
+    unsigned type;
+    int id;
+};
+
 #ifndef HIP_VERSION
+typedef struct hip_location hipMemLocation;
 typedef struct hip_attributes hipPointerAttribute_t;
 typedef unsigned hipError_t, hipPointer_attribute, hipMemcpyKind, hipStreamCaptureStatus;
 typedef unsigned hiprtcResult;
@@ -49,6 +55,7 @@ typedef struct {
     X(DRIVER_PINNED, hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent,          \
       0x40000003)                                                                                  \
     X(HIP_BAD_VALUE, hipErrorInvalidValue, 1)                                                      \
+    X(HIP_ON_DEVICE, hipMemLocationTypeDevice, 1)                                                  \
     X(HIP_ANY_DIRECTION, hipMemcpyDefault, 4)                                                      \
     X(HIP_ASK_ID, HIP_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                              \
     X(HIP_COMPILED, HIPRTC_SUCCESS, 0)
@@ -61,6 +68,7 @@ enum { HIP_CONSTANTS(HIP_CONSTANT) };
     X(init, hipInit, hipError_t, unsigned)                                                         \
     X(error_text, hipGetErrorString, const char *, hipError_t)                                     \
     X(last_error, hipGetLastError, hipError_t, void)                                               \
+    X(peek_error, hipPeekAtLastError, hipError_t, void)                                            \
     X(device_count, hipGetDeviceCount, hipError_t, int *)                                          \
     X(device_get, hipDeviceGet, hipError_t, int *, int)                                            \
     X(device_name, hipDeviceGetName, hipError_t, char *, int, int)                                 \
@@ -104,6 +112,8 @@ enum { HIP_CONSTANTS(HIP_CONSTANT) };
 /* The back end works without these, but not as well. */
 #define HIP_EXTRA_ENTRIES(X)                                                                       \
     X(version, hipRuntimeGetVersion, hipError_t, int *)                                            \
+    X(chunk_access, hipMemGetAccess, hipError_t, unsigned long long *, const hipMemLocation *,     \
+      void *)                                                                                      \
     X(device_at, hipDeviceGetByPCIBusId, hipError_t, int *, const char *)
 
 /* Later headers add `const` to the lists of strings. */

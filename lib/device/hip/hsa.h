@@ -23,6 +23,8 @@ struct hsa_pointer {
 #define HSA_CONSTANTS(X)                                                                           \
     X(HSA_UNKNOWN, HSA_EXT_POINTER_TYPE_UNKNOWN, 0)                                                \
     X(HSA_LOCKED, HSA_EXT_POINTER_TYPE_LOCKED, 2)                                                  \
+    X(HSA_NOT_STARTED, HSA_STATUS_ERROR_NOT_INITIALIZED, 0x100b)                                   \
+    X(HSA_ASK_VERSION, HSA_SYSTEM_INFO_VERSION_MAJOR, 0)                                           \
     X(HSA_GPU, HSA_DEVICE_TYPE_GPU, 1)                                                             \
     X(HSA_ASK_KIND, HSA_AGENT_INFO_DEVICE, 17)                                                     \
     X(HSA_ASK_PCI_ID, HSA_AMD_AGENT_INFO_BDFID, 0xa006)                                            \
@@ -42,6 +44,9 @@ enum hsa_answer { HSA_NO_ANSWER, HSA_ON_HOST, HSA_ON_GPU };
 /* `library` is HSA's, or one that depends on it. Starts nothing. */
 enum hsa_answer rdmai_hsa_inspect(void *library, const void *address,
                                   struct hsa_allocation *allocation);
+
+/* Gives 0 for success, and HSA_NOT_STARTED until something has started HSA. */
+typedef unsigned (*hsa_system_query)(unsigned question, void *answer);
 
 extern const struct backend_base rdmai_hsa;
 

@@ -3,7 +3,8 @@
 tests_support_standin_libengine_a_SOURCES = \
 	tests/support/standin/board.c tests/support/standin/copies.c tests/support/standin/engine.h tests/support/standin/events.c \
 	tests/support/standin/kernels.c tests/support/standin/launches.c tests/support/standin/log.c tests/support/standin/memory.c \
-	tests/support/standin/sharing.c tests/support/standin/standin.h tests/support/standin/state.c tests/support/standin/streams.c
+	tests/support/standin/sharing.c tests/support/standin/standin.h tests/support/standin/state.c tests/support/standin/streams.c \
+	tests/support/standin/virtual.c
 standin_compile = $(AM_CFLAGS) $(STANDIN_CFLAGS) -I$(top_builddir) -pthread
 standin_link = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -pthread \
 	-Wl,-Bsymbolic,-z,nodelete -o $@

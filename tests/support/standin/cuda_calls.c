@@ -11,14 +11,28 @@ static enum result put(void *place, const void *value, size_t size)
 
 #define PUT(type, value) put(data, &(type){value}, sizeof(type))
 
+/* Other memory than a chunk is carved from mappings of whole granules. */
+static enum result describe_mapping(void *data, CUpointer_attribute attribute,
+                                    const struct block *block)
+{
+    if (engine.quirks & STANDIN_NO_MAPPINGS)
+        return BAD_VALUE;
+    if (!block)
+        return DONE;
+    const uintptr_t start = (uintptr_t)block->address / GRANULE * GRANULE;
+    const uintptr_t end = round_up((uintptr_t)block->address + block->size, GRANULE);
+    return PUT(uintptr_t, attribute == CU_POINTER_ATTRIBUTE_MAPPING_SIZE ? end - start : start);
+}
+
 /* Of memory that the driver does not know, the answers are zeros, or are left out. */
 static enum result describe(void *data, CUpointer_attribute attribute, CUdeviceptr address)
 {
     const struct block *block = find_block((void *)address);
     const CUmemorytype type = is_on_host(block) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    const struct reservation *whole = block && block->kind == CHUNK ? reservation_of(block) : NULL;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        return PUT(void *, block && block->kind != POOL
+        return PUT(void *, block && block->kind != POOL && !whole
                                ? block->context ?: context_of(block->device)
                                : NULL);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
@@ -32,11 +46,15 @@ static enum result describe(void *data, CUpointer_attribute attribute, CUdevicep
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         return PUT(int, block ? block->device : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-        return PUT(unsigned, block && block->kind == PLAIN);
+        return PUT(unsigned,
+                   block && block->kind == PLAIN && !(engine.quirks & STANDIN_DENIES_IPC));
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-        return block ? PUT(void *, block->address) : DONE;
+        return block ? PUT(void *, whole ? whole->address : block->address) : DONE;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-        return block ? PUT(size_t, block->size) : DONE;
+        return block ? PUT(size_t, whole ? whole->size : block->size) : DONE;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+        return describe_mapping(data, attribute, block);
     default:
         violation("the stand-in does not know attribute %d", attribute);
     }
@@ -89,6 +107,48 @@ CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
 CUresult cuMemFree(CUdeviceptr dptr)
 {
     return CALL(STANDIN_RELEASE, need_context(HERE) ?: free_memory((void *)dptr, false));
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
+                             unsigned long long flags)
+{
+    (void)alignment, (void)addr, (void)flags;
+    return CALL(STANDIN_ALLOC, reserve_addresses((void **)ptr, size));
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size)
+{
+    return CALL(STANDIN_RELEASE, free_addresses((void *)ptr, size));
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *prop, unsigned long long flags)
+{
+    (void)flags;
+    return CALL(STANDIN_ALLOC, create_chunk((void **)handle, size, prop->location.id));
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+    return CALL(STANDIN_RELEASE, release_chunk((void *)handle));
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags)
+{
+    return CALL(STANDIN_ALLOC,
+                offset || flags ? BAD_VALUE : map_chunk((void *)ptr, size, (void *)handle));
+}
+
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
+{
+    (void)size, (void)desc, (void)count;
+    return CALL(STANDIN_OTHER, need_chunk((void *)ptr));
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
+{
+    return CALL(STANDIN_RELEASE, unmap_chunk((void *)ptr, size));
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)

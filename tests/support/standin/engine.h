@@ -12,6 +12,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define DEVICES_MAX 8
 #define CAPACITY (16 * GIB)
+#define GRANULE (2 * MIB) /* of virtual memory */
 #define NO_DEVICE (-1)
 #define PITCH_MAX 0x7fffffff
 #define HANDLE_SIZE 64
@@ -61,6 +62,8 @@ extern struct engine {
     bool starts_itself; /* as HIP does, with no call to initialise it */
     int hip_major;      /* or 0 for that of the headers */
     bool faults_pages;
+    _Atomic unsigned quirks;
+    _Atomic bool started;
     int rank;
     uint64_t host; /* differs between the pretend hosts of one machine */
     struct standin_counters counters;
@@ -110,7 +113,7 @@ enum result device_name(char *name, int size, int device);
 
 /* ---- memory.c ---- */
 
-enum block_kind { PLAIN, POOL, OF_HSA, MANAGED, PINNED, REGISTERED, IMPORTED };
+enum block_kind { PLAIN, POOL, CHUNK, OF_HSA, MANAGED, PINNED, REGISTERED, IMPORTED };
 
 struct block {
     char *address, *bytes; /* the same, where the host may touch them */
@@ -136,10 +139,16 @@ static inline bool is_on_host(const struct block *block)
 
 void start_memory(void);
 struct block *find_block(const void *address);
+struct block *first_within(const void *address, size_t size);
 struct block *nth_block(size_t index);
 /* NULL if there is no room. The caller sets `bytes`. */
 struct block *add_device_block(enum block_kind kind, int device, size_t size);
+/* The addresses for virtual memory, of which there are CAPACITY. */
+char *virtual_start(void);
+void add_chunk_block(int device, char *address, size_t size);
 void remove_block(struct block *block);
+/* Frees its bytes too. */
+void release_block(struct block *block);
 size_t heap_offset(const struct block *block);
 size_t free_bytes(void);
 /* Sets `*block` to the one that holds all of the bytes, or to NULL if they are all pageable. */
@@ -149,6 +158,25 @@ enum result free_memory(void *address, bool on_host);
 enum result pin(void *address, size_t size, int device);
 enum result unpin(void *address);
 enum result address_range(void **base, size_t *size, const void *address);
+
+/* ---- virtual.c ---- */
+
+struct reservation {
+    struct reservation *next;
+    char *address;
+    size_t size;
+};
+
+enum result reserve_addresses(void **address, size_t size);
+enum result free_addresses(void *address, size_t size);
+const struct reservation *reservation_of(const struct block *block);
+enum result create_chunk(void **handle, size_t size, int device);
+enum result release_chunk(void *handle);
+enum result map_chunk(void *address, size_t size, const void *handle);
+enum result unmap_chunk(void *address, size_t size);
+enum result need_chunk(const void *address);
+/* Whether the bytes lie in the block, or go on from that chunk into others with no gap. */
+bool has_bytes(const struct block *block, const void *address, size_t size);
 
 /* ---- board.c: the part of a process's file that peers read and write ---- */
 

@@ -79,6 +79,54 @@ hipError_t hipFree(void *ptr)
     return CALL(STANDIN_RELEASE, ptr ? free_memory(ptr, false) : DONE);
 }
 
+hipError_t hipMemAddressReserve(void **ptr, size_t size, size_t alignment, void *addr,
+                                unsigned long long flags)
+{
+    (void)alignment, (void)addr, (void)flags;
+    return CALL(STANDIN_ALLOC, reserve_addresses(ptr, size));
+}
+
+hipError_t hipMemAddressFree(void *devPtr, size_t size)
+{
+    return CALL(STANDIN_RELEASE, free_addresses(devPtr, size));
+}
+
+hipError_t hipMemCreate(hipMemGenericAllocationHandle_t *handle, size_t size,
+                        const hipMemAllocationProp *prop, unsigned long long flags)
+{
+    (void)flags;
+    return CALL(STANDIN_ALLOC, create_chunk((void **)handle, size, prop->location.id));
+}
+
+hipError_t hipMemRelease(hipMemGenericAllocationHandle_t handle)
+{
+    return CALL(STANDIN_RELEASE, release_chunk(handle));
+}
+
+hipError_t hipMemMap(void *ptr, size_t size, size_t offset, hipMemGenericAllocationHandle_t handle,
+                     unsigned long long flags)
+{
+    return CALL(STANDIN_ALLOC, offset || flags ? BAD_VALUE : map_chunk(ptr, size, handle));
+}
+
+hipError_t hipMemSetAccess(void *ptr, size_t size, const hipMemAccessDesc *desc, size_t count)
+{
+    (void)size, (void)desc, (void)count;
+    return CALL(STANDIN_OTHER, need_chunk(ptr));
+}
+
+hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *location, void *ptr)
+{
+    return CALL(STANDIN_QUERY, location->type != hipMemLocationTypeDevice
+                                   ? BAD_VALUE
+                                   : need_chunk(ptr) ?: ANSWER(flags, hipMemAccessFlagsProtReadWrite));
+}
+
+hipError_t hipMemUnmap(void *ptr, size_t size)
+{
+    return CALL(STANDIN_RELEASE, unmap_chunk(ptr, size));
+}
+
 hipError_t hipHostMalloc(void **ptr, size_t size, unsigned flags)
 {
     (void)flags;

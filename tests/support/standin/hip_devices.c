@@ -35,17 +35,23 @@ __attribute__((constructor)) static void start_as_hip(void)
     engine.starts_itself = true;
 }
 
+/* Before HIP 7, the last error is the result of the last call, whatever that was. */
 hipError_t hip_code(enum result result)
 {
-    if (result != DONE && result != NOT_READY)
+    if (hip_major() < 7 || (result != DONE && result != NOT_READY))
         last_error = codes[result];
     return codes[result];
 }
 
+hipError_t hipPeekAtLastError(void)
+{
+    (void)ENTER(STANDIN_OTHER, DONE);
+    return last_error;
+}
+
 hipError_t hipGetLastError(void)
 {
-    const hipError_t error = last_error;
-    (void)ENTER(STANDIN_OTHER, DONE);
+    const hipError_t error = hipPeekAtLastError();
     last_error = hipSuccess;
     return error;
 }

@@ -17,6 +17,16 @@ hsa_status_t hsa_amd_memory_pool_free(void *ptr)
     return CALL_HSA(STANDIN_RELEASE, free_memory(ptr, false));
 }
 
+/* Unlike HIP, HSA does not start by itself when it is asked something. */
+hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void *value)
+{
+    if (attribute != HSA_SYSTEM_INFO_VERSION_MAJOR)
+        violation("the stand-in does not know attribute %d", attribute);
+    if (!engine.started)
+        return HSA_STATUS_ERROR_NOT_INITIALIZED;
+    return CALL_HSA(STANDIN_OTHER, ANSWER((uint16_t *)value, 1));
+}
+
 /* Later versions of the struct are longer, and the caller may know an earlier one. */
 static enum result describe(hsa_amd_pointer_info_t *info, const void *address)
 {
@@ -39,6 +49,8 @@ hsa_status_t hsa_amd_pointer_info(const void *ptr, hsa_amd_pointer_info_t *info,
                                   hsa_agent_t **accessible)
 {
     (void)alloc, (void)accessible;
+    if (!engine.started)
+        return HSA_STATUS_ERROR_NOT_INITIALIZED;
     if (num_agents_accessible)
         *num_agents_accessible = 0;
     return CALL_HSA(STANDIN_QUERY, describe(info, ptr));

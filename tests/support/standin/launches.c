@@ -112,7 +112,7 @@ static const struct block *check_access(const char *address, size_t size)
     const char *name = running->function->kernel->name;
     const int device = running->function->module->device;
     const struct block *block = find_block(address);
-    if (!block || !fits((size_t)(address - block->address), size, block->size))
+    if (!block || !has_bytes(block, address, size))
         violation("%s touches %zu bytes at %p, outside every allocation", name, size, address);
     if (block->id > running->newest_block)
         violation("%s touches %p, which was allocated after its launch", name, address);

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define HEAP_SIZE (4 * CAPACITY) /* imports take addresses too */
+#define HEAP_SIZE (5 * CAPACITY) /* imports and virtual memory take addresses too */
 #define POISON 0xdb
 #define POISON_MAX (32 * MIB)
 
@@ -67,7 +67,7 @@ struct block *nth_block(size_t index)
     return index < count ? blocks[index] : NULL;
 }
 
-static struct block *first_within(const void *address, size_t size)
+struct block *first_within(const void *address, size_t size)
 {
     struct block *block = nth_block(first_after(address));
     return block && (uintptr_t)block->address < (uintptr_t)address + size ? block : NULL;
@@ -111,9 +111,21 @@ struct block *add_device_block(enum block_kind kind, int device, size_t size)
             break;
         address = align_up(blocks[i]->address + blocks[i]->size, page);
     }
-    if (!fits((size_t)(address - addresses), size, HEAP_SIZE))
+    if (!fits((size_t)(address - addresses), size, (size_t)(virtual_start() - addresses)))
         return NULL;
     return add_block(kind, device, address, size);
+}
+
+char *virtual_start(void)
+{
+    return align_up(addresses + HEAP_SIZE - CAPACITY, GRANULE) - GRANULE;
+}
+
+void add_chunk_block(int device, char *address, size_t size)
+{
+    struct block *block = add_block(CHUNK, device, address, size);
+    block->bytes = storage + heap_offset(block);
+    allocated += size;
 }
 
 void remove_block(struct block *block)
@@ -139,7 +151,7 @@ enum result locate(const void *address, size_t size, struct block **block)
     *block = first_within(address, size);
     if (!*block && (!address || is_device_address(address)))
         return misuse(BAD_VALUE, "%p is in no allocation", address);
-    if (*block && !fits((uintptr_t)address - (uintptr_t)(*block)->address, size, (*block)->size))
+    if (*block && !has_bytes(*block, address, size))
         return misuse(BAD_VALUE, "%zu bytes at %p lie partly outside the %s of %zu bytes at %p",
                       size, address, is_on_host(*block) ? "pinned range" : "allocation",
                       (*block)->size, (void *)(*block)->address);
@@ -180,13 +192,8 @@ static void check_unused(const struct block *block)
         violation("queued work still uses the memory at %p", (void *)block->address);
 }
 
-enum result free_memory(void *address, bool on_host)
+void release_block(struct block *block)
 {
-    struct block *block = find_block(address);
-    if (!block || block->address != address || is_on_host(block) != on_host ||
-        block->kind == IMPORTED || block->kind == REGISTERED)
-        return misuse(BAD_VALUE, "%p is not the start of an allocation that this call frees",
-                      address);
     check_unused(block);
     withdraw(block);
     if (block->bytes == block->address)
@@ -195,6 +202,16 @@ enum result free_memory(void *address, bool on_host)
         madvise(block->bytes, round_up(block->size, page), MADV_REMOVE);
     allocated -= block->size;
     remove_block(block);
+}
+
+enum result free_memory(void *address, bool on_host)
+{
+    struct block *block = find_block(address);
+    if (!block || block->address != address || is_on_host(block) != on_host ||
+        block->kind == IMPORTED || block->kind == REGISTERED || block->kind == CHUNK)
+        return misuse(BAD_VALUE, "%p is not the start of an allocation that this call frees",
+                      address);
+    release_block(block);
     return DONE;
 }
 

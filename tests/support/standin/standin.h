@@ -76,6 +76,12 @@ struct standin_counters {
     long profiler_starts, profiler_stops;
 };
 
+/* Where some of NVIDIA's drivers differ. */
+enum standin_quirk {
+    STANDIN_DENIES_IPC = 1,  /* says of memory that it exports that it cannot */
+    STANDIN_NO_MAPPINGS = 2, /* is too old to be asked for an address's mapping */
+};
+
 #define STANDIN_HOST (-1)
 
 /* What one copy, fill or launch wrote in one allocation. */
@@ -114,6 +120,8 @@ struct standin_control {
      * only if it changes a byte. */
     void (*start_log)(void);
     size_t (*end_log)(struct standin_write *writes, size_t room);
+
+    void (*set_quirks)(unsigned quirks);
 };
 
 #endif

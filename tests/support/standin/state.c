@@ -15,7 +15,7 @@ static const char *const call_names[STANDIN_CALLS] = {
     "open",  "module", "create", "order", "release", "query"};
 
 static _Thread_local const char *current_call;
-static bool initialised, struck;
+static bool struck;
 static _Atomic bool lenient, faulted;
 static int process;
 static uint64_t random_state;
@@ -139,13 +139,13 @@ enum result enter(const char *call, enum standin_call kind)
     }
     if (!is_application && kind == always_fails)
         return failure_of(kind);
-    if ((kind == STANDIN_INIT || engine.starts_itself) && !initialised) {
+    if ((kind == STANDIN_INIT || engine.starts_itself) && !engine.started) {
         if (engine.devices == 0)
             return NO_DEVICES;
         start_memory();
-        initialised = true;
+        engine.started = true;
     }
-    if (!initialised)
+    if (!engine.started)
         return NO_INIT;
     const bool uses_device = kind != STANDIN_OTHER && kind != STANDIN_QUERY && kind != STANDIN_INIT;
     return faulted && uses_device ? FAULTED : DONE;
@@ -287,6 +287,11 @@ static void be_lenient(bool on)
     lenient = on;
 }
 
+static void set_quirks(unsigned quirks)
+{
+    engine.quirks = quirks;
+}
+
 static void *bytes_of(const void *address)
 {
     pthread_mutex_lock(&engine.lock);
@@ -297,4 +302,4 @@ static void *bytes_of(const void *address)
 }
 
 EXPORTED const struct standin_control standin_control = {
-    count, fail_nth, fault, as_application, be_lenient, bytes_of, start_log, end_log};
+    count, fail_nth, fault, as_application, be_lenient, bytes_of, start_log, end_log, set_quirks};
