@@ -9,6 +9,7 @@
 #define RDMAI_DEVICE_DRIVER_H
 
 #include "device/backend.h"
+#include "job/progress_thread.h"
 
 #define GROUP_SIZE 256
 #define LAST_DEFAULT_STREAM 2 /* after NULL come the legacy stream and the thread's */
@@ -41,9 +42,36 @@ static rdma_status_t check(struct job *job, const char *call, driver_result resu
 
 #define CALL(job, entry, ...) check(job, names.entry, driver.entry(__VA_ARGS__))
 
+/* While the application captures a graph, a poll on any thread fails and spoils the capture, unless
+ * that thread is in the relaxed mode. The progress thread stays in it. Another is put in it for
+ * each step once it has met a capture, as a refused call may still have to answer its peers. */
+static _Thread_local struct {
+    bool met, relaxed;
+    driver_capture_mode callers_mode;
+} capture;
+
+static void relax(void)
+{
+    if (capture.relaxed || !(capture.met || rdmai_is_progress_thread()) || !driver.capture_mode)
+        return;
+    capture.callers_mode = (unsigned)DRIVER_RELAXED;
+    capture.relaxed = !CALL(UNHEARD, capture_mode, &capture.callers_mode);
+}
+
+static rdma_status_t end_relaxing(rdma_status_t status)
+{
+    if (capture.relaxed && !rdmai_is_progress_thread()) {
+        CALL(UNHEARD, capture_mode, &capture.callers_mode);
+        capture.relaxed = false;
+    }
+    return status;
+}
+
+#define BESIDE_CAPTURE(step) (relax(), end_relaxing(step))
+
 /* The status of a step that runs on a device, or where a stream or an event belongs. */
 #define IN_CONTEXT(job, device, context, step)                                                     \
-    (enter(job, device, context) ? RDMA_ERR_DEVICE : leave(step))
+    (enter(job, device, context) ? RDMA_ERR_DEVICE : leave(BESIDE_CAPTURE(step)))
 #define ON_DEVICE(job, device, step) IN_CONTEXT(job, device, NULL, step)
 #define AT_OWNER(job, owner, step) IN_CONTEXT(job, (owner)->device, (owner)->context, step)
 
@@ -59,7 +87,7 @@ static rdma_status_t check(struct job *job, const char *call, driver_result resu
     __extension__({                                                                                \
         const bool skips = (uintptr_t)(owner)->native > LAST_DEFAULT_STREAM &&                     \
                            may_skip_entering((owner)->device, (owner)->context, runs);             \
-        const rdma_status_t first = skips ? (step) : RDMA_SUCCESS;                                 \
+        const rdma_status_t first = skips ? BESIDE_CAPTURE(step) : RDMA_SUCCESS;                   \
         !skips || (first && was_elsewhere((owner)->device, (owner)->context))                      \
             ? AT_OWNER(job, owner, step)                                                           \
             : first;                                                                               \
@@ -215,11 +243,14 @@ static rdma_status_t stream_wait(struct job *job, rdma_stream_t *stream, rdma_ev
 /* The NULL stream cannot be captured, but cannot be used while a blocking stream is. */
 static rdma_status_t stream_check_capture(struct job *job, rdma_stream_t *stream)
 {
-    driver_capture capture = 0;
-    TRY(BY_HANDLE(job, stream, false,
-                  check_uncaptured(job, names.stream_capture,
-                                   driver.stream_capture(stream->native, &capture))));
-    return (int)capture == DRIVER_NO_CAPTURE ? RDMA_SUCCESS : refuse_capture(job);
+    driver_capture state = 0;
+    rdma_status_t status = BY_HANDLE(
+        job, stream, false,
+        check_uncaptured(job, names.stream_capture, driver.stream_capture(stream->native, &state)));
+    if (!status && (int)state != DRIVER_NO_CAPTURE)
+        status = refuse_capture(job);
+    capture.met = status == RDMA_ERR_ARGUMENT;
+    return status;
 }
 
 static rdma_status_t create_event(struct job *job, rdma_event_t *event, unsigned flags)

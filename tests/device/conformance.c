@@ -8,6 +8,7 @@
 
 #define SIZE (2 * MIB)
 #define PIECE ((size_t)4096)
+#define RELAXED_MODE 2
 #define PATIENCE_MS 20000
 #define MUST(call) EXPECT((call) == 0, "%s failed", #call)
 
@@ -282,6 +283,76 @@ START_TEST(a_handle_names_its_context)
 }
 END_TEST
 
+struct poller {
+    rdma_stream_t *stream;
+    rdma_event_t *event;
+    bool succeeded;
+};
+
+static void *poll_beside_a_capture(void *data)
+{
+    struct poller *it = data;
+    struct job job = {0};
+    bool done = false;
+    int (*exchange)(int *) =
+        vendor_symbol("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode");
+    MUST(exchange(&(int){RELAXED_MODE}));
+    it->succeeded = !rdmai_event_query(&job, it->event, &done) && done &&
+                    !rdmai_stream_wait(&job, it->stream, it->event) &&
+                    !rdmai_stream_query(&job, it->stream, &done);
+    return NULL;
+}
+
+/* As the progress thread does, with an event that the captured stream has recorded before. */
+START_TEST(a_relaxed_thread_may_poll_during_a_capture)
+{
+    struct job job = {0};
+    struct poller poller = {0};
+    pthread_t thread;
+    rdma_stream_t *callers = app_stream_open();
+    MUST(rdmai_stream_open(&job, callers->device, &poller.stream)
+         ?: rdmai_event_open_for(&job, callers, &poller.event)
+         ?: rdmai_event_record(&job, poller.event, callers)
+         ?: rdmai_event_await(&job, poller.event));
+    app_capture(callers->native, true);
+    MUST(pthread_create(&thread, NULL, poll_beside_a_capture, &poller)
+             ?: pthread_join(thread, NULL));
+    int (*end)(void *, void **) = vendor_symbol("cuStreamEndCapture", "hipStreamEndCapture");
+    rule(end(callers->native, &(void *){NULL}) == 0 && poller.succeeded,
+         "a relaxed thread polls and waits for an earlier record, and the capture stays valid");
+    rdmai_event_close(poller.event);
+    rdmai_stream_close(poller.stream);
+    app_stream_close(callers);
+}
+END_TEST
+
+/* As a fence does with the caller's stream, which here is the NULL stream. */
+START_TEST(an_event_can_be_recorded_again_before_it_is_complete)
+{
+    struct job job = {0};
+    rdma_stream_t *callers = NULL, *own = NULL;
+    rdma_event_t *event = NULL;
+    bool event_done = true, own_done = true;
+    OK(vendor->adopt(NULL, &callers));
+    MUST(rdmai_stream_open(&job, callers->device, &own)
+             ?: rdmai_event_open_for(&job, callers, &event));
+    for (int turn = 0; turn < 2; turn++) {
+        shut_gate(NULL);
+        MUST(rdmai_event_record(&job, event, callers));
+        MUST(turn == 0 ? rdmai_stream_wait(&job, own, event) : RDMA_SUCCESS);
+    }
+    MUST(rdmai_stream_query(&job, own, &own_done));
+    rule(!own_done, "a stream waits for a record on the NULL stream");
+    gates_opened++;
+    MUST(rdmai_stream_await(&job, own) ?: rdmai_event_query(&job, event, &event_done));
+    rule(!event_done, "a wait keeps its record, and a poll takes the latest");
+    gates_opened++;
+    rdmai_event_close(event);
+    rdmai_stream_close(own);
+    OK(rdma_stream_destroy(callers));
+}
+END_TEST
+
 START_TEST(copies_are_queued)
 {
     char *array = app_alloc(APP_DEVICE, SIZE), *pinned = app_alloc(APP_PINNED, PIECE);
@@ -331,6 +402,32 @@ static char *map_left(char *array, struct ipc_handle *own, struct ipc_handle *fa
     return ipc_works(driver->open_memory(&mapping, far)) ? mapping : NULL;
 }
 
+/* A kernel writes on one stream and a copy on a second, which the first then waits for. */
+static void try_writing(char *array, char *mapping)
+{
+    struct job job = {0};
+    struct device_piece pieces[16];
+    rdma_stream_t *first = NULL, *second = NULL;
+    const size_t size = PIECE / COUNT_OF(pieces);
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        pieces[i] =
+            (struct device_piece){mapping + 2 * PIECE + i * size, array + PIECE + i * size, size};
+    MUST(rdmai_stream_open(&job, app_current_device(), &first)
+             ?: rdmai_stream_open(&job, app_current_device(), &second));
+    shut_gate(second->native);
+    MUST(rdmai_device_copy_pieces(&job, first, pieces, COUNT_OF(pieces))
+         ?: rdmai_device_copy(&job, second, mapping + 3 * PIECE, array + PIECE, PIECE)
+         ?: rdmai_stream_join(&job, first, second));
+    gates_opened++;
+    MUST(rdmai_stream_await(&job, first));
+    MPI_Barrier(MPI_COMM_WORLD);
+    rule(holds_key(array + 2 * PIECE, right),
+         "after a poll, the exporter sees what a kernel wrote");
+    rule(holds_key(array + 3 * PIECE, right), "it also sees the copy of a stream that was joined");
+    rdmai_stream_close(second);
+    rdmai_stream_close(first);
+}
+
 START_TEST(memory_is_shared)
 {
     char *array = app_alloc(APP_DEVICE, SIZE), bytes[PIECE];
@@ -341,6 +438,7 @@ START_TEST(memory_is_shared)
     if (mapping) {
         void *again = NULL;
         rule(holds_key(mapping + PIECE, left), "a mapping shows the exporter's bytes");
+        try_writing(array, mapping);
         rule(driver->open_memory(&again, &own) != 0, "a process cannot open its own handle");
         const bool twice = driver->open_memory(&again, &far) == 0;
         rule(twice && again == mapping, "a second open gives the same address");
@@ -362,6 +460,24 @@ static bool reader_finishes(void)
         pause_ms(1);
     }
     return finished;
+}
+
+static void try_own_event(char *array, void *event)
+{
+    char *pinned = app_alloc(APP_PINNED, 2 * PIECE);
+    void *writer = NULL, *reader = NULL;
+    MUST(vendor->create_stream(&writer) ?: vendor->create_stream(&reader));
+    fill(pinned, PIECE, 20, 0);
+    shut_gate(writer);
+    MUST(vendor->copy(writer, array, pinned, PIECE) ?: driver->record(event, writer));
+    MUST(driver->wait(reader, event) ?: vendor->copy(reader, pinned + PIECE, array, PIECE));
+    const bool pending = driver->query(event) != 0;
+    gates_opened++;
+    MUST(vendor->synchronize(reader));
+    rule(pending && is_filled(pinned + PIECE, PIECE, 20, 0) && driver->query(event) == 0,
+         "a shared event also serves its own process");
+    MUST(vendor->destroy_stream(writer) ?: vendor->destroy_stream(reader));
+    app_free(APP_PINNED, pinned);
 }
 
 /* Pid 0 writes its array behind a shut gate, and pid 1 reads it after the event. */
@@ -417,6 +533,8 @@ START_TEST(events_are_shared)
     MUST(far_event ? driver->destroy_event(far_event) : 0);
     MUST(mapping ? driver->close_memory(mapping) : 0);
     MPI_Barrier(MPI_COMM_WORLD);
+    if (event)
+        try_own_event(array, event);
     MUST(event ? driver->destroy_event(event) : 0);
     app_free(APP_DEVICE, array);
 }
@@ -454,6 +572,8 @@ END_TEST
 GROUP("driver-conformance", SETUP_MPI, &host_memory_does_not_start_the_driver, &the_driver_starts,
       &addresses_are_known, &any_thread_learns_an_allocations_bounds,
       &virtual_memory_is_known_by_its_chunks, &other_memory_is_not_in_chunks,
-      &hip_keeps_the_last_error, &a_handle_names_its_context, &copies_are_queued,
+      &hip_keeps_the_last_error, &a_handle_names_its_context,
+      &a_relaxed_thread_may_poll_during_a_capture,
+      &an_event_can_be_recorded_again_before_it_is_complete, &copies_are_queued,
       &some_memory_is_not_exported, &memory_is_shared, &events_are_shared, &the_kernels_load,
       &no_rule_differs);

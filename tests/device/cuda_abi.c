@@ -23,6 +23,7 @@ SAME(unsigned, CUresult)
 SAME(unsigned, CUpointer_attribute)
 SAME(unsigned, CUmemorytype)
 SAME(unsigned, CUstreamCaptureStatus)
+SAME(unsigned, CUstreamCaptureMode)
 SAME(int, CUdevice)
 SAME(unsigned long long, CUdeviceptr)
 

@@ -26,6 +26,7 @@ SAME(unsigned, hiprtcResult)
 SAME(unsigned, hipMemcpyKind)
 SAME(unsigned, hipPointer_attribute)
 SAME(unsigned, hipStreamCaptureStatus)
+SAME(unsigned, hipStreamCaptureMode)
 
 CHECK_MEMBER(hip_attributes, hipPointerAttribute_t, device)
 CHECK_MEMBER(hip_attributes, hipPointerAttribute_t, devicePointer)

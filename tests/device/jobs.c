@@ -149,12 +149,13 @@ static void everyday(void)
     use("standin-hip");
     the_standin_itself();
     without_a_working_device();
-    job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES, "2",
-        "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
+    job(LAYER("device-driver driver-calls device-ipc "
+              "hip-last-error virtual-memory") " " EXCHANGES,
+        "2", "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
     job("later-hip hip-last-error virtual-memory device-transfers device-outbox fence-waits "
         "device-faces device-halos",
         "2", "STANDIN_HIP_MAJOR=7", ONE_MPI);
-    job("hsa stream-order hip-last-error", "2", "STANDIN_XNACK=1", QUICK);
+    job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
 
     use("opencl");
     job(LAYER("opencl") " " EXCHANGES, "2", "", ONE_MPI);

@@ -248,6 +248,18 @@ static void read_without_waiting(void)
     fprintf(stderr, "%x then %x", before, (unsigned char)*pinned);
 }
 
+static void wait_beside_a_capture(void)
+{
+    app_capture(stream, true);
+    fprintf(stderr, "the wait %s", vendor->synchronize(NULL) ? "failed" : "passed");
+}
+
+START_TEST(a_capture_forbids_waits_on_other_streams)
+{
+    expect_ending(wait_beside_a_capture, false, "the wait failed");
+}
+END_TEST
+
 START_TEST(schedules_differ)
 {
     expect_ending(read_without_waiting, false, "0 then db");
@@ -279,4 +291,5 @@ START_TEST(failures_are_injected_and_calls_counted)
 END_TEST
 
 GROUP("standin-rules", SETUP_NOTHING, &mistakes_end_the_process, &mistakes_with_mappings_do_too,
-      &kernels_are_checked, &schedules_differ, &failures_are_injected_and_calls_counted);
+      &kernels_are_checked, &a_capture_forbids_waits_on_other_streams, &schedules_differ,
+      &failures_are_injected_and_calls_counted);

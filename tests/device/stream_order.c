@@ -212,6 +212,15 @@ START_TEST(an_exchange_is_refused_during_a_capture_and_can_be_made_again)
 }
 END_TEST
 
+/* The library polls in another mode, and must put the thread's own back. */
+static void expect_global_mode(void)
+{
+    int (*exchange)(int *) =
+        vendor_symbol("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode");
+    int mode = 0;
+    ck_assert(exchange(&mode) == 0 && mode == 0);
+}
+
 START_TEST(so_is_a_fence)
 {
     rdma_stream_t *stream = app_stream_open();
@@ -229,6 +238,7 @@ START_TEST(so_is_a_fence)
                 RDMA_ERR_ARGUMENT, "being captured");
         app_capture(native, false);
         fence_by(manner);
+        expect_global_mode();
         ck_assert(has_key(array + SMALL, SMALL, 10 * (uint64_t)manner + (uint64_t)left));
     }
     close_context();

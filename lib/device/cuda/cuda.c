@@ -20,6 +20,7 @@ typedef CUresult driver_result;
 typedef CUdeviceptr driver_pointer;
 typedef CUstream driver_stream;
 typedef CUstreamCaptureStatus driver_capture;
+typedef CUstreamCaptureMode driver_capture_mode;
 typedef CUevent driver_event;
 typedef CUmodule driver_module;
 typedef CUfunction driver_kernel;

@@ -28,7 +28,7 @@ struct cuda_box {
 
 #ifndef CUDA_VERSION
 typedef struct cuda_box CUDA_MEMCPY2D;
-typedef unsigned CUresult, CUpointer_attribute, CUstreamCaptureStatus;
+typedef unsigned CUresult, CUpointer_attribute, CUstreamCaptureStatus, CUstreamCaptureMode;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -51,6 +51,7 @@ typedef struct {
     X(DRIVER_IN_CAPTURE, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                               \
     X(DRIVER_JOINS_CAPTURE, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                               \
     X(DRIVER_NO_CAPTURE, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                         \
+    X(DRIVER_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                           \
     X(DRIVER_HOST, CU_DEVICE_CPU, -1)                                                              \
     X(DRIVER_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                              \
     X(DRIVER_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                                  \
@@ -116,6 +117,7 @@ typedef CUresult (*cuda_look_up)(const char *name, void **entry, int version, ui
     X(stream_query, cuStreamQuery, 2000, CUstream)                                                 \
     X(stream_wait, cuStreamWaitEvent, 3020, CUstream, CUevent, unsigned)                           \
     X(stream_capture, cuStreamIsCapturing, 10000, CUstream, CUstreamCaptureStatus *)               \
+    X(capture_mode, cuThreadExchangeStreamCaptureMode, 10010, CUstreamCaptureMode *)               \
     X(event_create, cuEventCreate, 2000, CUevent *, unsigned)                                      \
     X(event_destroy, cuEventDestroy, 4000, CUevent)                                                \
     X(event_record, cuEventRecord, 2000, CUevent, CUstream)                                        \

@@ -30,6 +30,7 @@ typedef hipError_t driver_result;
 typedef void *driver_pointer;
 typedef hipStream_t driver_stream;
 typedef hipStreamCaptureStatus driver_capture;
+typedef hipStreamCaptureMode driver_capture_mode;
 typedef hipEvent_t driver_event;
 typedef hipModule_t driver_module;
 typedef hipFunction_t driver_kernel;

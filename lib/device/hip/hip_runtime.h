@@ -27,7 +27,7 @@ struct hip_location {
 typedef struct hip_location hipMemLocation;
 typedef struct hip_attributes hipPointerAttribute_t;
 typedef unsigned hipError_t, hipPointer_attribute, hipMemcpyKind, hipStreamCaptureStatus;
-typedef unsigned hiprtcResult;
+typedef unsigned hipStreamCaptureMode, hiprtcResult;
 typedef struct ihipStream_t *hipStream_t;
 typedef struct ihipEvent_t *hipEvent_t;
 typedef struct ihipModule_t *hipModule_t;
@@ -48,6 +48,7 @@ typedef struct {
     X(DRIVER_IN_CAPTURE, hipErrorStreamCaptureUnsupported, 900)                                    \
     X(DRIVER_JOINS_CAPTURE, hipErrorStreamCaptureImplicit, 906)                                    \
     X(DRIVER_NO_CAPTURE, hipStreamCaptureStatusNone, 0)                                            \
+    X(DRIVER_RELAXED, hipStreamCaptureModeRelaxed, 2)                                              \
     X(DRIVER_HOST, hipCpuDeviceId, -1)                                                             \
     X(DRIVER_NON_BLOCKING, hipStreamNonBlocking, 1)                                                \
     X(DRIVER_UNTIMED, hipEventDisableTiming, 2)                                                    \
@@ -114,6 +115,7 @@ enum { HIP_CONSTANTS(HIP_CONSTANT) };
     X(version, hipRuntimeGetVersion, hipError_t, int *)                                            \
     X(chunk_access, hipMemGetAccess, hipError_t, unsigned long long *, const hipMemLocation *,     \
       void *)                                                                                      \
+    X(capture_mode, hipThreadExchangeStreamCaptureMode, hipError_t, hipStreamCaptureMode *)        \
     X(device_at, hipDeviceGetByPCIBusId, hipError_t, int *, const char *)
 
 /* Later headers add `const` to the lists of strings. */

@@ -301,6 +301,11 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
     return CALL(STANDIN_OTHER, end_capture());
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    return CALL(STANDIN_OTHER, exchange_capture_mode((int *)mode));
+}
+
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
 {
     bool captured = false;

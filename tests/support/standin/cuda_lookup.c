@@ -72,6 +72,7 @@ static const struct form {
     FORM(cuStreamQuery, 2000, LATEST),
     FORM(cuStreamSynchronize, 2000, LATEST),
     FORM(cuStreamWaitEvent, 3020, LATEST),
+    FORM(cuThreadExchangeStreamCaptureMode, 10010, LATEST),
 };
 
 CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags)

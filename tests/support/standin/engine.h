@@ -264,10 +264,14 @@ enum result find_stream(struct stream **stream, void *handle, int device);
 enum result describe_stream(struct stream_facts *facts, void *handle, int device);
 int device_of(const struct stream *stream);
 void *made_context_of(const struct stream *stream);
-/* During a capture, work is dropped: a graph would hold it. The end is that of every capture. */
+/* During a capture, work is dropped: a graph would hold it. Each is in the global mode, and the end
+ * is that of every capture. */
 enum result begin_capture(void *handle, int device);
 enum result end_capture(void);
 enum result ask_capture(bool *captured, void *handle, int device);
+/* For a wait or a poll. During a capture it fails and spoils that, unless the thread is relaxed. */
+enum result need_leave_to_wait(void);
+enum result exchange_capture_mode(int *mode);
 bool is_captured(const struct stream *stream);
 struct mark enqueue(struct stream *stream, struct op *op);
 void await(struct mark mark);

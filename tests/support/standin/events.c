@@ -120,6 +120,7 @@ enum result sync_event(void *handle, bool wait)
     const struct mark mark = latest_record(find_event(handle));
     if (find_event(handle)->captured)
         return IN_CAPTURE;
+    STEP(need_leave_to_wait());
     if (!wait)
         return poll_mark(mark);
     counters()->waits++;

@@ -261,6 +261,11 @@ hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t *pGraph)
     return CALL(STANDIN_OTHER, end_capture());
 }
 
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode)
+{
+    return CALL(STANDIN_OTHER, exchange_capture_mode((int *)mode));
+}
+
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *pCaptureStatus)
 {
     bool captured = false;

@@ -11,6 +11,7 @@
 #define NEVER UINT64_MAX
 #define PATIENCE_NS 500000000 /* as on a real device, work runs in the end though nobody waits */
 #define JITTER_NS 200000
+#define RELAXED_MODE 2
 #define LEGACY_HANDLE ((void *)1)
 #define PER_THREAD_HANDLE ((void *)2)
 
@@ -27,7 +28,8 @@ struct stream {
 
 /* None is ever freed, so a mark may keep pointing at one. */
 static struct stream *streams, *retired;
-static bool capture_is_invalid;
+static bool capturing, capture_is_invalid;
+static _Thread_local int capture_mode;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 
 static uint64_t now(void)
@@ -255,7 +257,7 @@ enum result begin_capture(void *handle, int device)
 {
     struct stream *stream;
     STEP(find_stream(&stream, handle, device));
-    return stream->is_legacy ? IN_CAPTURE : ANSWER(&stream->captured, true);
+    return stream->is_legacy ? IN_CAPTURE : ANSWER(&stream->captured, capturing = true);
 }
 
 enum result end_capture(void)
@@ -263,7 +265,7 @@ enum result end_capture(void)
     const bool invalid = capture_is_invalid;
     for (struct stream *stream = streams; stream; stream = stream->next)
         stream->captured = false;
-    capture_is_invalid = false;
+    capturing = capture_is_invalid = false;
     return invalid ? IN_CAPTURE : DONE;
 }
 
@@ -276,6 +278,20 @@ enum result ask_capture(bool *captured, void *handle, int device)
             return JOINS_CAPTURE;
     }
     return ANSWER(captured, stream->captured);
+}
+
+enum result exchange_capture_mode(int *mode)
+{
+    const int before = capture_mode;
+    capture_mode = *mode;
+    return ANSWER(mode, before);
+}
+
+enum result need_leave_to_wait(void)
+{
+    const bool forbidden = capturing && capture_mode != RELAXED_MODE;
+    capture_is_invalid |= forbidden;
+    return forbidden ? IN_CAPTURE : DONE;
 }
 
 static enum result need_no_capture(const struct stream *stream)
@@ -358,7 +374,7 @@ enum result sync_stream(void *handle, bool wait, int device)
 {
     struct stream *stream;
     STEP(find_stream(&stream, handle, device));
-    STEP(need_no_capture(stream));
+    STEP(need_no_capture(stream) ?: need_leave_to_wait());
     if (!wait)
         return poll_mark(end_of(stream));
     counters()->waits++;
