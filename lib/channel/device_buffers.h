@@ -63,11 +63,11 @@ struct device_buffers {
     rdma_event_t *packed; /* recorded after this step's pack; NULL if nothing needs that */
     bool follows_pack;    /* the pool's stream waits for it */
     bool awaits_pack;     /* the host has yet to see it complete */
+    bool has_uploaded;    /* in this step; `uploads` covers that once it has finished */
 
     /* Checkpoints of the bounce pool. */
-    uint64_t uploads;         /* after the latest copy out of the bounce buffers */
-    uint64_t earlier_uploads; /* the same, before this step */
-    uint64_t followed;        /* the latest that the step's stream waits for */
+    uint64_t uploads;  /* after the copies out of the bounce buffers */
+    uint64_t followed; /* the latest that the step's stream waits for */
     size_t nchunks, nfetched;
     struct {
         uint64_t fetched;

@@ -22,7 +22,7 @@ static rdma_status_t upload(struct job *job, struct channel *channel, size_t i, 
     size_t at = device->header_size;
     *queued = true;
     if (endpoint->in != src)
-        TRY(rdmai_bounce_test(job, &device->bounce, device->earlier_uploads, queued));
+        TRY(rdmai_bounce_test(job, &device->bounce, device->uploads, queued));
     if (!*queued)
         return RDMA_SUCCESS;
     TRY(rdmai_device_follow_pack(job, device));
@@ -42,7 +42,6 @@ static rdma_status_t upload(struct job *job, struct channel *channel, size_t i, 
 rdma_status_t rdmai_device_buffers_upload(rdma_t *ctx, struct channel *channel, int *awaited)
 {
     struct device_buffers *device = channel->device_buffers;
-    bool any = false;
     for (size_t i = 0; i < channel->endpoints.count; i++) {
         const struct endpoint *endpoint = &channel->endpoints.items[i];
         struct device_endpoint *item = &device->items[i];
@@ -54,12 +53,11 @@ rdma_status_t rdmai_device_buffers_upload(rdma_t *ctx, struct channel *channel, 
             item->received = queued || !is_uploaded(channel, i);
             *awaited = item->received ? *awaited : AWAITED_DEVICE;
         }
-        any |= queued;
+        device->has_uploaded |= queued;
         if (!queued) /* or a joined copy could overwrite this inbox */
             TRY(rdmai_bounce_flush(&ctx->job, &device->bounce));
     }
-    return any ? rdmai_bounce_checkpoint(&ctx->job, &device->bounce, &device->uploads)
-               : RDMA_SUCCESS;
+    return rdmai_bounce_flush(&ctx->job, &device->bounce);
 }
 
 /* Whether the bytes of an endpoint that has arrived are complete on the device. */
@@ -101,7 +99,7 @@ static rdma_status_t download(struct job *job, struct channel *channel, size_t i
     rdma_event_t *packed = channel->ipc.peers[i].events[channel->endpoints.step & 1];
     if (packed)
         TRY(rdmai_stream_wait(job, device->bounce.stream, packed));
-    TRY(rdmai_bounce_await(job, &device->bounce, device->earlier_uploads));
+    TRY(rdmai_bounce_await(job, &device->bounce, device->uploads));
     endpoint->in = memcpy(dst, endpoint->in, header);
     *queued = true;
     return rdmai_device_copy(job, device->bounce.stream, dst + header, src + header,
@@ -113,6 +111,8 @@ rdma_status_t rdmai_device_buffers_finish(rdma_t *ctx, struct channel *channel)
     struct device_buffers *device = channel->device_buffers;
     bool queued = false;
     TRY(rdmai_device_buffers_accept(ctx, channel));
+    if (device->has_uploaded)
+        TRY(rdmai_bounce_checkpoint(&ctx->job, &device->bounce, &device->uploads));
     for (size_t i = 0; i < channel->endpoints.count; i++)
         TRY(download(&ctx->job, channel, i, &queued));
     if (queued)

@@ -24,7 +24,7 @@ rdma_status_t rdmai_device_buffers_start(rdma_t *ctx, struct channel *channel)
     struct device_buffers *device = channel->device_buffers;
     device->packed = NULL;
     device->nchunks = device->nfetched = 0;
-    device->earlier_uploads = device->uploads;
+    device->has_uploaded = false;
     if (device->on_device && !device->tried_ipc)
         rdmai_device_buffers_offer(ctx, channel);
     device->tried_ipc |= device->on_device;
