@@ -23,7 +23,7 @@
 /* These need the stand-in throughout. So does a job that makes it misbehave, or must fail. */
 #define STANDIN_ONLY                                                                               \
     "standin-rules driver-calls device-outbox-refusals device-ipc ipc-exports device-protocols "   \
-    "device-halo-protocols"
+    "device-halo-protocols device-halo-receives device-halo-calls device-halo-thread-fault"
 /* What on_hardware names, and so need not take from the everyday jobs. */
 #define ON_HARDWARE                                                                                \
     "fast-paths driver-conformance device-close " LAYER(                                           \
@@ -137,8 +137,16 @@ static void everyday(void)
     job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
     the_fast_paths();
     job("late-runtime float-traps stream-order own-context virtual-memory", "2", "", QUICK);
-    job("ipc-exports device-outbox-refusals device-protocols device-halo-protocols", "2", "",
-        QUICK);
+    job("ipc-exports device-outbox-refusals device-protocols device-halo-protocols "
+        "device-halo-receives",
+        "2", "", QUICK);
+    job("device-halo-calls", "8", "", ONE_MPI);
+    job("device-halo-thread device-halos device-faces device-indices device-lists "
+        "device-reverse-grids device-halo-errors",
+        "2", "RDMA_PROGRESS=thread", QUICK);
+    launch_on_device((struct launch){"device-halo-thread-fault", "2", "RDMA_PROGRESS=thread",
+                                     .flags = ONE_MPI, .status = ANY_FAILURE,
+                                     .says = "the error was final"});
     launch_on_device((struct launch){"device-failures", "2", "STANDIN_LEAKS=0",
                                      .status = ANY_FAILURE, .says = "the errors were final"});
     launch_on_device(
@@ -153,9 +161,11 @@ static void everyday(void)
               "hip-last-error virtual-memory") " " EXCHANGES,
         "2", "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
     job("later-hip hip-last-error virtual-memory device-transfers device-outbox fence-waits "
-        "device-faces device-halos",
+        "device-faces device-halos device-halo-calls",
         "2", "STANDIN_HIP_MAJOR=7", ONE_MPI);
     job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
+    launch_on_device((struct launch){"device-halo-thread device-halo-exit", "2",
+                                     "STANDIN_LEAKS=0 RDMA_PROGRESS=thread", .flags = ONE_MPI});
 
     use("opencl");
     job(LAYER("opencl") " " EXCHANGES, "2", "", ONE_MPI);
@@ -186,6 +196,7 @@ static void thorough(void)
         across_settings("STANDIN_SCHEDULE=late", SOAK);
         across_settings("STANDIN_SCHEDULE=early", SOAK);
         across_settings("STANDIN_SCHEDULE=seeded", SOAK);
+        across_settings("STANDIN_SCHEDULE=seeded RDMA_PROGRESS=thread", SOAK);
         job(EXCHANGES, "8", "STANDIN_SCHEDULE=seeded STANDIN_SEED=2", SOAK);
         job(EXCHANGES, "3", "STANDIN_IPC=0", SOAK);
         job("device-supersteps", "2x3,2", "RUN_PLACEMENT=round-robin RDMA_DENSE_MAX=0", SOAK);

@@ -4,8 +4,10 @@ tests_check_rdma_SOURCES += \
 	tests/plan/box_pieces.c \
 	tests/plan/box_refusals.c \
 	tests/plan/box_shapes.c \
+	tests/plan/device_calls.c \
 	tests/plan/device_errors.c \
 	tests/plan/device_order.c \
+	tests/plan/device_thread.c \
 	tests/plan/exchanges.c \
 	tests/plan/faces.c \
 	tests/plan/grids.c \

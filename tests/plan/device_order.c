@@ -3,11 +3,9 @@
 
 #include "support/grid_model.h"
 #include "support/halo_ring.h"
+#include "support/vendor.h"
 
 #include <rdma_binding.h>
-
-/* By then, processes on a node have mapped each other's buffers. */
-#define WARM_STEPS 3
 
 /* The host queues all steps before it looks at any, and one process's readers lag far behind. */
 static void run_ahead(struct ring *ring)
@@ -216,6 +214,44 @@ START_TEST(managed_and_pool_arrays_are_exchanged_and_streams_may_change)
 }
 END_TEST
 
+/* Each change makes new tables, while the exchange before it has yet to read the old ones. */
+START_TEST(a_list_plan_changes_while_its_work_is_queued)
+{
+    enum { CELLS = 64 };
+    int64_t positions[2 * CELLS], cells[2 * CELLS];
+    int64_t *array = app_alloc(APP_DEVICE, sizeof cells);
+    rdma_stream_t *stream = app_stream_open();
+    rdma_halo_t *halo = NULL;
+    for (int i = 0; i < 2 * CELLS; i++)
+        positions[i] = i;
+    OK(rdma_halo_create_lists(ctx, 0, NULL, RDMA_TYPE_INT64, 1, 0, &halo));
+    OK(rdma_halo_set_stream(halo, stream));
+    for (size_t count = CELLS; count > 0; count /= 2) {
+        const rdma_list_t lists[] = {
+            {.pid = right, .nsend = count, .send = positions},
+            {.pid = left, .nreceive = count, .receive = positions + CELLS}};
+        OK(rdma_halo_set_lists(halo, 2, lists));
+        for (int i = 0; i < 2 * CELLS; i++)
+            cells[i] = 1000 * me + i;
+        app_write_slowly(stream, array, cells, sizeof cells);
+        OK(rdma_halo_exchange(halo, (void *[]){array}));
+        OK(rdma_halo_set_op(halo, RDMA_OP_SUM));
+        OK(rdma_halo_exchange(halo, (void *[]){array}));
+        OK(rdma_halo_set_op(halo, RDMA_OP_COPY));
+        struct app_reading *reading = app_read_slowly(stream, array, sizeof cells);
+        OK(rdma_halo_set_lists(halo, 2, lists));
+        OK(rdma_halo_exchange(halo, (void *[]){array}));
+        app_finish_reading(reading, cells);
+        for (int i = 0; i < (int)count; i++)
+            EXPECT(cells[i] == 2 * (1000L * me + i) && cells[CELLS + i] == 1000L * left + i,
+                   "cell %d of %zu is wrong", i, count);
+    }
+    OK(rdma_halo_destroy(halo));
+    app_free(APP_DEVICE, array);
+    app_stream_close(stream);
+}
+END_TEST
+
 START_TEST(the_later_of_two_overlapping_receive_buffers_wins)
 {
     char bytes[3] = {(char)me, (char)(100 + me), -1};
@@ -262,6 +298,7 @@ GROUP("device-halos", SETUP_CONTEXT, &the_host_runs_ahead_of_slow_readers,
       &one_launch_packs_all_faces_and_fields, &long_faces_arrive_whole,
       &a_plan_may_have_more_fields_than_a_launch,
       &managed_and_pool_arrays_are_exchanged_and_streams_may_change,
+      &a_list_plan_changes_while_its_work_is_queued,
       &the_later_of_two_overlapping_receive_buffers_wins, &what_is_abandoned_lets_go_of_its_stream);
 
 /* Needs the stand-in, and makes a GPU-aware MPI of this one. In the last turn only pid 0's is. */
@@ -292,4 +329,50 @@ START_TEST(mpi_gets_device_buffers_only_on_request_and_if_it_can)
 }
 END_TEST
 
-GROUP("device-halo-protocols", SETUP_MPI, &mpi_gets_device_buffers_only_on_request_and_if_it_can);
+START_TEST(mpi_gets_a_header_that_has_changed)
+{
+    open_context_by(ROUTE_GPU_AWARE);
+    struct ring ring = ring_open(RING_LINE, APP_DEVICE, true);
+    for (size_t size = 1; size < 4; size++) {
+        const void *sent[] = {ring.array};
+        void *received[] = {ring.array + RING_BLOCK};
+        OK(rdma_halo_swap(ring.halo, 1, size, sent, sent, received, received));
+        ring_step(&ring);
+    }
+    ring_close(&ring, APP_DEVICE);
+    close_routed_context();
+}
+END_TEST
+
+/* The refused swap cannot use the stream. It must still keep the neighbours from overwriting the
+ * inbox that the swap before it has yet to read. */
+START_TEST(a_swap_that_a_capture_refuses_keeps_the_order_of_the_others)
+{
+    void *native = NULL;
+    open_context();
+    struct ring ring = ring_open(RING_LINE, APP_DEVICE, true);
+    OK(app_vendor()->native(ring.stream, &native));
+    for (int step = 0; step < WARM_STEPS; step++)
+        ring_step(&ring);
+    ring_write(&ring);
+    OK(ring_end(&ring));
+    struct app_reading *reading = ring_read(&ring);
+    app_capture(native, true);
+    REFUSED(ring_end(&ring), RDMA_ERR_ARGUMENT, "being captured");
+    app_capture(native, false);
+    if (me > 0)
+        OK(rdma_stream_synchronize(ring.stream));
+    ring_write(&ring);
+    OK(ring_end(&ring));
+    if (me > 0)
+        ring_check(ring_read(&ring), ring.step);
+    MPI_Barrier(MPI_COMM_WORLD);
+    ring_check(reading, ring.step - 1);
+    ring_close(&ring, APP_DEVICE);
+    close_context();
+}
+END_TEST
+
+GROUP("device-halo-protocols", SETUP_MPI, &mpi_gets_a_header_that_has_changed,
+      &a_swap_that_a_capture_refuses_keeps_the_order_of_the_others,
+      &mpi_gets_device_buffers_only_on_request_and_if_it_can);

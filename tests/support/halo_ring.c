@@ -102,3 +102,34 @@ bool ring_is_direct(void)
 {
     return is_direct(left) && is_direct(right);
 }
+
+static const char *const route_settings[ROUTES][2] = {[ROUTE_IPC] = {"auto", "on"},
+                                                      [ROUTE_BOUNCED] = {"auto", "off"},
+                                                      [ROUTE_WINDOW] = {"rma", "on"},
+                                                      [ROUTE_MESSAGES] = {"msg", "on"},
+                                                      [ROUTE_GPU_AWARE] = {"msg", "on"}};
+
+bool open_context_by(enum ring_route route)
+{
+    if (route == ROUTE_GPU_AWARE) {
+        if (!standin() || app_backend() != RDMA_BACKEND_CUDA)
+            return false;
+        spied.reach = standin()->bytes_of;
+        claimed_support = 1;
+    }
+    setenv("RDMA_TRANSPORT", route_settings[route][0], 1);
+    setenv("RDMA_DEVICE_IPC", route_settings[route][1], 1);
+    setenv("RDMA_DEVICE_MPI", route == ROUTE_GPU_AWARE ? "on" : "off", 1);
+    open_context();
+    return true;
+}
+
+void close_routed_context(void)
+{
+    close_context();
+    spied.reach = NULL;
+    claimed_support = -1;
+    unsetenv("RDMA_TRANSPORT");
+    unsetenv("RDMA_DEVICE_IPC");
+    unsetenv("RDMA_DEVICE_MPI");
+}

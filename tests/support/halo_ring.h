@@ -6,6 +6,9 @@
 
 #define RING_BLOCK ((size_t)1000)
 
+/* By then, processes on a node have mapped each other's buffers. */
+#define WARM_STEPS 3
+
 enum ring_kind { RING_GRID, RING_INDEX, RING_FACES, RING_LINE, RING_KINDS };
 
 struct ring {
@@ -38,5 +41,13 @@ void ring_step(struct ring *ring);
 
 /* Whether both neighbours are expected to get device memory without the host's help. */
 bool ring_is_direct(void);
+
+/* The ways between two processes of a node. All but the first two serve between nodes too. */
+enum ring_route { ROUTE_IPC, ROUTE_BOUNCED, ROUTE_WINDOW, ROUTE_MESSAGES, ROUTE_GPU_AWARE, ROUTES };
+
+/* Opens `ctx` with the route's settings, which the job must not have. False if it cannot: only
+ * CUDA's stand-in makes a GPU-aware MPI of this one. */
+bool open_context_by(enum ring_route route);
+void close_routed_context(void);
 
 #endif
