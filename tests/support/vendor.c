@@ -109,7 +109,9 @@ static void *the_library(void)
 
 void *vendor_symbol(const char *cuda_name, const char *hip_name)
 {
-    return must_find(the_library(), app_backend() == RDMA_BACKEND_CUDA ? cuda_name : hip_name);
+    const char *name = app_backend() == RDMA_BACKEND_CUDA ? cuda_name : hip_name;
+    EXPECT(name, "this back end has no such call");
+    return must_find(the_library(), name);
 }
 
 bool app_keeps_errors(void)
