@@ -205,6 +205,15 @@ static const struct load {
     {"staggered 16 MiB", 16 * MIB, true},
 };
 
+/* Without the barrier, a process that has waited would make up for it in the next step. */
+static bool staggered_step(void *state, uint64_t serial)
+{
+    const struct swap *swap = state;
+    const bool right = step(state, serial);
+    MPI_Barrier(swap->face->bench->comm);
+    return right;
+}
+
 static const char *const step_columns[] = {WAY_NAMES, "librdma/MPI"};
 
 static void time_steps(const struct bench *bench, const void *row, double *figures)
@@ -217,7 +226,8 @@ static void time_steps(const struct bench *bench, const void *row, double *figur
         swaps[way] = open_swap(&face, way);
         *(load->staggered && bench->pid == NEIGHBOUR ? &swaps[way].after : &swaps[way].during) =
             load->size;
-        variants[way] = (struct variant){step_columns[way], step, &swaps[way]};
+        variants[way] = (struct variant){step_columns[way], load->staggered ? staggered_step : step,
+                                         &swaps[way]};
     }
     time_variants(bench, variants, WAYS, figures);
     figures[WAYS] = figures[LIBRARY] / fastest(figures + WHOLE, WAYS - WHOLE);
@@ -233,7 +243,8 @@ const struct table overlap_step_table = {
         "Microseconds a step that swaps a face and makes one multiplication for each of its "
         "bytes.\n"
         "  alike       both processes compute between begin and end\n"
-        "  staggered   one does, and the other computes after its end, which it may reach late\n"
+        "  staggered   one does, and the other computes after its end; then both meet in a "
+        "barrier\n"
         "MPI posts its receives first, and sends the packed face whole or in pieces of the given\n"
         "size. The ratio is to its fastest way.",
     .nprocs = 2,
