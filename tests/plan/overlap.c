@@ -34,10 +34,13 @@ static bool shares_memory(void)
     return strcmp(rdma_transport_name(ctx, partner()), "shm") == 0;
 }
 
-/* A size that doc/halos.md promises, and that takes several messages. */
+/* A size that doc/halos.md promises, and that takes several messages. Of other MPIs, only a short
+ * message can be expected to leave at once. */
 static size_t promised_size(void)
 {
-    return shares_memory() ? 5 * MIB : rdmai_mpi_has(QUIRK_EARLY_HANDSHAKE) ? 80 * KIB : 768 * KIB;
+    if (shares_memory())
+        return 5 * MIB;
+    return mpi_is("Open MPI") ? 768 * KIB : rdmai_mpi_has(QUIRK_EARLY_HANDSHAKE) ? 80 * KIB : KIB;
 }
 
 static rdma_status_t create_line(size_t capacity)
@@ -86,7 +89,7 @@ static rdma_status_t create(enum kind kind, size_t size)
 
 static void open_plan(enum kind kind, size_t size)
 {
-    snprintf(test_position, sizeof test_position, "kind %d", kind);
+    snprintf(test_position, sizeof test_position, "kind %d: ", kind);
     plan.kind = kind;
     plan.size = kind == SHARED_POINTS ? size / 2 : size; /* both of its cells travel */
     plan.array = must_allocate(2 * size);
@@ -227,7 +230,7 @@ START_TEST(swaps_of_unequal_parts_are_refused)
     OK(create_line(capacity));
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         for (size_t j = 0; j < COUNT_OF(sizes); j++) {
-            snprintf(test_position, sizeof test_position, "sizes %zu and %zu", i, j);
+            snprintf(test_position, sizeof test_position, "sizes %zu and %zu: ", i, j);
             if (i != j)
                 REFUSED(swap_line(sizes[is_caller() ? i : j], is_caller()), RDMA_ERR_MISMATCH,
                         "fields of");
