@@ -29,6 +29,7 @@
     "fast-paths driver-conformance device-close " LAYER(                                           \
         "device-driver opencl ") " " EXCHANGES MORE_HALOS
 #define BY_MPI "RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off"
+#define AT_LENGTH "TEST_LONG=1 TEST_PATIENCE=90"
 #define FALL "falling back"
 
 static const char *device, *hardware;
@@ -69,10 +70,10 @@ static const char *left_for_hardware(const struct launch *job)
     snprintf(names, sizeof names, "%s", job->groups);
     for (char *rest = names, *name; (name = strsep(&rest, " "));) {
         if (*name && !has_word(STANDIN_ONLY " " ON_HARDWARE, name))
-            end += sprintf(end, "%s ", name);
+            end += sprintf(end, "%s%s", end > kept ? " " : "", name);
     }
     snprintf(end, (size_t)(kept + sizeof kept - end), "%s",
-             has_word(job->groups, "device-close") ? "device-close" : "");
+             has_word(job->groups, "device-close") ? " device-close" : "");
     return end > kept ? kept : NULL;
 }
 
@@ -228,10 +229,12 @@ static void on_hardware(const char *name)
     repeating = false;
 
     job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=2 " BY_MPI " RDMA_TRANSPORT=msg", 0);
-    job("huge-device-memory huge-device-exact", "alone", "", 0);
     across_settings("", 0);
-    job(EXCHANGES, "3", "TEST_SEED=3 RDMA_PROGRESS=thread", 0);
-    job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=4 " BY_MPI " RDMA_TRANSPORT=rma", 0);
+    job("huge-device-memory huge-device-exact", "alone", "TEST_PATIENCE=90", 0);
+    job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=3 " BY_MPI " RDMA_TRANSPORT=rma", 0);
+    job(EXCHANGES, "2", "TEST_SEED=1000 " AT_LENGTH, 0);
+    job(EXCHANGES, "3", "TEST_SEED=2000 " AT_LENGTH " RDMA_PROGRESS=thread", 0);
+    job(EXCHANGES, "2", "TEST_SEED=3000 " AT_LENGTH " RDMA_DEVICE_IPC=off", 0);
 }
 
 JOBS()

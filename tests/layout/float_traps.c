@@ -78,7 +78,7 @@ START_TEST(a_reduced_wire_takes_any_value)
 {
     static const double scales[] = {0, 1, 0x1p-1074, 0x1p1023};
     char plain[4 * COUNT * sizeof(double)], trapped[sizeof plain];
-    char *device = standin() ? app_alloc(APP_DEVICE, sizeof plain) : NULL;
+    char *device = getenv("TEST_DEVICE") ? app_alloc(APP_DEVICE, sizeof plain) : NULL;
     rdma_field_t field = {.interior = {COUNT}, .lo = {COUNT}};
     for (field.type = RDMA_TYPE_DOUBLE; field.type <= RDMA_TYPE_FLOAT; field.type++) {
         field.elem_size = 2 * size_of(field.type);

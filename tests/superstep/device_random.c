@@ -41,7 +41,7 @@ static void load(void *host, const void *device, size_t size)
 static void run(void)
 {
     const struct model_device device = {allocate, release, store, load};
-    run_model(&device, getenv("TEST_SOAK") || getenv("TEST_GPU") ? 150 : 20);
+    run_model(&device, getenv("TEST_SOAK") || getenv("TEST_LONG") ? 150 : 20);
 }
 
 START_TEST(device_supersteps_match_the_model)

@@ -8,7 +8,7 @@ uint64_t model_rounds(uint64_t on_host)
 {
     if (!getenv("TEST_DEVICE"))
         return on_host;
-    return max_size(on_host / (getenv("TEST_SOAK") || getenv("TEST_GPU") ? 4 : 40), 2);
+    return max_size(on_host / (getenv("TEST_SOAK") || getenv("TEST_LONG") ? 4 : 40), 2);
 }
 
 struct home home_open(uint64_t seed)
