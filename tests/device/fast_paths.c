@@ -79,6 +79,14 @@ START_TEST(large_puts_use_ipc)
 }
 END_TEST
 
+START_TEST(small_puts_use_ipc)
+{
+    NEEDS_IPC();
+    count_puts(100, 8);
+    expect_direct(RDMA_STAT_DEVICE_IPC, "small puts");
+}
+END_TEST
+
 START_TEST(exchanges_puts_and_exact_sums_use_the_kernels)
 {
     count_an_exchange(RING_GRID);
@@ -101,7 +109,7 @@ START_TEST(exchanges_puts_and_exact_sums_use_the_kernels)
 END_TEST
 
 GROUP("fast-paths", SETUP_CONTEXT, &exchanges_puts_and_exact_sums_use_the_kernels,
-      &exchanges_use_ipc, &large_puts_use_ipc);
+      &exchanges_use_ipc, &large_puts_use_ipc, &small_puts_use_ipc);
 
 /* Comes first in a job with RDMA_DEVICE_MPI=on, which would otherwise test the bounce buffers. */
 START_TEST(mpi_takes_device_memory)

@@ -48,7 +48,7 @@ python_arrays() {
   "$PYTHON" -c 'import numpy, pytest' 2>/dev/null || skip "$PYTHON lacks NumPy or pytest"
   TEST_ARRAYS=$1 RDMA_TIMEOUT=30 OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 RUN_BYTES=20000 \
     TMPDIR=$(mktemp -d -p "$work") "$MPI_RUN" "$MPIEXEC" 2 "$PYTHON" -u -m pytest -q -rfEs \
-    -p no:cacheprovider --color=no --tb=short --maxfail=6 \
+    -p no:cacheprovider --color=no --tb=short --maxfail=6 -o faulthandler_timeout=60 \
     "$top_srcdir/tests/bindings/python/jobs/devices/library_arrays.py" | tee "$said"
   grep -q ' passed' "$said" || skip "$(sed -n '/^SKIPPED/{s/^[^:]*:[0-9]*: //p;q}' "$said")"
 }

@@ -1,4 +1,4 @@
-"""The arrays and streams of the library that TEST_ARRAYS names. Every process of a job runs this."""
+"""The arrays and streams of the library that TEST_ARRAYS names. Every process runs this."""
 
 import math
 import os
@@ -74,7 +74,9 @@ def test_puts_and_gets_come_after_queued_work(ctx, library, stream, size):
     u, x, got = (library.array(np.zeros(size)) for _ in range(3))
     ctx.register_global(u)
     for step in range(2):
-        library.assign_slowly((u, values(ctx.pid, size, step + 5)), (x, values(ctx.pid, size, step)))
+        library.assign_slowly(
+            (u, values(ctx.pid, size, step + 5)), (x, values(ctx.pid, size, step))
+        )
         ctx.put(x, right, u)
         ctx.get(right, u, got)
         ctx.fence()
