@@ -219,7 +219,8 @@ static void on_hardware(const char *name)
     hardware = name;
     launch_on_device((struct launch){"fast-paths device-close", "2", "", .never = FALL});
     if (!is_opencl)
-        job("driver-conformance", "2", "TEST_PATIENCE=60 STANDIN_LENIENT=1", 0);
+        job("driver-conformance", "2",
+            "TEST_NEEDED=the_driver_starts TEST_PATIENCE=60 STANDIN_LENIENT=1", 0);
     job(EXCHANGES, "2", "", 0);
     job(is_opencl ? LAYER("opencl") : LAYER("device-driver"), "2", "", 0);
     job(EXCHANGES, "2", "TEST_SEED=1 RDMA_PROGRESS=thread RDMA_TRANSPORT=msg", 0);

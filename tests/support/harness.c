@@ -232,7 +232,7 @@ static void close_after(const TTest *test)
     ctx = NULL;
 }
 
-static void run_test(const struct group *group, const TTest *test)
+static void run_test(const struct group *group, const TTest *test, bool verbose)
 {
     Suite *suite = suite_create(group->name);
     TCase *tcase = tcase_create(group->name);
@@ -253,7 +253,7 @@ static void run_test(const struct group *group, const TTest *test)
         end_job(test, tr_msg(srunner_results(runner)[0]));
     if (has_context)
         close_after(test);
-    if (me == 0 && getenv("TEST_VERBOSE"))
+    if (me == 0 && verbose)
         printf(TEST_PASSED "%6.2f s %s: %s\n", real_seconds() - start, group->name, test->name);
     fflush(stdout);
     srunner_free(runner);
@@ -284,10 +284,11 @@ int run_groups(const struct group *const *groups)
     int count = 0;
     for (uint64_t place = 0, first = number_from("TEST_FIRST", 0); *groups; groups++) {
         for (size_t i = 0; (*groups)->tests[i] && !job_skipped; i++) {
-            if (place++ < first)
-                continue;
-            run_test(*groups, *(*groups)->tests[i]);
-            count++;
+            const TTest *test = *(*groups)->tests[i];
+            const bool is_due = place++ >= first;
+            if (is_due || strcmp(test->name, getenv("TEST_NEEDED") ?: "") == 0)
+                run_test(*groups, test, is_due && getenv("TEST_VERBOSE"));
+            count += is_due;
         }
     }
     if (job_skipped && me == 0)
