@@ -111,11 +111,16 @@ END_TEST
 GROUP("fast-paths", SETUP_CONTEXT, &exchanges_puts_and_exact_sums_use_the_kernels,
       &exchanges_use_ipc, &large_puts_use_ipc, &small_puts_use_ipc);
 
-/* Comes first in a job with RDMA_DEVICE_MPI=on, which would otherwise test the bounce buffers. */
+/* Comes first in a job with RDMA_DEVICE_MPI=on, which would otherwise test the bounce buffers.
+ * With the stand-in, this MPI is made to pass for a GPU-aware one. */
 START_TEST(mpi_takes_device_memory)
 {
     app_free(APP_DEVICE, app_alloc(APP_DEVICE, 1));
     start_layer();
+    if (standin()) {
+        claimed_support = 1;
+        spied.reach = standin()->bytes_of;
+    }
     if (!rdmai_device_mpi_aware()) {
         skip_job("this MPI does not take device memory");
         stop_layer();
@@ -123,11 +128,13 @@ START_TEST(mpi_takes_device_memory)
     }
     if (!transport_is("msg"))
         return;
+    open_context();
     count_an_exchange(RING_GRID);
     expect_direct(RDMA_STAT_DEVICE_MPI, "an exchange");
     count_puts(1, MIB);
     expect_direct(RDMA_STAT_DEVICE_MPI, "a large put");
+    close_context();
 }
 END_TEST
 
-GROUP("gpu-aware-mpi", SETUP_CONTEXT, &mpi_takes_device_memory);
+GROUP("gpu-aware-mpi", SETUP_MPI, &mpi_takes_device_memory);

@@ -26,7 +26,7 @@
     "device-halo-protocols device-halo-receives device-halo-calls device-halo-thread-fault"
 /* What on_hardware names, and so need not take from the everyday jobs. */
 #define ON_HARDWARE                                                                                \
-    "fast-paths driver-conformance device-close " LAYER(                                           \
+    "fast-paths gpu-aware-mpi driver-conformance device-close " LAYER(                             \
         "device-driver opencl ") " " EXCHANGES MORE_HALOS
 #define BY_MPI "RDMA_DEVICE_MPI=on RDMA_DEVICE_IPC=off"
 #define AT_LENGTH "TEST_LONG=1 TEST_PATIENCE=90"
@@ -121,6 +121,7 @@ static void the_fast_paths(void)
                                      .says = "did not use IPC"});
     launch_on_device((struct launch){"fast-paths", "2", "STANDIN_FAIL=module", ONE_MPI, ANY_FAILURE,
                                      .says = "did not use the kernels"});
+    job("gpu-aware-mpi", "2", BY_MPI " RDMA_TRANSPORT=msg", ONE_MPI);
 }
 
 static void everyday(void)
@@ -228,6 +229,8 @@ static void on_hardware(const char *name)
     repeating = true;
     everyday();
     repeating = false;
+    if (strstr(name, "hip")) /* whose stand-in has these only as another version or GPU */
+        job("stream-order virtual-memory hip-last-error", "2", "", 0);
 
     job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=2 " BY_MPI " RDMA_TRANSPORT=msg", 0);
     across_settings("", 0);
@@ -247,5 +250,4 @@ JOBS()
     }
     everyday();
     thorough();
-    scripts_launch("gpu-aware-mpi");
 }
