@@ -197,7 +197,7 @@ static rdma_status_t describe_context(const rdma_t *ctx, const struct visitor *t
     describe_network(to, &ctx->net);
     tell(to, "waits", "%s",
          ctx->job.crowded ? "yield, as the node's processes run on fewer cores" : "");
-    describe_devices(to);
+    describe_devices(&(struct visitor){to->visit, to->data, "Kernels and IPC"});
     return RDMA_SUCCESS;
 }
 

@@ -19,10 +19,13 @@
     "random-lists patterns bounce-buffers"
 /* The slower tests of halos. They use a second device, after which the layer batches no copies. */
 #define MORE_HALOS " device-lattices device-halo-errors"
+/* Which way the bytes went. Nothing before these in a job may fall back. */
+#define PATHS "fallbacks device-paths"
 
 /* These need the stand-in throughout. So does a job that makes it misbehave, or must fail. */
 #define STANDIN_ONLY                                                                               \
-    "standin-rules driver-calls device-outbox-refusals device-ipc ipc-exports device-protocols "   \
+    "fallbacks standin-rules driver-calls device-outbox-refusals device-ipc ipc-exports "          \
+    "device-protocols "                                                                            \
     "device-halo-protocols device-halo-receives device-halo-calls device-halo-thread-fault"
 /* What on_hardware names, and so need not take from the everyday jobs. */
 #define ON_HARDWARE                                                                                \
@@ -124,6 +127,16 @@ static void the_fast_paths(void)
     job("gpu-aware-mpi", "2", BY_MPI " RDMA_TRANSPORT=msg", ONE_MPI);
 }
 
+/* Of three devices, the two processes get different ones. */
+static void with_fallbacks(void)
+{
+    job(PATHS, "2", "STANDIN_IPC=0", ONE_MPI);
+    job(PATHS, "2", "STANDIN_PEERS=0 STANDIN_DEVICES=3", ONE_MPI);
+    job(PATHS, "2", "STANDIN_FAIL=open TEST_FIRST=put", ONE_MPI);
+    job("fallbacks", "alone", "STANDIN_FAIL=module TEST_FIRST=sum", ONE_MPI);
+    job("fallbacks", "alone", "STANDIN_FAIL=module TEST_FIRST=sum RDMA_ON_ERROR=silent", ONE_MPI);
+}
+
 static void everyday(void)
 {
     plain("plugins float-traps", "2", "", QUICK);
@@ -133,14 +146,15 @@ static void everyday(void)
     without_a_working_device();
     job(LAYER("device-driver driver-calls device-ipc") " " EXCHANGES " device-halo-errors", "3",
         "STANDIN_SCHEDULE=late", QUICK);
-    job(EXCHANGES, "2", "STANDIN_SCHEDULE=early RDMA_TRANSPORT=rma", 0);
-    job(EXCHANGES " device-exact", "2",
+    job("device-paths " EXCHANGES, "2", "STANDIN_SCHEDULE=early RDMA_TRANSPORT=rma", 0);
+    job(PATHS " " EXCHANGES " device-exact", "2",
         "STANDIN_SCHEDULE=seeded RDMA_DEVICE_IPC=off STANDIN_FAIL=module", ONE_MPI);
-    job(EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
+    job("device-paths " EXCHANGES, "2x2", "STANDIN_SCHEDULE=late", 0);
     the_fast_paths();
+    with_fallbacks();
     job("late-runtime float-traps stream-order own-context virtual-memory", "2", "", QUICK);
-    job("ipc-exports device-outbox-refusals device-protocols device-halo-protocols "
-        "device-halo-receives",
+    job(PATHS " ipc-exports device-outbox-refusals device-protocols device-halo-protocols "
+              "device-halo-receives",
         "2", "", QUICK);
     job("device-halo-calls", "8", "", ONE_MPI);
     job("device-halo-thread device-halos device-faces device-indices device-lists "
@@ -162,7 +176,8 @@ static void everyday(void)
     job(LAYER("device-driver driver-calls device-ipc "
               "hip-last-error virtual-memory") " " EXCHANGES,
         "2", "STANDIN_SCHEDULE=seeded RDMA_TRANSPORT=msg", QUICK);
-    job("later-hip hip-last-error virtual-memory device-transfers device-outbox fence-waits "
+    job("later-hip " PATHS
+        " hip-last-error virtual-memory device-transfers device-outbox fence-waits "
         "device-faces device-halos device-halo-calls",
         "2", "STANDIN_HIP_MAJOR=7", ONE_MPI);
     job("hsa stream-order", "2", "STANDIN_XNACK=1", QUICK);
@@ -170,7 +185,7 @@ static void everyday(void)
                                      "STANDIN_LEAKS=0 RDMA_PROGRESS=thread", .flags = ONE_MPI});
 
     use("opencl");
-    job(LAYER("opencl") " " EXCHANGES, "2", "", ONE_MPI);
+    job(LAYER("opencl") " device-paths " EXCHANGES, "2", "", ONE_MPI);
 }
 
 static void across_settings(const char *more, unsigned flags)

@@ -1,5 +1,6 @@
 tests_check_rdma_SOURCES += \
 	tests/diag/checks.c \
+	tests/diag/device_paths.c \
 	tests/diag/stats.c \
 	tests/diag/traces.c
 EXTRA_DIST += \

@@ -64,10 +64,12 @@ check "a trace that the disk cuts short still opens" holds cut-0.json \
   'named("rdma_fence") | length > 0 and length < 1000'
 check "that is reported once" says 'cut-0.json: File too large; the trace ends here'
 check "RDMA_STATS prints one summary" says \
-  'rdma stats: processes 2, supersteps 2, halo exchanges 0' \
+  'rdma stats: processes 2, supersteps 2, halo exchanges 1' \
   'rdma stats: collectives 1, atomics 0' \
   'rdma stats: h-relation in bytes: largest 1000, mean 500 ' \
-  'rdma stats: bytes by path: direct 0, staged 1200, window 0, message 0' \
+  'rdma stats: bytes by path: direct 128, staged 1200, window 0, message 0' \
+  'rdma stats: fences, on a node: staged 1200: 0 from 1; 1 from 0' \
+  'rdma stats: plan 1 "u %s ", on a node: direct 128: 0 to 1; 1 to 0' \
   'the slowest is pid 1,'
 check "a profiler gets ranges with the rank's name" has_ranges
 finish

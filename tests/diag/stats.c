@@ -1,6 +1,9 @@
 /* Names of regions, and statistics through the API. Needs 3 processes or more on one node. */
+#include "context/context.h"
+#include "diag/neighbours.h"
 #include "support/faults.h"
 #include "support/operations.h"
+#include "support/stderr.h"
 
 #include <rdma_halo.h>
 
@@ -185,6 +188,56 @@ START_TEST(each_path_is_counted)
 }
 END_TEST
 
+/* Chunks are messages even where the plan has windows. */
+START_TEST(a_pipelined_exchange_is_counted)
+{
+    const size_t size = sizeof from;
+    const rdma_box_t source = {.lo = {(int64_t)size * me}, .count = {size}, .array = 0};
+    const rdma_box_t target = {.lo = {(int64_t)size * left}, .count = {size}, .array = 1};
+    const rdma_boxes_t boxes = {.ndims = 1,
+                                .nsources = 1,
+                                .ntargets = 1,
+                                .sources = &source,
+                                .targets = &target,
+                                .narrays = 2};
+    rdma_halo_t *halo = NULL;
+    OK(rdma_halo_create_boxes(ctx, &boxes, RDMA_TYPE_BYTE, 1, 0, &halo));
+    OK(rdma_stats_start(ctx));
+    OK(rdma_halo_exchange(halo, (void *[]){from, to}));
+    const bool far = transport_is("rma") || transport_is("msg");
+    ck_assert_int_ge(counter(far ? RDMA_STAT_MPI_MESSAGE : RDMA_STAT_DIRECT), size);
+    ck_assert_int_eq(counter(RDMA_STAT_WINDOW), 0);
+}
+END_TEST
+
+/* The pids are those of a far larger job, and come in no order. */
+START_TEST(the_summary_abbreviates_neighbours)
+{
+    struct neighbours *all = rdmai_neighbours_open();
+    static size_t order[4000];
+    shuffle(&(uint64_t){1}, order, COUNT_OF(order));
+    for (size_t i = 0; i < 2 * COUNT_OF(order); i++) {
+        const int pid = 10 + (int)order[i % COUNT_OF(order)];
+        if (me < 3 && pid != 100 + me)
+            rdmai_neighbours_add(all, &(struct path_event){0, pid, false, RDMA_STAT_WINDOW, 1});
+        if (me == 1 && pid % 2 == 0)
+            rdmai_neighbours_add(
+                all, &(struct path_event){(uint64_t)pid * 100, pid, true, RDMA_STAT_BOUNCED, 2});
+    }
+    catch_stderr();
+    OK(rdmai_neighbours_print(all, &ctx->job));
+    const char *text = caught_stderr();
+    rdmai_neighbours_close(all);
+    ck_assert_str_eq(text, me > 0
+                               ? ""
+                               : "rdma stats: fences, between nodes: window 23994: 0 from 10-99, "
+                                 "101-4009; 1 from 10-100, 102-4009; 2 from 10-101, 103-4009\n"
+                                 "rdma stats: plans from 31 on, on a node: bounced 8000: 1 to "
+                                 "10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32, 34, 36, 38, 40, "
+                                 "42, 44, 46, 48, 50, 52, 54, 56; and 1976 more pairs\n");
+}
+END_TEST
+
 /* The laggard enters each fence only after all others have, however busy the machine is. */
 START_TEST(the_slowest_process_is_named)
 {
@@ -207,4 +260,5 @@ END_TEST
 GROUP("stats", SETUP_CONTEXT, &messages_use_a_name, &counting_must_be_asked_for,
       &the_h_relation_is_counted, &collectives_are_counted,
       &atomics_and_indexed_transfers_are_counted, &each_path_is_counted,
+      &a_pipelined_exchange_is_counted, &the_summary_abbreviates_neighbours,
       &the_slowest_process_is_named);

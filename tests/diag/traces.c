@@ -140,6 +140,12 @@ START_TEST(a_summary_is_printed)
     OK(rdma_broadcast(ctx, NULL, NULL, 0, 0));
     OK(rdma_fence_begin(ctx));
     OK(rdma_fence_end(ctx));
+    rdma_halo_t *halo = NULL;
+    const rdma_face_t face = {.pid = right, .send_size = 64, .receive_size = 64};
+    OK(rdma_halo_create_faces(ctx, 1, &face, 0, &halo));
+    OK(rdma_halo_set_name(halo, "u\n%s\033"));
+    OK(rdma_halo_exchange(halo, NULL));
+    OK(rdma_halo_destroy(halo));
     meet();
     if (me == 1)
         pause_ms(300);

@@ -39,6 +39,8 @@ tests_check_rdma_SOURCES += \
 	tests/support/runner.c \
 	tests/support/runner.h \
 	tests/support/spies.c \
+	tests/support/stderr.c \
+	tests/support/stderr.h \
 	tests/support/spies.h \
 	tests/support/trials.h \
 	tests/support/vendor.c \

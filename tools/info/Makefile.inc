@@ -3,6 +3,8 @@ tools_info_rdma_info_SOURCES = \
 	tools/info/facts.c \
 	tools/info/facts.h \
 	tools/info/main.c \
+	tools/info/paths.c \
+	tools/info/paths.h \
 	tools/info/selftest.c \
 	tools/info/selftest.h \
 	tools/info/table.c \

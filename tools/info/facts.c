@@ -41,7 +41,7 @@ static const char *find_value(const struct facts *facts, const struct fact *want
 }
 
 /* Pid 0 names the rows, because a node that loads another librdma may have other facts. */
-rdma_status_t print_library(rdma_t *ctx)
+rdma_status_t print_library(rdma_t *ctx, const char *group)
 {
     struct facts facts = {0};
     const rdma_status_t status = rdma_describe(ctx, keep_fact, &facts);
@@ -51,6 +51,8 @@ rdma_status_t print_library(rdma_t *ctx)
     for (int i = 0; i < rows; i++) {
         struct fact row = i < facts.count ? facts.items[i] : previous;
         MPI_Bcast(&row, sizeof row, MPI_BYTE, 0, MPI_COMM_WORLD);
+        if (group && strcmp(row.group, group) != 0)
+            continue;
         if (strcmp(row.group, previous.group) != 0)
             print_heading(row.group);
         print_row(row.name, "%s", find_value(&facts, &row));

@@ -5,8 +5,9 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-/* Prints what rdma_describe tells, and returns this process's status from it. */
-rdma_status_t print_library(rdma_t *ctx);
+/* Prints one group of what rdma_describe tells, or with NULL all. Returns this process's status
+ * from that call. */
+rdma_status_t print_library(rdma_t *ctx, const char *group);
 
 void print_nodes(void);
 

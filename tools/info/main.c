@@ -10,8 +10,8 @@
 static const char usage[] =
     "usage: mpiexec -n PROCESSES rdma-info\n\n"
     "Prints which librdma is loaded, the MPI, the settings, the nodes, the path to each kind of\n"
-    "peer and the devices, and then runs a self-test. Start it as you start your own job. The\n"
-    "exit status is 0 if the self-test passed.\n";
+    "peer and the devices. It then runs a self-test, and says which way its bytes went. Start it\n"
+    "as you start your own job. The exit status is 0 if the self-test passed.\n";
 
 static void print_error(rdma_status_t status, const char *message, void *unused)
 {
@@ -33,7 +33,7 @@ static void adapt_settings(bool valid)
 /* What needs no context comes first, so that it is there even if rdma_init fails or hangs. */
 static bool report(void)
 {
-    adapt_settings(print_library(NULL) == RDMA_SUCCESS);
+    adapt_settings(print_library(NULL, NULL) == RDMA_SUCCESS);
     print_nodes();
 
     rdma_t *ctx = NULL;
@@ -48,8 +48,12 @@ static bool report(void)
         return false;
     }
     prepare_selftest(ctx);
-    print_library(ctx);
-    const bool passed = run_selftest(ctx, print_devices());
+    print_library(ctx, "Paths");
+    const bool on_devices = print_devices();
+    const bool tested = run_selftest(ctx, on_devices);
+    const bool passed = probe_paths(ctx, on_devices) && tested;
+    if (on_devices)
+        print_library(ctx, "Kernels and IPC");
     print_heading(passed ? "The self-test passed." : "The self-test FAILED.");
     return rdma_finalize(ctx) == RDMA_SUCCESS && passed;
 }

@@ -5,7 +5,7 @@
 #include <rdma.h>
 #include <stdbool.h>
 
-/* Both functions are collective. They end the job if a call fails, because the other processes may
+/* All functions are collective. They end the job if a call fails, because the other processes may
  * then be anywhere. */
 
 /* Registers the trials' memory and makes one large put, at which the library times MPI's windows
@@ -14,5 +14,8 @@ void prepare_selftest(rdma_t *ctx);
 
 /* Prints a row for each trial, and returns whether all passed on all processes. */
 bool run_selftest(rdma_t *ctx, bool on_devices);
+
+/* The same, but each row says which way a put or an exchange went to a peer. */
+bool probe_paths(rdma_t *ctx, bool on_devices);
 
 #endif

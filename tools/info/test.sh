@@ -29,6 +29,8 @@ on_one_node() {
     'on the node +shm: .*two copies, as RDMA_SINGLE_COPY is off' 'to other nodes +no such peer' \
     'RDMA_DEVICE_LIBRARY +off \(default\)' \
     'RDMA_SINGLE_COPY +off$' 'RDMA_DENSE_MAX +16 \(default\)' 'unknown +RDMA_TIMOUT$' \
+    'host small put +staged$' 'host large put +staged$' 'rdma_alloc memory +direct$' \
+    'host halo +direct$' \
     'halo +ok$' 'device memory +skipped' '^The self-test passed'
   [[ $(<"$work/trace-0") == "the job's" ]] || fail "a trace was overwritten"
   diff <(grep -oP '^  \KRDMA_\w+' "$work/said" | sort) \
@@ -45,6 +47,13 @@ loads_another_library() {
     "file +$work/other/librdma.so.0\$" 'to itself +self: other copies$' 'self-test passed'
 }
 
+# on_standin PATTERN...
+on_standin() {
+  local -x RDMA_DEVICE_BACKEND=cuda RDMA_DEVICE_LIBRARY=$top_builddir/tests/support/standin/cuda.so
+  [[ -e $RDMA_DEVICE_LIBRARY ]] || skip "the stand-in for CUDA is not built"
+  reports 0 2 'self-test passed' "$@"
+}
+
 check "on one node" on_one_node
 check "reports on the library that is loaded" loads_another_library
 check "a wrong argument" ends_with 2 "usage: mpiexec" "$info" --frobnicate
@@ -53,7 +62,14 @@ if [[ -z ${TEST_QUICK:-} ]]; then
     'library +[A-Z]' 'RDMA_TRANSPORT +"tcp " is invalid' '^rdma_init FAILED'
   check "on two nodes" reports 0 2x2 'count +2$' 'host1: 2 processes.*\[pids 2-3\]' \
     'to other nodes +(rma: windows|msg: messages) were faster$' \
-    'timed +windows [0-9.]+ us, messages [0-9.]+ us' 'self-test passed'
+    'timed +windows [0-9.]+ us, messages [0-9.]+ us' 'self-test passed' \
+    'host halo +direct +\[pids 0, 2\]$' '^ +message +\[pids 1, 3\]$' 'host halo +message$' \
+    'that pid is +on another host$'
+  check "on devices" on_standin 'device large put +device IPC$' \
+    'device halo +device IPC, with kernels$' 'kernels +loaded$'
+  STANDIN_IPC=0 STANDIN_FAIL=module check "on devices that have neither IPC nor kernels" on_standin \
+    'device small put +bounced$' 'device large put +bounced$' 'device halo +host packed$' \
+    'kernels +0 of [0-9]+ loaded: cuModule' 'IPC refused an export +[a-z]'
   RDMA_DEVICE_BACKEND=auto check "with whatever device there is" reports 0 alone \
     'device memory +(ok|skipped)' 'self-test passed'
 fi
