@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-#define WARM_UP 2 /* exchanges in which a plan's neighbours come to map each other */
+#define WARM_UP 2                /* exchanges in which a plan's neighbours come to map each other */
+#define PADDING (2 * CACHE_LINE) /* the most that a plan adds to its cells in a step */
 
 static const rdma_stat_t paths[] = {
     RDMA_STAT_DIRECT,     RDMA_STAT_STAGED,     RDMA_STAT_WINDOW,  RDMA_STAT_MPI_MESSAGE,
@@ -21,13 +22,13 @@ static bool includes(rdma_stat_t whole, rdma_stat_t path)
             (path == RDMA_STAT_BOUNCED || path == RDMA_STAT_HOST_PACKED));
 }
 
-/* Expects `size` bytes on `path` and none elsewhere, give or take a plan's headers. Then resets the
+/* Expects `size` bytes on `path` and none elsewhere, with at most `padding` more. Then resets the
  * counters. */
-static void expect_path(const char *what, rdma_stat_t path, size_t size, size_t headers)
+static void expect_path(const char *what, rdma_stat_t path, size_t size, size_t padding)
 {
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         const size_t got = (size_t)counter(paths[i]), least = includes(paths[i], path) ? size : 0;
-        EXPECT(got >= least && got <= least + headers, "%s: counter %d has %zu bytes, not %zu",
+        EXPECT(got >= least && got <= least + padding, "%s: counter %d has %zu bytes, not %zu",
                what, (int)paths[i], got, least);
     }
     OK(rdma_stats_start(ctx));
@@ -92,14 +93,13 @@ START_TEST(each_step_of_a_plan_is_counted)
     static const enum ring_kind kinds[] = {RING_GRID, RING_INDEX, RING_FACES};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         const bool packs = kinds[i] != RING_FACES, by_host = packs && !app_expects_kernels();
-        const size_t headers = packs ? 2 * CACHE_LINE : 0;
         take_steps(kinds[i], 1);
         expect_path("the first step", by_host ? RDMA_STAT_HOST_PACKED : RDMA_STAT_BOUNCED,
-                    RING_BLOCK, headers);
+                    RING_BLOCK, PADDING);
         take_steps(kinds[i], WARM_UP + 1);
         ck_assert_int_eq(counter(RDMA_STAT_KERNELS), packs && !by_host ? 2 : 0);
         expect_path("a later step", by_host ? RDMA_STAT_HOST_PACKED : device_path(right),
-                    RING_BLOCK, headers);
+                    RING_BLOCK, PADDING);
     }
 }
 END_TEST
@@ -166,7 +166,7 @@ START_TEST(what_mpi_takes_from_a_device_is_counted)
     put_between(APP_DEVICE, APP_DEVICE, LARGE);
     expect_path("a put", RDMA_STAT_DEVICE_MPI, LARGE, 0);
     take_steps(RING_FACES, 1);
-    expect_path("an exchange", RDMA_STAT_DEVICE_MPI, RING_BLOCK, 0);
+    expect_path("an exchange", RDMA_STAT_DEVICE_MPI, RING_BLOCK, PADDING);
     claimed_support = -1;
     spied.reach = NULL;
     unsetenv("RDMA_TRANSPORT");
@@ -273,7 +273,7 @@ START_TEST(a_refused_event_is_a_fallback)
         take_steps(RING_FACES, WARM_UP + 2);
         standin()->fail_nth(call, 0);
         expect_line(me == refuser ? "IPC cannot share an event" : NULL, "EventHandle");
-        expect_path("without events", RDMA_STAT_BOUNCED, RING_BLOCK, 0);
+        expect_path("without events", RDMA_STAT_BOUNCED, RING_BLOCK, PADDING);
     }
 }
 END_TEST

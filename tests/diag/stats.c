@@ -1,5 +1,4 @@
 /* Names of regions, and statistics through the API. Needs 3 processes or more on one node. */
-#include "context/context.h"
 #include "diag/neighbours.h"
 #include "support/faults.h"
 #include "support/operations.h"
@@ -192,8 +191,10 @@ END_TEST
 START_TEST(a_pipelined_exchange_is_counted)
 {
     const size_t size = sizeof from;
-    const rdma_box_t source = {.lo = {(int64_t)size * me}, .count = {size}, .array = 0};
-    const rdma_box_t target = {.lo = {(int64_t)size * left}, .count = {size}, .array = 1};
+    const rdma_box_t source = {
+        .first = {(int64_t)size * me}, .count = {size}, .stride = {1}, .array = 0};
+    const rdma_box_t target = {
+        .first = {(int64_t)size * left}, .count = {size}, .stride = {1}, .array = 1};
     const rdma_boxes_t boxes = {.ndims = 1,
                                 .nsources = 1,
                                 .ntargets = 1,
@@ -225,7 +226,8 @@ START_TEST(the_summary_abbreviates_neighbours)
                 all, &(struct path_event){(uint64_t)pid * 100, pid, true, RDMA_STAT_BOUNCED, 2});
     }
     catch_stderr();
-    OK(rdmai_neighbours_print(all, &ctx->job));
+    OK(rdmai_neighbours_print(all,
+                              &(struct job){.comm = MPI_COMM_WORLD, .pid = me, .nprocs = nprocs}));
     const char *text = caught_stderr();
     rdmai_neighbours_close(all);
     ck_assert_str_eq(text, me > 0

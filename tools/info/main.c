@@ -3,6 +3,7 @@
 #include "selftest.h"
 #include "table.h"
 
+#include <rdma_device.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,7 @@ static bool report(void)
     if (on_devices)
         print_library(ctx, "Kernels and IPC");
     print_heading(passed ? "The self-test passed." : "The self-test FAILED.");
-    return rdma_finalize(ctx) == RDMA_SUCCESS && passed;
+    return rdma_finalize(ctx) == RDMA_SUCCESS && rdma_device_finalize() == RDMA_SUCCESS && passed;
 }
 
 int main(int argc, char **argv)
