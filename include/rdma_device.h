@@ -218,9 +218,14 @@ RDMA_API rdma_status_t rdma_event_synchronize(rdma_event_t *event);
  *  synchronises the device. Both hold for host memory too, which kernels can write. NULL means
  *  none; the vendor's NULL stream is adopted like any other. A step whose stream is being captured
  *  into a graph is #RDMA_ERR_ARGUMENT. Errors go to the context's handler.
+ *
+ *  A fence that neither reads nor writes the caller's memory does not wait for the stream, so its
+ *  end does not say that the work there is complete.
  *  @{ */
 
 /** Gives the fences of @p ctx a stream. Local.
+ *
+ *  A change of stream first waits for the work that earlier fences came after.
  *
  *  @retval RDMA_ERR_BUSY  A split fence is open. */
 RDMA_API rdma_status_t rdma_set_stream(rdma_t *ctx, rdma_stream_t *stream);

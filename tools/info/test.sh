@@ -65,7 +65,7 @@ if [[ -z ${TEST_QUICK:-} ]]; then
     'timed +windows [0-9.]+ us, messages [0-9.]+ us' 'self-test passed' \
     'host halo +direct +\[pids 0, 2\]$' '^ +message +\[pids 1, 3\]$' 'host halo +message$' \
     'that pid is +on another host$'
-  check "on devices" on_standin 'device large put +device IPC$' \
+  check "on devices" on_standin 'device small put +device IPC' 'device large put +device IPC$' \
     'device halo +device IPC, with kernels$' 'kernels +loaded$'
   STANDIN_IPC=0 STANDIN_FAIL=module check "on devices that have neither IPC nor kernels" on_standin \
     'device small put +bounced$' 'device large put +bounced$' 'device halo +host packed$' \
