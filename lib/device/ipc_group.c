@@ -42,10 +42,12 @@ static void fall_back(const struct job *job, enum fallback kind, const char *cau
         rdmai_fall_back(job, kind, cause);
 }
 
+/* The first cause is kept, as the driver is asked about an allocation only once. */
 static bool refuse(const struct job *job, struct ipc_group *group, enum fallback kind)
 {
+    if (!group->cause[0] || group->refusal != kind)
+        memcpy(group->cause, job->cause, CAUSE_MAX);
     group->refusal = kind;
-    memcpy(group->cause, job->cause, CAUSE_MAX);
     return false;
 }
 

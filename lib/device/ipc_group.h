@@ -42,7 +42,7 @@ struct ipc_group {
     rdma_event_t *events[IPC_EVENTS];
     struct device_handle event_handles[IPC_EVENTS];
 
-    /* Of the latest offer that could not be made. */
+    /* Why an offer could not be made. */
     enum fallback refusal;
     char cause[CAUSE_MAX];
 };

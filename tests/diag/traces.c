@@ -144,6 +144,7 @@ START_TEST(a_summary_is_printed)
     const rdma_face_t face = {.pid = right, .send_size = 64, .receive_size = 64};
     OK(rdma_halo_create_faces(ctx, 1, &face, 0, &halo));
     OK(rdma_halo_set_name(halo, "u\n%s\033"));
+    OK(rdma_halo_send_buffer(halo, 0, &(void *){NULL}));
     OK(rdma_halo_exchange(halo, NULL));
     OK(rdma_halo_destroy(halo));
     meet();
