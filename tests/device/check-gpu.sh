@@ -87,7 +87,7 @@ libraries=(cupy torch torch-expandable numba jax)
 declare -A job_of=()
 if [[ $GPU == standin-* ]]; then
   # The stand-in is slow, and its times mean nothing.
-  heat_size=(24 10) bench_limit=120 bench_options=(--seconds 0.1)
+  heat_size=(24 10) bench_limit=200 bench_options=(--seconds 0.1)
   libraries+=(numpy)
   export TEST_PATIENCE=120
 fi

@@ -24,9 +24,9 @@
 
 /* These need the stand-in throughout. So does a job that makes it misbehave, or must fail. */
 #define STANDIN_ONLY                                                                               \
-    "fallbacks standin-rules driver-calls device-outbox-refusals device-ipc ipc-exports "          \
-    "device-protocols "                                                                            \
-    "device-halo-protocols device-halo-receives device-halo-calls device-halo-thread-fault"
+    "standin-rules driver-calls device-fault fallbacks device-ipc ipc-exports device-protocols "   \
+    "device-outbox-refusals device-halo-protocols device-halo-receives device-halo-calls "         \
+    "device-halo-thread-fault"
 /* What on_hardware names, and so need not take from the everyday jobs. */
 #define ON_HARDWARE                                                                                \
     "fast-paths gpu-aware-mpi driver-conformance device-close " LAYER(                             \
@@ -57,7 +57,8 @@ static bool has_word(const char *words, const char *word)
 static bool needs_standin(const struct launch *job)
 {
     for (const char *at = job->settings; (at = strstr(at, "STANDIN_")); at++) {
-        if (strstr(at, "STANDIN_SCHEDULE=") != at && strstr(at, "STANDIN_SEED=") != at)
+        if (strstr(at, "STANDIN_SCHEDULE=") != at && strstr(at, "STANDIN_SEED=") != at &&
+            strstr(at, "STANDIN_LEAKS=") != at)
             return true;
     }
     return job->status != 0 || job->says;
@@ -244,8 +245,8 @@ static void on_hardware(const char *name)
     repeating = true;
     everyday();
     repeating = false;
-    if (strstr(name, "hip")) /* whose stand-in has these only as another version or GPU */
-        job("stream-order virtual-memory hip-last-error", "2", "", 0);
+    if (strstr(name, "hip")) /* whose stand-in runs this only as a GPU that faults pages in */
+        job("stream-order", "2", "", 0);
 
     job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=2 " BY_MPI " RDMA_TRANSPORT=msg", 0);
     across_settings("", 0);

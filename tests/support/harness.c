@@ -201,7 +201,7 @@ static void end_hung_job(int unused)
     dprintf(STDERR_FILENO, "pid %d: %s: %sTEST_PATIENCE is over, in:\n", me, current_test,
             test_position);
     backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDERR_FILENO);
-    pause_ms(300);
+    sleep(1);
     _exit(EXIT_FAILURE);
 }
 /* NOLINTEND(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp) */

@@ -112,8 +112,8 @@ static size_t add_words(char **words, size_t count, const char *text)
 struct running {
     struct launch job; /* whose `groups` and `settings` may be gone, and so have copies here */
     char groups[1024], settings[400], name[1500];
-    size_t first; /* so many tests are left out, as earlier launches have tried them */
     int launches;
+    size_t first; /* so many tests are left out, as earlier launches have tried them */
     FILE *output;
     double start;
     pid_t child;
