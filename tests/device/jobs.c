@@ -250,7 +250,7 @@ static void on_hardware(const char *name)
 
     job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=2 " BY_MPI " RDMA_TRANSPORT=msg", 0);
     across_settings("", 0);
-    job("huge-device-memory huge-device-exact", "alone", "TEST_PATIENCE=90", 0);
+    job("huge-device-memory huge-device-exact", "alone", "", 0);
     job("gpu-aware-mpi " EXCHANGES, "2", "TEST_SEED=3 " BY_MPI " RDMA_TRANSPORT=rma", 0);
     job(EXCHANGES, "2", "TEST_SEED=1000 " AT_LENGTH, 0);
     job(EXCHANGES, "3", "TEST_SEED=2000 " AT_LENGTH " RDMA_PROGRESS=thread", 0);
