@@ -561,9 +561,9 @@ RDMA_API rdma_status_t rdma_fence(rdma_t *ctx);
  *
  *  Until rdma_fence_end(), the caller may read sources and call MPI, but writes no source and
  *  touches no destination. Transfers, fences, registration and rdma_finalize() are #RDMA_ERR_BUSY.
- *  The fence makes progress whenever the thread waits in the library, but one with atomics ends for
- *  nobody until all have called rdma_fence_end(). If any process refuses the fence, that call
- *  returns the error. */
+ *  The fence makes progress whenever the thread waits in the library, and with
+ *  `RDMA_PROGRESS=thread` at all times. But one with atomics ends for nobody until all have called
+ *  rdma_fence_end(). If any process refuses the fence, that call returns the error. */
 RDMA_API rdma_status_t rdma_fence_begin(rdma_t *ctx);
 
 /** Makes progress on the open fence without waiting.

@@ -43,7 +43,8 @@ RDMA_API rdma_status_t rdma_halo_exchange(rdma_halo_t *halo, void *const *data);
  *  rdma_halo_end().
  *
  *  It waits in two cases. With `RDMA_TRANSPORT=rma`, some MPIs need each neighbour to be inside MPI
- *  or this library. Where device cells travel through the host, the device must pack them first.
+ *  or this library. Where device cells travel through the host, the device must pack them first,
+ *  unless the plan has a stream and `RDMA_PROGRESS=thread` is in effect.
  *
  *  A refused call sends nothing, and the neighbours go on waiting until it is made again.
  *
