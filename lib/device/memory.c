@@ -5,8 +5,9 @@
 
 static struct ranges allocations;
 
-/* Until an array has crossed from one chunk into another, its first byte shows whether it lives. */
-static atomic_bool crossed_chunks;
+/* The highest id of a chunk from which an array has crossed into another. With a higher id, an
+ * array's first byte shows whether it lives. */
+static _Atomic uint64_t last_crossed;
 
 struct allocation *rdmai_memory_find(const void *address)
 {
@@ -94,7 +95,10 @@ bool rdmai_device_covers(struct device_allocation *allocation, const char *first
         allocation->size = (size_t)(chunk.base - allocation->base) + chunk.size;
         allocation->spans_chunks = true;
     }
-    crossed_chunks = true;
+    for (uint64_t last = last_crossed;
+         last < allocation->id &&
+         !atomic_compare_exchange_weak(&last_crossed, &last, allocation->id);)
+        continue;
     return true;
 }
 
@@ -102,7 +106,7 @@ bool rdmai_device_is_live(const void *address, size_t size, uint64_t id)
 {
     const struct backend *owner = backend();
     struct device_allocation allocation;
-    if (!crossed_chunks && owner && owner->confirms && owner->confirms(address, id))
+    if (id > last_crossed && owner && owner->confirms && owner->confirms(address, id))
         return true;
     return rdmai_device_classify(address, &allocation) && allocation.id == id &&
            rdmai_device_covers(&allocation, address, size);
