@@ -180,7 +180,7 @@ JOBS()
     plain("progress queue-memory huge-regions thread-handover thread-queues", "3", "", QUICK);
     plain("progress queue-memory huge-regions thread-queues", "2", SPARSE, 0);
     plain("progress overlap", "2", "RDMA_SINGLE_COPY=off", ONE_MPI);
-    plain("progress overlap", "2x2", "", 0);
+    plain("progress overlap overlap-on-two-nodes", "2x2", "", 0);
     aborting("timeouts failed-queues", "4", "", 0);
     aborting("timeouts", "2x2", "", 0);
     aborting("timeouts", "4", "RDMA_TRANSPORT=msg", SOAK);

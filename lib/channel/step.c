@@ -155,7 +155,9 @@ rdma_status_t rdmai_channel_finish(rdma_t *ctx, struct channel *channel)
                                              : RDMA_SUCCESS;
 }
 
-/* A message that nobody received would match the next plan with the same tag. */
+/* A message that nobody received would match the next plan with the same tag. A process whose
+ * message was longer than its peer's may finish while MPI still reads it (msg/endpoint.c), so none
+ * returns before all have finished. */
 rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel)
 {
     int64_t last = channel->in_flight ? (int64_t)channel->endpoints.step : 0;
@@ -171,5 +173,5 @@ rdma_status_t rdmai_channel_drain(rdma_t *ctx, struct channel *channel)
         TRY(channel_send(ctx, channel));
         TRY(rdmai_channel_finish(ctx, channel));
     }
-    return RDMA_SUCCESS;
+    return last > 0 ? rdmai_barrier(&ctx->job, ctx->job.comm) : RDMA_SUCCESS;
 }

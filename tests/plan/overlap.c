@@ -5,6 +5,7 @@
 #include "support/beacon.h"
 #include "support/harness.h"
 
+#include <rdma_binding.h>
 #include <rdma_halo.h>
 #include <stdio.h>
 
@@ -207,6 +208,43 @@ START_TEST(receives_are_posted_before_packing)
 }
 END_TEST
 
+/* On two nodes of two. The large face from the same node makes the exchange a pipelined one. */
+START_TEST(a_pipeline_posts_its_receives_before_packing)
+{
+    bool (*const before)(const char *) = may_call_mpi;
+    const size_t large = 256 * KIB, small = 64;
+    const int pids[] = {me ^ 1, me ^ 2, me ^ 3};
+    rdma_box_t source = {.first = {me * (int64_t)large}, .count = {large}, .stride = {1}};
+    rdma_box_t targets[COUNT_OF(pids)];
+    uint64_t keys[4];
+    ck_assert_int_eq(nprocs, COUNT_OF(keys));
+    for (size_t i = 0; i < COUNT_OF(pids); i++)
+        targets[i] = (rdma_box_t){.first = {pids[i] * (int64_t)large},
+                                  .count = {i == 0 ? large : small},
+                                  .stride = {1},
+                                  .offset = (i + 1) * large};
+    const rdma_boxes_t boxes = {.ndims = 1,
+                                .nsources = 1,
+                                .ntargets = COUNT_OF(pids),
+                                .sources = &source,
+                                .targets = targets,
+                                .narrays = 1};
+    OK(rdma_halo_create_boxes(ctx, &boxes, RDMA_TYPE_BYTE, 1, 0, &plan.halo));
+    rewritten = plan.array = must_allocate(4 * large);
+    plan.size = large;
+    plan.key = 0;
+    may_call_mpi = rewrite_on_receive;
+    OK(rdma_halo_exchange(plan.halo, (void *[]){plan.array}));
+    may_call_mpi = before;
+    MPI_Allgather(&plan.key, 1, MPI_UINT64_T, keys, 1, MPI_UINT64_T, MPI_COMM_WORLD);
+    for (size_t i = 0; i < COUNT_OF(pids); i++)
+        EXPECT(is_filled(plan.array + targets[i].offset, targets[i].count[0],
+                         keys[pids[i]] * (uint64_t)nprocs + (uint64_t)pids[i], 0),
+               "pid %d packed before its last receive", pids[i]);
+    close_plan();
+}
+END_TEST
+
 /* Gives the swap's status. A process that `lingers` ends only after all others have. */
 static rdma_status_t swap_line(size_t size, bool lingers)
 {
@@ -242,5 +280,23 @@ START_TEST(swaps_of_unequal_parts_are_refused)
 }
 END_TEST
 
+/* The process that never began answers with its whole capacity, from a buffer that it then frees.
+ */
+START_TEST(a_short_swap_is_abandoned_with_its_context)
+{
+    char face[8] = "";
+    const void *sent[] = {face};
+    void *received[] = {face};
+    OK(create_line(40 * MIB));
+    if (is_caller())
+        OK(rdma_halo_swap_begin(plan.halo, 1, sizeof face, sent, sent, received, received));
+    OK(rdma_halo_destroy_later(plan.halo, 1));
+    close_context();
+    open_context();
+}
+END_TEST
+
 GROUP("overlap", SETUP_CONTEXT, &a_neighbour_finishes_while_the_caller_computes,
-      &receives_are_posted_before_packing, &swaps_of_unequal_parts_are_refused);
+      &receives_are_posted_before_packing, &swaps_of_unequal_parts_are_refused,
+      &a_short_swap_is_abandoned_with_its_context);
+GROUP("overlap-on-two-nodes", SETUP_CONTEXT, &a_pipeline_posts_its_receives_before_packing);

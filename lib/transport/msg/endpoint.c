@@ -47,7 +47,8 @@ static COLD rdma_status_t add_part(struct network *net, int tag, struct endpoint
 }
 
 /* The peer adds its parts only in its next call, for which this end must not wait. So MPI is left
- * to complete them: the receives write nothing, and the peer does not read what the sends bring. */
+ * to complete them: the receives write nothing, and the peer does not read what the sends bring.
+ * The outbox may therefore be written again, but not freed until the peer has ended its step. */
 static COLD rdma_status_t disregard_parts(struct network *net, struct endpoint *endpoint,
                                           size_t first)
 {
