@@ -106,6 +106,9 @@ struct backend {
     /* Whether `address` is device memory. It may be called as soon as `bind` has run, and starts
      * nothing. */
     bool (*inspect)(const void *address, struct device_allocation *allocation);
+    /* Or NULL, if `inspect` gives a chunk's own bounds. Else it puts them in place of those of the
+     * reserved addresses, if the device is open. False if `address` lies in a gap. */
+    bool (*narrow_to_chunk)(const void *address, struct device_allocation *allocation);
     /* Or NULL, if `maybe_chunk` is as much as is known: whether the allocation is a chunk. */
     bool (*is_chunk)(const struct device_allocation *allocation);
     /* Or NULL. True only if `inspect` would give this id, and cheaper. */

@@ -74,7 +74,7 @@ struct device_allocation {
 };
 
 /* Whether `address` is device or managed memory; pinned memory is the host's. Loads nothing, and
- * says no until rdmai_device_active is set. Costs a lock and one call of the driver. */
+ * says no until rdmai_device_active is set. Costs a lock and a call or two of the driver. */
 bool rdmai_device_classify(const void *address, struct device_allocation *allocation);
 
 /* Whether `size` bytes from `first` stay in `allocation`, or in chunks of virtual memory with no

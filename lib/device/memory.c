@@ -57,7 +57,8 @@ bool rdmai_device_classify(const void *address, struct device_allocation *alloca
     rdmai_layer_open(rdmai_layer_job(), owner->id, allocation->device);
     if (allocation->managed)
         allocation->device = device_for_managed(owner, allocation->device);
-    return true;
+    return !allocation->maybe_chunk || !owner->narrow_to_chunk ||
+           owner->narrow_to_chunk(address, allocation);
 }
 
 static bool is_chunk(const struct device_allocation *allocation)

@@ -89,7 +89,7 @@ END_TEST
 START_TEST(memory_is_shared_whatever_the_driver_says_of_it)
 {
     start_layer();
-    for (unsigned quirks = 1; quirks <= (STANDIN_DENIES_IPC | STANDIN_NO_MAPPINGS); quirks++) {
+    for (unsigned quirks = 1; quirks <= (STANDIN_DENIES_IPC | STANDIN_HIDES_CHUNKS); quirks++) {
         struct device_handle handle;
         char *bytes = app_alloc(APP_DEVICE, SMALL);
         standin()->set_quirks(quirks);

@@ -73,5 +73,21 @@ START_TEST(a_poll_or_a_refusal_leaves_none)
 }
 END_TEST
 
+START_TEST(a_poll_keeps_the_error_wherever_the_runtime_does)
+{
+    bool done = true;
+    SKIP_UNLESS(standin(), "only the stand-in can change its ways");
+    rdma_stream_t *stream = app_stream_open();
+    struct app_gate *gate = app_shut_gate(stream);
+    standin()->set_quirks(STANDIN_KEEPS_ERRORS);
+    const int error = app_cause_error();
+    DONE(rdmai_stream_query(&layer_job, stream, &done));
+    ck_assert(!done && last_error() == error);
+    standin()->set_quirks(0);
+    app_open_gate(gate);
+    app_stream_close(stream);
+}
+END_TEST
+
 GROUP("hip-last-error", SETUP_CONTEXT, &the_applications_error_survives,
-      &a_poll_or_a_refusal_leaves_none);
+      &a_poll_or_a_refusal_leaves_none, &a_poll_keeps_the_error_wherever_the_runtime_does);

@@ -4,6 +4,8 @@
 
 #include "support/halo_ring.h"
 
+#include <pthread.h>
+
 #define CHUNKS 4
 #define LARGE (600 * KIB)
 
@@ -155,7 +157,37 @@ START_TEST(a_plans_arrays_share_chunks)
 }
 END_TEST
 
+static void *refuse_an_overrun(void *unused)
+{
+    REFUSED_BY(NULL, rdma_device_fill(gap - 8, 0, 16), RDMA_ERR_RANGE, "pass the end");
+    OK(rdma_device_fill(seam - 8, 0, 16));
+    return unused;
+}
+
+START_TEST(a_thread_without_a_context_learns_the_bounds)
+{
+    pthread_t thread;
+    open_memory();
+    ck_assert(!pthread_create(&thread, NULL, refuse_an_overrun, NULL) &&
+              !pthread_join(thread, NULL));
+    close_memory();
+}
+END_TEST
+
+START_TEST(a_driver_that_hides_its_chunks_causes_no_refusal)
+{
+    SKIP_UNLESS(standin(), "only the stand-in can change its ways");
+    open_memory();
+    standin()->set_quirks(STANDIN_HIDES_CHUNKS);
+    write_key(seam - 8, 16, 1);
+    expect_key(seam - 8, 16, 1);
+    standin()->set_quirks(0);
+    close_memory();
+}
+END_TEST
+
 GROUP("virtual-memory", SETUP_CONTEXT, &transfers_cross_from_one_chunk_into_the_next,
       &what_runs_into_a_gap_is_refused_until_that_is_mapped,
       &an_array_that_has_lost_a_chunk_counts_as_freed, &so_it_is_for_a_plan,
-      &a_plans_arrays_share_chunks);
+      &a_plans_arrays_share_chunks, &a_thread_without_a_context_learns_the_bounds,
+      &a_driver_that_hides_its_chunks_causes_no_refusal);

@@ -104,9 +104,8 @@ static struct cost cost_of(const struct plan *plan, bool split)
     const struct standin_counters before = standin()->count();
     exchange(plan, split);
     const struct standin_counters after = standin()->count();
-    const long per_miss = app_backend() == RDMA_BACKEND_HIP && !app_keeps_errors() ? 2 : 1;
     return (struct cost){after.all_calls - before.all_calls -
-                             per_miss * (after.missed_polls - before.missed_polls),
+                             app_calls_per_miss() * (after.missed_polls - before.missed_polls),
                          after.waits - before.waits};
 }
 

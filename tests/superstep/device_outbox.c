@@ -14,10 +14,10 @@ static struct standin_counters count(void)
     return standin() ? standin()->count() : (struct standin_counters){0};
 }
 
-/* Leaves out the polls that miss, whose number depends on timing. On HIP each is two calls. */
+/* Leaves out the polls that miss, whose number depends on timing. */
 static long calls_of(struct standin_counters counters)
 {
-    return counters.all_calls - counters.missed_polls * (app_backend() == RDMA_BACKEND_HIP ? 2 : 1);
+    return counters.all_calls - counters.missed_polls * app_calls_per_miss();
 }
 
 static bool is_direct(int pid)

@@ -121,6 +121,13 @@ bool app_keeps_errors(void)
     return get_version(&version) == 0 && version >= 70000000;
 }
 
+long app_calls_per_miss(void)
+{
+    if (app_backend() != RDMA_BACKEND_HIP)
+        return 1;
+    return app_keeps_errors() ? 2 : 3;
+}
+
 int app_cause_error(void)
 {
     const int code = app_vendor()->select(-1);

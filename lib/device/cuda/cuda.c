@@ -273,20 +273,11 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     CUdeviceptr base = 0;
     size_t size = 0;
     CUcontext context = NULL;
-    CUdeviceptr mapping_base = 0;
-    size_t mapping_size = 0;
-    CUpointer_attribute questions[] = {
-        CUDA_ASK_TYPE,         CUDA_ASK_MANAGED,     CUDA_ASK_EXPORTABLE, CUDA_ASK_ID,
-        CUDA_ASK_DEVICE,       CUDA_ASK_BASE,        CUDA_ASK_SIZE,       CUDA_ASK_CONTEXT,
-        CUDA_ASK_MAPPING_BASE, CUDA_ASK_MAPPING_SIZE};
-    void *answers[] = {&type, &managed, &exportable, &id,           &device,
-                       &base, &size,    &context,    &mapping_base, &mapping_size};
-    CUresult result =
-        driver.attributes(COUNT_OF(questions), questions, answers, pointer_to(address));
-    if ((int)result == CUDA_BAD_VALUE) /* the drivers of early CUDA 11 know no mappings */
-        result =
-            driver.attributes(COUNT_OF(questions) - 2, questions, answers, pointer_to(address));
-    if (result)
+    CUpointer_attribute questions[] = {CUDA_ASK_TYPE, CUDA_ASK_MANAGED, CUDA_ASK_EXPORTABLE,
+                                       CUDA_ASK_ID,   CUDA_ASK_DEVICE,  CUDA_ASK_BASE,
+                                       CUDA_ASK_SIZE, CUDA_ASK_CONTEXT};
+    void *answers[] = {&type, &managed, &exportable, &id, &device, &base, &size, &context};
+    if (driver.attributes(COUNT_OF(questions), questions, answers, pointer_to(address)))
         return false;
     const bool is_foreign =
         context && ((unsigned)device >= DEVICES_MAX || context != primaries[device]);
@@ -294,14 +285,6 @@ static bool inspect(const void *address, struct device_allocation *allocation)
         note_foreign(context, address);
     if (type != CUDA_ON_DEVICE && !managed)
         return false;
-    /* In virtual memory the range is all that is reserved, and the mapping is the chunk. Other
-     * memory is carved from a larger mapping. */
-    const bool maybe_chunk = !exportable && !managed;
-    if (maybe_chunk && pointer_to(address) - mapping_base < mapping_size) {
-        const size_t end = min_size(base + size, mapping_base + mapping_size);
-        base = max_size(base, mapping_base);
-        size = end - base;
-    }
     *allocation = (struct device_allocation){
         .base = (char *)(uintptr_t)base,
         .size = size,
@@ -309,9 +292,34 @@ static bool inspect(const void *address, struct device_allocation *allocation)
         .device = device,
         .managed = managed,
         .exportable = !managed, /* some drivers deny it wrongly */
-        .maybe_chunk = maybe_chunk,
+        .maybe_chunk = !exportable && !managed,
         .foreign = is_foreign,
     };
+    return true;
+}
+
+static bool is_mapped(const void *address)
+{
+    unsigned mapped = 1; /* unless the driver says otherwise */
+    driver.attributes(1, &(CUpointer_attribute){(CUpointer_attribute)CUDA_ASK_MAPPED},
+                      (void *[]){&mapped}, pointer_to(address));
+    return mapped;
+}
+
+/* The range of virtual memory is all that is reserved. cuMemGetAddressRange gives the chunk, but
+ * needs a context. Where it fails for an address that is mapped, the range has to serve. */
+static bool narrow_to_chunk(const void *address, struct device_allocation *allocation)
+{
+    const int device = allocation->device;
+    CUdeviceptr base = 0;
+    size_t size = 0;
+    if ((unsigned)device >= DEVICES_MAX || !primaries[device])
+        return is_mapped(address);
+    if ((!was_last_seen(device, NULL) || driver.bounds(&base, &size, pointer_to(address))) &&
+        CALL_ON(UNHEARD, device, bounds, &base, &size, pointer_to(address)))
+        return is_mapped(address);
+    allocation->base = (char *)(uintptr_t)base;
+    allocation->size = size;
     return true;
 }
 
@@ -393,6 +401,7 @@ const struct backend rdmai_cuda = {
     .foreign_context = foreign_context,
     .profile = profile,
     .inspect = inspect,
+    .narrow_to_chunk = narrow_to_chunk,
     .copy = copy,
     .copy_rows = copy_rows,
     .module_load = module_load,

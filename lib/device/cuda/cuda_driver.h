@@ -58,7 +58,6 @@ typedef struct {
     X(DRIVER_INTERPROCESS, CU_EVENT_INTERPROCESS, 4)                                               \
     X(DRIVER_ATTACH_GLOBAL, CU_MEM_ATTACH_GLOBAL, 1)                                               \
     X(DRIVER_PINNED, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP, 3)                      \
-    X(CUDA_BAD_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                                 \
     X(CUDA_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(CUDA_IS_STUB, CUDA_ERROR_STUB_LIBRARY, 34)                                                   \
     X(CUDA_LEGACY_STREAM, CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)                                    \
@@ -72,8 +71,7 @@ typedef struct {
     X(CUDA_ASK_EXPORTABLE, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)                    \
     X(CUDA_ASK_BASE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                    \
     X(CUDA_ASK_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                          \
-    X(CUDA_ASK_MAPPING_SIZE, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, 18)                                \
-    X(CUDA_ASK_MAPPING_BASE, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, 19)
+    X(CUDA_ASK_MAPPED, CU_POINTER_ATTRIBUTE_MAPPED, 13)
 
 #define CUDA_CONSTANT(ours, theirs, value) ours = (value),
 enum { CUDA_CONSTANTS(CUDA_CONSTANT) };
@@ -106,6 +104,7 @@ typedef CUresult (*cuda_look_up)(const char *name, void **entry, int version, ui
     X(release_pinned, cuMemFreeHost, 2000, void *)                                                 \
     X(attributes, cuPointerGetAttributes, 7000, unsigned, CUpointer_attribute *, void **,          \
       CUdeviceptr)                                                                                 \
+    X(bounds, cuMemGetAddressRange, 3020, CUdeviceptr *, size_t *, CUdeviceptr)                    \
     X(copy, cuMemcpyAsync, 4000, CUdeviceptr, CUdeviceptr, size_t, CUstream)                       \
     X(copy_rows, cuMemcpy2DAsync, 3020, const CUDA_MEMCPY2D *, CUstream)                           \
     X(fill, cuMemsetD8Async, 3020, CUdeviceptr, unsigned char, size_t, CUstream)                   \

@@ -72,11 +72,10 @@ static const char *text_of(hipError_t result)
     return driver.error_text(result);
 }
 
-/* Before HIP 7, the last error is the result of the last call, whatever that was. Since then, it
- * outlasts successes and polls. */
+/* Before HIP 7 a poll replaces the last error, and since then it does not. A peek tells which. */
 static void clear_error(hipError_t result)
 {
-    if ((int)result != DRIVER_NOT_READY || major_version() < 7)
+    if (driver.peek_error() == result)
         (void)driver.last_error();
 }
 
@@ -223,13 +222,17 @@ static bool inspect(const void *address, struct device_allocation *allocation)
     return true;
 }
 
-/* HIP describes a chunk as it does any allocation, but only a chunk has rights of access. */
+/* HIP describes a chunk as it does any allocation, but only a chunk has rights of access. A runtime
+ * that cannot say gets the benefit of the doubt. */
 static bool is_chunk(const struct device_allocation *allocation)
 {
     const hipMemLocation location = {.type = (unsigned)HIP_ON_DEVICE, .id = allocation->device};
     unsigned long long rights = 0;
-    return driver.chunk_access &&
-           !CALL(UNHEARD, chunk_access, &rights, &location, allocation->base);
+    if (!driver.chunk_access)
+        return true;
+    const hipError_t result = driver.chunk_access(&rights, &location, allocation->base);
+    check(UNHEARD, names.chunk_access, result);
+    return (int)result != HIP_BAD_VALUE;
 }
 
 /* All memory in HIP's arena has the id 0, which therefore confirms nothing. */

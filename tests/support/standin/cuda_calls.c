@@ -11,32 +11,21 @@ static enum result put(void *place, const void *value, size_t size)
 
 #define PUT(type, value) put(data, &(type){value}, sizeof(type))
 
-/* Other memory than a chunk is carved from mappings of whole granules. */
-static enum result describe_mapping(void *data, CUpointer_attribute attribute,
-                                    const struct block *block)
-{
-    if (engine.quirks & STANDIN_NO_MAPPINGS)
-        return BAD_VALUE;
-    if (!block)
-        return DONE;
-    const uintptr_t start = (uintptr_t)block->address / GRANULE * GRANULE;
-    const uintptr_t end = round_up((uintptr_t)block->address + block->size, GRANULE);
-    return PUT(uintptr_t, attribute == CU_POINTER_ATTRIBUTE_MAPPING_SIZE ? end - start : start);
-}
-
-/* Of memory that the driver does not know, the answers are zeros, or are left out. */
+/* Of memory that the driver does not know, the answers are zeros, or are left out. A gap in
+ * virtual memory has the range of its reservation, and nothing promises that it has no type. */
 static enum result describe(void *data, CUpointer_attribute attribute, CUdeviceptr address)
 {
     const struct block *block = find_block((void *)address);
-    const CUmemorytype type = is_on_host(block) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    const struct reservation *whole = block && block->kind == CHUNK ? reservation_of(block) : NULL;
+    const CUmemorytype type =
+        block && is_on_host(block) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    const struct reservation *whole = reservation_of((void *)address);
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         return PUT(void *, block && block->kind != POOL && !whole
                                ? block->context ?: context_of(block->device)
                                : NULL);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        return PUT(unsigned, block ? type : 0);
+        return PUT(unsigned, block || whole ? type : 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         return PUT(CUdeviceptr, block ? address : 0);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
@@ -49,12 +38,11 @@ static enum result describe(void *data, CUpointer_attribute attribute, CUdevicep
         return PUT(unsigned,
                    block && block->kind == PLAIN && !(engine.quirks & STANDIN_DENIES_IPC));
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-        return block ? PUT(void *, whole ? whole->address : block->address) : DONE;
+        return block || whole ? PUT(void *, whole ? whole->address : block->address) : DONE;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-        return block ? PUT(size_t, whole ? whole->size : block->size) : DONE;
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
-    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-        return describe_mapping(data, attribute, block);
+        return block || whole ? PUT(size_t, whole ? whole->size : block->size) : DONE;
+    case CU_POINTER_ATTRIBUTE_MAPPED:
+        return PUT(unsigned, block != NULL);
     default:
         violation("the stand-in does not know attribute %d", attribute);
     }
@@ -82,8 +70,10 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
 
 CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dptr)
 {
-    return CALL(STANDIN_QUERY,
-                need_context(HERE) ?: address_range((void **)pbase, psize, (void *)dptr));
+    return CALL(STANDIN_QUERY, need_context(HERE)
+                                   ?: engine.quirks & STANDIN_HIDES_CHUNKS
+                                      ? NOT_FOUND
+                                      : address_range((void **)pbase, psize, (void *)dptr));
 }
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)

@@ -169,7 +169,7 @@ struct reservation {
 
 enum result reserve_addresses(void **address, size_t size);
 enum result free_addresses(void *address, size_t size);
-const struct reservation *reservation_of(const struct block *block);
+const struct reservation *reservation_of(const void *address);
 enum result create_chunk(void **handle, size_t size, int device);
 enum result release_chunk(void *handle);
 enum result map_chunk(void *address, size_t size, const void *handle);

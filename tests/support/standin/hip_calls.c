@@ -117,6 +117,8 @@ hipError_t hipMemSetAccess(void *ptr, size_t size, const hipMemAccessDesc *desc,
 
 hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *location, void *ptr)
 {
+    if (engine.quirks & STANDIN_HIDES_CHUNKS)
+        return CALL(STANDIN_QUERY, NOT_SUPPORTED);
     return CALL(STANDIN_QUERY, location->type != hipMemLocationTypeDevice
                                    ? BAD_VALUE
                                    : need_chunk(ptr) ?: ANSWER(flags, hipMemAccessFlagsProtReadWrite));

@@ -38,7 +38,8 @@ __attribute__((constructor)) static void start_as_hip(void)
 /* Before HIP 7, the last error is the result of the last call, whatever that was. */
 hipError_t hip_code(enum result result)
 {
-    if (hip_major() < 7 || (result != DONE && result != NOT_READY))
+    const bool keeps = hip_major() >= 7 || engine.quirks & STANDIN_KEEPS_ERRORS;
+    if (!keeps || (result != DONE && result != NOT_READY))
         last_error = codes[result];
     return codes[result];
 }

@@ -76,10 +76,11 @@ struct standin_counters {
     long profiler_starts, profiler_stops;
 };
 
-/* Where some of NVIDIA's drivers differ. */
+/* Where some drivers differ. */
 enum standin_quirk {
-    STANDIN_DENIES_IPC = 1,  /* says of memory that it exports that it cannot */
-    STANDIN_NO_MAPPINGS = 2, /* is too old to be asked for an address's mapping */
+    STANDIN_DENIES_IPC = 1,   /* says of memory that it exports that it cannot */
+    STANDIN_HIDES_CHUNKS = 2, /* fails cuMemGetAddressRange, or hipMemGetAccess as unsupported */
+    STANDIN_KEEPS_ERRORS = 4, /* as HIP 7 does, whichever version it reports */
 };
 
 #define STANDIN_HOST (-1)

@@ -35,9 +35,9 @@ static struct reservation **find_link(const char *address, size_t size)
     return link;
 }
 
-const struct reservation *reservation_of(const struct block *block)
+const struct reservation *reservation_of(const void *address)
 {
-    return *find_link(block->address, block->size);
+    return *find_link(address, 1);
 }
 
 enum result free_addresses(void *address, size_t size)
