@@ -3,6 +3,7 @@
 #include "queue/outbox.h"
 
 #include "support/application.h"
+#include "support/vendor.h"
 
 /* The fences with a pid that pass through the host before the outbox is agreed. */
 #define HANDSHAKE 2

@@ -77,10 +77,10 @@ void *vendor_symbol(const char *cuda_name, const char *hip_name);
 /* For HIP: whether an error stays the last one while later calls succeed; and a call that fails,
  * whose code it gives. */
 bool app_keeps_errors(void);
+int app_cause_error(void);
 
 /* The driver calls of a poll that misses: HIP's last error is then looked at, and cleared. */
 long app_calls_per_miss(void);
-int app_cause_error(void);
 
 /* Begins or ends the capture of a stream of the vendor's into a graph. */
 void app_capture(void *native, bool on);
