@@ -71,8 +71,8 @@ kernels_for_opencl() {
 fetch_current_hip() {
   local prefix=$1/conda
   MAMBA_ROOT_PREFIX=$prefix micromamba create --quiet --yes --name triton --no-deps \
-    --override-channels --channel conda-forge triton=3.6.0 &&
-    mv "$prefix"/envs/triton/lib/python3.??/site-packages/triton/backends/amd/include/{hip,hsa} "$1" &&
+    --override-channels --channel conda-forge 'triton=3.6.0=*py313*' &&
+    mv "$prefix"/envs/triton/lib/python3.13/site-packages/triton/backends/amd/include/{hip,hsa} "$1" &&
     rm -rf "$prefix"
 }
 
