@@ -14,7 +14,8 @@
 #define PAUSE_FRACTION 8
 
 /* MPI does not tell whether a test has moved bytes. A pass that takes this much longer than twice
- * the shortest is taken to have done so. */
+ * the shortest is taken to have done so. The shortest is one of those that entered the most
+ * contexts, as a pass that found the owner in a call would make all others look like work. */
 #define WORK_MIN_NS 5000
 
 /* Guards `jobs`, and is held while the thread starts or ends. */
@@ -28,7 +29,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     size_t lent;   /* contexts */
-    bool has_news; /* something has been begun since the last pass */
+    bool has_news; /* a context has been lent or returned since the last pass */
     bool ending;
 } work = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -53,12 +54,17 @@ static void *run(void *unused)
     int64_t deadline = 0;
     int64_t last_work = 0;
     int64_t shortest = 0;
+    size_t most = 0;
     is_this_thread = true;
     for (bool has_news = false; await_turn(deadline, &has_news);) {
+        size_t entered = 0;
         const int64_t start = rdmai_nanoseconds();
-        const bool progress = run_pass();
+        const bool progress = run_pass(&entered);
         const int64_t now = rdmai_nanoseconds();
-        shortest = has_news || now - start < shortest ? now - start : shortest;
+        if (has_news || entered > most || (entered == most && now - start < shortest)) {
+            most = entered;
+            shortest = now - start;
+        }
         const bool worked = progress || now - start > 2 * shortest + WORK_MIN_NS;
         last_work = worked || has_news ? now : last_work;
         const size_t pause = PAUSE_MIN_NS + (size_t)(now - last_work) / PAUSE_FRACTION;
@@ -167,5 +173,6 @@ void rdmai_progress_thread_return(struct thread_guard *guard)
     guard->lent = false;
     pthread_mutex_lock(&work.lock);
     work.lent--;
+    work.has_news = true;
     pthread_mutex_unlock(&work.lock);
 }

@@ -8,8 +8,9 @@
 
 #include "job/threads.h"
 
-/* Advances each lent context once, without waiting. Gives whether anything happened. */
-typedef bool (*progress_pass_t)(void);
+/* Advances each lent context once, without waiting, and counts those that it could enter. Gives
+ * whether anything happened. */
+typedef bool (*progress_pass_t)(size_t *entered);
 
 /* Collective. Sets `job->has_progress_thread` if the setting asks for it and MPI allows it. The
  * thread runs from the first such job's opening to the last one's closing. */

@@ -36,12 +36,13 @@ rdma_status_t rdmai_progress(struct job *job, struct wait *wait, bool *progress)
     return rdmai_deadlock_check(job, wait);
 }
 
-bool rdmai_progress_pass(void)
+bool rdmai_progress_pass(size_t *entered)
 {
     bool progress = false;
     for (rdma_t *ctx = NULL; (ctx = rdmai_visit_next(ctx));) {
         if (!ctx->guard.lent)
             continue;
+        ++*entered;
         if (ctx->fence_open)
             (void)rdmai_fence_advance(ctx, &progress);
         if (!rdmai_channels_advance(ctx) && !rdmai_fence_can_advance(ctx))

@@ -13,6 +13,6 @@
 rdma_status_t rdmai_progress(struct job *job, struct wait *wait, bool *progress);
 
 /* The progress_pass_t (job/progress_thread.h). */
-bool rdmai_progress_pass(void);
+bool rdmai_progress_pass(size_t *entered);
 
 #endif
