@@ -191,9 +191,14 @@ static void take_back(rdma_t *ctx)
     }
 }
 
+void rdmai_take_back_all(void)
+{
+    for (rdma_t *ctx = contexts; ctx; ctx = ctx->departure->next)
+        take_back(ctx);
+}
+
 static void leave_alone(rdma_t *ctx)
 {
-    take_back(ctx);
     set_claimed(ctx, true);
     ctx->departure->state = LEFT;
     atomic_fetch_add_explicit(&unanswered, 1, memory_order_relaxed);
@@ -385,9 +390,14 @@ static int close_with_mpi(MPI_Comm self, int key, void *data, void *extra)
     rdma_t *ctx = data;
     if (ctx->departure->finalize_key == MPI_KEYVAL_INVALID)
         return MPI_SUCCESS;
+    rdmai_take_back_all();
     for (rdma_t *each = contexts; each; each = each->departure->next) {
-        if (each->departure->state == PRESENT)
-            leave_alone(each);
+        if (each->departure->state != PRESENT)
+            continue;
+        const bool was_usable = !each->failure;
+        leave_alone(each);
+        if (was_usable && each->failure) /* the others would wait for it for ever */
+            rdmai_mpi_cannot_close(&each->job, each->message);
     }
     const bool had_failed = ctx->failure;
     set_claimed(ctx, true);

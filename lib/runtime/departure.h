@@ -41,6 +41,10 @@ void rdmai_departure_list(rdma_t *ctx);
  * this thread owns and is not in, or on the progress thread, can borrow. NULL after the last. */
 rdma_t *rdmai_visit_next(rdma_t *last);
 
+/* Takes all contexts from the progress thread, so that it makes no more calls of MPI. MPICH stops
+ * locking as soon as MPI_Finalize starts. */
+void rdmai_take_back_all(void);
+
 /* Moves along the rounds of the contexts that this process has left. With `may_wait`, it also waits
  * for the end of a split fence that all processes have entered. */
 void rdmai_departures_advance(bool may_wait);

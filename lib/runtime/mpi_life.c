@@ -110,6 +110,7 @@ static void end_mpi(void)
     if (life.status == 0 && !failed) {
         rdmai_flush_output();
         life.finalizing = true;
+        rdmai_take_back_all();
         if (rdmai_launcher_is_gone()) {
             rdmai_departures_close_all();
             (void)world_barrier();

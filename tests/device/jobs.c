@@ -164,6 +164,9 @@ static void everyday(void)
     launch_on_device((struct launch){"device-halo-thread-fault", "2", "RDMA_PROGRESS=thread",
                                      .flags = ONE_MPI, .status = ANY_FAILURE,
                                      .says = "the error was final"});
+    launch_on_device((struct launch){"device-halo-exit-fault", "2", "RDMA_PROGRESS=thread",
+                                     .flags = ONE_MPI, .status = ANY_FAILURE,
+                                     .says = "a context cannot be closed: cuEventQuery failed"});
     launch_on_device((struct launch){"device-failures", "2", "STANDIN_LEAKS=0",
                                      .status = ANY_FAILURE, .says = "the errors were final"});
     launch_on_device(

@@ -244,9 +244,8 @@ END_TEST
 GROUP("device-halo-exit", SETUP_THREADS, &a_process_may_end_while_sends_are_pending);
 
 /* Only the thread polls, and only one poll fails. */
-START_TEST(a_failure_that_the_thread_meets_comes_back_from_end)
+static struct ring fail_a_poll(void)
 {
-    SKIP_UNLESS(standin(), "needs the stand-in");
     open_context_by(ROUTE_MESSAGES);
     struct ring ring = ring_open(RING_GRID, APP_DEVICE, true);
     struct app_gate *gate = begin_behind_gate(&ring);
@@ -256,6 +255,13 @@ START_TEST(a_failure_that_the_thread_meets_comes_back_from_end)
         pause_ms(1);
     standin()->fail_nth(STANDIN_SYNC, 0);
     app_open_gate(gate);
+    return ring;
+}
+
+START_TEST(a_failure_that_the_thread_meets_comes_back_from_end)
+{
+    SKIP_UNLESS(standin(), "needs the stand-in");
+    struct ring ring = fail_a_poll();
     REFUSED(rdma_halo_end(ring.halo), RDMA_ERR_DEVICE, "EventQuery failed");
     REFUSED(ring_begin(&ring), RDMA_ERR_DEVICE, "the context is unusable");
     puts("the error was final");
@@ -266,3 +272,14 @@ END_TEST
 
 GROUP("device-halo-thread-fault", SETUP_THREADS,
       &a_failure_that_the_thread_meets_comes_back_from_end);
+
+/* As when the driver has shut down before the library's exit handler runs. */
+START_TEST(an_exit_that_cannot_send_ends_the_job)
+{
+    SKIP_UNLESS(standin(), "needs the stand-in");
+    fail_a_poll();
+    exit(EXIT_SUCCESS);
+}
+END_TEST
+
+GROUP("device-halo-exit-fault", SETUP_THREADS, &an_exit_that_cannot_send_ends_the_job);

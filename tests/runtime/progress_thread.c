@@ -1,5 +1,5 @@
 /* RDMA_PROGRESS=thread on the host. Pid 0 stands for a process that computes: between its begin and
- * its end, it sleeps until pid 1 has finished. Needs 2 processes. */
+ * its end, it sleeps until the others have finished. Needs at least 2 processes. */
 #include "support/beacon.h"
 #include "support/faults.h"
 
@@ -38,17 +38,23 @@ static void begin_exchange(rdma_halo_t *halo, uint64_t step)
     OK(rdma_halo_begin(halo, (void *[]){rows}));
 }
 
-static void end_exchange(rdma_halo_t *halo, uint64_t step)
+static void check_ghosts(uint64_t step)
 {
-    OK(rdma_halo_end(halo));
     EXPECT(is_filled(rows, row_size, 10 * step + (uint64_t)left, 0) &&
                is_filled(rows + 2 * row_size, row_size, 10 * step + (uint64_t)right, 0),
            "the ghosts of step %d are wrong", (int)step);
 }
 
-static void sleep_until_pid_1_has_finished(void)
+static void end_exchange(rdma_halo_t *halo, uint64_t step)
 {
-    EXPECT(me != 0 || beacon_await(1), "pid 1 waits for the next call of pid 0");
+    OK(rdma_halo_end(halo));
+    check_ghosts(step);
+}
+
+static void sleep_until_the_others_have_finished(void)
+{
+    for (int pid = 1; me == 0 && pid < nprocs; pid++)
+        EXPECT(beacon_await(pid), "pid %d waits for the next call of pid 0", pid);
 }
 
 /* Gives the number of progress threads, and the named line of the last one's status. */
@@ -56,7 +62,7 @@ static int find_threads(const char *key, char value[100])
 {
     int count = 0;
     DIR *tasks = opendir("/proc/self/task");
-    ck_assert_ptr_nonnull(tasks);
+    EXPECT(tasks, "cannot list the threads");
     for (const struct dirent *task; (task = readdir(tasks));) {
         char line[300];
         snprintf(line, sizeof line, "/proc/self/task/%s/status", task->d_name);
@@ -104,9 +110,16 @@ START_TEST(a_neighbour_finishes_a_large_face_while_the_caller_sleeps)
     rdma_halo_t *halo = open_plan(ctx, FACE);
     beacon_open();
     for (uint64_t step = 1; step <= 2; step++) {
-        begin_exchange(halo, step);
-        sleep_until_pid_1_has_finished();
-        end_exchange(halo, step);
+        if (step == 2 && me != 0) { /* it is late, and offers to pipeline */
+            pause_ms(20);
+            fill(rows + row_size, row_size, 10 * step + (uint64_t)me, 0);
+            OK(rdma_halo_exchange(halo, (void *[]){rows}));
+            check_ghosts(step);
+        } else {
+            begin_exchange(halo, step);
+            sleep_until_the_others_have_finished();
+            end_exchange(halo, step);
+        }
         beacon_signal();
     }
     beacon_close();
@@ -118,6 +131,7 @@ START_TEST(a_peer_finishes_its_fence_while_the_caller_sleeps)
 {
     const size_t size = 4 * MIB, count = MIB / sizeof(int);
     char *from = must_allocate(size), *to = must_allocate(2 * size);
+    const int peers[] = {left, right};
     int *sums = must_allocate(count * sizeof *sums);
     OK(rdma_register_global(ctx, from, size, NULL));
     OK(rdma_register_global(ctx, to, 2 * size, NULL));
@@ -127,18 +141,22 @@ START_TEST(a_peer_finishes_its_fence_while_the_caller_sleeps)
         fill(from, size, 10 * (uint64_t)global + (uint64_t)me, 0);
         for (size_t i = 0; i < count; i++)
             sums[i] = (int)i + me;
-        OK(rdma_put(ctx, from, right, to, size));
-        OK(rdma_get(ctx, right, from, to + size, size));
+        OK(rdma_put(ctx, from, right, to, size / 2));
+        for (size_t at = size / 2; at < size; at += 256) /* so many that the batch is deferred */
+            OK(rdma_put(ctx, from + at, right, to + at, 256));
+        OK(rdma_get(ctx, left, from, to + size, size));
         if (global)
             OK(rdma_allreduce(ctx, sums, sums, count, RDMA_TYPE_INT32, RDMA_OP_SUM));
-        OK(global ? rdma_fence_begin(ctx) : rdma_fence_peers_begin(ctx, &right, 1));
-        sleep_until_pid_1_has_finished();
+        pause_ms(me == 1 ? 20 : 0);
+        OK(global ? rdma_fence_begin(ctx) : rdma_fence_peers_begin(ctx, peers, 1 + (nprocs > 2)));
+        sleep_until_the_others_have_finished();
         OK(rdma_fence_end(ctx));
         beacon_signal();
         ck_assert(is_filled(to, size, 10 * (uint64_t)global + (uint64_t)left, 0));
         ck_assert_mem_eq(to, to + size, size);
         for (size_t i = 0; global && i < count; i++)
-            EXPECT(sums[i] == 2 * (int)i + 1, "sum %zu is %d", i, sums[i]);
+            EXPECT(sums[i] == nprocs * (int)i + nprocs * (nprocs - 1) / 2, "sum %zu is %d", i,
+                   sums[i]);
     }
     beacon_close();
     free(sums);
@@ -159,6 +177,49 @@ START_TEST(the_thread_sleeps_when_nothing_is_left_to_do)
     end_exchange(halo, 1);
     expect_asleep();
     close_plan(halo);
+}
+END_TEST
+
+static long count_pauses(void)
+{
+    char value[100] = "";
+    find_threads("voluntary_ctxt_switches:", value);
+    return strtol(value, NULL, 10);
+}
+
+/* With so many plans, a pass that finds nothing takes long. Those that meet pid 0 in a call are
+ * short, but must not make the others look like work. */
+START_TEST(the_thread_pauses_while_a_neighbour_is_late)
+{
+    enum { PLANS = 200 };
+    const rdma_face_t face = {.pid = me ^ 1, .send_size = 8, .receive_size = 8};
+    rdma_halo_t *plans[PLANS];
+    void *buffer = NULL;
+    int ready = 0;
+    SKIP_UNLESS(nprocs == 2 && transport_is("msg"), "needs two processes and messages");
+    for (int i = 0; i < PLANS; i++)
+        OK(rdma_halo_create_faces(ctx, 1, &face, 0, &plans[i]));
+    beacon_open();
+    ck_assert(me == 0 || beacon_await(0));
+    for (int i = 0; i < PLANS; i++) {
+        OK(rdma_halo_send_buffer(plans[i], 0, &buffer));
+        memset(buffer, 0, face.send_size);
+        OK(rdma_halo_begin(plans[i], NULL));
+    }
+    if (me == 0) {
+        for (const double until = real_seconds() + 0.02; real_seconds() < until;)
+            OK(rdma_halo_test(plans[0], &ready));
+        const long pauses = count_pauses() + 20;
+        for (int tries = 0; tries < 1000 && count_pauses() < pauses; tries++)
+            pause_ms(10);
+        EXPECT(count_pauses() >= pauses, "the thread spins");
+        beacon_signal();
+    }
+    for (int i = 0; i < PLANS; i++)
+        OK(rdma_halo_end(plans[i]));
+    beacon_close();
+    for (int i = 0; i < PLANS; i++)
+        OK(rdma_halo_destroy(plans[i]));
 }
 END_TEST
 
@@ -246,15 +307,30 @@ END_TEST
 
 GROUP("progress-thread", SETUP_CONTEXT, &a_neighbour_finishes_a_large_face_while_the_caller_sleeps,
       &a_peer_finishes_its_fence_while_the_caller_sleeps,
-      &the_thread_sleeps_when_nothing_is_left_to_do,
+      &the_thread_sleeps_when_nothing_is_left_to_do, &the_thread_pauses_while_a_neighbour_is_late,
       &contexts_share_one_thread_that_takes_no_signals,
       &calls_and_mistakes_take_turns_with_the_thread,
       &a_context_is_abandoned_while_the_thread_has_it);
 
+/* MPICH stops locking as MPI_Finalize starts, so the thread must be out of MPI by then. This
+ * callback runs before the library's. */
+static int expect_asleep_in_finalize(MPI_Comm self, int key, void *data, void *extra)
+{
+    (void)self, (void)key, (void)data, (void)extra;
+    for (int tries = 0; tries < 500; tries++) {
+        const long pauses = count_pauses();
+        pause_ms(20);
+        if (count_pauses() == pauses)
+            return MPI_SUCCESS;
+    }
+    fputs("the thread works during MPI_Finalize\n", stderr);
+    _exit(EXIT_FAILURE);
+}
+
 /* Pid 1 never begins, so the thread is polling when pid 0 forks and exits. */
 START_TEST(a_program_exits_while_the_thread_works)
 {
-    int level = MPI_THREAD_SINGLE, status = -1;
+    int level = MPI_THREAD_SINGLE, status = -1, key = MPI_KEYVAL_INVALID;
     OK(rdma_init(MPI_COMM_WORLD, &ctx));
     me = rdma_pid(ctx);
     nprocs = rdma_nprocs(ctx);
@@ -268,6 +344,8 @@ START_TEST(a_program_exits_while_the_thread_works)
         if (child == 0)
             exit(rdma_finalize(ctx));
         ck_assert(waitpid(child, &status, 0) == child && status == 0);
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, expect_asleep_in_finalize, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     }
 }
 END_TEST
@@ -291,7 +369,7 @@ GROUP("progress-thread-refused", SETUP_MPI, &a_lower_thread_level_costs_a_line_a
 
 JOBS()
 {
-    plain("progress-thread", "2x1", "RDMA_PROGRESS=thread", 0);
+    plain("progress-thread", "2x2", "RDMA_PROGRESS=thread RDMA_DENSE_MAX=0", 0);
     plain("progress-thread", "2", "RDMA_PROGRESS=thread RDMA_TRANSPORT=msg", QUICK);
     plain("progress-thread progress", "2", "RDMA_PROGRESS=thread", 0);
     plain("progress-thread", "2", "RDMA_PROGRESS=thread RDMA_TRANSPORT=rma", 0);
