@@ -132,6 +132,7 @@ END_TEST
 
 START_TEST(contexts_in_different_orders)
 {
+    SKIP_UNLESS(!getenv("RDMA_PROGRESS"), "MPI_THREAD_MULTIPLE hides such a cycle");
     prepare();
     rdma_t *first = ctx;
     prepare();
@@ -147,6 +148,7 @@ START_TEST(a_new_context_against_a_fence)
 {
     MPI_Comm comm;
     rdma_t *second;
+    SKIP_UNLESS(!getenv("RDMA_PROGRESS"), "MPI_THREAD_MULTIPLE hides such a cycle");
     prepare();
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     if (me % 2) {
