@@ -73,6 +73,7 @@ link_suite() (
   [[ $("$MPIEXEC" --version 2>&1) == *HYDRA* ]] || skip "the MPI is not MPICH"
   mapfile -t objects < <(find "$work/threads/lib" -name '*.o')
   cd "$top_builddir" || exit
+  ln -s "$PWD/tests/support" "$work/support" # where the suite looks for the stand-ins
   # shellcheck disable=SC2086 # a list of files and flags
   "${cc[@]}" -fsanitize=thread -o "$work/suite" "${objects[@]}" $SUITE_LINK lib/.libs/libinternal.a \
     -Wl,--defsym=team_mmap=mmap,--defsym=team_munmap=munmap
@@ -136,6 +137,8 @@ check "the same with device memory" queues_on_a_device
 check "the suite links with that library" link_suite
 check "the progress thread, under ThreadSanitizer" \
   beside_the_thread progress-thread RDMA_TRANSPORT=msg RDMA_TRACE="$work/trace-%p"
+check "the same with exchanges and split fences on a device" \
+  beside_the_thread device-halo-thread TEST_DEVICE=standin-cuda STANDIN_LEAKS=0
 check "the library compiles for libFuzzer" compile library "$FOR_FUZZING" "${fuzzed[@]}"
 check "$runs damaged batches" fuzz batch tests/queue/fuzz_batch.c tests/support/thread_mpi.c
 check "$runs texts as settings" fuzz settings tests/util/fuzz_settings.c

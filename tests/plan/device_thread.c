@@ -1,5 +1,5 @@
-/* Halos on a device under RDMA_PROGRESS=thread, on two processes. Pid 0 begins while a gate holds
- * its stream shut, so any wait for the device there fails the test. */
+/* Halos and split fences on a device under RDMA_PROGRESS=thread, on two processes. Pid 0 begins
+ * while a gate holds its stream shut, so any wait for the device there fails the test. */
 #include "support/beacon.h"
 #include "support/halo_ring.h"
 #include "support/vendor.h"
@@ -124,6 +124,49 @@ START_TEST(so_it_does_with_a_long_face)
 }
 END_TEST
 
+/* A large put, a large get and a small put, whose source a kernel has yet to write. */
+static void fence_while_asleep(char *block, size_t size, rdma_stream_t *stream, bool global)
+{
+    char *bytes = must_allocate(3 * size);
+    fill(bytes, size, 2 * (uint64_t)me + global, 0);
+    app_write_slowly(stream, block, bytes, size);
+    OK(rdma_put(ctx, block, right, block + size, size - 8));
+    OK(rdma_put(ctx, block + size - 8, right, block + 2 * size - 8, 8));
+    OK(rdma_get(ctx, left, block, block + 2 * size, size));
+    OK(global ? rdma_fence_begin(ctx) : rdma_fence_peers_begin(ctx, &right, 1));
+    if (me == 0)
+        sleep_until_the_neighbour_has_ended(NULL);
+    OK(rdma_fence_end(ctx));
+    app_finish_reading(app_read_slowly(stream, block + size, 2 * size), bytes + size);
+    if (me == 1)
+        beacon_signal();
+    for (size_t at = size; at < 3 * size; at += size)
+        EXPECT(is_filled(bytes + at, size, 2 * (uint64_t)left + global, 0), "wrong from %zu", at);
+    free(bytes);
+}
+
+START_TEST(a_peer_finishes_a_fence_on_the_device_while_the_caller_sleeps)
+{
+    const enum ring_route routes[] = {ROUTE_IPC, ROUTE_BOUNCED, ROUTE_MESSAGES};
+    beacon_open();
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        open_context_by(routes[i]);
+        rdma_stream_t *stream = app_stream_open();
+        char *block = app_alloc(APP_DEVICE, 3 * MIB);
+        OK(rdma_register_global(ctx, block, 3 * MIB, NULL));
+        OK(rdma_set_stream(ctx, stream));
+        for (int turn = 0; turn < 4; turn++) {
+            snprintf(test_position, sizeof test_position, "route %d, turn %d: ", routes[i], turn);
+            fence_while_asleep(block, MIB, stream, turn % 2);
+        }
+        close_routed_context();
+        app_stream_close(stream);
+        app_free(APP_DEVICE, block);
+    }
+    beacon_close();
+}
+END_TEST
+
 static void *open_late(void *gate)
 {
     pause_ms(30);
@@ -229,12 +272,16 @@ START_TEST(threads_may_take_turns_on_a_plan_with_the_per_thread_stream)
 END_TEST
 
 GROUP("device-halo-thread", SETUP_THREADS, &begin_returns_before_the_pack_and_the_thread_sends,
-      &so_it_does_with_a_long_face, &any_call_may_follow_while_sends_are_pending,
+      &so_it_does_with_a_long_face, &a_peer_finishes_a_fence_on_the_device_while_the_caller_sleeps,
+      &any_call_may_follow_while_sends_are_pending,
       &threads_may_take_turns_on_a_plan_with_the_per_thread_stream);
 
 /* The job's last test. Pid 0 goes on to MPI_Finalize while pid 1 still needs its bytes. */
 START_TEST(a_process_may_end_while_sends_are_pending)
 {
+#ifdef MPICH_VERSION
+    SKIP_UNLESS(false, "MPICH aborts if MPI_Finalize starts while the thread is in MPI");
+#endif
     open_context_by(ROUTE_MESSAGES);
     struct ring ring = ring_open(RING_GRID, APP_DEVICE, true);
     pthread_detach(leave_sends_pending(&ring));
