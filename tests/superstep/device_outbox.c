@@ -206,7 +206,7 @@ END_TEST
 /* The sources are the destinations, and the puts that are discarded have taken room too. */
 START_TEST(what_the_outbox_has_no_room_for_goes_through_the_host)
 {
-    enum { ROOM = 512 * KIB, SIZE = 600 * KIB, EACH = 4 * KIB, DISCARDED = 40 * KIB };
+    enum { ROOM = 512 * KIB, SIZE = 600 * KIB, EACH = 2 * KIB, DISCARDED = 40 * KIB };
     char *array;
     OK(rdma_alloc(ctx, SIZE, RDMA_DEVICE, (void **)&array, NULL));
     OK(rdma_stats_start(ctx));
