@@ -85,8 +85,8 @@ bool rdmai_ipc_export(struct job *job, const void *address, struct device_handle
     if (done)
         *ipc = *known;
     pthread_mutex_unlock(&lock);
-    return done || FAIL(job, false, "%s; managed, pool and virtual memory cannot be shared",
-                        asks ? job->cause : "the driver has refused this allocation");
+    return done || FAIL(job, false, "%s, as it always does for pool and virtual memory",
+                        asks ? job->cause : "the export of this allocation has failed before");
 }
 
 static void close_mapping(struct mapping *mapping)
