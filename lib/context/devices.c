@@ -53,14 +53,14 @@ void rdmai_devices_close(rdma_t *ctx)
 
 /* Without a stream, even a context that has met no device memory waits for the device: kernels and
  * copies reach host memory too. */
-rdma_status_t rdmai_devices_begin(rdma_t *ctx)
+rdma_status_t rdmai_devices_begin(rdma_t *ctx, bool *offers)
 {
     ctx->memtype.epoch++;
     TRY(mark_caller_work(&ctx->job, &ctx->devices.caller));
     TRY(rdmai_check_sides_live(ctx));
     if (!has_devices(ctx))
         return RDMA_SUCCESS;
-    rdmai_outbox_offer(&ctx->net, &ctx->queue);
+    *offers = rdmai_outbox_offer(&ctx->net, &ctx->queue);
     return rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches);
 }
 

@@ -23,8 +23,9 @@ void rdmai_devices_close(rdma_t *ctx);
 void rdmai_devices_drop_stream(rdma_t *ctx);
 
 /* The first step of a fence, if devices are possible: marks the device work that it comes after,
- * and reads the queue's small device sources. A refusal that is not final has changed nothing. */
-rdma_status_t rdmai_devices_begin(rdma_t *ctx);
+ * and reads the queue's small device sources. A refusal that is not final has changed nothing.
+ * Sets `*offers` if the fence offers the device outbox to a peer. */
+rdma_status_t rdmai_devices_begin(rdma_t *ctx, bool *offers);
 
 /* Waits on the host for the device work that the fence comes after, unless it has done so. */
 rdma_status_t rdmai_devices_await_caller(rdma_t *ctx);

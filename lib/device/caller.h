@@ -29,13 +29,15 @@ static inline rdma_status_t mark_caller_work(struct job *job, struct caller_work
     return RDMA_SUCCESS;
 }
 
-/* Waits on the host, once in a fence. */
+/* Waits on the host, once in a fence. The wait may advance that fence, which must go on finding the
+ * work pending. */
 static inline rdma_status_t await_caller_work(struct job *job, struct caller_work *work)
 {
     if (!work->pending)
         return RDMA_SUCCESS;
+    TRY(as_final(work->stream ? rdmai_event_await(job, work->begun) : rdmai_device_sync(job)));
     work->pending = false;
-    return as_final(work->stream ? rdmai_event_await(job, work->begun) : rdmai_device_sync(job));
+    return RDMA_SUCCESS;
 }
 
 /* The same without waiting, for a fence that has a stream. */
@@ -67,10 +69,12 @@ static inline rdma_status_t await_own_work(struct job *job, struct caller_work *
 }
 
 /* For the last work of a fence, if it uses only device memory: the caller's stream waits for it in
- * place of the host. The progress thread must not call this. */
+ * place of the host. The next fence relies on finding it there, from whichever thread. The progress
+ * thread must not call this. */
 static inline rdma_status_t hand_over_own_work(struct job *job, struct caller_work *work)
 {
-    if (!work->stream || rdmai_stream_check_capture(job, work->stream))
+    if (!work->stream || rdmai_stream_is_per_thread(work->stream) ||
+        rdmai_stream_check_capture(job, work->stream))
         return await_own_work(job, work);
     work->handed_over = true;
     return as_final(rdmai_stream_join(job, work->stream, work->own));

@@ -121,6 +121,7 @@ rdma_status_t rdmai_stream_hold(struct job *job, rdma_stream_t *stream);
 void rdmai_stream_release(rdma_stream_t *stream);
 
 int rdmai_stream_device(const rdma_stream_t *stream);
+bool rdmai_stream_is_per_thread(const rdma_stream_t *stream);
 
 /* Whether the application's stream can stand in for one from rdmai_stream_open on `device`. If not,
  * only join it, record on it and make it wait. */

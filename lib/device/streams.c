@@ -128,11 +128,16 @@ int rdmai_stream_device(const rdma_stream_t *stream)
 /* Under CUDA and HIP, this handle names another stream on each thread. */
 #define PER_THREAD_STREAM ((void *)2)
 
+bool rdmai_stream_is_per_thread(const rdma_stream_t *stream)
+{
+    return stream->native == PER_THREAD_STREAM;
+}
+
 /* Kernels and events belong to the primary context. An OpenCL queue may run out of order. */
 bool rdmai_stream_takes_kernels(const rdma_stream_t *stream, int device)
 {
     return stream->device == device && !stream->context && !backend()->handles &&
-           stream->native != PER_THREAD_STREAM;
+           !rdmai_stream_is_per_thread(stream);
 }
 
 rdma_status_t rdmai_stream_check_capture(struct job *job, rdma_stream_t *stream)

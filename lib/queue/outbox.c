@@ -109,13 +109,16 @@ static bool offer_to(struct network *net, int pid, struct outbox_peer *peer)
     return true;
 }
 
-void rdmai_outbox_offer(struct network *net, const struct queue *queue)
+bool rdmai_outbox_offer(struct network *net, const struct queue *queue)
 {
+    bool offers = false;
     for (const int *pid = queue->pids; pid < queue->pids + queue->npids; pid++) {
         struct outbox_peer *peer = queue->to[*pid].wants_outbox ? peer_of(net, *pid) : NULL;
         if (peer && peer->state == OUTBOX_UNUSED)
             peer->state = offer_to(net, *pid, peer) ? OUTBOX_OFFERED : OUTBOX_REFUSED;
+        offers |= peer && peer->state == OUTBOX_OFFERED && *pid != net->job->pid;
     }
+    return offers;
 }
 
 static void accept_from(struct network *net, int pid, struct outbox_peer *peer)
@@ -144,8 +147,9 @@ void rdmai_outbox_accept(struct network *net, const struct round *batches)
     }
 }
 
-/* The answer is not read in the fence of the offer, where it would depend on who is faster. */
-void rdmai_outbox_turn(struct network *net, const struct queue *queue)
+/* An answer is read only once the pid must have given it, so that the path of later puts does not
+ * depend on who is faster. */
+void rdmai_outbox_turn(struct network *net, const struct queue *queue, bool all_answered)
 {
     net->outbox->downloaded = false;
     for (const int *pid = queue->pids; pid < queue->pids + queue->npids; pid++) {
@@ -154,12 +158,13 @@ void rdmai_outbox_turn(struct network *net, const struct queue *queue)
             continue;
         peer->part = (peer->part + 1) % PARTS;
         atomic_store_explicit(&peer->taken, 0, memory_order_relaxed);
-        if (peer->state == OUTBOX_OFFERED)
-            peer->state = OUTBOX_AWAITED;
-        else if (peer->state == OUTBOX_AWAITED &&
-                 (*pid == net->job->pid ||
-                  atomic_load_explicit(&note_of(net, *pid, false)->accepted, memory_order_relaxed)))
-            peer->state = OUTBOX_ACCEPTED;
+        if (peer->state != OUTBOX_OFFERED && peer->state != OUTBOX_AWAITED)
+            continue;
+        const bool accepted =
+            *pid == net->job->pid ||
+            ((all_answered || peer->state == OUTBOX_AWAITED) &&
+             atomic_load_explicit(&note_of(net, *pid, false)->accepted, memory_order_relaxed));
+        peer->state = accepted ? OUTBOX_ACCEPTED : OUTBOX_AWAITED;
     }
 }
 

@@ -12,8 +12,9 @@
  * that is over. Other processes play no role in this, so it holds for peer fences too.
  *
  * The handshake (device/ipc_group.h) needs no collective call. The first fence with such a put for
- * a pid leaves an offer, the pid accepts it in that fence, and the next batch's fence finds the
- * answer. Until then, after a refusal, and once a part is full, the bytes travel in the batch. */
+ * a pid leaves an offer, and the pid accepts it in that fence. A global fence then takes a
+ * schedule, after whose round the answer is there. After a peer fence, the next batch's fence finds
+ * it. Until then, after a refusal, and once a part is full, the bytes travel in the batch. */
 #ifndef RDMAI_QUEUE_OUTBOX_H
 #define RDMAI_QUEUE_OUTBOX_H
 
@@ -47,11 +48,14 @@ void rdmai_outbox_close(struct network *net);
 /* Gives room for the bytes of an eager transfer and sets its `*position`, or gives NULL. */
 char *rdmai_outbox_take(struct queue *queue, const struct transfer *transfer, uint64_t *position);
 
-/* A fence makes the first call before it posts its batches, and the others once it has applied
- * those that it has received. */
-void rdmai_outbox_offer(struct network *net, const struct queue *queue);
+/* For a fence that is about to post its batches. True if an offer leaves with them. */
+bool rdmai_outbox_offer(struct network *net, const struct queue *queue);
+
+/* For one that has all its batches. If it has a schedule, this comes before its answers. */
 void rdmai_outbox_accept(struct network *net, const struct round *batches);
-void rdmai_outbox_turn(struct network *net, const struct queue *queue);
+
+/* For one that has applied them. `all_answered` says that it had a round of answers. */
+void rdmai_outbox_turn(struct network *net, const struct queue *queue, bool all_answered);
 
 /* The bytes of a record with PROTOCOL_OUTBOX: where they are, and room for them on the host. */
 struct outbox_bytes {

@@ -238,7 +238,8 @@ rdma_status_t rdmai_apply(rdma_t *ctx, const struct round *batches, const struct
         TRY(apply_batch(ctx, &batches->in.items[i], answers != NULL, dropped));
     if (!has_devices(ctx))
         return RDMA_SUCCESS;
-    rdmai_outbox_turn(&ctx->net, &ctx->queue);
-    rdmai_outbox_accept(&ctx->net, batches);
+    rdmai_outbox_turn(&ctx->net, &ctx->queue, answers && !ctx->peer_fence_open);
+    if (!answers)
+        rdmai_outbox_accept(&ctx->net, batches);
     return finish_device_writes(ctx);
 }

@@ -64,8 +64,12 @@ static ALWAYS_INLINE rdma_status_t release_threads(rdma_t *ctx, rdma_status_t st
 static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers, bool plain)
 {
     rdma_status_t own = !plain && needs_merge(&ctx->queue) ? merge_queues(ctx) : RDMA_SUCCESS;
-    if (devices_possible(ctx) && !own)
-        own = rdmai_devices_begin(ctx);
+    bool offers = false;
+    if (devices_possible(ctx) && !own) {
+        bool offered = false; /* so that `offers` stays in a register */
+        own = rdmai_devices_begin(ctx, &offered);
+        offers = offered;
+    }
     if (!plain && among_peers && has_collectives(ctx) && !own)
         own = rdmai_collectives_capture(ctx);
     if (UNLIKELY(own) && (among_peers || is_final(own)))
@@ -84,8 +88,9 @@ static ALWAYS_INLINE rdma_status_t post_batches(rdma_t *ctx, bool among_peers, b
     }
     batches->consensus.call = CALL_FENCE;
     batches->consensus.flags |= ctx->fence_open ? CONSENSUS_SPLIT : 0;
-    /* Only a fence with a schedule can be refused once it is known what the batches touch. */
-    batches->consensus.flags |= mapped ? 0 : CONSENSUS_MORE;
+    /* Only a fence with a schedule can be refused once it is known what the batches touch. Its
+     * round also tells whether an offer of the outbox was accepted. */
+    batches->consensus.flags |= mapped && !offers ? 0 : CONSENSUS_MORE;
     if (UNLIKELY(ctx->abandoned.digest))
         rdmai_abandoned_consensus(ctx, &batches->consensus);
     own = plain ? own : collectives_post(ctx, batches, own);

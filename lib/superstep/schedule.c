@@ -1,6 +1,7 @@
 #include "superstep/schedule.h"
 
 #include "collective/collective.h"
+#include "queue/outbox.h"
 #include "superstep/strays.h"
 #include "transport/phase.h"
 
@@ -277,8 +278,9 @@ static bool any_on_device(const struct buffer *rndvs)
 }
 
 /* Peers and MPI reach device memory from outside our stream, so the caller's work must be over. */
-static rdma_status_t prepare_device(rdma_t *ctx)
+static rdma_status_t prepare_device(rdma_t *ctx, const struct round *batches)
 {
+    rdmai_outbox_accept(&ctx->net, batches);
     if (any_on_device(&ctx->schedule->lists.sends) || any_on_device(&ctx->schedule->lists.receives))
         TRY(rdmai_devices_await_caller(ctx));
     return rdmai_small_fetch(ctx->devices.small, &ctx->schedule->fetches);
@@ -302,7 +304,7 @@ rdma_status_t rdmai_schedule(rdma_t *ctx, const struct round *batches, struct ro
     if (has_collectives(ctx) && !ctx->peer_fence_open)
         TRY(rdmai_collectives_schedule(ctx));
     if (has_devices(ctx))
-        TRY(prepare_device(ctx));
+        TRY(prepare_device(ctx, batches));
     TRY(rdmai_buffer_conflicts(ctx, batches));
     return rdmai_write_descriptors(&ctx->net, &schedule->lists, answers, schedule->answers.bytes);
 }

@@ -2,11 +2,11 @@
 #include "context/context.h"
 #include "queue/outbox.h"
 
-#include "support/application.h"
 #include "support/vendor.h"
 
 /* The fences with a pid that pass through the host before the outbox is agreed. */
-#define HANDSHAKE 2
+#define HANDSHAKE 1
+#define PEER_HANDSHAKE 2
 
 static char host[MIB], expected[MIB];
 
@@ -153,6 +153,46 @@ START_TEST(a_steady_fence_is_two_launches_and_one_wait_and_stays_off_the_host)
 }
 END_TEST
 
+START_TEST(peer_fences_agree_on_the_outbox_too)
+{
+    char *array;
+    OK(rdma_alloc(ctx, PUT, RDMA_DEVICE, (void **)&array, NULL));
+    for (int step = 0; step <= PEER_HANDSHAKE; step++) {
+        write_filled(NULL, array, PUT, me, step);
+        OK(rdma_put(ctx, array, right, array, PUT));
+        start_log();
+        fence_of_kind(2);
+        const bool used_host = end_log() > 0;
+        ck_assert(!can_count() || used_host == (step < (right == me ? HANDSHAKE : PEER_HANDSHAKE)));
+        app_copy(host, array, PUT);
+        ck_assert(is_from(host, PUT, left, step, 0));
+    }
+}
+END_TEST
+
+/* The next fence may come from another thread, whose stream would not wait for the copies. */
+START_TEST(a_fence_leaves_no_copy_to_the_per_thread_stream)
+{
+    SKIP_UNLESS(app_backend() != RDMA_BACKEND_OPENCL, "needs CUDA or HIP");
+    rdma_stream_t *stream, *other = app_stream_open();
+    char *array;
+    OK(rdma_alloc(ctx, PUT, RDMA_DEVICE, (void **)&array, NULL));
+    OK(app_vendor()->adopt((void *)2, &stream));
+    OK(rdma_set_stream(ctx, stream));
+    for (int step = 0; step <= HANDSHAKE; step++) {
+        fill(host, PUT, 100 * (uint64_t)step + (uint64_t)me, 0);
+        app_copy(array, host, PUT);
+        OK(rdma_put(ctx, array, right, array, PUT));
+        OK(rdma_fence(ctx));
+        read_back(other, array, PUT);
+        EXPECT(is_from(host, PUT, left, step, 0), "step %d", step);
+    }
+    OK(rdma_set_stream(ctx, NULL));
+    OK(rdma_stream_destroy(stream));
+    app_stream_close(other);
+}
+END_TEST
+
 enum { DENSE = 600, DENSE_WRITES = 40 };
 
 /* Draws the writes of `pid` to its right neighbour, and makes them, or else plays them on
@@ -253,7 +293,7 @@ END_TEST
  * it ends that fence, makes others without it, and begins the next. */
 START_TEST(a_late_reader_finds_its_bytes_unchanged)
 {
-    enum { STEPS = HANDSHAKE + 6 };
+    enum { STEPS = PEER_HANDSHAKE + 6 };
     const int peer = me ^ 1;
     rdma_stream_t *stream = app_stream_open();
     char *from = app_alloc(APP_DEVICE, PUT), *to;
@@ -287,6 +327,7 @@ END_TEST
 
 GROUP("device-outbox", SETUP_CONTEXT,
       &a_steady_fence_is_two_launches_and_one_wait_and_stays_off_the_host,
+      &peer_fences_agree_on_the_outbox_too, &a_fence_leaves_no_copy_to_the_per_thread_stream,
       &the_last_of_many_overlapping_writes_wins,
       &what_the_outbox_has_no_room_for_goes_through_the_host,
       &a_position_outside_the_senders_parts_is_damage, &a_late_reader_finds_its_bytes_unchanged);

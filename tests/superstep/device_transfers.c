@@ -106,7 +106,7 @@ START_TEST(many_small_transfers_take_two_launches)
     enum { COUNT = 4096 };
     char *from = app_alloc(APP_DEVICE, (size_t)16 * COUNT), *to;
     OK(rdma_alloc(ctx, (size_t)16 * COUNT, RDMA_DEVICE, (void **)&to, NULL));
-    /* The first step exports the device outbox, and the last one uses it. */
+    /* The first step exports the device outbox, and the others use it. */
     for (uint64_t step = 0; step < 3; step++) {
         write_filled(NULL, from, (size_t)16 * COUNT, 100 * step + (uint64_t)me);
         const struct standin_counters before = count();
@@ -178,7 +178,8 @@ START_TEST(a_fence_comes_after_slow_readers_and_only_its_own_stream)
         REFUSED(rdma_set_stream(ctx, NULL), RDMA_ERR_BUSY, "split fence");
         OK(rdma_fence_end(ctx));
         ck_assert(!stream || count().device_syncs == syncs);
-        ck_assert(holds(to, size, turn + 10));
+        app_finish_reading(app_read_slowly(stream, to, size), host);
+        ck_assert(is_filled(host, size, turn + 10, 0));
         app_finish_reading(reading, host);
         ck_assert(is_filled(host, size, turn, 0));
     }

@@ -406,12 +406,12 @@ START_TEST(so_does_a_fence_with_small_puts_too)
     open_arrays(SHORT, (size_t)nprocs * (SHORT + 64));
     char *small = targets + (size_t)nprocs * SHORT;
     use_stream();
-    for (int turn = 0; turn < 4; turn++) { /* the first ones set the way of small puts up */
+    for (int turn = 0; turn < 4; turn++) { /* the first sets the way of small puts up */
         queue_all(SHORT, nprocs, false);
         for (int i = 0; i < nprocs; i++)
             OK(rdma_put(ctx, sources, pid_after(i), small + (size_t)me * 64, 64));
         OK(rdma_fence(ctx));
-        if (counts_copies() && turn == 3)
+        if (counts_copies() && turn > 0)
             ck_assert_int_le(COUNTED(waits), 2);
         check_all(SHORT, nprocs);
         ck_assert(has_key(small + (size_t)left * 64, 64, key_of(left), 0));
