@@ -61,7 +61,10 @@ rdma_status_t rdmai_devices_begin(rdma_t *ctx, bool *offers)
     if (!has_devices(ctx))
         return RDMA_SUCCESS;
     *offers = rdmai_outbox_offer(&ctx->net, &ctx->queue);
-    return rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches);
+    TRY(rdmai_small_fetch(ctx->devices.small, &ctx->queue.fetches));
+    return ctx->fence_open && ctx->job.has_progress_thread
+               ? move_mark_to_own(&ctx->job, &ctx->devices.caller)
+               : RDMA_SUCCESS;
 }
 
 rdma_status_t rdmai_devices_await_caller(rdma_t *ctx)

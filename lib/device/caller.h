@@ -60,6 +60,17 @@ static inline rdma_status_t follow_caller_work(struct job *job, struct caller_wo
     return as_final(rdmai_stream_wait(job, work->own, work->begun));
 }
 
+/* For a fence that the progress thread goes on with. HIP refuses an event while the stream of its
+ * last record is being captured, which the caller's may be by then. */
+static inline rdma_status_t move_mark_to_own(struct job *job, struct caller_work *work)
+{
+    if (!work->pending || !work->stream ||
+        !rdmai_stream_takes_kernels(work->stream, rdmai_stream_device(work->own)))
+        return RDMA_SUCCESS;
+    TRY(follow_caller_work(job, work));
+    return as_final(rdmai_event_record(job, work->begun, work->own));
+}
+
 /* Waits on the host for the context's stream, and so for the caller's work if that was followed. */
 static inline rdma_status_t await_own_work(struct job *job, struct caller_work *work)
 {

@@ -80,7 +80,8 @@ START_TEST(an_empty_fence_does_not_wait_for_its_stream)
         fence_by(manner);
         if (standin()) {
             ck_assert_int_eq(COUNTED(waits) + COUNTED(missed_polls), 0);
-            ck_assert_int_eq(COUNTED(all_calls) - COUNTED(context_calls), 2);
+            const bool lent = manner % 2 && strcmp(getenv("RDMA_PROGRESS") ?: "", "thread") == 0;
+            ck_assert_int_eq(COUNTED(all_calls) - COUNTED(context_calls), lent ? 4 : 2);
             ck_assert_int_le(COUNTED(context_calls), 2);
         }
     }
