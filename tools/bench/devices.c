@@ -70,12 +70,8 @@ static bool has_arrived(const struct trial *t, int pid, const char *array, uint6
            device_holds(array, t->row->count, t->row->size, fill_byte(serial, 0));
 }
 
-static void copy_blocks(const struct trial *t, char *to, char *from)
+static void meet(const struct trial *t)
 {
-    const size_t size = t->row->size;
-    if (to)
-        driver_copy_rows(t->on, (struct rows){to, 2 * size}, (struct rows){from, 2 * size}, size,
-                         t->row->count);
     driver_wait(t->on);
     MPI_Barrier(MPI_COMM_WORLD);
 }
@@ -94,20 +90,28 @@ static bool by_librdma(void *state, uint64_t serial)
 static bool by_device_copy(void *state, uint64_t serial)
 {
     const struct trial *t = state;
+    const size_t size = t->row->size;
     write_source(t, serial);
-    copy_blocks(t, t->bench->pid == 0 ? t->far : NULL, t->source);
+    if (t->bench->pid == 0)
+        driver_copy_rows(t->on, (struct rows){t->far, 2 * size}, (struct rows){t->source, 2 * size},
+                         size, t->row->count);
+    meet(t);
     return has_arrived(t, 0, t->far, serial);
 }
 
+/* The bytes count as packed, because short rows would cross the bus one at a time. */
 static bool by_pinned_copy(void *state, uint64_t serial)
 {
     const struct trial *t = state;
+    const size_t size = t->row->count * t->row->size;
     write_source(t, serial);
     if (t->bench->pid == 0)
-        copy_blocks(t, t->pinned, t->source);
+        driver_copy(t->on, t->pinned, t->source, size);
     else
-        copy_blocks(t, t->target, t->pinned);
-    return has_arrived(t, 1, t->target, serial);
+        driver_copy(t->on, t->target, t->pinned, size);
+    meet(t);
+    return !t->checks || t->bench->pid == 0 ||
+           device_holds(t->target, 1, size, fill_byte(serial, 0));
 }
 
 /* The first and the last plane of each field are the peer's. */
@@ -159,6 +163,7 @@ static char *on_far_device(const struct trial *t)
     check(rdma_device_select(far));
     char *array = on_device(t->span);
     check(rdma_device_select(own));
+    driver_enable_peer(far);
     return array;
 }
 
@@ -240,11 +245,14 @@ void finish_device(void)
 const struct table devices_table = {
     .name = "devices",
     .summary = "device memory beside the driver's copies",
-    .caption = "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
-               "  device   one copy of the driver's, a wait and a barrier; from 16 MiB, to pid 1's "
-               "device\n"
-               "  pinned   the same, out of pid 0's device and into pid 1's, with pinned memory\n"
-               "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
+    .caption =
+        "Microseconds a step. Pid 0 puts to pid 1; halos are periodic boxes of doubles.\n"
+        "  device   one copy of the driver's on pid 0's device, a wait and a barrier;\n"
+        "           from 16 MiB the copy goes to pid 1's device, if pid 0 sees that\n"
+        "  pinned   as many bytes in one piece, from pid 0's device to pinned memory, and at the\n"
+        "           same time from pinned memory to pid 1's device\n"
+        "Both are lower bounds, as no data passes between the processes.\n"
+        "Puts that are staged, as with RDMA_DEVICE_IPC=off, compare with pinned.",
     .nprocs = 2,
     .seconds = 10,
     COLUMNS(columns),

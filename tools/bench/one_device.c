@@ -125,8 +125,7 @@ static bool by_plan(void *trial, uint64_t serial)
     return completes(t);
 }
 
-/* One dimension after the other, so that six copies fill the edges and corners too, of all cubes.
- */
+/* One dimension after the other, so that six copies fill the edges and corners of all cubes. */
 static bool halo_by_pieces(void *trial, uint64_t serial)
 {
     const struct trial *t = trial;
@@ -330,7 +329,9 @@ const struct table one_device_table = {
         "Microseconds a step, until the stream is idle. The process is its own neighbour.\n"
         "  pieces   the same result by the driver's 1D and 2D copies\n"
         "  whole    one copy of as many bytes; for a dot, of one of its two arrays\n"
-        "A transpose swaps the two slowest dimensions (rows kept), or the two fastest (reordered).",
+        "A transpose swaps the two slowest dimensions (rows kept), or the two fastest "
+        "(reordered).\n"
+        "Judge it by whole: pieces needs a call for each plane, where you would write one kernel.",
     .nprocs = 1,
     .seconds = 10,
     COLUMNS(columns),

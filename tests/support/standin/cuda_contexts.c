@@ -222,3 +222,8 @@ CUresult cuProfilerStop(void)
     return CALL(STANDIN_OTHER,
                 need_context(current_device()) ?: (counters()->profiler_stops++, DONE));
 }
+
+CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
+{
+    return CALL(STANDIN_OTHER, reach_peer(current_device(), device_of_context(peerContext), Flags));
+}

@@ -221,6 +221,7 @@ void watch(struct board *board);
 /* ---- sharing.c ---- */
 
 enum result export_memory(void *handle, void *address, int device);
+enum result reach_peer(int device, int peer, unsigned flags);
 enum result open_memory(void **address, const void *handle_bytes, bool enable_peers, int device);
 enum result close_memory(void *address);
 /* Before the exporter frees it. */

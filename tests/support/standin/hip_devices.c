@@ -131,3 +131,8 @@ hipError_t hipDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPrio
 {
     return CALL(STANDIN_OTHER, priority_range(leastPriority, greatestPriority));
 }
+
+hipError_t hipDeviceEnablePeerAccess(int peerDeviceId, unsigned flags)
+{
+    return CALL(STANDIN_OTHER, reach_peer(here, peerDeviceId, flags));
+}

@@ -54,6 +54,16 @@ static struct block *add_mapping(struct board *owner, const struct handle *handl
     return block;
 }
 
+/* Copies reach every device anyway, so this only checks the call. */
+enum result reach_peer(int device, int peer, unsigned flags)
+{
+    STEP(need_context(device));
+    STEP(check_ordinal(peer));
+    if (peer == device || flags != 0)
+        violation("peer access needs another device, and no flags");
+    return engine.peers ? DONE : NO_PEERS;
+}
+
 enum result open_memory(void **address, const void *handle_bytes, bool enable_peers, int device)
 {
     struct handle handle;

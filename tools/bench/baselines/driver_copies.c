@@ -45,7 +45,7 @@ static void bind(void *function, const char *name)
 static void succeeds(int code)
 {
     if (code != 0)
-        die("the driver", "a copy has failed");
+        die("the driver", "a call has failed");
 }
 
 struct driver_stream driver_stream_open(void)
@@ -65,6 +65,28 @@ struct driver_stream driver_stream_open(void)
         bind((void *)&driver.wait, "hipStreamSynchronize");
     }
     return on;
+}
+
+/* The driver refuses if access is on already or cannot be had, and the copies work in both cases.
+ */
+void driver_enable_peer(int far)
+{
+    if (backend == RDMA_BACKEND_CUDA) {
+        int (*current)(void **context) = NULL;
+        int (*enable)(void *context, unsigned flags) = NULL;
+        const int own = rdma_device_index();
+        void *context = NULL;
+        bind((void *)&current, "cuCtxGetCurrent");
+        bind((void *)&enable, "cuCtxEnablePeerAccess");
+        check(rdma_device_select(far));
+        succeeds(current(&context));
+        check(rdma_device_select(own));
+        (void)enable(context, 0);
+    } else {
+        int (*enable)(int device, unsigned flags) = NULL;
+        bind((void *)&enable, "hipDeviceEnablePeerAccess");
+        (void)enable(far, 0);
+    }
 }
 
 void driver_copy(struct driver_stream on, char *to, const char *from, size_t size)

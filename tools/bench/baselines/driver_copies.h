@@ -19,6 +19,9 @@ struct rows {
 /* On the selected device. */
 struct driver_stream driver_stream_open(void);
 
+/* Without this, a copy from the selected device to device `far` may go through the host. */
+void driver_enable_peer(int far);
+
 void driver_copy(struct driver_stream on, char *to, const char *from, size_t size);
 void driver_copy_rows(struct driver_stream on, struct rows to, struct rows from, size_t width,
                       size_t count);
