@@ -19,7 +19,8 @@ struct face {
     } * array;
 };
 
-/* The swap in hand-written MPI, in messages of at most `piece` bytes. */
+/* The swap in hand-written MPI, packed into messages of at most `piece` bytes. With a piece of 0,
+ * it is one message of a derived type. */
 struct mpi_swap;
 
 struct mpi_swap *mpi_swap_open(const struct face *face, size_t piece);

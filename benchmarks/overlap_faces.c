@@ -9,9 +9,9 @@
 
 /* The pieces are within the eager limits of Open MPI over TCP, of UCX over TCP, and of Open MPI on
  * a node. */
-enum { LIBRARY, WHOLE, LONG_PIECES, MEDIUM_PIECES, SHORT_PIECES, WAYS };
-static const size_t pieces[WAYS] = {0, SIZE_MAX, 65408, 19328, 3968};
-#define WAY_NAMES "librdma", "MPI whole", "64 KiB", "19 KiB", "4 KiB"
+enum { LIBRARY, TYPED, WHOLE, LONG_PIECES, MEDIUM_PIECES, SHORT_PIECES, WAYS };
+static const size_t pieces[WAYS] = {0, 0, SIZE_MAX, 65408, 19328, 3968};
+#define WAY_NAMES "librdma", "MPI type", "whole", "64 KiB", "19 KiB", "4 KiB"
 
 /* One way to swap a face. */
 struct swap {
@@ -177,7 +177,7 @@ const struct table overlap_max_table = {
         "KiB of the largest face, from 0.5 to 16384, with which a neighbour gets through its\n"
         "exchange while the caller sleeps between begin and end. The neighbour begins after the\n"
         "caller has left begin, or before the caller enters it. MPI posts its receives first,\n"
-        "and sends the packed face whole or in pieces of the given size.",
+        "and sends the face as a derived type, or packed: whole or in pieces of the given size.",
     .nprocs = 2,
     .seconds = 8,
     COLUMNS(largest_columns),
@@ -230,7 +230,7 @@ static void time_steps(const struct bench *bench, const void *row, double *figur
                                          &swaps[way]};
     }
     time_variants(bench, variants, WAYS, figures);
-    figures[WAYS] = figures[LIBRARY] / fastest(figures + WHOLE, WAYS - WHOLE);
+    figures[WAYS] = figures[LIBRARY] / fastest(figures + TYPED, WAYS - TYPED);
     for (int way = 0; way < WAYS; way++)
         close_swap(&swaps[way]);
     free(face.array);
@@ -245,13 +245,13 @@ const struct table overlap_step_table = {
         "  alike       both processes compute between begin and end\n"
         "  staggered   one does, and the other computes after its end; then both meet in a "
         "barrier\n"
-        "MPI posts its receives first, and sends the packed face whole or in pieces of the given\n"
-        "size. The ratio is to its fastest way.",
+        "MPI posts its receives first, and sends the face as a derived type, or packed: whole or\n"
+        "in pieces of the given size. The ratio is to its fastest way.",
     .nprocs = 2,
     .seconds = 10,
     COLUMNS(step_columns),
     .ratios = 1,
-    .baselines = WAYS - WHOLE,
+    .baselines = WAYS - TYPED,
     ROWS(loads),
     .measure = time_steps,
 };

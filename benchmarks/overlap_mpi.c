@@ -1,5 +1,6 @@
 /* The baseline of the overlap tables. It posts its receives first, sends each piece as soon as that
- * is packed, and unpacks each as soon as it has come. */
+ * is packed, and unpacks each as soon as it has come. It waits for its sends only when it needs
+ * their buffer again, because they may not complete until the neighbour calls MPI. */
 #include "overlap.h"
 
 #include <stdlib.h>
@@ -11,18 +12,26 @@ struct mpi_swap {
     int pieces;
     char *in, *out;
     MPI_Request *receives, *sends;
+    MPI_Datatype type; /* null if the face is packed */
 };
 
 struct mpi_swap *mpi_swap_open(const struct face *face, size_t piece)
 {
     struct mpi_swap *swap = allocate(sizeof *swap);
     swap->face = face;
-    swap->piece_rows = lesser(piece / ROW_BYTES, face->rows);
+    swap->type = MPI_DATATYPE_NULL;
+    if (piece == 0) {
+        MPI_Type_vector((int)face->rows, ROW_BYTES, sizeof *face->array, MPI_BYTE, &swap->type);
+        MPI_Type_commit(&swap->type);
+    }
+    swap->piece_rows = piece ? lesser(piece / ROW_BYTES, face->rows) : face->rows;
     swap->pieces = (int)((face->rows + swap->piece_rows - 1) / swap->piece_rows);
     swap->in = allocate(face->rows * ROW_BYTES);
     swap->out = allocate(face->rows * ROW_BYTES);
     swap->receives = allocate(2 * (size_t)swap->pieces * sizeof(MPI_Request));
     swap->sends = swap->receives + swap->pieces;
+    for (int i = 0; i < swap->pieces; i++)
+        swap->sends[i] = MPI_REQUEST_NULL;
     return swap;
 }
 
@@ -39,8 +48,14 @@ static int bytes_of(const struct mpi_swap *swap, int piece)
 void mpi_swap_begin(struct mpi_swap *swap)
 {
     const struct bench *bench = swap->face->bench;
-    const struct face_row *array = swap->face->array;
+    struct face_row *array = swap->face->array;
     char *out = swap->out;
+    if (swap->type != MPI_DATATYPE_NULL) {
+        MPI_Irecv(array->ghosts, 1, swap->type, bench->peer, 0, bench->comm, swap->receives);
+        MPI_Isend(array->cells, 1, swap->type, bench->peer, 0, bench->comm, swap->sends);
+        return;
+    }
+    wait_for_all(swap->pieces, swap->sends);
     for (int i = 0; i < swap->pieces; i++)
         MPI_Irecv(swap->in + first_row(swap, i) * ROW_BYTES, bytes_of(swap, i), MPI_BYTE,
                   bench->peer, 0, bench->comm, &swap->receives[i]);
@@ -57,17 +72,24 @@ void mpi_swap_end(struct mpi_swap *swap)
 {
     struct face_row *array = swap->face->array;
     const char *in = swap->in;
+    if (swap->type != MPI_DATATYPE_NULL) {
+        /* The send too, because the caller may write its cells next. */
+        wait_for_all(2, swap->receives);
+        return;
+    }
     for (int i = 0; i < swap->pieces; i++) {
         const size_t end = first_row(swap, i + 1);
         MPI_Wait(&swap->receives[i], MPI_STATUS_IGNORE);
         for (size_t row = first_row(swap, i); row < end; row++)
             memcpy(array[row].ghosts, in + row * ROW_BYTES, ROW_BYTES);
     }
-    wait_for_all(swap->pieces, swap->sends);
 }
 
 void mpi_swap_close(struct mpi_swap *swap)
 {
+    wait_for_all(swap->pieces, swap->sends);
+    if (swap->type != MPI_DATATYPE_NULL)
+        MPI_Type_free(&swap->type);
     free(swap->receives);
     free(swap->out);
     free(swap->in);

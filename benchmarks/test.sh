@@ -66,8 +66,8 @@ if [[ -z ${TEST_QUICK:-} ]]; then
   check "operations" table 2 operations '' 9 "^(put_|get_|sum |send ).*( +$time){2}\$"
   check "plans" table 2 plans '' 10 "^(faces|line|index|shared|star|floats) .* +$time\$"
   check "overlap" table 2 overlap ' 8' 3 "^(fence [0-9]+ x 8|halo w1 8\^3)( +$time){4} "
-  check "overlap-max" table 2 overlap-max late 1 "^neighbour late( +($time|-)){5}\$"
-  check "overlap-step" table 2 overlap-step '64 KiB' 2 "^(alike|staggered) 64 KiB( +$time){6}\$"
+  check "overlap-max" table 2 overlap-max late 1 "^neighbour late( +($time|-)){6}\$"
+  check "overlap-step" table 2 overlap-step '64 KiB' 2 "^(alike|staggered) 64 KiB( +$time){7}\$"
   check "programs" table 2 programs '' 4 "^(heat [0-9]+\^3|transpose [0-9]+)( +$time){4}\$"
   check "crowd" table 3 crowd '' 1 '^processes: 3 ' \
     1 "^empty( +$time){2}( +$figure){2} +$time +$figure\$"
