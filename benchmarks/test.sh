@@ -20,6 +20,12 @@ rival() {
   expect 0 "${@:3}"
 }
 
+# The search is slow, and overlap-step runs the same baselines.
+finds_largest_face() {
+  launch 2 benchmarks/bench overlap-max --only late --no-baselines --seconds 0.02
+  expect 0 1 "^neighbour late +($time|-)( +-){5}\$"
+}
+
 plots() {
   printf 't,put 1 x 8,%s,%s,%s,2,shm,0,"a, b"\n' malloc 7 us a/MPI 9 ratio a/MPI 0.5 ratio \
     a/MPI 0.25 ratio b/MPI 2 ratio >"$work/csv"
@@ -66,7 +72,7 @@ if [[ -z ${TEST_QUICK:-} ]]; then
   check "operations" table 2 operations '' 9 "^(put_|get_|sum |send ).*( +$time){2}\$"
   check "plans" table 2 plans '' 10 "^(faces|line|index|shared|star|floats) .* +$time\$"
   check "overlap" table 2 overlap ' 8' 3 "^(fence [0-9]+ x 8|halo w1 8\^3)( +$time){4} "
-  check "overlap-max" table 2 overlap-max late 1 "^neighbour late( +($time|-)){6}\$"
+  check "overlap-max" finds_largest_face
   check "overlap-step" table 2 overlap-step '64 KiB' 2 "^(alike|staggered) 64 KiB( +$time){7}\$"
   check "programs" table 2 programs '' 4 "^(heat [0-9]+\^3|transpose [0-9]+)( +$time){4}\$"
   check "crowd" table 3 crowd '' 1 '^processes: 3 ' \
