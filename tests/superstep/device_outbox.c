@@ -127,9 +127,12 @@ static void put_steadily(enum app_memory kind, rdma_stream_t *stream, rdma_t *qu
         if (!stream)
             continue;
         ck_assert_int_eq(after.waits - before.waits, 1);
-        /* The sources in virtual memory go from chunk to chunk, and each is asked about. */
-        const long about_chunks =
-            kind == APP_VIRTUAL ? after.calls[STANDIN_QUERY] - before.calls[STANDIN_QUERY] : 0;
+        /* The sources in virtual memory go from chunk to chunk, and each is asked about. Pool
+         * memory may be such a chunk too, which takes a second question. */
+        const long queries = after.calls[STANDIN_QUERY] - before.calls[STANDIN_QUERY];
+        const long about_chunks = kind == APP_VIRTUAL ? queries
+                                  : kind == APP_POOL  ? queries / 2
+                                                      : 0;
         ck_assert_int_le(calls_of(after) - calls_of(before) - about_chunks,
                          app_backend() == RDMA_BACKEND_HIP ? 16 : 12);
     }
