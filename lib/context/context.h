@@ -212,10 +212,15 @@ static inline bool has_devices(const rdma_t *ctx)
     return UNLIKELY(ctx->devices.small != NULL);
 }
 
-/* Completes a fence's writes to device memory so far, or has the caller's stream wait for them. */
+/* Completes a fence's writes to device memory so far. After large copies that would be the host's
+ * third wait, so the caller's stream may wait instead. */
 static inline rdma_status_t finish_device_writes(rdma_t *ctx)
 {
-    return has_devices(ctx) ? as_final(rdmai_small_finish(ctx->devices.small)) : RDMA_SUCCESS;
+    if (!has_devices(ctx))
+        return RDMA_SUCCESS;
+    const bool has_waited_twice = ctx->net.copies.in_this_fence;
+    ctx->net.copies.in_this_fence = false;
+    return as_final(rdmai_small_finish(ctx->devices.small, has_waited_twice));
 }
 
 /* Waits for the caller's stream, if one is set. Work on it may use host memory too, so a fence

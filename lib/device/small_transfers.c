@@ -364,11 +364,11 @@ void rdmai_small_copy_on_device(struct small_transfers *small, char *dst, const 
         small->failure = launch(small, false);
 }
 
-rdma_status_t rdmai_small_finish(struct small_transfers *small)
+rdma_status_t rdmai_small_finish(struct small_transfers *small, bool may_hand_over)
 {
     flush(small, launch_writes);
     if (small->queued && !small->failure)
-        small->failure = small->queued & QUEUED_WITH_HOST
+        small->failure = small->queued & QUEUED_WITH_HOST || !may_hand_over
                              ? await_queued(small)
                              : hand_over_own_work(small->job, small->caller);
     small->queued = QUEUED_NOTHING;

@@ -62,8 +62,8 @@ void rdmai_small_copy(struct small_transfers *small, char *dst, const char *src,
 void rdmai_small_copy_on_device(struct small_transfers *small, char *dst, const char *src,
                                 size_t size);
 
-/* Waits for all these, and gives the first failure. If what is left uses only device memory, the
- * caller's stream waits in place of the host, so the progress thread must leave nothing such. */
-rdma_status_t rdmai_small_finish(struct small_transfers *small);
+/* Waits for all these, and gives the first failure. With `may_hand_over`, the caller's stream
+ * waits in place of the host if what is left uses only device memory. */
+rdma_status_t rdmai_small_finish(struct small_transfers *small, bool may_hand_over);
 
 #endif

@@ -260,5 +260,5 @@ rdma_status_t rdmai_buffer_conflicts(rdma_t *ctx, const struct round *batches)
     redirect(ctx, &lists->receives, rooms, false);
     redirect(ctx, &ctx->collectives->writes, rooms, false);
     redirect(ctx, &lists->sends, rooms, true);
-    return has_devices(ctx) ? rdmai_small_finish(ctx->devices.small) : RDMA_SUCCESS;
+    return has_devices(ctx) ? rdmai_small_finish(ctx->devices.small, false) : RDMA_SUCCESS;
 }

@@ -103,6 +103,7 @@ rdma_status_t rdmai_copies_start(struct network *net)
         return RDMA_SUCCESS;
     copies->listed = NULL;
     copies->started++;
+    copies->in_this_fence = true;
     const rdma_status_t status = start_listed(net, listed);
     rdmai_ipc_cache(&net->ipc);
     return as_final(status);

@@ -17,6 +17,7 @@ struct network;
 struct device_copies {
     struct rndv_pair *listed; /* not yet started, in the order in which they will be */
     uint64_t started, ended;  /* how many such lists have */
+    bool in_this_fence;       /* some have started, and so cost the host a wait */
     bool asked;               /* this pass has asked the device */
     rdma_stream_t *streams[COPY_STREAMS - 1]; /* opened when first needed */
 };

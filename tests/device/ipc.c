@@ -67,7 +67,7 @@ START_TEST(what_cannot_be_shared_says_why)
         const long exports = standin()->count().calls[STANDIN_EXPORT];
         for (int turn = 0; turn < 3; turn++)
             ck_assert(!rdmai_ipc_export(&layer_job, bytes, &handle));
-        SAYS("managed, pool");
+        SAYS("pool and virtual memory");
         ck_assert_int_eq(standin()->count().calls[STANDIN_EXPORT] - exports, kind != APP_MANAGED);
         app_free(kind, bytes);
     }

@@ -239,7 +239,6 @@ START_TEST(so_is_a_fence)
         app_capture(native, false);
         fence_by(manner);
         expect_global_mode();
-        OK(rdma_stream_synchronize(stream));
         ck_assert(has_key(array + SMALL, SMALL, 10 * (uint64_t)manner + (uint64_t)left));
     }
     close_context();

@@ -126,7 +126,7 @@ static void put_steadily(enum app_memory kind, rdma_stream_t *stream, rdma_t *qu
                          2);
         if (!stream)
             continue;
-        ck_assert_int_eq(after.waits - before.waits, 1);
+        ck_assert_int_eq(after.waits - before.waits, 2);
         /* The sources in virtual memory go from chunk to chunk, and each is asked about. Pool
          * memory may be such a chunk too, which takes a second question. */
         const long queries = after.calls[STANDIN_QUERY] - before.calls[STANDIN_QUERY];
@@ -142,7 +142,7 @@ static void put_steadily(enum app_memory kind, rdma_stream_t *stream, rdma_t *qu
 }
 
 /* The outbox outlasts the regions, so only the first of them needs the handshake. */
-START_TEST(a_steady_fence_is_two_launches_and_one_wait_and_stays_off_the_host)
+START_TEST(a_steady_fence_is_two_launches_and_two_waits_and_stays_off_the_host)
 {
     rdma_stream_t *stream = app_stream_open();
     rdma_t *queue;
@@ -173,19 +173,27 @@ START_TEST(peer_fences_agree_on_the_outbox_too)
 }
 END_TEST
 
+/* A fence leaves its last copies to the caller's stream only if it has made large ones. */
+static void add_large_put(char *block)
+{
+    OK(rdma_put(ctx, block, me, block + MIB, MIB));
+}
+
 /* The next fence may come from another thread, whose stream would not wait for the copies. */
 START_TEST(a_fence_leaves_no_copy_to_the_per_thread_stream)
 {
     SKIP_UNLESS(app_backend() != RDMA_BACKEND_OPENCL, "needs CUDA or HIP");
     rdma_stream_t *stream, *other = app_stream_open();
-    char *array;
+    char *array, *block;
     OK(rdma_alloc(ctx, PUT, RDMA_DEVICE, (void **)&array, NULL));
+    OK(rdma_alloc(ctx, 2 * MIB, RDMA_DEVICE, (void **)&block, NULL));
     OK(app_vendor()->adopt((void *)2, &stream));
     OK(rdma_set_stream(ctx, stream));
     for (int step = 0; step <= HANDSHAKE; step++) {
         fill(host, PUT, 100 * (uint64_t)step + (uint64_t)me, 0);
         app_copy(array, host, PUT);
         OK(rdma_put(ctx, array, right, array, PUT));
+        add_large_put(block);
         OK(rdma_fence(ctx));
         read_back(other, array, PUT);
         EXPECT(is_from(host, PUT, left, step, 0), "step %d", step);
@@ -299,8 +307,9 @@ START_TEST(a_late_reader_finds_its_bytes_unchanged)
     enum { STEPS = PEER_HANDSHAKE + 6 };
     const int peer = me ^ 1;
     rdma_stream_t *stream = app_stream_open();
-    char *from = app_alloc(APP_DEVICE, PUT), *to;
+    char *from = app_alloc(APP_DEVICE, PUT), *to, *block;
     OK(rdma_alloc(ctx, (size_t)STEPS * PUT, RDMA_DEVICE, (void **)&to, NULL));
+    OK(rdma_alloc(ctx, 2 * MIB, RDMA_DEVICE, (void **)&block, NULL));
     OK(rdma_set_stream(ctx, stream));
     const bool takes_part = peer < nprocs && strcmp(rdma_transport_name(ctx, peer), "shm") == 0;
     for (int step = 0; takes_part && step < STEPS; step++) {
@@ -311,6 +320,8 @@ START_TEST(a_late_reader_finds_its_bytes_unchanged)
                 OK(rdma_fence_peers(ctx, NULL, 0));
             }
             OK(rdma_put(ctx, from, peer, to + (size_t)step * PUT, PUT));
+        } else {
+            add_large_put(block);
         }
         OK(rdma_fence_peers_begin(ctx, &peer, 1));
         if (me < peer && step > 0)
@@ -329,7 +340,7 @@ START_TEST(a_late_reader_finds_its_bytes_unchanged)
 END_TEST
 
 GROUP("device-outbox", SETUP_CONTEXT,
-      &a_steady_fence_is_two_launches_and_one_wait_and_stays_off_the_host,
+      &a_steady_fence_is_two_launches_and_two_waits_and_stays_off_the_host,
       &peer_fences_agree_on_the_outbox_too, &a_fence_leaves_no_copy_to_the_per_thread_stream,
       &the_last_of_many_overlapping_writes_wins,
       &what_the_outbox_has_no_room_for_goes_through_the_host,

@@ -178,8 +178,7 @@ START_TEST(a_fence_comes_after_slow_readers_and_only_its_own_stream)
         REFUSED(rdma_set_stream(ctx, NULL), RDMA_ERR_BUSY, "split fence");
         OK(rdma_fence_end(ctx));
         ck_assert(!stream || count().device_syncs == syncs);
-        app_finish_reading(app_read_slowly(stream, to, size), host);
-        ck_assert(is_filled(host, size, turn + 10, 0));
+        ck_assert(holds(to, size, turn + 10));
         app_finish_reading(reading, host);
         ck_assert(is_filled(host, size, turn, 0));
     }
