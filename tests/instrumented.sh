@@ -121,8 +121,8 @@ orders_on_aarch64() {
   compile arm "-S $target" "${sources[@]}"
   for source in "${sources[@]}"; do
     local assembly=$work/arm/$source.o
-    (($(grep -c memory_order_release "$source") <= $(grep -cw stlr "$assembly") &&
-      $(grep -c memory_order_acquire "$source") <= $(grep -cw ldar "$assembly"))) ||
+    (($(grep -c memory_order_release "$source") <= $(grep -cwE 'stlr[bh]?' "$assembly") &&
+      $(grep -c memory_order_acquire "$source") <= $(grep -cwE 'ldar[bh]?' "$assembly"))) ||
       fail "$source has lost an ordering"
   done
 }
