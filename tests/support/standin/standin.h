@@ -60,12 +60,12 @@ struct standin_accesses {
 
 /* They count for all threads, but not what was done as the application. */
 struct standin_counters {
+    long live[STANDIN_OBJECTS]; /* first, where the tests in Python look for it */
     long calls[STANDIN_CALLS];
     long all_calls;     /* of any kind */
     long context_calls; /* those that get or change the thread's context or device */
     long missed_polls;  /* those that found an event or a stream not ready */
     long waits;         /* the host's: each synchronisation, and each poll that found it ready */
-    long live[STANDIN_OBJECTS];
     long launches, fills, prefetches;
     struct standin_traffic to_device, to_host, on_device, on_host;
     struct standin_accesses accesses;

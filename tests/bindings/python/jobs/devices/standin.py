@@ -34,9 +34,9 @@ def new_handle(cuda, hip, *arguments):
 
 
 class Counters(ctypes.Structure):
-    """struct standin_counters."""
+    """struct standin_counters, with room to spare."""
 
-    _fields_ = (("calls", c_long * 13), ("live", c_long * 8), ("rest", c_long * 18))
+    _fields_ = (("live", c_long * 8), ("rest", c_long * 1000))
 
 
 def live_streams_and_events():
