@@ -1,6 +1,7 @@
 /* RDMA_CHECK finds each mistake, and none where there is none. Needs 3 processes or more. */
 #include "support/faults.h"
 #include "support/life_cycle.h"
+#include "support/stderr.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -10,36 +11,20 @@
 
 static char from[2 * LARGE], to[sizeof from];
 static rdma_slot_t to_slot;
-static char printed[8 * KIB];
-static FILE *captured;
-static int real_stderr;
-
-static void capture(void)
-{
-    captured = tmpfile();
-    real_stderr = dup(STDERR_FILENO);
-    ck_assert(captured && real_stderr >= 0 && dup2(fileno(captured), STDERR_FILENO) >= 0);
-}
+static const char *printed = "";
 
 /* Evaluates to the status of `call`, and leaves in `printed` what it wrote to stderr. */
-#define HEARD(call) (capture(), stop_capturing(call))
+#define HEARD(call) (catch_stderr(), stop_capturing(call))
 
 static rdma_status_t stop_capturing(rdma_status_t status)
 {
-    dup2(real_stderr, STDERR_FILENO);
-    close(real_stderr);
-    rewind(captured);
-    printed[fread(printed, 1, sizeof printed - 1, captured)] = '\0';
-    fclose(captured);
+    printed = caught_stderr();
     return status;
 }
 
 static int reports(void)
 {
-    int count = 0;
-    for (const char *at = printed; (at = strstr(at, "RDMA_CHECK")); at++)
-        count++;
-    return count;
+    return count_words(printed, "RDMA_CHECK");
 }
 
 static PRINTF_LIKE(1, 2) void expect_report(const char *format, ...)
